@@ -1,0 +1,1 @@
+"""Check-ins: reading files, the validated dataset, protocols and the demo city."""

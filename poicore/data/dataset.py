@@ -1,0 +1,199 @@
+"""Imported check-ins and their POI table."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poicore import storage
+from poicore.errors import PoicoreError, some_of
+
+PARTS = ("train", "validation", "test")
+TRAIN, VALIDATION, TEST = range(3)
+NO_PART = -1
+MICROSECONDS = 1_000_000
+HOUR = 3600 * MICROSECONDS
+HOURS_IN_WEEK = 168
+VISIT_TYPES = {
+    "user": "int32",
+    "poi": "int32",
+    "time": "int64",
+    "utc_offset": "int16",
+    "split": "int8",
+    "trajectory": "int32",
+}
+
+
+def local_clock(time: np.ndarray, utc_offset: np.ndarray) -> np.ndarray:
+    """Wall-clock times from microseconds since 1970 and offsets in minutes."""
+    return (time + utc_offset.astype(np.int64) * 60 * MICROSECONDS).astype("datetime64[us]")
+
+
+def hour_of_week(clock: np.ndarray) -> np.ndarray:
+    """Hours since Monday 00:00. The epoch fell on a Thursday."""
+    return (clock.astype(np.int64) // HOUR + 72) % HOURS_IN_WEEK
+
+
+def iso_utc(time: int) -> str:
+    return pd.Timestamp(time, unit="us").isoformat() + "Z"
+
+
+@dataclass(frozen=True)
+class ImportReport:
+    """What an import read, assumed and left out."""
+
+    rows_read: int
+    dropped: dict[str, int] = field(default_factory=dict)
+    examples: dict[str, list[str]] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Check-ins, sorted by user and then time. Users and POIs are numbered in the order of their ids."""
+
+    name: str
+    users: pd.Index
+    pois: pd.DataFrame
+    """One row a POI: poi, lat, lon, category, name. Missing text is empty."""
+    visits: pd.DataFrame
+    """One row a check-in, in numbers: the columns of VISIT_TYPES. Time is in microseconds since 1970, UTC."""
+    report: ImportReport
+    simulated: bool = False
+
+    def __post_init__(self) -> None:
+        same_user = np.diff(self.user) == 0
+        sound = (
+            len(self.visits) > 0
+            and self.visits.dtypes.astype(str).to_dict() == VISIT_TYPES
+            and list(self.pois.columns) == ["poi", "lat", "lon", "category", "name"]
+            and np.array_equal(self.user[np.r_[True, ~same_user]], np.arange(len(self.users)))
+            and (np.diff(self.time)[same_user] >= 0).all()
+            and 0 <= self.poi.min() <= self.poi.max() < len(self.pois)
+            and (np.abs(self.lat) <= 90).all()
+            and (np.abs(self.lon) <= 180).all()
+        )
+        if not sound:
+            raise ValueError("the check-in table is not in the stored form")
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name!r}, {len(self):,} check-ins, {len(self.users):,} users, {len(self.pois):,} POIs)"
+
+    def __len__(self) -> int:
+        return len(self.visits)
+
+    @cached_property
+    def id(self) -> str:
+        """A hash of the values, whatever the file's form or the dataset's name."""
+        text = [self.users.tolist(), *(self.pois[column].tolist() for column in ("poi", "category", "name"))]
+        digest = hashlib.sha256(json.dumps(text).encode())
+        for values in (self.lat, self.lon, *(self.visits[column].to_numpy() for column in VISIT_TYPES)):
+            digest.update(np.ascontiguousarray(values))
+        return digest.hexdigest()[:12]
+
+    @cached_property
+    def user(self) -> np.ndarray:
+        return self.visits["user"].to_numpy()
+
+    @cached_property
+    def poi(self) -> np.ndarray:
+        return self.visits["poi"].to_numpy()
+
+    @cached_property
+    def time(self) -> np.ndarray:
+        return self.visits["time"].to_numpy()
+
+    @cached_property
+    def lat(self) -> np.ndarray:
+        return self.pois["lat"].to_numpy()
+
+    @cached_property
+    def lon(self) -> np.ndarray:
+        return self.pois["lon"].to_numpy()
+
+    @cached_property
+    def clock(self) -> np.ndarray:
+        """Each check-in's local time."""
+        return local_clock(self.time, self.visits["utc_offset"].to_numpy())
+
+    @cached_property
+    def user_start(self) -> np.ndarray:
+        """The row of each user's first check-in, and then the number of rows."""
+        return np.searchsorted(self.user, np.arange(len(self.users) + 1))
+
+    @cached_property
+    def step(self) -> np.ndarray:
+        return np.arange(len(self)) - self.user_start[self.user]
+
+    @cached_property
+    def categories(self) -> pd.Index:
+        return pd.Index(self.pois["category"].unique()).drop("", errors="ignore").sort_values()
+
+    @cached_property
+    def poi_ids(self) -> pd.Index:
+        return pd.Index(self.pois["poi"])
+
+    @property
+    def checkins(self) -> pd.DataFrame:
+        """The check-ins with their ids, places and times."""
+        places = self.pois.take(self.poi).reset_index(drop=True)
+        when = pd.to_datetime(self.time, unit="us", utc=True)
+        ids = pd.DataFrame({"user": self.users.take(self.user), "step": self.step})
+        return ids.join(places).assign(time=when, local_time=self.clock)
+
+    def place_labels(self, pois: np.ndarray) -> list[str]:
+        """What to call POIs: by name, else by category, else by id."""
+        places = self.pois.take(pois)
+        return [
+            name or category or f"POI {poi}"
+            for poi, category, name in zip(places["poi"], places["category"], places["name"], strict=True)
+        ]
+
+    def user_number(self, user: str) -> int:
+        if str(user) not in self.users:
+            raise PoicoreError(f"{self.name!r} has no user {str(user)!r}. Its ids look like {some_of(self.users, 4)}.")
+        return int(self.users.get_loc(str(user)))
+
+    def poi_number(self, poi: str) -> int:
+        if str(poi) not in self.poi_ids:
+            raise PoicoreError(f"{self.name!r} has no POI {str(poi)!r}. Its ids look like {some_of(self.poi_ids, 4)}.")
+        return int(self.poi_ids.get_loc(str(poi)))
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "id": self.id,
+            "simulated": self.simulated,
+            "checkins": len(self),
+            "users": len(self.users),
+            "pois": len(self.pois),
+            "categories": len(self.categories),
+            "first": iso_utc(int(self.time.min())),
+            "last": iso_utc(int(self.time.max())),
+            **asdict(self.report),
+        }
+
+
+def write_dataset(dataset: Dataset, folder: Path) -> None:
+    dataset.visits.to_parquet(folder / "checkins.parquet", index=False)
+    dataset.pois.to_parquet(folder / "pois.parquet", index=False)
+    pd.DataFrame({"user": dataset.users}).to_parquet(folder / "users.parquet", index=False)
+    storage.write_record(folder / "dataset.json", dataset.summary())
+
+
+def read_dataset(folder: Path, what: str) -> Dataset:
+    record = storage.read_record(folder / "dataset.json", what)
+    return Dataset(
+        name=record["name"],
+        users=pd.Index(pd.read_parquet(folder / "users.parquet")["user"]),
+        pois=pd.read_parquet(folder / "pois.parquet"),
+        visits=pd.read_parquet(folder / "checkins.parquet"),
+        report=ImportReport(**{key: record[key] for key in ImportReport.__dataclass_fields__}),
+        simulated=record["simulated"],
+    )

@@ -1,0 +1,1 @@
+"""From files as people have them to a dataset: sources -> tables -> fields -> values -> dataset."""

@@ -1,0 +1,138 @@
+"""Delimited text: the separator, the header or the known layout, and each row's line."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
+from bs4 import UnicodeDammit
+
+from poicore.data.reading.fields import LAYOUTS, count_fields
+from poicore.data.reading.table import Table, check_size, tidy
+from poicore.errors import PoicoreError
+
+_SEPARATORS = ",\t;| "
+_HEAD_LINES = 40
+
+
+@dataclass(frozen=True)
+class Heading:
+    """Where a table's rows start among the first rows of a file, and what its columns are called."""
+
+    first_row: int
+    headers: list[str]
+    evidence: int
+    layout: str | None = None
+
+
+def find_heading(rows: list[list[str]]) -> Heading:
+    counts = [count_fields(row) for row in rows]
+    if max(counts) >= 2:
+        line = counts.index(max(counts))
+        return Heading(line + 1, rows[line], counts[line])
+    for layout in LAYOUTS:
+        if 2 * sum(map(layout.fits, rows)) >= sum(map(any, rows)) > 0:
+            return Heading(0, list(layout.cells), len(layout.cells), layout.name)
+    widths = [sum(map(bool, row)) for row in rows]
+    line = next(line for line, width in enumerate(widths) if 2 * width >= max(widths))
+    if any(re.fullmatch(r"-?[\d.,]+", cell.strip()) for cell in rows[line]):
+        return Heading(line, [""] * len(rows[line]), 0)
+    return Heading(line + 1, rows[line], 0)
+
+
+def _decode(data: bytes, encoding: str | None) -> str:
+    stated = [encoding] if encoding else []
+    return UnicodeDammit(data, stated, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
+
+
+def read_delimited(name: str, data: bytes, encoding: str | None = None) -> Table:
+    text = _decode(data, encoding).rstrip("\x1a")
+    head = re.split(r"\r\n|\r|\n", text[:1_000_000])[:_HEAD_LINES]
+    if not any(map(str.strip, head)):
+        raise PoicoreError(f"{name} is empty. It needs a header and a row for each check-in.")
+    if "\0" in text[:10_000]:
+        raise PoicoreError(f"{name} is not a text table. Save it as CSV, Excel or Parquet.")
+    check_size(name, text.count("\n"))
+    headings = {mark: find_heading([_cells(line, mark) for line in head]) for mark in _SEPARATORS}
+    separator = max(
+        _SEPARATORS, key=lambda mark: (headings[mark].evidence, mark != " " and len(headings[mark].headers))
+    )
+    heading = headings[separator]
+    check_size(name, 0, len(heading.headers))
+    # The public tab-separated sets quote nothing, and a lone quotation mark in them is part of a name.
+    quoted = '"' in text and not (heading.layout and separator == "\t" and not head[0].startswith('"'))
+    if quoted and f'{separator} "' in "\n".join(head):
+        text = re.sub(f'{re.escape(separator)} +"(?=[^{re.escape(separator)}\\r\\n])', f'{separator}"', text)
+    body = text.encode(errors="replace")
+    del text
+    cells, overlong = _parse(name, body, separator, heading, quoted)
+    return Table(name, tidy(cells, heading.headers), heading.layout, overlong)
+
+
+def _parse(name: str, body: bytes, separator: str, heading: Heading, quoted: bool) -> tuple[pd.DataFrame, pd.Series]:
+    columns = [str(number) for number in range(len(heading.headers))]
+    ragged: dict[int, str] = {}
+
+    def set_aside(row: arrow_csv.InvalidRow) -> str:
+        ragged[row.number] = row.text
+        return "skip"
+
+    cells = arrow_csv.read_csv(
+        pa.BufferReader(body + b"\n"),
+        arrow_csv.ReadOptions(column_names=columns, skip_rows=heading.first_row, use_threads=False, block_size=2**24),
+        arrow_csv.ParseOptions(
+            delimiter=separator,
+            quote_char=quoted and '"',
+            newlines_in_values=quoted,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.large_string())),
+    ).to_pandas()
+    records = np.arange(len(cells) + len(ragged)) + heading.first_row + 1
+    cells.index = pd.Index(np.setdiff1d(records, list(ragged), assume_unique=True))
+
+    # Spreadsheets drop or add empty cells at the end of a row. Only a row with too many filled cells is unusable.
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    mended, overlong = {}, {}
+    for record, row_text in ragged.items():
+        if quoted and "\n" in row_text and row_text.count('"') % 2:
+            raise _unclosed_quote(name, record)
+        row = next(csv.reader(io.StringIO(row_text, newline=""), delimiter=separator, quoting=quoting), [])
+        if any(map(str.strip, row[len(columns) :])):
+            overlong[record] = row_text
+        else:
+            mended[record] = (row + [""] * len(columns))[: len(columns)]
+    if mended:
+        cells = pd.concat([cells, pd.DataFrame.from_dict(mended, "index", "str", columns)]).sort_index()
+    unusable = pd.Series(overlong, dtype="str")
+    if quoted:
+        lines = _line_numbers(name, cells, separator, records)
+        cells.index, unusable.index = pd.Index(lines[cells.index]), pd.Index(lines[unusable.index])
+    return cells, unusable
+
+
+def _line_numbers(name: str, cells: pd.DataFrame, separator: str, records: np.ndarray) -> pd.Series:
+    """The line on which each record starts, given that a quoted cell can span lines."""
+    extra = pd.Series(0, index=records)
+    for _, column in cells.items():
+        spanning = column[column.str.contains("\n", regex=False)]
+        swallowed_rows = spanning.str.count(re.escape(separator)) >= max(4, cells.shape[1] - 1)
+        if swallowed_rows.any():
+            raise _unclosed_quote(name, swallowed_rows.idxmax())
+        extra[spanning.index] += spanning.str.count("\n")
+    return records + extra.cumsum() - extra
+
+
+def _unclosed_quote(name: str, record: int) -> PoicoreError:
+    return PoicoreError(
+        f"In {name}, row {record} opens a quotation mark that swallows the rows after it. Close or remove that mark."
+    )

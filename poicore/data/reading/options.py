@@ -1,0 +1,23 @@
+"""What a user can say about how to read a file."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+DateOrder = Literal["day-first", "month-first"]
+Clock = Literal["local", "utc"]
+
+MAX_ROWS = 50_000_000
+MAX_BYTES = 4 * 2**30
+MAX_COLUMNS = 1_000
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: dict[str, str] = field(default_factory=dict)
+    """Field to header. An empty header leaves the field out."""
+    date_order: DateOrder | None = None
+    clock: Clock | None = None
+    """How to read the times' clock, whatever zone they are marked with."""
+    member: str | None = None
+    """The file to read from an archive, or the sheet from a workbook: its name, or a part of it."""
+    encoding: str | None = None

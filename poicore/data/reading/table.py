@@ -1,0 +1,44 @@
+"""A file's cells, all as text, with where each row came from."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from poicore.data.reading.options import MAX_COLUMNS, MAX_ROWS
+from poicore.errors import PoicoreError
+
+
+@dataclass
+class Table:
+    name: str
+    cells: pd.DataFrame
+    """Trimmed text under unique headers. The index is the line in the file."""
+    layout: str | None = None
+    overlong: pd.Series = field(default_factory=lambda: pd.Series(dtype="str"))
+    """By line, the rows that have more cells than the header."""
+
+    @property
+    def headers(self) -> list[str]:
+        return list(self.cells.columns)
+
+
+def check_size(name: str, rows: int, columns: int = 0) -> None:
+    if rows > MAX_ROWS or columns > MAX_COLUMNS:
+        raise PoicoreError(
+            f"{name} is past the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. Import one city or period."
+        )
+
+
+def tidy(cells: pd.DataFrame, headers: list[str]) -> pd.DataFrame:
+    """Trimmed cells under unique headers, less empty rows and repeats of the header."""
+    columns: dict[str, pd.Series] = {}
+    filled, repeated = np.zeros(len(cells), bool), np.ones(len(cells), bool)
+    for number, (header, (_, column)) in enumerate(zip(headers, cells.items(), strict=True), 1):
+        column = column.astype("str").fillna("").str.strip()
+        filled |= (column != "").to_numpy()
+        repeated &= (column == header.strip()).to_numpy()
+        name = " ".join(header.split()) or f"column {number}"
+        columns[f"{name} ({number})" if name in columns else name] = column
+    table, wanted = pd.DataFrame(columns), filled & ~repeated
+    return table if wanted.all() else table[wanted]

@@ -1,0 +1,49 @@
+"""From clock readings to instants and local offsets."""
+
+import zoneinfo
+
+import numpy as np
+import pandas as pd
+
+from poicore.data.dataset import MICROSECONDS
+from poicore.data.reading.times import offset_minutes
+from poicore.data.reading.values import numbers
+
+_MINUTE = 60 * MICROSECONDS
+_LARGEST_OFFSET = 15 * 60
+
+
+def read_offsets(cells: pd.Series) -> np.ndarray:
+    """An offset column in minutes, whether it holds hours, minutes, seconds or +02:00. NaN where it does not say."""
+    values = numbers(cells)
+    typical = np.median(np.abs(values[np.abs(values) > 0])) if (np.abs(values) > 0).any() else 0
+    scale = 60 if typical <= 14 else 1 if typical <= _LARGEST_OFFSET else 1 / 60
+    spelt = np.isnan(values) | cells.str.fullmatch(r"[+-]\d{4}").to_numpy()
+    minutes = np.where(spelt, offset_minutes(cells), values * scale)
+    return np.where(np.abs(minutes) <= _LARGEST_OFFSET, np.round(minutes), np.nan)
+
+
+def zone_names(lat: np.ndarray, lon: np.ndarray) -> pd.Categorical:
+    from tzfpy import get_tz
+
+    return pd.Categorical([get_tz(x, y) or "UTC" for x, y in zip(lon.tolist(), lat.tolist(), strict=True)])
+
+
+def offsets_in_zones(clock: np.ndarray, is_local: np.ndarray, zones: pd.Categorical) -> np.ndarray:
+    """Offsets in minutes. The hour that repeats in autumn is read as the earlier one."""
+    offsets = np.zeros(len(clock))
+    groups = pd.DataFrame({"zone": zones, "local": is_local}).groupby(["zone", "local"], observed=True).indices
+    for (name, local), rows in groups.items():
+        zone, times = zoneinfo.ZoneInfo(name), pd.DatetimeIndex(clock[rows])
+        if local:
+            earlier = np.ones(len(rows), bool)
+            aware = times.tz_localize(zone, ambiguous=earlier, nonexistent="shift_backward")
+        else:
+            aware = times.tz_localize("UTC").tz_convert(zone)
+        offsets[rows] = (aware.tz_localize(None) - aware.tz_convert(None)) / pd.Timedelta(minutes=1)
+    return np.round(offsets)
+
+
+def instants(clock: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """Microseconds since 1970, UTC, of clocks that are `offset` minutes ahead."""
+    return clock.astype(np.int64) - offset.astype(np.int64) * _MINUTE

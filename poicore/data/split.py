@@ -1,0 +1,148 @@
+"""A protocol applied to a dataset."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poicore import storage
+from poicore.data.dataset import NO_PART, TEST, TRAIN, VALIDATION, Dataset
+from poicore.data.protocols import RULES_VERSION, USUAL_MINIMUM, Assignment, Protocol, Stage, assign
+from poicore.errors import PoicoreError
+
+FEW_TARGETS = 200
+LONG_TAIL_SHARE = 0.1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Split:
+    """The check-ins that a protocol keeps, and its targets. Rows are those of the dataset."""
+
+    dataset: Dataset
+    protocol: Protocol
+    assignment: Assignment
+    rules_version: int = RULES_VERSION
+
+    @classmethod
+    def of(cls, dataset: Dataset, protocol: Protocol) -> "Split":
+        return cls(dataset, protocol, assign(dataset, protocol))
+
+    def __repr__(self) -> str:
+        return f"Split({self.id}: {self.dataset.name!r} under {self.protocol.label})"
+
+    @cached_property
+    def id(self) -> str:
+        defining = [self.dataset.id, self.protocol.name, self.protocol.changed_settings(), self.rules_version]
+        return hashlib.sha256(json.dumps(defining, sort_keys=True).encode()).hexdigest()[:10]
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        """The rows that the filters kept."""
+        return np.flatnonzero(self.assignment.part != NO_PART)
+
+    @cached_property
+    def candidates(self) -> np.ndarray:
+        """The dataset's numbers of the POIs that are ranked. Models number them 0, 1, ... in this order."""
+        return np.flatnonzero(self.assignment.candidate)
+
+    @cached_property
+    def candidate_number(self) -> np.ndarray:
+        """For each of the dataset's POIs, its number among the candidates, or -1."""
+        return np.where(self.assignment.candidate, np.cumsum(self.assignment.candidate) - 1, -1)
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """Training visits to each of the dataset's POIs."""
+        return np.bincount(self.dataset.poi[self.assignment.part == TRAIN], minlength=len(self.dataset.pois))
+
+    @cached_property
+    def revisit(self) -> np.ndarray:
+        """For each row, whether its POI is in its history."""
+        pairs = self.dataset.user[self.rows].astype(np.int64) * len(self.dataset.pois) + self.dataset.poi[self.rows]
+        revisit = np.zeros(len(self.dataset), bool)
+        revisit[self.rows] = pd.Series(pairs).duplicated().to_numpy()
+        return revisit
+
+    def targets(self, part: int) -> np.ndarray:
+        return np.flatnonzero(self.assignment.target == part)
+
+    def user_rows(self, user: int) -> np.ndarray:
+        return self.rows[slice(*np.searchsorted(self.rows, self.dataset.user_start[user : user + 2]))]
+
+    @cached_property
+    def statistics(self) -> dict[str, Any]:
+        kept, test = self.assignment.stages[-1], self.targets(TEST)
+        return {
+            "checkins": kept.checkins,
+            "users": kept.users,
+            "pois": len(self.candidates),
+            "train_targets": len(self.targets(TRAIN)),
+            "validation_targets": len(self.targets(VALIDATION)),
+            "test_targets": len(test),
+            "revisit_share": float(self.revisit[test].mean()) if len(test) else 0.0,
+            "unseen_share": float((self.popularity[self.dataset.poi[test]] == 0).mean()) if len(test) else 0.0,
+        }
+
+    def describe(self) -> str:
+        return (
+            "The split keeps {checkins:,} check-ins of {users:,} users at {pois:,} POIs: {train_targets:,} training, "
+            "{validation_targets:,} validation and {test_targets:,} test targets. Of the test targets, "
+            "{revisit_share:.0%} are revisits and {unseen_share:.1%} are at POIs never seen in training."
+        ).format(**self.statistics)
+
+    def require_targets(self) -> None:
+        missing = [name for name, part in (("training", TRAIN), ("test", TEST)) if not len(self.targets(part))]
+        if missing:
+            raise PoicoreError(
+                f"{self.dataset.name!r} has too little data for the protocol ({self.protocol.label}): it keeps "
+                f"{len(self.rows):,} check-ins and no {' or '.join(missing)} target. Lower the filters, choose "
+                "another protocol, or import users with three or more check-ins."
+            )
+
+    def warnings(self) -> list[str]:
+        counts, warnings = self.statistics, []
+        if counts["test_targets"] < FEW_TARGETS:
+            warnings.append(f"Metrics rest on too few targets to rely on: {counts['test_targets']} in the test part.")
+        if not counts["validation_targets"]:
+            warnings.append("There is no validation target, so models train for the set number of epochs.")
+        return warnings
+
+    def suggested_filter(self) -> "Split | None":
+        """For long-tailed data, this split under the usual filter, if that leaves enough to work on."""
+        if self.statistics["unseen_share"] < LONG_TAIL_SHARE or self.protocol.min_poi >= USUAL_MINIMUM:
+            return None
+        minimums = {"min_poi": USUAL_MINIMUM, "min_user": max(USUAL_MINIMUM, self.protocol.min_user)}
+        filtered = Split.of(self.dataset, self.protocol.model_copy(update=minimums))
+        enough = min(len(filtered.targets(TRAIN)), len(filtered.targets(TEST))) >= FEW_TARGETS
+        return filtered if enough else None
+
+
+def write_split(split: Split, folder: Path) -> None:
+    verdict = split.assignment
+    pd.DataFrame({"part": verdict.part, "target": verdict.target}).to_parquet(folder / "rows.parquet", index=False)
+    pd.DataFrame({"candidate": verdict.candidate}).to_parquet(folder / "pois.parquet", index=False)
+    record = {
+        "id": split.id,
+        "dataset": split.dataset.id,
+        "protocol": split.protocol.model_dump(),
+        "rules_version": split.rules_version,
+        "stages": [asdict(stage) for stage in verdict.stages],
+    }
+    storage.write_record(folder / "split.json", record)
+
+
+def read_split(folder: Path, dataset: Dataset, what: str) -> Split:
+    record = storage.read_record(folder / "split.json", what)
+    rows = pd.read_parquet(folder / "rows.parquet")
+    candidate = pd.read_parquet(folder / "pois.parquet")["candidate"].to_numpy(bool)
+    stages = [Stage(**stage) for stage in record["stages"]]
+    verdict = Assignment(rows["part"].to_numpy(np.int8), rows["target"].to_numpy(np.int8), candidate, stages)
+    split = Split(dataset, Protocol(**record["protocol"]), verdict, record["rules_version"])
+    if (split.id, len(rows), len(candidate)) != (record["id"], len(dataset), len(dataset.pois)):
+        raise ValueError("the split does not belong to its dataset")
+    return split

@@ -1,0 +1,1 @@
+"""Metrics, comparisons between runs, and the search for telling cases."""

@@ -1,0 +1,23 @@
+"""Ranking metrics. With one truth a target, each is a mean of a function of the truth's rank."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+
+def _within(k: int) -> Callable[[np.ndarray], np.ndarray]:
+    return lambda ranks: (ranks <= k).astype(float)
+
+
+# A miss with no known rank has an infinite one, and so gains nothing.
+GAINS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    **{f"acc@{k}": _within(k) for k in (1, 5, 10, 20)},
+    "ndcg@10": lambda ranks: (ranks <= 10) / np.log2(ranks + 1.0),
+    "mrr": lambda ranks: 1.0 / ranks,
+}
+TITLES = {name: name.upper().replace("ACC", "Acc") for name in GAINS}
+DEPTH = {name: int(name.partition("@")[2] or 0) or np.inf for name in GAINS}
+
+
+def metrics_of(ranks: np.ndarray) -> dict[str, float]:
+    return {name: float(gain(ranks).mean()) for name, gain in GAINS.items()} if len(ranks) else {}

@@ -1,0 +1,53 @@
+"""Distances and cells on the sphere. Angles are in degrees."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+EARTH_RADIUS_KM = 6371.0088
+
+
+def haversine_km(lat_a: ArrayLike, lon_a: ArrayLike, lat_b: ArrayLike, lon_b: ArrayLike) -> np.ndarray:
+    phi_a, phi_b = np.radians(lat_a), np.radians(lat_b)
+    across = np.radians(np.subtract(lon_b, lon_a))
+    half_chord = np.sin((phi_b - phi_a) / 2) ** 2 + np.cos(phi_a) * np.cos(phi_b) * np.sin(across / 2) ** 2
+    return 2 * EARTH_RADIUS_KM * np.arcsin(np.sqrt(np.clip(half_chord, 0, 1)))
+
+
+def unit_vectors(lat: ArrayLike, lon: ArrayLike) -> np.ndarray:
+    """Points on the unit sphere, [..., 3] in float64. They have no seam at the date line."""
+    phi, lam = np.radians(lat), np.radians(lon)
+    return np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=-1)
+
+
+def centre(lat: ArrayLike, lon: ArrayLike) -> tuple[float, float]:
+    """The median point, which one far-off visit does not move."""
+    x, y, z = np.median(unit_vectors(lat, lon).reshape(-1, 3), axis=0)
+    return float(np.degrees(np.arctan2(z, np.hypot(x, y)))), float(np.degrees(np.arctan2(y, x)))
+
+
+def unwrap(lon: ArrayLike, around: float) -> np.ndarray:
+    """Longitudes within 180 degrees of `around`, so that a map can span the date line."""
+    return (np.asarray(lon) - around + 180) % 360 - 180 + around
+
+
+def h3_cells(lat: np.ndarray, lon: np.ndarray, resolution: int) -> np.ndarray:
+    """Each point's H3 cell, as an integer."""
+    from h3.api.basic_int import latlng_to_cell
+
+    points = zip(lat.tolist(), lon.tolist(), strict=True)
+    return np.fromiter((latlng_to_cell(a, b, resolution) for a, b in points), np.int64, len(lat))
+
+
+def h3_parents(cells: np.ndarray, resolution: int) -> np.ndarray:
+    """Coarser cells, read off the index's bits: h3 has no array call, and a million calls take seconds."""
+    unused_digits = (1 << 3 * (15 - resolution)) - 1
+    return (cells & ~(15 << 52)) | (resolution << 52) | unused_digits
+
+
+def h3_regions(lat: np.ndarray, lon: np.ndarray, at_most: int, finest: int = 9) -> tuple[np.ndarray, int]:
+    """Each point's cell at the finest resolution that needs at most `at_most` cells, and that resolution."""
+    fine = h3_cells(lat, lon, finest)
+    distinct = np.unique(fine)
+    fitting = (level for level in range(finest, 0, -1) if len(np.unique(h3_parents(distinct, level))) <= at_most)
+    resolution = next(fitting, 0)
+    return h3_parents(fine, resolution), resolution

@@ -1,0 +1,191 @@
+"""AutoMTN: the auto-correlation enhanced multi-modal transformer network (Qin et al., SIGIR 2022)."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+from torch.nn import functional
+
+from poicore import geo
+from poicore.models import config, layers, papers
+from poicore.models.batch import Batch
+from poicore.models.catalogue import Catalogue
+from poicore.models.contract import Model
+from poicore.models.explanations import LagChoice, LagExplanation
+from poicore.models.layers import as_array
+from poicore.models.mixture import VisitMixture
+
+POI, CATEGORY, POI_FROM_CATEGORY, CATEGORY_FROM_POI = "poi", "category", "poi from category", "category from poi"
+_STAND_IN_CELLS = 300
+
+
+class AutoMtnConfig(config.TrainingConfig):
+    dim: int = config.width(50)
+    dropout: float = config.dropout(0.2)
+    auto_correlation: bool = config.switch("Gather earlier visits at the best-correlated lags in each channel.")
+    cross_modal: bool = config.switch("Let each channel gather from the other.")
+    category_loss: bool = config.switch("Also train to predict the next category.")
+    eta: float = Field(0.5, ge=0, description="Weight of the category loss.")
+    residual: bool = config.switch("Add each auto-correlation layer's input to its output.")
+    lags_weight_visits: bool = config.switch("Give the visits that the lags point at more say in the predictor.")
+
+
+@dataclass(frozen=True)
+class Lags:
+    correlation: Tensor
+    """[B, T, T] for each prefix, at lags 0, 1, ..."""
+    lags: Tensor
+    """[B, T, k] strongest first."""
+    weights: Tensor
+    """[B, T, k] zero beyond a prefix's own number of lags."""
+    by_visit: Tensor
+    """[B, T, T] the same weights, on the visits that the lags point at."""
+
+
+class AutoCorrelation(nn.Module):
+    """Every prefix's own top lags and time-delay aggregation, in one pass."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(dim, dim, bias=False) for _ in range(3))
+        # As the identity, the layer starts by finding true repeats.
+        for projection in (self.query, self.key, self.value):
+            nn.init.eye_(projection.weight)
+
+    def forward(self, asking: Tensor, answering: Tensor) -> tuple[Tensor, Lags]:
+        windows, length, _ = asking.shape
+        position = torch.arange(length, device=asking.device)
+        earlier = position[:, None] - position  # [T, lag]: the position that lag before
+        products = (self.query(asking) @ self.key(answering).mT).float()
+        on_diagonals = products.gather(2, earlier.clamp_min(0).expand(windows, -1, -1)) * (earlier >= 0)
+        correlation = on_diagonals.cumsum(1) / (position[:, None] + 1)
+
+        allowed = (earlier >= 0) & (position > 0)
+        best, lags = correlation.masked_fill(~allowed, -math.inf).topk(max(1, int(math.log(length))))
+        wanted = (position + 1.0).log().floor().clamp_min(1).minimum(position)  # none for a lone visit
+        chosen = torch.arange(best.shape[-1], device=best.device) < wanted[:, None]
+        weights = best.masked_fill(~chosen, -1e30).softmax(-1) * chosen
+        # Lag p counts back from the visit being predicted, so at position t it fetches t + 1 - p.
+        fetched = (position[:, None] + 1 - lags).clamp(0, length - 1)
+        by_visit = torch.zeros_like(products).scatter_add(2, fetched, weights)
+        return by_visit @ self.value(answering), Lags(correlation, lags, weights, by_visit)
+
+
+class VisitWeights(nn.Module):
+    """The predictor's weighted sum: by recency, and by what the lags point at."""
+
+    def __init__(self, window: int, channels: tuple[str, str]) -> None:
+        super().__init__()
+        self.recency = layers.Recency(window)
+        self.channels = channels
+        self.gain = nn.Parameter(torch.full((len(channels),), 0.2))
+
+    def forward(self, batch: Batch, lags: Mapping[str, Lags]) -> Tensor:
+        logits = self.recency(batch)
+        for gain, channel in zip(self.gain, self.channels, strict=True):
+            if channel in lags:
+                # Scaled, so that Adam's small steps can take it to several logits within an epoch.
+                logits = logits + 10 * gain * batch.at_steps(lags[channel].by_visit)
+        return logits
+
+
+def _second_channel(catalogue: Catalogue) -> tuple[np.ndarray, np.ndarray, bool]:
+    codes, names = catalogue.categories
+    if any(names):
+        return codes, names, False
+    cells, codes = np.unique(geo.h3_regions(catalogue.lat, catalogue.lon, _STAND_IN_CELLS)[0], return_inverse=True)
+    return codes, np.array([f"{cell:x}" for cell in cells]), True
+
+
+class AutoMtn(Model):
+    title = "AutoMTN"
+    config_class = AutoMtnConfig
+    paper = papers.AUTOMTN
+    explanation_class = LagExplanation
+    mechanisms: ClassVar = {"auto-correlation": "auto_correlation", "the cross-modal layer": "cross_modal"}
+    config: AutoMtnConfig
+
+    def __init__(self, settings: AutoMtnConfig, catalogue: Catalogue) -> None:
+        super().__init__(settings, catalogue)
+        codes, self.category_names, self.categories_are_cells = _second_channel(catalogue)
+        self.category_of = layers.constant(codes, torch.long)
+        self.users = layers.embedding(catalogue.users, settings.dim)
+        self.pois = layers.embedding(catalogue.pois, settings.dim, std=0.5)
+        self.categories = layers.embedding(len(self.category_names), settings.dim, std=0.5)
+        self.hours = layers.embedding(24, settings.dim)
+        self.dropout = nn.Dropout(settings.dropout)
+        channels = (POI, CATEGORY, POI_FROM_CATEGORY, CATEGORY_FROM_POI)
+        self.correlations = nn.ModuleDict({channel: AutoCorrelation(settings.dim) for channel in channels})
+        self.poi_weights = VisitWeights(settings.window, (POI, POI_FROM_CATEGORY))
+        self.category_weights = VisitWeights(settings.window, (CATEGORY, CATEGORY_FROM_POI))
+        self.distances = layers.Distances(catalogue)
+        self.distance_penalty = nn.Parameter(torch.zeros(()))
+
+    def _pass(self, batch: Batch) -> tuple[VisitMixture, VisitMixture, dict[str, Lags]]:
+        context = self.users(batch.user)[:, None] + self.hours(batch.hour_of_week % 24)
+        poi = self.dropout(context + self.pois(batch.poi))  # [B, T, d]
+        category = self.dropout(context + self.categories(self.category_of[batch.poi]))
+        lags: dict[str, Lags] = {}
+
+        def gather(channel: str, asking: Tensor, answering: Tensor) -> Tensor:
+            gathered, lags[channel] = self.correlations[channel](asking, answering)
+            return asking + gathered if self.config.residual else gathered
+
+        if self.config.auto_correlation:
+            poi, category = gather(POI, poi, poi), gather(CATEGORY, category, category)
+        if self.config.cross_modal:
+            poi, category = gather(POI_FROM_CATEGORY, poi, category), gather(CATEGORY_FROM_POI, category, poi)
+
+        pointers, root = lags if self.config.lags_weight_visits else {}, math.sqrt(self.config.dim)
+        distance = layers.log_distance(self.distances(batch.places, batch.candidates))  # [U, C]
+        bias = torch.addcmul(batch.log_weight, distance, -functional.softplus(self.distance_penalty))
+        return (
+            VisitMixture(poi / root, self.pois(batch.candidates), self.poi_weights(batch, pointers), bias, batch.place_of),
+            VisitMixture(category / root, self.categories.weight, self.category_weights(batch, pointers)),
+            lags,
+        )
+
+    def score(self, batch: Batch) -> Tensor:
+        return batch.unpad(self._pass(batch)[0].probabilities())
+
+    def loss(self, batch: Batch, epoch: int) -> Tensor:
+        pois, categories, _ = self._pass(batch)
+        loss = pois.loss(batch, batch.columns)
+        if self.config.category_loss:
+            loss = loss + self.config.eta * categories.loss(batch, self.category_of[batch.candidates[batch.columns]])
+        return loss
+
+    def assess(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        pois, categories, lags = self._pass(batch)
+        details = {"category hit": batch.unpad(categories.probabilities()).argmax(1) == self.category_of[batch.target]}
+        for channel, chosen in lags.items():
+            details[f"top lag {channel}"] = batch.at_targets(chosen.lags[..., 0] * (chosen.weights[..., 0] > 0))
+        return batch.unpad(pois.probabilities()), details
+
+    def measures(self, details: Mapping[str, np.ndarray]) -> dict[str, float]:
+        return {f"{'h3 cell' if self.categories_are_cells else 'category'} acc@1": float(details["category hit"].mean())}
+
+    def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> LagExplanation:
+        pois, categories, lags = self._pass(batch)
+        likeliest = categories.probabilities()[0, 0].topk(min(5, len(self.category_names)))
+        count = min(batch.poi.shape[1] - 1, max(1, int(math.log(batch.poi.shape[1]))))
+        return LagExplanation(
+            channels={
+                channel: LagChoice(
+                    as_array(chosen.correlation[0, -1, 1:]),
+                    as_array(chosen.lags[0, -1, :count]),
+                    as_array(chosen.weights[0, -1, :count]),
+                )
+                for channel, chosen in lags.items()
+            },
+            visit_weights=as_array(pois.weight_logits[0, 0].softmax(-1)),
+            categories=self.category_names[as_array(likeliest.indices)],
+            category_probabilities=as_array(likeliest.values),
+            true_category=None if truth is None else str(self.category_names[int(self.category_of[truth])]),
+            categories_are_cells=self.categories_are_cells,
+        )

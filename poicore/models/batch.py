@@ -1,0 +1,130 @@
+"""Check-ins on a device, and batches of windows over them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from poicore.data.dataset import HOUR, hour_of_week
+from poicore.data.split import Split
+
+
+class Sequences:
+    """Users' check-ins end to end, each user's in time order."""
+
+    def __init__(
+        self, user: np.ndarray, poi: np.ndarray, time: np.ndarray, clock: np.ndarray, pois: int, device: torch.device
+    ) -> None:
+        self.pois, self.device = pois, device
+        # Batches are planned from the host's copies, so that no step waits for the device.
+        self.host_poi = poi
+        self.host_first = np.searchsorted(user, user)
+        self.user, self.poi, self.first, self.end, self.hour_of_week = (
+            torch.tensor(values, dtype=torch.long, device=device)
+            for values in (user, poi, self.host_first, np.searchsorted(user, user, "right"), hour_of_week(clock))
+        )
+        self.hours = torch.tensor(time / HOUR, dtype=torch.float64, device=device)
+
+    @classmethod
+    def of(cls, split: Split, device: torch.device) -> "Sequences":
+        data, rows = split.dataset, split.rows
+        poi = split.candidate_number[data.poi[rows]]
+        return cls(data.user[rows], poi, data.time[rows], data.clock[rows], len(split.candidates), device)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """B windows of T visits, holding N targets, to be scored against C candidates.
+
+    The visit at a position predicts the one after it. Windows are padded on the right, so a model in which each
+    position reads only itself and earlier ones needs no mask.
+    """
+
+    sequences: Sequences
+    index: Tensor
+    """[B, T] each visit's place in the sequences."""
+    steps: Tensor
+    """[B, Q] the positions that have a target after them, padded."""
+    real: Tensor
+    """[N] which of the B * Q steps are not padding."""
+    candidates: Tensor
+    """[C] the POIs to score: all in ranking, and in training perhaps a sample that holds the targets."""
+    log_weight: Tensor
+    """[C] the log of how many POIs each candidate stands for. Add it to logits before a softmax."""
+    columns: Tensor
+    """[B, Q] each step's target among the candidates. For losses only."""
+    places: Tensor
+    """[U] the distinct POIs in the windows."""
+    place_of: Tensor
+    """[B, T] each visit's POI among `places`."""
+    most_places: int
+    """The most distinct POIs in one window, with its last target."""
+
+    @cached_property
+    def user(self) -> Tensor:
+        """[B]"""
+        return self.sequences.user[self.index[:, 0]]
+
+    @cached_property
+    def poi(self) -> Tensor:
+        """[B, T]"""
+        return self.sequences.poi[self.index]
+
+    @cached_property
+    def hours(self) -> Tensor:
+        """[B, T] hours since 1970, in float64. Subtract before converting."""
+        return self.sequences.hours[self.index]
+
+    @cached_property
+    def hour_of_week(self) -> Tensor:
+        """[B, T] local hours since Monday 00:00."""
+        return self.sequences.hour_of_week[self.index]
+
+    @cached_property
+    def target_index(self) -> Tensor:
+        """[B, Q] each step's target's place in the sequences."""
+        return self.index.gather(1, self.steps) + 1
+
+    @cached_property
+    def target(self) -> Tensor:
+        """[N] the true POIs. For losses and measures only."""
+        return self.unpad(self.sequences.poi[self.target_index])
+
+    @cached_property
+    def target_hours(self) -> Tensor:
+        """[B, Q] when each target happens. A model that reads it must say so in `uses_target_time`."""
+        return self.sequences.hours[self.target_index]
+
+    @cached_property
+    def back(self) -> Tensor:
+        """[B, Q, T] how many visits before each step each visit lies. Negative for the future."""
+        return self.steps[..., None] - torch.arange(self.index.shape[1], device=self.index.device)
+
+    def at_steps(self, values: Tensor) -> Tensor:
+        """[B, T, ...] to [B, Q, ...]."""
+        windows, length = self.index.shape
+        rows = self.steps + length * torch.arange(windows, device=self.steps.device)[:, None]
+        return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+
+    def unpad(self, values: Tensor) -> Tensor:
+        """[B, Q, ...] to [N, ...]."""
+        return values.flatten(0, 1).index_select(0, self.real)
+
+    def at_targets(self, values: Tensor) -> Tensor:
+        """[B, T, ...] to [N, ...]: the values at the last visit before each target."""
+        return self.unpad(self.at_steps(values))
+
+    def whole_history(self, with_future: bool = False) -> tuple[Tensor, Tensor]:
+        """Every check-in before each target, however long ago: the target's number, and the check-in's place."""
+        targets = self.unpad(self.target_index)
+        first = self.sequences.first[targets]
+        lengths = (self.sequences.end[targets] if with_future else targets) - first
+        owner = torch.repeat_interleave(lengths)
+        return owner, torch.arange(len(owner), device=owner.device) + (first - lengths.cumsum(0) + lengths)[owner]
+
+    def count_pois(self, owner: Tensor, index: Tensor) -> Tensor:
+        """[N, all POIs] how often each POI occurs among some of `whole_history`."""
+        pois = self.sequences.pois
+        return torch.bincount(owner * pois + self.sequences.poi[index], minlength=len(self.real) * pois).view(-1, pois)

@@ -1,0 +1,53 @@
+"""Settings: one typed class a model. Forms, flags and stored runs are all made from it."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Config(BaseModel):
+    """The settings of a model that learns nothing."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class TrainingConfig(Config):
+    """The settings that the trainer reads. Subclass it to add a model's own."""
+
+    epochs: int = Field(20, ge=1, le=10_000, description="Most passes over the training targets.")
+    patience: int = Field(3, ge=1, description="Stop after this many epochs with no better validation MRR.")
+    learning_rate: float = Field(0.003, gt=0, description="Adam's step size.")
+    weight_decay: float = Field(0.0, ge=0, description="Decoupled weight decay.")
+    averaging: float = Field(
+        1.0, ge=0, description="Score with the weights' moving average over about this many epochs. 0 turns it off."
+    )
+    batch_size: int = Field(512, ge=1, description="Targets in a training step.")
+    window: int = Field(100, ge=1, le=1_000, description="Most past check-ins that the model reads.")
+    sampled_pois: int = Field(
+        1024, ge=0, description="POIs drawn for each step's softmax, beside the batch's own. 0 takes all."
+    )
+    validation_targets: int = Field(
+        5_000, ge=0, description="Validate on a fixed sample of about this many targets. 0 takes all."
+    )
+    precision: Literal["auto", "float32", "bfloat16"] = Field(
+        "auto", description="Of products in training. auto: bfloat16 for a wide model on a GPU that has it."
+    )
+
+
+def default(name: str, value: Any) -> Any:
+    """One of the trainer's settings with another default, and the same limits and description."""
+    inherited = TrainingConfig.model_fields[name]
+    limits = {key: getattr(rule, key) for rule in inherited.metadata for key in ("ge", "gt", "le") if hasattr(rule, key)}
+    return Field(value, description=inherited.description, **limits)
+
+
+def width(value: int) -> Any:
+    return Field(value, ge=2, le=2_048, description="Width of the embeddings.")
+
+
+def dropout(value: float) -> Any:
+    return Field(value, ge=0, lt=1, description="Share of units dropped in training.")
+
+
+def switch(description: str) -> Any:
+    return Field(True, description=description)

@@ -1,0 +1,78 @@
+"""What every model implements."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from pydantic import ValidationError
+from torch import Tensor, nn
+from torch.nn import functional
+
+from poicore.errors import PoicoreError, bad_settings
+from poicore.models.batch import Batch
+from poicore.models.catalogue import Catalogue
+from poicore.models.config import Config, TrainingConfig
+from poicore.models.explanations import Explanation
+from poicore.models.papers import Paper
+
+
+class Model(nn.Module):
+    """A next-POI model. A subclass needs `score`; everything else has a default."""
+
+    title: ClassVar[str] = ""
+    config_class: ClassVar[type[Config]] = TrainingConfig
+    paper: ClassVar[Paper | None] = None
+    explanation_class: ClassVar[type[Explanation] | None] = None
+    scoring_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings that can change with no retraining."""
+    mechanisms: ClassVar[Mapping[str, str]] = {}
+    """What explanations bypass, and the switch that does it."""
+
+    def __init__(self, config: Any, catalogue: Catalogue) -> None:
+        super().__init__()
+        self.config = config
+        self.catalogue = catalogue
+
+    @property
+    def uses_target_time(self) -> bool:
+        return False
+
+    def score(self, batch: Batch) -> Tensor:
+        """[N, C] each target's score for each of the batch's candidates, from earlier check-ins alone."""
+        raise NotImplementedError
+
+    def loss(self, batch: Batch, epoch: int) -> Tensor:
+        """The mean loss of a training batch. Epochs count from 0. By default, scores are a softmax's logits."""
+        return functional.cross_entropy(self.score(batch) + batch.log_weight, batch.unpad(batch.columns))
+
+    def prepare(self) -> None:
+        """Work out, once, whatever scoring needs that depends on the weights alone."""
+
+    def assess(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """The scores, with any per-target details [N] that the run should keep."""
+        return self.score(batch), {}
+
+    def measures(self, details: Mapping[str, np.ndarray]) -> dict[str, float]:
+        """The model's own measures, from the details of all test targets."""
+        return {}
+
+    def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> Explanation:
+        """What the model computed for a batch of one target, for the `shown` POIs."""
+        raise NotImplementedError
+
+    @classmethod
+    def configure(cls, settings: Mapping[str, Any], preset: str | None = None) -> Any:
+        if preset not in (None, "paper") or (preset and cls.paper is None):
+            offer = "Its only preset is 'paper'." if cls.paper else "It has none: leave the preset out."
+            raise PoicoreError(f"{cls.title or cls.__name__} has no preset {preset!r}. {offer}")
+        try:
+            return cls.config_class(**{**(cls.paper.preset if preset and cls.paper else {}), **settings})
+        except ValidationError as error:
+            raise bad_settings(error, cls.title or cls.__name__, cls.config_class.model_fields) from None
+
+    def with_settings(self, **settings: Any) -> Self:
+        """The same weights under other settings."""
+        other = copy.copy(self)
+        other.config = self.configure({**self.config.model_dump(), **settings})
+        return other

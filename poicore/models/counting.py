@@ -1,0 +1,47 @@
+"""Baselines that count. A score's whole part is its count, and its fraction breaks ties, so it needs float64."""
+
+import torch
+from torch import Tensor
+
+from poicore.models.batch import Batch
+from poicore.models.catalogue import Catalogue
+from poicore.models.config import Config
+from poicore.models.contract import Model
+from poicore.models.layers import constant
+
+
+class Popularity(Model):
+    """Visits in the training part."""
+
+    title = "popularity"
+    config_class = Config
+
+    def __init__(self, config: Config, catalogue: Catalogue) -> None:
+        super().__init__(config, catalogue)
+        self.popularity = constant(catalogue.popularity, torch.float64)
+
+    def score(self, batch: Batch) -> Tensor:
+        return self.popularity.expand(len(batch.real), -1)
+
+
+class VisitCounts(Popularity):
+    """Visits in the history, with ties by popularity."""
+
+    title = "visit-counts"
+
+    def score(self, batch: Batch) -> Tensor:
+        return batch.count_pois(*batch.whole_history()) + self.popularity / (self.popularity.max() + 1)
+
+
+class Markov(VisitCounts):
+    """How often this user went from the last POI to the candidate, with ties by visit counts."""
+
+    title = "markov"
+
+    def score(self, batch: Batch) -> Tensor:
+        owner, index = batch.whole_history()
+        poi, first = batch.sequences.poi, batch.sequences.first
+        followed_last = (poi[index - 1] == batch.at_targets(batch.poi)[owner]) & (index > first[index])
+        counts = super().score(batch)
+        transitions = batch.count_pois(owner[followed_last], index[followed_last])
+        return transitions + counts / (counts.amax(1, keepdim=True) + 1)

@@ -1,0 +1,1 @@
+"""DisenPOI: disentangled sequential and geographical influence (Qin et al., WSDM 2023)."""

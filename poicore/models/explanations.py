@@ -1,0 +1,155 @@
+"""Plain-array records of what a model computed for a case.
+
+T is the number of past visits that the model read, and K the number of candidates shown.
+"""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+
+
+def _nothing() -> np.ndarray:
+    return np.empty(0)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.ndarray):
+        return (np.where(np.isfinite(value), value.astype(object), None) if value.dtype.kind == "f" else value).tolist()
+    return value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """What all explanations hold. The run fills these in."""
+
+    kind: ClassVar[str]
+    steps: np.ndarray = field(default_factory=_nothing)
+    """[T] the steps of the visits read, oldest first. A visit added by an edit has -1."""
+    candidates: np.ndarray = field(default_factory=_nothing)
+    """[K] POI ids: the top predictions, then the truth if it is not among them."""
+    scores: np.ndarray = field(default_factory=_nothing)
+    """[K]"""
+    rank: int | None = None
+    ranks_without: dict[str, int] = field(default_factory=dict)
+    """The truth's rank with each mechanism bypassed, and the weights as they are."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"kind": self.kind, **_plain(asdict(self))}
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionExplanation(Explanation):
+    kind: ClassVar[str] = "attention"
+    attention: np.ndarray
+    """[T, T] how much each visit (row) draws on itself and earlier ones: a softmax of the next three's sum."""
+    content: np.ndarray
+    time: np.ndarray
+    distance: np.ndarray
+    visit_weights: np.ndarray
+    """[T] each visit's say in the matching layer."""
+    shares: np.ndarray
+    """[K, T] each visit's part of each candidate's score. A row adds up to the score."""
+    gap_hours: np.ndarray
+    gap_effect: dict[str, np.ndarray]
+    """For each layer, what a time gap of `gap_hours` adds to a logit."""
+    distance_km: np.ndarray
+    distance_effect: dict[str, np.ndarray]
+
+    def sources(self) -> dict[str, np.ndarray]:
+        """For each visit [T], the share of the spread in its attention logits that comes from each term."""
+        past = np.tri(len(self.attention), dtype=bool)
+        terms = {"content": self.content, "time": self.time, "distance": self.distance}
+        spread = np.array([np.std(term, axis=1, where=past) for term in terms.values()])
+        return dict(zip(terms, spread / np.maximum(spread.sum(axis=0), 1e-12), strict=True))
+
+
+@dataclass(frozen=True)
+class LagChoice:
+    correlation: np.ndarray
+    """[T - 1] at lags 1, 2, ..."""
+    lags: np.ndarray
+    """The chosen lags, strongest first. Lag p points at the visit p before the one being predicted."""
+    weights: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
+class LagExplanation(Explanation):
+    kind: ClassVar[str] = "lags"
+    channels: dict[str, LagChoice]
+    visit_weights: np.ndarray
+    """[T] each visit's say in the predictor."""
+    categories: np.ndarray
+    """The likeliest next categories."""
+    category_probabilities: np.ndarray
+    true_category: str | None
+    categories_are_cells: bool
+    """Whether H3 cells stood in, because the data has no categories."""
+
+
+@dataclass(frozen=True)
+class BeamLevel:
+    """What the beam weighed at one level, best first, and the truth's cell even if the beam never reached it."""
+
+    precision: int | None
+    """The geohash's length, or None for the POIs."""
+    cells: np.ndarray
+    parents: np.ndarray
+    log_probability: np.ndarray
+    path_score: np.ndarray
+    """The sum of log-probabilities from the top level down to this cell."""
+    kept: np.ndarray
+    reached: np.ndarray
+    """Whether the cell's parent was kept."""
+    truth: str | None
+    winner: str
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    pois: np.ndarray
+    """The last POI itself, then its neighbours."""
+    attention: np.ndarray
+    """Averaged over the dimensions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BeamExplanation(Explanation):
+    kind: ClassVar[str] = "beam"
+    beam: int
+    levels: list[BeamLevel]
+    used_beam: bool
+    first_choice_visited: bool
+    head_ranking: np.ndarray
+    head_rank: int | None
+    beam_ranking: np.ndarray
+    beam_rank: int | None
+    neighbours: dict[str, Neighbours]
+
+    @property
+    def truth_fell_at(self) -> BeamLevel | None:
+        lost = (level for level in self.levels if level.truth and level.truth not in level.cells[level.kept])
+        return next(lost, None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DisentangledExplanation(Explanation):
+    kind: ClassVar[str] = "disentangled"
+    attention: dict[str, np.ndarray]
+    """For each branch, [K, T] the signed weight of each visit for each candidate."""
+    vectors: dict[str, np.ndarray]
+    """The two representations, queried by the top prediction, and their proxies, after projection."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RevisitExplanation(Explanation):
+    kind: ClassVar[str] = "revisit"
+    repeat: np.ndarray
+    """[T] the probability of repeating each visit."""
+    somewhere_new: float
+    from_new: np.ndarray
+    """[K] the part of each score that comes from 'somewhere new'."""

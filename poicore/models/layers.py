@@ -1,0 +1,95 @@
+"""Pieces that several models share."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from poicore import geo
+from poicore.models.batch import Batch
+from poicore.models.catalogue import Catalogue
+
+# Numbers in a short-lived tensor. On a CPU, larger ones spend their time in page faults and cache misses.
+_CPU_CHUNK, _GPU_CHUNK = 2**21, 2**26
+_CHORD_IS_ARC_KM = 200
+DISTANCE_UNIT_KM = 0.1
+
+
+def chunk_size(device: torch.device) -> int:
+    return _CPU_CHUNK if device.type == "cpu" else _GPU_CHUNK
+
+
+def embedding(count: int, dim: int, std: float = 0.1) -> nn.Embedding:
+    table = nn.Embedding(count, dim)
+    nn.init.normal_(table.weight, std=std)
+    return table
+
+
+def constant(values: np.ndarray, dtype: torch.dtype | None = None, *, saved: bool = False) -> Tensor:
+    """A table that moves to the model's device with it. Graphs are `saved`, so that a stored run keeps its own."""
+    return nn.Buffer(torch.tensor(values, dtype=dtype, device="cpu"), persistent=saved)
+
+
+def as_array(values: Tensor) -> np.ndarray:
+    return values.detach().cpu().numpy()
+
+
+def future_mask(length: int, device: torch.device) -> Tensor:
+    """[T, T] true where the column comes after the row."""
+    return torch.ones(length, length, dtype=torch.bool, device=device).triu(1)
+
+
+def log_distance(km: Tensor) -> Tensor:
+    return (km / DISTANCE_UNIT_KM).add_(1).log_()
+
+
+def ranks_of(scores: Tensor, pois: Tensor) -> Tensor:
+    """[N] each row's rank of its POI, from 1. Ties go by POI number, which is the order of the ids."""
+    own = scores.gather(1, pois[:, None])
+    earlier = torch.arange(scores.shape[1], device=scores.device) < pois[:, None]
+    return ((scores > own) | ((scores == own) & earlier)).sum(1, dtype=torch.int32) + 1
+
+
+def top_pois(scores: Tensor, count: int) -> Tensor:
+    """[N, count] the best POIs in order, with ties by POI number."""
+    count = min(count, scores.shape[1])
+    best, pois = scores.topk(min(count + 1, scores.shape[1]))
+    tied = (best[:, 1:] == best[:, :-1]).any(1)
+    pois[tied] = scores[tied].argsort(dim=1, descending=True, stable=True)[:, : pois.shape[1]]
+    return pois[:, :count]
+
+
+class Distances(nn.Module):
+    """Great-circle distances between POIs, worked out on demand."""
+
+    def __init__(self, catalogue: Catalogue) -> None:
+        super().__init__()
+        points = geo.unit_vectors(catalogue.lat, catalogue.lon) * geo.EARTH_RADIUS_KM
+        self.extent_km = float(np.linalg.norm(np.ptp(points, axis=0)))
+        # The product of these two is the squared chord. It needs float64: in float32, 100 m comes out as kilometres.
+        # A tenth of a square metre is taken off, so that rounding cannot part two POIs at one spot.
+        ones = np.ones((len(points), 1))
+        self.left = constant(np.hstack([-2 * points, (2 * geo.EARTH_RADIUS_KM**2 - 1e-7) * ones]))
+        self.right = constant(np.hstack([points, ones]))
+
+    def forward(self, origins: Tensor, ends: Tensor) -> Tensor:
+        """[..., A] and [..., B] POIs to [..., A, B] kilometres."""
+        chord = (self.left[origins] @ self.right[ends].mT).float().clamp_min_(0).sqrt_()
+        if self.extent_km < _CHORD_IS_ARC_KM:
+            return chord
+        diameter = 2 * geo.EARTH_RADIUS_KM
+        return chord.div_(diameter).clamp_max_(1).asin_().mul_(diameter)
+
+
+class Recency(nn.Module):
+    """A learned logit for each number of visits back. It starts as a power law."""
+
+    def __init__(self, window: int) -> None:
+        super().__init__()
+        self.logits = nn.Parameter(-0.5 * torch.arange(1.0, window + 1).log()[:, None])
+
+    def forward(self, batch: Batch) -> Tensor:
+        """[B, Q, T], minus infinity for the future."""
+        logits = nn.functional.embedding(batch.back.clamp_min(0), self.logits).squeeze(-1)
+        return logits.masked_fill(batch.back < 0, -math.inf)

@@ -1,0 +1,102 @@
+"""The papers: their citations, their settings, and where this implementation cannot follow them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Paper:
+    key: str
+    title: str
+    authors: str
+    venue: str
+    year: int
+    stated: Mapping[str, Any]
+    """The settings that the paper states or its equations imply."""
+    guessed: Mapping[str, Any]
+    """The preset's values where the paper's are not known."""
+    changes: tuple[str, ...]
+    """Departures that no setting undoes."""
+
+    @property
+    def preset(self) -> dict[str, Any]:
+        return {**self.guessed, **self.stated}
+
+    @property
+    def bibtex(self) -> str:
+        fields = {"title": f"{{{self.title}}}", "author": self.authors, "booktitle": self.venue, "year": self.year}
+        return f"@inproceedings{{{self.key},\n" + "".join(f"  {k} = {{{v}}},\n" for k, v in fields.items()) + "}"
+
+    def departures(self, settings: Mapping[str, Any]) -> list[str]:
+        changed = [key for key, value in self.stated.items() if settings[key] != value]
+        return [*self.changes, *(f"{key} is {settings[key]} (paper: {self.stated[key]})" for key in changed)]
+
+    def preset_note(self) -> str:
+        guesses = ", ".join(f"{key}={value}" for key, value in self.guessed.items())
+        return f"The preset guesses {guesses}. It still departs from the paper: {'; '.join(self.changes)}."
+
+
+_PLAIN_TRAINING = {"averaging": 0.0, "weight_decay": 0.0}
+
+STAN = Paper(
+    "luo2021stan",
+    "STAN: Spatio-Temporal Attention Network for Next Location Recommendation",
+    "Luo, Yingtao and Liu, Qiang and Liu, Zhaocheng",
+    "Proceedings of the Web Conference (WWW)",
+    2021,
+    stated={"dim": 50, "window": 100, "learning_rate": 0.003, "dropout": 0.2, "sampler": True, "negatives": 10}
+    | {"matching": "sum", "residual": False, "log_intervals": False, **_PLAIN_TRAINING}
+    | {"self_attention": True, "time_intervals": True, "distance_intervals": True},
+    guessed={"epochs": 50, "batch_size": 512},
+    changes=(
+        "self-attention is causal, and masked before its softmax",
+        "matching weights visits by recency, since the paper's softmax over visits sums to one for every candidate",
+    ),
+)
+AUTOMTN = Paper(
+    "qin2022automtn",
+    "Next Point-of-Interest Recommendation with Auto-Correlation Enhanced Multi-Modal Transformer Network",
+    "Qin, Yanjun and Fang, Yuchen and Luo, Haiyong and Zhao, Fang and Wang, Chenxing",
+    "Proceedings of the 45th International ACM SIGIR Conference",
+    2022,
+    stated={"residual": False, "lags_weight_visits": False, "sampled_pois": 0, **_PLAIN_TRAINING}
+    | {"auto_correlation": True, "cross_modal": True, "category_loss": True},
+    guessed={"dim": 50, "window": 100, "learning_rate": 0.003, "dropout": 0.2, "eta": 1.0, "epochs": 50},
+    changes=(
+        "auto-correlation does not wrap round, and counts lags from the visit being predicted",
+        "distance lowers a score, by a learned multiple of its logarithm",
+    ),
+)
+HMT_GRN = Paper(
+    "lim2022hmtgrn",
+    "Hierarchical Multi-Task Graph Recurrent Network for Next POI Recommendation",
+    "Lim, Nicholas and Hooi, Bryan and Ng, See-Kiong and Goh, Yong Liang and Weng, Renrong and Tan, Rui",
+    "Proceedings of the 45th International ACM SIGIR Conference",
+    2022,
+    stated={"dim": 1024, "dropout": 0.9, "learning_rate": 0.0001, "epochs": 20, "beam": 100, "sampled_pois": 0}
+    | {"spatial_graph": True, "temporal_graph": True, "selectivity": True, "spatial_precision": 4}
+    | {"precisions": (2, 3, 4, 5, 6), "tied_head": False, **_PLAIN_TRAINING},
+    guessed={"batch_size": 512, "window": 100},
+    changes=(
+        "each graph keeps a capped number of neighbours",
+        "selectivity looks in the whole history, not only in its training part",
+        "POIs outside the beam follow in the POI head's order",
+    ),
+)
+DISENPOI = Paper(
+    "qin2023disenpoi",
+    "DisenPOI: Disentangling Sequential and Geographical Influence for Point-of-Interest Recommendation",
+    "Qin, Yifang and Wang, Yifan and Sun, Fang and Ju, Wei and Hou, Xuyang and Wang, Zhe and Cheng, Jia and "
+    "Lei, Jun and Zhang, Ming",
+    "Proceedings of the 16th ACM International Conference on Web Search and Data Mining (WSDM)",
+    2023,
+    stated={"dim": 64, "geo_layers": 2, "radius_km": 1.0, "learning_rate": 0.001, "contrastive_weight": 0.2}
+    | {"curriculum_epochs": 5, "dot_product": False, "ranking_loss": False, "scaled_sums": False, **_PLAIN_TRAINING}
+    | {"geo_graph": True, "sequence_graph": True, "contrastive": True, "curriculum": True},
+    guessed={"epochs": 30, "batch_size": 512, "window": 100, "hidden": 64, "dropout": 0.0},
+    changes=(
+        "the geographic graph keeps a capped number of nearest neighbours",
+        "transitions are normalised by the receiving node's own degree",
+    ),
+)

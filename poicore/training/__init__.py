@@ -1,0 +1,1 @@
+"""Fitting a model to a split, and ranking every POI with it."""

@@ -1,0 +1,52 @@
+"""Choosing a device, and what goes wrong on one."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from poicore.errors import PoicoreError
+from poicore.models.config import TrainingConfig
+
+_WIDE_ENOUGH_FOR_BFLOAT16 = 256
+
+
+def available_devices() -> dict[str, str]:
+    """Each device that can be asked for, and its name."""
+    cards = {f"cuda:{number}": torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())}
+    return {**cards, "cpu": "CPU"}
+
+
+def choose_device(name: str) -> torch.device:
+    if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+        raise PoicoreError(f"There is no device called {name!r}. Use auto, cpu, cuda or cuda:N.")
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
+        cause = "no CUDA GPU was found" if torch.version.cuda else "this build of PyTorch has no CUDA support"
+        raise PoicoreError(f"Cannot train on {name}: {cause}. Use --device cpu, or a machine with a GPU.")
+    number = int(name.partition(":")[2] or 0)
+    if number >= torch.cuda.device_count():
+        raise PoicoreError(f"There is no GPU {name}. Choose from {', '.join(available_devices())}.")
+    return torch.device("cuda", number)
+
+
+def uses_bfloat16(settings: TrainingConfig, device: torch.device) -> bool:
+    if settings.precision != "auto":
+        return settings.precision == "bfloat16"
+    # Narrow models wait on kernel launches, and the casts would only add to those.
+    wide = getattr(settings, "dim", 0) >= _WIDE_ENOUGH_FOR_BFLOAT16
+    return wide and device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+
+
+@contextmanager
+def memory_advice() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "can't allocate memory" not in str(error):
+            raise
+        raise PoicoreError(
+            "The device ran out of memory. Lower batch_size (--set batch_size=128), and then window or dim."
+        ) from None

@@ -1,0 +1,71 @@
+"""Exact ranks: every candidate POI is scored for every target."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from poicore.errors import PoicoreError
+from poicore.models import layers, windows
+from poicore.models.batch import Sequences
+from poicore.models.contract import Model
+
+TOP_KEPT = 20
+_WINDOW_WITHOUT_SETTING = 100
+
+
+@dataclass(frozen=True)
+class Ranked:
+    ranks: np.ndarray
+    top: np.ndarray
+    """[N, up to 20] candidate numbers."""
+    top_scores: np.ndarray
+    details: dict[str, np.ndarray]
+
+
+def window_of(model: Model) -> int:
+    return getattr(model.config, "window", _WINDOW_WITHOUT_SETTING)
+
+
+@contextmanager
+def scoring() -> Iterator[None]:
+    """No gradients, and true float32: cuDNN's recurrent kernels would otherwise round to TF32."""
+    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        yield
+
+
+def make_ready(model: Model) -> Model:
+    with scoring():
+        model.eval().prepare()
+    return model
+
+
+def require_numbers(scores: Tensor) -> Tensor:
+    if scores.amax().isnan():
+        raise PoicoreError("The model gave a score that is not a number. Train it again with a lower learning_rate.")
+    return scores
+
+
+def rank_targets(
+    model: Model, sequences: Sequences, targets: np.ndarray, on_batch: Callable[[int], None] = lambda done: None
+) -> Ranked:
+    """Rank ascending places in the sequences. `on_batch` hears how many targets each batch held."""
+    visits = layers.chunk_size(sequences.device) // max(sequences.pois, 512)
+    groups = windows.pack(windows.scoring_windows(sequences, targets, window_of(model)), visits)
+    found: dict[str, list[Tensor]] = defaultdict(list)
+    make_ready(model)
+    with scoring():
+        for batch in windows.batches(sequences, groups):
+            scores, details = model.assess(batch)
+            top = layers.top_pois(require_numbers(scores), TOP_KEPT)
+            results = {"ranks": layers.ranks_of(scores, batch.target), "top": top, "top_scores": scores.gather(1, top)}
+            for name, values in (results | details).items():
+                found[name].append(values)
+            on_batch(len(scores))
+    order = np.argsort(np.concatenate([window.targets for group in groups for window in group]))
+    arrays = {name: layers.as_array(torch.cat(values))[order] for name, values in found.items()}
+    return Ranked(arrays.pop("ranks"), arrays.pop("top"), arrays.pop("top_scores"), arrays)

@@ -1,0 +1,196 @@
+"""The one training loop: seeded, stopped early on validation MRR, and resumable after any epoch."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from poicore.data.dataset import TEST, TRAIN, VALIDATION
+from poicore.data.split import Split
+from poicore.errors import PoicoreError
+from poicore.evaluation.metrics import metrics_of
+from poicore.models import windows
+from poicore.models.batch import Sequences
+from poicore.models.catalogue import Catalogue
+from poicore.models.config import Config, TrainingConfig
+from poicore.models.contract import Model
+from poicore.training import devices
+from poicore.training.checkpoint import Checkpoint
+from poicore.training.progress import Listener, Progress
+from poicore.training.ranking import Ranked, rank_targets
+
+_REPORT_EVERY_S = 0.25
+# Small data would otherwise get too few steps in an epoch for early stopping to judge it.
+_FEWEST_STEPS = 40
+_GRADIENT_NORM = 5.0
+
+
+@dataclass(frozen=True)
+class Scored:
+    validation: Ranked | None
+    test: Ranked
+    rank_seconds: float
+
+
+@contextmanager
+def _seeded(device: torch.device, *seeds: int) -> Iterator[np.random.Generator]:
+    """Randomness that depends on the seeds alone, and leaves the caller's as it was."""
+    rng = np.random.default_rng(seeds)
+    with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        torch.manual_seed(int(rng.integers(2**62)))
+        yield rng
+
+
+def new_model(kind: type[Model], settings: Config, split: Split, seed: int) -> Model:
+    """Made on the CPU, so that a seed gives the same first weights on every device."""
+    with torch.device("cpu"), _seeded(torch.device("cpu"), seed):
+        return kind(settings, Catalogue.of(split))
+
+
+def validation_sample(split: Split, size: int) -> np.ndarray:
+    """Validation rows, or those of a fixed draw of users: a user's targets share windows, which is quicker."""
+    rows = split.targets(VALIDATION)
+    if not 0 < size < len(rows):
+        return rows
+    turn = np.random.default_rng(0).permutation(len(split.dataset.users))[split.dataset.user[rows]]
+    return np.sort(rows[np.argsort(turn, kind="stable")[:size]])
+
+
+class Trainer:
+    def __init__(self, model: Model, split: Split, device: torch.device, listener: Listener | None = None) -> None:
+        self.model, self.device, self.listener = model.to(device), device, listener
+        self.sequences = Sequences.of(split, device)
+        validation = validation_sample(split, getattr(model.config, "validation_targets", 0))
+        self.train, self.validation, self.test = (
+            np.searchsorted(split.rows, rows) for rows in (split.targets(TRAIN), validation, split.targets(TEST))
+        )
+        self.curves: list[dict[str, float]] = []
+        # Targets still to do, targets done and seconds spent, for the estimate of time left.
+        self._left = {"train": 0, "rank": len(self.validation) + len(self.test)}
+        self._done, self._spent = {"train": 0, "rank": 0}, {"train": 0.0, "rank": 0.0}
+        self._ticked = self._reported = time.perf_counter()
+
+    @property
+    def best_epoch(self) -> int:
+        """The epoch whose weights are kept: the last, if there is no validation target."""
+        if not len(self.validation) or not self.curves:
+            return len(self.curves)
+        return int(np.argmax([epoch["validation_mrr"] for epoch in self.curves])) + 1
+
+    def fit(self, seed: int, checkpoint: Path | None = None) -> None:
+        settings = self.model.config
+        parameters = list(self.model.parameters())
+        if not isinstance(settings, TrainingConfig) or not parameters:
+            return
+        optimiser = torch.optim.AdamW(parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+        average, best = [parameter.detach().clone() for parameter in parameters], self._weights()
+        if checkpoint and checkpoint.exists():
+            best = self._restore(Checkpoint.read(checkpoint), optimiser, average)
+        epochs_left = settings.epochs - len(self.curves)
+        self._left["train"] += epochs_left * len(self.train)
+        self._left["rank"] += epochs_left * len(self.validation)
+
+        while len(self.curves) < settings.epochs and len(self.curves) - self.best_epoch < settings.patience:
+            epoch, started = len(self.curves), time.perf_counter()
+            with _seeded(self.device, seed, epoch + 1) as rng:
+                loss = self._epoch(settings, epoch, optimiser, average, rng)
+            point = {"epoch": epoch + 1, "loss": loss, "seconds": time.perf_counter() - started}
+            live = self._weights()
+            if settings.averaging:
+                torch._foreach_copy_([parameter.data for parameter in parameters], average)
+            if len(self.validation):
+                ranks = self._rank(self.validation, f"Validating epoch {epoch + 1}").ranks
+                point["validation_mrr"] = metrics_of(ranks)["mrr"]
+            self.curves.append(point)
+            if self.best_epoch == len(self.curves):
+                best = self._weights()
+            self.model.load_state_dict(live)
+            if checkpoint:
+                groups = {"live": live, "best": best, "average": {str(n): value for n, value in enumerate(average)}}
+                groups |= {f"adam {n}": state for n, state in optimiser.state_dict()["state"].items()}
+                Checkpoint(groups, self.curves).write(checkpoint)
+            self._report(f"Finished epoch {epoch + 1}")
+        self.model.load_state_dict(best)
+        self._left = {"train": 0, "rank": len(self.validation) + len(self.test)}
+
+    def score(self) -> Scored:
+        validation = self._rank(self.validation, "Ranking validation targets") if len(self.validation) else None
+        started = time.perf_counter()
+        test = self._rank(self.test, "Ranking test targets")
+        return Scored(validation, test, time.perf_counter() - started)
+
+    def _weights(self) -> dict[str, Tensor]:
+        return {name: value.clone() for name, value in self.model.state_dict().items()}
+
+    def _restore(self, saved: Checkpoint, optimiser: torch.optim.Optimizer, average: list[Tensor]) -> dict[str, Tensor]:
+        self.curves = saved.curves
+        self.model.load_state_dict(saved.tensors["live"])
+        for number, value in enumerate(average):
+            value.copy_(saved.tensors["average"][str(number)])
+        state = {int(name.split()[1]): group for name, group in saved.tensors.items() if name.startswith("adam ")}
+        optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+        return saved.tensors["best"]
+
+    def _epoch(
+        self,
+        settings: TrainingConfig,
+        epoch: int,
+        optimiser: torch.optim.Optimizer,
+        average: list[Tensor],
+        rng: np.random.Generator,
+    ) -> float:
+        size = max(1, min(settings.batch_size, len(self.train) // _FEWEST_STEPS))
+        groups = windows.pack(windows.training_windows(self.sequences, self.train, settings.window, rng), size, rng)
+        parameters = list(self.model.train().parameters())
+        bfloat16 = devices.uses_bfloat16(settings, self.device)
+        total = torch.zeros((), device=self.device)
+        self._ticked = time.perf_counter()
+        for step, batch in enumerate(windows.batches(self.sequences, groups, settings.sampled_pois, rng)):
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=bfloat16):
+                loss = self.model.loss(batch, epoch)
+            optimiser.zero_grad()
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(parameters, _GRADIENT_NORM, foreach=True)
+            optimiser.step()
+            if settings.averaging:
+                # Early on the span is shorter, so that the average soon forgets the random first weights.
+                span = min(settings.averaging * len(groups), (epoch * len(groups) + step) / 4)
+                torch._foreach_lerp_(average, [parameter.data for parameter in parameters], 1 / max(1.0, span))
+            total += loss.detach() * len(batch.real)
+            self._tick("train", len(batch.real), f"Training epoch {epoch + 1} of {settings.epochs}")
+        mean = float(total) / len(self.train)
+        if not math.isfinite(mean) or mean > 1_000 * max([1.0, *(abs(point["loss"]) for point in self.curves[:1])]):
+            raise PoicoreError(
+                f"The loss diverged in epoch {epoch + 1} (it is {mean:.3g}). Lower learning_rate, for instance with "
+                f"--set learning_rate={min(settings.learning_rate / 10, 0.003):g}."
+            )
+        return mean
+
+    def _rank(self, targets: np.ndarray, stage: str) -> Ranked:
+        self._ticked = time.perf_counter()
+        return rank_targets(self.model, self.sequences, targets, lambda count: self._tick("rank", count, stage))
+
+    def _tick(self, work: str, targets: int, stage: str) -> None:
+        now = time.perf_counter()
+        self._spent[work] += now - self._ticked
+        self._done[work] += targets
+        self._left[work] -= targets
+        self._ticked = now
+        if now - self._reported >= _REPORT_EVERY_S:
+            self._report(stage)
+
+    def _report(self, stage: str) -> None:
+        self._reported = time.perf_counter()
+        if self.listener:
+            cost = {work: self._spent[work] / done for work, done in self._done.items() if done}
+            # Until something has been ranked, ranking is taken to cost in proportion to the catalogue.
+            cost.setdefault("rank", cost.get("train", 0.0) * max(1.0, self.sequences.pois / 1_000))
+            left = sum(cost.get(work, 0.0) * count for work, count in self._left.items())
+            spent = sum(self._spent.values())
+            self.listener(Progress(stage, spent / max(spent + left, 1e-9), left, list(self.curves)))
