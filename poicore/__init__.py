@@ -1,0 +1,60 @@
+"""A workbench for next-POI recommendation research. The names in `__all__` are its public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from poicore._version import __version__
+from poicore.data.case import Case, Edit
+from poicore.data.dataset import Dataset
+from poicore.data.protocols import Protocol
+from poicore.data.split import Split
+from poicore.errors import AmbiguousInput, PoicoreError
+from poicore.evaluation.comparison import Comparison, compare
+from poicore.models.catalogue import Catalogue
+from poicore.models.config import TrainingConfig
+from poicore.models.explanations import Explanation
+from poicore.workspace.prediction import Prediction
+from poicore.workspace.run import Run
+from poicore.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from poicore.figures.case_figure import case_figure, save_figure
+    from poicore.models.batch import Batch
+    from poicore.models.contract import Model
+
+# These bring in torch or matplotlib, which take seconds, so they are imported on first use.
+_LATE = {
+    "Batch": "poicore.models.batch",
+    "Model": "poicore.models.contract",
+    "case_figure": "poicore.figures.case_figure",
+    "save_figure": "poicore.figures.case_figure",
+}
+
+__all__ = [
+    "AmbiguousInput",
+    "Batch",
+    "Case",
+    "Catalogue",
+    "Comparison",
+    "Dataset",
+    "Edit",
+    "Explanation",
+    "Model",
+    "PoicoreError",
+    "Prediction",
+    "Protocol",
+    "Run",
+    "Split",
+    "TrainingConfig",
+    "Workspace",
+    "__version__",
+    "case_figure",
+    "compare",
+    "save_figure",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LATE:
+        raise AttributeError(f"module 'poicore' has no attribute {name!r}")
+    return getattr(import_module(_LATE[name]), name)

@@ -1,11 +1,13 @@
 """Writing and reading stored forms. A write lands whole under its final name, or not at all."""
 
+import errno
 import json
 import os
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from poicore.errors import PoicoreError
 
 FORMAT_VERSION = 1
 SCRATCH_PREFIX = ".partial-"
+_ABANDONED_AFTER_S = 24 * 3600
 
 
 def _scratch_beside(path: Path) -> Path:
@@ -27,23 +30,45 @@ def _erase(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def sweep(folder: Path) -> None:
+    """Clear what killed writes left behind long ago."""
+    for path in folder.glob(f"{SCRATCH_PREFIX}*"):
+        with suppress(OSError):
+            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:
+                _erase(path)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PoicoreError(
+            f"Could not write {path}: {error.strerror or error}. Check the free space and the folder's permissions."
+        ) from error
+
+
+@contextmanager
+def scratch_for(path: Path, *, folder: bool = False) -> Iterator[Path]:
+    """A temporary file or folder beside `path`, gone when the block ends."""
+    scratch = _scratch_beside(path)
+    try:
+        with writing(path):
+            (scratch if folder else path.parent).mkdir(parents=True, exist_ok=True)
+            yield scratch
+    finally:
+        _erase(scratch)
+
+
 @contextmanager
 def staged(path: Path, *, folder: bool = False) -> Iterator[Path]:
     """A temporary file or folder to fill, which becomes `path` if the block succeeds."""
-    scratch = _scratch_beside(path)
-    try:
-        (scratch if folder else path.parent).mkdir(parents=True, exist_ok=True)
+    with scratch_for(path, folder=folder) as scratch:
         yield scratch
         for file in scratch.iterdir() if folder else [scratch]:
             with file.open("rb+") as written:
                 os.fsync(written.fileno())
         scratch.replace(path)
-    except OSError as error:
-        raise PoicoreError(
-            f"Could not write {path}: {error.strerror or error}. Check the free space and the folder's permissions."
-        ) from error
-    finally:
-        _erase(scratch)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -98,5 +123,7 @@ def reading(what: str, remedy: str) -> Iterator[None]:
     except (PoicoreError, MemoryError):
         raise
     except Exception as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            raise
         cause = " ".join(str(error).split())[:160] or type(error).__name__
         raise PoicoreError(f"{what} is damaged or incomplete ({cause}). {remedy}") from error

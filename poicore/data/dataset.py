@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -147,13 +148,14 @@ class Dataset:
         ids = pd.DataFrame({"user": self.users.take(self.user), "step": self.step})
         return ids.join(places).assign(time=when, local_time=self.clock)
 
-    def place_labels(self, pois: np.ndarray) -> list[str]:
-        """What to call POIs: by name, else by category, else by id."""
-        places = self.pois.take(pois)
-        return [
-            name or category or f"POI {poi}"
-            for poi, category, name in zip(places["poi"], places["category"], places["name"], strict=True)
-        ]
+    def places(self, pois: np.ndarray) -> pd.DataFrame:
+        """Rows of the POI table, with what to call each place: its name, else its category, else its id."""
+        places = self.pois.take(pois).reset_index(drop=True)
+        label = places.pop("name").mask(lambda name: name == "", places["category"])
+        return places.assign(place=label.mask(label == "", "POI " + places["poi"]))
+
+    def places_by_id(self, ids: Iterable[str]) -> pd.DataFrame:
+        return self.places(self.poi_ids.get_indexer(list(ids)))
 
     def user_number(self, user: str) -> int:
         if str(user) not in self.users:

@@ -18,6 +18,10 @@ def available_devices() -> dict[str, str]:
     return {**cards, "cpu": "CPU"}
 
 
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
+
+
 def choose_device(name: str) -> torch.device:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise PoicoreError(f"There is no device called {name!r}. Use auto, cpu, cuda or cuda:N.")

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from poicore.errors import PoicoreError
+from poicore.metrics import TOP_KEPT
 from poicore.models import layers, windows
 from poicore.models.batch import Sequences
 from poicore.models.contract import Model
 
-TOP_KEPT = 20
 _WINDOW_WITHOUT_SETTING = 100
 
 

@@ -14,7 +14,7 @@ from torch import Tensor
 from poicore.data.dataset import TEST, TRAIN, VALIDATION
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.evaluation.metrics import metrics_of
+from poicore.metrics import metrics_of
 from poicore.models import windows
 from poicore.models.batch import Sequences
 from poicore.models.catalogue import Catalogue

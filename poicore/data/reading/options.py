@@ -1,7 +1,9 @@
 """What a user can say about how to read a file."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, get_args
+
+from poicore.errors import PoicoreError
 
 DateOrder = Literal["day-first", "month-first"]
 Clock = Literal["local", "utc"]
@@ -21,3 +23,8 @@ class ReadOptions:
     member: str | None = None
     """The file to read from an archive, or the sheet from a workbook: its name, or a part of it."""
     encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, kind in (("date_order", DateOrder), ("clock", Clock)):
+            if getattr(self, name) not in (None, *get_args(kind)):
+                raise PoicoreError(f"{name} cannot be {getattr(self, name)!r}. Use {' or '.join(get_args(kind))}.")

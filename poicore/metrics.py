@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+TOP_KEPT = 20
+
 
 def _within(k: int) -> Callable[[np.ndarray], np.ndarray]:
     return lambda ranks: (ranks <= k).astype(float)

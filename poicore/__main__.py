@@ -1,0 +1,3 @@
+from poicore.cli import main
+
+main()

@@ -1,0 +1,24 @@
+"""The process that does slow work for the dashboard: `python -m poicore._worker KIND HOME ...`."""
+
+import sys
+
+from poicore.evaluation.embedding import embedding_of
+from poicore.workspace import jobs
+from poicore.workspace.store import Store
+from poicore.workspace.workspace import Workspace
+
+
+def main(kind: str, home: str, *arguments: str) -> None:
+    workspace = Workspace(home)
+    if kind == "train":
+        jobs.work(Store(workspace.home))
+    elif kind == "embedding":
+        embedding_of(workspace.run(arguments[0]), int(arguments[1]))
+    else:
+        from poicore.figures.coastline import clip_coastline
+
+        clip_coastline(Store(workspace.home), workspace.dataset(arguments[0]))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,47 @@
+"""The `poicore` command."""
+
+import sys
+
+import typer
+
+from poicore._version import __version__
+from poicore.cli import cases, comparing, data, serving, training
+from poicore.errors import PoicoreError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for name, command in {
+    "dashboard": serving.dashboard,
+    "import": data.import_checkins,
+    "demo": data.demo,
+    "list": data.list_all,
+    "delete": data.delete,
+    "train": training.train,
+    "grid": training.grid,
+    "resume": training.resume,
+    "evaluate": training.evaluate,
+    "predict": cases.predict,
+    "explain": cases.explain,
+    "figure": cases.figure,
+    "compare": comparing.compare_runs,
+    "export": data.export,
+    "load": data.load,
+    "export-split": comparing.export_split,
+    "export-predictions": comparing.export_predictions,
+    "import-predictions": comparing.import_predictions,
+}.items():
+    app.command(name)(command)
+
+
+@app.callback(invoke_without_command=True)
+def _about(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """A workbench for next-POI recommendation research. The workspace is POICORE_HOME, else your data folder."""
+    if version:
+        print(f"poicore {__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="poicore")
+    except PoicoreError as error:
+        sys.exit(f"poicore: {error}")

@@ -1,0 +1,100 @@
+"""Commands about one case."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from poicore import text
+from poicore.cli.options import AsJson, Output, RunId, Settings, pairs
+from poicore.cli.output import print_json, print_table, say
+from poicore.data.case import Case, Edit, find_case
+from poicore.errors import PoicoreError
+from poicore.evaluation.narration import describe_case, describe_explanation, describe_rank
+from poicore.workspace.run import Run, explain_case, predict_case
+from poicore.workspace.workspace import Workspace
+
+User = Annotated[str, Option(help="The user's id.")]
+Step = Annotated[int | None, Option(help="The target's position, from 0. By default, their last test target.")]
+Top = Annotated[int, Option("-k", help="How many POIs to show.")]
+Time = Annotated[str | None, Option(help="When the next visit happens, as 2013-02-14T18:30 in local time.")]
+LeaveOut = Annotated[list[int] | None, Option(metavar="STEP", help="What if this past visit had not happened?")]
+Add = Annotated[list[str] | None, Option(metavar="POI", help="What if this place had been visited last?")]
+
+
+def _case(run: Run, user: str, step: int | None, time: str | None, leave_out: LeaveOut, add: Add) -> Case:
+    return find_case(run.split, user, step, time, Edit(tuple(leave_out or ()), tuple(add or ())))
+
+
+def predict(
+    run: RunId,
+    user: User,
+    step: Step = None,
+    k: Top = 10,
+    time: Time = None,
+    leave_out: LeaveOut = None,
+    add: Add = None,
+    as_json: AsJson = False,
+) -> None:
+    """Predict a user's check-in, or with the step after their last, where they go next."""
+    chosen = Workspace().run(run)
+    prediction = predict_case(chosen, _case(chosen, user, step, time, leave_out, add), k)
+    if as_json:
+        return print_json({"run": run, **prediction.to_dict()})
+    print(describe_case(prediction.case), describe_rank(prediction))
+    print_table(
+        ["rank", "poi", "place", "score", "distance", "visited before"],
+        (
+            [row.rank, row.poi, row.place, f"{row.score:.4g}", text.distance(row.distance_km), "yes" * row.visited_before]
+            for row in prediction.predictions.itertuples()
+        ),
+    )
+
+
+def explain(
+    run: RunId,
+    user: User,
+    step: Step = None,
+    k: Top = 10,
+    time: Time = None,
+    leave_out: LeaveOut = None,
+    add: Add = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show what the model computed for a case. With --json, all of its arrays."""
+    chosen = Workspace().run(run)
+    case = _case(chosen, user, step, time, leave_out, add)
+    explanation = explain_case(chosen, case, k)
+    if as_json:
+        return print_json({"run": run, "user": case.user, "step": case.step, **explanation.to_dict()})
+    print(describe_case(case), *describe_explanation(case, explanation), sep="\n")
+
+
+def figure(
+    output: Output,
+    runs: Annotated[list[str] | None, Argument(help="Runs on one split.")] = None,
+    user: Annotated[str | None, Option(help="The user's id.")] = None,
+    step: Step = None,
+    size: Annotated[str | None, Option(help="acm-page (the default), acm-column, ieee-page or ieee-column.")] = None,
+    panels: Annotated[str | None, Option(help="Some of map,timeline,views,ranks.")] = None,
+    background: Annotated[str | None, Option(help="auto (the default), coastline, tiles, boundary or pois.")] = None,
+    boundary: Annotated[Path | None, Option(help="A file of polygons to draw the map on.")] = None,
+    anonymous: Annotated[bool, Option("--anonymous", help="Hide the user's id, and rename and move homes.")] = False,
+    settings: Settings = None,
+    recipe: Annotated[Path | None, Option(help="A recipe written beside an earlier figure.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Draw a case-study figure as PDF, SVG or PNG, with its LaTeX, data and recipe beside it."""
+    from poicore.figures.case_figure import write_bundle
+    from poicore.figures.recipe import make_recipe, read_recipe
+
+    if not recipe and not (runs and user is not None):
+        raise PoicoreError("Name one or more runs and --user, or give --recipe FILE.")
+    stated = {"runs": runs, "user": user, "step": step, "size": size, "panels": panels, "background": background}
+    stated |= {"boundary": boundary and str(boundary.resolve()), "anonymous": anonymous or None}
+    stated = {key: value for key, value in stated.items() if value is not None} | pairs(settings, "--set")
+    files, notes = write_bundle(Workspace(), make_recipe(**(read_recipe(recipe) if recipe else {}) | stated), output)
+    for line in (*notes, f"Wrote {text.listed(list(map(str, files)))}."):
+        say(line)
+    if as_json:
+        print_json({"files": list(map(str, files)), "notes": notes})

@@ -1,0 +1,97 @@
+"""Commands that compare runs, and that exchange splits and predictions with other programs."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from poicore import storage, text
+from poicore.cli.options import AsJson, DatasetName, Output, RunId, Seed, SplitChoice, with_split_options
+from poicore.cli.output import print_json, print_run, print_table, say
+from poicore.evaluation import publishing
+from poicore.evaluation.comparison import Comparison, compare
+from poicore.metrics import TITLES
+from poicore.workspace.workspace import Workspace
+
+
+def _print_comparison(comparison: Comparison) -> None:
+    split, lines = comparison.split, []
+    print(f"{split.dataset.name}{' (simulated)' * split.dataset.simulated}, {split.protocol.label}, split {split.id}")
+    for row in comparison.rows:
+        values = ["≥" * (name in row.lower_bounds) + f"{value:.4f}" for name, value in row.metrics.items()]
+        interval = "{:.3f} to {:.3f}".format(*comparison.intervals[row.label]["mrr"])
+        extras = [(row.spread.get("mrr"), ".4f"), (row.validation_metrics.get("mrr"), ".4f"), (row.train_seconds, ".0f")]
+        known = ["" if value is None else format(value, form) for value, form in extras]
+        lines.append([publishing.marked_label(row), len(row.runs), *values, interval, *known])
+    print_table(["model", "runs", *TITLES.values(), "MRR, 95%", "MRR sd", "validation MRR", "train s"], lines)
+    told = [f"{publishing.TOLD_TIME} told each target's time"] * any(r.record.uses_target_time for r in comparison.rows)
+    print(*told, *comparison.notes, sep="\n")
+
+
+@with_split_options
+def compare_runs(
+    choice: SplitChoice,
+    names: Annotated[list[str], Argument(metavar="NAME...", help="A dataset, or several to set side by side.")],
+    form: Annotated[
+        Literal["table", "csv", "latex", "methods"],
+        Option("--format", help="'methods' gives a paragraph, BibTeX and the commands that reproduce the table."),
+    ] = "table",
+    best: Annotated[bool, Option("--best", help="Keep each model's best setting by validation MRR.")] = False,
+    paired: Annotated[tuple[str, str] | None, Option(metavar="RUN RUN", help="Test one row against another.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare the runs on a split, with the counting baselines."""
+    workspace = Workspace()
+    comparisons = [compare(workspace, choice.of(workspace, name)) for name in names]
+    comparisons = [each.best_by_validation() if best else each for each in comparisons]
+    test = comparisons[0].paired_test(*paired) if paired else None
+    if as_json:
+        others = {"others": [each.to_dict() for each in comparisons[1:]]}
+        print_json(comparisons[0].to_dict() | others | ({} if test is None else {"paired": test.to_dict("index")}))
+    elif form == "csv":
+        print(publishing.as_csv(comparisons), end="")
+    elif form == "latex":
+        print(publishing.as_latex(comparisons), end="")
+    elif form == "methods":
+        paragraphs, commands = map(publishing.methods_paragraph, comparisons), map(publishing.commands, comparisons)
+        print(*paragraphs, publishing.bibtex(comparisons), *commands, sep="\n\n")
+    else:
+        for comparison in comparisons:
+            _print_comparison(comparison)
+        if test is not None:
+            print_table(["metric", *test.columns], ([name, *(f"{v:.4f}" for v in row)] for name, *row in test.itertuples()))
+
+
+@with_split_options
+def export_split(choice: SplitChoice, name: DatasetName, output: Output, as_json: AsJson = False) -> None:
+    """Write a split's parts and targets to a folder, for a model in any code."""
+    workspace = Workspace()
+    split = workspace.export_split(choice.of(workspace, name), output)
+    say(f"Wrote split {split.id} to {output}. {split.describe()}")
+    if as_json:
+        print_json({"split": split.id, "folder": str(output), **split.statistics})
+
+
+def export_predictions(run: RunId, output: Output, as_json: AsJson = False) -> None:
+    """Write a run's top 20 for each test target as CSV."""
+    table = Workspace().run(run).test_predictions()
+    storage.write_bytes(output, text.csv_bytes(table))
+    say(f"Wrote {output}.")
+    if as_json:
+        print_json({"run": run, "file": str(output), "rows": len(table)})
+
+
+@with_split_options
+def import_predictions(
+    choice: SplitChoice,
+    name: DatasetName,
+    file: Annotated[Path, Argument(help="A table of user, step, rank, poi, and perhaps score, truth_rank, split.")],
+    model: Annotated[str, Option(metavar="LABEL", help="What to call the model.")],
+    seed: Seed = 0,
+    uses_target_time: Annotated[bool, Option("--uses-target-time", help="It was told each target's time.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a run from another program's predictions."""
+    workspace = Workspace()
+    split = choice.of(workspace, name)
+    print_run(workspace.import_predictions(split, file, model, seed=seed, uses_target_time=uses_target_time), as_json)

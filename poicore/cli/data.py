@@ -1,0 +1,131 @@
+"""Commands that bring things into the workspace, list them and take them out."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, confirm
+
+from poicore import storage, text
+from poicore.cli.options import AsJson, Output, Seed, pairs
+from poicore.cli.output import print_json, print_table, say
+from poicore.data.dataset import Dataset
+from poicore.data.protocols import Protocol
+from poicore.data.reading.fields import FIELDS
+from poicore.data.reading.options import Clock, DateOrder
+from poicore.workspace import archive, jobs
+from poicore.workspace.store import Store, is_id
+from poicore.workspace.workspace import Workspace
+
+
+def _print_dataset(dataset: Dataset, as_json: bool) -> None:
+    summary, report = dataset.summary(), dataset.report
+    if as_json:
+        return print_json(summary)
+    print(
+        "{name}: kept {checkins:,} of {rows_read:,} rows. {users:,} users, {pois:,} POIs and {categories:,} "
+        "categories, from {first} to {last}.".format(**summary)
+    )
+    print("Columns: " + ", ".join(f"{field}={header}" for field, header in report.columns.items()))
+    for reason, count in report.dropped.items():
+        print(f"Dropped {count:,}: {reason}", *report.examples[reason], sep="\n  ")
+    print(*report.notes, sep="\n")
+
+
+def import_checkins(
+    files: Annotated[list[Path], Argument(help="Files of check-ins, or an archive of them.")],
+    name: Annotated[str, Option(help="What to call the dataset.")],
+    pois: Annotated[Path | None, Option(help="A separate table of POIs.")] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="FIELD=HEADER", help=f"Which column is a field: {', '.join(FIELDS)}.")
+    ] = None,
+    date_order: Annotated[DateOrder | None, Option(help="How to read dates such as 3/4/2012.")] = None,
+    clock: Annotated[Clock | None, Option(help="Read the times as this, whatever they are marked with.")] = None,
+    member: Annotated[str | None, Option(help="The file in an archive, or the sheet in a workbook.")] = None,
+    encoding: Annotated[str | None, Option(help="For text that is not UTF-8, UTF-16 or Latin-1.")] = None,
+    dropped: Annotated[Path | None, Option(help="Write the dropped rows, with their lines, to this CSV.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Import check-ins as a dataset."""
+    workspace = Workspace()
+    reading: dict[str, Any] = {"date_order": date_order, "clock": clock, "member": member, "encoding": encoding}
+    dataset = workspace.import_checkins(files, name, pois=pois, columns=pairs(column, "--column"), **reading)
+    if dropped:
+        storage.write_bytes(dropped, text.csv_bytes(workspace.dropped_rows(name)))
+    _print_dataset(dataset, as_json)
+
+
+def demo(name: Annotated[str, Option(help="What to call it.")] = "demo", seed: Seed = 0, as_json: AsJson = False) -> None:
+    """Add the simulated demo city as a dataset."""
+    _print_dataset(Workspace().demo(name, seed), as_json)
+
+
+def list_all(as_json: AsJson = False) -> None:
+    """List datasets, runs and unfinished runs."""
+    workspace = Workspace()
+    store, problems = Store(workspace.home), list[str]()
+    damaged: dict[str, str] = {}
+    datasets, runs = store.dataset_summaries(problems), store.run_records(damaged)
+    unfinished = [
+        {"run": job.id, "dataset": job.request.dataset, "model": job.request.model, "state": job.status().state}
+        for job in jobs.all_jobs(store)
+    ]
+    problems += damaged.values()
+    if as_json:
+        summaries = [run.summary() for run in workspace.runs()]
+        found = {"datasets": datasets, "runs": summaries, "unfinished": unfinished, "problems": problems}
+        return print_json({"workspace": str(workspace.home), **found})
+    print(f"Workspace: {workspace.home}" + ("" if datasets else "\nIt is empty. Try `poicore demo` or `poicore import`."))
+    if datasets:
+        print_table(
+            ["dataset", "check-ins", "users", "POIs"],
+            ([d["name"] + " (simulated)" * d["simulated"], *(f"{d[k]:,}" for k in ("checkins", "users", "pois"))] for d in datasets),
+        )
+    if runs:
+        print_table(
+            ["run", "model", "dataset", "protocol", "split", "seed", "MRR"],
+            (
+                [r.id, r.title + " †" * r.uses_target_time, r.dataset, Protocol(**r.protocol).label, r.split, r.seed]
+                + ["≥" * ("mrr" in r.lower_bounds) + f"{r.metrics['mrr']:.4f}"]
+                for r in runs
+            ),
+        )
+    if any(record.uses_target_time for record in runs):
+        print("† told each target's time")
+    if unfinished:
+        print_table(["unfinished run", "dataset", "model", "state"], (list(job.values()) for job in unfinished))
+    for problem in problems:
+        say(problem)
+
+
+def delete(
+    name: Annotated[str, Argument(help="A run's id or a dataset's name.")],
+    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+) -> None:
+    """Delete a run, or a dataset with its runs."""
+    workspace = Workspace()
+    store = Store(workspace.home)
+    unfinished = {job.id: job for job in jobs.all_jobs(store)}
+    if name in unfinished or (is_id(name) and store.run_folder(name).exists()):
+        if yes or confirm(f"Delete run {name}?", abort=True):
+            unfinished[name].discard() if name in unfinished else workspace.delete_run(name)
+        return
+    runs = ", ".join(f"{record.id} ({record.title})" for record in store.dependents(name))
+    if yes or confirm(f"Delete the dataset {name!r}{f' and its runs {runs}' if runs else ''}?", abort=True):
+        workspace.delete_dataset(name)
+
+
+def export(runs: Annotated[list[str], Argument(help="Runs' ids.")], output: Output, as_json: AsJson = False) -> None:
+    """Write runs, with their splits and check-ins, to one file."""
+    Workspace().export(runs, output)
+    say(f"Wrote {output}. {archive.NOTICE}")
+    if as_json:
+        print_json({"runs": runs, "file": str(output), "notice": archive.NOTICE})
+
+
+def load(file: Annotated[Path, Argument(help="A file from `poicore export`.")], as_json: AsJson = False) -> None:
+    """Add an exported file's runs to the workspace."""
+    runs = Workspace().load(file)
+    if as_json:
+        return print_json({"runs": [run.id for run in runs]})
+    for run in runs:
+        print(f"Run {run.id}: {run.record.title} on {run.record.dataset}")

@@ -1,0 +1,75 @@
+"""Results to standard output, and everything else to standard error."""
+
+import json
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+
+from poicore.metrics import TITLES
+from poicore.training.progress import Listener, Progress
+from poicore.workspace.run import Run
+
+_LOG_EVERY_S = 20
+
+
+def _console(stderr: bool = False) -> Console:
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if is_terminal else 240)
+
+
+def print_json(result: dict[str, Any]) -> None:
+    print(json.dumps(result, allow_nan=False))
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    _console().print(table)
+
+
+def print_run(run: Run, as_json: bool) -> None:
+    record = run.record
+    if as_json:
+        return print_json(run.summary())
+    told = ", told each target's time" * record.uses_target_time
+    trained = f" It trained for {record.epochs} epochs on {record.device} and kept epoch {record.best_epoch}."
+    print(f"Run {run.id}: {record.title}{told}, on split {record.split}.{trained * bool(record.epochs)}")
+    values = ["≥" * (name in record.lower_bounds) + f"{value:.4f}" for name, value in record.metrics.items()]
+    print_table(list(TITLES.values()), [values])
+    for line in (*(f"{name}: {value:.4f}" for name, value in record.measures.items()), *record.notes):
+        print(line)
+
+
+@contextmanager
+def progress_display() -> Iterator[Listener]:
+    """A bar on a terminal, and in a log a line now and then."""
+    console, epochs, logged = _console(stderr=True), 0, time.monotonic() - _LOG_EVERY_S + 2
+    columns = (progress.BarColumn(), progress.TextColumn("{task.description}"))
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Preparing", total=1.0)
+
+        def show(state: Progress) -> None:
+            nonlocal epochs, logged
+            bar.update(task, completed=state.fraction, description=state.describe())
+            for epoch in state.curves[epochs:]:
+                validation = f", validation MRR {epoch['validation_mrr']:.4f}" if "validation_mrr" in epoch else ""
+                console.print(f"Epoch {epoch['epoch']:.0f}: loss {epoch['loss']:.4f}{validation}")
+            epochs = len(state.curves)
+            if not console.is_terminal and state.seconds_left and time.monotonic() - logged > _LOG_EVERY_S:
+                logged = time.monotonic()
+                console.print(state.describe())
+
+        yield show

@@ -1,0 +1,116 @@
+"""Commands that make runs."""
+
+from typing import Annotated
+
+from typer import Option
+
+from poicore.cli.options import AsJson, DatasetName, Device, RunId, Seed, Settings, SplitChoice, pairs, with_split_options
+from poicore.cli.output import print_json, print_run, progress_display, say
+from poicore.data.split import Split
+from poicore.errors import PoicoreError
+from poicore.models.registry import model_class
+from poicore.workspace import jobs
+from poicore.workspace.records import Request
+from poicore.workspace.run import Run
+from poicore.workspace.store import Store
+from poicore.workspace.workspace import Workspace
+
+_MODELS = "stan, automtn, hmt-grn, disenpoi, revisit, popularity, visit-counts, markov, or one that is installed."
+Epochs = Annotated[int | None, Option(help="Most epochs.")]
+Preset = Annotated[str | None, Option(help="'paper' for the paper's settings.")]
+
+
+def _settings(model: str, stated: dict[str, str], epochs: int | None) -> dict[str, object]:
+    # Baselines that only count have no epochs, and a loop over models should not trip on that.
+    has_epochs = epochs is not None and "epochs" in model_class(model).config_class.model_fields
+    return {**({"epochs": epochs} if has_epochs else {}), **stated}
+
+
+def _introduce(split: Split) -> None:
+    for line in (split.describe(), *split.warnings()):
+        say(line)
+    if filtered := split.suggested_filter():
+        flags = f"--min-poi {filtered.protocol.min_poi} --min-user {filtered.protocol.min_user}"
+        say(f"The data is long-tailed. The usual filter is {flags}. With it: {filtered.describe()}")
+
+
+def _train(workspace: Workspace, request: Request, split: Split) -> Run:
+    say(f"Training {request.title} as run {request.id}.")
+    with progress_display() as listener:
+        return jobs.train_now(Store(workspace.home), request, split, listener)
+
+
+@with_split_options
+def train(
+    choice: SplitChoice,
+    name: DatasetName,
+    model: Annotated[str, Option(help=_MODELS)],
+    seed: Seed = 0,
+    epochs: Epochs = None,
+    device: Device = "auto",
+    preset: Preset = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model and rank all POIs for every test target."""
+    from poicore.workspace.fitting import make_request
+
+    workspace = Workspace()
+    split = choice.of(workspace, name)
+    request = make_request(split, model, _settings(model, pairs(settings, "--set"), epochs), preset, seed, device)
+    _introduce(split)
+    print_run(_train(workspace, request, split), as_json)
+
+
+@with_split_options
+def grid(
+    choice: SplitChoice,
+    name: DatasetName,
+    model: Annotated[list[str], Option(help=f"Repeat for each: {_MODELS}")],
+    seed: Annotated[list[int] | None, Option(help="Repeat for each seed.")] = None,
+    vary: Annotated[list[str] | None, Option(metavar="KEY=A,B,...", help="A setting and its values.")] = None,
+    epochs: Epochs = None,
+    device: Device = "auto",
+    preset: Preset = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train every combination of several models, seeds and values of a setting, one after another."""
+    from poicore.workspace.grid import grid_requests
+
+    workspace = Workspace()
+    split = choice.of(workspace, name)
+    values = {key: [value] for key, value in pairs(settings, "--set").items()}
+    values |= {key: listed.split(",") for key, listed in pairs(vary, "--vary").items()}
+    requests = grid_requests(split, {each: _settings(each, {}, epochs) for each in model}, seed or [0], values, preset, device)
+    _introduce(split)
+    runs, failures = [], []
+    for request in requests:
+        try:
+            runs.append(_train(workspace, request, split))
+        except PoicoreError as error:
+            failures.append(f"{request.title}, seed {request.seed}: {error}")
+    if as_json:
+        print_json({"runs": [run.id for run in runs], "split": split.id, "failures": failures})
+    else:
+        for run in runs:
+            print_run(run, False)
+    if failures:
+        raise PoicoreError(f"{len(failures)} of {len(requests)} runs failed. " + " ".join(failures))
+
+
+def resume(run: RunId, as_json: AsJson = False) -> None:
+    """Go on with an interrupted or cancelled run from its last finished epoch."""
+    with progress_display() as listener:
+        finished = Workspace().resume(run, progress=listener)
+    print_run(finished, as_json)
+
+
+def evaluate(run: RunId, settings: Settings = None, device: Device = "auto", as_json: AsJson = False) -> None:
+    """Score a run's weights again, as a new run, under settings that need no retraining."""
+    from poicore.workspace import fitting
+
+    workspace = Workspace()
+    with progress_display() as listener:
+        scored = fitting.evaluate(Store(workspace.home), workspace.run(run), pairs(settings, "--set"), device, listener)
+    print_run(scored, as_json)

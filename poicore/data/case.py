@@ -1,0 +1,155 @@
+"""A user and a step: the history before it, and what really came next."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from poicore.data.dataset import HOUR, NO_PART, PARTS, TEST, local_clock
+from poicore.data.split import Split
+from poicore.errors import PoicoreError
+
+NEXT = "next"
+ADDED = -1
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A what-if change to a case's history."""
+
+    leave_out: tuple[int, ...] = ()
+    """Steps of past visits."""
+    add: tuple[str, ...] = ()
+    """POI ids, visited in this order between the last check-in and the target."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Case:
+    split: Split
+    user: str
+    step: int
+    part: str
+    """train, validation, test, or next for the step after the user's last check-in."""
+    time: pd.Timestamp
+    """When the target happens, in local time."""
+    row: int | None
+    """The target's row in the dataset."""
+    visits: pd.DataFrame
+    """The history in the dataset's numbers: step, poi, time, utc_offset."""
+    edited: bool
+
+    def __repr__(self) -> str:
+        return f"Case(user={self.user!r}, step={self.step}, part={self.part!r}{', edited' * self.edited})"
+
+    @property
+    def truth_number(self) -> int | None:
+        return None if self.row is None else int(self.split.dataset.poi[self.row])
+
+    @property
+    def truth(self) -> str | None:
+        return None if self.row is None else str(self.split.dataset.poi_ids[self.truth_number])
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        """Past visits, oldest first: step, poi, place, category, lat, lon, local_time, hours_before."""
+        time, offset = self.visits["time"].to_numpy(), self.visits["utc_offset"].to_numpy()
+        return self.split.dataset.places(self.visits["poi"].to_numpy()).assign(
+            step=self.visits["step"].to_numpy(),
+            local_time=local_clock(time, offset),
+            hours_before=(microseconds(self.time) - time) / HOUR,
+        )
+
+
+def microseconds(time: pd.Timestamp) -> int:
+    return int(time.as_unit("us").asm8.astype(np.int64))
+
+
+def _zone(offset: int) -> timezone:
+    return timezone(timedelta(minutes=int(offset)))
+
+
+def steps_of(split: Split, user: str) -> np.ndarray:
+    """The steps that can be predicted for a user, ending with the one after their last check-in."""
+    dataset, number = split.dataset, split.dataset.user_number(user)
+    rows = split.user_rows(number)
+    if not len(rows):
+        raise PoicoreError(
+            f"The protocol ({split.protocol.label}) dropped every check-in of user {user!r}. Choose another user, "
+            "or train with lower filters."
+        )
+    return np.append(dataset.step[rows[1:]], np.diff(dataset.user_start[number : number + 2]))
+
+
+def default_step(split: Split, user: str) -> int:
+    """The last test target or, for a user who has none, the last check-in that can be predicted."""
+    steps, rows = steps_of(split, user), split.user_rows(split.dataset.user_number(user))
+    tests = rows[split.assignment.target[rows] == TEST]
+    return int(split.dataset.step[tests[-1]] if len(tests) else steps[-2:][0])
+
+
+def _check_step(split: Split, user: str, step: int) -> None:
+    steps = steps_of(split, user)
+    if step in steps:
+        return
+    first_row = split.dataset.user_start[split.dataset.user_number(user)]
+    if not 0 <= step < steps[-1]:
+        why = f"they have {steps[-1]} check-ins"
+    elif step and split.assignment.part[first_row + step] == NO_PART:
+        why = f"the protocol's filters ({split.protocol.label}) dropped that check-in"
+    else:
+        why = "it is their first check-in, so there is no history to predict from"
+    nearest = steps[np.abs(steps - step).argmin()]
+    raise PoicoreError(f"Step {step} of user {user!r} cannot be predicted: {why}. The nearest that can is {nearest}.")
+
+
+def find_case(
+    split: Split, user: str, step: int | None = None, time: str | datetime | None = None, edit: Edit | None = None
+) -> Case:
+    dataset, user, edit = split.dataset, str(user), edit or Edit()
+    step = default_step(split, user) if step is None else int(step)
+    _check_step(split, user, step)
+    number = dataset.user_number(user)
+    rows, row = split.user_rows(number), int(dataset.user_start[number] + step)
+    past = rows[rows < row]
+    visits = dataset.visits.take(past)[["poi", "time", "utc_offset"]].assign(step=dataset.step[past])
+    is_next = row == dataset.user_start[number + 1]
+    if is_next:
+        gaps = np.diff(dataset.time[past])
+        part, instant = NEXT, dataset.time[past[-1]] + int(np.median(gaps) if len(gaps) else 24 * HOUR)
+    else:
+        as_target = split.assignment.target[row]
+        part, instant = PARTS[split.assignment.part[row] if as_target == NO_PART else as_target], dataset.time[row]
+    zone = _zone(dataset.visits["utc_offset"].iat[past[-1] if is_next else row])
+    usual = pd.Timestamp(instant, unit="us", tz="UTC").tz_convert(zone)
+    when = usual if time is None else _asked_time(time, zone, int(dataset.time[past[-1]]))
+    edited = edit != Edit() or (when != usual and not is_next)
+    return Case(split, user, step, part, when, None if is_next else row, _edited(split, visits, edit, when), edited)
+
+
+def _asked_time(time: str | datetime, zone: timezone, last_visit: int) -> pd.Timestamp:
+    try:
+        when = pd.Timestamp(datetime.fromisoformat(time) if isinstance(time, str) else time)
+    except ValueError:
+        raise PoicoreError(f"{time!r} is not a time. Write it as 2013-02-14T18:30, in local time.") from None
+    when = when.tz_convert(zone) if when.tzinfo else when.tz_localize(zone)
+    if microseconds(when) < last_visit:
+        last = pd.Timestamp(last_visit, unit="us", tz="UTC").tz_convert(zone)
+        raise PoicoreError(f"That time is before the last visit, at {last:%Y-%m-%d %H:%M}. Choose a later one.")
+    return when
+
+
+def _edited(split: Split, visits: pd.DataFrame, edit: Edit, when: pd.Timestamp) -> pd.DataFrame:
+    if unknown := set(edit.leave_out) - set(visits["step"].tolist()):
+        raise PoicoreError(f"Step {min(unknown)} is not in this case's history. Leave out one of its earlier steps.")
+    pois = np.array([split.dataset.poi_number(poi) for poi in edit.add], np.int32)
+    if (split.candidate_number[pois] < 0).any():
+        raise PoicoreError("The protocol's filters dropped that place, so the run does not know it. Add another.")
+    last_time, offset = int(visits["time"].iat[-1]), visits["utc_offset"].iat[-1]
+    times = last_time + (microseconds(when) - last_time) * np.arange(1, len(pois) + 1) // (len(pois) + 1)
+    added = pd.DataFrame({"poi": pois, "time": times, "utc_offset": offset, "step": ADDED})
+    visits = pd.concat([visits[~visits["step"].isin(edit.leave_out)], added], ignore_index=True)
+    if visits.empty:
+        raise PoicoreError("That leaves no history to predict from. Keep at least one visit.")
+    return visits

@@ -1,0 +1,188 @@
+"""Summaries of a dataset under filters, small enough to draw however large the dataset is."""
+
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from poicore import geo
+from poicore.data.dataset import HOUR, HOURS_IN_WEEK, Dataset, hour_of_week
+from poicore.data.split import Split
+
+FINEST_RESOLUTION = 10
+MOST_CELLS, MOST_FLOWS, _TOP, _BINS = 15_000, 60, 12, 24
+
+
+@dataclass(frozen=True)
+class Filters:
+    first_day: date = date.min
+    last_day: date = date.max
+    hours: tuple[int, int] = (0, 24)
+    """Local hours, from the first up to but not including the second."""
+    weekdays: tuple[int, ...] = ()
+    """Monday is 0. None chosen means all."""
+    categories: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Counts in bins of equal ratio. The first bin also holds everything below it."""
+
+    edges: np.ndarray
+    counts: np.ndarray
+    median: float
+
+    @classmethod
+    def of(cls, values: np.ndarray, least: float, whole: bool = False) -> "Histogram":
+        if not len(values):
+            return cls(np.array([least]), np.zeros(0, int), np.nan)
+        edges = np.geomspace(least, max(float(values.max()), 2 * least) * 1.001, _BINS + 1)
+        edges = np.unique(np.ceil(edges)) if whole else edges
+        ordered = np.sort(values)
+        below = np.searchsorted(ordered, edges[1:].astype(ordered.dtype))
+        middle = (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2
+        return cls(edges, np.diff(below, prepend=0), middle)
+
+
+@dataclass(frozen=True)
+class View:
+    checkins: int
+    users: int
+    poi_visits: np.ndarray
+    cells: pd.DataFrame
+    """The busiest cells: cell, checkins, lat, lon."""
+    cells_left_out: int
+    flows: pd.DataFrame
+    """The commonest moves between cells, in either direction: moves, and each end's lat and lon."""
+    rhythm: np.ndarray
+    """[weekday, hour]"""
+    by_day: pd.Series
+    top_categories: pd.Series
+    top_places: pd.DataFrame
+    distributions: dict[str, Histogram]
+
+
+class Explorer:
+    """Works out each check-in's facts once, so that a filter costs only counting."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        self.dataset = data = dataset
+        self._fine_cells = geo.h3_cells(data.lat, data.lon, FINEST_RESOLUTION)
+        self._cells: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._hour = hour_of_week(data.clock).astype(np.uint8)
+        self._day = data.clock.astype("datetime64[D]").astype(np.int32)
+        self._category, self._category_names = pd.factorize(data.pois["category"])
+        self._points = geo.unit_vectors(data.lat, data.lon).T.copy()
+        lat, lon = data.lat[data.poi], data.lon[data.poi]
+        self._jump_km = geo.haversine_km(np.roll(lat, 1), np.roll(lon, 1), lat, lon).astype(np.float32)
+        self._gap_hours = (np.diff(data.time, prepend=0) / HOUR).astype(np.float32)
+
+    @property
+    def days(self) -> tuple[date, date]:
+        return tuple(np.array([self._day.min(), self._day.max()], "datetime64[D]").tolist())
+
+    @cached_property
+    def resolution(self) -> int:
+        """The finest at which cells are few enough to see, and hold enough check-ins to compare."""
+        at_most = int(np.clip(len(self.dataset) / 40, 30, 3_000))
+        fitting = (level for level in range(FINEST_RESOLUTION - 1, 0, -1) if len(self.cells_at(level)[1]) <= at_most)
+        return next(fitting, 0)
+
+    def cells_at(self, resolution: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each POI's cell as a number, and the cells."""
+        if resolution not in self._cells:
+            self._cells[resolution] = pd.factorize(geo.h3_parents(self._fine_cells, resolution))
+        return self._cells[resolution]
+
+    def _rows(self, filters: Filters) -> np.ndarray:
+        weekday, hour = np.divmod(np.arange(HOURS_IN_WEEK), 24)
+        open_hours = (hour >= filters.hours[0]) & (hour < filters.hours[1]) & np.isin(weekday, filters.weekdays or range(7))
+        first, last = np.array([filters.first_day, filters.last_day], "datetime64[D]").astype(np.int32)
+        kept = open_hours[self._hour] & (self._day >= first) & (self._day <= last)
+        if filters.categories:
+            kept &= self._category_names.isin(filters.categories)[self._category][self.dataset.poi]
+        return np.flatnonzero(kept)
+
+    def view(self, filters: Filters, resolution: int) -> View:
+        data, rows = self.dataset, self._rows(filters)
+        poi, user, moves = data.poi[rows], data.user[rows], rows[data.step[rows] > 0]
+        visits, per_user = np.bincount(poi, minlength=len(data.pois)), np.bincount(user)
+        cell_of, cells = self.cells_at(resolution)
+        per_cell = np.bincount(cell_of, visits).astype(int)
+        busiest = _largest(per_cell, MOST_CELLS)
+        ends = cell_of[data.poi[moves - 1]], cell_of[data.poi[moves]]
+        pairs, counts = np.unique((np.minimum(*ends) * len(cells) + np.maximum(*ends))[ends[0] != ends[1]], return_counts=True)
+        main = _largest(counts, MOST_FLOWS)
+        starts, stops = (_centres(cells[end]) for end in np.divmod(pairs[main], len(cells)))
+        first_day = int(self._day[rows].min()) if len(rows) else 0
+        by_day = np.bincount(self._day[rows] - first_day)
+        by_category = pd.Series(np.bincount(self._category, visits).astype(int), self._category_names)
+        top = _largest(visits, _TOP)
+        return View(
+            checkins=len(rows),
+            users=int(np.count_nonzero(per_user)),
+            poi_visits=visits,
+            cells=_centres(cells[busiest]).assign(checkins=per_cell[busiest]),
+            cells_left_out=int(np.count_nonzero(per_cell)) - len(busiest),
+            flows=starts.join(stops, lsuffix="_a", rsuffix="_b").assign(moves=counts[main]),
+            rhythm=np.bincount(self._hour[rows], minlength=HOURS_IN_WEEK).reshape(7, 24),
+            by_day=pd.Series(by_day, (first_day + np.arange(len(by_day))).astype("datetime64[D]")),
+            top_categories=by_category[by_category > 0].drop("", errors="ignore").nlargest(_TOP),
+            top_places=data.places(top).assign(checkins=visits[top]),
+            distributions={
+                "History length (check-ins)": Histogram.of(per_user[per_user > 0], 1, whole=True),
+                "Jump distance (km)": Histogram.of(self._jump_km[moves], 0.01),
+                "Time gap (hours)": Histogram.of(self._gap_hours[moves], 1 / 60),
+                "Radius of gyration (km)": Histogram.of(self._gyration_km(user, poi, per_user), 0.1),
+            },
+        )
+
+    def _gyration_km(self, user: np.ndarray, poi: np.ndarray, per_user: np.ndarray) -> np.ndarray:
+        """The root mean square distance from each user's centre of mass, taken through the Earth."""
+        active = per_user > 0
+        centre = [np.bincount(user, axis[poi])[active] / per_user[active] for axis in self._points]
+        return geo.EARTH_RADIUS_KM * np.sqrt(np.maximum(0, 1 - np.sum(np.square(centre), axis=0)))
+
+    def places_in(self, cell: str, resolution: int, view: View, at_most: int = 200) -> pd.DataFrame:
+        cell_of, cells = self.cells_at(resolution)
+        inside = _largest(view.poi_visits * (cells == int(cell, 16))[cell_of], at_most)
+        return self.dataset.places(inside).assign(checkins=view.poi_visits[inside])
+
+
+def _largest(counts: np.ndarray, at_most: int) -> np.ndarray:
+    """The places of the largest counts above zero, largest first."""
+    floor = max(1, np.partition(counts, -at_most)[-at_most] if len(counts) > at_most else 0)
+    found = np.flatnonzero(counts >= floor)
+    return found[np.argsort(-counts[found], kind="stable")[:at_most]]
+
+
+def _centres(cells: np.ndarray) -> pd.DataFrame:
+    import h3
+
+    names = [f"{cell:x}" for cell in cells]
+    return pd.DataFrame([h3.cell_to_latlng(name) for name in names], columns=["lat", "lon"]).assign(cell=names)
+
+
+def trajectory(dataset: Dataset, user: str) -> pd.DataFrame:
+    number = dataset.user_number(user)
+    rows = slice(*dataset.user_start[number : number + 2])
+    return dataset.places(dataset.poi[rows]).assign(step=dataset.step[rows], local_time=dataset.clock[rows])
+
+
+def paper_statistics(split: Split) -> pd.DataFrame:
+    """The table that papers print. Density is the share of user-POI pairs with a visit."""
+    data, counts = split.dataset, split.statistics
+    pairs, categories = len(split.rows) - int(split.revisit.sum()), data.pois["category"].take(split.candidates)
+    row = {
+        "Dataset": data.name + " (simulated)" * data.simulated,
+        "Users": counts["users"],
+        "POIs": counts["pois"],
+        "Categories": categories[categories != ""].nunique(),
+        "Check-ins": counts["checkins"],
+        "Check-ins a user": round(counts["checkins"] / max(1, counts["users"]), 1),
+        "Density (%)": round(100 * pairs / max(1, counts["users"] * counts["pois"]), 3),
+        "Days": int(np.ptp(data.time[split.rows]) // (24 * HOUR)) + 1 if len(split.rows) else 0,
+    }
+    return pd.DataFrame([row])

@@ -1,0 +1,231 @@
+"""All runs on one split, side by side."""
+
+import json
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poicore.data.dataset import TEST
+from poicore.data.protocols import Protocol
+from poicore.data.split import Split
+from poicore.errors import PoicoreError, some_of
+from poicore.evaluation import statistics
+from poicore.metrics import GAINS
+from poicore.models.registry import COUNTING_BASELINES, model_names
+from poicore.workspace.records import RunRecord
+from poicore.workspace.run import Run, stored_ranks
+from poicore.workspace.workspace import Data, Workspace
+
+SIGNIFICANT = 0.05
+
+
+def _mean_of(values: list[dict[str, float]]) -> dict[str, float]:
+    return {key: float(np.mean([each[key] for each in values if key in each])) for key in values[0]}
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """One model with one choice of settings, over its seeds."""
+
+    label: str
+    runs: list[Run]
+
+    @property
+    def record(self) -> RunRecord:
+        return self.runs[0].record
+
+    @cached_property
+    def ranks(self) -> np.ndarray:
+        """[runs, test targets]"""
+        return np.stack([stored_ranks(run) for run in self.runs])
+
+    @cached_property
+    def metrics(self) -> dict[str, float]:
+        return _mean_of([run.record.metrics for run in self.runs])
+
+    @cached_property
+    def validation_metrics(self) -> dict[str, float]:
+        return _mean_of([run.record.validation_metrics for run in self.runs])
+
+    @property
+    def spread(self) -> dict[str, float]:
+        """The standard deviation over seeds, if there are several."""
+        several = GAINS if len(self.runs) > 1 else {}
+        return {name: float(np.std([run.metrics[name] for run in self.runs], ddof=1)) for name in several}
+
+    @property
+    def lower_bounds(self) -> list[str]:
+        return [name for name in GAINS if any(name in run.record.lower_bounds for run in self.runs)]
+
+    @property
+    def train_seconds(self) -> float | None:
+        known = [run.record.train_seconds for run in self.runs if run.record.train_seconds is not None]
+        return float(np.mean(known)) if known else None
+
+    @property
+    def measures(self) -> dict[str, float]:
+        return _mean_of([run.record.measures for run in self.runs])
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    split: Split
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def _user(self) -> np.ndarray:
+        return np.unique(self.split.dataset.user[self.split.targets(TEST)], return_inverse=True)[1]
+
+    @cached_property
+    def _totals(self) -> dict[str, np.ndarray]:
+        return {row.label: statistics.user_totals(row.ranks, self._user) for row in self.rows}
+
+    @cached_property
+    def intervals(self) -> dict[str, dict[str, list[float]]]:
+        """For each row's label and each metric, the 95% interval from resampling users."""
+        bounds = statistics.bootstrap_intervals(np.hstack(list(self._totals.values())), np.bincount(self._user))
+        by_row = bounds.T.reshape(len(self.rows), len(GAINS), 2).tolist()
+        return {row.label: dict(zip(GAINS, own, strict=True)) for row, own in zip(self.rows, by_row, strict=True)}
+
+    def row(self, label: str) -> Row:
+        for row in self.rows:
+            if label in (row.label, *(run.id for run in row.runs)):
+                return row
+        raise PoicoreError(f"No row is called {label!r}. The rows are {some_of(row.label for row in self.rows)}.")
+
+    def paired_test(self, first: str, second: str) -> pd.DataFrame:
+        """For each metric: the first row's lead, its 95% interval, and the p-value. Rows go by label or run id."""
+        differences = self._totals[self.row(first).label] - self._totals[self.row(second).label]
+        low, high = statistics.bootstrap_intervals(differences, np.bincount(self._user))
+        lead, p = differences.sum(axis=0) / len(self._user), statistics.sign_flip_p(differences)
+        return pd.DataFrame({"difference": lead, "low": low, "high": high, "p": p}, index=list(GAINS))
+
+    @cached_property
+    def significant_leads(self) -> dict[str, str]:
+        """For each metric whose best row beats the next at p < 0.05, that row's label."""
+        if len(self.rows) < 2:
+            return {}
+        pairs = {name: sorted(self.rows, key=lambda row: -row.metrics[name])[:2] for name in GAINS}
+        leads = [
+            (self._totals[best.label] - self._totals[second.label])[:, column]
+            for column, (best, second) in enumerate(pairs.values())
+        ]
+        p = dict(zip(GAINS, statistics.sign_flip_p(np.column_stack(leads)), strict=True))
+        # A lead over a lower bound proves nothing.
+        return {
+            name: best.label
+            for name, (best, _) in pairs.items()
+            if p[name] < SIGNIFICANT and not any(name in row.lower_bounds for row in self.rows if row is not best)
+        }
+
+    def best_by_validation(self) -> "Comparison":
+        """Of each model's rows, only that with the best validation MRR."""
+        rivals = defaultdict(list)
+        for row in self.rows:
+            rivals[row.record.model, row.record.uses_target_time, row.record.imported].append(row)
+        kept = []
+        for group in rivals.values():
+            validated = [row for row in group if row.validation_metrics]
+            kept += [max(validated, key=lambda row: row.validation_metrics["mrr"])] if validated else group
+        return Comparison(self.split, kept, self.notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [
+            {
+                "model": row.record.model,
+                "label": row.label,
+                "runs": [run.id for run in row.runs],
+                "seeds": [run.record.seed for run in row.runs],
+                "metrics": row.metrics,
+                "intervals": self.intervals[row.label],
+                "spread": row.spread,
+                "lower_bounds": row.lower_bounds,
+                "validation_metrics": row.validation_metrics,
+                "measures": row.measures,
+                "train_seconds": row.train_seconds,
+                "uses_target_time": row.record.uses_target_time,
+                "settings": row.record.settings,
+                "departures": row.record.departures,
+            }
+            for row in self.rows
+        ]
+        about = {"dataset": self.split.dataset.name, "split": self.split.id, "protocol": self.split.protocol.label}
+        return about | {"test_targets": len(self._user), "rows": rows, "notes": self.notes}
+
+    def table(self) -> pd.DataFrame:
+        """One line a row, with each metric's mean, interval and spread."""
+        lines = []
+        for row in self.rows:
+            line = {"dataset": self.split.dataset.name, "split": self.split.id, "model": row.label}
+            line |= {"runs": len(row.runs), "uses_target_time": row.record.uses_target_time, **row.metrics}
+            for name, (low, high) in self.intervals[row.label].items():
+                line |= {f"{name} low": low, f"{name} high": high, f"{name} sd": row.spread.get(name)}
+            line |= {"validation mrr": row.validation_metrics.get("mrr"), "train_seconds": row.train_seconds}
+            lines.append(line | {"lower_bounds": " ".join(row.lower_bounds)})
+        return pd.DataFrame(lines)
+
+
+def setting_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
+    """The model's title, and whatever tells this row from the model's others."""
+    differing = [key for key, value in record.settings.items() if any(o.settings.get(key) != value for o in siblings)]
+    if len(differing) > 3:
+        differing = [key for key in differing if key in record.changed_settings]
+    details = [f"{key}={setting_text(record.settings[key])}" for key in differing]
+    if record.preset and all(other.preset != record.preset for other in siblings if other is not record):
+        details = [f"{record.preset} preset"]
+    if record.imported and len(siblings) > 1:
+        details = ["imported, told the time" if record.uses_target_time else "imported"]
+    if len({other.versions.get("poicore") for other in siblings}) > 1:
+        details.append(f"poicore {record.versions.get('poicore')}")
+    return f"{record.title} ({', '.join(details)})" if details else record.title
+
+
+def rows_of(runs: list[Run]) -> list[Row]:
+    """Runs that differ only by seed share a row. Of two with the same seed, the later stands."""
+    groups: dict[str, dict[int, Run]] = defaultdict(dict)
+    for run in runs:
+        about = run.record
+        key = [about.model, about.imported, about.uses_target_time, about.settings, about.versions.get("poicore")]
+        groups[json.dumps(key, sort_keys=True)][0 if run.model in COUNTING_BASELINES and not about.imported else about.seed] = run
+    members = [list(seeds.values()) for seeds in groups.values()]
+    order = list(dict.fromkeys([*COUNTING_BASELINES, *model_names(), *(run.model for run in runs)]))
+    members.sort(key=lambda group: order.index(group[0].model))
+    firsts = [group[0].record for group in members]
+    labels = [_label(record, [other for other in firsts if other.title == record.title]) for record in firsts]
+    return [
+        Row(label if labels.count(label) == 1 else f"{label} [{group[0].id}]", group)
+        for label, group in zip(labels, members, strict=True)
+    ]
+
+
+def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = None) -> Comparison:
+    """The runs on a split. Counting baselines that it lacks are worked out and stored."""
+    split = workspace.split(data, protocol)
+    runs, notes = [], split.warnings()
+    for run in workspace.runs(split):
+        try:
+            stored_ranks(run)
+            runs.append(run)
+        except PoicoreError as error:
+            notes.append(str(error))
+    present = {run.model for run in runs if not run.record.imported}
+    runs += [workspace.train(split, model, device="cpu") for model in COUNTING_BASELINES if model not in present]
+    for library in ("poicore", "torch"):
+        used = sorted({run.record.versions.get(library, "?") for run in runs if not run.record.imported})
+        if len(used) > 1:
+            notes.append(f"These runs come from different versions of {library}: {', '.join(used)}.")
+    rows = rows_of(runs)
+    for row in rows:
+        notes += [f"{row.label}: {note}" for note in row.record.notes if row.record.imported and note not in notes]
+    return Comparison(split, rows, notes)

@@ -1,0 +1,70 @@
+"""Searching the test targets for cases of a kind, and counting the reverse, so that typicality can be reported."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from poicore.errors import PoicoreError
+from poicore.evaluation.slices import first_guesses, target_facts
+from poicore.workspace.run import Run, stored_ranks, stored_results
+
+RIGHT_AND_WRONG = "A right, B wrong"
+NEW_PLACE = "A new place found"
+WRONG_REGION = "Right category, wrong region"
+BEAM_RESCUE = "The beam rescues the POI head"
+ALL_WRONG = "All models wrong"
+KINDS = (RIGHT_AND_WRONG, NEW_PLACE, WRONG_REGION, BEAM_RESCUE, ALL_WRONG)
+REGION_KM = 2.0
+
+
+@dataclass(frozen=True)
+class Found:
+    cases: pd.DataFrame
+    """The targets' facts with a column of ranks for each run id, the most telling first."""
+    reverse_count: int
+    reverse: str
+    total: int
+
+
+def find_cases(kind: str, runs: Sequence[Run], k: int = 1) -> Found:
+    """Right means that the truth is in the top `k`. Run A is the first, and run B the second."""
+    if len({run.record.split for run in runs}) != 1 or (kind == RIGHT_AND_WRONG and len(runs) < 2):
+        raise PoicoreError("Choose two runs on the same split.")
+    facts, ranks = target_facts(runs[0].split), np.stack([stored_ranks(run) for run in runs])
+    right, order = ranks <= k, ranks[0]
+    if kind == RIGHT_AND_WRONG:
+        found, reverse, meaning = right[0] & ~right[1], right[1] & ~right[0], "B right, A wrong"
+        order = -ranks[1]
+    elif kind == NEW_PLACE:
+        new = ~facts["revisit"].to_numpy()
+        found, reverse, meaning = new & right[0], new & ~right[0], "A new place missed"
+    elif kind == WRONG_REGION:
+        if not len(runs[0].dataset.categories):
+            raise PoicoreError("This dataset has no categories. Choose another kind of case.")
+        guess = first_guesses(runs[0])
+        same = ((guess["category"] == facts["category"]) & (facts["category"] != "")).to_numpy()
+        km, meaning = guess["km"].to_numpy(), "Right region, wrong category"
+        found, reverse = same & (km > REGION_KM), ~same & (km <= REGION_KM) & (ranks[0] > 1)
+    elif kind == BEAM_RESCUE:
+        if runs[0].record.explanation != "beam":
+            raise PoicoreError("Only a model with a beam has such cases. Choose a run of HMT-GRN as A.")
+        head = stored_results(runs[0], "head rank")["head rank"].to_numpy()
+        found, reverse, meaning = right[0] & (head > k), ~right[0] & (head <= k), "The beam loses the head's hit"
+        order = -head
+    elif kind == ALL_WRONG:
+        found, reverse, meaning, order = ~right.any(axis=0), right.all(axis=0), "All models right", -ranks.min(axis=0)
+    else:
+        raise PoicoreError(f"There is no kind of case called {kind!r}. Choose from: {'; '.join(KINDS)}.")
+    cases = facts.assign(**{run.id: own for run, own in zip(runs, ranks, strict=True)})
+    chosen = np.flatnonzero(found)
+    return Found(cases.take(chosen[np.argsort(order[chosen], kind="stable")]), int(reverse.sum()), meaning, len(facts))
+
+
+def good_first_case(run: Run) -> tuple[str, int]:
+    """A user's last test target that shows well: a fair history, a real move, and a hit if there is one."""
+    facts = target_facts(run.split).assign(rank=stored_ranks(run)).drop_duplicates("user", keep="last")
+    merit = (facts["rank"] <= 5) * 4 + facts["km"].between(0.5, 8) * 2 + facts["history"].between(30, 300)
+    best = facts.loc[(merit + (facts["hours"] < 24) * 0.5).idxmax()]
+    return str(best["user"]), int(best["step"])

@@ -1,0 +1,97 @@
+"""Where a model does well: test targets by their kind and their place."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from poicore import geo
+from poicore.data.dataset import HOUR, TEST, hour_of_week
+from poicore.data.protocols import positions
+from poicore.data.split import Split
+from poicore.evaluation.comparison import Row
+from poicore.metrics import GAINS
+from poicore.workspace.results import NO_POI, TOP_COLUMNS
+from poicore.workspace.run import Run, stored_results
+
+_DISTANCES = ("km", [0.1, 0.5, 2, 10, 50], ["under 100 m", "100–500 m", "0.5–2 km", "2–10 km", "10–50 km", "50+ km"])
+# Slice: its column of `target_facts`, the bands' inner edges, and their names.
+_BANDS = {
+    "Revisit or new": ("revisit", [1], ["new place", "revisit"]),
+    "History length": ("history", [10, 30, 100, 300], ["1–9", "10–29", "30–99", "100–299", "300+"]),
+    "Time gap": ("hours", [1, 6, 24, 168], ["under 1 h", "1–6 h", "6–24 h", "1–7 days", "7+ days"]),
+    "Jump distance": _DISTANCES,
+    "Hour": ("hour", [6, 10, 14, 18, 22], ["0–6", "6–10", "10–14", "14–18", "18–22", "22–24"]),
+    "POI popularity": ("popularity", [1, 10, 30, 100], ["unseen", "1–9", "10–29", "30–99", "100+"]),
+}
+SLICES = (*_BANDS, "Category")
+_CATEGORIES_SHOWN = 10
+
+
+@lru_cache(maxsize=4)
+def target_facts(split: Split) -> pd.DataFrame:
+    """A row for each test target."""
+    data, rows = split.dataset, split.targets(TEST)
+    place = np.searchsorted(split.rows, rows)
+    before = split.rows[place - 1]
+    truth, last = data.poi[rows], data.poi[before]
+    return data.places(truth).assign(
+        user=data.users.take(data.user[rows]),
+        step=data.step[rows],
+        revisit=split.revisit[rows],
+        history=positions(data.user[split.rows])[0][place],
+        hours=(data.time[rows] - data.time[before]) / HOUR,
+        km=geo.haversine_km(data.lat[last], data.lon[last], data.lat[truth], data.lon[truth]),
+        hour=hour_of_week(data.clock[rows]) % 24,
+        popularity=split.popularity[truth],
+    )
+
+
+def _banded(values: np.ndarray, edges: Sequence[float], names: Sequence[str]) -> pd.Categorical:
+    return pd.Categorical.from_codes(np.searchsorted(edges, values, side="right"), names)
+
+
+def _groups(split: Split, by: str) -> pd.Categorical:
+    facts = target_facts(split)
+    if by in _BANDS:
+        column, edges, names = _BANDS[by]
+        return _banded(facts[column].to_numpy(float), edges, names)
+    category = facts["category"].replace("", "(none)")
+    commonest = category.value_counts().index[:_CATEGORIES_SHOWN]
+    return pd.Categorical(category.where(category.isin(commonest), "(others)"), dict.fromkeys([*commonest, "(others)"]))
+
+
+def _gains(row: Row, metric: str) -> np.ndarray:
+    return GAINS[metric](row.ranks).mean(axis=0)
+
+
+def sliced(split: Split, rows: Sequence[Row], by: str, metric: str) -> tuple[pd.DataFrame, pd.Series]:
+    """The metric for each group (index) and row (column), and how many targets each group has."""
+    groups = pd.DataFrame({row.label: _gains(row, metric) for row in rows}).groupby(_groups(split, by), observed=True)
+    return groups.mean(), groups.size()
+
+
+def by_cell(split: Split, row: Row, metric: str, against: Row | None = None, cells: int = 250) -> pd.DataFrame:
+    """The metric, or its lead over another row, in the H3 cell of the true place: cell, value, targets."""
+    facts = target_facts(split)
+    region, _ = geo.h3_regions(facts["lat"].to_numpy(), facts["lon"].to_numpy(), cells)
+    gains = _gains(row, metric) - (_gains(against, metric) if against else 0)
+    table = pd.Series(gains).groupby(region).agg(value="mean", targets="size")
+    return table.assign(cell=[f"{cell:x}" for cell in table.index]).reset_index(drop=True)
+
+
+def first_guesses(run: Run) -> pd.DataFrame:
+    """For each test target, the run's first choice and its distance from the truth, NaN if it made none."""
+    first, facts = stored_results(run, TOP_COLUMNS[0])[TOP_COLUMNS[0]].to_numpy(), target_facts(run.split)
+    guesses = run.dataset.places(np.maximum(first, 0))
+    guesses["km"] = geo.haversine_km(guesses["lat"], guesses["lon"], facts["lat"], facts["lon"])
+    return guesses.where(pd.Series(first != NO_POI), axis=0)
+
+
+def miss_distances(rows: Sequence[Row]) -> pd.DataFrame:
+    """The share of targets whose first guess lands within each distance (index, in km) of the truth."""
+    misses = {row.label: np.sort(np.concatenate([first_guesses(run)["km"] for run in row.runs])) for row in rows}
+    farthest = max(np.nanmax(km) for km in misses.values())
+    reach = np.geomspace(0.05, max(farthest, 1.0), 60)
+    return pd.DataFrame({label: np.searchsorted(km, reach, "right") / len(km) for label, km in misses.items()}, reach)

@@ -1,0 +1,40 @@
+"""Intervals and tests. A user's targets are not independent, so users are what is resampled."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from poicore.metrics import GAINS
+
+RESAMPLES, SIGN_FLIPS = 1_000, 2_000
+_DRAWS_AT_ONCE = 2**22
+
+
+def user_totals(ranks: np.ndarray, user: np.ndarray) -> np.ndarray:
+    """[users, metrics] each user's summed gains, averaged over runs. `ranks` is [runs, targets]."""
+    return np.column_stack([np.bincount(user, gain(ranks).mean(axis=0)) for gain in GAINS.values()])
+
+
+def _rounds(total: int, users: int) -> Iterator[int]:
+    size = max(1, _DRAWS_AT_ONCE // users)
+    return (min(size, total - done) for done in range(0, total, size))
+
+
+def bootstrap_intervals(totals: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """[2, columns] 95% percentile intervals of the mean over targets. `targets` counts each user's."""
+    rng, users, means = np.random.default_rng(0), len(targets), []
+    for rounds in _rounds(RESAMPLES, users):
+        drawn = rng.integers(users, size=(rounds, users)) + users * np.arange(rounds)[:, None]
+        times = np.bincount(drawn.ravel(), minlength=rounds * users).reshape(rounds, users).astype(float)
+        means.append(times @ totals / (times @ targets)[:, None])
+    return np.percentile(np.concatenate(means), [2.5, 97.5], axis=0)
+
+
+def sign_flip_p(differences: np.ndarray) -> np.ndarray:
+    """[columns] two-sided p-values of a paired permutation test on users' differences [users, columns]."""
+    rng, observed = np.random.default_rng(0), np.abs(differences.sum(axis=0))
+    as_large = np.zeros(len(observed))
+    for rounds in _rounds(SIGN_FLIPS, len(differences)):
+        signs = rng.integers(2, size=(rounds, len(differences)), dtype=np.int8) * 2.0 - 1
+        as_large += (np.abs(signs @ differences) >= observed - 1e-9).sum(axis=0)
+    return (as_large + 1) / (SIGN_FLIPS + 1)

@@ -1,0 +1,52 @@
+"""Users' text in formats that would otherwise act on it."""
+
+import re
+
+import pandas as pd
+
+_FORMULA = r"^('*(?:[=@\t\r]|[+-].*[^\d.]))"
+_LATEX = {
+    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "\n": " "},
+}
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
+    safe = table.copy()
+    for header in safe.select_dtypes(["str", "object", "category"]):
+        safe[header] = safe[header].astype("str").str.replace(_FORMULA, r"'\1", regex=True)
+    return safe.to_csv(index=False, lineterminator="\n").encode()
+
+
+def without_formula_guard(cells: pd.Series) -> pd.Series:
+    return cells.str.replace(f"^'{_FORMULA[1:]}", r"\1", regex=True)
+
+
+def latex(text: str) -> str:
+    return "".join(_LATEX.get(character, character) for character in text)
+
+
+def file_stem(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:40] or "data"
+
+
+def duration(hours: float) -> str:
+    if hours < 1:
+        return f"{hours * 60:.0f} min"
+    return f"{hours:.0f} h" if hours < 48 else f"{hours / 24:.0f} days"
+
+
+def distance(km: float) -> str:
+    if km < 1:
+        return f"{km * 1000:.0f} m"
+    return f"{km:.1f} km".replace(".0 ", " ") if km < 100 else f"{km:,.0f} km"
+
+
+def shorten(text: str, width: int) -> str:
+    return text if len(text) <= width else text[: width - 1].rstrip() + "…"
+
+
+def listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

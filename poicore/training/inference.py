@@ -1,0 +1,75 @@
+"""One case through a trained model, in the very window that evaluation used."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from poicore.data.case import Case, microseconds
+from poicore.data.dataset import local_clock
+from poicore.errors import PoicoreError
+from poicore.models import layers, windows
+from poicore.models.batch import Batch, Sequences
+from poicore.models.contract import Model
+from poicore.models.explanations import Explanation
+from poicore.training.ranking import require_numbers, scoring, window_of
+
+
+def case_batch(model: Model, case: Case) -> Batch:
+    split, visits = case.split, case.visits
+    # The target's slot holds POI 0, so the truth cannot reach a score.
+    poi = np.append(split.candidate_number[visits["poi"].to_numpy()], 0)
+    time = np.append(visits["time"].to_numpy(), microseconds(case.time))
+    offset = np.append(visits["utc_offset"].to_numpy(), int(case.time.utcoffset().total_seconds() // 60))
+    user = np.full(len(poi), split.dataset.user_number(case.user))
+    sequences = Sequences(user, poi, time, local_clock(time, offset), len(split.candidates), torch.device("cpu"))
+    return next(windows.batches(sequences, [windows.scoring_windows(sequences, np.array([len(visits)]), window_of(model))]))
+
+
+def _truth(case: Case) -> int | None:
+    return None if case.truth_number is None else int(case.split.candidate_number[case.truth_number])
+
+
+def _rank(scores: Tensor, truth: int) -> int:
+    return int(layers.ranks_of(scores, torch.tensor([truth], device=scores.device)))
+
+
+def predict(model: Model, case: Case, k: int) -> tuple[int | None, np.ndarray, np.ndarray]:
+    """The truth's rank, and the top POIs in the dataset's numbers with their scores."""
+    with scoring():
+        scores, truth = require_numbers(model.score(case_batch(model, case))), _truth(case)
+        top = layers.top_pois(scores, k)[0]
+        rank = None if truth is None else _rank(scores, truth)
+    return rank, case.split.candidates[top.numpy()], scores[0, top].numpy()
+
+
+def explain(model: Model, case: Case, k: int) -> Explanation:
+    batch, truth = case_batch(model, case), _truth(case)
+    with scoring():
+        scores = require_numbers(model.score(batch))
+        shown = layers.top_pois(scores, k)[0]
+        if truth is not None and truth not in shown:
+            shown = torch.cat([shown, shown.new_tensor([truth])])
+        return replace(
+            model.explain(batch, shown, truth),
+            steps=case.visits["step"].to_numpy()[-batch.poi.shape[1] :],
+            candidates=model.catalogue.poi_ids[shown.numpy()],
+            scores=scores[0, shown].numpy(),
+            rank=None if truth is None else _rank(scores, truth),
+            ranks_without={} if truth is None else _ranks_without(model, batch, truth),
+        )
+
+
+def _ranks_without(model: Model, batch: Batch, truth: int) -> dict[str, int]:
+    ranks = {}
+    for mechanism, setting in model.mechanisms.items():
+        if not getattr(model.config, setting):
+            continue
+        try:
+            bypassed = model.with_settings(**{setting: 0})
+        except PoicoreError:
+            # The model cannot run without it, as with the last of two branches.
+            continue
+        ranks[mechanism] = _rank(bypassed.score(batch), truth)
+    return ranks

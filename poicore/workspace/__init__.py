@@ -1,0 +1,1 @@
+"""The folder of datasets, splits, runs and jobs."""

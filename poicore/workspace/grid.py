@@ -1,0 +1,50 @@
+"""Several models, seeds and values of a setting, as a list of requests."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from poicore.data.split import Split
+from poicore.errors import PoicoreError
+from poicore.models.registry import COUNTING_BASELINES, model_class, model_names
+from poicore.workspace.fitting import make_request
+from poicore.workspace.records import Request
+from poicore.workspace.store import Store
+
+# Enough to learn the demo's habits, and few enough that every model trains within about a minute.
+_DEMO_EPOCHS = {"stan": 6, "automtn": 6, "hmt-grn": 10, "disenpoi": 4, "revisit": 2}
+
+
+def grid_requests(
+    split: Split,
+    models: Mapping[str, Mapping[str, Any]],
+    seeds: Sequence[int] = (0,),
+    vary: Mapping[str, Sequence[Any]] | None = None,
+    preset: str | None = None,
+    device: str = "auto",
+) -> list[Request]:
+    """`models` maps each to its settings. A varied setting, and the preset, apply to the models that have them."""
+    vary = vary or {}
+    kinds = {model: model_class(model) for model in models}
+    for key, values in vary.items():
+        if not values or not any(key in kind.config_class.model_fields for kind in kinds.values()):
+            raise PoicoreError(f"Cannot vary {key!r}: give it values, and choose a model that has that setting.")
+    requests = []
+    for model, kind in kinds.items():
+        own = {key: values for key, values in vary.items() if key in kind.config_class.model_fields}
+        own_seeds = [0] if model in COUNTING_BASELINES else dict.fromkeys(seeds)
+        for values, seed in itertools.product(itertools.product(*own.values()), own_seeds):
+            settings = {**models[model], **dict(zip(own, values, strict=True))}
+            requests.append(make_request(split, model, settings, preset if kind.paper else None, seed, device))
+    return requests
+
+
+def missing_models(store: Store, split: Split, models: Sequence[str]) -> list[str]:
+    present = {record.model for record in store.run_records() if record.split == split.id and not record.imported}
+    return [model for model in models if model not in present]
+
+
+def demo_requests(store: Store, split: Split) -> list[Request]:
+    wanted = [model for model in model_names() if model in _DEMO_EPOCHS or model in COUNTING_BASELINES]
+    epochs = {model: {"epochs": count, "validation_targets": 400} for model, count in _DEMO_EPOCHS.items()}
+    return grid_requests(split, {model: epochs.get(model, {}) for model in missing_models(store, split, wanted)})

@@ -1,0 +1,186 @@
+"""Training that can be queued, watched, cancelled and resumed from any process. A finished job is a run."""
+
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+
+from poicore import storage
+from poicore.data.protocols import Protocol
+from poicore.data.split import Split
+from poicore.errors import PoicoreError
+from poicore.training.progress import Listener, Progress
+from poicore.workspace import background
+from poicore.workspace.records import Request
+from poicore.workspace.run import Run
+from poicore.workspace.store import Store, is_id
+
+State = Literal["queued", "running", "interrupted", "cancelled", "failed"]
+
+
+class Cancelled(PoicoreError):
+    pass
+
+
+@dataclass(frozen=True)
+class Status:
+    state: State
+    progress: Progress
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class Job:
+    store: Store
+    request: Request
+
+    @property
+    def id(self) -> str:
+        return self.request.id
+
+    @property
+    def folder(self) -> Path:
+        return self.store.home / "jobs" / self.id
+
+    @classmethod
+    def create(cls, store: Store, request: Request, state: State) -> "Job":
+        job = cls(store, request)
+        with storage.staged(job.folder, folder=True) as folder:
+            storage.write_record(folder / "job.json", request.model_dump())
+            storage.write_record(folder / "status.json", asdict(Status(state, Progress("Starting", 0.0))))
+        return job
+
+    @classmethod
+    def find(cls, store: Store, job_id: str) -> "Job":
+        path = store.home / "jobs" / job_id / "job.json"
+        if not is_id(job_id) or not path.exists():
+            finished = is_id(job_id) and store.run_folder(job_id).exists()
+            raise PoicoreError(
+                f"Run {job_id} has finished, so there is nothing to resume."
+                if finished
+                else f"There is no unfinished run {job_id!r}. `poicore list` shows those that can be resumed."
+            )
+        with storage.reading(f"Job {job_id}", f"Remove {path.parent} and train again."):
+            return cls(store, Request(**storage.read_record(path, f"Job {job_id}")))
+
+    def status(self) -> Status:
+        record: dict[str, Any] = {"state": "interrupted", "progress": {"stage": "Stopped", "fraction": 0.0}}
+        with suppress(OSError, ValueError):
+            record = storage.read_record(self.folder / "status.json", f"Job {self.id}")
+        if record["state"] == "running" and not background.is_held(self.folder / "lock"):
+            record["state"] = "interrupted"
+        return Status(**record | {"progress": Progress(**record["progress"])})
+
+    def _note(self, state: State, progress: Progress | None = None, error: str = "") -> None:
+        if self.folder.exists():
+            status = Status(state, progress or self.status().progress, error)
+            storage.write_record(self.folder / "status.json", asdict(status))
+
+    def cancel(self) -> None:
+        with suppress(FileNotFoundError):
+            (self.folder / "cancel").touch()
+        if self.status().state == "queued":
+            self._note("cancelled")
+
+    def requeue(self) -> None:
+        (self.folder / "cancel").unlink(missing_ok=True)
+        if self.status().state != "running":
+            self._note("queued")
+            wake_worker(self.store)
+
+    def discard(self) -> None:
+        self.cancel()
+        storage.remove(self.folder)
+
+    def resume(self, listener: Listener | None = None) -> Run:
+        (self.folder / "cancel").unlink(missing_ok=True)
+        return self.run(listener)
+
+    def run(self, listener: Listener | None = None, split: Split | None = None) -> Run:
+        """Train here and now, from the last finished epoch."""
+        try:
+            lock = FileLock(self.folder / "lock").acquire(timeout=1)
+        except Timeout:
+            raise PoicoreError(f"Run {self.id} is training in another process. Wait for it, or cancel it.") from None
+        with lock:
+            try:
+                run = self._train(listener, split)
+            except Exception as error:
+                # A full disk may refuse this note too. The job then shows as interrupted.
+                with suppress(PoicoreError):
+                    cause = str(error) if isinstance(error, PoicoreError) else f"{type(error).__name__}: {error}"
+                    self._note("cancelled" if isinstance(error, Cancelled) else "failed", error=cause)
+                raise
+        storage.remove(self.folder)
+        return run
+
+    def _train(self, listener: Listener | None, split: Split | None) -> Run:
+        if self.store.run_folder(self.id).exists():
+            return Run(self.store, self.store.run_record(self.id))
+
+        def report(progress: Progress) -> None:
+            if (self.folder / "cancel").exists() or not (self.folder / "job.json").exists():
+                raise Cancelled(f"Run {self.id} was cancelled. `poicore resume {self.id}` goes on with it.")
+            self._note("running", progress)
+            if listener:
+                listener(progress)
+
+        report(Progress("Preparing", 0.0, curves=self.status().progress.curves))
+        from poicore.workspace import fitting
+
+        dataset = self.store.dataset_by_id(self.request.dataset_id, self.request.dataset)
+        split = split or Split.of(dataset, Protocol(**self.request.protocol))
+        return fitting.train(self.store, self.request, split, report, self.folder / "checkpoint.safetensors")
+
+
+def all_jobs(store: Store) -> list[Job]:
+    jobs = []
+    for folder in storage.entries(store.home / "jobs"):
+        with suppress(PoicoreError):
+            jobs.append(Job.find(store, folder.name))
+    return sorted((job for job in jobs if not store.run_folder(job.id).exists()), key=lambda job: job.request.created)
+
+
+def train_now(store: Store, request: Request, split: Split, listener: Listener | None = None) -> Run:
+    """Train in this process. A kill leaves a job to resume, and a refusal leaves nothing."""
+    job = Job.create(store, request, "running")
+    try:
+        return job.run(listener, split)
+    except Exception as error:
+        if not isinstance(error, Cancelled) and not isinstance(error.__cause__, OSError):
+            job.discard()
+        raise
+
+
+def enqueue(store: Store, requests: list[Request]) -> None:
+    for request in requests:
+        Job.create(store, request, "queued")
+    _start_worker(store)
+
+
+def _start_worker(store: Store) -> None:
+    (store.home / "jobs" / ".woken").touch()
+    background.start("train", store.home)
+
+
+def wake_worker(store: Store) -> None:
+    """Start a worker, unless one is at work or on its way."""
+    woken = store.home / "jobs" / ".woken"
+    on_its_way = woken.exists() and time.time() - woken.stat().st_mtime < background.STARTS_WITHIN_S
+    if not on_its_way and not background.is_held(store.home / "jobs" / ".queue"):
+        _start_worker(store)
+
+
+def work(store: Store) -> None:
+    """Train the queued jobs, oldest first. One worker has the queue at a time."""
+    with FileLock(store.home / "jobs" / ".queue"):
+        (store.home / "jobs" / ".woken").unlink(missing_ok=True)
+        tried: set[str] = set()
+        while queued := [job for job in all_jobs(store) if job.status().state == "queued" and job.id not in tried]:
+            tried.add(queued[0].id)
+            # The job's status holds the cause.
+            with suppress(Exception):
+                queued[0].run()

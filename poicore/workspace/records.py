@@ -1,0 +1,79 @@
+"""What is written down about a run, and about one that is still to be trained."""
+
+import platform
+import secrets
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from poicore._version import __version__
+from poicore.metrics import GAINS
+
+Id = Annotated[str, Field(pattern=r"^[0-9a-f]{6,16}$")]
+
+
+def _new_id() -> str:
+    # It starts with a letter, so that no spreadsheet or URL reader takes it for a number.
+    return secrets.choice("abcdf") + secrets.token_hex(4)[1:]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def versions() -> dict[str, str]:
+    libraries = {name: version(name) for name in ("torch", "numpy")}
+    return {"poicore": __version__, "python": platform.python_version(), **libraries}
+
+
+class Request(BaseModel):
+    """One model, its settings and seed, on one split."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    id: Id = Field(default_factory=_new_id)
+    created: str = Field(default_factory=now)
+    dataset: str
+    dataset_id: Id
+    split: Id
+    protocol: dict[str, Any]
+    model: str
+    title: str
+    settings: dict[str, Any] = {}
+    preset: str | None = None
+    seed: int = 0
+    device: str = "auto"
+
+
+class RunRecord(Request):
+    imported: bool = False
+    """Whether it was made from another program's predictions, and so has no weights."""
+    changed_settings: dict[str, Any] = {}
+    device_name: str = ""
+    epochs: int = 0
+    best_epoch: int = 0
+    uses_target_time: bool
+    train_targets: int
+    validation_targets: int = 0
+    test_targets: int
+    metrics: dict[str, float]
+    lower_bounds: list[str] = []
+    """The metrics that short lists of predictions cannot give exactly."""
+    validation_metrics: dict[str, float] = {}
+    measures: dict[str, float] = {}
+    curves: list[dict[str, float]] = []
+    train_seconds: float | None = None
+    train_targets_per_s: float | None = None
+    rank_targets_per_s: float | None = None
+    explanation: str | None = None
+    departures: list[str] = []
+    citation: str | None = None
+    notes: list[str] = []
+    versions: dict[str, str] = Field(default_factory=versions)
+
+    @field_validator("metrics")
+    @classmethod
+    def _all_metrics(cls, metrics: dict[str, float]) -> dict[str, float]:
+        return {name: metrics[name] for name in GAINS}

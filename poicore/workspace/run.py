@@ -1,0 +1,183 @@
+"""A trained model on a split, with its stored results."""
+
+from datetime import datetime
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from poicore.data.case import Case, Edit, find_case
+from poicore.data.dataset import TEST, Dataset
+from poicore.data.split import Split
+from poicore.errors import PoicoreError
+from poicore.models.explanations import Explanation
+from poicore.models.registry import model_class
+from poicore.workspace.prediction import Prediction
+from poicore.workspace.records import RunRecord
+from poicore.workspace.results import NO_POI, RESULTS_FILE, SCORE_COLUMNS, TOP_COLUMNS, WEIGHTS_FILE
+from poicore.workspace.store import Store, reading_run
+
+if TYPE_CHECKING:
+    from poicore.models.contract import Model
+
+
+class Run:
+    """One model, its settings and seed, on one split. Predictions are made on the CPU."""
+
+    def __init__(self, store: Store, record: RunRecord) -> None:
+        self._store, self.record = store, record
+
+    def __repr__(self) -> str:
+        return f"Run({self.id}: {self.record.title} on {self.record.dataset!r}, MRR {self.metrics['mrr']:.4f})"
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def model(self) -> str:
+        return self.record.model
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return dict(self.record.metrics)
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return self._store.dataset_by_id(self.record.dataset_id, self.record.dataset)
+
+    @cached_property
+    def split(self) -> Split:
+        return self._store.split(self.record.split, self.dataset)
+
+    def summary(self) -> dict[str, Any]:
+        record = self.record.model_dump()
+        return {"run": record.pop("id"), **record}
+
+    def predict(
+        self,
+        user: str,
+        step: int | None = None,
+        k: int = 10,
+        *,
+        time: str | datetime | None = None,
+        edit: Edit | None = None,
+    ) -> Prediction:
+        """The top `k` POIs for a case: by default, the user's last test target."""
+        return predict_case(self, find_case(self.split, user, step, time, edit), k)
+
+    def explain(
+        self,
+        user: str,
+        step: int | None = None,
+        k: int = 10,
+        *,
+        time: str | datetime | None = None,
+        edit: Edit | None = None,
+    ) -> Explanation:
+        """What the model computed for a case, for its top `k` POIs and the truth."""
+        return explain_case(self, find_case(self.split, user, step, time, edit), k)
+
+    def test_predictions(self) -> pd.DataFrame:
+        """Each test target's top 20, in the form that `Workspace.import_predictions` takes."""
+        results, rows, dataset = stored_results(self), self.split.targets(TEST), self.dataset
+        top = results[TOP_COLUMNS].to_numpy()
+        target, place = np.nonzero(top != NO_POI)
+        return pd.DataFrame(
+            {
+                "split": self.record.split,
+                "user": dataset.users.take(dataset.user[rows[target]]),
+                "step": dataset.step[rows[target]],
+                "rank": place + 1,
+                "poi": dataset.poi_ids.take(top[target, place]),
+                "score": results[SCORE_COLUMNS].to_numpy()[target, place],
+                "truth_rank": results["rank"].replace(np.inf, np.nan).astype("Int64").array[target],
+            }
+        )
+
+
+def store_of(run: Run) -> Store:
+    return run._store
+
+
+def _stamp(run: Run, file: str) -> tuple[Path, int]:
+    path = run._store.require_run(run.id) / file
+    return path, path.stat().st_mtime_ns
+
+
+@lru_cache(maxsize=64)
+def _read_results(path: Path, changed: int, columns: tuple[str, ...]) -> pd.DataFrame:
+    return pd.read_parquet(path, columns=list(columns) or None)
+
+
+def stored_results(run: Run, *columns: str) -> pd.DataFrame:
+    """A row for each test target: the named columns, or all."""
+    with reading_run(run.id):
+        read = _read_results if columns else _read_results.__wrapped__
+        results = read(*_stamp(run, RESULTS_FILE), columns)
+        if len(results) != run.record.test_targets:
+            raise ValueError("it does not hold every test target")
+        return results
+
+
+def stored_ranks(run: Run) -> np.ndarray:
+    return stored_results(run, "rank")["rank"].to_numpy()
+
+
+@lru_cache(maxsize=8)
+def _load_model(path: Path, changed: int, split: Split, record_json: str) -> "Model":
+    import safetensors.torch
+
+    from poicore.training.ranking import make_ready
+    from poicore.training.trainer import new_model
+
+    record = RunRecord.model_validate_json(record_json)
+    kind = model_class(record.model)
+    model = new_model(kind, kind.configure(record.settings), split, record.seed)
+    model.load_state_dict(safetensors.torch.load(path.read_bytes()))
+    return make_ready(model)
+
+
+def trained_model(run: Run) -> "Model":
+    if run.record.imported:
+        raise PoicoreError(f"Run {run.id} holds imported predictions and no model. Choose a run that was trained here.")
+    with reading_run(run.id):
+        return _load_model(*_stamp(run, WEIGHTS_FILE), run.split, run.record.model_dump_json())
+
+
+def _check_k(k: int) -> None:
+    if k < 1:
+        raise PoicoreError(f"k is {k}. Ask for at least one prediction.")
+
+
+def predict_case(run: Run, case: Case, k: int = 10) -> Prediction:
+    _check_k(k)
+    if run.record.imported:
+        return _stored_prediction(run, case, k)
+    from poicore.training import inference
+
+    return Prediction.of(case, *inference.predict(trained_model(run), case, k))
+
+
+def _stored_prediction(run: Run, case: Case, k: int) -> Prediction:
+    found = np.flatnonzero(run.split.targets(TEST) == case.row)
+    if case.edited or not len(found):
+        raise PoicoreError(
+            f"{run.record.title} was imported as predictions, so it knows only unedited test targets. Choose one."
+        )
+    result = stored_results(run, "rank", *TOP_COLUMNS, *SCORE_COLUMNS).iloc[found[0]]
+    top = result[TOP_COLUMNS[:k]].to_numpy(np.int64)
+    top = top[top != NO_POI]
+    rank = int(result["rank"]) if np.isfinite(result["rank"]) else None
+    return Prediction.of(case, rank, top, result[SCORE_COLUMNS[: len(top)]].to_numpy())
+
+
+def explain_case(run: Run, case: Case, k: int = 10, **scoring_settings: Any) -> Explanation:
+    _check_k(k)
+    if not run.record.explanation:
+        raise PoicoreError(f"{run.record.title} has no insides to show. Explain a run of one of the learned models.")
+    from poicore.training import inference
+
+    return inference.explain(trained_model(run).with_settings(**scoring_settings), case, k)

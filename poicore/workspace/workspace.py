@@ -1,0 +1,172 @@
+"""The Python interface to a workspace."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import pandas as pd
+
+from poicore import storage
+from poicore.data.dataset import Dataset
+from poicore.data.demo import demo_dataset
+from poicore.data.protocols import Protocol
+from poicore.data.reading.importer import read_checkins
+from poicore.data.reading.options import Clock, DateOrder, ReadOptions
+from poicore.data.reading.sources import Source, as_sources
+from poicore.data.split import Split
+from poicore.errors import PoicoreError
+from poicore.training.progress import Listener
+from poicore.workspace import archive, exchange, jobs
+from poicore.workspace.run import Run
+from poicore.workspace.store import Store, default_home
+
+Data = Dataset | Split | str
+
+
+class Workspace:
+    """A folder of datasets and runs: `home`, else POICORE_HOME, else the user's data folder."""
+
+    def __init__(self, home: str | Path | None = None) -> None:
+        self.home = Path(home or default_home()).expanduser().resolve()
+        self._store = Store(self.home)
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.home)!r})"
+
+    def import_checkins(
+        self,
+        files: Source | Sequence[Source],
+        name: str,
+        *,
+        pois: Source | None = None,
+        columns: Mapping[str, str] | None = None,
+        date_order: DateOrder | None = None,
+        clock: Clock | None = None,
+        member: str | None = None,
+        encoding: str | None = None,
+    ) -> Dataset:
+        """Read paths, open files or data frames as one dataset. Its `report` says what was assumed and dropped."""
+        self._store.require_free(name)
+        options = ReadOptions(dict(columns or {}), date_order, clock, member, encoding)
+        imported = read_checkins(as_sources(files), name, pois, options)
+        self._store.add_dataset(imported.dataset, imported.dropped_rows)
+        return imported.dataset
+
+    def demo(self, name: str = "demo", seed: int = 0) -> Dataset:
+        """The simulated city, added to the workspace unless it is there."""
+        dataset = demo_dataset(name, seed)
+        with self._store.locked():
+            if name not in self._store.names_of(dataset.id):
+                self._store.add_dataset(dataset)
+        return dataset
+
+    def datasets(self) -> list[str]:
+        return [summary["name"] for summary in self._store.dataset_summaries()]
+
+    def dataset(self, name: str) -> Dataset:
+        return self._store.dataset(name)
+
+    def dropped_rows(self, name: str) -> pd.DataFrame:
+        """The rows that a dataset's import left out: file, line, reason, row."""
+        self._store.dataset_summary(name)
+        return self._store.dropped_rows(name)
+
+    def delete_dataset(self, name: str) -> None:
+        """Delete a dataset with its splits, runs and unfinished runs."""
+        dataset_id = self._store.dataset_summary(name)["id"]
+        self._store.delete_dataset(name)
+        for job in jobs.all_jobs(self._store):
+            if job.request.dataset_id == dataset_id and not self._store.names_of(dataset_id):
+                job.discard()
+
+    def split(self, data: Data, protocol: Protocol | str | None = None, *, id: str | None = None) -> Split:
+        """A dataset under a protocol, by default `chronological`, or its stored split with this `id`."""
+        if protocol is not None and (isinstance(data, Split) or id is not None):
+            raise PoicoreError("A split already has its protocol. Give the split or the protocol, not both.")
+        if isinstance(data, Split):
+            return data
+        dataset = self.dataset(data) if isinstance(data, str) else data
+        if id is not None:
+            return self._store.split(id, dataset)
+        return Split.of(dataset, protocol if isinstance(protocol, Protocol) else Protocol(protocol or "chronological"))
+
+    def train(
+        self,
+        data: Data,
+        model: str,
+        protocol: Protocol | str | None = None,
+        *,
+        seed: int = 0,
+        device: str = "auto",
+        preset: str | None = None,
+        progress: Listener | None = None,
+        **settings: Any,
+    ) -> Run:
+        """Train a model, rank all POIs for every test target, and store the run."""
+        from poicore.workspace import fitting
+
+        split = self.split(data, protocol)
+        request = fitting.make_request(split, model, settings, preset, seed, device)
+        return jobs.train_now(self._store, request, split, progress)
+
+    def resume(self, run: str, *, progress: Listener | None = None) -> Run:
+        """Go on with an interrupted or cancelled run from its last finished epoch."""
+        return jobs.Job.find(self._store, run).resume(progress)
+
+    def evaluate(
+        self, run: Run | str, *, device: str = "auto", progress: Listener | None = None, **settings: Any
+    ) -> Run:
+        """A new run with the same weights, scored under settings that need no retraining."""
+        from poicore.workspace import fitting
+
+        return fitting.evaluate(self._store, self.run(run), settings, device, progress)
+
+    def runs(self, data: Data | None = None) -> list[Run]:
+        """The readable runs, oldest first: all, or those on a dataset or a split."""
+        records = self._store.run_records()
+        if isinstance(data, Split):
+            records = [record for record in records if record.split == data.id]
+        elif data is not None:
+            dataset_id = self._store.dataset_summary(data)["id"] if isinstance(data, str) else data.id
+            records = [record for record in records if record.dataset_id == dataset_id]
+        return [Run(self._store, record) for record in records]
+
+    def run(self, run: Run | str) -> Run:
+        return Run(self._store, self._store.run_record(run if isinstance(run, str) else run.id))
+
+    def delete_run(self, run: Run | str) -> None:
+        self._store.delete_run(run if isinstance(run, str) else run.id)
+
+    def export(self, runs: Run | str | Sequence[Run | str], file: str | Path | IO[bytes]) -> None:
+        """Write runs to one file. It holds their check-ins too."""
+        chosen = [self.run(run) for run in ([runs] if isinstance(runs, Run | str) else runs)]
+        if not isinstance(file, str | Path):
+            return archive.export(self._store, chosen, file)
+        with storage.staged(Path(file)) as scratch, scratch.open("wb") as target:
+            archive.export(self._store, chosen, target)
+
+    def load(self, file: str | Path | IO[bytes]) -> list[Run]:
+        """Add an exported file's runs. Loading it twice changes nothing."""
+        source = Path(file) if isinstance(file, str) else file
+        if isinstance(source, Path) and not source.is_file():
+            raise PoicoreError(f"There is no file {source}. Check the path.")
+        return [self.run(run) for run in archive.load(self._store, source, str(getattr(source, "name", "given")))]
+
+    def export_split(self, data: Data, folder: str | Path, protocol: Protocol | str | None = None) -> Split:
+        """Write a split's parts and targets as CSV, for a model in any code."""
+        split = self.split(data, protocol)
+        exchange.export_split(self._store, split, Path(folder))
+        return split
+
+    def import_predictions(
+        self,
+        data: Data,
+        file: Source,
+        model: str,
+        protocol: Protocol | str | None = None,
+        *,
+        seed: int = 0,
+        uses_target_time: bool = False,
+    ) -> Run:
+        """Make a run, labelled `model`, from a table of user, step, rank and poi."""
+        return exchange.import_predictions(self._store, self.split(data, protocol), file, model, seed, uses_target_time)
