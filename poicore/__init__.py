@@ -18,7 +18,7 @@ from poicore.workspace.run import Run
 from poicore.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
-    from poicore.figures.case_figure import case_figure, save_figure
+    from poicore.figures.case_figure import case_figure
     from poicore.models.batch import Batch
     from poicore.models.contract import Model
 
@@ -27,7 +27,6 @@ _LATE = {
     "Batch": "poicore.models.batch",
     "Model": "poicore.models.contract",
     "case_figure": "poicore.figures.case_figure",
-    "save_figure": "poicore.figures.case_figure",
 }
 
 __all__ = [
@@ -50,7 +49,6 @@ __all__ = [
     "__version__",
     "case_figure",
     "compare",
-    "save_figure",
 ]
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -191,6 +192,13 @@ def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
     return f"{record.title} ({', '.join(details)})" if details else record.title
 
 
+def run_labels(runs: Sequence[Run]) -> list[str]:
+    """A name for each run that tells it from the others."""
+    records = [run.record for run in runs]
+    labels = [_label(record, [other for other in records if other.title == record.title]) for record in records]
+    return [label if labels.count(label) == 1 else f"{label} [{run.id}]" for label, run in zip(labels, runs, strict=True)]
+
+
 def rows_of(runs: list[Run]) -> list[Row]:
     """Runs that differ only by seed share a row. Of two with the same seed, the later stands."""
     groups: dict[str, dict[int, Run]] = defaultdict(dict)
@@ -201,12 +209,7 @@ def rows_of(runs: list[Run]) -> list[Row]:
     members = [list(seeds.values()) for seeds in groups.values()]
     order = list(dict.fromkeys([*COUNTING_BASELINES, *model_names(), *(run.model for run in runs)]))
     members.sort(key=lambda group: order.index(group[0].model))
-    firsts = [group[0].record for group in members]
-    labels = [_label(record, [other for other in firsts if other.title == record.title]) for record in firsts]
-    return [
-        Row(label if labels.count(label) == 1 else f"{label} [{group[0].id}]", group)
-        for label, group in zip(labels, members, strict=True)
-    ]
+    return list(map(Row, run_labels([group[0] for group in members]), members))
 
 
 def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = None) -> Comparison:

@@ -14,9 +14,9 @@ class Config(BaseModel):
 class TrainingConfig(Config):
     """The settings that the trainer reads. Subclass it to add a model's own."""
 
-    epochs: int = Field(20, ge=1, le=10_000, description="Most passes over the training targets.")
+    epochs: int = Field(15, ge=1, le=10_000, description="Most passes over the training targets.")
     patience: int = Field(3, ge=1, description="Stop after this many epochs with no better validation MRR.")
-    learning_rate: float = Field(0.003, gt=0, description="Adam's step size.")
+    learning_rate: float = Field(0.01, gt=0, description="Adam's step size.")
     weight_decay: float = Field(0.0, ge=0, description="Decoupled weight decay.")
     averaging: float = Field(
         1.0, ge=0, description="Score with the weights' moving average over about this many epochs. 0 turns it off."

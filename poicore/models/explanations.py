@@ -13,11 +13,14 @@ def _nothing() -> np.ndarray:
     return np.empty(0)
 
 
-def _plain(value: Any) -> Any:
+def plain_values(value: Any) -> Any:
+    """Arrays as lists, and numbers that JSON cannot hold as None."""
+    if isinstance(value, float) and not np.isfinite(value):
+        return None
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain_values(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [plain_values(item) for item in value]
     if isinstance(value, np.ndarray):
         return (np.where(np.isfinite(value), value.astype(object), None) if value.dtype.kind == "f" else value).tolist()
     return value
@@ -39,7 +42,7 @@ class Explanation:
     """The truth's rank with each mechanism bypassed, and the weights as they are."""
 
     def to_dict(self) -> dict[str, Any]:
-        return {"kind": self.kind, **_plain(asdict(self))}
+        return {"kind": self.kind, **plain_values(asdict(self))}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,9 +85,9 @@ class Distances(nn.Module):
 class Recency(nn.Module):
     """A learned logit for each number of visits back. It starts as a power law."""
 
-    def __init__(self, window: int) -> None:
+    def __init__(self, window: int, power: float = 0.5) -> None:
         super().__init__()
-        self.logits = nn.Parameter(-0.5 * torch.arange(1.0, window + 1).log()[:, None])
+        self.logits = nn.Parameter(-power * torch.arange(1.0, window + 1).log()[:, None])
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, Q, T], minus infinity for the future."""

@@ -18,7 +18,7 @@ _PAIR_FEATURES, _TIME_FEATURES, _SUMMARY_FEATURES = 16, 6, 4
 
 
 class RevisitConfig(config.TrainingConfig):
-    epochs: int = config.default("epochs", 8)
+    epochs: int = config.default("epochs", 10)
     patience: int = config.default("patience", 2)
     learning_rate: float = config.default("learning_rate", 0.005)
     sampled_pois: int = config.default("sampled_pois", 256)

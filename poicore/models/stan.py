@@ -30,6 +30,9 @@ class StanConfig(config.TrainingConfig):
     matching: Literal["mixture", "sum"] = Field(
         "mixture", description="Mix a softmax for each past visit, or sum the visits' logits."
     )
+    recency_power: float = Field(
+        0.5, ge=0, le=10, description="How steeply visits' say falls with age when training starts. 3 suits routines."
+    )
     residual: bool = config.switch("Add each visit's own embedding to the self-attention's output.")
     log_intervals: bool = config.switch("Interpolate on the logarithm of gaps and distances.")
 
@@ -68,6 +71,8 @@ class SelfAttention(nn.Module):
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.query, self.key, self.value = (nn.Linear(dim, dim, bias=False) for _ in range(3))
+        # As the identity, a visit attended to is a visit proposed, so attention pays from the first step.
+        nn.init.eye_(self.value.weight)
 
     def forward(self, visits: Tensor, interval_bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The new visits [B, T, d], with the content logits and the weights [B, T, T]."""
@@ -107,7 +112,7 @@ class Stan(Model):
         self.visit_intervals, self.candidate_intervals = (
             Intervals(settings, catalogue.training_span_hours, self.distances.extent_km) for _ in range(2)
         )
-        self.recency = layers.Recency(settings.window)
+        self.recency = layers.Recency(settings.window, settings.recency_power)
 
     @property
     def uses_target_time(self) -> bool:

@@ -54,7 +54,7 @@ def rank_targets(
     model: Model, sequences: Sequences, targets: np.ndarray, on_batch: Callable[[int], None] = lambda done: None
 ) -> Ranked:
     """Rank ascending places in the sequences. `on_batch` hears how many targets each batch held."""
-    visits = layers.chunk_size(sequences.device) // max(sequences.pois, 512)
+    visits = model.scoring_batch * layers.chunk_size(sequences.device) // max(sequences.pois, 512)
     groups = windows.pack(windows.scoring_windows(sequences, targets, window_of(model)), visits)
     found: dict[str, list[Tensor]] = defaultdict(list)
     make_ready(model)

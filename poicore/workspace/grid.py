@@ -6,13 +6,19 @@ from typing import Any
 
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.models.registry import COUNTING_BASELINES, model_class, model_names
+from poicore.models.registry import COUNTING_BASELINES, model_class
 from poicore.workspace.fitting import make_request
 from poicore.workspace.records import Request
 from poicore.workspace.store import Store
 
 # Enough to learn the demo's habits, and few enough that every model trains within about a minute.
-_DEMO_EPOCHS = {"stan": 6, "automtn": 6, "hmt-grn": 10, "disenpoi": 4, "revisit": 2}
+_DEMO_SETTINGS: dict[str, dict[str, Any]] = {
+    "stan": {"epochs": 14, "recency_power": 3},
+    "automtn": {"epochs": 8},
+    "hmt-grn": {"epochs": 8},
+    "disenpoi": {"epochs": 8, "validation_targets": 400},
+    "revisit": {"epochs": 3},
+}
 
 
 def grid_requests(
@@ -45,6 +51,5 @@ def missing_models(store: Store, split: Split, models: Sequence[str]) -> list[st
 
 
 def demo_requests(store: Store, split: Split) -> list[Request]:
-    wanted = [model for model in model_names() if model in _DEMO_EPOCHS or model in COUNTING_BASELINES]
-    epochs = {model: {"epochs": count, "validation_targets": 400} for model, count in _DEMO_EPOCHS.items()}
-    return grid_requests(split, {model: epochs.get(model, {}) for model in missing_models(store, split, wanted)})
+    missing = missing_models(store, split, [*_DEMO_SETTINGS, *COUNTING_BASELINES])
+    return grid_requests(split, {model: _DEMO_SETTINGS.get(model, {}) for model in missing})

@@ -8,7 +8,6 @@ from typing import ClassVar, Self
 import numpy as np
 import torch
 from pydantic import Field, model_validator
-from scipy.stats import rankdata
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -24,11 +23,9 @@ SEQUENTIAL, GEOGRAPHICAL = "sequential", "geographical"
 
 
 class DisenPoiConfig(config.TrainingConfig):
-    epochs: int = config.default("epochs", 8)
-    patience: int = config.default("patience", 2)
     validation_targets: int = config.default("validation_targets", 1_500)
     sampled_pois: int = Field(32, ge=1, description="POIs drawn for each window's loss, beside the window's own.")
-    dim: int = config.width(64)
+    dim: int = config.width(32)
     hidden: int = Field(32, ge=1, le=2_048, description="Width of the MLP's hidden layer.")
     dropout: float = config.dropout(0.1)
     geo_graph: bool = config.switch("Use the geographical branch.")
@@ -231,7 +228,8 @@ class DisenPoi(Model):
         truth, negative, count = details["truth logit"][paired], details["negative logit"][paired], paired.sum()
         if not count:
             return {}
-        wins = rankdata(np.concatenate([truth, negative]))[:count].sum(dtype=float) - count * (count + 1) / 2
+        ordered = np.sort(negative)
+        wins = (np.searchsorted(ordered, truth) + np.searchsorted(ordered, truth, side="right")).sum() / 2
         log_loss = np.logaddexp(0, np.concatenate([-truth, negative])).mean()
         return {"auc": float(wins / count**2), "log loss": float(log_loss)}
 

@@ -23,7 +23,8 @@ _PRUNED_SHOWN = 300
 
 
 class HmtGrnConfig(config.TrainingConfig):
-    dim: int = config.width(96)
+    epochs: int = config.default("epochs", 20)
+    dim: int = config.width(64)
     dropout: float = config.dropout(0.5)
     spatial_graph: bool = config.switch("Attend to POIs in the same geohash cell.")
     temporal_graph: bool = config.switch("Attend to POIs visited at the same times of the week.")
@@ -34,7 +35,7 @@ class HmtGrnConfig(config.TrainingConfig):
     )
     beam: int = Field(100, ge=0, description="Paths kept at each level. 0 ranks by the POI head alone.")
     selectivity: bool = config.switch("Rank by the POI head when its first choice is in the history.")
-    tied_head: bool = Field(False, description="Let the POI head share weights with the POI embeddings.")
+    tied_head: bool = config.switch("Let the POI head share weights with the POI embeddings.")
 
     @field_validator("precisions", mode="before")
     @classmethod
@@ -113,6 +114,7 @@ class HmtGrn(Model):
     config_class = HmtGrnConfig
     paper = papers.HMT_GRN
     explanation_class = BeamExplanation
+    scoring_batch = 4
     scoring_settings = ("beam", "selectivity")
     mechanisms: ClassVar = {
         "the beam": "beam",

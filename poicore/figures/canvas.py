@@ -1,0 +1,141 @@
+"""A figure of exact printed size, laid out in points, that keeps its fonts whenever it is saved."""
+
+import io
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.patches import Polygon
+from matplotlib.textpath import text_to_path
+
+from poicore.errors import PoicoreError
+from poicore.figures import fonts, pins
+
+FORMATS = ("pdf", "svg", "png")
+TYPE, LINE = 7.0, 9.0
+BADGE = 5.2
+"""A plain badge's radius."""
+INK, SOFT_INK, RULE = "#1A1A1A", "#555555", "#B8BEC6"
+_STYLE = {
+    **dict.fromkeys(("font.size", "axes.titlesize", "axes.labelsize", "legend.fontsize"), TYPE),
+    **{f"{axis}tick.{key}": value for axis in "xy" for key, value in {"major.size": 2, "major.pad": 1.5, "major.width": 0.5, "minor.size": 0}.items()},
+    **{"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "poicore", "text.parse_math": False},
+    **{"axes.linewidth": 0.5, "axes.labelpad": 2, "axes.spines.top": False, "axes.spines.right": False},
+    **{"text.color": INK, "axes.edgecolor": SOFT_INK, "lines.linewidth": 0.9, "text.hinting": "none"},
+}
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+# matplotlib's settings are global, and a server draws in several threads.
+_DRAWING = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Box:
+    """In points, from the figure's top left."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+
+    def inset(self, left: float = 0, top: float = 0, right: float = 0, bottom: float = 0) -> "Box":
+        return Box(self.left + left, self.top + top, self.width - left - right, self.height - top - bottom)
+
+    def beside(self, width: float, gap: float = 0) -> tuple["Box", "Box"]:
+        return self.inset(right=self.width - width), self.inset(left=width + gap)
+
+    def above(self, height: float, gap: float = 0) -> tuple["Box", "Box"]:
+        return self.inset(bottom=self.height - height), self.inset(top=height + gap)
+
+
+class PrintFigure(Figure):
+    """`notes` holds what the reader should be told, such as a missing font."""
+
+    def __init__(self, width: float, height: float, texts: Iterable[str] = (), print_dpi: int = 400) -> None:
+        self.families, self.notes = fonts.families_for(texts)
+        self.print_dpi = print_dpi
+        self.credits: list[str] = []
+        with self.styled():
+            super().__init__(figsize=(width / 72, height / 72), dpi=144)
+
+    @contextmanager
+    def styled(self) -> Iterator[None]:
+        with _DRAWING, mpl.rc_context(), warnings.catch_warnings():
+            mpl.rcdefaults()
+            mpl.rcParams.update({**_STYLE, "font.family": self.families})  # type: ignore[dict-item]
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            yield
+
+    def savefig(self, fname: Any, **options: Any) -> None:  # type: ignore[override]
+        named = isinstance(fname, str | Path)
+        form = (options.pop("format", None) or (Path(fname).suffix[1:] if named else "") or "png").lower()
+        options = {"dpi": self.print_dpi, "metadata": _UNDATED.get(form), **options}
+        with self.styled():
+            super().savefig(drawn := io.BytesIO(), format=form, **options)
+        data = fonts.embed_in_svg(drawn.getvalue().decode(), self.families).encode() if form == "svg" else drawn.getvalue()
+        Path(fname).write_bytes(data) if named else fname.write(data)
+
+    def as_bytes(self, form: str) -> bytes:
+        self.savefig(buffer := io.BytesIO(), format=checked_format(form))
+        return buffer.getvalue()
+
+    def plot_in(self, box: Box) -> Axes:
+        width, height = self.get_size_inches() * 72
+        return self.add_axes((box.left / width, 1 - (box.top + box.height) / height, box.width / width, box.height / height))
+
+    def sheet_in(self, box: Box) -> Axes:
+        """Bare axes whose units are points from the box's top left."""
+        axes = self.plot_in(box)
+        axes.set(xlim=(0, box.width), ylim=(box.height, 0))
+        axes.set_axis_off()
+        return axes
+
+    def width_of(self, text: str, bold: bool = False) -> float:
+        font = FontProperties(family=self.families, size=TYPE, weight="bold" if bold else "normal")
+        return text_to_path.get_text_width_height_descent(text, font, False)[0] if text else 0.0
+
+    def fitted(self, text: str, width: float, bold: bool = False) -> str:
+        if self.width_of(text, bold) <= width:
+            return text
+        return text[: self._fitting(text, width - self.width_of("…", bold), bold)].rstrip() + "…"
+
+    def wrapped(self, text: str, width: float, lines: int) -> str:
+        if lines == 1 or self.width_of(text) <= width:
+            return self.fitted(text, width)
+        end = self._fitting(text, width, False)
+        space = max(text.rfind(" ", 0, end + 1), text.rfind("/", 0, end) + 1)
+        if space > 0:
+            return f"{text[:space]}\n{self.wrapped(text[space:].strip(), width, lines - 1)}"
+        hyphen = "-" if text[end - 1].isascii() and text[end - 1].isalpha() else ""
+        end = max(1, min(end - len(hyphen), len(text.split()[0]) - 3))
+        return f"{text[:end]}{hyphen}\n{self.wrapped(text[end:], width, lines - 1)}"
+
+    def _fitting(self, text: str, width: float, bold: bool) -> int:
+        """How many of the first letters fit."""
+        count = max(1, min(len(text), int(len(text) * width / self.width_of(text, bold)) + 3))
+        while count > 1 and self.width_of(text[:count], bold) > width:
+            count -= 1
+        return count
+
+
+def checked_format(form: str) -> str:
+    if form not in FORMATS:
+        raise PoicoreError(f"A figure cannot be saved as {form!r}. End the file's name with .pdf, .svg or .png.")
+    return form
+
+
+def draw_badges(sheet: Axes, badges: Sequence[pins.Badge], x: float, y: float, scale: float = BADGE) -> None:
+    """A row of badges centred on a point of a sheet."""
+    for badge, along in zip(badges, pins.centres(badges) * scale, strict=True):
+        outline = badge.outline * [scale, -scale] + np.array([x + along, y])
+        sheet.add_patch(Polygon(outline, fc=badge.mark.colour, ec=INK, lw=0.4, zorder=5, clip_on=False))
+        if badge.text:
+            sheet.text(x + along, y + 0.36 * TYPE, badge.text, color=badge.mark.ink, ha="center", zorder=6)

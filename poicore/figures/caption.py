@@ -1,0 +1,46 @@
+"""A factual draft of a case figure's caption, as LaTeX."""
+
+from collections.abc import Sequence
+
+from poicore import text
+from poicore.evaluation.narration import PART_NAMES
+from poicore.figures.scene import Scene
+
+
+def _opening(scene: Scene) -> str:
+    case, dataset = scene.case, scene.case.split.dataset
+    who = "One user" if scene.recipe.anonymous else f"User {case.user} at step {case.step}"
+    marks = [PART_NAMES[case.part], *["edited by hand"] * case.edited]
+    return f"{who} of {dataset.name}{', a simulated dataset' * dataset.simulated} ({', '.join(marks)})."
+
+
+def _ranks(scene: Scene) -> list[str]:
+    if not scene.case.truth:
+        return []
+    ranks = [f"{s.prediction.rank or 'beyond the list'} by {s.label.removesuffix(' †')}" for s in scene.shown]
+    pois, place = len(scene.case.split.candidates), scene.names([scene.case.truth])[0]
+    return [f"Among {pois:,} POIs, the true next place ({place}) is ranked {text.listed(ranks)}."]
+
+
+def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], file_name: str) -> str:
+    told = [shown.label.removesuffix(" †") for shown in scene.shown if shown.run.record.uses_target_time]
+    sentences = [_opening(scene), *panels, *_ranks(scene)]
+    sentences += [f"{text.listed(told)} {'is' if len(told) == 1 else 'are'} told the time of that visit."] * bool(told)
+    sentences += ["Homes are renamed and moved to the middle of their H3 cell."] * scene.recipe.anonymous
+    route = text.listed(scene.names(scene.visits["poi"]))
+    description = " ".join([f"A case study in {len(panels)} panels. The last visits are to {route}.", *_ranks(scene)])
+    departures = [f"% {s.label} departs from its paper: {'; '.join(s.run.record.departures)}." for s in scene.shown if s.run.record.departures]
+    environment, width = ("figure", r"\columnwidth") if scene.recipe.is_column else ("figure*", r"\textwidth")
+    caption = text.latex(" ".join([*sentences, *(f"Map data {credit}." for credit in credits)]))
+    lines = [
+        *(" ".join(line.split()) for line in departures),
+        r"\providecommand{\Description}[1]{}",
+        rf"\begin{{{environment}}}",
+        r"\centering",
+        rf"\includegraphics[width={width}]{{\detokenize{{{file_name}}}}}",
+        rf"\caption{{{caption}}}",
+        rf"\Description{{{text.latex(description)}}}",
+        rf"\label{{fig:{text.file_stem(file_name.rpartition('.')[0])}}}",
+        rf"\end{{{environment}}}",
+    ]
+    return "\n".join([*lines, ""])

@@ -1,0 +1,87 @@
+"""OpenStreetMap's coastline, clipped once for a dataset. The whole of it takes over a gigabyte, so a worker does that."""
+
+import time
+from functools import lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from poicore import storage
+from poicore.data.dataset import Dataset
+from poicore.workspace.background import Task
+from poicore.workspace.store import Store
+
+CREDIT = "© OpenStreetMap contributors"
+_TILE_DEGREES, _MOST_TILES, _COARSE_DEGREES = 0.5, 120, 0.03
+
+
+def is_installed() -> bool:
+    return find_spec("roaring_landmask") is not None
+
+
+def coastline_task(store: Store, dataset: Dataset) -> Task:
+    return Task(store.cache_folder(dataset.id) / "coastline.wkb", ("coastline", store.home, dataset.name))
+
+
+def clip_coastline(store: Store, dataset: Dataset) -> None:
+    coastline_task(store, dataset).run(lambda report: _clip(dataset))
+
+
+def _world() -> np.ndarray:
+    from roaring_landmask import LandmaskProvider, Shapes
+
+    return shapely.get_parts(shapely.from_wkb(Shapes.wkb(LandmaskProvider.Osm)))
+
+
+def _within(land: np.ndarray, bounds: np.ndarray, box: tuple[float, ...]) -> np.ndarray:
+    near = (bounds[:, 0] < box[2]) & (bounds[:, 2] > box[0]) & (bounds[:, 1] < box[3]) & (bounds[:, 3] > box[1])
+    return shapely.clip_by_rect(land[near], *box)
+
+
+def _merged(pieces: np.ndarray, tolerance: float) -> shapely.Geometry:
+    parts = shapely.get_parts(pieces)
+    simple = shapely.simplify(parts[shapely.area(parts) > 6 * tolerance**2], tolerance, preserve_topology=False)
+    return shapely.GeometryCollection(list(simple[~shapely.is_empty(simple)]))
+
+
+def _clip(dataset: Dataset) -> bytes:
+    """Detailed land round the busiest places, the area which that covers, and the rest in outline."""
+    land = _world()
+    bounds = shapely.bounds(land)
+    tiles, counts = np.unique(np.round(np.column_stack([dataset.lon, dataset.lat]) / _TILE_DEGREES), axis=0, return_counts=True)
+    busiest = tiles[np.argsort(-counts, kind="stable")[:_MOST_TILES]] * _TILE_DEGREES
+    cover = shapely.union_all(shapely.box(*(busiest - 2 * _TILE_DEGREES).T, *(busiest + 2 * _TILE_DEGREES).T))
+    detailed = np.concatenate([_within(land, bounds, area.bounds) for area in shapely.get_parts(cover)])
+    reach = (dataset.lon.min() - 30, dataset.lat.min() - 30, dataset.lon.max() + 30, dataset.lat.max() + 30)
+    large = (bounds[:, 2] - bounds[:, 0]) > 2 * _COARSE_DEGREES
+    outline = _merged(_within(land[large], bounds[large], reach), _COARSE_DEGREES)
+    return shapely.to_wkb(shapely.GeometryCollection([_merged(detailed, 5e-5), cover, outline]))
+
+
+@lru_cache(maxsize=2)
+def _kept(path: Path) -> tuple[np.ndarray, shapely.Geometry, np.ndarray]:
+    with storage.reading("The kept coastline", f"Remove {path}."):
+        detailed, cover, outline = shapely.get_parts(shapely.from_wkb(path.read_bytes()))
+        return shapely.get_parts(detailed), cover, shapely.get_parts(outline)
+
+
+def land_in(task: Task, box: tuple[float, float, float, float], detail: float, wait: bool) -> list[shapely.Polygon] | None:
+    """Land within (west, south, east, north), to `detail` degrees. None if it is not ready, or too coarse to be right."""
+    while not task.done:
+        task.advance()
+        if not wait:
+            return None
+        time.sleep(0.2)
+    detailed, cover, outline = _kept(task.result)
+    covered = cover.contains(shapely.box(max(box[0], -180), box[1], min(box[2], 180), box[3]))
+    if not covered and box[3] - box[1] < 40 * _COARSE_DEGREES:
+        return None
+    land, pieces = detailed if covered else outline, []
+    bounds = shapely.bounds(land).reshape(-1, 4)
+    for shift in (-360, 0, 360):
+        found = _within(land, bounds, (box[0] - shift, box[1], box[2] - shift, box[3]))
+        pieces += list(shapely.transform(found, lambda xy, shift=shift: xy + np.array([shift, 0])))
+    parts = shapely.get_parts(shapely.get_parts(_merged(np.array(pieces, object), detail)))
+    return [part for part in parts if part.geom_type == "Polygon"]

@@ -1,0 +1,67 @@
+"""One colour and one shape for each thing, everywhere. The colours are Okabe and Ito's, for the colour-blind."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+
+def _polygon(corners: int, radius: float, turn: float = 0.0, inner: float = 1.0) -> np.ndarray:
+    angles = math.pi / 2 + turn + 2 * math.pi * np.arange(corners) / corners
+    radii = radius * np.resize([1.0, inner], corners)
+    return np.column_stack([radii * np.cos(angles), radii * np.sin(angles)])
+
+
+# Outlines with y up, each large enough for a digit that fits the unit circle.
+SHAPES = {
+    "circle": _polygon(32, 1.0),
+    "star": _polygon(10, 1.45, inner=0.48),
+    "square": _polygon(4, 1.22, math.pi / 4),
+    "diamond": _polygon(4, 1.25),
+    "hexagon": _polygon(6, 1.1, math.pi / 6),
+    "triangle-up": _polygon(3, 1.5),
+    "pentagon": _polygon(5, 1.12),
+    "triangle-down": _polygon(3, 1.5, math.pi),
+    "octagon": _polygon(8, 1.05, math.pi / 8),
+}
+
+
+@dataclass(frozen=True)
+class Mark:
+    colour: str
+    shape: str
+    ink: str = "#111111"
+    """The colour of text on it."""
+
+
+HISTORY = Mark("#3D4F66", "circle", "#FFFFFF")
+TRUTH = Mark("#D55E00", "star")
+MUTED = "#9AA5B1"
+_MODELS = {
+    "stan": Mark("#F0B233", "square"),
+    "automtn": Mark("#3DBF9A", "diamond"),
+    "hmt-grn": Mark("#56B4E9", "hexagon"),
+    "disenpoi": Mark("#DB95BC", "triangle-up"),
+    "revisit": Mark("#0072B2", "pentagon", "#FFFFFF"),
+    "markov": Mark("#767676", "octagon", "#FFFFFF"),
+    "visit-counts": Mark("#A6A6A6", "triangle-down"),
+    "popularity": Mark("#CFCFCF", "circle"),
+}
+_SPARE_COLOURS = ("#F0E442", "#B39DDB", "#C9A27E", "#9CCC65", "#FF9E80")
+BRANCHES = {"sequential": Mark("#0072B2", "circle", "#FFFFFF"), "geographical": Mark("#E69F00", "triangle-up")}
+
+
+def marks_for(models: Sequence[str]) -> list[Mark]:
+    """Each model's own mark. Other models, and a model's second appearance, take ones that are free."""
+    taken = {_MODELS[model].shape for model in models if model in _MODELS}
+    free = sorted((shape for shape in reversed(SHAPES) if shape not in ("circle", "star")), key=taken.__contains__)
+    marks: list[Mark] = []
+    spares = 0
+    for model in models:
+        if model in _MODELS and _MODELS[model] not in marks:
+            marks.append(_MODELS[model])
+        else:
+            marks.append(Mark(_SPARE_COLOURS[spares % len(_SPARE_COLOURS)], free[spares % len(free)]))
+            spares += 1
+    return marks

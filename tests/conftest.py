@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from poicore import Workspace
+from poicore.data.demo import demo_table
+from poicore.models.registry import COUNTING_BASELINES
+from tests.making import LEARNED
+
+# The tests' models are tiny, and threads that wait on each other would only slow the other test process.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+def unavailable(reason):
+    """On a user's machine a missing aid skips its tests. In CI it fails them."""
+    (pytest.fail if os.environ.get("POICORE_REQUIRE_ALL") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("POICORE_TEST_DATA", "no such folder"))
+    if not folder.is_dir():
+        unavailable("POICORE_TEST_DATA does not name the folder of real check-ins")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("POICORE_HOME", str(tmp_path / "home"))
+    monkeypatch.delenv("POICORE_TILE_URL", raising=False)
+
+
+@pytest.fixture
+def workspace(_own_home):
+    return Workspace()
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A workspace, for reading only, with a run of every model on a small simulated city."""
+    workspace = Workspace(tmp_path_factory.mktemp("trained"))
+    city = workspace.import_checkins(demo_table(people=12, weeks=5), "city")
+    for model in (*LEARNED, *COUNTING_BASELINES):
+        workspace.train(city, model, device="cpu", **({"epochs": 2} if model in LEARNED else {}))
+    return workspace
+
+
+@pytest.fixture(scope="session")
+def runs(trained):
+    return {run.model: run for run in trained.runs()}

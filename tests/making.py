@@ -1,0 +1,86 @@
+"""Simulated tables, and models fitted to them with no workspace."""
+
+import numpy as np
+import pandas as pd
+import torch
+
+from poicore.data.dataset import TEST
+from poicore.data.protocols import Protocol
+from poicore.data.reading.importer import read_checkins
+from poicore.data.split import Split
+from poicore.models import windows
+from poicore.models.batch import Sequences
+from poicore.models.registry import model_class
+from poicore.training.ranking import make_ready, scoring, window_of
+from poicore.training.trainer import Trainer, new_model
+
+PAPERS = ("stan", "automtn", "hmt-grn", "disenpoi")
+LEARNED = (*PAPERS, "revisit")
+CPU = torch.device("cpu")
+
+
+def scattered(count, seed=0, spread=0.05, centre=(40.75, -73.98)):
+    rng = np.random.default_rng(seed)
+    lat, lon = (centre + rng.uniform(-spread, spread, (count, 2))).T
+    return pd.DataFrame({"lat": lat, "lon": (lon + 180) % 360 - 180, "category": [f"c{n % 5}" for n in range(count)]})
+
+
+def table_of(histories, places, hours=None, seed=0):
+    """Check-ins from each user's list of POI numbers. Without `hours`, gaps are random."""
+    rng = np.random.default_rng(seed)
+    hours = hours or [np.cumsum(rng.uniform(1, 30, len(history))) for history in histories]
+    pois = np.concatenate(histories)
+    return (
+        places.take(pois)
+        .reset_index(drop=True)
+        .assign(
+            user=np.repeat([f"u{n:04}" for n in range(len(histories))], list(map(len, histories))),
+            poi=[f"p{poi:05}" for poi in pois],
+            time=(1_711_929_600 + np.concatenate(hours) * 3600).astype(np.int64),
+            utc_offset=0,
+        )
+    )
+
+
+def random_table(users=12, length=40, pois=30, seed=0, places=None):
+    rng = np.random.default_rng(seed)
+    histories = [rng.integers(pois, size=length + user % 7) for user in range(users)]
+    return table_of(histories, scattered(pois, seed) if places is None else places, seed=seed)
+
+
+def dataset_of(table):
+    return read_checkins([table], "made").dataset
+
+
+def split_of(table, protocol="chronological", **settings):
+    return Split.of(dataset_of(table), Protocol(protocol, **settings))
+
+
+def fit(split, name, seed=0, device=CPU, preset=None, **settings):
+    kind = model_class(name)
+    trainer = Trainer(new_model(kind, kind.configure(settings, preset), split, seed), split, device)
+    trainer.fit(seed)
+    return trainer
+
+
+def shaken(split, name, preset=None, **settings):
+    """An untrained model in which no weight is at a special value, so that every term matters."""
+    kind = model_class(name)
+    model = new_model(kind, kind.configure(settings, preset), split, 0)
+    generator = torch.Generator().manual_seed(1)
+    for parameter in model.parameters():
+        parameter.data += 0.15 * torch.randn(parameter.shape, generator=generator)
+    return make_ready(model)
+
+
+def places_of(split, part=TEST):
+    return np.searchsorted(split.rows, split.targets(part))
+
+
+def all_scores(model, split, targets, visits=400):
+    """[targets, POIs]"""
+    sequences = Sequences.of(split, next(iter([*model.parameters(), *model.buffers()])).device)
+    groups = windows.pack(windows.scoring_windows(sequences, targets, window_of(model)), visits)
+    with scoring():
+        scores = torch.cat([model.score(batch) for batch in windows.batches(sequences, groups)])
+    return scores[np.argsort(np.concatenate([window.targets for group in groups for window in group]))].cpu()

@@ -1,0 +1,212 @@
+"""What every model must do."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from poicore import PoicoreError, Workspace
+from poicore.data.dataset import NO_PART, TEST, TRAIN
+from poicore.models import layers, windows
+from poicore.models.batch import Sequences
+from poicore.models.registry import COUNTING_BASELINES, model_class
+from poicore.training.ranking import make_ready, rank_targets
+from poicore.training.trainer import new_model
+from poicore.workspace.run import stored_ranks, trained_model
+from tests.making import CPU, LEARNED, PAPERS, all_scores, fit, places_of, random_table, scattered, shaken, split_of, table_of
+
+MODELS = (*LEARNED, *COUNTING_BASELINES)
+
+
+def quick(name):
+    return {"epochs": 1, "dim": 8, "window": 20} if name in LEARNED else {}
+
+
+@pytest.fixture(scope="module")
+def split():
+    return split_of(random_table(users=8))
+
+
+def training_batch(split, device=CPU, sampled=0):
+    sequences, rng = Sequences.of(split, device), np.random.default_rng(0)
+    cut = windows.training_windows(sequences, places_of(split, TRAIN), 20, rng)
+    return next(windows.batches(sequences, [cut[:4]], sampled, rng))
+
+
+@pytest.mark.parametrize(("name", "settings"), [*((name, {}) for name in MODELS), ("revisit", {"target_time": True})])
+def test_nothing_after_a_step_changes_its_scores(name, settings):
+    table = random_table(users=4, length=60, pois=12)
+    split, later = split_of(table), table.groupby("user").cumcount() >= 30
+    model = shaken(split, name, **settings)
+    changed = table.copy()
+    changed.loc[later, ["poi", "lat", "lon", "category"]] = table.loc[later, ["poi", "lat", "lon", "category"]].to_numpy()[::-1]
+    # A model that is told the target's time may read that, and nothing else of the target.
+    changed.loc[table.groupby("user").cumcount() >= 30 + model.uses_target_time, "time"] += 50_000
+    targets = np.flatnonzero(split.assignment.target != NO_PART)
+    before, after = all_scores(model, split, targets), all_scores(model, split_of(changed), targets)
+    earlier = split.dataset.step[targets] <= 30
+    torch.testing.assert_close(before[earlier], after[earlier])
+    assert name == "popularity" or not torch.allclose(before[~earlier], after[~earlier])
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_is_built_from_the_training_part_alone(name):
+    table = random_table(users=8, pois=12)
+    split = split_of(table)
+    held_out = split.assignment.part != TRAIN
+    table.loc[held_out, ["poi", "lat", "lon", "category"]] = table[["poi", "lat", "lon", "category"]].iloc[0].tolist()
+    table.loc[held_out, "time"] += 10**7
+    targets = places_of(split, TRAIN)
+    assert all_scores(shaken(split, name), split, targets).equal(all_scores(shaken(split_of(table), name), split, targets))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_scores_do_not_depend_on_the_batch(split, name):
+    model, targets = shaken(split, name, **quick(name)), np.flatnonzero(split.assignment.target != NO_PART)[::5]
+    alone = torch.cat([all_scores(model, split, targets[[number]]) for number in range(len(targets))])
+    torch.testing.assert_close(all_scores(model, split, targets, visits=10_000), alone, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_scores_do_not_depend_on_the_size_of_chunks(split, name, monkeypatch):
+    model, targets = shaken(split, name), places_of(split)
+    whole = all_scores(model, split, targets)
+    monkeypatch.setattr(layers, "_CPU_CHUNK", 600)
+    torch.testing.assert_close(all_scores(make_ready(model), split, targets), whole, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_predict_gives_the_stored_rank_and_a_loaded_run_predicts_the_same(tmp_path, name):
+    here, there = Workspace(tmp_path / "here"), Workspace(tmp_path / "there")
+    dataset = here.import_checkins(random_table(users=6), "made")
+    run = here.train(dataset, name, device="cpu", **quick(name))
+    here.export(run, tmp_path / "run.poicore")
+    (loaded,) = there.load(tmp_path / "run.poicore")
+    cases = [(dataset.users[dataset.user[row]], dataset.step[row]) for row in run.split.targets(TEST)]
+    assert [run.predict(*case).rank for case in cases] == stored_ranks(run).tolist()
+    assert loaded.summary() == run.summary()
+    assert [loaded.predict(*case).to_dict() for case in cases[:5]] == [run.predict(*case).to_dict() for case in cases[:5]]
+    trainer = fit(run.split, name, **quick(name))
+    targets = places_of(run.split)
+    assert all_scores(trained_model(loaded), run.split, targets).equal(all_scores(make_ready(trainer.model), run.split, targets))
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_every_parameter_gets_a_gradient_and_is_saved(name):
+    # Two far-apart towns of close POIs give every level of cells and every graph a choice.
+    places = pd.concat([scattered(60, spread=0.01), scattered(60, 1, spread=0.01, centre=(35.7, 139.7))])
+    split = split_of(random_table(users=5, pois=120, places=places))
+    model = shaken(split, name, window=20).train()
+    model.loss(training_batch(split), 0).backward()
+    idle = [key for key, value in model.named_parameters() if value.grad is None or not value.grad.abs().sum() > 0]
+    assert idle == []
+    assert dict(model.named_parameters()).keys() <= model.state_dict().keys()
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_a_seed_repeats_and_leaves_the_callers_randomness_alone(name):
+    split, state = split_of(random_table(users=40, pois=400)), torch.get_rng_state()
+    first, again, other = (fit(split, name, seed, epochs=1, sampled_pois=16).model.state_dict() for seed in (3, 3, 4))
+    assert all(first[key].equal(again[key]) for key in first)
+    assert not all(first[key].equal(other[key]) for key in first)
+    assert torch.get_rng_state().equal(state)
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_it_learns_a_planted_pattern_and_nothing_from_noise(name):
+    rng = np.random.default_rng(0)
+    walks = [(start + np.arange(20)) % 25 for start in rng.integers(25, size=60)]
+    planted = fit(split_of(table_of(walks, scattered(25, spread=0.001))), name, epochs=10, patience=10, batch_size=64)
+    assert (planted.score().test.ranks == 1).mean() > 0.8
+    noise = fit(split_of(random_table(users=100, pois=25)), name, epochs=2).score().test.ranks
+    assert (noise <= 5).mean() == pytest.approx(5 / 25, abs=0.06)
+
+
+AWKWARD = {
+    "one check-in of history": lambda: random_table(users=30).groupby("user").head(2).assign(split=["train"] * 40 + ["test"] * 20),
+    "no categories": lambda: random_table(users=4).drop(columns="category"),
+    "one spot": lambda: random_table(users=4).assign(lat=40.0, lon=-74.0),
+    "one POI": lambda: random_table(users=4, pois=1),
+    "the date line": lambda: random_table(users=4, places=scattered(30, centre=(-17, 180))),
+    "the world": lambda: random_table(users=4, places=scattered(30, spread=89, centre=(0, 150))),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("data", AWKWARD)
+def test_it_copes_with_awkward_data(workspace, name, data):
+    table = AWKWARD[data]()
+    protocol = "given" if "split" in table else "leave-last"
+    run = workspace.train(workspace.import_checkins(table, "made"), name, protocol, **quick(name))
+    prediction = run.predict("u0001", 1)
+    assert 1 <= prediction.rank <= len(run.split.candidates)
+    assert np.isfinite(prediction.predictions["score"]).all()
+    assert name not in LEARNED or run.explain("u0001", 1).rank == prediction.rank
+
+
+@pytest.mark.parametrize(("name", "settings"), [*((name, {}) for name in MODELS), ("stan", {"sampler": True})])
+def test_no_tensor_is_made_without_a_device(tmp_path, name, settings):
+    workspace = Workspace(tmp_path)
+    dataset = workspace.import_checkins(random_table(users=6, pois=90), "made")
+    settings = settings | quick(name) | ({"sampled_pois": 4} if name in LEARNED else {})
+    expected = workspace.train(dataset, name, device="cpu", **settings)
+    with torch.device("meta"):
+        run = workspace.train(dataset, name, device="cpu", **settings)
+        assert run.metrics == expected.metrics
+        assert run.predict("u0001").rank == expected.predict("u0001").rank
+        assert name not in LEARNED or run.explain("u0001").rank == run.predict("u0001").rank
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_a_training_step_never_reads_a_value_back_from_the_device(name):
+    """A meta tensor has no values, so any trip to the host, or any tensor left on the CPU, fails here."""
+    split, meta, kind = split_of(random_table(pois=200)), torch.device("meta"), model_class(name)
+    model = new_model(kind, kind.configure({"window": 20}), split, 0).to(meta)
+    loss = model.loss(training_batch(split, meta, sampled=8), 0)
+    loss.backward()
+    assert loss.is_meta
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_bfloat16_training_comes_near_float32(split, name):
+    losses = [fit(split, name, precision=kind, **quick(name)).curves[0]["loss"] for kind in ("float32", "bfloat16")]
+    assert losses[1] == pytest.approx(losses[0], rel=0.03)
+    assert losses[1] != losses[0]
+
+
+SWITCHES = [
+    (name, {key: not field.default})
+    for name in LEARNED
+    for key, field in model_class(name).config_class.model_fields.items()
+    if field.annotation is bool and key != "selectivity"
+] + [("stan", {"matching": "sum"}), ("hmt-grn", {"precisions": "5"}), ("hmt-grn", {"precisions": ""})]
+
+
+@pytest.mark.parametrize(("name", "switch"), SWITCHES, ids=str)
+def test_every_switch_changes_the_loss(split, name, switch):
+    def loss(**settings):
+        model = shaken(split, name, window=20, dropout=0, **settings).train()
+        torch.manual_seed(0)
+        return model.loss(training_batch(split), 0).item()
+
+    assert np.isfinite(loss(**switch))
+    assert loss(**switch) != loss()
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_the_paper_preset_leaves_only_the_fixed_departures(workspace, name):
+    kind = model_class(name)
+    assert kind.paper.departures(kind.configure({}, "paper").model_dump()) == list(kind.paper.changes)
+    run = workspace.train(workspace.import_checkins(random_table(users=4), "made"), name, preset="paper", epochs=1, dim=8)
+    assert "The preset guesses" in run.record.notes[-1]
+    assert ("dim is 8" in " ".join(run.record.departures)) == ("dim" in kind.paper.stated)
+
+
+def test_ties_go_by_poi_number_and_a_nan_is_an_error(split):
+    scores = torch.tensor([[1.0, 3.0, 1.0, 3.0, 1.0]])
+    assert layers.top_pois(scores, 3).tolist() == [[1, 3, 0]]
+    assert [int(layers.ranks_of(scores, torch.tensor([poi]))) for poi in range(5)] == [3, 1, 4, 2, 5]
+    model = shaken(split, "stan")
+    model.pois.weight.data[3] = torch.nan
+    with pytest.raises(PoicoreError, match="not a number"):
+        rank_targets(model, Sequences.of(split, CPU), places_of(split))

@@ -1,0 +1,128 @@
+"""Each fast layer gives what its equations give."""
+
+import numpy as np
+import pygeohash
+import pytest
+import torch
+
+from poicore import geo
+from poicore.data.dataset import NO_PART
+from poicore.models import layers, windows
+from poicore.models.batch import Sequences
+from poicore.models.catalogue import Catalogue
+from poicore.models.hmt_grn import graphs
+from tests.literal import automtn, disenpoi, hmt_grn, prefix_of, stan
+from tests.making import CPU, all_scores, places_of, random_table, scattered, shaken, split_of, table_of
+
+LITERAL = {"stan": stan, "automtn": automtn, "hmt-grn": hmt_grn, "disenpoi": disenpoi}
+
+
+@pytest.fixture(scope="module")
+def split():
+    return split_of(random_table(users=3, length=32, pois=24, places=scattered(24, spread=0.02)))
+
+
+@pytest.mark.parametrize(
+    ("name", "preset", "settings"),
+    [
+        *((name, preset, {}) for name in LITERAL for preset in (None, "paper")),
+        ("hmt-grn", None, {"beam": 2}),
+        ("hmt-grn", None, {"beam": 3, "selectivity": False, "precisions": "5,6"}),
+        ("hmt-grn", None, {"beam": 0}),
+    ],
+)
+def test_fast_scores_equal_the_equations_at_every_prefix(split, name, preset, settings):
+    model = shaken(split, name, preset, dim=8, window=25, **settings)
+    targets, sequences = np.flatnonzero(split.assignment.target != NO_PART), Sequences.of(split, CPU)
+    with torch.no_grad():
+        slow = torch.stack([LITERAL[name].score(model, prefix_of(sequences, target, 25)) for target in targets])
+    torch.testing.assert_close(all_scores(model, split, targets), slow, rtol=2e-3, atol=2e-5)
+
+
+@pytest.mark.parametrize("name", ["stan", "automtn", "revisit"])
+def test_the_training_loss_is_the_cross_entropy_of_the_scores(split, name):
+    model = shaken(split, name, **({"category_loss": False} if name == "automtn" else {}))
+    sequences = Sequences.of(split, CPU)
+    batch = next(windows.batches(sequences, [windows.scoring_windows(sequences, places_of(split), 100)]))
+    scores = model.score(batch)
+    torch.testing.assert_close(scores.sum(1), torch.ones(len(scores)))
+    torch.testing.assert_close(model.loss(batch, 0), -scores.gather(1, batch.target[:, None]).log().mean())
+
+
+def test_disenpoi_contrasts_the_papers_representations_and_proxies(split):
+    model, sequences, target = shaken(split, "disenpoi", dim=8), Sequences.of(split, CPU), places_of(split)[-1]
+    batch = next(windows.batches(sequences, [windows.scoring_windows(sequences, np.array([target]), 100)]))
+    prefix = prefix_of(sequences, target, 100)
+    fast = model.representations(batch, torch.tensor([5]))
+    slow = zip(disenpoi.encodings(model, prefix), disenpoi.proxies(model, prefix), strict=True)
+    for name, (encoding, proxy) in zip(("geographical", "sequential"), slow, strict=True):
+        project = getattr(model, name).projection
+        torch.testing.assert_close(fast[name][0], project(encoding[5]), rtol=1e-3, atol=1e-5)
+        torch.testing.assert_close(fast[f"{name} proxy"][0], project(proxy), rtol=1e-3, atol=1e-5)
+
+
+def test_propagating_a_few_pois_equals_propagating_all():
+    model = shaken(split_of(random_table(pois=200, places=scattered(200, spread=0.01))), "disenpoi", geo_layers=3)
+    few = torch.tensor([7, 3])
+    torch.testing.assert_close(model.geography(model.pois.weight, few), model.propagated[few])
+
+
+def test_a_wide_beam_is_exhaustive_search(split):
+    model = shaken(split, "hmt-grn", beam=1000, selectivity=False)
+    sequences = Sequences.of(split, CPU)
+    batch = next(windows.batches(sequences, [windows.scoring_windows(sequences, places_of(split), 100)]))
+    found = model._search(batch)
+    levels = zip(model.regions, found.steps, strict=False)
+    joint = found.head_scores + sum(step.log_probability[:, task.cell_of] for task, step in levels)
+    torch.testing.assert_close(found.scores, joint)
+
+
+@pytest.mark.parametrize("spread", [0.0005, 0.3, 40])
+def test_distances_are_haversines_at_every_scale_and_across_the_date_line(spread):
+    catalogue = Catalogue.of(split_of(random_table(places=scattered(30, spread=spread, centre=(-20, 180)))))
+    pois, lat, lon = torch.arange(catalogue.pois), catalogue.lat, catalogue.lon
+    fast = layers.Distances(catalogue)(pois, pois).numpy()
+    np.testing.assert_allclose(fast, geo.haversine_km(lat[:, None], lon[:, None], lat, lon), rtol=1e-4, atol=1e-4)
+    assert not fast.diagonal().any()
+
+
+def test_hmt_grn_graphs_hold_exactly_the_papers_edges():
+    rng = np.random.default_rng(0)
+    slots = [rng.choice(12, rng.choice([1, 11, 12]), replace=False) for _ in range(40)]
+    table = table_of([[poi] * len(own) for poi, own in enumerate(slots)], scattered(40, spread=0.3), [3 * s for s in slots])
+    catalogue = Catalogue.of(split_of(table.assign(split="train"), "given"))
+    cells = [pygeohash.encode(lat, lon, 4) for lat, lon in zip(catalogue.lat, catalogue.lon, strict=True)]
+    spatial = graphs.spatial_graph(catalogue, graphs.cells_at(np.array(cells), 4)[1], 40)
+    temporal, sets = graphs.temporal_graph(catalogue, 40), list(map(set, slots))
+    for poi, own in enumerate(sets):
+        assert spatial[poi, 0] == temporal[poi, 0] == poi
+        assert set(spatial[poi]) - {-1} == {other for other in range(40) if cells[other] == cells[poi]}
+        assert set(temporal[poi]) - {-1} == {n for n, other in enumerate(sets) if len(own & other) / len(own | other) > 0.9}
+
+
+def test_disenpoi_neighbours_are_the_nearest_within_the_radius(split):
+    model = shaken(split, "disenpoi", neighbours=3)
+    lat, lon = model.catalogue.lat, model.catalogue.lon
+    for poi, neighbours in enumerate(disenpoi.neighbours_of(model)):
+        km = geo.haversine_km(lat[poi], lon[poi], lat, lon)
+        assert set(neighbours) == {other for other in np.argsort(km)[:4] if km[other] <= 1}
+
+
+def test_sampled_candidates_give_an_unbiased_softmax_sum():
+    split = split_of(random_table(pois=300, users=40))
+    sequences, rng = Sequences.of(split, CPU), np.random.default_rng(0)
+    group = windows.scoring_windows(sequences, places_of(split)[:1], 100)
+    mass, sums = torch.rand(sequences.pois, generator=torch.Generator().manual_seed(0)), []
+    for batch in windows.batches(sequences, [group] * 400, 20, rng):
+        assert len(batch.candidates.unique()) == len(batch.candidates) < sequences.pois
+        assert batch.candidates[batch.unpad(batch.columns)].equal(batch.target)
+        sums.append(float((mass[batch.candidates] * batch.log_weight.exp()).sum()))
+    assert np.mean(sums) == pytest.approx(float(mass.sum()), rel=0.02)
+
+
+def test_windows_start_as_the_rule_says_and_training_takes_each_target_once(split):
+    assert windows.window_start(np.array([1, 100, 101, 120, 121]), 100).tolist() == [0, 0, 20, 20, 40]
+    sequences, targets = Sequences.of(split, CPU), places_of(split, 0)
+    cut = windows.training_windows(sequences, targets, 7, np.random.default_rng(0))
+    assert np.concatenate([window.targets for window in cut]).tolist() == targets.tolist()
+    assert all(len(window) <= 7 and window.start >= sequences.host_first[window.targets[0]] for window in cut)
