@@ -30,6 +30,14 @@ def unwrap(lon: ArrayLike, around: float) -> np.ndarray:
     return (np.asarray(lon) - around + 180) % 360 - 180 + around
 
 
+def geohash_outline(cell: str) -> np.ndarray:
+    """[5, 2] a geohash cell's corners as longitude and latitude."""
+    from pygeohash import decode_exactly
+
+    lat, lon, half_height, half_width = decode_exactly(str(cell))
+    return np.array([lon, lat]) + np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) * [half_width, half_height]
+
+
 def h3_cells(lat: np.ndarray, lon: np.ndarray, resolution: int) -> np.ndarray:
     """Each point's H3 cell, as an integer."""
     from h3.api.basic_int import latlng_to_cell

@@ -45,7 +45,14 @@ def predict(
     print_table(
         ["rank", "poi", "place", "score", "distance", "visited before"],
         (
-            [row.rank, row.poi, row.place, f"{row.score:.4g}", text.distance(row.distance_km), "yes" * row.visited_before]
+            [
+                row.rank,
+                row.poi,
+                row.place,
+                f"{row.score:.4g}",
+                text.distance(row.distance_km),
+                "yes" * row.visited_before,
+            ]
             for row in prediction.predictions.itertuples()
         ),
     )

@@ -20,7 +20,11 @@ def _print_comparison(comparison: Comparison) -> None:
     for row in comparison.rows:
         values = ["≥" * (name in row.lower_bounds) + f"{value:.4f}" for name, value in row.metrics.items()]
         interval = "{:.3f} to {:.3f}".format(*comparison.intervals[row.label]["mrr"])
-        extras = [(row.spread.get("mrr"), ".4f"), (row.validation_metrics.get("mrr"), ".4f"), (row.train_seconds, ".0f")]
+        extras = [
+            (row.spread.get("mrr"), ".4f"),
+            (row.validation_metrics.get("mrr"), ".4f"),
+            (row.train_seconds, ".0f"),
+        ]
         known = ["" if value is None else format(value, form) for value, form in extras]
         lines.append([publishing.marked_label(row), len(row.runs), *values, interval, *known])
     print_table(["model", "runs", *TITLES.values(), "MRR, 95%", "MRR sd", "validation MRR", "train s"], lines)
@@ -59,7 +63,9 @@ def compare_runs(
         for comparison in comparisons:
             _print_comparison(comparison)
         if test is not None:
-            print_table(["metric", *test.columns], ([name, *(f"{v:.4f}" for v in row)] for name, *row in test.itertuples()))
+            print_table(
+                ["metric", *test.columns], ([name, *(f"{v:.4f}" for v in row)] for name, *row in test.itertuples())
+            )
 
 
 @with_split_options

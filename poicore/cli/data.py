@@ -54,7 +54,9 @@ def import_checkins(
     _print_dataset(dataset, as_json)
 
 
-def demo(name: Annotated[str, Option(help="What to call it.")] = "demo", seed: Seed = 0, as_json: AsJson = False) -> None:
+def demo(
+    name: Annotated[str, Option(help="What to call it.")] = "demo", seed: Seed = 0, as_json: AsJson = False
+) -> None:
     """Add the simulated demo city as a dataset."""
     _print_dataset(Workspace().demo(name, seed), as_json)
 
@@ -74,11 +76,16 @@ def list_all(as_json: AsJson = False) -> None:
         summaries = [run.summary() for run in workspace.runs()]
         found = {"datasets": datasets, "runs": summaries, "unfinished": unfinished, "problems": problems}
         return print_json({"workspace": str(workspace.home), **found})
-    print(f"Workspace: {workspace.home}" + ("" if datasets else "\nIt is empty. Try `poicore demo` or `poicore import`."))
+    print(
+        f"Workspace: {workspace.home}" + ("" if datasets else "\nIt is empty. Try `poicore demo` or `poicore import`.")
+    )
     if datasets:
         print_table(
             ["dataset", "check-ins", "users", "POIs"],
-            ([d["name"] + " (simulated)" * d["simulated"], *(f"{d[k]:,}" for k in ("checkins", "users", "pois"))] for d in datasets),
+            (
+                [d["name"] + " (simulated)" * d["simulated"], *(f"{d[k]:,}" for k in ("checkins", "users", "pois"))]
+                for d in datasets
+            ),
         )
     if runs:
         print_table(

@@ -58,7 +58,9 @@ def with_split_options(command: Callable[..., None]) -> Callable[..., None]:
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [p.replace(kind=keyword) for p in inspect.signature(command).parameters.values() if p.name != "choice"]
     for name, (kind, about) in flags.items():
-        parameters.append(inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind | None, Option(help=about)]))
+        parameters.append(
+            inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind | None, Option(help=about)])
+        )
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapped

@@ -4,7 +4,17 @@ from typing import Annotated
 
 from typer import Option
 
-from poicore.cli.options import AsJson, DatasetName, Device, RunId, Seed, Settings, SplitChoice, pairs, with_split_options
+from poicore.cli.options import (
+    AsJson,
+    DatasetName,
+    Device,
+    RunId,
+    Seed,
+    Settings,
+    SplitChoice,
+    pairs,
+    with_split_options,
+)
 from poicore.cli.output import print_json, print_run, progress_display, say
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
@@ -82,7 +92,9 @@ def grid(
     split = choice.of(workspace, name)
     values = {key: [value] for key, value in pairs(settings, "--set").items()}
     values |= {key: listed.split(",") for key, listed in pairs(vary, "--vary").items()}
-    requests = grid_requests(split, {each: _settings(each, {}, epochs) for each in model}, seed or [0], values, preset, device)
+    requests = grid_requests(
+        split, {each: _settings(each, {}, epochs) for each in model}, seed or [0], values, preset, device
+    )
     _introduce(split)
     runs, failures = [], []
     for request in requests:

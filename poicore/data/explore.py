@@ -98,7 +98,9 @@ class Explorer:
 
     def _rows(self, filters: Filters) -> np.ndarray:
         weekday, hour = np.divmod(np.arange(HOURS_IN_WEEK), 24)
-        open_hours = (hour >= filters.hours[0]) & (hour < filters.hours[1]) & np.isin(weekday, filters.weekdays or range(7))
+        open_hours = (
+            (hour >= filters.hours[0]) & (hour < filters.hours[1]) & np.isin(weekday, filters.weekdays or range(7))
+        )
         first, last = np.array([filters.first_day, filters.last_day], "datetime64[D]").astype(np.int32)
         kept = open_hours[self._hour] & (self._day >= first) & (self._day <= last)
         if filters.categories:
@@ -113,7 +115,9 @@ class Explorer:
         per_cell = np.bincount(cell_of, visits).astype(int)
         busiest = _largest(per_cell, MOST_CELLS)
         ends = cell_of[data.poi[moves - 1]], cell_of[data.poi[moves]]
-        pairs, counts = np.unique((np.minimum(*ends) * len(cells) + np.maximum(*ends))[ends[0] != ends[1]], return_counts=True)
+        pairs, counts = np.unique(
+            (np.minimum(*ends) * len(cells) + np.maximum(*ends))[ends[0] != ends[1]], return_counts=True
+        )
         main = _largest(counts, MOST_FLOWS)
         starts, stops = (_centres(cells[end]) for end in np.divmod(pairs[main], len(cells)))
         first_day = int(self._day[rows].min()) if len(rows) else 0

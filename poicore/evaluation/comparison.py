@@ -196,7 +196,9 @@ def run_labels(runs: Sequence[Run]) -> list[str]:
     """A name for each run that tells it from the others."""
     records = [run.record for run in runs]
     labels = [_label(record, [other for other in records if other.title == record.title]) for record in records]
-    return [label if labels.count(label) == 1 else f"{label} [{run.id}]" for label, run in zip(labels, runs, strict=True)]
+    return [
+        label if labels.count(label) == 1 else f"{label} [{run.id}]" for label, run in zip(labels, runs, strict=True)
+    ]
 
 
 def rows_of(runs: list[Run]) -> list[Row]:
@@ -205,7 +207,9 @@ def rows_of(runs: list[Run]) -> list[Row]:
     for run in runs:
         about = run.record
         key = [about.model, about.imported, about.uses_target_time, about.settings, about.versions.get("poicore")]
-        groups[json.dumps(key, sort_keys=True)][0 if run.model in COUNTING_BASELINES and not about.imported else about.seed] = run
+        groups[json.dumps(key, sort_keys=True)][
+            0 if run.model in COUNTING_BASELINES and not about.imported else about.seed
+        ] = run
     members = [list(seeds.values()) for seeds in groups.values()]
     order = list(dict.fromkeys([*COUNTING_BASELINES, *model_names(), *(run.model for run in runs)]))
     members.sort(key=lambda group: order.index(group[0].model))

@@ -53,13 +53,19 @@ class Embedding:
         return self.points(plot)[np.argmax(self.arrays[f"{plot} vectors"] @ vector)]
 
     def sample_note(self, plot: str) -> str:
-        shown, total = (len(set(self.rows)), self.arrays["totals"][0]) if plot == USERS else (len(self.pois), self.arrays["totals"][1])
+        shown, total = (
+            (len(set(self.rows)), self.arrays["totals"][0])
+            if plot == USERS
+            else (len(self.pois), self.arrays["totals"][1])
+        )
         noun = "users" if plot == USERS else "POIs"
         return f"all {total:,} {noun}" if shown == total else f"a seeded sample of {shown:,} of {total:,} {noun}"
 
     def proxy_similarity(self) -> dict[str, dict[str, float]]:
         """Each representation's mean cosine with each proxy, in the full space."""
-        vectors = {kind: self.arrays["users vectors"][self.kinds == kind] for kind in dict.fromkeys(self.kinds.tolist())}
+        vectors = {
+            kind: self.arrays["users vectors"][self.kinds == kind] for kind in dict.fromkeys(self.kinds.tolist())
+        }
         proxies = [kind for kind in vectors if kind.endswith("proxy")]
         return {
             kind: {proxy: float((vectors[kind] * vectors[proxy]).sum(axis=1).mean()) for proxy in proxies}
@@ -74,7 +80,9 @@ class Embedding:
 
 def embedding_task(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Task:
     store = store_of(run)
-    return Task(store.cache_folder(run.id) / f"tsne-{perplexity}.safetensors", ("embedding", store.home, run.id, perplexity))
+    return Task(
+        store.cache_folder(run.id) / f"tsne-{perplexity}.safetensors", ("embedding", store.home, run.id, perplexity)
+    )
 
 
 def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Embedding:
@@ -107,7 +115,9 @@ def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
     starts = range(0, len(each), 32)
     with scoring():
         for start, batch in zip(starts, windows.batches(sequences, [each[s : s + 32] for s in starts]), strict=True):
-            found.append(model.representations(batch, torch.tensor(split.candidate_number[first_choice[start : start + 32]])))
+            found.append(
+                model.representations(batch, torch.tensor(split.candidate_number[first_choice[start : start + 32]]))
+            )
     return {kind: _unit(torch.cat([part[kind] for part in found]).numpy()) for kind in found[0]}
 
 
@@ -126,14 +136,19 @@ def _compute(run: Run, perplexity: int, report: Callable[[float], None]) -> byte
     users, places = _user_vectors(run, chosen), poi_vectors(run)
     lat, lon = dataset.lat[split.candidates], dataset.lon[split.candidates]
     count = min(_NEIGHBOURS + 1, len(lat))
-    near = [NearestNeighbors(n_neighbors=count).fit(v).kneighbors(v[pois])[1][:, min(1, count - 1) :] for v in places.values()]
+    near = [
+        NearestNeighbors(n_neighbors=count).fit(v).kneighbors(v[pois])[1][:, min(1, count - 1) :]
+        for v in places.values()
+    ]
     near.append(np.random.default_rng(0).integers(len(lat), size=near[0].shape))
     arrays = {
         "kind": np.repeat([VECTOR_KINDS.index(kind) for kind in users], len(chosen)),
         "row": np.tile(test[chosen], len(users)),
         "poi": split.candidates[pois],
         "totals": np.array([len(last_cases), len(lat)]),
-        "ground km": np.array([np.median(geo.haversine_km(lat[pois, None], lon[pois, None], lat[n], lon[n])) for n in near]),
+        "ground km": np.array(
+            [np.median(geo.haversine_km(lat[pois, None], lon[pois, None], lat[n], lon[n])) for n in near]
+        ),
     }
     plots = {USERS: np.concatenate(list(users.values())), **{name: vectors[pois] for name, vectors in places.items()}}
     for done, (plot, vectors) in enumerate(plots.items()):

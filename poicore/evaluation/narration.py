@@ -32,6 +32,11 @@ def visits_read(case: Case, explanation: kinds.Explanation) -> pd.DataFrame:
     return case.history.tail(len(explanation.steps)).reset_index(drop=True)
 
 
+def repeated_stretches(visits: pd.DataFrame, lag: int, column: str) -> np.ndarray:
+    """For each visit, whether the one `lag` visits earlier has the same value."""
+    return (visits[column] == visits[column].shift(lag)).to_numpy()
+
+
 def level_name(level: kinds.BeamLevel) -> str:
     return f"geohash {level.precision}" if level.precision else "POIs"
 

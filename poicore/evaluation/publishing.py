@@ -76,7 +76,9 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
         if labels.count(label) > 1 and record.changed_settings:
             label = f"{record.title} ({_settings(record.changed_settings)})"
         cells = [_latex_cell(c, line.get(n), metric) for n, c in enumerate(comparisons) for metric in metrics]
-        lines.append(" & ".join([f"{{{text.latex(label)}}}" + r"$^{\dagger}$" * record.uses_target_time, *cells]) + r" \\")
+        lines.append(
+            " & ".join([f"{{{text.latex(label)}}}" + r"$^{\dagger}$" * record.uses_target_time, *cells]) + r" \\"
+        )
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
 
 
@@ -125,7 +127,9 @@ def commands(comparison: Comparison) -> str:
         flag = key.replace("_", "-")
         on_split += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", str(value)]
     lines = []
-    for record in (run.record for row in comparison.rows for run in row.runs if run.record.imported or run.record.settings):
+    for record in (
+        run.record for row in comparison.rows for run in row.runs if run.record.imported or run.record.settings
+    ):
         options = ["--model", record.model, "--seed", str(record.seed)]
         if record.imported:
             told = ["--uses-target-time"] * record.uses_target_time

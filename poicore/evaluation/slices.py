@@ -1,5 +1,6 @@
 """Where a model does well: test targets by their kind and their place."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -95,3 +96,17 @@ def miss_distances(rows: Sequence[Row]) -> pd.DataFrame:
     farthest = max(np.nanmax(km) for km in misses.values())
     reach = np.geomspace(0.05, max(farthest, 1.0), 60)
     return pd.DataFrame({label: np.searchsorted(km, reach, "right") / len(km) for label, km in misses.items()}, reach)
+
+
+def varied_settings(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
+    """For each model and setting, the most rows that differ in that setting alone, in its order."""
+    groups = defaultdict(list)
+    for row in rows:
+        for key in row.record.settings:
+            rest = {other: value for other, value in row.record.settings.items() if other != key}
+            groups[row.record.title, key, repr(rest)].append(row)
+    return {
+        (title, key): sorted(group, key=lambda row: row.record.settings[key])
+        for (title, key, _), group in sorted(groups.items(), key=lambda item: len(item[1]))
+        if len(group) > 1
+    }

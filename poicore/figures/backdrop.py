@@ -123,7 +123,9 @@ def _boundary(path: str | None, frame: Frame) -> list[shapely.Geometry]:
     import geopandas
 
     if not path or not Path(path).is_file():
-        raise PoicoreError(f"There is no boundary file{f' {path}' if path else ''}. Give one, or choose another background.")
+        raise PoicoreError(
+            f"There is no boundary file{f' {path}' if path else ''}. Give one, or choose another background."
+        )
     with storage.reading("The boundary file", "Give GeoJSON, a GeoPackage or a zipped shapefile."):
         shapes = geopandas.read_file(path).geometry
         shapes = (shapes.to_crs(4326) if shapes.crs else shapes).to_numpy()
@@ -144,7 +146,9 @@ def _draw_tiles(figure: PrintFigure, sheet: Axes, frame: Frame, scene: Scene) ->
     def fetch() -> None:
         options: dict[str, Any] = {"headers": {"user-agent": f"poicore/{__version__}"}, "timeout": _TILE_WAIT_S}
         try:
-            fetched.set_result(contextily.bounds2img(west, south, east, north, zoom, url, ll=True, max_retries=0, **options))
+            fetched.set_result(
+                contextily.bounds2img(west, south, east, north, zoom, url, ll=True, max_retries=0, **options)
+            )
         except Exception as error:
             fetched.set_exception(error)
 
@@ -152,7 +156,9 @@ def _draw_tiles(figure: PrintFigure, sheet: Axes, frame: Frame, scene: Scene) ->
     try:
         image, extent = contextily.warp_tiles(*fetched.result(_TILES_WAIT_S), frame.projection.srs)
     except Exception as error:
-        return _note(figure, f"Street tiles could not be had ({type(error).__name__}), so the map is drawn without them.")
+        return _note(
+            figure, f"Street tiles could not be had ({type(error).__name__}), so the map is drawn without them."
+        )
     x, y = np.array(extent).reshape(2, 2) / frame.metres_per_point
     where = (*(frame.box.width / 2 + x), *(frame.box.height / 2 - y))
     sheet.imshow(image, extent=where, aspect="auto", alpha=0.6, interpolation="bilinear", zorder=1)

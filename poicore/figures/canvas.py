@@ -27,7 +27,11 @@ BADGE = 5.2
 INK, SOFT_INK, RULE = "#1A1A1A", "#555555", "#B8BEC6"
 _STYLE = {
     **dict.fromkeys(("font.size", "axes.titlesize", "axes.labelsize", "legend.fontsize"), TYPE),
-    **{f"{axis}tick.{key}": value for axis in "xy" for key, value in {"major.size": 2, "major.pad": 1.5, "major.width": 0.5, "minor.size": 0}.items()},
+    **{
+        f"{axis}tick.{key}": value
+        for axis in "xy"
+        for key, value in {"major.size": 2, "major.pad": 1.5, "major.width": 0.5, "minor.size": 0}.items()
+    },
     **{"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "poicore", "text.parse_math": False},
     **{"axes.linewidth": 0.5, "axes.labelpad": 2, "axes.spines.top": False, "axes.spines.right": False},
     **{"text.color": INK, "axes.edgecolor": SOFT_INK, "lines.linewidth": 0.9, "text.hinting": "none"},
@@ -80,7 +84,9 @@ class PrintFigure(Figure):
         options = {"dpi": self.print_dpi, "metadata": _UNDATED.get(form), **options}
         with self.styled():
             super().savefig(drawn := io.BytesIO(), format=form, **options)
-        data = fonts.embed_in_svg(drawn.getvalue().decode(), self.families).encode() if form == "svg" else drawn.getvalue()
+        data = (
+            fonts.embed_in_svg(drawn.getvalue().decode(), self.families).encode() if form == "svg" else drawn.getvalue()
+        )
         Path(fname).write_bytes(data) if named else fname.write(data)
 
     def as_bytes(self, form: str) -> bytes:
@@ -89,7 +95,9 @@ class PrintFigure(Figure):
 
     def plot_in(self, box: Box) -> Axes:
         width, height = self.get_size_inches() * 72
-        return self.add_axes((box.left / width, 1 - (box.top + box.height) / height, box.width / width, box.height / height))
+        return self.add_axes(
+            (box.left / width, 1 - (box.top + box.height) / height, box.width / width, box.height / height)
+        )
 
     def sheet_in(self, box: Box) -> Axes:
         """Bare axes whose units are points from the box's top left."""
@@ -124,6 +132,15 @@ class PrintFigure(Figure):
         while count > 1 and self.width_of(text[:count], bold) > width:
             count -= 1
         return count
+
+
+def pdf_picture(data: bytes, dpi: int) -> Any:
+    """A PDF's page as a PIL image, for a preview of the very file."""
+    import pypdfium2
+
+    # PDFium cannot be entered by two threads at once.
+    with _DRAWING, pypdfium2.PdfDocument(data) as document:
+        return document[0].render(scale=dpi / 72).to_pil().copy()
 
 
 def checked_format(form: str) -> str:

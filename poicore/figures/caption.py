@@ -29,7 +29,11 @@ def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], f
     sentences += ["Homes are renamed and moved to the middle of their H3 cell."] * scene.recipe.anonymous
     route = text.listed(scene.names(scene.visits["poi"]))
     description = " ".join([f"A case study in {len(panels)} panels. The last visits are to {route}.", *_ranks(scene)])
-    departures = [f"% {s.label} departs from its paper: {'; '.join(s.run.record.departures)}." for s in scene.shown if s.run.record.departures]
+    departures = [
+        f"% {s.label} departs from its paper: {'; '.join(s.run.record.departures)}."
+        for s in scene.shown
+        if s.run.record.departures
+    ]
     environment, width = ("figure", r"\columnwidth") if scene.recipe.is_column else ("figure*", r"\textwidth")
     caption = text.latex(" ".join([*sentences, *(f"Map data {credit}." for credit in credits)]))
     lines = [

@@ -51,7 +51,9 @@ class Composed:
         return {
             name: self.figure.as_bytes(form.lower()),
             f"{stem}.tex": latex_snippet(self.scene, self.captions, self.figure.credits, name).encode(),
-            f"{stem}.data.json": json.dumps(plain_values(_case_data(self.scene) | self.plotted), ensure_ascii=False).encode(),
+            f"{stem}.data.json": json.dumps(
+                plain_values(_case_data(self.scene) | self.plotted), ensure_ascii=False
+            ).encode(),
             f"{stem}.recipe.json": storage.record_bytes(self.scene.recipe.model_dump()),
         }
 
@@ -63,7 +65,9 @@ def _case_data(scene: Scene) -> dict[str, Any]:
     for shown in scene.shown:
         top = shown.prediction.predictions
         predictions = scene.place_records(top["poi"], rank=top["rank"], score=top["score"])
-        runs.append({"run": shown.run.id, "label": shown.label, "rank": shown.prediction.rank, "predictions": predictions})
+        runs.append(
+            {"run": shown.run.id, "label": shown.label, "rank": shown.prediction.rank, "predictions": predictions}
+        )
     return {
         **({} if scene.recipe.anonymous else {"user": case.user, "step": case.step}),
         "visits": scene.place_records(visits["poi"], number=visits["number"], local_time=times),
@@ -119,7 +123,9 @@ def compose(runs: Sequence[Run], recipe: Recipe) -> Composed:
     width, height = WIDTHS[recipe.size] * 72, sum(heights) + _ROW_GAP * (len(rows) - 1) + 2 * _EDGE
     figure = PrintFigure(width, height, scene.texts, recipe.dpi)
     if height > _TALLEST:
-        figure.notes.append(f"At {height / 72:.1f} in, the figure is taller than a page. Drop a panel, or use a page's width.")
+        figure.notes.append(
+            f"At {height / 72:.1f} in, the figure is taller than a page. Drop a panel, or use a page's width."
+        )
     letters, captions, plotted, top = iter(ascii_lowercase), [], {}, _EDGE
     with figure.styled():
         for row, row_height in zip(rows, heights, strict=True):

@@ -15,7 +15,13 @@ from poicore.metrics import TITLES
 
 
 def _marker(mark: Mark) -> dict:
-    return {"marker": np.vstack([SHAPES[mark.shape], SHAPES[mark.shape][:1]]), "ms": 5.5, "mfc": mark.colour, "mec": INK, "mew": 0.4}
+    return {
+        "marker": np.vstack([SHAPES[mark.shape], SHAPES[mark.shape][:1]]),
+        "ms": 5.5,
+        "mfc": mark.colour,
+        "mec": INK,
+        "mew": 0.4,
+    }
 
 
 def interval_chart(comparison: Comparison, metric: str, size: str) -> PrintFigure:
@@ -57,11 +63,23 @@ def series_chart(table: pd.DataFrame, marks: Sequence[Mark], size: str, xlabel: 
         else:
             room = body.width / len(table) - 2
             names = [str(name).partition("\n") for name in table.index]
-            axes.set_xticks(x, [f"{figure.wrapped(name, room, 2)}\n{figure.fitted(count, room)}".strip() for name, _, count in names])
+            axes.set_xticks(
+                x,
+                [f"{figure.wrapped(name, room, 2)}\n{figure.fitted(count, room)}".strip() for name, _, count in names],
+            )
             axes.set_xlim(-0.5, len(table) - 0.5)
             axes.vlines(x[1:] - 0.5, 0, 1, transform=axes.get_xaxis_transform(), color=RULE, lw=0.3)
         axes.set(xlabel=xlabel, ylabel=ylabel)
         axes.yaxis.set_major_locator(MaxNLocator(5))
         labels = [figure.fitted(label, width / columns - 24) for label in table.columns]
-        figure.legend(lines, labels, loc="upper center", ncols=columns, frameon=False, borderaxespad=0, columnspacing=0.8, handlelength=1.2)
+        figure.legend(
+            lines,
+            labels,
+            loc="upper center",
+            ncols=columns,
+            frameon=False,
+            borderaxespad=0,
+            columnspacing=0.8,
+            handlelength=1.2,
+        )
     return figure

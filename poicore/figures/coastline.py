@@ -50,7 +50,9 @@ def _clip(dataset: Dataset) -> bytes:
     """Detailed land round the busiest places, the area which that covers, and the rest in outline."""
     land = _world()
     bounds = shapely.bounds(land)
-    tiles, counts = np.unique(np.round(np.column_stack([dataset.lon, dataset.lat]) / _TILE_DEGREES), axis=0, return_counts=True)
+    tiles, counts = np.unique(
+        np.round(np.column_stack([dataset.lon, dataset.lat]) / _TILE_DEGREES), axis=0, return_counts=True
+    )
     busiest = tiles[np.argsort(-counts, kind="stable")[:_MOST_TILES]] * _TILE_DEGREES
     cover = shapely.union_all(shapely.box(*(busiest - 2 * _TILE_DEGREES).T, *(busiest + 2 * _TILE_DEGREES).T))
     detailed = np.concatenate([_within(land, bounds, area.bounds) for area in shapely.get_parts(cover)])
@@ -67,7 +69,9 @@ def _kept(path: Path) -> tuple[np.ndarray, shapely.Geometry, np.ndarray]:
         return shapely.get_parts(detailed), cover, shapely.get_parts(outline)
 
 
-def land_in(task: Task, box: tuple[float, float, float, float], detail: float, wait: bool) -> list[shapely.Polygon] | None:
+def land_in(
+    task: Task, box: tuple[float, float, float, float], detail: float, wait: bool
+) -> list[shapely.Polygon] | None:
     """Land within (west, south, east, north), to `detail` degrees. None if it is not ready, or too coarse to be right."""
     while not task.done:
         task.advance()

@@ -50,7 +50,10 @@ def draw_map(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]:
     inside = frame.holds(points, 3)
     reach = np.abs((points - middle) / (middle - np.where(points > middle, [4, 17], 4))).max(axis=1, keepdims=True)
     points = np.where(inside[:, None], points, middle + (points - middle) / np.maximum(reach, 1e-9))
-    away = ["" if near else text.distance(km) for near, km in zip(inside, geo.haversine_km(frame.lat, frame.lon, lat, lon), strict=True)]
+    away = [
+        "" if near else text.distance(km)
+        for near, km in zip(inside, geo.haversine_km(frame.lat, frame.lon, lat, lon), strict=True)
+    ]
     sizes = np.array([pins.size_of(row) for row in badges.values()])
     extra = np.array([figure.width_of(label) + 4 if label else 0 for label in away])
     sizes[:, 0] += extra / BADGE
@@ -62,7 +65,13 @@ def draw_map(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]:
         if label:
             heading = math.degrees(math.atan2(middle[1] - point[1], point[0] - middle[0])) - 90
             sheet.plot(*point, marker=(3, 0, heading), ms=5.5, mew=0, color=INK, zorder=3.5)
-            sheet.text(spot[0] + pins.size_of(row)[0] * BADGE / 2 - room / 2 + 2, spot[1] + 0.36 * TYPE, label, bbox=_PAPER, zorder=5)
+            sheet.text(
+                spot[0] + pins.size_of(row)[0] * BADGE / 2 - room / 2 + 2,
+                spot[1] + 0.36 * TYPE,
+                label,
+                bbox=_PAPER,
+                zorder=5,
+            )
         else:
             sheet.plot(*point, "o", ms=2.8, color=INK, mec="white", mew=0.4, zorder=3.5)
         draw_badges(sheet, row, spot[0] - room / 2, spot[1])
@@ -77,7 +86,11 @@ def _draw_route(sheet: Axes, scene: Scene, where: dict[str, np.ndarray]) -> None
         if np.linalg.norm(where[start] - where[end]) > 16:
             shape: dict[str, Any] = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.12", "mutation_scale": 6}
             ends = tuple(where[start]), tuple(where[end])
-            sheet.add_artist(FancyArrowPatch(*ends, shrinkA=3, shrinkB=7, color=colour, ls=line, lw=0.8, alpha=0.85, zorder=2, **shape))
+            sheet.add_artist(
+                FancyArrowPatch(
+                    *ends, shrinkA=3, shrinkB=7, color=colour, ls=line, lw=0.8, alpha=0.85, zorder=2, **shape
+                )
+            )
 
 
 @dataclass(frozen=True)
@@ -96,7 +109,10 @@ def key_blocks(scene: Scene) -> list[list[KeyLine]]:
         pois, rank = shown.prediction.predictions["poi"], shown.prediction.rank
         verdict = "" if not scene.case.truth else f"Truth at rank {rank:,}" if rank else "Truth not listed"
         ranked = enumerate(zip(pois, scene.names(pois), strict=True), 1)
-        lines = [KeyLine(pins.Badge(shown.mark, str(n)), "★ " * (poi == scene.case.truth) + name) for n, (poi, name) in ranked]
+        lines = [
+            KeyLine(pins.Badge(shown.mark, str(n)), "★ " * (poi == scene.case.truth) + name)
+            for n, (poi, name) in ranked
+        ]
         blocks.append([KeyLine(None, shown.label, True), *lines, *([KeyLine(None, verdict)] if verdict else [])])
     return blocks
 

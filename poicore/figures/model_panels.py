@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pygeohash
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.patches import Polygon, Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from poicore import geo
 from poicore.evaluation import embedding
 from poicore.figures import pins
 from poicore.figures.backdrop import Frame, draw_backdrop
@@ -36,7 +36,9 @@ def _scale_strip(figure: PrintFigure, box: Box, colours: LinearSegmentedColormap
 
 def _heatmap(figure: PrintFigure, box: Box, values: np.ndarray, x: np.ndarray, title: str, xlabel: str) -> Axes:
     axes, low, high = figure.plot_in(box.inset(top=LINE + 2, bottom=32)), min(0.0, np.nanmin(values)), np.nanmax(values)
-    axes.pcolormesh(x, np.arange(len(values) + 1) + 0.5, values, cmap=_HEAT, vmin=low, vmax=high, edgecolors="face", lw=0.1)
+    axes.pcolormesh(
+        x, np.arange(len(values) + 1) + 0.5, values, cmap=_HEAT, vmin=low, vmax=high, edgecolors="face", lw=0.1
+    )
     axes.set(ylim=(len(values) + 0.5, 0.5), xlabel=xlabel)
     axes.set_title(title, pad=3)
     axes.tick_params(length=0)
@@ -60,9 +62,19 @@ def _attention(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dic
     numbers, stride = scene.visits["number"].to_numpy()[-count:], 1 + (count > 9)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(np.arange(1, count + 1)[::stride], numbers[::stride])
-    names = [f"{'★ ' * (poi == scene.case.truth)}{name}" for poi, name in zip(found.candidates, scene.names(found.candidates), strict=True)]
+    names = [
+        f"{'★ ' * (poi == scene.case.truth)}{name}"
+        for poi, name in zip(found.candidates, scene.names(found.candidates), strict=True)
+    ]
     room = min(max(map(figure.width_of, names)), right.width * 0.45)
-    axes = _heatmap(figure, right.inset(left=room + 4, right=3), found.shares, np.arange(read, -1, -1) + 0.5, "Part of the score", "Visits back")
+    axes = _heatmap(
+        figure,
+        right.inset(left=room + 4, right=3),
+        found.shares,
+        np.arange(read, -1, -1) + 0.5,
+        "Part of the score",
+        "Visits back",
+    )
     axes.set_yticks(range(1, len(names) + 1), [figure.fitted(name, room) for name in names])
     _visits_back(axes, read)
     return {"attention": recent, "candidates": names, "shares": found.shares}
@@ -86,9 +98,25 @@ def _lags(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
         title = f"{name[0].upper()}{name[1:]}: lag{'s' * (len(choice.lags) > 1)} {chosen}"
         figure.sheet_in(heading).text(30, TYPE + 1, figure.fitted(title, box.width - 30))
         axes, lags = figure.plot_in(plot.inset(30, 0, 3, 2)), np.arange(1, len(choice.correlation) + 1)
-        axes.vlines(lags, 0, choice.correlation, color=np.where(np.isin(lags, choice.lags), INK, MUTED), lw=min(4.0, 0.55 * plot.width / len(lags)))
+        axes.vlines(
+            lags,
+            0,
+            choice.correlation,
+            color=np.where(np.isin(lags, choice.lags), INK, MUTED),
+            lw=min(4.0, 0.55 * plot.width / len(lags)),
+        )
         peaks = choice.correlation[choice.lags - 1]
-        axes.plot(choice.lags, peaks, ls="", marker=pins.Badge(shown.mark).outline, ms=4.5, color=shown.mark.colour, mec=INK, mew=0.4, clip_on=False)
+        axes.plot(
+            choice.lags,
+            peaks,
+            ls="",
+            marker=pins.Badge(shown.mark).outline,
+            ms=4.5,
+            color=shown.mark.colour,
+            mec=INK,
+            mew=0.4,
+            clip_on=False,
+        )
         axes.set(xlim=(0, len(lags) + 1), ylabel="Correlation" if len(channels) == 1 else "Corr.")
         axes.margins(y=0.12)
         axes.yaxis.set_major_locator(MaxNLocator(2, integer=bool(np.abs(peaks).max() > 2)))
@@ -99,12 +127,6 @@ def _lags(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     return {name: vars(choice) for name, choice in channels.items()}
 
 
-def cell_outline(cell: str) -> np.ndarray:
-    """[5, 2] a geohash cell's corners as longitude and latitude."""
-    lat, lon, half_height, half_width = pygeohash.decode_exactly(cell)
-    return np.array([lon, lat]) + np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) * [half_width, half_height]
-
-
 def _beam(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
     found: Any = shown.explanation
     levels = found.levels[:-1]
@@ -113,20 +135,29 @@ def _beam(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     left, right = box.beside(box.width - 118, 7)
     finest, (where, strip) = levels[-1], left.above(left.height - LINE - 2, 2)
     weight = np.exp(finest.log_probability)
-    focus = np.concatenate([cell_outline(cell) for cell in (*finest.cells[:4], finest.winner, *filter(None, [finest.truth]))])
+    focus = np.concatenate(
+        [geo.geohash_outline(cell) for cell in (*finest.cells[:4], finest.winner, *filter(None, [finest.truth]))]
+    )
     near = pins.in_frame(focus[:, 1], focus[:, 0]) | (np.arange(len(focus)) < 5)
     frame, sheet = Frame.fitting(where, focus[near, 1], focus[near, 0], margin=15), figure.sheet_in(where)
     draw_backdrop(figure, sheet, frame, scene, dots=False)
 
     def outline(cell: str, **style: Any) -> None:
-        corners = cell_outline(cell)
+        corners = geo.geohash_outline(cell)
         points = frame.points(corners[:, 1], corners[:, 0])
         if (points.max(axis=0) > 0).all() and (points.min(axis=0) < [where.width, where.height]).all():
             sheet.add_artist(Polygon(points, **style))
 
     shade = PowerNorm(0.5, 0, weight.max())
     for cell, value, kept in zip(finest.cells, weight, finest.kept, strict=True):
-        outline(cell, fc=_CELLS(shade(value)) if kept else "none", ec="white" if kept else MUTED, lw=0.3, alpha=0.85, zorder=2)
+        outline(
+            cell,
+            fc=_CELLS(shade(value)) if kept else "none",
+            ec="white" if kept else MUTED,
+            lw=0.3,
+            alpha=0.85,
+            zorder=2,
+        )
     for level in levels[-2:]:
         outline(level.winner, fc="none", ec=INK, lw=1.0 if level is finest else 0.6, zorder=3)
     if scene.case.truth:
@@ -136,24 +167,41 @@ def _beam(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
             draw_badges(sheet, [pins.Badge(TRUTH)], *point[0], scale=3.2)
     draw_scale(figure, sheet, frame)
     _scale_strip(figure, strip, _CELLS, "P(cell): 0", f"{weight.max():.2g}")
-    return {"path": _beam_path(figure, right, scene, found), "cells": finest.cells, "probability": weight, "kept": finest.kept}
+    return {
+        "path": _beam_path(figure, right, scene, found),
+        "cells": finest.cells,
+        "probability": weight,
+        "kept": finest.kept,
+    }
 
 
 def _beam_path(figure: PrintFigure, box: Box, scene: Scene, found: kinds.BeamExplanation) -> list[list[str]]:
     sheet, rows = figure.sheet_in(box), []
     for level in found.levels:
         probability = np.exp(level.log_probability[level.cells == level.winner][0])
-        fate = "" if level.truth is None else "same" if level.truth == level.winner else "kept" if level.truth in level.cells[level.kept] else "out"
+        fate = (
+            ""
+            if level.truth is None
+            else "same"
+            if level.truth == level.winner
+            else "kept"
+            if level.truth in level.cells[level.kept]
+            else "out"
+        )
         rows.append([level.winner if level.precision else scene.names([level.winner])[0], f"{probability:.2f}", fate])
     pitch = min(13.5, (box.height - 2 * LINE - 8) / len(rows))
     heights = 11 + pitch * (np.arange(len(rows)) + 0.5)
     sheet.plot([3] * len(rows), heights, "o-", color=INK, ms=2.6, lw=0.7, clip_on=False)
     headers = ["Best path", "P", "Truth" if scene.case.truth else ""]
-    for y, (cell, probability, fate), colour in zip([TYPE - 2.5, *heights], [headers, *rows], [SOFT_INK] + [INK] * len(rows), strict=True):
+    for y, (cell, probability, fate), colour in zip(
+        [TYPE - 2.5, *heights], [headers, *rows], [SOFT_INK] + [INK] * len(rows), strict=True
+    ):
         sheet.text(9, y + 2.5, figure.fitted(cell, box.width - 58), color=colour)
         sheet.text(box.width - 28, y + 2.5, probability, ha="right", color=colour)
         sheet.text(box.width - 1, y + 2.5, fate, ha="right", color=colour, weight="bold" if fate == "out" else "normal")
-    sheet.text(0, box.height - 2, f"Ranked by the {f'beam of {found.beam}' if found.used_beam else 'POI head'}", color=SOFT_INK)
+    sheet.text(
+        0, box.height - 2, f"Ranked by the {f'beam of {found.beam}' if found.used_beam else 'POI head'}", color=SOFT_INK
+    )
     return rows
 
 
@@ -193,7 +241,9 @@ def _revisit(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[
     axes.vlines(back, 0, found.repeat, color=shown.mark.colour, lw=min(4.0, 0.55 * box.width / count))
     axes.plot(back[at_truth], found.repeat[at_truth], "*", ms=5, color=TRUTH.colour, mec=INK, mew=0.3, clip_on=False)
     axes.set(xlabel="Visits back", ylabel="Probability", ylim=(0, None))
-    axes.set_title(f"Somewhere new: {found.somewhere_new:.0%}" + ". ★ visits to the true place" * bool(at_truth.any()), pad=4)
+    axes.set_title(
+        f"Somewhere new: {found.somewhere_new:.0%}" + ". ★ visits to the true place" * bool(at_truth.any()), pad=4
+    )
     axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
     _visits_back(axes, count)
     return {"repeat": found.repeat, "somewhere_new": found.somewhere_new}
@@ -213,7 +263,9 @@ VIEWS = {
         "of the top candidates' scores",
         _attention,
     ),
-    "lags": View("chosen lags", "the correlation at each lag, with the chosen lags marked and their weights given", _lags),
+    "lags": View(
+        "chosen lags", "the correlation at each lag, with the chosen lags marked and their weights given", _lags
+    ),
     "beam": View(
         "beam",
         "the finest geohash cells, shaded by probability where the beam kept them, and the beam's best path "

@@ -68,7 +68,10 @@ def in_frame(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
 
 
 def place(
-    anchors: np.ndarray, sizes: np.ndarray, bounds: tuple[float, float] | None = None, avoid: Sequence[Sequence[float]] = ()
+    anchors: np.ndarray,
+    sizes: np.ndarray,
+    bounds: tuple[float, float] | None = None,
+    avoid: Sequence[Sequence[float]] = (),
 ) -> np.ndarray:
     """Centres for boxes of `sizes`, each as near its anchor as it can be without covering a box or another anchor.
 

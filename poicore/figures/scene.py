@@ -68,7 +68,12 @@ class Scene:
             named = (places["category"] + " " + places["place"]).map(_HOME.search).notna()
             for row in places.index[named | (places["poi"] == self._night_place)]:
                 cell = h3.latlng_to_cell(places.at[row, "lat"], places.at[row, "lon"], _BLUR_RESOLUTION)
-                places.loc[row, ["poi", "place", "category", "lat", "lon"]] = ["", "Home", "Home", *h3.cell_to_latlng(cell)]
+                places.loc[row, ["poi", "place", "category", "lat", "lon"]] = [
+                    "",
+                    "Home",
+                    "Home",
+                    *h3.cell_to_latlng(cell),
+                ]
         return places
 
     def names(self, pois: Iterable[str]) -> list[str]:

@@ -28,10 +28,15 @@ def draw_timeline(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]
     done = 0
     for shade, (day, same) in enumerate(groupby(time.date() for time in times)):
         width = slot * len(list(same))
-        sheet.add_artist(Rectangle((done, 0), width, box.height, fc=("#EEF1F5", "#FAFBFC")[shade % 2], ec="white", lw=1))
+        sheet.add_artist(
+            Rectangle((done, 0), width, box.height, fc=("#EEF1F5", "#FAFBFC")[shade % 2], ec="white", lw=1)
+        )
         forms = [f"{day:%A}", f"{day:%a}"]
         if not scene.recipe.anonymous:
-            forms = [f"{day:%a} {day.day} {day:%b %Y}"] * (not shade) + [f"{day:%a} {day.day} {day:%b}", f"{day.day} {day:%b}"]
+            forms = [f"{day:%a} {day.day} {day:%b %Y}"] * (not shade) + [
+                f"{day:%a} {day.day} {day:%b}",
+                f"{day.day} {day:%b}",
+            ]
         label = next((form for form in forms if figure.width_of(form, True) < width - 4), str(day.day))
         sheet.text(done + width / 2, TYPE + 2, label, ha="center", weight="bold", color=SOFT_INK)
         done += width
@@ -50,18 +55,43 @@ def draw_timeline(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]
 
 
 def draw_ranks(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]:
-    pois, room = len(scene.case.split.candidates), min(box.width * 0.4, max(figure.width_of(s.label) for s in scene.shown))
+    pois, room = (
+        len(scene.case.split.candidates),
+        min(box.width * 0.4, max(figure.width_of(s.label) for s in scene.shown)),
+    )
     axes = figure.plot_in(box.inset(room + 6, 2, 8, 21))
     for line, shown in enumerate(scene.shown):
         rank = shown.prediction.rank
         axes.axhline(line, color=RULE, lw=0.4, zorder=0)
         if rank:
-            axes.plot(rank, line, marker=Badge(shown.mark).outline, ms=7, color=shown.mark.colour, mec=INK, mew=0.4, clip_on=False)
+            axes.plot(
+                rank,
+                line,
+                marker=Badge(shown.mark).outline,
+                ms=7,
+                color=shown.mark.colour,
+                mec=INK,
+                mew=0.4,
+                clip_on=False,
+            )
         side, place = (1, rank or 1) if (rank or 1) < pois**0.6 else (-1, rank)
         label, align = f"{rank:,}" if rank else "not listed", "left" if side > 0 else "right"
-        axes.annotate(label, (place or 1, line), (7 * side, 0), textcoords="offset points", ha=align, va="center", bbox={"fc": "white", "ec": "none", "pad": 1})
+        axes.annotate(
+            label,
+            (place or 1, line),
+            (7 * side, 0),
+            textcoords="offset points",
+            ha=align,
+            va="center",
+            bbox={"fc": "white", "ec": "none", "pad": 1},
+        )
     ticks = [10**power for power in range(len(str(pois)))]
-    axes.set(xscale="log", xlim=(0.7, max(pois, 2) * 1.3), ylim=(len(scene.shown) - 0.4, -0.6), xlabel=f"Rank among {pois:,} POIs")
+    axes.set(
+        xscale="log",
+        xlim=(0.7, max(pois, 2) * 1.3),
+        ylim=(len(scene.shown) - 0.4, -0.6),
+        xlabel=f"Rank among {pois:,} POIs",
+    )
     axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
     axes.set_xticks([], minor=True)
     axes.set_yticks(range(len(scene.shown)), [figure.fitted(shown.label, room + 1) for shown in scene.shown])

@@ -145,7 +145,9 @@ class AutoMtn(Model):
         distance = layers.log_distance(self.distances(batch.places, batch.candidates))  # [U, C]
         bias = torch.addcmul(batch.log_weight, distance, -functional.softplus(self.distance_penalty))
         return (
-            VisitMixture(poi / root, self.pois(batch.candidates), self.poi_weights(batch, pointers), bias, batch.place_of),
+            VisitMixture(
+                poi / root, self.pois(batch.candidates), self.poi_weights(batch, pointers), bias, batch.place_of
+            ),
             VisitMixture(category / root, self.categories.weight, self.category_weights(batch, pointers)),
             lags,
         )
@@ -168,7 +170,9 @@ class AutoMtn(Model):
         return batch.unpad(pois.probabilities()), details
 
     def measures(self, details: Mapping[str, np.ndarray]) -> dict[str, float]:
-        return {f"{'h3 cell' if self.categories_are_cells else 'category'} acc@1": float(details["category hit"].mean())}
+        return {
+            f"{'h3 cell' if self.categories_are_cells else 'category'} acc@1": float(details["category hit"].mean())
+        }
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> LagExplanation:
         pois, categories, lags = self._pass(batch)

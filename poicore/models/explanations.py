@@ -108,6 +108,8 @@ class BeamLevel:
     kept: np.ndarray
     reached: np.ndarray
     """Whether the cell's parent was kept."""
+    offered: int
+    """How many cells lie under the kept parents. Only the best of the pruned ones are listed."""
     truth: str | None
     winner: str
 

@@ -70,9 +70,11 @@ class Revisit(Model):
         past, same = batch.back >= 0, batch.poi[:, :, None] == batch.poi[:, None]
         sameness, is_here = same.float(), batch.at_steps(same)  # [B, Q, T]
         followed_here = nn.functional.pad(is_here[..., :-1], (1, 0)) & past
-        followed_both = followed_here & nn.functional.pad(batch.at_steps(same.roll(1, 1))[..., :-2], (2, 0))[
-            ..., : past.shape[2]
-        ] & (batch.steps[..., None] > 0)
+        followed_both = (
+            followed_here
+            & nn.functional.pad(batch.at_steps(same.roll(1, 1))[..., :-2], (2, 0))[..., : past.shape[2]]
+            & (batch.steps[..., None] > 0)
+        )
         since = (batch.at_steps(batch.hours)[..., None] - batch.hours[:, None]).float().clamp_min(0)
         gap_before = batch.hours.diff(dim=1, prepend=batch.hours[:, :1]).float()[:, None]
         is_repeat = same.tril(-1).any(2)

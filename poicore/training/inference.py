@@ -24,7 +24,9 @@ def case_batch(model: Model, case: Case) -> Batch:
     offset = np.append(visits["utc_offset"].to_numpy(), int(case.time.utcoffset().total_seconds() // 60))
     user = np.full(len(poi), split.dataset.user_number(case.user))
     sequences = Sequences(user, poi, time, local_clock(time, offset), len(split.candidates), torch.device("cpu"))
-    return next(windows.batches(sequences, [windows.scoring_windows(sequences, np.array([len(visits)]), window_of(model))]))
+    return next(
+        windows.batches(sequences, [windows.scoring_windows(sequences, np.array([len(visits)]), window_of(model))])
+    )
 
 
 def _truth(case: Case) -> int | None:

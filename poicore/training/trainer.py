@@ -88,7 +88,9 @@ class Trainer:
         parameters = list(self.model.parameters())
         if not isinstance(settings, TrainingConfig) or not parameters:
             return
-        optimiser = torch.optim.AdamW(parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True)
+        optimiser = torch.optim.AdamW(
+            parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
         average, best = [parameter.detach().clone() for parameter in parameters], self._weights()
         if checkpoint and checkpoint.exists():
             best = self._restore(Checkpoint.read(checkpoint), optimiser, average)

@@ -1,5 +1,6 @@
 """Processes that outlive the one that starts them, and locks that tell whether they are alive."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -22,7 +23,11 @@ def start(*arguments: object) -> None:
     command = [sys.executable, "-P", "-m", "poicore._worker", *map(str, arguments)]
     flags = getattr(subprocess, "DETACHED_PROCESS", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
     quiet = subprocess.DEVNULL
-    child = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, creationflags=flags)
+    # Threads that spin while they wait run many times slower when the server shares their cores.
+    environment = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
+    child = subprocess.Popen(
+        command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, creationflags=flags
+    )
     threading.Thread(target=child.wait, daemon=True).start()
 
 

@@ -13,7 +13,19 @@ from poicore.models.registry import COUNTING_BASELINES, model_class
 from poicore.training.ranking import make_ready, rank_targets
 from poicore.training.trainer import new_model
 from poicore.workspace.run import stored_ranks, trained_model
-from tests.making import CPU, LEARNED, PAPERS, all_scores, fit, places_of, random_table, scattered, shaken, split_of, table_of
+from tests.making import (
+    CPU,
+    LEARNED,
+    PAPERS,
+    all_scores,
+    fit,
+    places_of,
+    random_table,
+    scattered,
+    shaken,
+    split_of,
+    table_of,
+)
 
 MODELS = (*LEARNED, *COUNTING_BASELINES)
 
@@ -39,7 +51,9 @@ def test_nothing_after_a_step_changes_its_scores(name, settings):
     split, later = split_of(table), table.groupby("user").cumcount() >= 30
     model = shaken(split, name, **settings)
     changed = table.copy()
-    changed.loc[later, ["poi", "lat", "lon", "category"]] = table.loc[later, ["poi", "lat", "lon", "category"]].to_numpy()[::-1]
+    changed.loc[later, ["poi", "lat", "lon", "category"]] = table.loc[
+        later, ["poi", "lat", "lon", "category"]
+    ].to_numpy()[::-1]
     # A model that is told the target's time may read that, and nothing else of the target.
     changed.loc[table.groupby("user").cumcount() >= 30 + model.uses_target_time, "time"] += 50_000
     targets = np.flatnonzero(split.assignment.target != NO_PART)
@@ -57,7 +71,9 @@ def test_a_model_is_built_from_the_training_part_alone(name):
     table.loc[held_out, ["poi", "lat", "lon", "category"]] = table[["poi", "lat", "lon", "category"]].iloc[0].tolist()
     table.loc[held_out, "time"] += 10**7
     targets = places_of(split, TRAIN)
-    assert all_scores(shaken(split, name), split, targets).equal(all_scores(shaken(split_of(table), name), split, targets))
+    assert all_scores(shaken(split, name), split, targets).equal(
+        all_scores(shaken(split_of(table), name), split, targets)
+    )
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -85,10 +101,14 @@ def test_predict_gives_the_stored_rank_and_a_loaded_run_predicts_the_same(tmp_pa
     cases = [(dataset.users[dataset.user[row]], dataset.step[row]) for row in run.split.targets(TEST)]
     assert [run.predict(*case).rank for case in cases] == stored_ranks(run).tolist()
     assert loaded.summary() == run.summary()
-    assert [loaded.predict(*case).to_dict() for case in cases[:5]] == [run.predict(*case).to_dict() for case in cases[:5]]
+    assert [loaded.predict(*case).to_dict() for case in cases[:5]] == [
+        run.predict(*case).to_dict() for case in cases[:5]
+    ]
     trainer = fit(run.split, name, **quick(name))
     targets = places_of(run.split)
-    assert all_scores(trained_model(loaded), run.split, targets).equal(all_scores(make_ready(trainer.model), run.split, targets))
+    assert all_scores(trained_model(loaded), run.split, targets).equal(
+        all_scores(make_ready(trainer.model), run.split, targets)
+    )
 
 
 @pytest.mark.parametrize("name", LEARNED)
@@ -123,7 +143,9 @@ def test_it_learns_a_planted_pattern_and_nothing_from_noise(name):
 
 
 AWKWARD = {
-    "one check-in of history": lambda: random_table(users=30).groupby("user").head(2).assign(split=["train"] * 40 + ["test"] * 20),
+    "one check-in of history": lambda: (
+        random_table(users=30).groupby("user").head(2).assign(split=["train"] * 40 + ["test"] * 20)
+    ),
     "no categories": lambda: random_table(users=4).drop(columns="category"),
     "one spot": lambda: random_table(users=4).assign(lat=40.0, lon=-74.0),
     "one POI": lambda: random_table(users=4, pois=1),
@@ -197,7 +219,9 @@ def test_every_switch_changes_the_loss(split, name, switch):
 def test_the_paper_preset_leaves_only_the_fixed_departures(workspace, name):
     kind = model_class(name)
     assert kind.paper.departures(kind.configure({}, "paper").model_dump()) == list(kind.paper.changes)
-    run = workspace.train(workspace.import_checkins(random_table(users=4), "made"), name, preset="paper", epochs=1, dim=8)
+    run = workspace.train(
+        workspace.import_checkins(random_table(users=4), "made"), name, preset="paper", epochs=1, dim=8
+    )
     assert "The preset guesses" in run.record.notes[-1]
     assert ("dim is 8" in " ".join(run.record.departures)) == ("dim" in kind.paper.stated)
 

@@ -89,7 +89,9 @@ def test_distances_are_haversines_at_every_scale_and_across_the_date_line(spread
 def test_hmt_grn_graphs_hold_exactly_the_papers_edges():
     rng = np.random.default_rng(0)
     slots = [rng.choice(12, rng.choice([1, 11, 12]), replace=False) for _ in range(40)]
-    table = table_of([[poi] * len(own) for poi, own in enumerate(slots)], scattered(40, spread=0.3), [3 * s for s in slots])
+    table = table_of(
+        [[poi] * len(own) for poi, own in enumerate(slots)], scattered(40, spread=0.3), [3 * s for s in slots]
+    )
     catalogue = Catalogue.of(split_of(table.assign(split="train"), "given"))
     cells = [pygeohash.encode(lat, lon, 4) for lat, lon in zip(catalogue.lat, catalogue.lon, strict=True)]
     spatial = graphs.spatial_graph(catalogue, graphs.cells_at(np.array(cells), 4)[1], 40)
@@ -97,7 +99,9 @@ def test_hmt_grn_graphs_hold_exactly_the_papers_edges():
     for poi, own in enumerate(sets):
         assert spatial[poi, 0] == temporal[poi, 0] == poi
         assert set(spatial[poi]) - {-1} == {other for other in range(40) if cells[other] == cells[poi]}
-        assert set(temporal[poi]) - {-1} == {n for n, other in enumerate(sets) if len(own & other) / len(own | other) > 0.9}
+        assert set(temporal[poi]) - {-1} == {
+            n for n, other in enumerate(sets) if len(own & other) / len(own | other) > 0.9
+        }
 
 
 def test_disenpoi_neighbours_are_the_nearest_within_the_radius(split):

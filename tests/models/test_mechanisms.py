@@ -117,7 +117,10 @@ def test_automtn_cross_modal_layer_carries_the_category_to_the_poi_channel(rng):
 def test_automtn_category_loss_teaches_the_next_category(rng):
     histories = [5 * rng.integers(20, size=4) + (start + np.arange(4)) % 5 for start in rng.integers(5, size=400)]
     split = last_is_test(table_of(histories, scattered(100)), 100)
-    hits = [fit(split, "automtn", epochs=5, dim=16, category_loss=on).score().test.details["category hit"] for on in (True, False)]
+    hits = [
+        fit(split, "automtn", epochs=5, dim=16, category_loss=on).score().test.details["category hit"]
+        for on in (True, False)
+    ]
     assert hits[0].mean() > 0.9
     assert hits[1].mean() < 0.4
 
@@ -180,7 +183,12 @@ def test_disenpoi_contrastive_loss_draws_each_representation_to_its_own_proxy(rn
         model = make_ready(fit(split, "disenpoi", epochs=3, patience=9, **settings).model)
         vectors = model.representations(batch, model.score(batch).argmax(1))
         gap = vectors["sequential proxy"] - vectors["geographical proxy"]
-        return torch.stack([(vectors["sequential"] * gap).sum(1), -(vectors["geographical"] * gap).sum(1)]).gt(0).float().mean()
+        return (
+            torch.stack([(vectors["sequential"] * gap).sum(1), -(vectors["geographical"] * gap).sum(1)])
+            .gt(0)
+            .float()
+            .mean()
+        )
 
     assert nearer_own() > 0.97
     assert nearer_own(contrastive=False) < 0.8
@@ -188,5 +196,7 @@ def test_disenpoi_contrastive_loss_draws_each_representation_to_its_own_proxy(rn
 
 def test_disenpoi_curriculum_raises_the_contrastive_weight_to_its_cap():
     model = shaken(split_of(table_of([[0, 1, 2, 0]], scattered(3))), "disenpoi")
-    assert [model.contrastive_weight(epoch) for epoch in range(7)] == pytest.approx([0.04, 0.08, 0.12, 0.16, 0.2, 0.2, 0.2])
+    assert [model.contrastive_weight(epoch) for epoch in range(7)] == pytest.approx(
+        [0.04, 0.08, 0.12, 0.16, 0.2, 0.2, 0.2]
+    )
     assert model.with_settings(curriculum=False).contrastive_weight(0) == 0.2

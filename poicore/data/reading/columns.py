@@ -40,7 +40,9 @@ def open_tables(files: Sequence[Source], pois: Source | None, options: ReadOptio
             read = {name: table for name, table in read.items() if name not in found}
         checkins += _one_dataset(read, options)
     if not checkins:
-        raise PoicoreError("These files hold only places. Add the file of check-ins, with a user and a time in each row.")
+        raise PoicoreError(
+            "These files hold only places. Add the file of check-ins, with a user and a time in each row."
+        )
     check_size("The data", sum(len(table.cells) for table in checkins))
     return Tables(checkins, places)
 

@@ -115,7 +115,10 @@ def _zones(
         return marked, "Times carry their own zone."
     if any(word in columns.get(field, "").lower() for field in ("time", "date") for word in ("utc", "gmt")):
         return np.nan_to_num(marked), "Times have no zone and were read as UTC, as their header says."
-    return marked, "Times have no zone and were read as local time. If they are UTC, import with --clock utc."
+    return (
+        marked,
+        "Times have no zone and were read as local time. If they are UTC, import again with that reading option (--clock utc).",
+    )
 
 
 def _check_not_swapped(

@@ -128,11 +128,19 @@ class DisenPoi(Model):
             wanted = torch.cat([batch.places, candidates.flatten()])
             states = self.geography(self.pois.weight, wanted) if self.training else self.propagated[wanted]
             nodes = graphs.visited_places(batch, self.dropout(functional.embedding(batch.place_of, states)))
-            inputs[GEOGRAPHICAL] = (self.geographical, nodes, states[len(batch.places) :].unflatten(0, candidates.shape))
+            inputs[GEOGRAPHICAL] = (
+                self.geographical,
+                nodes,
+                states[len(batch.places) :].unflatten(0, candidates.shape),
+            )
         scale = (batch.steps[..., None] + 1.0).rsqrt() if self.config.scaled_sums else 1.0
         return {
             name: Attended(
-                branch, nodes, nodes.counts * scale, asking, branch.attention(asking, nodes.states, self.config.dot_product)
+                branch,
+                nodes,
+                nodes.counts * scale,
+                asking,
+                branch.attention(asking, nodes.states, self.config.dot_product),
             )
             for name, (branch, nodes, asking) in inputs.items()
         }

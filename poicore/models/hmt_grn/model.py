@@ -252,6 +252,7 @@ class HmtGrn(Model):
                 path_score=path[listed],
                 kept=kept[listed],
                 reached=reached[listed],
+                offered=int(reached.sum()),
                 truth=None if truth is None else str(names[cell_of[truth]]),
                 winner=str(names[cell_of[winner]]),
             )

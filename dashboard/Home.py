@@ -1,0 +1,40 @@
+"""The dashboard's entry point: `streamlit run dashboard/Home.py`."""
+
+import streamlit as st
+
+from ui import state
+from ui.page import ASSETS, refusals
+
+
+def _page(name: str, title: str, icon: str) -> st.Page:  # type: ignore[valid-type]
+    return st.Page(f"views/{name}.py", title=title, icon=f":material/{icon}:", default=name == "welcome")
+
+
+st.set_page_config(page_title="poicore", page_icon=":material/route:", layout="wide")
+st.logo(str(ASSETS / "logo.svg"), size="large")
+page = st.navigation(
+    {
+        "": [
+            _page("welcome", "Home", "home"),
+            _page("data", "Data", "upload_file"),
+            _page("explore", "Explore", "travel_explore"),
+            _page("train", "Train", "model_training"),
+            _page("predict", "Predict", "location_on"),
+            _page("compare", "Compare", "leaderboard"),
+            _page("cases", "Cases", "search"),
+            _page("figures", "Figures", "image"),
+        ],
+        "Inside": [
+            _page("attention", "STAN: attention", "grid_on"),
+            _page("lags", "AutoMTN: lags", "repeat"),
+            _page("beam", "HMT-GRN: beam", "account_tree"),
+            _page("embeddings", "DisenPOI: embeddings", "scatter_plot"),
+            _page("repeats", "revisit: repeats", "history"),
+        ],
+    },
+    position="top",
+)
+state.follow_url()
+with refusals():
+    page.run()
+state.write_url()

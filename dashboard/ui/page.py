@@ -1,0 +1,98 @@
+"""The parts of any page: its heading, users' text in Markdown, and refusals."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from poicore import PoicoreError, text
+from poicore.workspace.background import Task
+from ui import state
+
+ASSETS = Path(__file__).resolve().parents[2] / "assets" / "app"
+_WORD_JOINER = "\u2060"
+
+
+def md(words: object) -> str:
+    """Text that Markdown will show as it is."""
+    # Streamlit makes emoji, arrows and links even of escaped text, unless something invisible breaks the pattern.
+    plain = re.sub(r"(:(?=[a-zA-Z/+])|-(?=>)|<(?=[-=])|>(?==)|www(?=\.)|@(?=\w+\.))", rf"\1{_WORD_JOINER}", str(words))
+    return re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", plain)
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    try:
+        yield
+    except PoicoreError as error:
+        st.error(md(error), icon=":material/error:")
+
+
+def heading(title: str, question: str) -> None:
+    st.title(title, anchor=False)
+    st.caption(question)
+
+
+def section(title: str) -> None:
+    st.subheader(title, anchor=False)
+
+
+def controls(name: str, **layout: Any) -> Any:
+    """A row of widgets, which the presentation switch hides."""
+    return st.container(key=f"controls-{name}", **{"horizontal": True, "vertical_alignment": "bottom", **layout})
+
+
+def figures_row(values: dict[str, object]) -> None:
+    with st.container(horizontal=True, gap="large"):
+        for label, value in values.items():
+            st.metric(md(label), md(f"{value:,}" if isinstance(value, int) else value), width="content")
+
+
+def beside(*widths: int) -> list[Any]:
+    """Columns or, in a presentation, one under another."""
+    return [st.container() for _ in widths] if state.is_presenting() else list(st.columns(widths))
+
+
+def download_csv(label: str, rows: Callable[[], pd.DataFrame], name: str, key: str | None = None) -> None:
+    st.download_button(
+        label,
+        lambda: text.csv_bytes(rows()),
+        f"{name}.csv",
+        "text/csv",
+        key,
+        icon=":material/download:",
+        on_click="ignore",
+    )
+
+
+def task_is_done(task: Task, doing: str) -> bool:
+    """If it is not, start it, show its progress, and draw the page again when it is."""
+
+    @st.fragment(run_every=1)
+    def wait() -> None:
+        if task.done:
+            st.rerun()
+        with refusals():
+            st.progress(min(1.0, task.advance()), f"{doing}. It is kept for next time.")
+
+    if not (done := task.done):
+        wait()
+    return done
+
+
+def table(rows: pd.DataFrame, **options: Any) -> Any:
+    """A table that shows up to a dozen rows without scrolling."""
+    return st.dataframe(
+        rows,
+        **{
+            "hide_index": True,
+            "row_height": 30,
+            "height": 37 + 30 * min(max(len(rows), 1), 12),
+            "placeholder": "",
+            **options,
+        },
+    )

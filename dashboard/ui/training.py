@@ -1,0 +1,116 @@
+"""Starting jobs, and watching them."""
+
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+
+from poicore import Protocol, Split
+from poicore.models.registry import COUNTING_BASELINES, model_class
+from poicore.workspace import jobs
+from poicore.workspace.records import Request
+from ui import charts, state
+from ui.page import md, refusals
+
+_ACTIVE = ("queued", "running")
+
+
+def start(split: Split, requests: list[Request]) -> None:
+    """Queue jobs, and after them the counting baselines that every table needs."""
+    from poicore.workspace.grid import grid_requests, missing_models
+
+    store = state.store()
+    waiting = [job.request for job in jobs.all_jobs(store) if job.status().state in _ACTIVE]
+    coming = {request.model for request in requests + waiting if request.split == split.id}
+    baselines = [model for model in missing_models(store, split, COUNTING_BASELINES) if model not in coming]
+    jobs.enqueue(store, requests + grid_requests(split, {model: {} for model in baselines}, device="cpu"))
+
+
+def first_steps(primary: bool = True) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        clicked = st.button("Try the demo", type="primary" if primary else "secondary", icon=":material/play_arrow:")
+        st.page_link("views/data.py", label="Upload your check-ins", icon=":material/upload_file:")
+    if clicked:
+        with st.spinner("Building the simulated city…"):
+            from poicore.workspace.grid import demo_requests
+
+            store, workspace = state.store(), state.workspace()
+            taken = {summary["name"] for summary in store.dataset_summaries() if not summary["simulated"]}
+            split = workspace.split(workspace.demo("simulated-demo" if "demo" in taken else "demo"))
+            if not any(job.request.split == split.id and job.status().state in _ACTIVE for job in jobs.all_jobs(store)):
+                jobs.enqueue(store, demo_requests(store, split))
+        state.choose(dataset=split.dataset.name)
+        st.session_state["awaiting_demo"] = split.id
+        st.switch_page("views/welcome.py")
+
+
+def offer(split: Split, model: str) -> None:
+    """For a page that has no run to show."""
+    title = model_class(model).title
+    if any(
+        job.request.dataset_id == split.dataset.id and job.request.model == model
+        for job in jobs.all_jobs(state.store())
+    ):
+        return show_jobs()
+    st.info(f"{md(split.dataset.name)} has no run of {title} yet.")
+    split = split.suggested_filter() or split
+    st.caption(f"With default settings, under {md(split.protocol.label)}. {md(split.describe())}")
+    if st.button(f"Train {title}", type="primary", icon=":material/model_training:"):
+        from poicore.workspace.fitting import make_request
+
+        start(split, [make_request(split, model)])
+        st.rerun()
+
+
+def show_curves(curves: list[dict[str, float]], name: str) -> None:
+    table = pd.DataFrame(curves)
+    for column, (key, title) in zip(
+        st.columns(2), {"loss": "Training loss", "validation_mrr": "Validation MRR"}.items(), strict=True
+    ):
+        if key in table:
+            with column:
+                trace = go.Scatter(x=table["epoch"], y=table[key], mode="lines+markers", line_color=charts.ACCENT)
+                epochs = {"title": "Epoch", "dtick": 1 + len(table) // 12}
+                charts.show(trace, f"{key} {name}", 200, xaxis=epochs, yaxis_title=title)
+
+
+def _show_job(job: jobs.Job, status: jobs.Status) -> None:
+    request = job.request
+    with st.container(border=True):
+        with st.container(horizontal=True, vertical_alignment="center"):
+            colour = {"running": "blue", "queued": "gray", "failed": "red"}.get(status.state, "orange")
+            about = md(f"{request.dataset}, {Protocol(**request.protocol).label}, seed {request.seed}, run {job.id}")
+            st.markdown(f"**{md(request.title)}** :{colour}-badge[{status.state}] {about}", width="stretch")
+            if status.state in _ACTIVE:
+                st.button("Cancel", key=f"cancel-{job.id}", on_click=job.cancel, size="small")
+            else:
+                resumed = st.button("Resume", key=f"resume-{job.id}", on_click=job.requeue, size="small")
+                if st.button("Remove", key=f"remove-{job.id}", on_click=job.discard, size="small") or resumed:
+                    st.rerun()
+        if status.state == "failed":
+            st.error(md(status.error))
+        if status.state == "running":
+            st.progress(min(1.0, status.progress.fraction), status.progress.describe())
+            if status.progress.curves:
+                show_curves(status.progress.curves, job.id)
+
+
+def show_jobs() -> None:
+    """Unfinished runs, kept up to date. The whole page is drawn again when one ends."""
+
+    def active() -> set[str]:
+        return {job.id for job in jobs.all_jobs(state.store()) if job.status().state in _ACTIVE}
+
+    watched = active()
+
+    @st.fragment(run_every=1.5 if watched else None)
+    def watch() -> None:
+        if active() != watched:
+            st.rerun()
+        with refusals():
+            for job in jobs.all_jobs(state.store()):
+                status = job.status()
+                if status.state == "queued":
+                    jobs.wake_worker(state.store())
+                _show_job(job, status)
+
+    watch()

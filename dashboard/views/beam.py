@@ -1,0 +1,256 @@
+"""HMT-GRN's beam: from large geohash cells down to POIs."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+
+from poicore import geo
+from poicore.evaluation.narration import level_name
+from poicore.figures import pins
+from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
+from poicore.models.explanations import BeamLevel
+from ui import case_map, charts, choosers, maps
+from ui.inside import Inside, look_inside
+from ui.page import beside, controls, heading, md, section, table
+
+_TREE_NODES = 6
+
+
+def _names(inside: Inside, level: BeamLevel) -> list[str]:
+    return level.cells.tolist() if level.precision else inside.run.dataset.places_by_id(level.cells)["place"].tolist()
+
+
+def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> None:
+    case, dataset, scale = inside.case, inside.run.dataset, charts.scale("blue", maps.theme())
+    probability = np.exp(level.log_probability)
+    fills, kept = maps.shades(np.sqrt(probability / probability.max()), scale, 185), level.kept
+    fates = np.where(kept, "kept", np.where(level.reached, "pruned", "never reached"))
+    tips = np.array(
+        [f"{name} · {p:.2%} · {fate}" for name, p, fate in zip(_names(inside, level), probability, fates, strict=True)]
+    )
+    badges = {case.truth: [pins.Badge(TRUTH)]} if case.truth else {}
+    badges.setdefault(inside.found.beam_ranking[0], []).append(pins.Badge(inside.mark, "1"))
+    badges.setdefault(inside.visits["poi"].iat[-1], []).append(pins.Badge(HISTORY))
+    focus = (np.cumsum(probability) - probability < 0.8 * probability.sum()) & (np.arange(len(kept)) < 12)
+    focus |= np.isin(level.cells, [level.winner, level.truth or ""])
+    if level.precision:
+        corners = np.array([geo.geohash_outline(cell) for cell in level.cells])
+        near = pins.in_frame(corners[focus, 0, 1], corners[focus, 0, 0]) | (level.cells[focus] == level.winner)
+        view = maps.View.fitting(
+            corners[focus][near, :, 1].ravel(), corners[focus][near, :, 0].ravel(), 560, 470, margin=70
+        )
+        layers = [
+            maps.areas(
+                "pruned",
+                corners[~kept],
+                [maps.rgb("dots", 25)] * int((~kept).sum()),
+                maps.rgb("dots", 200),
+                1,
+                tip=tips[~kept],
+            ),
+            maps.areas("kept", corners[kept], np.array(fills)[kept], maps.rgb("land"), 1, tip=tips[kept]),
+        ]
+    else:
+        places = dataset.places_by_id(level.cells)
+        view, _ = case_map.view_around(places[focus], 560, 470)
+        layers = [
+            maps.dots("pruned", view, places[~kept], maps.rgb("dots", 200), 3, tips[~kept]),
+            maps.dots(
+                "kept",
+                view,
+                places[kept],
+                np.array(fills)[kept],
+                4 + 14 * np.sqrt(probability[kept] / probability.max()),
+                tips[kept],
+            ),
+        ]
+    if outlined := level if level.precision else above:
+        for name, cell, colour, width in (
+            ("truth", outlined.truth, TRUTH.colour, 6),
+            ("winner", outlined.winner, "ink", 2.2),
+        ):
+            layers += (
+                [maps.areas(name, [geo.geohash_outline(cell).tolist()], None, maps.rgb(colour), width)] if cell else []
+            )
+    legend: list[Any] = [
+        (scale, f"Kept: probability 0 to {probability.max():.0%}"),
+        (Mark(MUTED, "square"), "Pruned"),
+        (charts.ink(), "Winning path"),
+    ]
+    legend += [(TRUTH.colour, "Truth's path")] * bool(case.truth) + [
+        (inside.mark, "Beam's first choice"),
+        (HISTORY, "Last visit"),
+        *case_map.truth_legend(case),
+    ]
+    maps.show(dataset, view, [*layers, case_map.pin_layer(case, view, badges)], legend, name=f"beam {level.precision}")
+    st.caption(
+        f"At this level the beam keeps {kept.sum():,} of the {level.offered:,} that lie under the cells it kept before."
+    )
+
+
+def _tree(inside: Inside) -> None:
+    levels = inside.found.levels
+    # Each level shows its best few, and whatever the levels below need in order to hang from something.
+    shown: list[np.ndarray] = []
+    needed: list[str] = []
+    for level in levels[::-1]:
+        wanted = (np.arange(len(level.cells)) < _TREE_NODES) | np.isin(
+            level.cells, [*needed, level.winner, level.truth or ""]
+        )
+        shown.insert(0, np.flatnonzero(wanted))
+        needed = level.parents[wanted].tolist()
+    heights: dict[str, float] = {}
+    edges: dict[str, list[Any]] = {"other": [], "truth": [], "winner": []}
+    nodes = []
+    for depth, (level, picked) in enumerate(zip(levels, shown, strict=True)):
+        picked = np.array(sorted(picked, key=lambda n: heights.get(level.parents[n], 0)))
+        own = dict(zip(level.cells[picked], np.arange(len(picked)) - (len(picked) - 1) / 2, strict=True))
+        for cell, parent in zip(level.cells[picked], level.parents[picked], strict=True):
+            for path in (
+                ["other", *["truth"] * (cell == level.truth), *["winner"] * (cell == level.winner)]
+                if parent in heights
+                else []
+            ):
+                edges[path] += [(depth - 1, heights[parent]), (depth, own[cell]), (None, None)]
+        probability, names = np.exp(level.log_probability[picked]), np.array(_names(inside, level))[picked]
+        names = [
+            f"{'★ ' * (cell == level.truth and not level.precision)}{name}"
+            for cell, name in zip(level.cells[picked], names, strict=True)
+        ]
+        marker = {"size": 7 + 15 * np.sqrt(probability), "opacity": 1, "line": {"color": charts.ink(), "width": 0.8}}
+        marker |= {
+            "color": np.where(level.kept[picked], inside.mark.colour, MUTED),
+            "symbol": np.where(level.kept[picked], "circle", "x"),
+        }
+        tips = [
+            f"{name}<br>probability {p:.2%}<br>path score {s:.2f}"
+            for name, p, s in zip(charts.literal(names), probability, level.path_score[picked], strict=True)
+        ]
+        place = "top center" if level.precision else "middle right"
+        nodes.append(
+            go.Scatter(
+                x=[depth] * len(picked),
+                y=list(own.values()),
+                mode="markers+text",
+                text=charts.literal(names, 17),
+                textposition=place,
+                textfont_size=11,
+                marker=marker,
+                hovertext=tips,
+                hoverinfo="text",
+            )
+        )
+        heights = own
+    styles = {"other": (MUTED, 1), "truth": (TRUTH.colour, 5), "winner": (charts.ink(), 2)}
+    lines = [
+        go.Scatter(
+            x=[x for x, _ in points],
+            y=[y for _, y in points],
+            mode="lines",
+            line={"color": styles[path][0], "width": styles[path][1]},
+            hoverinfo="skip",
+        )
+        for path, points in edges.items()
+    ]
+    axis = {
+        **charts.ticks([level.precision or "POI" for level in levels]),
+        "title": "Geohash length",
+        "range": [-0.4, len(levels) + 0.6],
+        "showgrid": False,
+        "zeroline": False,
+    }
+    charts.show(lines + nodes, "beam tree", 470, xaxis=axis, yaxis={"visible": False, "autorange": "reversed"})
+    st.caption(
+        "The best few paths at each level. Larger dots are likelier, and a cross is outside the beam. Lines are coloured as on the map."
+    )
+
+
+def _selectivity(inside: Inside) -> None:
+    found, case = inside.found, inside.case
+    section("Which ranking did the selectivity layer take?")
+    st.caption(
+        "If the POI head's first choice is a place that the user knows, its ranking stands. Otherwise the user may be exploring, and the beam's does."
+    )
+    sides = (
+        ("The POI head", found.head_ranking, found.head_rank, not found.used_beam),
+        ("The beam", found.beam_ranking, found.beam_rank, found.used_beam),
+    )
+    for column, (title, pois, rank, taken) in zip(st.columns(2), sides, strict=True):
+        with column:
+            st.markdown(f"**{title}**{' :green-badge[taken]' * taken}{f' · the truth ranks {rank:,}' if rank else ''}")
+            places = inside.run.dataset.places_by_id(pois[:10])
+            names = places["place"].mask(places["poi"] == case.truth, "★ " + places["place"])
+            table(
+                pd.DataFrame(
+                    {"#": places.index + 1, "Place": names, "Visited before": places["poi"].isin(case.history["poi"])}
+                )
+            )
+
+
+def _neighbours(inside: Inside) -> None:
+    section(f"The graph neighbours of the last place, {md(inside.visits['place'].iat[-1])}")
+    about = {
+        "spatial": "the nearest POIs in the same geohash cell",
+        "temporal": "POIs visited in nearly the same hours of the week",
+    }
+    for column, (graph, meaning) in zip(st.columns(2), about.items(), strict=True):
+        with column:
+            around = inside.found.neighbours.get(graph)
+            if around is None or len(around.pois) == 1:
+                st.info(
+                    f"This run has no {graph} graph."
+                    if around is None
+                    else f"It has no {graph} neighbour, so it attends to itself alone."
+                )
+            else:
+                names = ["itself", *inside.run.dataset.places_by_id(around.pois[1:])["place"]]
+                charts.bars(
+                    names,
+                    around.attention.tolist(),
+                    graph,
+                    "Attention, averaged over dimensions",
+                    inside.mark.colour,
+                    ".0%",
+                )
+            st.caption(f"The {graph} graph links {meaning}.")
+
+
+def main() -> None:
+    heading(
+        "HMT-GRN's beam",
+        "HMT-GRN predicts the next region at several sizes, and follows the likeliest regions down to a place.",
+    )
+    if not (run := choosers.choose_run("beam", "hmt-grn")):
+        return
+    case, summary, own = choosers.choose_case(run), st.container(), run.record.settings["beam"]
+    row = controls("beam", gap="large")
+    widths = sorted({1, 2, 3, 5, 10, 20, 50, 100, 200, own})
+    picker = row.container(width="content")
+    width = row.select_slider(
+        "Beam width",
+        widths,
+        own,
+        key=f"width-{run.id}",
+        width=300,
+        help=f"The run's own is {own}. Another width searches again.",
+    )
+    with summary:
+        inside = look_inside(run, case, beam=width)
+    levels = {level_name(level): number for number, level in enumerate(inside.found.levels)}
+    chosen = picker.segmented_control(
+        "Level", list(levels), default=list(levels)[-2:][0], required=True, key=f"level-{run.id}"
+    )
+    number = levels[chosen or "POIs"]
+    left, right = beside(54, 46)
+    with left:
+        _level_map(inside, inside.found.levels[number], inside.found.levels[number - 1] if number else None)
+    with right:
+        _tree(inside)
+    _selectivity(inside)
+    _neighbours(inside)
+
+
+main()

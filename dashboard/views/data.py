@@ -1,0 +1,201 @@
+"""Data: upload, confirm the columns, read the report; list and delete datasets."""
+
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from poicore import AmbiguousInput
+from poicore.data.reading.columns import Tables, candidates, match_columns, open_tables
+from poicore.data.reading.fields import FIELDS
+from poicore.data.reading.importer import build_dataset
+from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, ReadOptions
+from ui import state
+from ui.page import ASSETS, download_csv, figures_row, heading, md, refusals, section, table
+
+_UNUSED = ""
+
+
+def _ask(doubt: AmbiguousInput, answers: dict[str, str]) -> None:
+    st.warning(md(doubt.question), icon=":material/help:")
+    with st.container(horizontal=True):
+        for choice in doubt.choices:
+            reply = {doubt.option: choice, "go": doubt.option != "member"}
+            if doubt.option == "lat":
+                reply["lon"] = next(other for other in doubt.choices if other != choice)
+            st.button(md(choice), key=f"answer-{choice}", on_click=answers.update, args=(reply,))
+
+
+@st.cache_resource(max_entries=1, ttl=1800, show_spinner="Reading the file…")
+def _tables(_files: list[Any], _pois: Any, upload: str, member: str | None, encoding: str | None) -> Tables:
+    return open_tables(_files, _pois, ReadOptions(member=member, encoding=encoding))
+
+
+def _confirm_columns(tables: Tables, upload: str) -> dict[str, str] | None:
+    """The user's corrections, or None while a field that two columns fit has no answer."""
+    first = tables.checkins[0]
+    in_places = match_columns(tables.places, {}, places=True, ask=False) if tables.places else {}
+    found = in_places | match_columns(first, {}, ask=False)
+    doubts = {
+        f: candidates(first, f) for f in FIELDS if f not in found and len(candidates(first, f)) > 1 and f != "date"
+    }
+    corrections, columns = {}, st.columns(6)
+    options = [_UNUSED, *tables.headers]
+    for number, (field, meaning) in enumerate(FIELDS.items()):
+        header = columns[number % 6].selectbox(
+            md(field),
+            options,
+            index=None if field in doubts else options.index(found.get(field, _UNUSED)),
+            format_func=lambda header: header or "(none)",
+            placeholder="Choose",
+            help=md(meaning.capitalize()),
+            key=f"column-{upload}-{field}",
+        )
+        if header is not None and (field in doubts or header != found.get(field, _UNUSED)):
+            corrections[field] = header
+    unanswered = {field: headers for field, headers in doubts.items() if field not in corrections}
+    for field, headers in unanswered.items():
+        st.warning(md(f"Several columns could be the {field}, such as {' or '.join(headers)}. Choose one above."))
+    return None if unanswered else corrections
+
+
+def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
+    upload = "-".join(file.file_id for file in [*files, *filter(None, [pois])])
+    answers = st.session_state.setdefault(f"answers-{upload}", {})
+    try:
+        tables = _tables(files, pois, upload, answers.get("member"), options.encoding)
+        first = tables.checkins[0]
+        section("Check the columns")
+        table(first.cells.head(5))
+        st.caption(
+            md(
+                f"The first of {len(first.cells):,} rows in {first.name}"
+                + f", laid out as {first.layout}" * bool(first.layout)
+                + "."
+            )
+        )
+        corrections = _confirm_columns(tables, upload)
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            name = st.text_input(
+                "Name", first.name.partition(".")[0][:60].strip(), key=f"name-{upload}", width=320
+            ).strip()
+            clicked = st.button("Import", type="primary", disabled=corrections is None)
+        if not (answers.pop("go", False) or clicked):
+            return
+        columns = (corrections or {}) | {field: answers[field] for field in FIELDS if field in answers}
+        stated = {option: getattr(options, option) or answers.get(option) for option in ("date_order", "clock")}
+        state.store().require_free(name)
+        with st.spinner("Importing…", show_time=True):
+            imported = build_dataset(tables, name, replace(options, columns=columns, **stated))
+            state.store().add_dataset(imported.dataset, imported.dropped_rows)
+    except AmbiguousInput as doubt:
+        return _ask(doubt, answers)
+    _tables.clear()
+    state.choose(dataset=name)
+    st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
+    st.session_state["just_imported"] = name
+    st.rerun()
+
+
+def _upload() -> None:
+    turn = st.session_state.get("uploads", 0)
+    limits = f"Up to {MAX_ROWS:,} rows and {MAX_BYTES // 2**30} GB once unpacked."
+    about = "Check-ins: a user, a time, and a place's coordinates in each row"
+    files = st.file_uploader(about, accept_multiple_files=True, key=f"files-{turn}", help=limits)
+    with st.container(horizontal=True):
+        with st.popover("Reading options", icon=":material/tune:"):
+            pois = st.file_uploader("A separate table of POIs", key=f"pois-{turn}")
+            clock: Any = st.selectbox(
+                "The times are", ["local", "utc"], None, placeholder="As the file says", key=f"clock-{turn}"
+            )
+            order: Any = st.selectbox(
+                "Dates such as 3/4/2012",
+                ["day-first", "month-first"],
+                None,
+                placeholder="Work it out",
+                key=f"order-{turn}",
+            )
+            encoding = st.text_input(
+                "Encoding, if not UTF-8, UTF-16 or Latin-1", placeholder="shift_jis", key=f"encoding-{turn}"
+            )
+        sample = ASSETS / "sample-simulated.csv"
+        st.download_button(
+            "Sample CSV (simulated)",
+            sample.read_bytes,
+            sample.name,
+            "text/csv",
+            icon=":material/download:",
+            on_click="ignore",
+        )
+    if files:
+        with refusals():
+            _import(files, pois, ReadOptions(date_order=order, clock=clock, encoding=encoding.strip() or None))
+
+
+@st.dialog("Delete this dataset?")
+def _confirm_delete(name: str) -> None:
+    with refusals():
+        runs = [f"{record.title} ({record.id})" for record in state.store().dependents(name)]
+        st.markdown(
+            f"**{md(name)}** will be deleted" + (f", and with it these runs: {md(', '.join(runs))}." if runs else ".")
+        )
+        if st.button("Delete for good", type="primary"):
+            state.workspace().delete_dataset(name)
+            state.choose(dataset=None)
+            st.rerun()
+
+
+def _report(summary: dict[str, Any]) -> None:
+    name = summary["name"]
+    counts = {
+        "Rows read": "rows_read",
+        "Check-ins kept": "checkins",
+        "Users": "users",
+        "POIs": "pois",
+        "Categories": "categories",
+    }
+    figures_row(
+        {label: summary[key] for label, key in counts.items()}
+        | {"From": summary["first"][:10], "To": summary["last"][:10]}
+    )
+    columns = ", ".join(f"{field} = {header}" for field, header in summary["columns"].items())
+    st.caption("  \n".join(map(md, [f"Columns: {columns}.", *summary["notes"]])))
+    if summary["dropped"]:
+        examples = [
+            {"Dropped because": why, "Rows": summary["dropped"][why], "For example": row}
+            for why, rows in summary["examples"].items()
+            for row in rows[:2]
+        ]
+        table(pd.DataFrame(examples))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        for page, icon in (("explore", "travel_explore"), ("train", "model_training")):
+            if st.button(page.capitalize(), key=f"{page}-{name}", icon=f":material/{icon}:"):
+                state.choose(dataset=name)
+                st.switch_page(f"views/{page}.py")
+        if summary["dropped"]:
+            download_csv(
+                "Dropped rows", lambda: state.workspace().dropped_rows(name), "dropped-rows", key=f"dropped-{name}"
+            )
+        if st.button("Delete", key=f"delete-{name}", icon=":material/delete:"):
+            _confirm_delete(name)
+
+
+def main() -> None:
+    heading(
+        "Data",
+        "Upload check-ins as you have them: CSV, TSV, Excel, Parquet or GeoJSON, zipped or not, in one file or several.",
+    )
+    _upload()
+    if name := st.session_state.pop("just_imported", None):
+        st.success(f"Imported {md(name)}.")
+    summaries = sorted(state.store().dataset_summaries(), key=lambda summary: summary["name"] != state.get("dataset"))
+    if summaries:
+        section("Datasets")
+    for number, summary in enumerate(summaries):
+        label = f"**{md(summary['name'])}**{' (simulated)' * summary['simulated']} · {summary['checkins']:,} check-ins"
+        with st.expander(label, expanded=not number):
+            _report(summary)
+
+
+main()

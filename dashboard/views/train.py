@@ -1,0 +1,187 @@
+"""Train: choose a split, models and settings; watch the jobs; keep the runs."""
+
+import io
+from typing import Any
+
+import pandas as pd
+import streamlit as st
+
+from poicore import PoicoreError, Protocol, Run, Split, text
+from poicore.data.split import FEW_TARGETS
+from poicore.evaluation.comparison import run_labels, setting_text
+from poicore.models.registry import model_class, model_names
+from poicore.workspace import archive
+from ui import choosers, forms, state, training
+from ui.page import heading, md, refusals, section, table
+
+
+def _seeds(typed: str) -> list[int]:
+    words = typed.replace(",", " ").split()
+    if not words or not all(word.isdecimal() for word in words):
+        raise PoicoreError(f"The seeds {typed!r} are not whole numbers. Write them as 0, 1, 2.")
+    return list(map(int, words))
+
+
+def _new_runs(split: Split) -> None:
+    with st.spinner("Loading PyTorch…"):
+        from poicore.training.devices import available_devices
+        from poicore.workspace.grid import grid_requests
+
+    kinds = {}
+    for name in model_names():
+        with refusals():
+            kinds[name] = model_class(name)
+    models = st.pills(
+        "Models",
+        list(kinds),
+        selection_mode="multi",
+        default=["stan"],
+        format_func=lambda name: md(kinds[name].title or name),
+    )
+    settings: dict[str, dict[str, Any]] = {model: {} for model in models}
+    with st.expander("Settings, seeds and a grid"):
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            seeds = st.text_input("Seeds", "0", help="Several, such as 0, 1, 2, give a run each.", width=140)
+            names = sorted({name for model in models for name in kinds[model].config_class.model_fields})
+            varied = st.selectbox("Vary a setting", names, None, placeholder="None", width=220)
+            values = st.text_input("Its values", placeholder="32, 64, 128", disabled=not varied, width=220)
+            preset = "paper" if st.toggle("The papers' settings", help="Slower, and as published.") else None
+        tunable = [model for model in models if kinds[model].config_class.model_fields]
+        for model, tab in zip(
+            tunable, st.tabs([md(kinds[m].title or m) for m in tunable]) if tunable else [], strict=True
+        ):
+            with tab:
+                paper = kinds[model].paper if preset else None
+                if paper:
+                    st.caption(md(paper.preset_note()))
+                settings[model] = forms.settings_form(
+                    kinds[model].configure({}, preset if paper else None), f"{model}-{preset}"
+                )
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        devices = available_devices()
+        device = st.selectbox(
+            "Device",
+            list(devices),
+            format_func=lambda name: f"{name}: {devices[name]}" if name != "cpu" else "CPU",
+            width=260,
+        )
+        if st.button("Start training", type="primary", icon=":material/play_arrow:", disabled=not models):
+            vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
+            training.start(split, grid_requests(split, settings, _seeds(seeds), vary, preset, device))
+            st.rerun()
+
+
+@st.dialog("Delete these runs?")
+def _confirm_delete(runs: dict[str, str]) -> None:
+    st.markdown(
+        md(text.listed([f"{title} ({run})" for run, title in runs.items()])) + " will be deleted, with any weights."
+    )
+    if st.button("Delete for good", type="primary"):
+        with refusals():
+            for run in runs:
+                state.workspace().delete_run(run)
+            state.choose(run=None)
+            st.rerun()
+
+
+def _exported(runs: list[Run]) -> bytes:
+    state.workspace().export(runs, file := io.BytesIO())
+    return file.getvalue()
+
+
+def _details(run: Run) -> None:
+    record = run.record
+    if record.curves:
+        training.show_curves(record.curves, run.id)
+    lines = [f"Trained on {record.device_name}. Epoch {record.best_epoch} of {record.epochs} was kept."] * bool(
+        record.epochs
+    )
+    lines += [f"{name}: {value:.4f}" for name, value in record.measures.items()]
+    lines += [
+        "Settings: " + ", ".join(f"{key}={setting_text(value)}" for key, value in record.settings.items())
+    ] * bool(record.settings)
+    lines += [f"Departures from the paper: {'; '.join(record.departures)}."] * bool(record.departures)
+    st.caption("  \n".join(map(md, [*lines, *record.notes])))
+
+
+def _runs(runs: list[Run]) -> None:
+    rows = [
+        {
+            "Run": run.id,
+            "Model": label + " †" * run.record.uses_target_time,
+            "Protocol": Protocol(**run.record.protocol).label,
+            "Seed": run.record.seed,
+            **{
+                name: "≥" * (key in run.record.lower_bounds) + f"{run.metrics[key]:.4f}"
+                for name, key in (("Acc@1", "acc@1"), ("Acc@10", "acc@10"), ("MRR", "mrr"))
+            },
+            "Epochs": run.record.epochs or None,
+            "Note": "too few targets" * (run.record.test_targets < FEW_TARGETS) or None,
+        }
+        for run, label in zip(runs, run_labels(runs), strict=True)
+    ]
+    first = next((number for number, run in enumerate(runs) if run.record.curves), 0)
+    picking = {
+        "on_select": "rerun",
+        "selection_default": {"selection": {"rows": [first]}},
+        "key": f"runs-{runs[0].id}-{len(runs)}",
+    }
+    chosen = [runs[row] for row in table(pd.DataFrame(rows).dropna(axis=1, how="all"), **picking).selection.rows]
+    st.caption(
+        "Test metrics, newest run first. † is told when the next visit happens. Tick runs to download or delete them."
+    )
+    with st.container(horizontal=True):
+        if st.button("Predict", icon=":material/location_on:", disabled=len(chosen) != 1):
+            state.choose(run=chosen[0].id)
+            st.switch_page("views/predict.py")
+        name = f"{text.file_stem(runs[0].record.dataset)}.poicore"
+        st.download_button(
+            "Download",
+            lambda: _exported(chosen),
+            name,
+            icon=":material/download:",
+            disabled=not chosen,
+            help=archive.NOTICE,
+            on_click="ignore",
+        )
+        if st.button("Delete", icon=":material/delete:", disabled=not chosen):
+            _confirm_delete({run.id: run.record.title for run in chosen})
+    if len(chosen) == 1:
+        _details(chosen[0])
+
+
+def _load() -> None:
+    with st.expander("Load runs trained elsewhere"), refusals():
+        file = st.file_uploader(
+            "A file from Download, or from `poicore export`", key=f"load-{st.session_state.get('loads', 0)}"
+        )
+        if file:
+            with st.spinner("Checking the file…"):
+                run = state.workspace().load(file)[0]
+            state.choose(dataset=run.record.dataset, run=run.id)
+            st.session_state["loads"] = st.session_state.get("loads", 0) + 1
+            st.rerun()
+
+
+def main() -> None:
+    heading(
+        "Train",
+        "Jobs run in their own process, one after another. They go on if you close this page or stop the server.",
+    )
+    if (dataset := choosers.choose_dataset()) is not None:
+        with refusals():
+            _new_runs(forms.choose_split(dataset))
+        training.show_jobs()
+        if runs := state.workspace().runs(dataset):
+            section("Runs")
+            _runs(runs[::-1])
+    damaged: dict[str, str] = {}
+    state.store().run_records(damaged)
+    for run, fault in damaged.items():
+        st.warning(md(fault))
+        if st.button(f"Delete run {md(run)}"):
+            _confirm_delete({run: "The unreadable run"})
+    _load()
+
+
+main()
