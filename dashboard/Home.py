@@ -10,7 +10,7 @@ def _page(name: str, title: str, icon: str) -> st.Page:  # type: ignore[valid-ty
     return st.Page(f"views/{name}.py", title=title, icon=f":material/{icon}:", default=name == "welcome")
 
 
-st.set_page_config(page_title="poicore", page_icon=":material/route:", layout="wide")
+st.set_page_config(page_title="poicore", page_icon=str(ASSETS / "icon.svg"), layout="wide")
 st.logo(str(ASSETS / "logo.svg"), size="large")
 page = st.navigation(
     {
@@ -34,6 +34,8 @@ page = st.navigation(
     },
     position="top",
 )
+# The theme cannot set the side margins, and the maps need the room.
+st.html('<style>[data-testid="stMainBlockContainer"] {padding-inline: min(2.5rem, 4vw); max-width: 1600px}</style>')
 state.follow_url()
 with refusals():
     page.run()

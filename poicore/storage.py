@@ -79,10 +79,8 @@ def write_bytes(path: Path, data: bytes) -> None:
 def remove(folder: Path) -> None:
     """Delete a folder. It is renamed first, so that a kill leaves nothing half deleted in view."""
     scratch = _scratch_beside(folder)
-    try:
+    with writing(folder), suppress(FileNotFoundError):
         folder.replace(scratch)
-    except FileNotFoundError:
-        return
     _erase(scratch)
 
 

@@ -8,7 +8,15 @@ _FORMULA = r"^('*(?:[=@\t\r]|[+-].*[^\d.]))"
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "\n": " "},
+    **{
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "[": "{[}",
+        "]": "{]}",
+        "\n": " ",
+        "…": r"\ldots{}",
+    },
 }
 
 
@@ -44,8 +52,15 @@ def distance(km: float) -> str:
     return f"{km:.1f} km".replace(".0 ", " ") if km < 100 else f"{km:,.0f} km"
 
 
+def split_tag(label: str) -> tuple[str, str]:
+    """A place's label, and the ' #id' that ends it if it has no name. Shortening keeps the id."""
+    found = re.search(r" #\S{1,7}$", label)
+    return (label[: found.start()], found[0]) if found else (label, "")
+
+
 def shorten(text: str, width: int) -> str:
-    return text if len(text) <= width else text[: width - 1].rstrip() + "…"
+    words, tag = split_tag(text)
+    return text if len(text) <= width else words[: max(3, width - 1 - len(tag))].rstrip(" /(") + "…" + tag
 
 
 def listed(items: list[str]) -> str:

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,8 @@ from hypothesis import settings
 from poicore import Workspace
 from poicore.data.demo import demo_table
 from poicore.models.registry import COUNTING_BASELINES
-from tests.making import LEARNED
+from tests.browser import chromium_path
+from tests.making import LEARNED, awkward_table
 
 # The tests' models are tiny, and threads that wait on each other would only slow the other test process.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -54,3 +56,29 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="session")
 def runs(trained):
     return {run.model: run for run in trained.runs()}
+
+
+@pytest.fixture(scope="session")
+def pdflatex():
+    return shutil.which("pdflatex") or unavailable("pdflatex is not installed")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return chromium_path() or unavailable("Chromium is not on PATH, and POICORE_CHROMIUM does not name it")
+
+
+@pytest.fixture(scope="session")
+def awkward(tmp_path_factory):
+    """A workspace, for reading only, with every learned model on about 300 rows of awkward names."""
+    workspace = Workspace(tmp_path_factory.mktemp("awkward"))
+    dataset = workspace.import_checkins(awkward_table(), "![x](y) <b> A$_$B")
+    for model in LEARNED:
+        workspace.train(dataset, model, device="cpu", epochs=1)
+    return workspace
+
+
+@pytest.fixture
+def no_coastline(monkeypatch):
+    """Clipping takes many seconds, so only the test of it does it."""
+    monkeypatch.setattr("poicore.figures.coastline.is_installed", lambda: False)

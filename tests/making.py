@@ -1,8 +1,12 @@
 """Simulated tables, and models fitted to them with no workspace."""
 
+import subprocess
+import time
+
 import numpy as np
 import pandas as pd
 import torch
+from pypdf import PdfReader
 
 from poicore.data.dataset import TEST
 from poicore.data.protocols import Protocol
@@ -84,3 +88,43 @@ def all_scores(model, split, targets, visits=400):
     with scoring():
         scores = torch.cat([model.score(batch) for batch in windows.batches(sequences, groups)])
     return scores[np.argsort(np.concatenate([window.targets for group in groups for window in group]))].cpu()
+
+
+def contents(folder):
+    """Every file under a folder, locks aside."""
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and not path.name.endswith("lock")}
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return found
+
+
+def compiled_latex(pdflatex, body, folder):
+    """The text that a piece of LaTeX prints, without spaces."""
+    preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{times,booktabs,graphicx}\pdfpagewidth=20in"
+    (folder / "paper.tex").write_text(f"{preamble}\n\\begin{{document}}\n{body}\n\\end{{document}}\n", encoding="utf-8")
+    done = subprocess.run(
+        [pdflatex, "-interaction=nonstopmode", "-halt-on-error", "paper.tex"], cwd=folder, capture_output=True
+    )
+    assert done.returncode == 0, done.stdout.decode(errors="replace")[-1500:]
+    return "".join("".join(page.extract_text() for page in PdfReader(folder / "paper.pdf").pages).split())
+
+
+AWKWARD_NAMES = ("![x](y)", "<b>", "@@=1", "A$_$B", "東京駅", ":smile: a->b")
+
+
+def awkward_table():
+    """Every place, category and user has a name that some format would act on."""
+    table = random_table(users=6, length=50, pois=6, places=scattered(6, spread=0.01))
+    names = dict(zip(sorted(table["poi"].unique()), AWKWARD_NAMES, strict=True))
+    users = dict(zip(table["user"].unique(), AWKWARD_NAMES, strict=True))
+    return table.assign(
+        name=table["poi"].map(names),
+        category=table["poi"].map(names),
+        poi=table["poi"].map(names),
+        user=table["user"].map(users),
+    )

@@ -59,9 +59,9 @@ def pin_layer(case: Case, view: maps.View, badges: dict[str, list[pins.Badge]]) 
     icons = [
         symbols.pin_icon(row, at * symbols.BADGE_PIXELS, ink) for row, at in zip(badges.values(), offsets, strict=True)
     ]
-    tips = places["place"].where(
-        places["category"].isin(["", *places["place"]]), places["place"] + " · " + places["category"]
-    )
+    tips = [
+        name if name.startswith(kind) else f"{name} · {kind}" for name, kind in places[["place", "category"]].to_numpy()
+    ]
     columns = {"at": view.positions(places), "icon": [i for i, _ in icons], "size": [s for _, s in icons]}
     return maps.layer(
         "IconLayer",
@@ -83,7 +83,7 @@ def show_case(
     """Gives the place clicked, if one is being added."""
     dataset = case.split.dataset
     badges = pins.badges_by_place(visits, case.truth, [(ranking.mark, ranking.pois) for ranking in rankings])
-    view, notes = view_around(dataset.places_by_id(badges), 900 if wide else 600, 480, everything)
+    view, notes = view_around(dataset.places_by_id(badges), 900 if wide else 600, 470, everything)
     layers = [maps.lines("route", [view.positions(visits)], maps.rgb("route", 190), 2)]
     if case.truth:
         step = view.positions(dataset.places_by_id([visits["poi"].iat[-1], case.truth]))
@@ -116,7 +116,9 @@ def show_weights(
     badges = {case.truth: [pins.Badge(TRUTH)]} if case.truth else {}
     for poi in focus.pois:
         badges.setdefault(poi, []).append(pins.Badge(focus.mark))
-    view, notes = view_around(pd.concat([dataset.places_by_id(badges), places[share >= 0.08].head(12)]), 420, height)
+    view, notes = view_around(
+        pd.concat([dataset.places_by_id(badges), places[share >= 0.08].head(12), visits.tail(6)]), 420, height
+    )
     colours = [maps.rgb(mark.colour if total >= 0 else "dots", 175) for total in totals]
     tips = [f"{place} · {total:.3g}" for place, total in zip(places["place"], totals, strict=True)]
     layers = [maps.dots("weights", view, places, colours, 2 + 26 * np.sqrt(share), tips), pin_layer(case, view, badges)]

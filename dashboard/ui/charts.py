@@ -1,6 +1,7 @@
 """Plotly charts, and users' text within them."""
 
 import html
+import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -33,6 +34,11 @@ def scale(name: str, theme: str | None = None) -> list[str]:
 
 def ink() -> str:
     return "#E4E9EF" if state.theme() == "dark" else "#1C2530"
+
+
+def paper() -> str:
+    """The page's colour, nearly opaque, to set behind a label."""
+    return "rgba(18,23,30,.85)" if state.theme() == "dark" else "rgba(255,255,255,.85)"
 
 
 def literal(words: Iterable[object], width: int = 200) -> list[str]:
@@ -83,7 +89,7 @@ def timeline(case: Case, visits: pd.DataFrame, labels: Sequence[object]) -> go.F
     """Visits in their order and days, then the target. The x of visit i is i."""
     times, count = [*visits["local_time"], case.time], len(visits)
     target = case.split.dataset.places_by_id([case.truth])["place"].iat[0] if case.truth else "Where next?"
-    names, roomy = [*visits["place"], target], count <= 24
+    names, roomy = [*visits["place"], target], count <= 30
     tips = [f"{name}<br>{time:%a %d %b %Y %H:%M}" for name, time in zip(literal(names), times, strict=True)]
     past = {
         "marker": marker(HISTORY, 22 if roomy else 8),
@@ -113,15 +119,18 @@ def timeline(case: Case, visits: pd.DataFrame, labels: Sequence[object]) -> go.F
     ]
     above = {"y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False, "font_size": 11}
     notes = [{**above, "x": (a + b - 1) / 2, "text": f"{times[a]:%a %d %b}"} for a, b in days if (b - a) * 15 > count]
-    width = max(8, 150 // (count + 1))
-    axis = ticks(names, width) if roomy else {"showticklabels": False}
-    if roomy:
-        axis["ticktext"] = [f"{time:%H:%M}<br>{name}" for time, name in zip(times, axis["ticktext"], strict=True)]
+    axis: dict[str, Any] = {"showticklabels": False}
+    if count <= 15:
+        width = min(30, 175 // (count + 1))
+        wrapped = ["<br>".join(literal(textwrap.wrap(text.shorten(name, 2 * width - 5), width))) for name in names]
+        axis = ticks(names) | {
+            "ticktext": [f"{time:%H:%M}<br>{name}" for time, name in zip(times, wrapped, strict=True)]
+        }
     axis |= {
         "range": [-0.5, count + 0.5],
         "showgrid": False,
         "zeroline": False,
-        "tickangle": 0 if count <= 15 else -45,
+        "tickangle": 0,
         "tickfont_size": 11,
     }
     return figure.update_layout(

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -27,7 +27,7 @@ _HIDE_CONTROLS = """<style>
 
 @dataclass(frozen=True)
 class WhatIf:
-    edit: Edit = Edit()
+    edit: Edit = field(default_factory=Edit)
     time: datetime | None = None
 
 

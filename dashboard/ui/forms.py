@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from poicore import Dataset, Protocol, Split
+from poicore.data.dataset import TEST, TRAIN
 from poicore.data.protocols import DESCRIPTIONS, PROTOCOL_NAMES
 from poicore.evaluation.comparison import setting_text
 from ui.page import figures_row, md
@@ -56,7 +57,11 @@ def _split(_dataset: Dataset, identity: tuple[str, str], protocol: str) -> tuple
 def choose_split(dataset: Dataset) -> Split:
     """A protocol and its filters, with what they keep."""
     left, right = st.columns([1, 3], vertical_alignment="bottom")
-    name = left.selectbox("Protocol", PROTOCOL_NAMES, key=f"protocol-{dataset.id}", persist_state="session")
+    came_split = dataset.visits["split"].isin([TRAIN]).any() and dataset.visits["split"].isin([TEST]).any()
+    usual_protocol = PROTOCOL_NAMES.index("given" if came_split else "chronological")
+    name = left.selectbox(
+        "Protocol", PROTOCOL_NAMES, usual_protocol, key=f"protocol-{dataset.id}", persist_state="session"
+    )
     right.caption(f"Under {name}, {DESCRIPTIONS[name]}.")
     key = f"protocol-{dataset.id}-{name}"
     with st.expander("Filters"):

@@ -5,6 +5,7 @@ import hashlib
 import html
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +26,7 @@ from ui.page import ASSETS
 BASEMAPS = ("Streamlit's default", "OpenFreeMap", "None")
 MOST_DOTS = 5_000
 _STYLES = json.loads((ASSETS / "basemaps.json").read_text(encoding="utf-8"))
-_WORLD_PIXELS, _CLOSEST_ZOOM, _PRESENTATION = 512, 15.5, (1200, 700)
+_WORLD_PIXELS, _CLOSEST_ZOOM, _PRESENTATION = 512, 15.0, (1200, 700)
 
 
 def choose_basemap() -> None:
@@ -69,10 +70,11 @@ class View:
         width, height = _PRESENTATION if state.is_presenting() else (width, height)
         lon = np.asarray(lon, float)
         turned = geo.unwrap(lon, 180)
-        points = _mercator(lat, turned if np.ptp(turned) < min(np.ptp(lon), 180) else lon)
+        points = _mercator(lat, turned if np.ptp(turned) < 180 < np.ptp(lon) else lon)
         room = (np.array([width, height]) - 2 * margin) / np.maximum(np.ptp(points, axis=0), 1e-12)
         zoom = float(np.clip(np.log2(room.min() / _WORLD_PIXELS), 0, _CLOSEST_ZOOM))
-        return cls(*_degrees((points.min(axis=0) + points.max(axis=0)) / 2), zoom, width, height)
+        middle_lat, middle_lon = _degrees((points.min(axis=0) + points.max(axis=0)) / 2)
+        return cls(middle_lat, float(geo.unwrap(middle_lon, 0)), zoom, width, height)
 
     def positions(self, places: pd.DataFrame) -> list[list[float]]:
         return np.column_stack([geo.unwrap(places["lon"], self.lon), places["lat"]]).round(6).tolist()
@@ -182,6 +184,13 @@ def places_near(dataset: Dataset, view: View, among: np.ndarray | None = None) -
     return dataset.places(near[:: len(near) // (MOST_DOTS + 1) + 1])
 
 
+def prepare_coast(dataset: Dataset) -> None:
+    """Start on the coastline before a map asks for it."""
+    if coastline.is_installed():
+        with suppress(PoicoreError):
+            coastline.coastline_task(state.store(), dataset).advance()
+
+
 def _land(dataset: Dataset, view: View) -> list[Any] | None:
     if not coastline.is_installed():
         return None
@@ -242,6 +251,11 @@ def show(
     entries = [f"{symbols.swatch(symbol)} {html.escape(words)}" for symbol, words in legend]
     entries += ["<i>Simulated data</i>"] * dataset.simulated + [f"<small>Coast {coastline.CREDIT}</small>"] * has_coast
     spans = "".join(f'<span style="white-space:nowrap">{entry}</span>' for entry in entries)
-    st.html(f'<div style="display:flex;flex-wrap:wrap;gap:2px 16px;font-size:.87rem;margin-top:-8px">{spans}</div>')
+    # The colour shows only where no basemap covers it.
+    backing = f"<style>#deckgl-wrapper {{background: {_STYLES['offline'][theme()]['land']}}}</style>"
+    st.html(
+        backing
+        + f'<div style="display:flex;flex-wrap:wrap;gap:2px 16px;font-size:.87rem;margin-top:-8px">{spans}</div>'
+    )
     clicked = event.selection["objects"].get(clickable) if clickable else None
     return clicked[0] if clicked else None

@@ -33,8 +33,9 @@ def refusals() -> Iterator[None]:
 
 
 def heading(title: str, question: str) -> None:
-    st.title(title, anchor=False)
-    st.caption(question)
+    with st.container(horizontal=True, vertical_alignment="center", gap="medium"):
+        st.title(title, anchor=False, width="content")
+        st.caption(question)
 
 
 def section(title: str) -> None:
@@ -84,15 +85,7 @@ def task_is_done(task: Task, doing: str) -> bool:
     return done
 
 
-def table(rows: pd.DataFrame, **options: Any) -> Any:
-    """A table that shows up to a dozen rows without scrolling."""
-    return st.dataframe(
-        rows,
-        **{
-            "hide_index": True,
-            "row_height": 30,
-            "height": 37 + 30 * min(max(len(rows), 1), 12),
-            "placeholder": "",
-            **options,
-        },
-    )
+def table(rows: Any, **options: Any) -> Any:
+    """A data frame, or a styled one, that shows up to a dozen rows without scrolling."""
+    size = {"row_height": 30, "height": 35 + 30 * min(max(len(rows.index), 1), 12)}
+    return st.dataframe(rows, hide_index=True, placeholder="", **size | options)

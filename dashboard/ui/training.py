@@ -8,7 +8,7 @@ from poicore import Protocol, Split
 from poicore.models.registry import COUNTING_BASELINES, model_class
 from poicore.workspace import jobs
 from poicore.workspace.records import Request
-from ui import charts, state
+from ui import charts, maps, state
 from ui.page import md, refusals
 
 _ACTIVE = ("queued", "running")
@@ -38,6 +38,7 @@ def first_steps(primary: bool = True) -> None:
             split = workspace.split(workspace.demo("simulated-demo" if "demo" in taken else "demo"))
             if not any(job.request.split == split.id and job.status().state in _ACTIVE for job in jobs.all_jobs(store)):
                 jobs.enqueue(store, demo_requests(store, split))
+        maps.prepare_coast(split.dataset)
         state.choose(dataset=split.dataset.name)
         st.session_state["awaiting_demo"] = split.id
         st.switch_page("views/welcome.py")

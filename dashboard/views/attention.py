@@ -14,12 +14,14 @@ from ui.page import beside, controls, heading, section
 
 _TERM_COLOURS = {"content": "#F0B233", "time": "#3A8FCB", "distance": "#9AA5B1"}
 _MOST_LABELS = 25
+# Colour follows the root of the weight, so that small weights show beside a dominant one.
+_HEAT_STOPS = (0, 1 / 9, 4 / 9, 1)
 
 
 def _visit_axis(inside: Inside, first: int, width: int = 30, most: int = _MOST_LABELS) -> dict[str, Any]:
     visits = inside.visits[first:]
     labelled = visits[::-1][:: -(-len(visits) // most)][::-1]
-    names = [f"{text.shorten(row.place, width - 12)} · {row.local_time:%d %b %H:%M}" for row in labelled.itertuples()]
+    names = [f"{text.shorten(row.place, width - 10)} · {row.local_time:%d %b %H:%M}" for row in labelled.itertuples()]
     return {**charts.ticks(names, 80, labelled.index), "tickfont_size": 10, "showgrid": False, "zeroline": False}
 
 
@@ -27,7 +29,7 @@ def _heatmap(values: np.ndarray, x: Any, y: Any, rows: list[str], columns: list[
     columns = charts.literal(columns)
     tips = [[f"{row}<br>draws on {column}" for column in columns] for row in charts.literal(rows)]
     colours = (
-        {"colorscale": charts.scale("heat"), "zmin": 0}
+        {"colorscale": list(zip(_HEAT_STOPS, charts.scale("heat"), strict=True)), "zmin": 0}
         if np.nanmin(values) >= 0
         else {"colorscale": charts.scale("signed"), "zmid": 0}
     )
@@ -54,7 +56,7 @@ def _matching(inside: Inside) -> None:
         )
         axes = {
             "xaxis": _visit_axis(inside, 0, 26, 14) | {"tickangle": -50},
-            "yaxis": {**charts.ticks(names, 22), "autorange": "reversed"},
+            "yaxis": {**charts.ticks(names, 26), "autorange": "reversed"},
         }
         charts.show(trace, "matching", 480, **axes)
         st.caption(

@@ -26,7 +26,7 @@ def _names(inside: Inside, level: BeamLevel) -> list[str]:
 def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> None:
     case, dataset, scale = inside.case, inside.run.dataset, charts.scale("blue", maps.theme())
     probability = np.exp(level.log_probability)
-    fills, kept = maps.shades(np.sqrt(probability / probability.max()), scale, 185), level.kept
+    fills, kept = maps.shades(np.sqrt(probability / probability.max()), scale, 160), level.kept
     fates = np.where(kept, "kept", np.where(level.reached, "pruned", "never reached"))
     tips = np.array(
         [f"{name} · {p:.2%} · {fate}" for name, p, fate in zip(_names(inside, level), probability, fates, strict=True)]
@@ -40,7 +40,7 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
         corners = np.array([geo.geohash_outline(cell) for cell in level.cells])
         near = pins.in_frame(corners[focus, 0, 1], corners[focus, 0, 0]) | (level.cells[focus] == level.winner)
         view = maps.View.fitting(
-            corners[focus][near, :, 1].ravel(), corners[focus][near, :, 0].ravel(), 560, 470, margin=70
+            corners[focus][near, :, 1].ravel(), corners[focus][near, :, 0].ravel(), 560, 470, margin=115
         )
         layers = [
             maps.areas(
@@ -104,13 +104,13 @@ def _tree(inside: Inside) -> None:
         needed = level.parents[wanted].tolist()
     heights: dict[str, float] = {}
     edges: dict[str, list[Any]] = {"other": [], "truth": [], "winner": []}
-    nodes = []
+    nodes, labels = [], []
     for depth, (level, picked) in enumerate(zip(levels, shown, strict=True)):
         picked = np.array(sorted(picked, key=lambda n: heights.get(level.parents[n], 0)))
         own = dict(zip(level.cells[picked], np.arange(len(picked)) - (len(picked) - 1) / 2, strict=True))
         for cell, parent in zip(level.cells[picked], level.parents[picked], strict=True):
             for path in (
-                ["other", *["truth"] * (cell == level.truth), *["winner"] * (cell == level.winner)]
+                ["other", *["truth"] * bool(cell == level.truth), *["winner"] * bool(cell == level.winner)]
                 if parent in heights
                 else []
             ):
@@ -129,20 +129,11 @@ def _tree(inside: Inside) -> None:
             f"{name}<br>probability {p:.2%}<br>path score {s:.2f}"
             for name, p, s in zip(charts.literal(names), probability, level.path_score[picked], strict=True)
         ]
-        place = "top center" if level.precision else "middle right"
-        nodes.append(
-            go.Scatter(
-                x=[depth] * len(picked),
-                y=list(own.values()),
-                mode="markers+text",
-                text=charts.literal(names, 17),
-                textposition=place,
-                textfont_size=11,
-                marker=marker,
-                hovertext=tips,
-                hoverinfo="text",
-            )
-        )
+        x, y = [depth] * len(picked), list(own.values())
+        nodes.append(go.Scatter(x=x, y=y, mode="markers", marker=marker, hovertext=tips, hoverinfo="text"))
+        where = {"yanchor": "bottom", "yshift": 11} if level.precision else {"xanchor": "left", "xshift": 9}
+        style = {"x": depth, "showarrow": False, "font_size": 11, "bgcolor": charts.paper(), "borderpad": 0, **where}
+        labels += [{"y": at, "text": name, **style} for at, name in zip(y, charts.literal(names, 19), strict=True)]
         heights = own
     styles = {"other": (MUTED, 1), "truth": (TRUTH.colour, 5), "winner": (charts.ink(), 2)}
     lines = [
@@ -158,11 +149,18 @@ def _tree(inside: Inside) -> None:
     axis = {
         **charts.ticks([level.precision or "POI" for level in levels]),
         "title": "Geohash length",
-        "range": [-0.4, len(levels) + 0.6],
+        "range": [-0.4, len(levels) + 1],
         "showgrid": False,
         "zeroline": False,
     }
-    charts.show(lines + nodes, "beam tree", 470, xaxis=axis, yaxis={"visible": False, "autorange": "reversed"})
+    charts.show(
+        lines + nodes,
+        "beam tree",
+        470,
+        annotations=labels,
+        xaxis=axis,
+        yaxis={"visible": False, "autorange": "reversed"},
+    )
     st.caption(
         "The best few paths at each level. Larger dots are likelier, and a cross is outside the beam. Lines are coloured as on the map."
     )
@@ -186,7 +184,8 @@ def _selectivity(inside: Inside) -> None:
             table(
                 pd.DataFrame(
                     {"#": places.index + 1, "Place": names, "Visited before": places["poi"].isin(case.history["poi"])}
-                )
+                ),
+                column_config={"#": {"width": 20}},
             )
 
 

@@ -20,6 +20,8 @@ from poicore.workspace import exchange
 from ui import charts, choosers, maps, state
 from ui.page import controls, heading, md, refusals, section, table
 
+_BEST = "font-weight: bold; background-color: rgba(58,143,203,.16)"
+
 
 def _marks(rows: list[Row]) -> list[Any]:
     return marks_for([row.record.model for row in rows])
@@ -85,12 +87,10 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
 
     def best(column: pd.Series) -> list[str]:
         values = pd.to_numeric(column.str.lstrip("≥"), errors="coerce")
-        return [
-            "font-weight: bold; background-color: rgba(58,143,203,.16)" * (value == values.max()) for value in values
-        ]
+        return np.where(values == values.max(), _BEST, "").tolist()
 
     table(
-        rows.style.apply(best, subset=[title for title in TITLES.values() if title in rows]), height=37 + 30 * len(rows)
+        rows.style.apply(best, subset=[title for title in TITLES.values() if title in rows]), height=35 + 30 * len(rows)
     )
     part = (
         "Validation metrics, on the sample that chose each run's epoch"

@@ -11,7 +11,7 @@ from poicore.data.reading.columns import Tables, candidates, match_columns, open
 from poicore.data.reading.fields import FIELDS
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, ReadOptions
-from ui import state
+from ui import maps, state
 from ui.page import ASSETS, download_csv, figures_row, heading, md, refusals, section, table
 
 _UNUSED = ""
@@ -70,7 +70,7 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
         table(first.cells.head(5))
         st.caption(
             md(
-                f"The first of {len(first.cells):,} rows in {first.name}"
+                f"The first rows of {len(first.cells):,} in {first.name}"
                 + f", laid out as {first.layout}" * bool(first.layout)
                 + "."
             )
@@ -92,6 +92,7 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
     except AmbiguousInput as doubt:
         return _ask(doubt, answers)
     _tables.clear()
+    maps.prepare_coast(imported.dataset)
     state.choose(dataset=name)
     st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
     st.session_state["just_imported"] = name

@@ -50,7 +50,7 @@ def _density(explorer: explore.Explorer, view: explore.View, resolution: int) ->
         fills = maps.shades(np.log(cells["checkins"]) / np.log(most + 1), scale, 205)
         ends = {end: flows[[f"lon_{end}", f"lat_{end}"]].to_numpy() for end in "ab"}
         arcs = ends | {
-            "width": 1 + 5 * flows["moves"] / flows["moves"].max(),
+            "width": 0.5 + 4 * flows["moves"] / flows["moves"].max(),
             "tip": [f"{n:,} moves" for n in flows["moves"]],
         }
         style = {f"get_{end}_color": maps.rgb(_FLOW, 200) for end in ("source", "target")}
@@ -130,7 +130,9 @@ def _distributions(view: explore.View) -> None:
                 line={"shape": "hv", "width": 1, "color": charts.ACCENT},
             )
             charts.show(steps, title, 210, xaxis={"type": "log", "title": title, "dtick": 1, "tickformat": "~g"})
-            st.caption(f"Median {found.median:,.4g}" if len(found.counts) else "None under these filters")
+            st.caption(
+                f"Median {found.median:,.1f}".removesuffix(".0") if len(found.counts) else "None under these filters"
+            )
     st.caption(
         "Lengths and radii count users, and jumps and gaps count moves. The first bin holds everything below it. "
         "The radius of gyration is how far a user's check-ins lie from their centre."

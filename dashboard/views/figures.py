@@ -20,7 +20,7 @@ _BACKGROUNDS = {
     "boundary": "My boundary file",
     "pois": "Faint POIs",
 }
-_PREVIEW_DPI, _SHOWN_DPI = 220, 110
+_PREVIEW_DPI, _SHOWN_DPI = 200, 115
 
 
 @st.cache_data(max_entries=8, ttl=600, show_spinner="Drawing…")
@@ -136,7 +136,8 @@ def main() -> None:
         for note in notes:
             st.warning(md(note))
         picture = _preview(files[f"case.{form}"], form)
-        st.image(picture, width=round(recipes.WIDTHS[recipe.size] * _SHOWN_DPI), output_format="PNG")
+        page = st.container(width=round(recipes.WIDTHS[recipe.size] * _SHOWN_DPI))
+        page.image(picture, width="stretch", output_format="PNG")
         with st.expander("LaTeX, with a draft caption"):
             st.code(files["case.tex"].decode(), "latex", wrap_lines=True)
     with right:

@@ -15,7 +15,7 @@ from ui import case_map, charts, maps
 from ui.inside import Inside, open_page
 from ui.page import beside, controls, heading, md, section
 
-_SHIFTED_VISITS = 24
+_SHIFTED_VISITS = 21
 
 
 def _title(inside: Inside, channel: str) -> str:
@@ -76,19 +76,23 @@ def _arcs(inside: Inside, choice: LagChoice) -> None:
             line=line,
             hoverinfo="skip",
         )
-        words = f"{lag} back · {text.duration(visits['hours_before'].iat[-lag])} · {weight:.0%}"
+        elapsed, place = (
+            text.duration(visits["hours_before"].iat[-lag]),
+            charts.literal([visits["place"].iat[-lag]], 24)[0],
+        )
+        words = f"{lag} back, {elapsed}: {place} ({weight:.0%})"
         figure.add_annotation(
             x=count - lag / 2,
-            y=0.35 + height,
+            y=0.45 + height,
             text=words,
             showarrow=False,
             yanchor="bottom",
-            xanchor="center" if lag > count / 7 else "right",
+            xanchor="center" if lag > count / 4 else "right",
+            bgcolor=charts.paper(),
             font_size=12,
         )
     charts.show(figure, "arcs", 290, yaxis_range=[-0.6, 1.3 + 1.1 * len(order)])
-    pointed = text.listed([f"{lag} back to {visits['place'].iat[-lag]}" for lag in choice.lags])
-    st.caption(f"Arcs run from the visit being predicted to the visits that the model fetches: {md(pointed)}.")
+    st.caption("Arcs run from the visit being predicted to the visits that the model fetches. Thicker ones weigh more.")
 
 
 def _shifted(inside: Inside, lag: int, by: str) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 import pandas as pd
 import streamlit as st
@@ -14,7 +15,7 @@ from poicore.figures.palette import marks_for
 from poicore.workspace import bookmarks
 from poicore.workspace.run import predict_case
 from ui import case_map, charts, choosers, state
-from ui.page import controls, heading, md, refusals, table
+from ui.page import beside, controls, heading, md, refusals, table
 
 _VISITS_OFFERED, _RANKS_COMPARED = 100, 1_000
 
@@ -77,36 +78,45 @@ def _ranking(label: str, prediction: Prediction, before: Prediction | None) -> N
     rows = {"#": top["rank"], "Place": top["place"].mask(top["poi"] == case.truth, "★ " + top["place"])}
     if before:
         rows["Was"] = top["poi"].map(before.predictions.set_index("poi")["rank"]).astype("Int64")
-    if (top["category"] != top["place"]).any() and (top["category"] != "").any():
+    if not all(map(str.startswith, top["place"], top["category"])):
         rows["Category"] = top["category"]
     rows |= {"Distance": top["distance_km"].map(text.distance), "Score": top["score"], "Visited": top["visited_before"]}
-    table(pd.DataFrame(rows), column_config={"Score": st.column_config.NumberColumn(format="%.3f"), "#": {"width": 32}})
+    widths = {
+        "#": 30,
+        "Was": 42,
+        "Distance": 66,
+        "Visited": 56,
+        "Category": 84,
+        "Place": 130 if "Category" in rows else 170,
+    }
+    columns: dict[str, Any] = {name: {"width": width} for name, width in widths.items()}
+    table(pd.DataFrame(rows), column_config=columns | {"Score": st.column_config.NumberColumn(format="%.3f", width=56)})
 
 
 def _predict(run: Run, case: Case) -> None:
     others = choosers.labelled([other for other in state.workspace().runs(run.split) if other.id != run.id])
     original = find_case(case.split, case.user, case.step) if case.edited else case
-    title = st.container()
-    with controls("predict"):
+    title, row = beside(42, 58)
+    with row, controls("predict", horizontal_alignment="right"):
         with st.popover("Show", icon=":material/tune:"):
             k = st.slider("Predictions", 1, 20, 10, key="top-k", persist_state="session")
             count = st.slider("Past visits", 1, 24, 10, key="past-visits", persist_state="session")
             everything = st.toggle("Fit far-off places too")
-        kept = [other for other in st.session_state.get("beside", []) if other in others]
-        beside = st.multiselect(
+        shown = [other for other in st.session_state.get("beside", []) if other in others]
+        others_shown = st.multiselect(
             "Beside",
             list(others),
-            kept,
+            shown,
             format_func=others.__getitem__,
             placeholder="Add runs side by side",
             label_visibility="collapsed",
-            width=330,
+            width=250,
             max_selections=3,
         )
-        if beside != kept:
-            st.session_state["beside"] = beside
+        if others_shown != shown:
+            st.session_state["beside"] = others_shown
             st.rerun()
-        runs = [run, *map(state.workspace().run, beside)]
+        runs = [run, *map(state.workspace().run, others_shown)]
         adding = _what_if(runs, case, original)
         _bookmark(case)
     with title:
@@ -123,7 +133,7 @@ def _predict(run: Run, case: Case) -> None:
     visits = case_map.numbered(case, count)
 
     wide = state.is_presenting() or len(runs) > 1
-    left, right = (st.container(), st.container()) if wide else st.columns([58, 42])
+    left, right = (st.container(), st.container()) if wide else st.columns([56, 44])
     with left:
         if adding:
             st.info("Click a purple dot to add a visit there.")
@@ -131,7 +141,7 @@ def _predict(run: Run, case: Case) -> None:
         if clicked:
             _set_what_if(case, add=(*choosers.what_if_of(case).edit.add, clicked["poi"].removeprefix("\u2060")))
     with left if wide else st.container():
-        charts.show(charts.timeline(case, visits, visits["number"].tolist()), "timeline", 135)
+        charts.show(charts.timeline(case, visits, visits["number"].tolist()), "timeline", 145)
         added = " The visits that you added come last." * bool((visits["step"] == ADDED).any())
         st.caption(f"The same numbered visits by day, in local time, and then the one to predict.{added}")
     with right:

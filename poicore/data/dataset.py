@@ -142,17 +142,19 @@ class Dataset:
 
     @property
     def checkins(self) -> pd.DataFrame:
-        """The check-ins with their ids, places and times."""
+        """A row a check-in: user, step, poi, lat, lon, category, name, time (UTC) and local_time."""
         places = self.pois.take(self.poi).reset_index(drop=True)
         when = pd.to_datetime(self.time, unit="us", utc=True)
         ids = pd.DataFrame({"user": self.users.take(self.user), "step": self.step})
         return ids.join(places).assign(time=when, local_time=self.clock)
 
     def places(self, pois: np.ndarray) -> pd.DataFrame:
-        """Rows of the POI table, with what to call each place: its name, else its category, else its id."""
+        """Rows of the POI table, with what to call each place: its name, else its category and the end of its id."""
         places = self.pois.take(pois).reset_index(drop=True)
-        label = places.pop("name").mask(lambda name: name == "", places["category"])
-        return places.assign(place=label.mask(label == "", "POI " + places["poi"]))
+        short_id = places["poi"].mask(places["poi"].str.len() > 7, places["poi"].str.slice(-6))
+        unnamed = places["category"].replace("", "POI") + " #" + short_id
+        names = places.pop("name")
+        return places.assign(place=names.mask(names == "", unnamed))
 
     def places_by_id(self, ids: Iterable[str]) -> pd.DataFrame:
         return self.places(self.poi_ids.get_indexer(list(ids)))

@@ -12,7 +12,7 @@ from poicore.data.dataset import HOUR, HOURS_IN_WEEK, Dataset, hour_of_week
 from poicore.data.split import Split
 
 FINEST_RESOLUTION = 10
-MOST_CELLS, MOST_FLOWS, _TOP, _BINS = 15_000, 60, 12, 24
+MOST_CELLS, MOST_FLOWS, _TOP, _BINS = 15_000, 40, 12, 24
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Explorer:
     @cached_property
     def resolution(self) -> int:
         """The finest at which cells are few enough to see, and hold enough check-ins to compare."""
-        at_most = int(np.clip(len(self.dataset) / 40, 30, 3_000))
+        at_most = int(np.clip(len(self.dataset) / 40, 30, 1_200))
         fitting = (level for level in range(FINEST_RESOLUTION - 1, 0, -1) if len(self.cells_at(level)[1]) <= at_most)
         return next(fitting, 0)
 
@@ -130,7 +130,7 @@ class Explorer:
             poi_visits=visits,
             cells=_centres(cells[busiest]).assign(checkins=per_cell[busiest]),
             cells_left_out=int(np.count_nonzero(per_cell)) - len(busiest),
-            flows=starts.join(stops, lsuffix="_a", rsuffix="_b").assign(moves=counts[main]),
+            flows=starts.add_suffix("_a").join(stops.add_suffix("_b")).assign(moves=counts[main]),
             rhythm=np.bincount(self._hour[rows], minlength=HOURS_IN_WEEK).reshape(7, 24),
             by_day=pd.Series(by_day, (first_day + np.arange(len(by_day))).astype("datetime64[D]")),
             top_categories=by_category[by_category > 0].drop("", errors="ignore").nlargest(_TOP),

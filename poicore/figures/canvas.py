@@ -19,6 +19,7 @@ from matplotlib.textpath import text_to_path
 
 from poicore.errors import PoicoreError
 from poicore.figures import fonts, pins
+from poicore.text import split_tag
 
 FORMATS = ("pdf", "svg", "png")
 TYPE, LINE = 7.0, 9.0
@@ -113,7 +114,9 @@ class PrintFigure(Figure):
     def fitted(self, text: str, width: float, bold: bool = False) -> str:
         if self.width_of(text, bold) <= width:
             return text
-        return text[: self._fitting(text, width - self.width_of("…", bold), bold)].rstrip() + "…"
+        words, tag = split_tag(text)
+        ending = f"…{tag}" if self.width_of(tag) < 0.55 * width else "…"
+        return words[: self._fitting(words, width - self.width_of(ending, bold), bold)].rstrip(" /(") + ending
 
     def wrapped(self, text: str, width: float, lines: int) -> str:
         if lines == 1 or self.width_of(text) <= width:

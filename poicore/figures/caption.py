@@ -36,12 +36,14 @@ def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], f
     ]
     environment, width = ("figure", r"\columnwidth") if scene.recipe.is_column else ("figure*", r"\textwidth")
     caption = text.latex(" ".join([*sentences, *(f"Map data {credit}." for credit in credits)]))
+    is_svg = file_name.lower().endswith(".svg")
+    include = r"\includesvg[inkscapelatex=false," if is_svg else r"\includegraphics["
     lines = [
         *(" ".join(line.split()) for line in departures),
         r"\providecommand{\Description}[1]{}",
         rf"\begin{{{environment}}}",
         r"\centering",
-        rf"\includegraphics[width={width}]{{\detokenize{{{file_name}}}}}",
+        rf"{include}width={width}]{{\detokenize{{{file_name}}}}}" + r" % Needs \usepackage{svg}" * is_svg,
         rf"\caption{{{caption}}}",
         rf"\Description{{{text.latex(description)}}}",
         rf"\label{{fig:{text.file_stem(file_name.rpartition('.')[0])}}}",

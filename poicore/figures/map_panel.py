@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import FancyArrowPatch
+from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
 
 from poicore import geo, text
 from poicore.figures import pins
@@ -16,8 +16,8 @@ from poicore.figures.canvas import BADGE, INK, LINE, SOFT_INK, TYPE, Box, PrintF
 from poicore.figures.palette import HISTORY, TRUTH
 from poicore.figures.scene import Scene
 
-_PAPER = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1.0}
-_KEY_LINE = 11.5
+PAPER = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1.0}
+_KEY_LINE = 12.2
 
 
 def draw_scale(figure: PrintFigure, sheet: Axes, frame: Frame, credit: str = "") -> list[tuple[float, ...]]:
@@ -26,12 +26,12 @@ def draw_scale(figure: PrintFigure, sheet: Axes, frame: Frame, credit: str = "")
     metres = max(step * 10.0 ** math.floor(math.log10(longest / step)) for step in (1, 2, 5))
     length, label, floor = metres / frame.metres_per_point, text.distance(metres / 1000), frame.box.height - 4
     sheet.plot([5, 5, 5 + length, 5 + length], [floor - 2.5, floor, floor, floor - 2.5], color=INK, lw=0.7, zorder=4)
-    sheet.text(8, floor - 3.5, label, bbox=_PAPER, zorder=3.9)
+    sheet.text(8, floor - 3.5, label, bbox=PAPER, zorder=3.9)
     filled = max(length, figure.width_of(label) + 4) + 8
     boxes = [(filled / 2, floor - 4, filled, 16.0)]
     if credit:
         credit = figure.fitted(credit, frame.box.width - filled - 8)
-        sheet.text(frame.box.width - 2.5, floor, credit, ha="right", color=SOFT_INK, bbox=_PAPER, zorder=4)
+        sheet.text(frame.box.width - 2.5, floor, credit, ha="right", color=SOFT_INK, bbox=PAPER, zorder=4)
         boxes.append((frame.box.width - figure.width_of(credit) / 2 - 2, floor - 2, figure.width_of(credit) + 4, 12))
     return [tuple(box) for box in boxes]
 
@@ -42,7 +42,7 @@ def draw_map(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]:
     places = scene.places(badges)
     lat, lon = places["lat"].to_numpy(), places["lon"].to_numpy()
     near = pins.in_frame(lat, lon)
-    frame, sheet = Frame.fitting(box, lat[near], lon[near], margin=24), figure.sheet_in(box)
+    frame, sheet = Frame.fitting(box, lat[near], lon[near], margin=28), figure.sheet_in(box)
     filled = draw_scale(figure, sheet, frame, draw_backdrop(figure, sheet, frame, scene))
 
     # A place beyond the frame stands at its edge, with its distance.
@@ -55,25 +55,26 @@ def draw_map(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]:
         for near, km in zip(inside, geo.haversine_km(frame.lat, frame.lon, lat, lon), strict=True)
     ]
     sizes = np.array([pins.size_of(row) for row in badges.values()])
-    extra = np.array([figure.width_of(label) + 4 if label else 0 for label in away])
+    extra = np.array([figure.width_of(label) + 6 if label else 0 for label in away])
     sizes[:, 0] += extra / BADGE
     spots = BADGE * pins.place(points / BADGE, sizes, (box.width / BADGE, box.height / BADGE), np.array(filled) / BADGE)
 
     _draw_route(sheet, scene, dict(zip(badges, points, strict=True)))
-    for row, point, spot, label, room in zip(badges.values(), points, spots, away, extra, strict=True):
+    for row, point, spot, size, label, room in zip(
+        badges.values(), points, spots, sizes * BADGE, away, extra, strict=True
+    ):
         sheet.plot(*np.column_stack([point, spot - [room / 2, 0]]), color=INK, lw=0.45, zorder=3)
         if label:
             heading = math.degrees(math.atan2(middle[1] - point[1], point[0] - middle[0])) - 90
             sheet.plot(*point, marker=(3, 0, heading), ms=5.5, mew=0, color=INK, zorder=3.5)
             sheet.text(
-                spot[0] + pins.size_of(row)[0] * BADGE / 2 - room / 2 + 2,
-                spot[1] + 0.36 * TYPE,
-                label,
-                bbox=_PAPER,
-                zorder=5,
+                spot[0] + pins.size_of(row)[0] * BADGE / 2 - room / 2 + 2, spot[1] + 0.36 * TYPE, label, zorder=5
             )
         else:
             sheet.plot(*point, "o", ms=2.8, color=INK, mec="white", mew=0.4, zorder=3.5)
+        if len(row) > 1 or label:
+            plate = {"fc": "white", "ec": SOFT_INK, "lw": 0.4, "zorder": 4.5}
+            sheet.add_artist(FancyBboxPatch(spot - size / 2, *size, "round,pad=0,rounding_size=3", **plate))
         draw_badges(sheet, row, spot[0] - room / 2, spot[1])
     return {"off_map": int((~inside).sum())}
 
@@ -88,7 +89,7 @@ def _draw_route(sheet: Axes, scene: Scene, where: dict[str, np.ndarray]) -> None
             ends = tuple(where[start]), tuple(where[end])
             sheet.add_artist(
                 FancyArrowPatch(
-                    *ends, shrinkA=3, shrinkB=7, color=colour, ls=line, lw=0.8, alpha=0.85, zorder=2, **shape
+                    *ends, shrinkA=3, shrinkB=5, color=colour, ls=line, lw=0.8, alpha=0.85, zorder=2, **shape
                 )
             )
 

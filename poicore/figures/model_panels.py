@@ -15,12 +15,15 @@ from poicore.evaluation import embedding
 from poicore.figures import pins
 from poicore.figures.backdrop import Frame, draw_backdrop
 from poicore.figures.canvas import INK, LINE, RULE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
-from poicore.figures.map_panel import draw_scale
+from poicore.figures.map_panel import PAPER, draw_scale
 from poicore.figures.palette import BRANCHES, MUTED, TRUTH
 from poicore.figures.scene import Scene, Shown
 from poicore.models import explanations as kinds
 
 VIEW_HEIGHT = 118.0
+# Colour follows the root of a value, so that small ones show beside a dominant one.
+_GAMMA = 0.5
+_CARRIED = 0.95
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#FFFBEF", "#F0B233", "#A85400", "#3B1A00"])
 _CELLS = LinearSegmentedColormap.from_list("cells", ["#EAF5FC", "#56B4E9", "#0B4F7A"])
 
@@ -29,7 +32,9 @@ def _scale_strip(figure: PrintFigure, box: Box, colours: LinearSegmentedColormap
     sheet, start = figure.sheet_in(box), figure.width_of(low) + 3
     length = min(60.0, box.width - start - figure.width_of(high) - 3)
     for share in np.arange(20) / 20:
-        sheet.add_artist(Rectangle((start + share * length, 2), length / 20, 4.5, color=colours(share + 0.025), lw=0.2))
+        sheet.add_artist(
+            Rectangle((start + share * length, 2), length / 20, 4.5, color=colours((share + 0.025) ** _GAMMA), lw=0.2)
+        )
     sheet.text(0, TYPE, low, color=SOFT_INK)
     sheet.text(start + length + 3, TYPE, high, color=SOFT_INK)
 
@@ -37,7 +42,13 @@ def _scale_strip(figure: PrintFigure, box: Box, colours: LinearSegmentedColormap
 def _heatmap(figure: PrintFigure, box: Box, values: np.ndarray, x: np.ndarray, title: str, xlabel: str) -> Axes:
     axes, low, high = figure.plot_in(box.inset(top=LINE + 2, bottom=32)), min(0.0, np.nanmin(values)), np.nanmax(values)
     axes.pcolormesh(
-        x, np.arange(len(values) + 1) + 0.5, values, cmap=_HEAT, vmin=low, vmax=high, edgecolors="face", lw=0.1
+        x,
+        np.arange(len(values) + 1) + 0.5,
+        values,
+        cmap=_HEAT,
+        norm=PowerNorm(_GAMMA, low, high),
+        edgecolors="face",
+        lw=0.1,
     )
     axes.set(ylim=(len(values) + 0.5, 0.5), xlabel=xlabel)
     axes.set_title(title, pad=3)
@@ -57,11 +68,18 @@ def _attention(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dic
     found: Any = shown.explanation
     count, read = min(len(scene.visits), len(found.steps)), len(found.steps)
     recent = np.where(np.tri(count, dtype=bool), found.attention[-count:, -count:], np.nan)
-    left, right = box.inset(left=11).beside(box.height - 43, 5)
-    axes = _heatmap(figure, left, recent, np.arange(count + 1) + 0.5, "Self-attention", "Visit drawn on")
-    numbers, stride = scene.visits["number"].to_numpy()[-count:], 1 + (count > 9)
-    for axis in (axes.xaxis, axes.yaxis):
-        axis.set_ticks(np.arange(1, count + 1)[::stride], numbers[::stride])
+    labels = [*map(str, scene.visits["number"].tail(count))]
+    labels = ["" if count > 9 and number % 2 == 0 else label for number, label in enumerate(labels)]
+    earlier = int(read > count)
+    if earlier:
+        recent = np.column_stack([found.attention[-count:, :-count].sum(axis=1), recent])
+    left, right = box.inset(left=11).beside(box.height - 43 + 4 * earlier, 5)
+    axes = _heatmap(figure, left, recent, np.arange(-earlier, count + 1) + 0.5, "Self-attention", "Visit drawn on")
+    axes.set_xticks(range(1 - earlier, count + 1), ["…"] * earlier + labels)
+    axes.set_yticks(range(1, count + 1), labels)
+    # Old visits that carry almost nothing are left off, so that the rest have room.
+    carried = np.abs(found.shares).sum(axis=0)[::-1].cumsum()
+    read = max(count, min(read, int(np.searchsorted(carried, _CARRIED * carried[-1])) + 1))
     names = [
         f"{'★ ' * (poi == scene.case.truth)}{name}"
         for poi, name in zip(found.candidates, scene.names(found.candidates), strict=True)
@@ -70,7 +88,7 @@ def _attention(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dic
     axes = _heatmap(
         figure,
         right.inset(left=room + 4, right=3),
-        found.shares,
+        found.shares[:, -read:],
         np.arange(read, -1, -1) + 0.5,
         "Part of the score",
         "Visits back",
@@ -140,7 +158,10 @@ def _beam(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     )
     near = pins.in_frame(focus[:, 1], focus[:, 0]) | (np.arange(len(focus)) < 5)
     frame, sheet = Frame.fitting(where, focus[near, 1], focus[near, 0], margin=15), figure.sheet_in(where)
-    draw_backdrop(figure, sheet, frame, scene, dots=False)
+    credit = draw_backdrop(figure, sheet, frame, scene, dots=False)
+    if credit and "map" not in scene.recipe.panels:
+        credit = figure.fitted(credit.removesuffix(" contributors"), where.width - 4)
+        sheet.text(where.width - 2, TYPE + 1, credit, ha="right", color=SOFT_INK, bbox=PAPER, zorder=4)
 
     def outline(cell: str, **style: Any) -> None:
         corners = geo.geohash_outline(cell)
@@ -148,7 +169,7 @@ def _beam(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
         if (points.max(axis=0) > 0).all() and (points.min(axis=0) < [where.width, where.height]).all():
             sheet.add_artist(Polygon(points, **style))
 
-    shade = PowerNorm(0.5, 0, weight.max())
+    shade = PowerNorm(_GAMMA, 0, weight.max())
     for cell, value, kept in zip(finest.cells, weight, finest.kept, strict=True):
         outline(
             cell,
@@ -188,7 +209,13 @@ def _beam_path(figure: PrintFigure, box: Box, scene: Scene, found: kinds.BeamExp
             if level.truth in level.cells[level.kept]
             else "out"
         )
-        rows.append([level.winner if level.precision else scene.names([level.winner])[0], f"{probability:.2f}", fate])
+        rows.append(
+            [
+                level.winner if level.precision else scene.names([level.winner])[0],
+                f"{probability:.2f}" if probability >= 0.005 else "<0.01",
+                fate,
+            ]
+        )
     pitch = min(13.5, (box.height - 2 * LINE - 8) / len(rows))
     heights = 11 + pitch * (np.arange(len(rows)) + 0.5)
     sheet.plot([3] * len(rows), heights, "o-", color=INK, ms=2.6, lw=0.7, clip_on=False)
@@ -196,7 +223,7 @@ def _beam_path(figure: PrintFigure, box: Box, scene: Scene, found: kinds.BeamExp
     for y, (cell, probability, fate), colour in zip(
         [TYPE - 2.5, *heights], [headers, *rows], [SOFT_INK] + [INK] * len(rows), strict=True
     ):
-        sheet.text(9, y + 2.5, figure.fitted(cell, box.width - 58), color=colour)
+        sheet.text(9, y + 2.5, figure.fitted(cell, box.width - 60), color=colour)
         sheet.text(box.width - 28, y + 2.5, probability, ha="right", color=colour)
         sheet.text(box.width - 1, y + 2.5, fate, ha="right", color=colour, weight="bold" if fate == "out" else "normal")
     sheet.text(
@@ -259,8 +286,8 @@ class View:
 VIEWS = {
     "attention": View(
         "attention",
-        "self-attention among the numbered visits (each row also draws on earlier ones), and each past visit's part "
-        "of the top candidates' scores",
+        "self-attention among the numbered visits (… sums all earlier ones), and the parts of the top candidates' "
+        "scores that come from the latest visits, back to where they hold 95%",
         _attention,
     ),
     "lags": View(

@@ -11,7 +11,8 @@ from poicore import geo
 from poicore.figures.palette import HISTORY, SHAPES, TRUTH, Mark
 
 _MOST_NUMBERS = 4
-_DIGIT_WIDTH, _GAP = 0.86, 0.12
+_DIGIT_WIDTH, _GAP, _PLATE = 0.86, 0.12, 0.45
+_LONE_WIDTH = 3.2
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,9 @@ def centres(badges: Sequence[Badge]) -> np.ndarray:
 
 
 def size_of(badges: Sequence[Badge]) -> tuple[float, float]:
-    return sum(badge.width for badge in badges), 2 * max(float(np.abs(badge.outline[:, 1]).max()) for badge in badges)
+    """Several badges stand on a plate, which ties them together."""
+    margin, heights = _PLATE * (len(badges) > 1), np.concatenate([badge.outline[:, 1] for badge in badges])
+    return sum(badge.width for badge in badges) + margin, 2 * float(np.abs(heights).max()) + margin / 2
 
 
 def badges_by_place(
@@ -64,7 +67,7 @@ def in_frame(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     """Which places a map should fit. A few far-off ones would shrink the rest to a dot."""
     km = geo.haversine_km(lat[:, None], lon[:, None], lat, lon) if len(lat) <= 500 else None
     reach = geo.haversine_km(*geo.centre(lat, lon), lat, lon) if km is None else km[np.argmin(km.sum(axis=1))]
-    return reach <= max(3.5 * np.quantile(reach, 0.6, method="lower"), 1.5)
+    return reach <= max(3.5 * np.quantile(reach, 0.6, method="lower"), 2.0)
 
 
 def place(
@@ -88,9 +91,12 @@ def place(
             options = np.clip(options, size / 2 + 0.3, np.array(bounds) - size / 2 - 0.3)
         dots = np.column_stack([np.delete(anchors, number, axis=0), np.full((len(anchors) - 1, 2), 0.7)])
         cost = np.linalg.norm(options - anchor, axis=1)
+        # A lone badge can sit on its place. Anything else stands clear, so that the dot and its leader show.
+        touching = (np.abs(options - anchor) < size / 2 + 0.9).all(axis=1)
+        cost += 200 * (touching & ((cost > 0) | (size[0] > _LONE_WIDTH)))
         for others, penalty in ((np.array(boxes).reshape(-1, 4), 1e4), (dots, 30)):
             apart = np.abs(options[:, None] - others[:, :2]) - (size + others[:, 2:]) / 2
-            cost += penalty * (apart < 0.15).all(axis=2).sum(axis=1)
+            cost += penalty * (apart < 0.25).all(axis=2).sum(axis=1)
         # A leader that runs under another pin would seem to end there.
         along = anchor + (options - anchor)[:, None] * np.linspace(0.15, 0.9, 6)[:, None]
         for x, y, width, height in boxes:

@@ -1,6 +1,7 @@
 """Everything that a case figure shows, worked out before anything is drawn."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +18,7 @@ from poicore.evaluation.comparison import run_labels
 from poicore.figures.palette import Mark, marks_for
 from poicore.figures.recipe import Recipe
 from poicore.models.explanations import Explanation
+from poicore.text import split_tag
 from poicore.workspace.prediction import Prediction
 from poicore.workspace.run import Run, explain_case, predict_case
 
@@ -77,7 +79,21 @@ class Scene:
         return places
 
     def names(self, pois: Iterable[str]) -> list[str]:
-        return self.places(pois)["place"].tolist()
+        """Places' labels. An unnamed place keeps its id only if its category alone would not tell it apart."""
+        labels = map(split_tag, self.places(pois)["place"])
+        return [words + tag * (self._namesakes[words] > 1 or words == "POI") for words, tag in labels]
+
+    @cached_property
+    def _named_pois(self) -> list[str]:
+        pois = [*self.visits["poi"], *filter(None, [self.case.truth])]
+        for shown in self.shown:
+            pois += [*shown.prediction.predictions["poi"], *(shown.explanation.candidates if shown.explanation else [])]
+            pois += [*getattr(shown.explanation, "beam_ranking", [])[:1]]
+        return list(dict.fromkeys(pois))
+
+    @cached_property
+    def _namesakes(self) -> Counter[str]:
+        return Counter(split_tag(label)[0] for label in self.places(self._named_pois)["place"])
 
     @cached_property
     def visits(self) -> pd.DataFrame:
@@ -89,12 +105,7 @@ class Scene:
     @property
     def texts(self) -> list[str]:
         """All of users' text that may be drawn."""
-        pois = [*self.case.history["poi"].tail(1_000).unique(), *filter(None, [self.case.truth])]
-        labels = [self.recipe.tile_credit or ""]
-        for shown in self.shown:
-            pois += [*shown.prediction.predictions["poi"], *(shown.explanation.candidates if shown.explanation else [])]
-            labels += [shown.label, *map(str, getattr(shown.explanation, "categories", []))]
-        return self.names(pois) + labels
+        return [*self.names(self._named_pois), *(shown.label for shown in self.shown), self.recipe.tile_credit or ""]
 
     def place_records(self, pois: Iterable[str], **columns: Any) -> list[dict[str, Any]]:
         return self.places(pois).assign(**columns).to_dict("records")

@@ -150,6 +150,7 @@ def train_now(store: Store, request: Request, split: Split, listener: Listener |
     try:
         return job.run(listener, split)
     except Exception as error:
+        # After a cancellation or a full disk, the epochs so far are worth keeping.
         if not isinstance(error, Cancelled) and not isinstance(error.__cause__, OSError):
             job.discard()
         raise

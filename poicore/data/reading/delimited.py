@@ -50,6 +50,8 @@ def _decode(data: bytes, encoding: str | None) -> str:
 
 
 def _cells(line: str, separator: str) -> list[str]:
+    if separator == "\t" and line.count('"') % 2:
+        return line.split(separator)
     return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
 
 
@@ -70,7 +72,8 @@ def read_delimited(name: str, data: bytes, encoding: str | None = None) -> Table
     # The public tab-separated sets quote nothing, and a lone quotation mark in them is part of a name.
     quoted = '"' in text and not (heading.layout and separator == "\t" and not head[0].startswith('"'))
     if quoted and f'{separator} "' in "\n".join(head):
-        text = re.sub(f'{re.escape(separator)} +"(?=[^{re.escape(separator)}\\r\\n])', f'{separator}"', text)
+        # A space typed before a quoted cell would make its quotation marks part of the text.
+        text = re.sub(f'(?m)(?:^|(?<={re.escape(separator)})) *("[^"]*(?:""[^"]*)*")', r"\1", text)
     body = text.encode(errors="replace")
     del text
     cells, overlong = _parse(name, body, separator, heading, quoted)

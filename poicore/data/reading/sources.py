@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import warnings
 import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -124,7 +125,9 @@ def _from_frame(name: str, frame: pd.DataFrame) -> Table:
 
 def _as_text(column: pd.Series) -> pd.Series:
     if column.dtype.name == "geometry":
-        return column.to_wkt(rounding_precision=-1)
+        from shapely import to_wkt
+
+        return pd.Series(to_wkt(column.to_numpy(), rounding_precision=-1), column.index)
     return column.astype("str")
 
 
@@ -142,7 +145,9 @@ def _from_parquet(name: str, data: bytes) -> Table:
 def _from_points(name: str, source: Path | IO[bytes]) -> Table:
     import geopandas
 
-    return _from_frame(name, _in_degrees(geopandas.read_file(source)))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*non conformant file extension")
+        return _from_frame(name, _in_degrees(geopandas.read_file(source)))
 
 
 def _in_degrees(points: pd.DataFrame) -> pd.DataFrame:
@@ -150,7 +155,7 @@ def _in_degrees(points: pd.DataFrame) -> pd.DataFrame:
 
 
 def _from_sheet(book: pd.ExcelFile, sheet: str) -> Table:
-    cells = book.parse(sheet, header=None, dtype=object, keep_default_na=False).astype("str").fillna("")
+    cells = pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False).astype("str").fillna("")
     if cells.empty:
         return Table(sheet, pd.DataFrame())
     heading = find_heading(cells.head(40).to_numpy().tolist())

@@ -1,0 +1,82 @@
+"""Accuracy, speed and memory of each model with its defaults: `python -m benchmarks.models [MODEL ...]`."""
+
+import statistics
+import sys
+
+import numpy as np
+import torch
+
+from benchmarks.common import command, print_header, print_machine, print_row, seconds, workspace_with
+from poicore import Run
+from poicore.data.dataset import TEST
+from poicore.models.batch import Sequences
+from poicore.training.ranking import rank_targets
+from poicore.workspace.run import stored_ranks, trained_model
+from tests.literal import automtn, disenpoi, hmt_grn, prefix_of, stan
+
+LITERAL = {"stan": stan, "automtn": automtn, "hmt-grn": hmt_grn, "disenpoi": disenpoi}
+BASELINES = ("popularity", "visit-counts", "markov")
+PLAN = [
+    *(("nyc", "chronological", model) for model in (*LITERAL, "revisit", "revisit --set target_time=true", *BASELINES)),
+    *(("stan-nyc", "leave-last", model) for model in ("stan", *BASELINES[1:])),
+    *(("gowalla", "given", model) for model in ("hmt-grn", *BASELINES[1:])),
+]
+
+
+def one_case(run: Run) -> tuple[float, float]:
+    """The median milliseconds of a prediction, and how often it gives the rank that evaluation stored."""
+    dataset, rows, times, same = run.dataset, run.split.targets(TEST), [], []
+    trained_model(run)
+    for number in np.random.default_rng(0).choice(len(rows), 100):
+        case, found = (dataset.users[dataset.user[rows[number]]], dataset.step[rows[number]]), []
+        times.append(seconds(lambda: found.append(run.predict(*case))))  # noqa: B023
+        same.append(found[0].rank == stored_ranks(run)[number])
+    return 1000 * statistics.median(times), float(np.mean(same))
+
+
+def speed_up(run: Run) -> float:
+    """Ranking on the CPU against the equations taken one prefix at a time, on the same few users' test targets."""
+    model, sequences = trained_model(run), Sequences.of(run.split, torch.device("cpu"))
+    targets = np.searchsorted(run.split.rows, run.split.targets(TEST)[:60])
+    prefixes = [prefix_of(sequences, target, model.config.window) for target in targets]
+    with torch.no_grad():
+        LITERAL[run.model].score(model, prefixes[0])
+        slow = seconds(lambda: [LITERAL[run.model].score(model, prefix) for prefix in prefixes])
+    return slow / min(seconds(lambda: rank_targets(model, sequences, targets)) for _ in range(2))
+
+
+def main(wanted: list[str]) -> None:
+    print_machine()
+    speeds, measures = [], []
+    with workspace_with("nyc", "stan-nyc", "gowalla") as workspace:
+        print_header(
+            "data", "model", "Acc@1", "Acc@5", "Acc@10", "NDCG@10", "MRR", "epochs", "whole command", "peak memory"
+        )
+        for data, protocol, model in (entry for entry in PLAN if not wanted or entry[2].split()[0] in wanted):
+            result, taken, peak = command("train", data, "--protocol", protocol, "--model", *model.split())
+            run, label = workspace.run(result["run"]), result["title"] + " †" * result["uses_target_time"]
+            metrics = [f"{run.metrics[name]:.3f}" for name in ("acc@1", "acc@5", "acc@10", "ndcg@10", "mrr")]
+            print_row(data, label, *metrics, result["epochs"] or "", f"{taken:.0f} s", f"{peak:.2f} GB")
+            measures += [f"{label} on {data}: {name} {value:.3f}" for name, value in run.record.measures.items()]
+            if data == "nyc" and result["epochs"]:
+                rates = [f"{result[f'{work}_targets_per_s']:,.0f}" for work in ("train", "rank")]
+                milliseconds, same = one_case(run)
+                faster = f"{speed_up(run):.0f}×" if model in LITERAL else ""
+                speeds.append([label, result["device"], *rates, faster, f"{milliseconds:.0f} ms", f"{same:.0%}"])
+    print()
+    print_header(
+        "model",
+        "device",
+        "trains, targets/s",
+        "ranks, targets/s",
+        "against the literal version",
+        "one case",
+        "same rank as stored",
+    )
+    for row in speeds:
+        print_row(*row)
+    print("", *measures, sep="\n")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,103 @@
+"""A dashboard server on 127.0.0.1, and a browser that can reach nothing else."""
+
+import io
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import numpy as np
+from PIL import Image, ImageColor
+from playwright.sync_api import expect, sync_playwright
+
+LOAD_MS = 60_000
+expect.set_options(timeout=LOAD_MS)
+
+
+def chromium_path():
+    names = (os.environ.get("POICORE_CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, filter(None, names))), None)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(home, command=(sys.executable, "-m", "poicore"), cwd=None, log=subprocess.DEVNULL):
+    port = free_port()
+    line = [*command, "dashboard", "--port", str(port), "--no-browser"]
+    server = subprocess.Popen(line, env={**os.environ, "POICORE_HOME": str(home)}, cwd=cwd, stdout=log, stderr=log)
+    url, direct = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        for _ in range(300):
+            try:
+                direct.open(f"{url}/_stcore/health", timeout=2).close()
+                break
+            except OSError:
+                time.sleep(0.2)
+        yield url
+    finally:
+        server.terminate()
+        server.wait(30)
+
+
+@contextmanager
+def browsing(width=1440, height=900, scheme="light", scale=1):
+    """A page. Its `refused` lists the requests that were aborted."""
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium_path(), args=quiet)
+        page = browser.new_page(
+            viewport={"width": width, "height": height}, color_scheme=scheme, device_scale_factor=scale
+        )
+        page.set_default_timeout(LOAD_MS)
+        page.refused = []
+
+        def refuse(route):
+            page.refused.append(route.request.url)
+            route.abort()
+
+        page.context.route(lambda url: urlsplit(url).scheme != "blob" and urlsplit(url).hostname != "127.0.0.1", refuse)
+        yield page
+        browser.close()
+
+
+def settle(page):
+    """Wait until the script has run and its pictures have loaded."""
+    page.get_by_test_id("stHeading").first.wait_for()
+    page.wait_for_timeout(400)
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    expect(page.get_by_test_id("stSkeleton")).to_have_count(0)
+
+
+def pick(page, label, option):
+    page.get_by_role("combobox", name=label).first.click()
+    page.get_by_role("option", name=option).first.click()
+    settle(page)
+
+
+def pixels_of(element, colour, at_least=40):
+    """Wait until an element really shows a colour, and give those pixels' rows and columns."""
+    wanted, deadline = np.array(ImageColor.getrgb(colour)), time.monotonic() + LOAD_MS / 1000
+    while True:
+        picture = np.array(Image.open(io.BytesIO(element.screenshot())).convert("RGB")).astype(int)
+        found = np.argwhere(np.abs(picture - wanted).max(axis=2) <= 8)
+        if len(found) >= at_least:
+            return found
+        assert time.monotonic() < deadline, f"only {len(found)} pixels are {colour}"
+        element.page.wait_for_timeout(500)
+
+
+def click_map(page, element, row, column):
+    box = element.bounding_box()
+    page.mouse.move(box["x"] + column, box["y"] + row)
+    page.wait_for_timeout(700)
+    page.mouse.click(box["x"] + column, box["y"] + row)

@@ -1,0 +1,251 @@
+"""Every page and control, run without a browser."""
+
+import io
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from benchmarks.generated import write_tsmc_zip
+from poicore import Workspace
+from poicore.evaluation import finder, slices
+from poicore.evaluation.embedding import embedding_of
+from poicore.workspace import jobs
+from poicore.workspace.store import Store
+from tests.making import PAPERS, random_table, scattered, wait_for
+
+HOME = Path(__file__).resolve().parents[2] / "dashboard" / "Home.py"
+PAGES = sorted(path.stem for path in (HOME.parent / "views").glob("*.py"))
+INSIDE = ("attention", "lags", "beam", "embeddings", "repeats")
+pytestmark = pytest.mark.usefixtures("no_coastline")
+
+
+def opened(page, **link):
+    app = AppTest.from_file(HOME, default_timeout=120)
+    app.query_params.update(link)
+    return sound(app.switch_page(f"views/{page}.py").run())
+
+
+def sound(app):
+    assert [error.value for error in (*app.exception, *app.error)] == []
+    return app
+
+
+def widget(app, label):
+    kinds = (
+        "button",
+        "selectbox",
+        "multiselect",
+        "slider",
+        "select_slider",
+        "toggle",
+        "text_input",
+        "button_group",
+        "file_uploader",
+    )
+    return next(each for kind in kinds for each in app.get(kind) if each.label.replace("\\", "") == label)
+
+
+def use(app, label, value=None):
+    control = widget(app, label)
+    return sound((control.click() if control.type == "button" else control.set_value(value)).run())
+
+
+def words(app):
+    shown = [*app.markdown, *app.caption, *app.warning, *app.info, *app.success]
+    return " ".join(each.value for each in shown).replace("\\", "").replace("\u2060", "")
+
+
+def layers(app):
+    return {layer["id"]: layer["data"] for layer in json.loads(app.get("deck_gl_json_chart")[0].proto.json)["layers"]}
+
+
+@pytest.fixture
+def city(trained, runs, workspace):
+    embedding_of(runs["disenpoi"])
+    shutil.copytree(trained.home, workspace.home)
+    return workspace
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_an_empty_workspace_offers_the_next_step(page):
+    app = opened(page)
+    assert widget(app, "Try the demo") if page != "data" else app.get("file_uploader")
+
+
+@pytest.mark.parametrize("page", INSIDE)
+def test_a_page_with_no_run_of_its_model_offers_to_train_one(workspace, page):
+    workspace.train(workspace.import_checkins(random_table(), "made"), "markov")
+    assert any(button.label.startswith("Train ") for button in opened(page).button)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_300_rows_reach_every_page(awkward, monkeypatch, page):
+    monkeypatch.setenv("POICORE_HOME", str(awkward.home))
+    embedding_of(awkward.runs()[3])
+    app = opened(page)
+    assert app.dataframe or app.get("plotly_chart") or app.metric or app.get("image")
+    assert "too few targets" in words(app) or page not in ("train", "predict", "compare")
+
+
+@pytest.mark.parametrize("page", ["predict", *INSIDE])
+def test_the_first_step_and_the_one_after_the_last(city, page):
+    app = opened(page, user="u02", step="1")
+    assert "seen in training" in words(app)
+    assert "where next?" in words(use(app, "Where next?"))
+
+
+def test_a_world_without_categories_draws_on_every_page(workspace):
+    table = random_table(places=scattered(30, spread=60, centre=(0, 170))).drop(columns="category")
+    dataset = workspace.import_checkins(table, "world")
+    embedding_of([workspace.train(dataset, name, epochs=1) for name in PAPERS][-1])
+    assert "H3 cells stand in" in words(opened("lags"))
+    for page in ("explore", "predict", "attention", "embeddings", "figures"):
+        opened(page)
+    app = opened("beam")
+    for level in widget(app, "Level").options:
+        assert layers(use(app, "Level", level))["kept"]
+
+
+def test_the_case_holds_across_pages_and_a_what_if_follows_it(city, runs):
+    app = opened("predict", user="u04", step="60")
+    before = app.dataframe[0].value["Score"].tolist()
+    assert before == runs["stan"].predict("u04", 60).predictions["score"].tolist()
+    use(app, "Leave out past visits", [59])
+    assert app.dataframe[0].value["Score"].tolist() != before
+    assert "Before the edit" in words(app)
+    for page in ("lags", "beam"):
+        assert "User u04, step 60" in words(sound(app.switch_page(f"views/{page}.py").run()))
+        assert "[edited]" in words(app)
+    assert "[edited]" not in words(use(app, "Undo the what-if"))
+
+
+def test_runs_stand_side_by_side_and_cases_are_bookmarked(city, runs):
+    app = use(opened("predict", user="u04"), "Beside", [runs["markov"].id, runs["disenpoi"].id])
+    assert len(app.dataframe) == 3
+    use(use(app, "Note", "a telling one"), "Keep this case")
+    app = sound(app.switch_page("views/cases.py").run())
+    assert app.dataframe[-1].value[["User", "Note"]].to_numpy().tolist() == [["u04", "a telling one"]]
+    for kind in finder.KINDS:
+        assert use(app, "Kind of case", kind).metric[1].label.startswith("The reverse")
+
+
+def test_the_inside_pages_controls(city):
+    app = opened("beam")
+    assert len(layers(use(app, "Beam width", 2))["kept"]) == 2 < len(layers(use(app, "Beam width", 20))["kept"])
+    app = opened("lags")
+    for channel in ("category", "poi from category", "category from poi"):
+        assert len(use(app, "Channel", channel).get("plotly_chart")) == 5
+    app = opened("attention")
+    assert layers(app)["weights"] != layers(use(app, "Light up a candidate", 3))["weights"]
+    app = opened("embeddings")
+    for colour in ("Category", "Popularity"):
+        use(app, "Colour by", colour)
+    assert widget(
+        use(app, "Beside a run without the contrastive loss", True), "Train the same run without the contrastive loss"
+    )
+    embedding_of(city.train("city", "disenpoi", epochs=1, contrastive=False))
+    assert len(sound(app.run()).dataframe) == 2
+
+
+def test_every_view_of_compare(city, runs):
+    city.train("city", "revisit", epochs=2, hidden=4)
+    app = opened("compare")
+    assert app.dataframe[0].value.set_index("Model").loc["STAN †", "MRR"] == f"{runs['stan'].metrics['mrr']:.4f}"
+    assert len(use(app, "Best setting of each model", True).dataframe[0].value) == 8
+    use(use(app, "Best setting of each model", False), "Show validation metrics", True)
+    for view in widget(app, "View").options:
+        use(app, "View", view)
+    sent = runs["markov"].test_predictions().to_csv(index=False).encode()
+    use(
+        use(
+            app, "Predictions: user, step, rank, poi, and perhaps score and truth_rank", ("mine.csv", sent, "text/csv")
+        ),
+        "Import predictions",
+    )
+    assert "My model" in app.dataframe[0].value["Model"].tolist()
+    use(app, "View", "Slices")
+    for by in slices.SLICES:
+        assert use(app, "Slice by", by).get("plotly_chart")
+    assert layers(use(use(app, "View", "Map"), "Less this row", "markov"))["cells"]
+    opened("figures", run=city.runs()[-1].id)
+
+
+def test_explore_filters_and_its_other_views(city):
+    app = opened("explore")
+    everything = sum(int(cell["tip"].split()[0].replace(",", "")) for cell in layers(app)["cells"])
+    assert everything == len(city.dataset("city"))
+    cafes = (city.dataset("city").checkins["category"] == "Café").sum()
+    assert use(app, "Categories", ["Café"]).metric[0].value == str(cafes)
+    assert "No check-in passes" in words(use(app, "Local hours", (2, 3)))
+    assert len(use(app, "View", "What a protocol keeps").dataframe) == 2
+    use(use(use(app, "View", "One user"), "User", "u07"), "Predict the latest of these")
+    assert "User u07" in words(app)
+
+
+def test_links_to_deleted_things_say_so_and_a_damaged_run_takes_no_page_down(city, runs):
+    assert "'gone' is not in this workspace" in words(opened("predict", dataset="gone"))
+    assert "may have been deleted" in words(opened("predict", dataset="city", run="abcdef12"))
+    assert "no user 'nobody'" in words(opened("predict", user="nobody", step="x"))
+    (city.home / "runs" / runs["automtn"].id / "run.json").write_text("{")
+    (city.home / "runs" / runs["revisit"].id / "test.parquet").write_text("{")
+    for page in ("welcome", "predict", "cases", "lags"):
+        opened(page)
+    assert f"Run {runs['automtn'].id} is damaged" in words(opened("train"))
+    assert f"Run {runs['revisit'].id} is damaged" in words(opened("compare"))
+
+
+def test_deleting_a_dataset_asks_first_and_names_its_runs(city, runs):
+    app = use(opened("data"), "Delete")
+    assert runs["stan"].id in words(app)
+    assert city.datasets() == ["city"]
+
+
+def test_runs_trained_elsewhere_are_loaded_and_an_interrupted_one_resumes(trained, runs, workspace):
+    trained.export([runs["markov"]], file := io.BytesIO())
+    app = use(
+        opened("train"),
+        "A file from Download, or from `poicore export`",
+        ("a.poicore", file.getvalue(), "application/zip"),
+    )
+    assert app.dataframe[0].value["Run"].tolist() == [runs["markov"].id]
+
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        workspace.train("city", "popularity", progress=interrupt)
+    assert "[interrupted]" in words(app.run())
+    use(app, "Resume")
+    assert wait_for(lambda: workspace.runs()[1:])[0].model == "popularity"
+
+
+def upload(name, data):
+    app = opened("data")
+    return sound(app.get("file_uploader")[0].set_value([(name, data, "application/octet-stream")]).run())
+
+
+def test_the_page_asks_where_two_readings_fit():
+    rows = "user,poi,venue_id,lat,lon,time\nu,a,b,-73.9,40.7,3/4/2012 10:00\n"
+    app = upload("two.csv", rows.encode())
+    assert widget(app, "Import").disabled
+    use(use(use(use(app, "poi", "venue_id"), "Import"), "month-first"), "lon")
+    (row,) = Workspace().dataset("two").checkins.itertuples()
+    assert (row.poi, row.lat, row.local_time.month) == ("b", 40.7, 3)
+
+
+def test_a_long_tailed_zip_goes_from_upload_to_predictions_by_following_the_pages(tmp_path, workspace):
+    write_tsmc_zip(tmp_path / "tsmc.zip", 6_000, 40, 1_500)
+    app = upload("tsmc.zip", (tmp_path / "tsmc.zip").read_bytes())
+    use(use(use(app, "dataset_tsmc2014/dataset_TSMC2014_NYC.txt"), "Import"), "Train")
+    app.switch_page("views/train.py")
+    assert "long-tailed" in words(app)
+    use(use(app, "Use the usual filter"), "Models", list(PAPERS))
+    use(use(use(app, "Vary a setting", "epochs"), "Its values", "1"), "Start training")
+    wait_for(lambda: not jobs.all_jobs(Store(workspace.home)))
+    assert [run.model for run in workspace.runs()] == [*PAPERS, "popularity", "visit-counts", "markov"]
+    for run in workspace.runs()[:4]:
+        assert run.split.protocol.min_poi == 10
+        assert layers(opened("predict", run=run.id))["pins"]

@@ -1,0 +1,182 @@
+import csv
+import io
+import itertools
+import json
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from poicore import compare
+from poicore.data.dataset import TEST
+from poicore.evaluation import finder, publishing, slices, statistics
+from poicore.metrics import metrics_of
+from poicore.workspace.run import stored_ranks, stored_results, trained_model
+from tests.making import compiled_latex, random_table
+
+
+def test_metrics_against_values_worked_out_on_paper():
+    assert metrics_of(np.array([1, 3, 7, 15, 100, np.inf])) == pytest.approx(
+        {"acc@1": 1 / 6, "acc@5": 2 / 6, "acc@10": 3 / 6, "acc@20": 4 / 6, "ndcg@10": (1 + 1 / 2 + 1 / 3) / 6}
+        | {"mrr": (1 + 1 / 3 + 1 / 7 + 1 / 15 + 1 / 100) / 6}
+    )
+
+
+def test_intervals_resample_users_not_targets():
+    rng = np.random.default_rng(5)
+    targets = rng.integers(1, 40, size=150)
+    hits = rng.binomial(targets, rng.beta(0.5, 0.5, size=150)).astype(float)
+    expected = stats.bootstrap(
+        (hits, targets), lambda a, b, axis: a.sum(axis) / b.sum(axis), paired=True, method="percentile", rng=0
+    )
+    low, high = statistics.bootstrap_intervals(hits[:, None], targets)[:, 0]
+    assert (low, high) == pytest.approx(tuple(expected.confidence_interval), abs=0.008)
+    assert high - low > 2 * 3.92 * math.sqrt(0.25 / targets.sum())
+
+
+def test_the_paired_test_agrees_with_counting_every_flip():
+    leads = np.array([0.9, -0.2, 0.5, 0.4, -0.6, 0.8, 0.3, 0.1, 0.7, -0.1])
+    exact = np.mean([abs(leads @ signs) >= leads.sum() - 1e-9 for signs in itertools.product([1, -1], repeat=10)])
+    assert statistics.sign_flip_p(np.column_stack([leads, 0 * leads])) == pytest.approx([exact, 1], abs=0.015)
+
+
+def test_disenpois_auc_and_log_loss_agree_with_scikit_learn(runs):
+    from sklearn.metrics import log_loss, roc_auc_score
+
+    run = runs["disenpoi"]
+    logits = stored_results(run)[["truth logit", "negative logit"]].to_numpy(float).ravel()
+    labels = np.resize([1, 0], len(logits))
+    expected = {"auc": roc_auc_score(labels, logits), "log loss": log_loss(labels, 1 / (1 + np.exp(-logits)))}
+    assert run.record.measures == pytest.approx(expected, rel=1e-4)
+    every = run.predict("u12", k=trained_model(run).catalogue.pois).predictions
+    negative = every["poi"][(every["score"] - logits[-1]).abs().idxmin()]
+    assert negative not in run.dataset.checkins.query("user == 'u12'")["poi"].tolist()
+
+
+@pytest.fixture
+def grid(workspace):
+    workspace.import_checkins(random_table(), "50% & more_")
+    for dim, seed in [(4, 0), (4, 1), (4, 1), (8, 0)]:
+        workspace.train("50% & more_", "stan", epochs=1, dim=dim, seed=seed)
+    other = workspace.train("50% & more_", "markov", "leave-last")
+    mine = workspace.train("50% & more_", "markov").test_predictions().drop(columns="truth_rank")
+    workspace.import_predictions("50% & more_", mine, "=1+1 [a] #$^~{}<b>")
+    return compare(workspace, "50% & more_"), compare(workspace, other.split)
+
+
+def test_rows_group_seeds_and_are_named_by_what_differs(workspace, grid):
+    comparison = grid[0]
+    labels = ["popularity", "visit-counts", "markov", "STAN (dim=4)", "STAN (dim=8)", "=1+1 [a] #$^~{}<b>"]
+    assert [row.label for row in comparison.rows] == labels
+    row = comparison.row("STAN (dim=4)")
+    first, second = (run.metrics["mrr"] for run in row.runs)
+    assert (row.metrics["mrr"], row.spread["mrr"]) == pytest.approx(
+        ((first + second) / 2, abs(first - second) / math.sqrt(2))
+    )
+    low, high = comparison.intervals[row.label]["mrr"]
+    assert low < row.metrics["mrr"] < high
+    lead = comparison.paired_test(row.label, "markov").loc["mrr", "difference"]
+    assert lead == pytest.approx(row.metrics["mrr"] - comparison.row("markov").metrics["mrr"])
+    best = max(comparison.rows[3:5], key=lambda row: row.validation_metrics["mrr"])
+    assert [row for row in comparison.best_by_validation().rows if row.record.model == "stan"] == [best]
+    assert slices.varied_settings(comparison.rows) == {("STAN", "dim"): comparison.rows[3:5]}
+    assert len(compare(workspace, comparison.split).rows) == 6
+
+    path = workspace.home / "runs" / best.runs[0].id / "run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"versions": {"poicore": "0.9", "torch": "2.6"}}))
+    assert "different versions of poicore: 0.9" in " ".join(compare(workspace, comparison.split).notes)
+
+
+def test_names_stay_text_in_csv_and_in_latex_that_compiles(grid, pdflatex, tmp_path):
+    rows = list(csv.DictReader(io.StringIO(publishing.as_csv(grid))))
+    assert (rows[5]["model"], rows[5]["dataset"], rows[5]["lower_bounds"]) == (
+        "'=1+1 [a] #$^~{}<b>",
+        "50% & more_",
+        "mrr",
+    )
+    table = publishing.as_latex(grid)
+    printed = compiled_latex(pdflatex, table, tmp_path)
+    assert "=1+1[a]#$^~{}<b>" in printed
+    assert "50%&more_" in printed
+    best, second = sorted({round(row.metrics["mrr"], 4) for row in grid[0].rows})[:-3:-1]
+    assert rf"\textbf{{{best:.4f}}}" in table
+    assert rf"\underline{{{second:.4f}}}" in table
+    assert r"{STAN (dim=4)}$^{\dagger}$" in table
+    assert r"$\geq$" in table.split("=1+1")[-1]
+
+
+def test_the_paragraph_citations_and_commands(grid):
+    paragraph = publishing.methods_paragraph(grid[0])
+    for fact in (
+        "first 80%",
+        "dim=4, with 2 seeds",
+        "matching is mixture (paper: sum)",
+        "told the time",
+        "too few targets",
+    ):
+        assert fact in paragraph
+    assert publishing.bibtex(grid).count("@inproceedings{luo2021stan,") == 1
+    line = "poicore train '50% & more_' --protocol chronological --model stan --seed 1 --set epochs=1 --set dim=4"
+    assert line in publishing.commands(grid[0]).splitlines()
+
+
+def test_a_clear_lead_is_marked_and_a_tie_is_not(trained, runs):
+    comparison = compare(trained, "city")
+    pair = type(comparison)(comparison.split, [comparison.row("markov"), comparison.row("popularity")])
+    assert pair.significant_leads["mrr"] == "markov"
+    assert type(comparison)(comparison.split, [comparison.row("markov")] * 2).significant_leads == {}
+
+
+@pytest.mark.parametrize("by", slices.SLICES)
+def test_slices_and_cells_add_back_up_to_the_whole(trained, by):
+    comparison = compare(trained, "city")
+    values, counts = slices.sliced(comparison.split, comparison.rows, by, "mrr")
+    assert counts.sum() == len(comparison.split.targets(TEST))
+    assert (counts @ values / counts.sum()).tolist() == pytest.approx([row.metrics["mrr"] for row in comparison.rows])
+    first, second = comparison.rows[:2]
+    cells = slices.by_cell(comparison.split, first, "mrr", second)
+    assert np.average(cells["value"], weights=cells["targets"]) == pytest.approx(
+        first.metrics["mrr"] - second.metrics["mrr"]
+    )
+
+
+def test_target_facts_are_those_of_the_cases(runs):
+    for target in slices.target_facts(runs["markov"].split)[::17].itertuples():
+        prediction = runs["markov"].predict(target.user, target.step, k=999)
+        truth, case = prediction.predictions.set_index("poi").loc[target.poi], prediction.case
+        assert (target.revisit, target.history, target.hour) == (
+            truth["visited_before"],
+            len(case.history),
+            case.time.hour,
+        )
+        assert (target.km, target.hours) == pytest.approx((truth["distance_km"], case.history["hours_before"].iloc[-1]))
+
+
+def test_the_finder_counts_a_kind_and_its_reverse(runs):
+    a, b = runs["markov"], runs["hmt-grn"]
+    first, second = stored_ranks(a), stored_ranks(b)
+    found = finder.find_cases(finder.RIGHT_AND_WRONG, [a, b], 5)
+    assert (len(found.cases), found.reverse_count) == (
+        ((first <= 5) & (second > 5)).sum(),
+        ((first > 5) & (second <= 5)).sum(),
+    )
+    top = found.cases.iloc[0]
+    assert (
+        a.predict(top["user"], top["step"]).rank
+        <= 5
+        < b.predict(top["user"], top["step"]).rank
+        == found.cases[b.id].max()
+    )
+    assert len(finder.find_cases(finder.ALL_WRONG, [a, b]).cases) == ((first > 1) & (second > 1)).sum()
+    new = finder.find_cases(finder.NEW_PLACE, [a], 999)
+    assert (len(new.cases), new.reverse_count) == ((~a.split.revisit[a.split.targets(TEST)]).sum(), 0)
+    rescued = finder.find_cases(finder.BEAM_RESCUE, [b], 20)
+    assert (
+        len(rescued.cases) - rescued.reverse_count
+        == (second <= 20).sum() - (stored_results(b)["head rank"] <= 20).sum()
+    )
+    far = finder.find_cases(finder.WRONG_REGION, [runs["popularity"]]).cases.iloc[0]
+    guess = runs["popularity"].predict(far["user"], far["step"]).predictions.iloc[0]
+    assert guess["category"] == far["category"]
+    assert abs(guess["lat"] - far["lat"]) + abs(guess["lon"] - far["lon"]) > 0.015

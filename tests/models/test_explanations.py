@@ -1,0 +1,132 @@
+"""Each explanation reproduces its model's numbers."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from poicore import Edit, PoicoreError
+from poicore.data.case import find_case
+from poicore.evaluation import embedding
+from poicore.workspace.run import explain_case, stored_results, trained_model
+from tests.making import LEARNED
+
+
+@pytest.mark.parametrize("name", LEARNED)
+@pytest.mark.parametrize("case", [{}, {"step": 1}, {"step": 30, "edit": Edit(leave_out=(29,))}])
+def test_it_is_of_the_prediction_and_is_plain_data(runs, name, case):
+    prediction, found = runs[name].predict("u03", **case), runs[name].explain("u03", **case)
+    assert found.candidates[:10].tolist() == prediction.predictions["poi"].tolist()
+    assert found.scores[:10].tolist() == prediction.predictions["score"].tolist()
+    assert found.rank == prediction.rank
+    assert prediction.case.truth in found.candidates
+    assert found.steps.tolist() == prediction.case.history["step"].tolist()[-len(found.steps) :]
+    assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["kind"] == runs[name].record.explanation
+    assert found.ranks_without.keys() == trained_model(runs[name]).mechanisms.keys()
+
+
+@pytest.mark.parametrize("matching", ["mixture", "sum"])
+def test_stans_shares_add_up_to_the_score(runs, matching):
+    found = explain_case(runs["stan"], find_case(runs["stan"].split, "u03"), matching=matching)
+    np.testing.assert_allclose(found.shares.sum(axis=1), found.scores, rtol=1e-4, atol=1e-6)
+    logits = np.where(np.tri(len(found.steps)), found.content + found.time + found.distance, -np.inf)
+    np.testing.assert_allclose(torch.tensor(logits).softmax(1), found.attention, atol=1e-5)
+    np.testing.assert_allclose(sum(found.sources().values())[1:], 1, atol=1e-5)
+
+
+def test_the_lags_are_those_that_the_forward_pass_used(runs):
+    run, seen = runs["automtn"], {}
+    layers = trained_model(run).correlations
+    hooks = [
+        layer.register_forward_hook(lambda _, inputs, out, name=name: seen.update({name: (inputs[1], out[0])}))
+        for name, layer in layers.items()
+    ]
+    run.predict("u03")
+    for hook in hooks:
+        hook.remove()
+    found = run.explain("u03")
+    assert len(found.channels) == 4
+    for name, choice in found.channels.items():
+        answering, gathered = seen[name]
+        fetched = layers[name].value(answering)[0].detach().numpy()[-choice.lags]
+        np.testing.assert_allclose(choice.weights @ fetched, gathered[0, -1], rtol=1e-3, atol=1e-4)
+        assert choice.lags.tolist() == (np.argsort(-choice.correlation)[: int(np.log(len(found.steps)))] + 1).tolist()
+    last_of_user = np.flatnonzero(run.test_predictions().drop_duplicates(["user", "step"])["user"] == "u03")[-1]
+    assert stored_results(run)["top lag poi"][last_of_user] == found.channels["poi"].lags[0]
+
+
+@pytest.mark.parametrize("width", [1, 3, 100])
+def test_the_beams_paths_give_the_ranking(runs, width):
+    run, fell = runs["hmt-grn"], []
+    for user in run.dataset.users:
+        found = explain_case(run, find_case(run.split, user), beam=width, selectivity=False)
+        paths = {"": 0.0}
+        for level in found.levels:
+            assert level.reached.tolist() == [parent in paths for parent in level.parents]
+            offered = {
+                c: paths[p] + own
+                for c, p, own in zip(level.cells, level.parents, level.log_probability, strict=True)
+                if p in paths
+            }
+            paths = dict(sorted(offered.items(), key=lambda path: -path[1])[:width])
+            assert set(paths) == set(level.cells[level.kept])
+            assert level.winner in paths
+        assert list(paths)[:10] == found.candidates[: min(10, len(paths))].tolist()
+        assert list(paths.values())[:10] == pytest.approx(found.scores[: min(10, len(paths))], abs=1e-4)
+        assert (found.truth_fell_at is None) == (found.rank <= len(paths))
+        fell.append(found.truth_fell_at is not None)
+    assert width > 1 or any(fell)
+
+
+def test_bypassing_the_beam_gives_the_heads_rank(runs):
+    for user in runs["hmt-grn"].dataset.users:
+        found = runs["hmt-grn"].explain(user)
+        assert (found.ranks_without["the beam"], found.ranks_without["selectivity"]) == (
+            found.head_rank,
+            found.beam_rank,
+        )
+        assert found.rank == (found.head_rank if found.first_choice_visited else found.beam_rank)
+
+
+def test_disenpois_attention_rebuilds_its_representation(runs):
+    run = runs["disenpoi"]
+    model, found = trained_model(run), run.explain("u03")
+    pois = run.split.candidate_number[run.predict("u03").case.visits["poi"].to_numpy()[-len(found.steps) :]]
+    summed = torch.tensor(found.attention["geographical"][0]) @ model.propagated[pois] / np.sqrt(len(pois))
+    np.testing.assert_allclose(
+        model.geographical.projection(summed).detach(), found.vectors["geographical"], rtol=1e-3, atol=1e-4
+    )
+
+
+def test_tsne_shows_last_test_cases_queried_by_the_top_prediction(runs):
+    run = runs["disenpoi"]
+    kept = embedding.embedding_of(run, 5)
+    assert kept.sample_note(embedding.USERS) == "all 12 users"
+    for kind, vector in run.explain("u03").vectors.items():
+        (own,) = np.flatnonzero((kept.kinds == kind) & (run.dataset.user[kept.rows] == 2))
+        np.testing.assert_allclose(kept.arrays["users vectors"][own], vector / np.linalg.norm(vector), atol=1e-4)
+        assert kept.locate(embedding.USERS, vector).tolist() == kept.points(embedding.USERS)[own].tolist()
+    assert kept.ground_km()["after"] < kept.ground_km()["random"] / 2
+    embedding.embedding_task(run, 5).result.unlink()
+    assert embedding.embedding_of(run, 5).points(embedding.AFTER).tolist() == kept.points(embedding.AFTER).tolist()
+
+
+def test_revisits_score_is_its_repeats_and_its_part_of_somewhere_new(runs):
+    found, history = runs["revisit"].explain("u03"), runs["revisit"].predict("u03").case.history
+    repeats = [found.repeat[history["poi"].tail(len(found.steps)) == poi].sum() for poi in found.candidates]
+    np.testing.assert_allclose(repeats + found.from_new, found.scores, rtol=1e-4)
+    assert found.repeat.sum() + found.somewhere_new == pytest.approx(1)
+
+
+def test_the_time_of_the_next_visit_moves_only_the_models_that_are_told_it(runs):
+    for run in runs.values():
+        usual, later = (
+            run.predict("u03", time=time).predictions["score"].tolist() for time in (None, "2024-09-01T03:00")
+        )
+        assert (usual != later) == run.record.uses_target_time == (run.model == "stan")
+
+
+def test_a_baseline_has_nothing_to_explain(runs):
+    with pytest.raises(PoicoreError, match="no insides"):
+        runs["markov"].explain("u03")

@@ -1,0 +1,61 @@
+import pytest
+import torch
+
+from poicore import PoicoreError
+from poicore.metrics import metrics_of
+from poicore.models.stan import Stan
+from poicore.training import devices
+from tests.making import fit, random_table, split_of
+
+
+def test_it_stops_early_and_keeps_the_best_epoch_by_validation():
+    trainer = fit(split_of(random_table()), "stan", epochs=30, patience=2)
+    scores = [epoch["validation_mrr"] for epoch in trainer.curves]
+    assert len(scores) == scores.index(max(scores)) + 3 < 30
+    assert metrics_of(trainer.score().validation.ranks)["mrr"] == max(scores)
+
+
+def test_with_no_validation_it_trains_the_set_epochs_and_says_so(workspace):
+    dataset = workspace.import_checkins(random_table(users=20).groupby("user").head(3), "short")
+    run = workspace.train(dataset, "stan", epochs=5, patience=1)
+    assert (run.record.epochs, run.record.best_epoch, run.record.validation_metrics) == (5, 5, {})
+    assert "no validation target" in run.record.notes[1]
+    assert "too few targets" in run.record.notes[0]
+
+
+def test_progress_tells_the_time_left_and_the_curves(workspace):
+    heard = []
+    workspace.train(workspace.import_checkins(random_table(), "made"), "stan", epochs=2, progress=heard.append)
+    first = next(progress for progress in heard if progress.curves)
+    assert first.seconds_left > 0
+    assert 0 < first.fraction < 1
+    assert len(heard[-1].curves) == 2
+
+
+@pytest.mark.parametrize("name", ["stan", "hmt-grn"])
+def test_a_diverging_loss_stops_with_advice(workspace, name):
+    with pytest.raises(PoicoreError, match="diverged.*--set learning_rate="):
+        workspace.train(workspace.import_checkins(random_table(), "made"), name, learning_rate=1e12)
+    assert not list(workspace.home.glob("*/*/run.json")) + list(workspace.home.glob("jobs/*"))
+
+
+def test_running_out_of_memory_names_the_setting(workspace, monkeypatch):
+    def exhausted(*_):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    monkeypatch.setattr(Stan, "loss", exhausted)
+    with pytest.raises(PoicoreError, match="Lower batch_size"):
+        workspace.train(workspace.import_checkins(random_table(), "made"), "stan")
+
+
+def test_devices_are_found_or_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert devices.choose_device("auto").type == "cpu"
+    with pytest.raises(PoicoreError, match="--device cpu"):
+        devices.choose_device("cuda")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda number: "A card")
+    assert [str(devices.choose_device(name)) for name in ("auto", "cuda:1", "cpu")] == ["cuda:0", "cuda:1", "cpu"]
+    with pytest.raises(PoicoreError, match="cuda:0, cuda:1, cpu"):
+        devices.choose_device("cuda:2")
