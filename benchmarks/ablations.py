@@ -6,6 +6,7 @@ import numpy as np
 
 import poicore
 from benchmarks.common import print_header, print_row, workspace_with
+from poicore.models.registry import model_class
 
 # Model: its data, its seeds, and the changes from its defaults. The slower two use the smaller data.
 STUDIES = {
@@ -15,7 +16,7 @@ STUDIES = {
                 "lags_weight_visits=false"),
     "hmt-grn": ("calgary", 3, "spatial_graph=false temporal_graph=false precisions=3,4,5,6 precisions=2,4,5,6 "
                 "precisions=2,3,5,6 precisions=2,3,4,6 precisions=2,3,4,5 precisions= beam=0 beam=10 selectivity=false "
-                "tied_head=false neighbours=32"),
+                "tied_head=false neighbours=32 averaging=0 dim=256 dropout=0.9 learning_rate=0.0001"),
     "disenpoi": ("calgary", 3, "geo_graph=false sequence_graph=false contrastive=false curriculum=false "
                  "dot_product=false ranking_loss=false scaled_sums=false neighbours=32"),
 }  # fmt: skip
@@ -24,15 +25,25 @@ STUDIES = {
 def study(workspace: poicore.Workspace, model: str) -> None:
     data, seeds, changes = STUDIES[model]
     split = workspace.split(data)
-    defaults = [workspace.train(split, model, seed=seed) for seed in range(seeds)]
+
+    def run_of(seed: int = 0, preset: str | None = None, **changes: str) -> poicore.Run:
+        """A study can be stopped and go on, in a workspace that is kept."""
+        settings = model_class(model).configure(changes, preset).model_dump(mode="json")
+        for run in workspace.runs(split):
+            if (run.model, run.record.seed, run.record.settings) == (model, seed, settings):
+                return run
+        if changes.keys() & {"beam", "selectivity"}:
+            return workspace.evaluate(run_of(seed), **changes)
+        return workspace.train(split, model, seed=seed, preset=preset, **changes)
+
+    defaults = [run_of(seed) for seed in range(seeds)]
     variants = {"defaults": defaults}
     for change in changes.split():
         key, value = change.split("=")
-        if key in ("beam", "selectivity"):
-            variants[change] = [workspace.evaluate(run, **{key: value}) for run in defaults]
-        else:
-            variants[change] = [workspace.train(split, model, seed=seed, **{key: value}) for seed in range(seeds)]
-    variants["--preset paper"] = [workspace.train(split, model, preset="paper")]
+        variants[change] = [run_of(seed, **{key: value}) for seed in range(seeds)]
+    # HMT-GRN's preset is 1,024 wide and wants a GPU, so its settings are tried one at a time above.
+    if model != "hmt-grn":
+        variants["--preset paper"] = [run_of(preset="paper")]
     comparison = poicore.compare(workspace, split)
     print(f"\n{model} on {data}, {seeds} seeds (the preset has one)\n")
     print_header("change", "validation MRR", "test MRR", "difference, 95% interval")

@@ -6,7 +6,7 @@ from ui import state
 from ui.page import ASSETS, refusals
 
 
-def _page(name: str, title: str, icon: str) -> st.Page:  # type: ignore[valid-type]
+def _page(name: str, title: str, icon: str) -> st.Page:
     return st.Page(f"views/{name}.py", title=title, icon=f":material/{icon}:", default=name == "welcome")
 
 

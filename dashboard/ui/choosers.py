@@ -62,7 +62,7 @@ def choose_dataset() -> Dataset | None:
         return name + " (simulated)" * summaries[name]["simulated"]
 
     _linked(st.sidebar.selectbox, "Dataset", "dataset", name, options=list(summaries), format_func=label)
-    return state.workspace().dataset(name)
+    return state.workspace().dataset(str(name))
 
 
 def labelled(runs: list[Run]) -> dict[str, str]:
@@ -148,7 +148,7 @@ def _step_controls(split: Split, user: str, step: int) -> None:
     }
     cells = [*st.columns(2, gap="xsmall"), *st.columns([3, 2], gap="xsmall")]
     for cell, (label, (icon, to)) in zip(cells, moves.items(), strict=False):
-        move = {"on_click": state.choose, "kwargs": {"step": steps[to]}, "disabled": to == place}
+        move: dict[str, Any] = {"on_click": state.choose, "kwargs": {"step": steps[to]}, "disabled": to == place}
         cell.button(label, icon=f":material/{icon}:", width="stretch", **move)
     cells[3].button("Random", on_click=_random_case, args=(split,), width="stretch", help="Any test case")
 

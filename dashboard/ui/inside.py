@@ -13,6 +13,11 @@ from poicore.workspace.run import explain_case
 from ui import case_map, choosers
 from ui.page import figures_row, md
 
+_BYPASS = (
+    " Each “without” bypasses that part and keeps the trained weights: if the rank holds, that part did not decide "
+    "this case, however striking its picture."
+)
+
 
 @dataclass(frozen=True)
 class Inside:
@@ -50,8 +55,7 @@ def look_inside(run: Run, case: Case, **scoring_settings: Any) -> Inside:
         figures_row(
             {"Rank of the truth": found.rank, **{f"Without {name}": rank for name, rank in found.ranks_without.items()}}
         )
-    bypass = " Each “without” bypasses that part and keeps the trained weights: if the rank holds, the picture below did not decide this case."
-    st.caption(md(finding(found, visits)) + bypass * bool(found.ranks_without))
+    st.caption(md(finding(found, visits)) + _BYPASS * bool(found.ranks_without))
     return Inside(run, case, found, visits, marks_for([run.model])[0])
 
 

@@ -87,5 +87,5 @@ def task_is_done(task: Task, doing: str) -> bool:
 
 def table(rows: Any, **options: Any) -> Any:
     """A data frame, or a styled one, that shows up to a dozen rows without scrolling."""
-    size = {"row_height": 30, "height": 35 + 30 * min(max(len(rows.index), 1), 12)}
+    size: dict[str, Any] = {"row_height": 30, "height": 35 + 30 * min(max(len(rows.index), 1), 12)}
     return st.dataframe(rows, hide_index=True, placeholder="", **size | options)

@@ -54,13 +54,14 @@ def _matching(inside: Inside) -> None:
         trace = _heatmap(
             found.shares, inside.visits.index, list(range(len(names))), names, inside.visit_names, "Part of the score"
         )
-        axes = {
+        axes: dict[str, Any] = {
             "xaxis": _visit_axis(inside, 0, 26, 14) | {"tickangle": -50},
             "yaxis": {**charts.ticks(names, 26), "autorange": "reversed"},
         }
         charts.show(trace, "matching", 480, **axes)
         st.caption(
-            f"Columns are the {len(inside.visits)} visits that the model read, oldest first. A row adds up to that candidate's score."
+            f"Columns are the {len(inside.visits)} visits that the model read, oldest first. "
+            "A row adds up to that candidate's score."
         )
     with right:
         with controls("candidate"):
@@ -91,7 +92,7 @@ def _self_attention(inside: Inside) -> None:
             np.where(np.tri(count, dtype=bool), found.attention, np.nan)[first:, first:],
             inside.visits.index[first:],
         )
-        axes = {
+        axes: dict[str, Any] = {
             "xaxis": _visit_axis(inside, first, 26) | {"tickangle": -60},
             "yaxis": _visit_axis(inside, first) | {"autorange": "reversed"},
         }
@@ -157,7 +158,8 @@ def _intervals(inside: Inside) -> None:
                 yaxis_title="Added to the logit",
             )
     st.caption(
-        "A falling line means that older visits, or further places, count for less. Each step of −1 divides a weight by 2.7."
+        "A falling line means that older visits, or further places, count for less. "
+        "Each step of −1 divides a weight by 2.7."
     )
 
 

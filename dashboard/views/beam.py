@@ -162,7 +162,8 @@ def _tree(inside: Inside) -> None:
         yaxis={"visible": False, "autorange": "reversed"},
     )
     st.caption(
-        "The best few paths at each level. Larger dots are likelier, and a cross is outside the beam. Lines are coloured as on the map."
+        "The best few paths at each level. Larger dots are likelier, and a cross is outside the beam. "
+        "Lines are coloured as on the map."
     )
 
 
@@ -170,7 +171,8 @@ def _selectivity(inside: Inside) -> None:
     found, case = inside.found, inside.case
     section("Which ranking did the selectivity layer take?")
     st.caption(
-        "If the POI head's first choice is a place that the user knows, its ranking stands. Otherwise the user may be exploring, and the beam's does."
+        "If the POI head's first choice is a place that the user knows, its ranking stands. "
+        "Otherwise the user may be exploring, and the beam's does."
     )
     sides = (
         ("The POI head", found.head_ranking, found.head_rank, not found.used_beam),

@@ -62,7 +62,9 @@ def _series(values: pd.DataFrame, rows: list[Row], xlabel: str, ylabel: str) -> 
         traces.append(
             go.Scatter(x=values.index, **shared, **line) if is_scale else go.Bar(marker_color=mark.colour, **shared)
         )
-    axis = {"type": "log", "dtick": 1, "tickformat": ",~g"} if is_scale else charts.ticks(values.index.tolist(), 60)
+    axis: dict[str, Any] = (
+        {"type": "log", "dtick": 1, "tickformat": ",~g"} if is_scale else charts.ticks(values.index.tolist(), 60)
+    )
     if not is_scale:
         axis["ticktext"] = [name.replace("\n", "<br>") for name in axis["ticktext"]]
     charts.show(traces, xlabel, 380, showlegend=True, xaxis=axis | {"title": xlabel}, yaxis_title=ylabel)
@@ -98,7 +100,8 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
         else f"{comparison.split.statistics['test_targets']:,} test targets"
     )
     st.caption(
-        f"{part}, each ranked among all {len(comparison.split.candidates):,} POIs. The best is shaded. † is told when the next visit happens, which is worth about 0.05 MRR to a model that uses it well."
+        f"{part}, each ranked among all {len(comparison.split.candidates):,} POIs. The best is shaded. "
+        "† is told when the next visit happens, which the others are not."
     )
 
 
@@ -244,7 +247,8 @@ def _measures(comparison: Comparison, metric: str) -> None:
     ]
     table(pd.DataFrame(lines, columns=["Model", "Measure", "Value"]), width=640)
     st.caption(
-        "What each paper also reports. DisenPOI's AUC sets the truth against one never-visited POI, which is far easier than ranking all."
+        "What each paper also reports. DisenPOI's AUC sets the truth against one never-visited POI, "
+        "which is far easier than ranking all."
     )
 
 

@@ -185,7 +185,8 @@ def _report(summary: dict[str, Any]) -> None:
 def main() -> None:
     heading(
         "Data",
-        "Upload check-ins as you have them: CSV, TSV, Excel, Parquet or GeoJSON, zipped or not, in one file or several.",
+        "Upload check-ins as you have them: CSV, TSV, Excel, Parquet or GeoJSON, zipped or not, "
+        "in one file or several.",
     )
     _upload()
     if name := st.session_state.pop("just_imported", None):

@@ -204,7 +204,8 @@ def _attention(inside: Inside) -> None:
                 yaxis_title="Weight",
             )
     st.caption(
-        "Weights are signed and do not add up to 1. Visits to one place share a node in each graph, and so share a weight."
+        "Weights are signed and do not add up to 1. Visits to one place share a node in each graph, "
+        "and so share a weight."
     )
 
 
@@ -220,8 +221,10 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
         if chosen or not beside:
             _selection_map(inside, chosen, "Selected users' last places", "users")
     st.caption(
-        f"t-SNE of {kept.sample_note(embedding.USERS)}, each at their last test case and queried by the top prediction. "
-        "A proxy is the plain mean of the visited places (sequential) or of their neighbours (geographical). Rings mark "
+        f"t-SNE of {kept.sample_note(embedding.USERS)}, each at their last test case and queried by the top "
+        "prediction. "
+        "A proxy is the plain mean of the visited places (sequential) or of their neighbours (geographical). "
+        "Rings mark "
         "the points nearest to this case in the full space. t-SNE can flatter, so trust the cosines: they are taken "
         "in the full space, and are higher with a branch's own proxy if the two have come apart."
     )
@@ -242,8 +245,10 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
         }
     )
     st.caption(
-        f"t-SNE of {kept.sample_note(embedding.BEFORE)}. The figures are the median distance on the ground from a POI to its ten "
-        "nearest in the full space. A marked place outside the sample stands at the point nearest to it. Lasso points to map them."
+        f"t-SNE of {kept.sample_note(embedding.BEFORE)}. The figures are the median distance on the ground from a "
+        "POI to its ten "
+        "nearest in the full space. A marked place outside the sample stands at the point nearest to it. "
+        "Lasso points to map them."
     )
     if chosen:
         _selection_map(inside, chosen, "Selected places", "pois")
@@ -252,7 +257,8 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
 def main() -> None:
     heading(
         "DisenPOI's embeddings",
-        "DisenPOI describes a user twice, by the order of their visits and by their geography, and tries to keep the two apart.",
+        "DisenPOI describes a user twice, by the order of their visits and by their geography, "
+        "and tries to keep the two apart.",
     )
     if not (inside := open_page("disentangled", "disenpoi")):
         return

@@ -1,5 +1,7 @@
 """AutoMTN's lags: how far back the sequence repeats itself."""
 
+from typing import Any
+
 import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
@@ -58,7 +60,8 @@ def _correlations(inside: Inside, channels: dict[str, LagChoice]) -> None:
     )
     charts.show(figure, "correlations", 60 + 160 * rows)
     st.caption(
-        "A tall bar at lag p means that the history resembles itself p visits earlier. The model keeps the tallest few, "
+        "A tall bar at lag p means that the history resembles itself p visits earlier. "
+        "The model keeps the tallest few, "
         "weighted as each title says. In the cross-modal charts, one channel asks and the other answers."
     )
 
@@ -131,7 +134,8 @@ def _shifted(inside: Inside, lag: int, by: str) -> None:
         }
         charts.show(grid, "shifted", 70 + 18 * len(cells), xaxis={"side": "top", "showgrid": False}, yaxis=axis)
         st.caption(
-            f"Green rows repeat: {same.sum()} of all {len(visits) - lag} at this lag. The top row is what the lag proposes."
+            f"Green rows repeat: {same.sum()} of all {len(visits) - lag} at this lag. "
+            "The top row is what the lag proposes."
         )
     with right:
         badges = {case.truth: [pins.Badge(TRUTH)]} if case.truth else {}
@@ -147,7 +151,7 @@ def _shifted(inside: Inside, lag: int, by: str) -> None:
             maps.dots("repeats", view, repeats, maps.rgb(inside.mark.colour), 6, case_map.visit_tips(repeats)),
             case_map.pin_layer(case, view, badges),
         ]
-        legend = [
+        legend: list[Any] = [
             (Mark(inside.mark.colour, "circle"), "Repeated visits and stretches"),
             (HISTORY.colour, "Other moves"),
             (inside.mark, "Fetched"),

@@ -126,10 +126,8 @@ def _predict(run: Run, case: Case) -> None:
     labels = [label + " †" * each.record.uses_target_time for label, each in zip(run_labels(runs), runs, strict=True)]
     on_map = k if len(runs) == 1 else min(k, 5)
     marks = marks_for([each.model for each in runs])
-    rankings = [
-        case_map.Ranking(*about, p.predictions["poi"].tolist()[:on_map])
-        for *about, p in zip(labels, marks, predictions, strict=True)
-    ]  # type: ignore[call-arg]
+    tops = [prediction.predictions["poi"].tolist()[:on_map] for prediction in predictions]
+    rankings = list(map(case_map.Ranking, labels, marks, tops))
     visits = case_map.numbered(case, count)
 
     wide = state.is_presenting() or len(runs) > 1

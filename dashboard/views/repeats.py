@@ -1,5 +1,7 @@
 """The revisit baseline: which past visits it would repeat."""
 
+from typing import Any
+
 import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
@@ -36,13 +38,14 @@ def main() -> None:
                 hoverinfo="skip",
             ),
         ]
-        axes = {
+        axes: dict[str, Any] = {
             "xaxis": {"title": "Visits back", "autorange": "reversed"},
             "yaxis": {"title": "Probability of a repeat", "tickformat": ".0%"},
         }
         charts.show(traces, "repeats", 420, showlegend=True, **axes)
         st.caption(
-            f"A place's score is the sum of its visits' bars, and its part of the {found.somewhere_new:.0%} left for somewhere new."
+            f"A place's score is the sum of its visits' bars, and its part of the {found.somewhere_new:.0%} left "
+            "for somewhere new."
         )
     with right:
         case_map.show_weights(

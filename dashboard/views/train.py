@@ -112,7 +112,7 @@ def _runs(runs: list[Run]) -> None:
             "Protocol": Protocol(**run.record.protocol).label,
             "Seed": run.record.seed,
             **{
-                name: "≥" * (key in run.record.lower_bounds) + f"{run.metrics[key]:.4f}"
+                name: run.record.metric_text(key)
                 for name, key in (("Acc@1", "acc@1"), ("Acc@10", "acc@10"), ("MRR", "mrr"))
             },
             "Epochs": run.record.epochs or None,

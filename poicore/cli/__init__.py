@@ -1,6 +1,7 @@
 """The `poicore` command."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -9,7 +10,7 @@ from poicore.cli import cases, comparing, data, serving, training
 from poicore.errors import PoicoreError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for name, command in {
+_COMMANDS: dict[str, Callable[..., None]] = {
     "dashboard": serving.dashboard,
     "import": data.import_checkins,
     "demo": data.demo,
@@ -28,7 +29,8 @@ for name, command in {
     "export-split": comparing.export_split,
     "export-predictions": comparing.export_predictions,
     "import-predictions": comparing.import_predictions,
-}.items():
+}
+for name, command in _COMMANDS.items():
     app.command(name)(command)
 
 

@@ -1,7 +1,7 @@
 """Commands about one case."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -97,7 +97,14 @@ def figure(
 
     if not recipe and not (runs and user is not None):
         raise PoicoreError("Name one or more runs and --user, or give --recipe FILE.")
-    stated = {"runs": runs, "user": user, "step": step, "size": size, "panels": panels, "background": background}
+    stated: dict[str, Any] = {
+        "runs": runs,
+        "user": user,
+        "step": step,
+        "size": size,
+        "panels": panels,
+        "background": background,
+    }
     stated |= {"boundary": boundary and str(boundary.resolve()), "anonymous": anonymous or None}
     stated = {key: value for key, value in stated.items() if value is not None} | pairs(settings, "--set")
     files, notes = write_bundle(Workspace(), make_recipe(**(read_recipe(recipe) if recipe else {}) | stated), output)

@@ -91,8 +91,15 @@ def list_all(as_json: AsJson = False) -> None:
         print_table(
             ["run", "model", "dataset", "protocol", "split", "seed", "MRR"],
             (
-                [r.id, r.title + " †" * r.uses_target_time, r.dataset, Protocol(**r.protocol).label, r.split, r.seed]
-                + ["≥" * ("mrr" in r.lower_bounds) + f"{r.metrics['mrr']:.4f}"]
+                [
+                    r.id,
+                    r.title + " †" * r.uses_target_time,
+                    r.dataset,
+                    Protocol(**r.protocol).label,
+                    r.split,
+                    r.seed,
+                    r.metric_text("mrr"),
+                ]
                 for r in runs
             ),
         )

@@ -47,7 +47,7 @@ def print_run(run: Run, as_json: bool) -> None:
     told = ", told each target's time" * record.uses_target_time
     trained = f" It trained for {record.epochs} epochs on {record.device} and kept epoch {record.best_epoch}."
     print(f"Run {run.id}: {record.title}{told}, on split {record.split}.{trained * bool(record.epochs)}")
-    values = ["≥" * (name in record.lower_bounds) + f"{value:.4f}" for name, value in record.metrics.items()]
+    values = list(map(record.metric_text, TITLES))
     print_table(list(TITLES.values()), [values])
     for line in (*(f"{name}: {value:.4f}" for name, value in record.measures.items()), *record.notes):
         print(line)

@@ -95,7 +95,7 @@ class Dataset:
         text = [self.users.tolist(), *(self.pois[column].tolist() for column in ("poi", "category", "name"))]
         digest = hashlib.sha256(json.dumps(text).encode())
         for values in (self.lat, self.lon, *(self.visits[column].to_numpy() for column in VISIT_TYPES)):
-            digest.update(np.ascontiguousarray(values))
+            digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()[:12]
 
     @cached_property

@@ -61,7 +61,7 @@ def _places(rng: np.random.Generator) -> pd.DataFrame:
         kind: iter(rng.permutation([f"{word} {ending}" for word in words for ending in endings]))
         for kind, (_, endings) in _KINDS.items()
     }
-    rows = []
+    rows: list[tuple] = []
     for area, (lat, lon, has_offices) in NEIGHBOURHOODS.items():
         for kind, (count, _) in _KINDS.items():
             for _ in range(0 if kind == ("Home" if has_offices else "Office") else count):

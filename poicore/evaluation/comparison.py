@@ -162,7 +162,7 @@ class Comparison:
         """One line a row, with each metric's mean, interval and spread."""
         lines = []
         for row in self.rows:
-            line = {"dataset": self.split.dataset.name, "split": self.split.id, "model": row.label}
+            line: dict[str, Any] = {"dataset": self.split.dataset.name, "split": self.split.id, "model": row.label}
             line |= {"runs": len(row.runs), "uses_target_time": row.record.uses_target_time, **row.metrics}
             for name, (low, high) in self.intervals[row.label].items():
                 line |= {f"{name} low": low, f"{name} high": high, f"{name} sd": row.spread.get(name)}

@@ -76,7 +76,8 @@ def _(explanation: kinds.LagExplanation, visits: pd.DataFrame) -> str:
 def _(explanation: kinds.BeamExplanation, visits: pd.DataFrame) -> str:
     first = f"The POI head's first choice is {'' if explanation.first_choice_visited else 'not '}in the history"
     follows = explanation.used_beam != explanation.first_choice_visited
-    branch = f"{first}, {'so' if follows else 'but by the settings'} the {'beam' if explanation.used_beam else 'head'} ranks."
+    ranker = "beam" if explanation.used_beam else "head"
+    branch = f"{first}, {'so' if follows else 'but by the settings'} the {ranker} ranks."
     if explanation.rank is None:
         return branch
     lost = explanation.truth_fell_at

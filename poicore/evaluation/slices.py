@@ -18,7 +18,7 @@ from poicore.workspace.run import Run, stored_results
 
 _DISTANCES = ("km", [0.1, 0.5, 2, 10, 50], ["under 100 m", "100–500 m", "0.5–2 km", "2–10 km", "10–50 km", "50+ km"])
 # Slice: its column of `target_facts`, the bands' inner edges, and their names.
-_BANDS = {
+_BANDS: dict[str, tuple[str, Sequence[float], list[str]]] = {
     "Revisit or new": ("revisit", [1], ["new place", "revisit"]),
     "History length": ("history", [10, 30, 100, 300], ["1–9", "10–29", "30–99", "100–299", "300+"]),
     "Time gap": ("hours", [1, 6, 24, 168], ["under 1 h", "1–6 h", "6–24 h", "1–7 days", "7+ days"]),

@@ -57,7 +57,8 @@ class Frame:
         return np.column_stack([x, -y]) / self.metres_per_point + [self.box.width / 2, self.box.height / 2]
 
     def holds(self, points: np.ndarray, margin: float = 0) -> np.ndarray:
-        return ((points >= margin) & (points <= [self.box.width - margin, self.box.height - margin])).all(axis=1)
+        x, y = points.T
+        return (np.minimum(x, self.box.width - x) >= margin) & (np.minimum(y, self.box.height - y) >= margin)
 
     @cached_property
     def degrees(self) -> tuple[float, float, float, float]:

@@ -26,7 +26,7 @@ TYPE, LINE = 7.0, 9.0
 BADGE = 5.2
 """A plain badge's radius."""
 INK, SOFT_INK, RULE = "#1A1A1A", "#555555", "#B8BEC6"
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     **dict.fromkeys(("font.size", "axes.titlesize", "axes.labelsize", "legend.fontsize"), TYPE),
     **{
         f"{axis}tick.{key}": value
@@ -75,11 +75,11 @@ class PrintFigure(Figure):
     def styled(self) -> Iterator[None]:
         with _DRAWING, mpl.rc_context(), warnings.catch_warnings():
             mpl.rcdefaults()
-            mpl.rcParams.update({**_STYLE, "font.family": self.families})  # type: ignore[dict-item]
+            mpl.rcParams.update({**_STYLE, "font.family": self.families})
             warnings.filterwarnings("ignore", "Glyph .* missing")
             yield
 
-    def savefig(self, fname: Any, **options: Any) -> None:  # type: ignore[override]
+    def savefig(self, fname: Any, **options: Any) -> None:
         named = isinstance(fname, str | Path)
         form = (options.pop("format", None) or (Path(fname).suffix[1:] if named else "") or "png").lower()
         options = {"dpi": self.print_dpi, "metadata": _UNDATED.get(form), **options}

@@ -1,4 +1,4 @@
-"""OpenStreetMap's coastline, clipped once for a dataset. The whole of it takes over a gigabyte, so a worker does that."""
+"""OpenStreetMap's coastline, clipped once for a dataset. The whole takes over a gigabyte, so a worker does it."""
 
 import time
 from functools import lru_cache
@@ -72,7 +72,7 @@ def _kept(path: Path) -> tuple[np.ndarray, shapely.Geometry, np.ndarray]:
 def land_in(
     task: Task, box: tuple[float, float, float, float], detail: float, wait: bool
 ) -> list[shapely.Polygon] | None:
-    """Land within (west, south, east, north), to `detail` degrees. None if it is not ready, or too coarse to be right."""
+    """Land within (west, south, east, north), to `detail` degrees. None if not ready, or too coarse to be right."""
     while not task.done:
         task.advance()
         if not wait:

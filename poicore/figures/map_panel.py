@@ -73,8 +73,9 @@ def draw_map(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]:
         else:
             sheet.plot(*point, "o", ms=2.8, color=INK, mec="white", mew=0.4, zorder=3.5)
         if len(row) > 1 or label:
-            plate = {"fc": "white", "ec": SOFT_INK, "lw": 0.4, "zorder": 4.5}
-            sheet.add_artist(FancyBboxPatch(spot - size / 2, *size, "round,pad=0,rounding_size=3", **plate))
+            plate = FancyBboxPatch(spot - size / 2, size[0], size[1], "round,pad=0,rounding_size=3")
+            plate.set(facecolor="white", edgecolor=SOFT_INK, linewidth=0.4, zorder=4.5)
+            sheet.add_artist(plate)
         draw_badges(sheet, row, spot[0] - room / 2, spot[1])
     return {"off_map": int((~inside).sum())}
 

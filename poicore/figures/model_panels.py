@@ -185,7 +185,7 @@ def _beam(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
         truth = scene.places([scene.case.truth])
         point = frame.points(truth["lat"], truth["lon"])
         if frame.holds(point, 4)[0]:
-            draw_badges(sheet, [pins.Badge(TRUTH)], *point[0], scale=3.2)
+            draw_badges(sheet, [pins.Badge(TRUTH)], point[0, 0], point[0, 1], scale=3.2)
     draw_scale(figure, sheet, frame)
     _scale_strip(figure, strip, _CELLS, "P(cell): 0", f"{weight.max():.2g}")
     return {

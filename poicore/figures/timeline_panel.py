@@ -25,7 +25,7 @@ def draw_timeline(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]
     slot, axis = box.width / len(times), 22.0
     middles = slot * (np.arange(len(times)) + 0.5)
 
-    done = 0
+    done = 0.0
     for shade, (day, same) in enumerate(groupby(time.date() for time in times)):
         width = slot * len(list(same))
         sheet.add_artist(

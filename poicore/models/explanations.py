@@ -22,7 +22,7 @@ def plain_values(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain_values(item) for item in value]
     if isinstance(value, np.ndarray):
-        return (np.where(np.isfinite(value), value.astype(object), None) if value.dtype.kind == "f" else value).tolist()
+        return (np.ma.masked_invalid(value) if value.dtype.kind == "f" else value).tolist()
     return value
 
 

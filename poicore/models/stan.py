@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -194,8 +194,9 @@ class Stan(Model):
             curves = {name: getattr(layer, kind) for name, layer in used.items() if is_on}
             return {name: as_array(curve(intervals) - curve(intervals * 0)) for name, curve in curves.items()}
 
+        terms: dict[str, Any] = {name: as_array(values[0].tril()) for name, values in result.attention.items()}
         return AttentionExplanation(
-            **{name: as_array(values[0].tril()) for name, values in result.attention.items()},
+            **terms,
             visit_weights=as_array(weights),
             shares=as_array(by_visit[:, shown].T * weights),
             gap_hours=as_array(hours),

@@ -49,7 +49,7 @@ def training_windows(sequences: Sequences, targets: np.ndarray, window: int, rng
 def pack(windows: list[Window], visits: int, rng: np.random.Generator | None = None) -> list[list[Window]]:
     """Groups of windows of like length, each of at most `visits` with its padding, or else one window."""
     lengths = np.array([len(window) for window in windows])
-    ties = rng.random(len(windows)) if rng else [len(window.targets) for window in windows]
+    ties = rng.random(len(windows)) if rng else np.array([len(window.targets) for window in windows])
     order = np.lexsort((ties, -lengths))
     groups, done = [], 0
     while done < len(order):

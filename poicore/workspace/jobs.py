@@ -72,7 +72,7 @@ class Job:
             record = storage.read_record(self.folder / "status.json", f"Job {self.id}")
         if record["state"] == "running" and not background.is_held(self.folder / "lock"):
             record["state"] = "interrupted"
-        return Status(**record | {"progress": Progress(**record["progress"])})
+        return Status(record["state"], Progress(**record["progress"]), record.get("error", ""))
 
     def _note(self, state: State, progress: Progress | None = None, error: str = "") -> None:
         if self.folder.exists():

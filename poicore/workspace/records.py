@@ -73,6 +73,9 @@ class RunRecord(Request):
     notes: list[str] = []
     versions: dict[str, str] = Field(default_factory=versions)
 
+    def metric_text(self, name: str) -> str:
+        return f"{'≥' if name in self.lower_bounds else ''}{self.metrics[name]:.4f}"
+
     @field_validator("metrics")
     @classmethod
     def _all_metrics(cls, metrics: dict[str, float]) -> dict[str, float]:

@@ -62,7 +62,8 @@ def test_from_a_file_to_a_figure(run, monkeypatch, tmp_path):
     assert (imported["users"], imported["categories"], imported["columns"]["category"]) == (12, 30, "poi")
 
     trained = run(
-        "train made --model hmt-grn --protocol leave-last --min-poi 2 --seed 3 --epochs 1 --device cpu --set dim=8 --json"
+        "train made --model hmt-grn --protocol leave-last --min-poi 2 --seed 3 --epochs 1 --device cpu --set dim=8 "
+        "--json"
     )
     assert trained.keys() >= TRAINED
     assert list(trained["metrics"]) == ["acc@1", "acc@5", "acc@10", "acc@20", "ndcg@10", "mrr"]
@@ -180,7 +181,10 @@ def test_a_refusal_exits_non_zero_with_no_traceback():
 
 
 def test_training_imports_no_map_or_page_library(run):
-    script = "import poicore, sys; before = 'torch' in sys.modules; poicore.Workspace().train('made', 'automtn', epochs=1); print(before, *sys.modules)"
+    script = (
+        "import poicore, sys; before = 'torch' in sys.modules; "
+        "poicore.Workspace().train('made', 'automtn', epochs=1); print(before, *sys.modules)"
+    )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert loaded[0] == "False"
     assert {"streamlit", "pydeck", "plotly", "matplotlib", "geopandas", "contextily", "shapely"} & set(loaded) == set()

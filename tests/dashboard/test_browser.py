@@ -1,8 +1,7 @@
 """What only a browser can see."""
 
 import io
-import re
-from urllib.parse import quote, urlsplit
+from urllib.parse import parse_qs, quote, urlsplit
 
 import numpy as np
 import pytest
@@ -49,7 +48,8 @@ def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
             visit(page, f"{url}/predict")
             for colour in (HISTORY.colour, STAN, TRUTH.colour):
                 pixels_of(the_map(page), colour, 100)
-            assert re.search(rf"dataset=mine&run={workspace.runs()[0].id}&user=u\d\d&step=\d+", page.url)
+            link = parse_qs(urlsplit(page.url).query)
+            assert (link.keys(), link["run"]) == ({"dataset", "run", "user", "step"}, [workspace.runs()[0].id])
             assert {urlsplit(asked).hostname for asked in page.refused} == {"basemaps.cartocdn.com"}
 
             page.get_by_role("button", name="What if").click()

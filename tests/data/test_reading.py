@@ -85,6 +85,8 @@ SAME = {
     "cr": lambda: CLEAN.replace("\n", "\r"),
     "no last newline": lambda: CLEAN.strip(),
     "bom": lambda: CLEAN.encode("utf-8-sig"),
+    "decomposed accents": lambda: CLEAN.replace("é", "e\u0301"),
+    "wide digits": lambda: CLEAN.replace("40.75", "４０.７５").replace("18:00", "１８:00"),
     "latin-1": lambda: CLEAN.encode("latin-1"),
     "utf-16": lambda: csv(sep="\t").encode("utf-16"),
     "semicolons and decimal commas": lambda: csv(NUMBERS, sep=";", decimal=","),
@@ -159,7 +161,8 @@ LAYOUTS = {
     },
     "recbole": {
         "a.inter": "user_id:token\tvenue_id:token\ttimezone_offset:float\ttimestamp:float\n1\t9\t-240\t1334354400\n",
-        "a.item": "venue_id:token\tvenue_category_name:token_seq\tlatitude:float\tlongitude:float\n9\tBar\t40.75\t-73.98\n",
+        "a.item": "venue_id:token\tvenue_category_name:token_seq\tlatitude:float\tlongitude:float\n"
+        "9\tBar\t40.75\t-73.98\n",
     },
     "trackintel": {
         "a.csv": "id,user_id,started_at,finished_at,geom,location_id\n"
@@ -238,23 +241,31 @@ def test_unusable_rows_are_counted_with_their_lines():
         "no time": "u,b,40.7,-74",
         "unreadable time": "u,b,40.7,-74,2012-02-31 10:00,",
         "no coordinates": "u,c,,n/a,2012-05-01,",
+        "unreadable coordinates": "u,c,40.7,(74),2012-05-01,",
         "coordinates out of range": "u,c,40.7,-190,2012-05-01,",
         "coordinates at 0,0": "u,c,0,0.0,2012-05-01,",
         "too many cells": "u,c,40.7,-74,2012-05-01,Bar,Grill",
     }
     imported = read("A title\n" + CLEAN + '\nv,d,40.7,-74,2012-05-01,"Two\nlines"\n' + "\n".join(faults.values()))
     assert dict(zip(imported.dropped_rows["reason"], imported.dropped_rows["line"], strict=True)) == dict(
-        zip(faults, range(9, 18), strict=True)
+        zip(faults, range(9, 19), strict=True)
     )
     report = imported.dataset.report
-    assert (report.rows_read, len(imported.dataset), report.dropped) == (13, 4, dict.fromkeys(faults, 1))
+    assert (report.rows_read, len(imported.dataset), report.dropped) == (14, 4, dict.fromkeys(faults, 1))
     assert report.examples["no time"] == ["made.csv line 12: u,b,40.7,-74,,"]
 
 
 def test_a_poi_takes_its_commonest_values_and_equal_times_keep_the_files_order():
-    rows = "user,poi,lat,lon,time,category\nu,z,1,1,2012-01-01,A\nu,a,5,5,2012-01-01,\nv,z,2,2,2012-01-01,B\nw,z,2,2,2012-01-01,B\n"
+    lines = ("u,z,1,1,A", "u,a,5,5,", "v,z,2,2,B", "w,z,2,2,B")
+    rows = "user,poi,lat,lon,category,time\n" + "".join(f"{line},2012-01-01\n" for line in lines)
     found = read(rows).dataset.checkins
     assert found[["poi", "lat", "category"]].to_numpy().tolist()[:2] == [["z", 2.0, "B"], ["a", 5.0, ""]]
+
+
+def test_categories_take_one_spelling_and_ids_that_look_alike_are_reported():
+    dataset = read(csv(FRAME.assign(category=["ｂａｒ.", "Bar", "Bar"], user=["Ab", "ab", "c"]))).dataset
+    assert (dataset.categories.tolist(), dataset.users.tolist()) == (["Bar"], ["Ab", "ab", "c"])
+    assert "kept apart: 'Ab', 'ab'" in " ".join(dataset.report.notes)
 
 
 def test_clock_changes_keep_local_times_in_order():

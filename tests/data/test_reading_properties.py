@@ -1,6 +1,7 @@
 import gzip
 import io
 from datetime import UTC, datetime
+from unicodedata import normalize
 
 import pandas as pd
 from hypothesis import given, settings
@@ -11,7 +12,7 @@ from poicore.data.reading.importer import read_checkins
 
 LETTERS = st.characters(categories=["L", "N", "P", "S"], include_characters=" ")
 TEXT = st.text(LETTERS, min_size=1, max_size=8).filter(
-    lambda text: text == text.strip() and text[-2:] not in (".0", ",0")
+    lambda text: text == normalize("NFC", text).strip() and text[-2:] not in (".0", ",0")
 )
 PLACE = st.tuples(st.floats(1, 80), st.floats(-180, 180), TEXT)
 TIME = st.datetimes(datetime(1980, 1, 1), datetime(2100, 1, 1), timezones=st.just(UTC))

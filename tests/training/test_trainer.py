@@ -34,7 +34,7 @@ def test_progress_tells_the_time_left_and_the_curves(workspace):
 
 @pytest.mark.parametrize("name", ["stan", "hmt-grn"])
 def test_a_diverging_loss_stops_with_advice(workspace, name):
-    with pytest.raises(PoicoreError, match="diverged.*--set learning_rate="):
+    with pytest.raises(PoicoreError, match=r"diverged.*--set learning_rate="):
         workspace.train(workspace.import_checkins(random_table(), "made"), name, learning_rate=1e12)
     assert not list(workspace.home.glob("*/*/run.json")) + list(workspace.home.glob("jobs/*"))
 

@@ -89,7 +89,7 @@ def test_a_bad_file_is_refused_and_leaves_nothing(workspace, exported, attack, t
 
 @pytest.mark.parametrize("data", [b"", b"not a zip", "half"])
 def test_what_is_not_an_export_is_refused(workspace, exported, data):
-    with pytest.raises(PoicoreError, match="damaged.*Export it again"):
+    with pytest.raises(PoicoreError, match=r"damaged.*Export it again"):
         workspace.load(io.BytesIO(exported[: len(exported) // 2] if data == "half" else data))
 
 

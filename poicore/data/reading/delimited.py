@@ -1,9 +1,11 @@
 """Delimited text: the separator, the header or the known layout, and each row's line."""
 
+import codecs
 import csv
 import io
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -56,7 +58,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def read_delimited(name: str, data: bytes, encoding: str | None = None) -> Table:
-    text = _decode(data, encoding).rstrip("\x1a")
+    text = _decode(data, encoding).rstrip("\x1a") if len(data) > len(codecs.BOM_UTF8) else ""
     head = re.split(r"\r\n|\r|\n", text[:1_000_000])[:_HEAD_LINES]
     if not any(map(str.strip, head)):
         raise PoicoreError(f"{name} is empty. It needs a header and a row for each check-in.")
@@ -104,7 +106,7 @@ def _parse(name: str, body: bytes, separator: str, heading: Heading, quoted: boo
     cells.index = pd.Index(np.setdiff1d(records, list(ragged), assume_unique=True))
 
     # Spreadsheets drop or add empty cells at the end of a row. Only a row with too many filled cells is unusable.
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     mended, overlong = {}, {}
     for record, row_text in ragged.items():
         if quoted and "\n" in row_text and row_text.count('"') % 2:

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from poicore.data.dataset import MICROSECONDS, VISIT_TYPES, Dataset, ImportReport
-from poicore.data.reading import zones
+from poicore.data.reading import values, zones
 from poicore.data.reading.columns import Tables, check_columns, match_columns, open_tables, require_fields
 from poicore.data.reading.fields import part_in_name
 from poicore.data.reading.options import ReadOptions
 from poicore.data.reading.rows import REASONS, USABLE, checkin_rows, place_rows
 from poicore.data.reading.sources import Source
 from poicore.data.reading.table import Table
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, some_of
 
 _EXAMPLES = 3
 
@@ -46,6 +46,10 @@ def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
 
     user, users = pd.factorize(rows["user"], sort=True)
     poi, poi_ids = pd.factorize(rows["poi"], sort=True)
+    for noun, ids in (("user", users), ("POI", poi_ids)):
+        if len(alike := ids[values.spelling_key(ids.to_series()).duplicated(keep=False)]):
+            notes.append(f"These {noun} ids are spelt nearly alike, and were kept apart: {some_of(alike, 4)}.")
+    rows["category"] = _one_spelling(rows["category"])
     pois = _poi_table(rows, poi, poi_ids, notes)
     time, offset = _instants(rows, poi, pois, notes)
     visits = pd.DataFrame({"user": user, "poi": poi, "time": time, "utc_offset": offset, "split": rows["split"].array})
@@ -99,6 +103,13 @@ def _rounded(degrees: pd.Series) -> pd.Series:
     return (degrees.round(6) + 0.0).astype("str")
 
 
+def _one_spelling(categories: pd.Series) -> pd.Series:
+    """Each category in its commonest spelling."""
+    spellings = categories.value_counts().sort_index().sort_values(ascending=False, kind="stable").index.to_series()
+    usual = spellings.groupby(values.spelling_key(spellings)).transform("first")
+    return categories if usual.equals(spellings) else categories.map(usual)
+
+
 def _commonest(poi: np.ndarray, value: np.ndarray) -> tuple[np.ndarray, int]:
     """For each POI, a row with its commonest value (the lowest, in a tie), and how many POIs have several values."""
     pairs, rows, counts = np.unique(poi * (value.max() + 1) + value, return_index=True, return_counts=True)
@@ -119,7 +130,7 @@ def _poi_table(rows: pd.DataFrame, poi: np.ndarray, ids: pd.Index, notes: list[s
             codes, labels = pd.factorize(rows[field].take(filled), sort=True)
             chosen, disagreeing[plural] = _commonest(poi[filled], codes)
             pois[field] = pd.Series(labels.take(codes[chosen]), poi[filled][chosen]).reindex(pois.index, fill_value="")
-    notes += [f"{n:,} POIs have several {what}, and take the commonest." for what, n in disagreeing.items() if n]
+    notes += [f"POIs with several {what} take the commonest: {n:,} of them." for what, n in disagreeing.items() if n]
     return pois
 
 

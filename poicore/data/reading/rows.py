@@ -21,6 +21,7 @@ REASONS = (
     "unreadable time",
     "POI not in the POI table",
     "no coordinates",
+    "unreadable coordinates",
     "coordinates out of range",
     "coordinates at 0,0",
     "duplicate",
@@ -62,13 +63,16 @@ def checkin_rows(
     lat, lon = rows["lat"].to_numpy(), rows["lon"].to_numpy()
     if not ("lat" in options.columns and "lon" in options.columns):
         _check_not_swapped(table, columns, lat, lon, rows["utc_offset"].to_numpy())
+    filled = {field: _cells(table, columns, field) != "" for field in ("lat", "lon", "point")}
+    written = (filled["lat"] & filled["lon"]) | filled["point"]
     faults = {
         "no user": rows["user"] == "",
         "no POI id": (rows["poi"] == "") & ("poi" in columns),
         "no time": when == "",
         "unreadable time": np.isnat(readings.clock),
         "POI not in the POI table": unlisted & np.isnan(lat + lon),
-        "no coordinates": np.isnan(lat + lon),
+        "no coordinates": np.isnan(lat + lon) & ~written,
+        "unreadable coordinates": np.isnan(lat + lon),
         "coordinates out of range": (np.abs(lat) > 90) | (np.abs(lon) > 180),
         "coordinates at 0,0": (lat == 0) & (lon == 0),
     }
@@ -117,7 +121,8 @@ def _zones(
         return np.nan_to_num(marked), "Times have no zone and were read as UTC, as their header says."
     return (
         marked,
-        "Times have no zone and were read as local time. If they are UTC, import again with that reading option (--clock utc).",
+        "Times have no zone and were read as local time. If they are UTC, "
+        "import again with that reading option (--clock utc).",
     )
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, TypeAlias
 
 import pandas as pd
 import pyarrow.parquet as parquet
@@ -20,7 +20,7 @@ from poicore.data.reading.options import MAX_BYTES
 from poicore.data.reading.table import Table, check_size, tidy
 from poicore.errors import PoicoreError
 
-Source = str | Path | IO[bytes] | pd.DataFrame
+Source: TypeAlias = str | Path | IO[bytes] | pd.DataFrame
 _POINT_FILES = {".geojson", ".json", ".gpkg", ".fgb", ".kml", ".gml", ".shp"}
 _TABLE_FILES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz", ".dyna", ".geo", ".inter", ".item", *_POINT_FILES}
 _REMEDY = "Download or save it again, as CSV, Excel or Parquet."
@@ -164,4 +164,4 @@ def _from_sheet(book: pd.ExcelFile, sheet: str) -> Table:
 
 
 def as_sources(files: Source | Sequence[Source]) -> list[Source]:
-    return list(files) if isinstance(files, list | tuple) else [files]  # type: ignore[list-item]
+    return list(files) if isinstance(files, list | tuple) else [files]

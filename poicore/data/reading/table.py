@@ -30,12 +30,18 @@ def check_size(name: str, rows: int, columns: int = 0) -> None:
         )
 
 
+def normalised(cells: pd.Series, form: str) -> pd.Series:
+    """In one of Unicode's normal forms: a Mac may save é as two characters."""
+    unusual = ~cells.str.isascii()
+    return cells.mask(unusual, cells[unusual].str.normalize(form)) if unusual.any() else cells
+
+
 def tidy(cells: pd.DataFrame, headers: list[str]) -> pd.DataFrame:
     """Trimmed cells under unique headers, less empty rows and repeats of the header."""
     columns: dict[str, pd.Series] = {}
     filled, repeated = np.zeros(len(cells), bool), np.ones(len(cells), bool)
     for number, (header, (_, column)) in enumerate(zip(headers, cells.items(), strict=True), 1):
-        column = column.astype("str").fillna("").str.strip()
+        column = normalised(column.astype("str").fillna("").str.strip(), "NFC")
         filled |= (column != "").to_numpy()
         repeated &= (column == header.strip()).to_numpy()
         name = " ".join(header.split()) or f"column {number}"

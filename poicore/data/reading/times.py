@@ -8,6 +8,7 @@ import pandas as pd
 
 from poicore.data.dataset import MICROSECONDS
 from poicore.data.reading.options import DateOrder
+from poicore.data.reading.table import normalised
 from poicore.data.reading.values import numbers
 from poicore.errors import AmbiguousInput, PoicoreError
 
@@ -30,6 +31,7 @@ class Readings:
 
 
 def read_times(cells: pd.Series, header: str, date_order: DateOrder | None) -> Readings:
+    cells = normalised(cells, "NFKC")
     sample = cells[cells != ""].head(1000)
     if len(sample) and np.isfinite(numbers(sample)).mean() > 0.5:
         return _from_numbers(numbers(cells), header)

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from poicore.data.reading.table import Table
+from poicore.data.reading.table import Table, normalised
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 
 
 def numbers(cells: pd.Series) -> np.ndarray:
     """Floats, with NaN for what is not a number. A comma is a decimal mark."""
-    cells = cells.str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
+    cells = normalised(cells, "NFKC").str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
     readable = cells.where(cells.str.fullmatch(_NUMBER))
     return np.array(pa.array(readable, pa.large_string()).cast(pa.float64()), dtype=np.float64)
 
@@ -25,6 +25,11 @@ def identifiers(cells: pd.Series) -> pd.Series:
 def labels(cells: pd.Series) -> pd.Series:
     """Names and categories on one line, with a visible mark where a control character stood."""
     return cells.str.replace(r"[\t\r\n]+", " ", regex=True).str.replace("[\x00-\x1f\x7f]+", "\ufffd", regex=True)
+
+
+def spelling_key(cells: pd.Series) -> pd.Series:
+    """The same for values that differ only in case, in width, or by a closing full stop."""
+    return normalised(cells, "NFKC").str.lower().str.rstrip(".")
 
 
 def coordinates(table: Table, columns: dict[str, str]) -> tuple[np.ndarray, np.ndarray]:
