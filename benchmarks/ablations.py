@@ -45,7 +45,7 @@ def study(workspace: poicore.Workspace, model: str) -> None:
     if model != "hmt-grn":
         variants["--preset paper"] = [run_of(preset="paper")]
     comparison = poicore.compare(workspace, split)
-    print(f"\n{model} on {data}, {seeds} seeds (the preset has one)\n")
+    print(f"\n{model} on {data}, seeds 0 to {seeds - 1} (the preset: 0)\n")
     print_header("change", "validation MRR", "test MRR", "difference, 95% interval")
     for change, runs in variants.items():
         lead = comparison.paired_test(runs[0].id, defaults[0].id).loc["mrr"]

@@ -1,5 +1,7 @@
 """The dashboard's entry point: `streamlit run dashboard/Home.py`."""
 
+import os
+
 import streamlit as st
 
 from ui import state
@@ -10,6 +12,8 @@ def _page(name: str, title: str, icon: str) -> st.Page:
     return st.Page(f"views/{name}.py", title=title, icon=f":material/{icon}:", default=name == "welcome")
 
 
+# torch's threads spin while they wait, which is slow when a training job shares the cores.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 st.set_page_config(page_title="poicore", page_icon=str(ASSETS / "icon.svg"), layout="wide")
 st.logo(str(ASSETS / "logo.svg"), size="large")
 page = st.navigation(

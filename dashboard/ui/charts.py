@@ -18,7 +18,7 @@ ACCENT = "#3A8FCB"
 _SCALES = {
     "blue": {
         "light": ["#E3EFF8", "#7DB7DF", "#1F6FA8", "#0A3557"],
-        "dark": ["#1B2E42", "#1F6FA8", "#6DB5E6", "#E3F3FF"],
+        "dark": ["#1B2E42", "#1F6FA8", "#4FA9E8", "#8FE3FF"],
     },
     "heat": {
         "light": ["#FFF8E6", "#F0B233", "#A85400", "#3B1A00"],
@@ -107,7 +107,15 @@ def timeline(case: Case, visits: pd.DataFrame, labels: Sequence[object]) -> go.F
                 hoverinfo="text",
                 **past,
             ),
-            go.Scatter(x=[count], y=[0], mode="markers", marker=next_mark, hovertext=tips[-1:], hoverinfo="text"),
+            go.Scatter(
+                x=[count],
+                y=[0],
+                cliponaxis=False,
+                mode="markers",
+                marker=next_mark,
+                hovertext=tips[-1:],
+                hoverinfo="text",
+            ),
         ]
     )
     starts = [n for n, time in enumerate(times) if not n or time.date() != times[n - 1].date()]
@@ -118,7 +126,10 @@ def timeline(case: Case, visits: pd.DataFrame, labels: Sequence[object]) -> go.F
         for n, (a, b) in enumerate(days)
     ]
     above = {"y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False, "font_size": 11}
-    notes = [{**above, "x": (a + b - 1) / 2, "text": f"{times[a]:%a %d %b}"} for a, b in days if (b - a) * 15 > count]
+    notes: list[dict[str, Any]] = []
+    for start, end in days:
+        if not notes or (start + end - 1) / 2 - notes[-1]["x"] > count / 14:
+            notes.append({**above, "x": (start + end - 1) / 2, "text": f"{times[start]:%a %d %b}"})
     axis: dict[str, Any] = {"showticklabels": False}
     if count <= 15:
         width = min(30, 175 // (count + 1))

@@ -1,5 +1,6 @@
 """STAN's attention: which past visits each visit, and each candidate, draws on."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -46,22 +47,38 @@ def _heatmap(values: np.ndarray, x: Any, y: Any, rows: list[str], columns: list[
     )
 
 
+def _first_shown(count: int, name: str, is_enough: Callable[[int], bool]) -> int:
+    """Lets the user choose how many of the latest visits to show, starting with the fewest that are enough."""
+    spans = sorted({min(count, span) for span in (10, 25, 50, count)})
+    with controls(name):
+        shown = st.segmented_control(
+            f"Latest visits, {name}",
+            spans,
+            default=next((span for span in spans if is_enough(span)), count),
+            required=True,
+            format_func=lambda span: f"Latest {span}" if span < count else f"All {span}",
+            label_visibility="collapsed",
+        )
+    return count - (shown or count)
+
+
 def _matching(inside: Inside) -> None:
     found, names = inside.found, inside.candidate_names
     section("Which past visits vote for each candidate?")
     left, right = beside(58, 42)
     with left:
-        trace = _heatmap(
-            found.shares, inside.visits.index, list(range(len(names))), names, inside.visit_names, "Part of the score"
-        )
+        weight = np.abs(found.shares).sum(axis=0)
+        first = _first_shown(len(weight), "matching", lambda span: weight[-span:].sum() >= 0.9 * weight.sum())
+        columns, rows = inside.visits.index[first:], list(range(len(names)))
+        trace = _heatmap(found.shares[:, first:], columns, rows, names, inside.visit_names[first:], "Part of the score")
         axes: dict[str, Any] = {
-            "xaxis": _visit_axis(inside, 0, 26, 14) | {"tickangle": -50},
+            "xaxis": _visit_axis(inside, first, 26, 14) | {"tickangle": -50},
             "yaxis": {**charts.ticks(names, 26), "autorange": "reversed"},
         }
-        charts.show(trace, "matching", 480, **axes)
+        charts.show(trace, "matching", 430, **axes)
         st.caption(
-            f"Columns are the {len(inside.visits)} visits that the model read, oldest first. "
-            "A row adds up to that candidate's score."
+            f"Columns are past visits, oldest first. Over all {len(inside.visits)} that the model read, "
+            "a row adds up to that candidate's score."
         )
     with right:
         with controls("candidate"):
@@ -77,17 +94,9 @@ def _self_attention(inside: Inside) -> None:
     section("Which earlier visits does each visit draw on?")
     left, right = beside(58, 42)
     with left:
-        with controls("span"):
-            spans = sorted({min(count, span) for span in (25, 50, count)})
-            shown = st.segmented_control(
-                "Latest visits",
-                spans,
-                default=spans[0],
-                required=True,
-                format_func=lambda n: f"Latest {n}" if n < count else f"All {n}",
-                label_visibility="collapsed",
-            )
-        first = count - (shown or count)
+        first = _first_shown(
+            count, "self-attention", lambda span: span >= 25 and found.attention[-span:, -span:].sum() > 0.5 * span
+        )
         weights, index = (
             np.where(np.tri(count, dtype=bool), found.attention, np.nan)[first:, first:],
             inside.visits.index[first:],

@@ -25,8 +25,12 @@ def _names(inside: Inside, level: BeamLevel) -> list[str]:
 
 def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> None:
     case, dataset, scale = inside.case, inside.run.dataset, charts.scale("blue", maps.theme())
+    scale = scale if level.precision else scale[1:]
     probability = np.exp(level.log_probability)
-    fills, kept = maps.shades(np.sqrt(probability / probability.max()), scale, 160), level.kept
+    fills, kept = (
+        maps.shades(np.sqrt(probability / probability.max()), scale, 160 if level.precision else 220),
+        level.kept,
+    )
     fates = np.where(kept, "kept", np.where(level.reached, "pruned", "never reached"))
     tips = np.array(
         [f"{name} · {p:.2%} · {fate}" for name, p, fate in zip(_names(inside, level), probability, fates, strict=True)]
@@ -35,12 +39,12 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
     badges.setdefault(inside.found.beam_ranking[0], []).append(pins.Badge(inside.mark, "1"))
     badges.setdefault(inside.visits["poi"].iat[-1], []).append(pins.Badge(HISTORY))
     focus = (np.cumsum(probability) - probability < 0.8 * probability.sum()) & (np.arange(len(kept)) < 12)
-    focus |= np.isin(level.cells, [level.winner, level.truth or ""])
+    focus |= np.isin(level.cells, [*level.cells[: 4 if level.precision else 12], level.winner, level.truth or ""])
     if level.precision:
         corners = np.array([geo.geohash_outline(cell) for cell in level.cells])
         near = pins.in_frame(corners[focus, 0, 1], corners[focus, 0, 0]) | (level.cells[focus] == level.winner)
         view = maps.View.fitting(
-            corners[focus][near, :, 1].ravel(), corners[focus][near, :, 0].ravel(), 560, 470, margin=115
+            corners[focus][near, :, 1].ravel(), corners[focus][near, :, 0].ravel(), 560, 470, margin=80
         )
         layers = [
             maps.areas(
@@ -63,7 +67,7 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
                 view,
                 places[kept],
                 np.array(fills)[kept],
-                4 + 14 * np.sqrt(probability[kept] / probability.max()),
+                5 + 13 * np.sqrt(probability[kept] / probability.max()),
                 tips[kept],
             ),
         ]
@@ -76,7 +80,7 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
                 [maps.areas(name, [geo.geohash_outline(cell).tolist()], None, maps.rgb(colour), width)] if cell else []
             )
     legend: list[Any] = [
-        (scale, f"Kept: probability 0 to {probability.max():.0%}"),
+        (scale, f"Kept: probability 0 to {probability.max():.1%}"),
         (Mark(MUTED, "square"), "Pruned"),
         (charts.ink(), "Winning path"),
     ]
@@ -131,7 +135,7 @@ def _tree(inside: Inside) -> None:
         ]
         x, y = [depth] * len(picked), list(own.values())
         nodes.append(go.Scatter(x=x, y=y, mode="markers", marker=marker, hovertext=tips, hoverinfo="text"))
-        where = {"yanchor": "bottom", "yshift": 11} if level.precision else {"xanchor": "left", "xshift": 9}
+        where = {"yanchor": "bottom", "yshift": 11} if level.precision else {"xanchor": "left", "xshift": 12}
         style = {"x": depth, "showarrow": False, "font_size": 11, "bgcolor": charts.paper(), "borderpad": 0, **where}
         labels += [{"y": at, "text": name, **style} for at, name in zip(y, charts.literal(names, 19), strict=True)]
         heights = own

@@ -180,7 +180,7 @@ def _map(comparison: Comparison, metric: str) -> None:
     reach = max(float(cells["value"][solid].abs().max()), 1e-9)
     scale = charts.scale("signed" if second else "blue", maps.theme())
     fills = np.array(maps.shades((cells["value"] / reach + 1) / 2 if second else cells["value"] / reach, scale))
-    fills[:, 3] = np.where(solid, 220, 70)
+    fills[:, 3] = np.where(solid, 200, 60)
     tips = [
         f"{value:{'+' * bool(second)}.3f} over {count:,} targets"
         for value, count in zip(cells["value"], cells["targets"], strict=True)

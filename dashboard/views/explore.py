@@ -74,7 +74,7 @@ def _density(explorer: explore.Explorer, view: explore.View, resolution: int) ->
         clicked = maps.show(explorer.dataset, frame, layers, legend, name=name, faint_pois=False, clickable="cells")
         left_out = f" The {view.cells_left_out:,} quietest cells are left out." * bool(view.cells_left_out)
         st.caption(
-            "Hexagons count check-ins, and thicker arcs carry more moves. "
+            "Hexagons count check-ins, and arcs count moves between cells one size larger. "
             f"Click a hexagon to list its places.{left_out}"
         )
     with right:

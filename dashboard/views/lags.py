@@ -108,7 +108,10 @@ def _shifted(inside: Inside, lag: int, by: str) -> None:
             inside.run.dataset.places_by_id([case.truth])[by if by != "poi" else "place"].iat[0] if case.truth else "?"
         )
         words = visits[by if by != "poi" else "place"]
-        cells = [[f"★ {target}", words.iat[-lag]], *([words.iat[n], words.iat[n - lag]] for n in now)]
+        cells = [
+            [f"★ {target}" if case.truth else "?", words.iat[-lag]],
+            *([words.iat[n], words.iat[n - lag]] for n in now),
+        ]
         shade = [[0.5, 0.5], *([float(same[n])] * 2 for n in now)]
         colours = [[0, "rgba(140,155,175,.12)"], [0.5, "rgba(213,94,0,.3)"], [1, "rgba(61,191,154,.55)"]]
         grid = go.Heatmap(

@@ -55,7 +55,7 @@ class View:
     """The busiest cells: cell, checkins, lat, lon."""
     cells_left_out: int
     flows: pd.DataFrame
-    """The commonest moves between cells, in either direction: moves, and each end's lat and lon."""
+    """The commonest moves between cells one size larger, in either direction: moves, and each end's lat and lon."""
     rhythm: np.ndarray
     """[weekday, hour]"""
     by_day: pd.Series
@@ -114,12 +114,14 @@ class Explorer:
         cell_of, cells = self.cells_at(resolution)
         per_cell = np.bincount(cell_of, visits).astype(int)
         busiest = _largest(per_cell, MOST_CELLS)
-        ends = cell_of[data.poi[moves - 1]], cell_of[data.poi[moves]]
+        # Between the cells drawn, nearly all of the commonest moves would be too short to see.
+        region_of, regions = self.cells_at(max(0, resolution - 1))
+        ends = region_of[data.poi[moves - 1]], region_of[data.poi[moves]]
         pairs, counts = np.unique(
-            (np.minimum(*ends) * len(cells) + np.maximum(*ends))[ends[0] != ends[1]], return_counts=True
+            (np.minimum(*ends) * len(regions) + np.maximum(*ends))[ends[0] != ends[1]], return_counts=True
         )
         main = _largest(counts, MOST_FLOWS)
-        starts, stops = (_centres(cells[end]) for end in np.divmod(pairs[main], len(cells)))
+        starts, stops = (_centres(regions[end]) for end in np.divmod(pairs[main], len(regions)))
         first_day = int(self._day[rows].min()) if len(rows) else 0
         by_day = np.bincount(self._day[rows] - first_day)
         by_category = pd.Series(np.bincount(self._category, visits).astype(int), self._category_names)

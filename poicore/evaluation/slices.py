@@ -73,7 +73,7 @@ def sliced(split: Split, rows: Sequence[Row], by: str, metric: str) -> tuple[pd.
     return groups.mean(), groups.size()
 
 
-def by_cell(split: Split, row: Row, metric: str, against: Row | None = None, cells: int = 250) -> pd.DataFrame:
+def by_cell(split: Split, row: Row, metric: str, against: Row | None = None, cells: int = 450) -> pd.DataFrame:
     """The metric, or its lead over another row, in the H3 cell of the true place: cell, value, targets."""
     facts = target_facts(split)
     region, _ = geo.h3_regions(facts["lat"].to_numpy(), facts["lon"].to_numpy(), cells)

@@ -30,7 +30,10 @@ def test_a_filtered_view_equals_plain_counting():
     assert view.top_categories.to_dict() == rows["category"][kept].value_counts().to_dict()
     assert view.rhythm[2, 12] == (kept & (time.day_of_week == 2) & (time.hour == 12)).sum() > 0
     assert (view.by_day.sum(), view.by_day["2024-04-04"]) == (kept.sum(), 0)
-    assert view.flows["moves"].sum() == (kept & before["cell"].notna() & (before["cell"] != rows["cell"])).sum()
+    assert (
+        explorer.view(filters, 8).flows["moves"].sum()
+        == (kept & before["cell"].notna() & (before["cell"] != rows["cell"])).sum()
+    )
     jumps = geo.haversine_km(before["lat"], before["lon"], rows["lat"], rows["lon"])[kept].dropna()
     assert view.distributions["Jump distance (km)"].median == pytest.approx(jumps.median(), rel=1e-5)
     assert view.distributions["Jump distance (km)"].counts.sum() == len(jumps)
