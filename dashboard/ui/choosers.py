@@ -11,7 +11,7 @@ import streamlit as st
 
 from poicore import Case, Dataset, Edit, PoicoreError, Protocol, Run, Split
 from poicore.data.case import default_step, find_case, steps_of
-from poicore.evaluation.comparison import run_labels
+from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.finder import good_first_case
 from poicore.evaluation.slices import target_facts
 from poicore.models.registry import COUNTING_BASELINES
@@ -69,9 +69,9 @@ def labelled(runs: list[Run]) -> dict[str, str]:
     """For each run's id, a line that tells it from the others."""
     several_splits = len({run.record.split for run in runs}) > 1
     labels = {}
-    for run, label in zip(runs, run_labels(runs), strict=True):
+    for run, label in zip(runs, marked_labels(runs), strict=True):
         protocol = f" · {Protocol(**run.record.protocol).label}" * several_splits
-        labels[run.id] = f"{label}{' †' * run.record.uses_target_time} · MRR {run.metrics['mrr']:.3f}{protocol}"
+        labels[run.id] = f"{label} · MRR {run.metrics['mrr']:.3f}{protocol}"
     return labels
 
 
@@ -94,7 +94,7 @@ def choose_run(kind: str | None = None, model: str = "stan") -> Run | None:
 
     def merit(run: Run) -> tuple[bool, ...]:
         same_split = current is not None and run.record.split == current.record.split
-        return run is current, same_split, run.model == model, run.model not in COUNTING_BASELINES
+        return run is current, same_split, run.model == "stan", run.model not in COUNTING_BASELINES
 
     run = max(reversed(fitting), key=merit)
     state.choose(run=run.id)

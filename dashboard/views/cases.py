@@ -5,7 +5,7 @@ import streamlit as st
 
 from poicore import Run, text
 from poicore.evaluation import finder
-from poicore.evaluation.comparison import run_labels
+from poicore.evaluation.comparison import marked_labels
 from poicore.workspace import bookmarks
 from ui import choosers, state
 from ui.page import controls, figures_row, heading, refusals, section, table
@@ -58,7 +58,7 @@ def _search(run: Run) -> None:
         rows = {"User": cases["user"], "Step": cases["step"], "True place": cases["place"]}
         rows |= {
             f"Rank, {label}": cases[each.id].replace(float("inf"), None)
-            for each, label in zip(runs, run_labels(runs), strict=True)
+            for each, label in zip(runs, marked_labels(runs), strict=True)
         }
         rows |= {
             "Revisit": cases["revisit"],

@@ -241,7 +241,7 @@ def _settings(comparison: Comparison, metric: str) -> None:
 
 def _measures(comparison: Comparison, metric: str) -> None:
     lines = [
-        {"Model": row.label, "Measure": name, "Value": f"{value:.4f}"}
+        {"Model": publishing.marked_label(row), "Measure": name, "Value": f"{value:.4f}"}
         for row in comparison.rows
         for name, value in row.measures.items()
     ]

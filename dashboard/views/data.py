@@ -24,7 +24,7 @@ def _ask(doubt: AmbiguousInput, answers: dict[str, str]) -> None:
             reply = {doubt.option: choice, "go": doubt.option != "member"}
             if doubt.option == "lat":
                 reply["lon"] = next(other for other in doubt.choices if other != choice)
-            st.button(md(choice), key=f"answer-{choice}", on_click=answers.update, args=(reply,))
+            st.button(md(choice or "Leave it out"), key=f"answer-{choice}", on_click=answers.update, args=(reply,))
 
 
 @st.cache_resource(max_entries=1, ttl=1800, show_spinner="Reading the file…")

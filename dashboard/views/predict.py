@@ -9,7 +9,7 @@ import streamlit as st
 
 from poicore import Case, Prediction, Run, text
 from poicore.data.case import ADDED, find_case
-from poicore.evaluation.comparison import run_labels
+from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.narration import describe_rank
 from poicore.figures.palette import marks_for
 from poicore.workspace import bookmarks
@@ -18,12 +18,11 @@ from ui import case_map, charts, choosers, state
 from ui.page import beside, controls, heading, md, refusals, table
 
 _VISITS_OFFERED, _RANKS_COMPARED = 100, 1_000
+_COLUMN_WIDTHS = {"#": 30, "Was": 42, "Distance": 66, "Visited": 56, "Category": 84}
 
 
-def _set_what_if(case: Case, **changes: object) -> None:
-    current = choosers.what_if_of(case)
-    edits = {name: changes.pop(name) for name in ("leave_out", "add") if name in changes}
-    wanted = replace(current, edit=replace(current.edit, **edits), **changes)  # type: ignore[arg-type]
+def _set_what_if(case: Case, wanted: choosers.WhatIf) -> None:
+    # An edit that cannot be made is refused here, before it is kept.
     find_case(case.split, case.user, case.step, wanted.time, wanted.edit)
     st.session_state[choosers.what_if_key(case.split, case.user, case.step)] = wanted
     st.rerun()
@@ -44,18 +43,16 @@ def _what_if(runs: list[Run], case: Case, original: Case) -> bool:
             key=f"out-{key}",
         )
         adding = st.toggle("Add a visit by clicking a place on the map", key=f"add-{key}")
-        told, shown = (
-            any(run.record.uses_target_time for run in runs),
-            case.time.tz_localize(None).floor("min").to_pydatetime(),
-        )
+        told = any(run.record.uses_target_time for run in runs)
+        shown = case.time.tz_localize(None).floor("min").to_pydatetime()
         hint = "In local time." if told else "These models are not told when the next visit happens."
         time = st.datetime_input(
             "Time of the next visit", shown, step=timedelta(minutes=15), disabled=not told, help=hint, key=f"time-{key}"
         )
         if tuple(left_out) != current.edit.leave_out:
-            _set_what_if(case, leave_out=tuple(left_out))
+            _set_what_if(case, replace(current, edit=replace(current.edit, leave_out=tuple(left_out))))
         if time != shown:
-            _set_what_if(case, time=time)
+            _set_what_if(case, replace(current, time=time))
     return adding
 
 
@@ -81,14 +78,7 @@ def _ranking(label: str, prediction: Prediction, before: Prediction | None) -> N
     if not all(map(str.startswith, top["place"], top["category"])):
         rows["Category"] = top["category"]
     rows |= {"Distance": top["distance_km"].map(text.distance), "Score": top["score"], "Visited": top["visited_before"]}
-    widths = {
-        "#": 30,
-        "Was": 42,
-        "Distance": 66,
-        "Visited": 56,
-        "Category": 84,
-        "Place": 130 if "Category" in rows else 170,
-    }
+    widths = _COLUMN_WIDTHS | {"Place": 130 if "Category" in rows else 170}
     columns: dict[str, Any] = {name: {"width": width} for name, width in widths.items()}
     table(pd.DataFrame(rows), column_config=columns | {"Score": st.column_config.NumberColumn(format="%.3f", width=56)})
 
@@ -123,7 +113,7 @@ def _predict(run: Run, case: Case) -> None:
         case_map.case_line(case)
     with st.spinner("Running the model…"):
         predictions = [predict_case(each, case, k) for each in runs]
-    labels = [label + " †" * each.record.uses_target_time for label, each in zip(run_labels(runs), runs, strict=True)]
+    labels = marked_labels(runs)
     on_map = k if len(runs) == 1 else min(k, 5)
     marks = marks_for([each.model for each in runs])
     tops = [prediction.predictions["poi"].tolist()[:on_map] for prediction in predictions]
@@ -137,7 +127,9 @@ def _predict(run: Run, case: Case) -> None:
             st.info("Click a purple dot to add a visit there.")
         clicked = case_map.show_case(case, visits, rankings, everything=everything, adding=adding, wide=wide)
         if clicked:
-            _set_what_if(case, add=(*choosers.what_if_of(case).edit.add, clicked["poi"].removeprefix("\u2060")))
+            current = choosers.what_if_of(case)
+            pois = (*current.edit.add, clicked["poi"].removeprefix("\u2060"))
+            _set_what_if(case, replace(current, edit=replace(current.edit, add=pois)))
     with left if wide else st.container():
         charts.show(charts.timeline(case, visits, visits["number"].tolist()), "timeline", 145)
         added = " The visits that you added come last." * bool((visits["step"] == ADDED).any())

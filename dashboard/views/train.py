@@ -8,7 +8,7 @@ import streamlit as st
 
 from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
-from poicore.evaluation.comparison import run_labels, setting_text
+from poicore.evaluation.comparison import marked_labels, setting_text
 from poicore.models.registry import model_class, model_names
 from poicore.workspace import archive
 from ui import choosers, forms, state, training
@@ -108,7 +108,7 @@ def _runs(runs: list[Run]) -> None:
     rows = [
         {
             "Run": run.id,
-            "Model": label + " †" * run.record.uses_target_time,
+            "Model": label,
             "Protocol": Protocol(**run.record.protocol).label,
             "Seed": run.record.seed,
             **{
@@ -118,7 +118,7 @@ def _runs(runs: list[Run]) -> None:
             "Epochs": run.record.epochs or None,
             "Note": "too few targets" * (run.record.test_targets < FEW_TARGETS) or None,
         }
-        for run, label in zip(runs, run_labels(runs), strict=True)
+        for run, label in zip(runs, marked_labels(runs), strict=True)
     ]
     first = next((number for number, run in enumerate(runs) if run.record.curves), 0)
     picking = {

@@ -28,7 +28,7 @@ def _print_comparison(comparison: Comparison) -> None:
         known = ["" if value is None else format(value, form) for value, form in extras]
         lines.append([publishing.marked_label(row), len(row.runs), *values, interval, *known])
     print_table(["model", "runs", *TITLES.values(), "MRR, 95%", "MRR sd", "validation MRR", "train s"], lines)
-    told = [f"{publishing.TOLD_TIME} told each target's time"] * any(r.record.uses_target_time for r in comparison.rows)
+    told = ["† told each target's time"] * any(r.record.uses_target_time for r in comparison.rows)
     print(*told, *comparison.notes, sep="\n")
 
 

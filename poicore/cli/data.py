@@ -93,7 +93,7 @@ def list_all(as_json: AsJson = False) -> None:
             (
                 [
                     r.id,
-                    r.title + " †" * r.uses_target_time,
+                    r.marked(r.title),
                     r.dataset,
                     Protocol(**r.protocol).label,
                     r.split,

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import TypeAdapter
 
 from poicore import storage
 from poicore.errors import PoicoreError, some_of
@@ -198,6 +199,6 @@ def read_dataset(folder: Path, what: str) -> Dataset:
         users=pd.Index(pd.read_parquet(folder / "users.parquet")["user"]),
         pois=pd.read_parquet(folder / "pois.parquet"),
         visits=pd.read_parquet(folder / "checkins.parquet"),
-        report=ImportReport(**{key: record[key] for key in ImportReport.__dataclass_fields__}),
-        simulated=record["simulated"],
+        report=TypeAdapter(ImportReport).validate_python(record),
+        simulated=bool(record["simulated"]),
     )

@@ -196,9 +196,17 @@ def run_labels(runs: Sequence[Run]) -> list[str]:
     """A name for each run that tells it from the others."""
     records = [run.record for run in runs]
     labels = [_label(record, [other for other in records if other.title == record.title]) for record in records]
-    return [
-        label if labels.count(label) == 1 else f"{label} [{run.id}]" for label, run in zip(labels, runs, strict=True)
-    ]
+    named = []
+    for label, record in zip(labels, records, strict=True):
+        alike = [other for name, other in zip(labels, records, strict=True) if name == label and other is not record]
+        alike = [other for other in alike if other.split == record.split]
+        by_seed = all(other.seed != record.seed and other.settings == record.settings for other in alike)
+        named.append(f"{label} [{f'seed {record.seed}' if by_seed else record.id}]" if alike else label)
+    return named
+
+
+def marked_labels(runs: Sequence[Run]) -> list[str]:
+    return [run.record.marked(label) for label, run in zip(run_labels(runs), runs, strict=True)]
 
 
 def rows_of(runs: list[Run]) -> list[Row]:

@@ -11,7 +11,6 @@ from poicore.evaluation import statistics
 from poicore.evaluation.comparison import SIGNIFICANT, Comparison, Row, setting_text
 from poicore.metrics import GAINS, TITLES
 
-TOLD_TIME = "†"
 _SIDE_BY_SIDE = ("acc@1", "acc@10", "mrr")
 
 
@@ -20,7 +19,7 @@ def as_csv(comparisons: Sequence[Comparison]) -> str:
 
 
 def marked_label(row: Row) -> str:
-    return row.label + f" {TOLD_TIME}" * row.record.uses_target_time
+    return row.record.marked(row.label)
 
 
 def _latex_cell(comparison: Comparison, row: Row | None, metric: str) -> str:

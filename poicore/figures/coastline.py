@@ -10,10 +10,12 @@ import shapely
 
 from poicore import storage
 from poicore.data.dataset import Dataset
+from poicore.errors import PoicoreError
 from poicore.workspace.background import Task
 from poicore.workspace.store import Store
 
 CREDIT = "© OpenStreetMap contributors"
+_LONGEST_WAIT_S = 180
 _TILE_DEGREES, _MOST_TILES, _COARSE_DEGREES = 0.5, 120, 0.03
 
 
@@ -73,8 +75,11 @@ def land_in(
     task: Task, box: tuple[float, float, float, float], detail: float, wait: bool
 ) -> list[shapely.Polygon] | None:
     """Land within (west, south, east, north), to `detail` degrees. None if not ready, or too coarse to be right."""
+    deadline = time.monotonic() + _LONGEST_WAIT_S
     while not task.done:
         task.advance()
+        if time.monotonic() > deadline:
+            raise PoicoreError("the process that clips it did not finish, perhaps for want of memory")
         if not wait:
             return None
         time.sleep(0.2)

@@ -14,7 +14,7 @@ import pandas as pd
 from poicore.data.case import Case, Edit, find_case
 from poicore.data.dataset import hour_of_week
 from poicore.errors import PoicoreError
-from poicore.evaluation.comparison import run_labels
+from poicore.evaluation.comparison import marked_labels
 from poicore.figures.palette import Mark, marks_for
 from poicore.figures.recipe import Recipe
 from poicore.models.explanations import Explanation
@@ -48,10 +48,9 @@ class Scene:
             raise PoicoreError("These runs are on different splits, so they share no case. Choose runs on one split.")
         case = find_case(runs[0].split, recipe.user, recipe.step, recipe.time, Edit(recipe.leave_out, recipe.add))
         shown = []
-        for run, label, mark in zip(runs, run_labels(runs), marks_for([run.model for run in runs]), strict=True):
+        for run, label, mark in zip(runs, marked_labels(runs), marks_for([run.model for run in runs]), strict=True):
             has_view = "views" in recipe.panels and run.record.explanation
             explanation = explain_case(run, case, CANDIDATES_EXPLAINED) if has_view else None
-            label += " †" * run.record.uses_target_time
             shown.append(Shown(run, label, mark, predict_case(run, case, recipe.k), explanation))
         return cls(recipe.model_copy(update={"step": case.step}), case, shown)
 

@@ -116,10 +116,14 @@ def _check(run: Run, incoming: Store) -> None:
     from poicore.models.catalogue import Catalogue
 
     # On the meta device a model has shapes and no memory, so settings cannot claim more than the file holds.
-    kind = model_class(run.model)
+    kind, weights = model_class(run.model), incoming.run_folder(run.id) / WEIGHTS_FILE
+    settings = kind.configure(run.record.settings)
+    # Graphs are the exception: they are really built, so the file must be large enough to hold one.
+    if len(run.split.candidates) * getattr(settings, "neighbours", 0) > weights.stat().st_size:
+        raise ValueError(f"the graphs of run {run.id} do not fit its settings")
     with torch.device("meta"):
-        expected = kind(kind.configure(run.record.settings), Catalogue.of(run.split)).state_dict()
-    with safetensors.safe_open(incoming.run_folder(run.id) / WEIGHTS_FILE, "pt") as file:
+        expected = kind(settings, Catalogue.of(run.split)).state_dict()
+    with safetensors.safe_open(weights, "pt") as file:
         stored = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
     if stored != {name: list(value.shape) for name, value in expected.items()}:
         raise ValueError(f"the weights of run {run.id} do not fit its settings")

@@ -35,8 +35,10 @@ def split_files(split: Split) -> dict[str, bytes]:
     example = rows.take(split.targets(TEST)[:2])[["user", "step"]].merge(
         pd.DataFrame({"rank": np.arange(1, len(popular) + 1), "poi": dataset.poi_ids.take(popular)}), "cross"
     )
+    # Validation targets that `given` borrows from the training part must not be trained on.
+    parts = np.where(verdict.target == NO_PART, verdict.part, verdict.target)
     tables = {
-        **{part: rows[verdict.part == number] for number, part in enumerate(PARTS)},
+        **{part: rows[parts == number] for number, part in enumerate(PARTS)},
         "targets": targets,
         "pois": pois,
         "predictions-example": example.assign(score=np.resize(split.popularity[popular], len(example)), split=split.id),
@@ -68,7 +70,8 @@ def import_predictions(
     kept = rank <= TOP_KEPT
     top[target[kept], rank[kept] - 1] = poi[kept]
     if "score" in cells:
-        scores[target[kept], rank[kept] - 1] = values.numbers(cells["score"])[kept]
+        stated = values.numbers(cells["score"])[kept]
+        scores[target[kept], rank[kept] - 1] = np.where(np.abs(stated) < np.finfo(np.float32).max, stated, np.nan)
     unreached = lengths[np.isinf(ranks) & (lengths > 0)]
     bounds = [name for name, depth in DEPTH.items() if (unreached < depth).any()]
     notes = split.warnings()

@@ -124,7 +124,9 @@ class Job:
         def report(progress: Progress) -> None:
             if (self.folder / "cancel").exists() or not (self.folder / "job.json").exists():
                 raise Cancelled(f"Run {self.id} was cancelled. `poicore resume {self.id}` goes on with it.")
-            self._note("running", progress)
+            # Windows refuses to replace a file that a page is reading, and that is no reason to stop.
+            with suppress(PoicoreError):
+                self._note("running", progress)
             if listener:
                 listener(progress)
 

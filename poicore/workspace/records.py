@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from poicore._version import __version__
+from poicore.data.protocols import Protocol
 from poicore.metrics import GAINS
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{6,16}$")]
@@ -46,6 +47,11 @@ class Request(BaseModel):
     seed: int = 0
     device: str = "auto"
 
+    @field_validator("protocol")
+    @classmethod
+    def _known_protocol(cls, protocol: dict[str, Any]) -> dict[str, Any]:
+        return Protocol(**protocol).model_dump()
+
 
 class RunRecord(Request):
     imported: bool = False
@@ -73,8 +79,19 @@ class RunRecord(Request):
     notes: list[str] = []
     versions: dict[str, str] = Field(default_factory=versions)
 
+    def marked(self, label: str) -> str:
+        """A label, with the mark of a model that is told the target's time."""
+        return f"{label} †" if self.uses_target_time else label
+
     def metric_text(self, name: str) -> str:
         return f"{'≥' if name in self.lower_bounds else ''}{self.metrics[name]:.4f}"
+
+    @field_validator("curves")
+    @classmethod
+    def _whole_epochs(cls, curves: list[dict[str, float]]) -> list[dict[str, float]]:
+        if not all({"epoch", "loss"} <= epoch.keys() for epoch in curves):
+            raise ValueError("an epoch has no loss")
+        return curves
 
     @field_validator("metrics")
     @classmethod

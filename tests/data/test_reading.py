@@ -210,6 +210,7 @@ QUESTIONS = [
     (csv(FRAME.assign(venue_id=["x", "y", "z"])), "--column poi=", {"columns": {"poi": "venue_id"}}),
     (csv(FRAME.assign(local_time=UTC)), "--column time=", {"columns": {"time": "time"}}),
     (timed(UTC, "local_time"), "--clock", {"clock": "utc"}),
+    (csv(FRAME.assign(zone=[3, 7, 7])), "--column utc_offset=", {"columns": {"utc_offset": ""}}),
     (csv(SWAPPED), "--column lat=lon --column lon=lat", {"columns": {"lat": "lon", "lon": "lat"}}),
     (csv(FRAME.assign(lat=139.7, lon=35.6)), "beyond 90", {"columns": {"lat": "lon", "lon": "lat"}}),
     (csv(FRAME.assign(lat=-0.1, lon=65, offset=-60)), "offsets", {"columns": {"lat": "lat", "lon": "lon"}}),

@@ -69,6 +69,8 @@ ATTACKS = {
     "a path for a name": ("dataset.json", with_keys(name="../outside"), "deleted|damaged"),
     "a larger model than the file": ("run.json", with_keys(settings={"dim": 2048}), "do not fit"),
     "an absurd setting": ("run.json", with_keys(settings={"neighbours": 10**9}), "cannot take"),
+    "an unknown protocol": ("run.json", with_keys(protocol={"name": "x"}), "cannot take"),
+    "a report of the wrong shape": ("dataset.json", with_keys(notes=7), "damaged"),
     "a zip bomb": ("weights.safetensors", lambda _: bytes(2**28), "far more than its size"),
     "a parquet bomb": ("users.parquet", repeated_text, "far more than its size"),
     "other check-ins": (

@@ -125,3 +125,10 @@ def test_bookmarks_are_kept_replaced_and_forgotten(workspace, run):
     for user, note in (("007", "first"), ("=1+1", "other"), ("007", "second"), ("=1+1", None)):
         bookmarks.set_bookmark(store, run.split, user, 5, note)
     assert bookmarks.bookmarks(store, run.split) == [bookmarks.Bookmark("007", 5, "second")]
+
+
+def test_borrowed_validation_targets_are_exported_apart_from_training(workspace, tmp_path):
+    table = random_table()
+    workspace.import_checkins(table.assign(split=np.where(table.duplicated("user", keep="last"), "train", "test")), "g")
+    counts = workspace.export_split("g", tmp_path, "given").statistics
+    assert len(pd.read_csv(tmp_path / "validation.csv")) == counts["validation_targets"] == 3

@@ -63,6 +63,8 @@ def checkin_rows(
     lat, lon = rows["lat"].to_numpy(), rows["lon"].to_numpy()
     if not ("lat" in options.columns and "lon" in options.columns):
         _check_not_swapped(table, columns, lat, lon, rows["utc_offset"].to_numpy())
+    if "utc_offset" not in options.columns and "lon" not in options.columns:
+        _check_offsets(columns, lon, rows["utc_offset"].to_numpy())
     filled = {field: _cells(table, columns, field) != "" for field in ("lat", "lon", "point")}
     written = (filled["lat"] & filled["lon"]) | filled["point"]
     faults = {
@@ -126,6 +128,24 @@ def _zones(
     )
 
 
+def _hours_off(offset: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    """How far clocks with these offsets are from the sun at these longitudes."""
+    with np.errstate(invalid="ignore"):
+        return np.abs((offset / 60 - lon / 15 + 12) % 24 - 12)
+
+
+def _check_offsets(columns: dict[str, str], lon: np.ndarray, offset: np.ndarray) -> None:
+    """A column called 'zone' may hold districts, and some programs write offsets with the sign reversed."""
+    if len(lon) and ((_hours_off(offset, lon) > 4) & (offset != 0) & (lon != 0)).mean() > 0.5:
+        header = columns["utc_offset"]
+        raise AmbiguousInput(
+            f"Read as offsets from UTC, the values in {header!r} do not fit the longitudes. Are they offsets?",
+            "utc_offset",
+            [header, ""],
+            f"--column utc_offset={header} if so, or --column utc_offset= to take local time from the coordinates.",
+        )
+
+
 def _check_not_swapped(
     table: Table, columns: dict[str, str], lat: np.ndarray, lon: np.ndarray, offset: np.ndarray
 ) -> None:
@@ -134,14 +154,11 @@ def _check_not_swapped(
     if not len(lat) or (np.abs(lon) > 90).mean() > 0.01 or (np.abs(lat) > 180).mean() > 0.5:
         return
 
-    def hours_off(longitude: np.ndarray) -> np.ndarray:
-        return np.abs((offset / 60 - longitude / 15 + 12) % 24 - 12)
-
     if (np.abs(lat) > 90).mean() > 0.2:
         evidence = "many latitudes are beyond 90 degrees"
     elif (lat < -60).mean() > 0.5:
         evidence = "most check-ins would be in Antarctica"
-    elif ((hours_off(lon) > 3.5) & (hours_off(lat) < 2) & (offset != 0)).mean() > 0.5:
+    elif ((_hours_off(offset, lon) > 3.5) & (_hours_off(offset, lat) < 2) & (offset != 0)).mean() > 0.5:
         evidence = "the UTC offsets fit the other way round"
     else:
         return

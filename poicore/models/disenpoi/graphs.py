@@ -42,11 +42,15 @@ class GeographicGraph(nn.Module):
         else:
             below = self(embeddings, around.flatten(), depth - 1)
             around = torch.arange(around.numel(), device=pois.device).view_as(around)
-        # The receiving POI factors out of the sum over neighbours, which leaves two weighted sums.
+        rows = max(1, layers.chunk_size(pois.device) // (around.shape[1] * below.shape[1]))
+        chunks = [(pois, around)] if self.training else zip(pois.split(rows), around.split(rows), strict=True)
+        return torch.cat([self._layer(depth - 1, own, functional.embedding(near, below)) for own, near in chunks])
+
+    def _layer(self, number: int, pois: Tensor, states: Tensor) -> Tensor:
+        # The receiving POI factors out of the sum over neighbours [n, 1 + cap, d], which leaves two weighted sums.
         norm = self.norm[pois]
-        states = functional.embedding(around, below)
         plain, near = (torch.stack([norm, norm * self.nearness[pois]], 1) @ states).unbind(1)
-        return functional.leaky_relu(self.plain[depth - 1](plain) + self.paired[depth - 1](near * states[:, 0]))
+        return functional.leaky_relu(self.plain[number](plain) + self.paired[number](near * states[:, 0]))
 
     def neighbour_sums(self, embeddings: Tensor, pois: Tensor) -> tuple[Tensor, Tensor]:
         """The sum of each POI's neighbours' embeddings [n, d], and their number [n]. A POI is its own neighbour."""

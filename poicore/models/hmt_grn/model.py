@@ -150,7 +150,9 @@ class HmtGrn(Model):
 
     def prepare(self) -> None:
         everything = torch.arange(self.catalogue.pois, device=self.poi_parents.device)
-        chunks = everything.split(layers.chunk_size(everything.device) // (self.config.dim * self.config.neighbours))
+        chunks = everything.split(
+            max(1, layers.chunk_size(everything.device) // (self.config.dim * self.config.neighbours))
+        )
         self.summaries = {
             name: torch.cat([layer(self.pois, pois)[0] for pois in chunks]) for name, layer in self._graphs().items()
         }
