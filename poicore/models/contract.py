@@ -26,8 +26,8 @@ class Model(nn.Module):
     explanation_class: ClassVar[type[Explanation] | None] = None
     scoring_settings: ClassVar[tuple[str, ...]] = ()
     """Settings that can change with no retraining."""
-    scoring_batch: ClassVar[int] = 1
-    """A multiple of the usual batch in ranking, for a model that scores POIs for each target and not each visit."""
+    scoring_batch: ClassVar[int] = 2
+    """The size of a batch in ranking, in chunks. More suits a model that never holds visits x POIs all at once."""
     mechanisms: ClassVar[Mapping[str, str]] = {}
     """What explanations bypass, and the switch that does it."""
 

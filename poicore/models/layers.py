@@ -11,7 +11,7 @@ from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
 
 # Numbers in a short-lived tensor. On a CPU, larger ones spend their time in page faults and cache misses.
-_CPU_CHUNK, _GPU_CHUNK = 2**21, 2**26
+_CPU_CHUNK, _GPU_CHUNK = 2**20, 2**25
 _CHORD_IS_ARC_KM = 200
 DISTANCE_UNIT_KM = 0.1
 
@@ -91,5 +91,6 @@ class Recency(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, Q, T], minus infinity for the future."""
-        logits = nn.functional.embedding(batch.back.clamp_min(0), self.logits).squeeze(-1)
+        # A gather, because an embedding's gradient is summed one index at a time.
+        logits = self.logits.T.expand(*batch.steps.shape, -1).gather(2, batch.back.clamp_min(0))
         return logits.masked_fill(batch.back < 0, -math.inf)

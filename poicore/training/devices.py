@@ -36,6 +36,11 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", number)
 
 
+def keep_freed_memory() -> None:
+    """Once glibc has freed one large block, it keeps smaller ones for reuse, which saves many page faults."""
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
+
 def uses_bfloat16(settings: TrainingConfig, device: torch.device) -> bool:
     if settings.precision != "auto":
         return settings.precision == "bfloat16"

@@ -65,6 +65,7 @@ def validation_sample(split: Split, size: int) -> np.ndarray:
 class Trainer:
     def __init__(self, model: Model, split: Split, device: torch.device, listener: Listener | None = None) -> None:
         self.model, self.device, self.listener = model.to(device), device, listener
+        devices.keep_freed_memory()
         self.sequences = Sequences.of(split, device)
         validation = validation_sample(split, getattr(model.config, "validation_targets", 0))
         self.train, self.validation, self.test = (

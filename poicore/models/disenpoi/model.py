@@ -65,7 +65,7 @@ class SoftAttention(nn.Module):
     def _in_chunks(self, query: Tensor, key: Tensor) -> Tensor:
         # sigmoid(q + k) = 1 / (1 + exp(-q) exp(-k)), which takes the exponentials out of the large tensor.
         query, key, one = (-query).clamp(-80, 80).exp(), (-key).clamp(-80, 80).exp(), query.new_ones(())
-        chunks = query.split(max(1, layers.chunk_size(key.device) // 4 // key.numel()), 1)
+        chunks = query.split(max(1, layers.chunk_size(key.device) // 2 // key.numel()), 1)
         return torch.cat([torch.addcmul(one, chunk, key).reciprocal_() @ self.alpha for chunk in chunks], 1)
 
 
