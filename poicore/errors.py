@@ -23,6 +23,10 @@ class AmbiguousInput(PoicoreError):
         self.choices = list(choices)
 
 
+class Diverged(PoicoreError):
+    """Training blew up, so its checkpoint is not worth resuming."""
+
+
 def some_of(values: Iterable[object], limit: int = 8) -> str:
     """The first few values, quoted, for a message."""
     shown = [repr(str(value)[:60]) for value in islice(values, limit + 1)]

@@ -51,6 +51,8 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def scratch_for(path: Path, *, folder: bool = False) -> Iterator[Path]:
     """A temporary file or folder beside `path`, gone when the block ends."""
+    if not folder and path.is_dir():
+        raise PoicoreError(f"Could not write {path}: it is a folder. Give a file's name.")
     scratch = _scratch_beside(path)
     try:
         with writing(path):

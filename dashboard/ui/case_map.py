@@ -16,6 +16,8 @@ from poicore.figures.palette import HISTORY, TRUTH, Mark
 from ui import maps, symbols
 from ui.page import md
 
+_AGAINST = "#1F6FA8"
+
 
 @dataclass(frozen=True)
 class Ranking:
@@ -27,7 +29,10 @@ class Ranking:
 def case_line(case: Case) -> None:
     badges = [f":{'orange' if case.part == 'train' else 'blue'}-badge[{PART_NAMES[case.part]}]"]
     badges += [":violet-badge[edited]"] * case.edited + [":gray-badge[simulated]"] * case.split.dataset.simulated
-    st.markdown(f"**User {md(case.user)}, step {case.step}** · {case.time:%a %d %b %Y, %H:%M} " + " ".join(badges))
+    st.markdown(
+        f"**User {md(case.user)}, step {case.step}** · "
+        f"{'if at ' if case.truth is None else ''}{case.time:%a %d %b %Y, %H:%M} " + " ".join(badges)
+    )
 
 
 def numbered(case: Case, count: int) -> pd.DataFrame:
@@ -119,10 +124,12 @@ def show_weights(
     view, notes = view_around(
         pd.concat([dataset.places_by_id(badges), places[share >= 0.08].head(12), visits.tail(6)]), 420, height
     )
-    colours = [maps.rgb(mark.colour if total >= 0 else "dots", 175) for total in totals]
+    colours = [maps.rgb(mark.colour if total >= 0 else _AGAINST, 175) for total in totals]
     tips = [f"{place} · {total:.3g}" for place, total in zip(places["place"], totals, strict=True)]
     layers = [maps.dots("weights", view, places, colours, 2 + 26 * np.sqrt(share), tips), pin_layer(case, view, badges)]
     legend = [(Mark(mark.colour, "circle"), meaning), (focus.mark, focus.label), *truth_legend(case)]
+    if (totals < 0).any():
+        legend.insert(1, (Mark(_AGAINST, "circle"), "Counts against it"))
     maps.show(dataset, view, layers, legend, name=f"weights {meaning}")
     if notes:
         st.caption(notes[0])

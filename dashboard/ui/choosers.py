@@ -15,6 +15,7 @@ from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.finder import good_first_case
 from poicore.evaluation.slices import target_facts
 from poicore.models.registry import COUNTING_BASELINES
+from poicore.workspace.run import can_predict
 from ui import maps, state, training
 from ui.page import md
 
@@ -89,7 +90,8 @@ def choose_run(kind: str | None = None, model: str = "stan") -> Run | None:
         state.choose(run=None)
     fitting = [run for run in runs if kind in (None, run.record.explanation)]
     if not fitting:
-        training.offer(current.split if current else state.workspace().split(dataset), model)
+        split = current.split if current else runs[-1].split if runs else state.workspace().split(dataset)
+        training.offer(split if runs else split.suggested_filter() or split, model)
         return None
 
     def merit(run: Run) -> tuple[bool, ...]:
@@ -102,6 +104,14 @@ def choose_run(kind: str | None = None, model: str = "stan") -> Run | None:
     hint = "† marks a model that is told when the next visit happens."
     _linked(st.sidebar.selectbox, "Run", "run", run.id, options=list(labels), format_func=labels.get, help=hint)
     return run
+
+
+def able(runs: list[Run], case: Case) -> list[Run]:
+    """The runs that can predict a case. If none can, the first, whose refusal says why."""
+    kept = [run for run in runs if can_predict(run, case)]
+    if kept and len(kept) < len(runs):
+        st.caption("Imported predictions cover only unedited test cases, so those runs are left out here.")
+    return kept or runs[:1]
 
 
 def choose_user(dataset: Dataset, user: str, container: Any = st) -> None:

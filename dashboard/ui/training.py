@@ -53,7 +53,6 @@ def offer(split: Split, model: str) -> None:
     ):
         return show_jobs()
     st.info(f"{md(split.dataset.name)} has no run of {title} yet.")
-    split = split.suggested_filter() or split
     st.caption(f"With default settings, under {md(split.protocol.label)}. {md(split.describe())}")
     if st.button(f"Train {title}", type="primary", icon=":material/model_training:"):
         from poicore.workspace.fitting import make_request
@@ -82,10 +81,13 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
             about = md(f"{request.dataset}, {Protocol(**request.protocol).label}, seed {request.seed}, run {job.id}")
             st.markdown(f"**{md(request.title)}** :{colour}-badge[{status.state}] {about}", width="stretch")
             if status.state in _ACTIVE:
-                st.button("Cancel", key=f"cancel-{job.id}", on_click=job.cancel, size="small")
+                st.button("Cancel", key=f"cancel-{job.id}", on_click=refusals()(job.cancel), size="small")
             else:
-                resumed = st.button("Resume", key=f"resume-{job.id}", on_click=job.requeue, size="small")
-                if st.button("Remove", key=f"remove-{job.id}", on_click=job.discard, size="small") or resumed:
+                resumed = st.button("Resume", key=f"resume-{job.id}", on_click=refusals()(job.requeue), size="small")
+                if (
+                    st.button("Remove", key=f"remove-{job.id}", on_click=refusals()(job.discard), size="small")
+                    or resumed
+                ):
                     st.rerun()
         if status.state == "failed":
             st.error(md(status.error))

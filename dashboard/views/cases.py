@@ -8,7 +8,7 @@ from poicore.evaluation import finder
 from poicore.evaluation.comparison import marked_labels
 from poicore.workspace import bookmarks
 from ui import choosers, state
-from ui.page import controls, figures_row, heading, refusals, section, table
+from ui.page import controls, figures_row, heading, md, refusals, section, table
 
 _LISTED = 500
 
@@ -45,6 +45,8 @@ def _search(run: Run) -> None:
         k = st.selectbox("Right means top", [1, 5, 10, 20], 1, width=130)
     runs = list(map(state.workspace().run, chosen))
     found = finder.find_cases(kind, runs, k)
+    if short := [each.record.title for each in runs if f"acc@{k}" in each.record.lower_bounds]:
+        st.warning(md(f"The lists of {text.listed(short)} are shorter than {k}, so some of its misses may be hits."))
     counts = {kind: len(found.cases), f"The reverse: {found.reverse}": found.reverse_count}
     figures_row(
         {label: f"{count:,} ({count / found.total:.1%})" for label, count in counts.items()}
@@ -90,7 +92,9 @@ def _bookmarks(run: Run) -> None:
             width=260,
         )
         st.button(
-            "Forget it", on_click=bookmarks.set_bookmark, args=(state.store(), run.split, mark.user, mark.step, None)
+            "Forget it",
+            on_click=refusals()(bookmarks.set_bookmark),
+            args=(state.store(), run.split, mark.user, mark.step, None),
         )
 
 

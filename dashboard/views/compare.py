@@ -79,9 +79,7 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
             line |= {TITLES[name]: f"{value:.4f}" for name, value in row.validation_metrics.items()}
             line["Targets"] = row.record.validation_targets
         else:
-            line |= {
-                TITLES[name]: "≥" * (name in row.lower_bounds) + f"{value:.4f}" for name, value in row.metrics.items()
-            }
+            line |= {title: row.metric_text(name) for name, title in TITLES.items()}
             line[f"{TITLES[metric]}, 95%"] = "{:.3f} to {:.3f}".format(*comparison.intervals[row.label][metric])
             line["SD over seeds"] = f"{row.spread[metric]:.4f}" if row.spread else None
         lines.append(line | {"Training": f"{row.train_seconds:,.0f} s" if row.train_seconds else None})
@@ -141,14 +139,16 @@ def _intervals(comparison: Comparison, metric: str) -> None:
         table(
             pd.DataFrame(
                 {
-                    "Metric": TITLES.values(),
+                    "Metric": test.index.map(TITLES),
                     "Lead": test["difference"].map("{:+.4f}".format),
                     "95% interval": spans,
                     "p": p,
                 }
             )
         )
-        st.caption("A paired permutation test over users, not corrected for testing many pairs.")
+        st.caption(
+            "A paired permutation test over users, not corrected for testing many pairs. Lower bounds are left out."
+        )
 
 
 def _some_rows(comparison: Comparison) -> list[Row]:
@@ -338,6 +338,8 @@ def main() -> None:
     view = st.segmented_control(
         "View", list(_VIEWS), default="Intervals", required=True, label_visibility="collapsed", key="compare-view"
     )
+    if bounded := [row.label for row in comparison.rows if metric in row.lower_bounds]:
+        st.caption(md(f"For {text.listed(bounded)}, every {TITLES[metric]} below is a lower bound."))
     _VIEWS[view or "Intervals"](comparison, metric)
 
 

@@ -76,6 +76,10 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
             )
         )
         corrections = _confirm_columns(tables, upload)
+        if answered := [
+            f"{f} = {answers[f] or '(none)'}" for f in FIELDS if f in answers and f not in (corrections or {})
+        ]:
+            st.caption(md(f"As you answered: {', '.join(answered)}."))
         with st.container(horizontal=True, vertical_alignment="bottom"):
             name = st.text_input(
                 "Name", first.name.partition(".")[0][:60].strip(), key=f"name-{upload}", width=320
@@ -83,7 +87,7 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
             clicked = st.button("Import", type="primary", disabled=corrections is None)
         if not (answers.pop("go", False) or clicked):
             return
-        columns = (corrections or {}) | {field: answers[field] for field in FIELDS if field in answers}
+        columns = {field: answers[field] for field in FIELDS if field in answers} | (corrections or {})
         stated = {option: getattr(options, option) or answers.get(option) for option in ("date_order", "clock")}
         state.store().require_free(name)
         with st.spinner("Importing…", show_time=True):

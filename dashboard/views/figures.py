@@ -23,7 +23,7 @@ _BACKGROUNDS = {
 _PREVIEW_DPI, _SHOWN_DPI = 200, 115
 
 
-@st.cache_data(max_entries=8, ttl=600, show_spinner="Drawing…")
+@st.cache_data(max_entries=8, ttl=60, show_spinner="Drawing…")
 def _draw(recipe: str, name: str, home: str) -> tuple[dict[str, bytes], list[str]]:
     from poicore.figures.case_figure import compose
 
@@ -59,9 +59,8 @@ def _options(run: Run, case: Case) -> tuple[recipes.Recipe, str]:
         "add": what_if.edit.add,
     }
     options["time"] = what_if.time and what_if.time.isoformat()
-    options["runs"] = (
-        st.multiselect("Runs", list(labels), first, format_func=labels.__getitem__, max_selections=8) or first
-    )
+    chosen = st.multiselect("Runs", list(labels), first, format_func=labels.__getitem__, max_selections=8) or first
+    options["runs"] = [each.id for each in choosers.able(list(map(state.workspace().run, chosen)), case)]
     panels = st.pills("Panels", get_args(recipes.Panel), selection_mode="multi", default=["map", "timeline", "views"])
     options["panels"] = panels or ["map"]
     options["size"] = st.selectbox(

@@ -137,7 +137,8 @@ def _shifted(inside: Inside, lag: int, by: str) -> None:
         }
         charts.show(grid, "shifted", 70 + 18 * len(cells), xaxis={"side": "top", "showgrid": False}, yaxis=axis)
         st.caption(
-            f"Green rows repeat: {same.sum()} of all {len(visits) - lag} at this lag. "
+            f"Green rows have the same {'place' if by == 'poi' else by}: "
+            f"{same.sum()} of all {len(visits) - lag} at this lag. "
             "The top row is what the lag proposes."
         )
     with right:

@@ -63,7 +63,9 @@ def _bookmark(case: Case) -> None:
     with st.popover("Bookmark", icon=":material/bookmark:" if kept is None else ":material/bookmark_check:"):
         note = st.text_input("Note", kept or "", key=f"note-{case.user}-{case.step}")
         st.button(
-            "Keep this case", on_click=bookmarks.set_bookmark, args=(store, case.split, case.user, case.step, note)
+            "Keep this case",
+            on_click=refusals()(bookmarks.set_bookmark),
+            args=(store, case.split, case.user, case.step, note),
         )
         st.caption("Bookmarks are listed on Cases." if kept is None else "Kept. It is listed on Cases.")
 
@@ -111,6 +113,7 @@ def _predict(run: Run, case: Case) -> None:
         _bookmark(case)
     with title:
         case_map.case_line(case)
+        runs = choosers.able(runs, case)
     with st.spinner("Running the model…"):
         predictions = [predict_case(each, case, k) for each in runs]
     labels = marked_labels(runs)

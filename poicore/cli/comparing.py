@@ -18,16 +18,19 @@ def _print_comparison(comparison: Comparison) -> None:
     split, lines = comparison.split, []
     print(f"{split.dataset.name}{' (simulated)' * split.dataset.simulated}, {split.protocol.label}, split {split.id}")
     for row in comparison.rows:
-        values = ["≥" * (name in row.lower_bounds) + f"{value:.4f}" for name, value in row.metrics.items()]
+        values = list(map(row.metric_text, TITLES))
         interval = "{:.3f} to {:.3f}".format(*comparison.intervals[row.label]["mrr"])
         extras = [
             (row.spread.get("mrr"), ".4f"),
             (row.validation_metrics.get("mrr"), ".4f"),
+            (row.record.validation_targets or None, ","),
             (row.train_seconds, ".0f"),
         ]
         known = ["" if value is None else format(value, form) for value, form in extras]
         lines.append([publishing.marked_label(row), len(row.runs), *values, interval, *known])
-    print_table(["model", "runs", *TITLES.values(), "MRR, 95%", "MRR sd", "validation MRR", "train s"], lines)
+    print_table(
+        ["model", "runs", *TITLES.values(), "MRR, 95%", "MRR sd", "validation MRR", "on targets", "train s"], lines
+    )
     told = ["† told each target's time"] * any(r.record.uses_target_time for r in comparison.rows)
     print(*told, *comparison.notes, sep="\n")
 

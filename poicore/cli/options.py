@@ -19,7 +19,7 @@ DatasetName = Annotated[str, Argument(metavar="NAME", help="The dataset.")]
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, from `poicore list`.")]
 Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-Seed = Annotated[int, Option(help="The seed.")]
+Seed = Annotated[int, Option(min=0, help="The seed.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the model.")]
 
 

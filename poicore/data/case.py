@@ -124,7 +124,7 @@ def find_case(
     zone = _zone(dataset.visits["utc_offset"].iat[past[-1] if is_next else row])
     usual = pd.Timestamp(instant, unit="us", tz="UTC").tz_convert(zone)
     when = usual if time is None else _asked_time(time, zone, int(dataset.time[past[-1]]))
-    edited = edit != Edit() or (when != usual and not is_next)
+    edited = edit != Edit() or when != usual
     return Case(split, user, step, part, when, None if is_next else row, _edited(split, visits, edit, when), edited)
 
 

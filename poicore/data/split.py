@@ -110,6 +110,11 @@ class Split:
             warnings.append(f"Metrics rest on too few targets to rely on: {counts['test_targets']} in the test part.")
         if not counts["validation_targets"]:
             warnings.append("There is no validation target, so models train for the set number of epochs.")
+        part, user = self.assignment.part[self.rows], self.dataset.user[self.rows]
+        if ((part[1:] == TRAIN) & (part[:-1] != TRAIN) & (np.diff(user) == 0)).any():
+            warnings.append(
+                "Some users' training check-ins come after their held-out ones, so models see their future."
+            )
         return warnings
 
     def suggested_filter(self) -> "Split | None":

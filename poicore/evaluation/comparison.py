@@ -62,6 +62,9 @@ class Row:
     def lower_bounds(self) -> list[str]:
         return [name for name in GAINS if any(name in run.record.lower_bounds for run in self.runs)]
 
+    def metric_text(self, name: str) -> str:
+        return f"{'≥' if name in self.lower_bounds else ''}{self.metrics[name]:.4f}"
+
     @property
     def train_seconds(self) -> float | None:
         known = [run.record.train_seconds for run in self.runs if run.record.train_seconds is not None]
@@ -100,11 +103,15 @@ class Comparison:
         raise PoicoreError(f"No row is called {label!r}. The rows are {some_of(row.label for row in self.rows)}.")
 
     def paired_test(self, first: str, second: str) -> pd.DataFrame:
-        """For each metric: the first row's lead, its 95% interval, and the p-value. Rows go by label or run id."""
+        """For each metric that both rows give exactly: the first's lead, its 95% interval, and the p-value.
+
+        Rows go by label or by run id.
+        """
         differences = self._totals[self.row(first).label] - self._totals[self.row(second).label]
         low, high = statistics.bootstrap_intervals(differences, np.bincount(self._user))
         lead, p = differences.sum(axis=0) / len(self._user), statistics.sign_flip_p(differences)
-        return pd.DataFrame({"difference": lead, "low": low, "high": high, "p": p}, index=list(GAINS))
+        test = pd.DataFrame({"difference": lead, "low": low, "high": high, "p": p}, index=list(GAINS))
+        return test.drop([*self.row(first).lower_bounds, *self.row(second).lower_bounds])
 
     @cached_property
     def significant_leads(self) -> dict[str, str]:
@@ -147,6 +154,7 @@ class Comparison:
                 "spread": row.spread,
                 "lower_bounds": row.lower_bounds,
                 "validation_metrics": row.validation_metrics,
+                "validation_targets": row.record.validation_targets,
                 "measures": row.measures,
                 "train_seconds": row.train_seconds,
                 "uses_target_time": row.record.uses_target_time,
@@ -166,7 +174,11 @@ class Comparison:
             line |= {"runs": len(row.runs), "uses_target_time": row.record.uses_target_time, **row.metrics}
             for name, (low, high) in self.intervals[row.label].items():
                 line |= {f"{name} low": low, f"{name} high": high, f"{name} sd": row.spread.get(name)}
-            line |= {"validation mrr": row.validation_metrics.get("mrr"), "train_seconds": row.train_seconds}
+            line |= {
+                "validation mrr": row.validation_metrics.get("mrr"),
+                "validation_targets": row.record.validation_targets,
+            }
+            line["train_seconds"] = row.train_seconds
             lines.append(line | {"lower_bounds": " ".join(row.lower_bounds)})
         return pd.DataFrame(lines)
 
@@ -241,6 +253,9 @@ def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = 
         if len(used) > 1:
             notes.append(f"These runs come from different versions of {library}: {', '.join(used)}.")
     rows = rows_of(runs)
+    standing = {run.id for row in rows for run in row.runs}
+    if repeats := [run.id for run in runs if run.id not in standing and (run.record.settings or run.record.imported)]:
+        notes.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")
     for row in rows:
         notes += [f"{row.label}: {note}" for note in row.record.notes if row.record.imported and note not in notes]
     return Comparison(split, rows, notes)

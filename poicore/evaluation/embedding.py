@@ -53,12 +53,8 @@ class Embedding:
         return self.points(plot)[np.argmax(self.arrays[f"{plot} vectors"] @ vector)]
 
     def sample_note(self, plot: str) -> str:
-        shown, total = (
-            (len(set(self.rows)), self.arrays["totals"][0])
-            if plot == USERS
-            else (len(self.pois), self.arrays["totals"][1])
-        )
-        noun = "users" if plot == USERS else "POIs"
+        users, pois = self.arrays["totals"]
+        shown, total, noun = (len(set(self.rows)), users, "users") if plot == USERS else (len(self.pois), pois, "POIs")
         return f"all {total:,} {noun}" if shown == total else f"a seeded sample of {shown:,} of {total:,} {noun}"
 
     def proxy_similarity(self) -> dict[str, dict[str, float]]:

@@ -15,7 +15,8 @@ PART_NAMES = {"train": "seen in training", "validation": "validation case", "tes
 
 def describe_case(case: Case) -> str:
     marks = [PART_NAMES[case.part], *["edited"] * case.edited, *["simulated"] * case.split.dataset.simulated]
-    return f"User {case.user}, step {case.step} ({', '.join(marks)}), {case.time:%a %d %b %Y %H:%M} local time."
+    when = f"{'assumed to be at ' if case.truth is None else ''}{case.time:%a %d %b %Y %H:%M}"
+    return f"User {case.user}, step {case.step} ({', '.join(marks)}), {when} local time."
 
 
 def describe_rank(prediction: Prediction) -> str:

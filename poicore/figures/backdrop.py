@@ -115,7 +115,7 @@ def _draw_coastline(figure: PrintFigure, sheet: Axes, frame: Frame, scene: Scene
     except PoicoreError as error:
         return _note(figure, f"The coastline could not be prepared ({error}), so the map shows faint POIs alone.")
     if land is None:
-        return ""
+        return _note(figure, "The coastline is kept in detail only round the busiest areas, so this map has none.")
     _draw_land(sheet, frame, land, _WATER)
     return coastline.CREDIT
 

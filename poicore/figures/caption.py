@@ -25,7 +25,10 @@ def _ranks(scene: Scene) -> list[str]:
 def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], file_name: str) -> str:
     told = [shown.label.removesuffix(" †") for shown in scene.shown if shown.run.record.uses_target_time]
     sentences = [_opening(scene), *panels, *_ranks(scene)]
-    sentences += [f"{text.listed(told)} {'is' if len(told) == 1 else 'are'} told the time of that visit."] * bool(told)
+    sentences += [f"{text.listed(told)} {'is' if len(told) == 1 else 'are'} told the time of the next visit."] * bool(
+        told
+    )
+    sentences += ["The next visit's time is assumed."] * (scene.case.truth is None)
     sentences += ["Homes are renamed and moved to the middle of their H3 cell."] * scene.recipe.anonymous
     route = text.listed(scene.names(scene.visits["poi"]))
     description = " ".join([f"A case study in {len(panels)} panels. The last visits are to {route}.", *_ranks(scene)])

@@ -21,7 +21,6 @@ def _letters(path: str) -> frozenset[int]:
     return frozenset(font_manager.get_font(path).get_charmap())
 
 
-@cache
 def _installed() -> list[tuple[str, str]]:
     """The family and file of each upright, regular font. TrueType outlines come first: publishers ask for them."""
     manager = font_manager.fontManager

@@ -31,13 +31,14 @@ def draw_timeline(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]
         sheet.add_artist(
             Rectangle((done, 0), width, box.height, fc=("#EEF1F5", "#FAFBFC")[shade % 2], ec="white", lw=1)
         )
-        forms = [f"{day:%A}", f"{day:%a}"]
+        forms = [f"{day:%A}", f"{day:%a}", f"{day:%a}"[:2]]
         if not scene.recipe.anonymous:
             forms = [f"{day:%a} {day.day} {day:%b %Y}"] * (not shade) + [
                 f"{day:%a} {day.day} {day:%b}",
                 f"{day.day} {day:%b}",
+                str(day.day),
             ]
-        label = next((form for form in forms if figure.width_of(form, True) < width - 4), str(day.day))
+        label = next((form for form in forms if figure.width_of(form, True) < width - 4), forms[-1])
         sheet.text(done + width / 2, TYPE + 2, label, ha="center", weight="bold", color=SOFT_INK)
         done += width
     sheet.plot(middles[[0, -2]], [axis] * 2, color=HISTORY.colour, lw=0.8)
@@ -45,7 +46,13 @@ def draw_timeline(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]
     for x, time, name, badge in zip(middles, times, names, badges, strict=True):
         draw_badges(sheet, [badge], x, axis)
         if slot > 24:
-            sheet.text(x, axis + 15, f"{time:%H:%M}", ha="center", color=SOFT_INK)
+            sheet.text(
+                x,
+                axis + 15,
+                f"{'~' if badge is last and not case.truth else ''}{time:%H:%M}",
+                ha="center",
+                color=SOFT_INK,
+            )
         for number, line in enumerate(figure.wrapped(name, slot - 4, 2).split("\n")):
             sheet.text(x, axis + 15 + (number + 1) * LINE, line, ha="center")
     for x, hours in zip(middles + slot / 2, -np.diff([*visits["hours_before"], 0]), strict=False):

@@ -28,8 +28,8 @@ class Sequences:
         self.hours = torch.tensor(time / HOUR, dtype=torch.float64, device=device)
 
     @classmethod
-    def of(cls, split: Split, device: torch.device) -> "Sequences":
-        data, rows = split.dataset, split.rows
+    def of(cls, split: Split, device: torch.device, rows: np.ndarray | None = None) -> "Sequences":
+        data, rows = split.dataset, split.rows if rows is None else rows
         poi = split.candidate_number[data.poi[rows]]
         return cls(data.user[rows], poi, data.time[rows], data.clock[rows], len(split.candidates), device)
 

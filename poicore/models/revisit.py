@@ -38,6 +38,27 @@ def _log(values: Tensor) -> Tensor:
     return (values + 1.0).log() / 3
 
 
+def _habits(batch: Batch, same: Tensor, since: Tensor) -> list[Tensor]:
+    """[B, Q, T] for each past visit: counts of visits to its POI, and whether it came after the same places as now."""
+
+    def after(flags: Tensor, visits: int) -> Tensor:
+        return nn.functional.pad(flags, (visits, 0))[..., :-visits]
+
+    past, is_here = batch.back >= 0, batch.at_steps(same)
+    followed_here = after(is_here, 1) & past
+    followed_last_two = followed_here & after(batch.at_steps(same.roll(1, 1)), 2)
+    is_latest = batch.at_steps(same.tril(-1).cumsum(1)) == 0
+    ever, lately, from_here = (
+        _log(flags.float() @ same.float()) for flags in (past, past & (since < 12), followed_here)
+    )
+    return [
+        ever,
+        3 * lately,
+        3 * from_here,
+        *(f.float() for f in (is_here, followed_here, followed_last_two, is_latest)),
+    ]
+
+
 class Revisit(Model):
     title = "revisit"
     config_class = RevisitConfig
@@ -68,18 +89,8 @@ class Revisit(Model):
     def _slots(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Log-probabilities of each past visit and then 'somewhere new' [B, Q, T + 1], and that slot's weights."""
         past, same = batch.back >= 0, batch.poi[:, :, None] == batch.poi[:, None]
-        sameness, is_here = same.float(), batch.at_steps(same)  # [B, Q, T]
-        followed_here = nn.functional.pad(is_here[..., :-1], (1, 0)) & past
-        followed_both = (
-            followed_here
-            & nn.functional.pad(batch.at_steps(same.roll(1, 1))[..., :-2], (2, 0))[..., : past.shape[2]]
-            & (batch.steps[..., None] > 0)
-        )
-        since = (batch.at_steps(batch.hours)[..., None] - batch.hours[:, None]).float().clamp_min(0)
-        gap_before = batch.hours.diff(dim=1, prepend=batch.hours[:, :1]).float()[:, None]
-        is_repeat = same.tril(-1).any(2)
-        latest = ~(batch.at_steps(same.tril(-1).cumsum(1)) > 0)
-        visits = past.float() @ sameness
+        since = (batch.at_steps(batch.hours)[..., None] - batch.hours[:, None]).float().clamp_min(0)  # [B, Q, T]
+        gap_before = batch.hours.diff(dim=1, prepend=batch.hours[:, :1]).float()[:, None]  # [B, 1, T]
         features = [
             _log(batch.back.clamp_min(0)),
             _log(since),
@@ -88,16 +99,13 @@ class Revisit(Model):
             *_likeness(since + gap_before)[:2],
             _log(gap_before).expand_as(since),
             layers.log_distance(self.distances(batch.at_steps(batch.poi), batch.poi)) / 3,
-            _log(visits),
-            _log((past & (since < 12)).float() @ sameness) * 3,
-            _log(followed_here.float() @ sameness) * 3,
-            *(flag.float() for flag in (is_here, followed_here, followed_both, latest)),
+            *_habits(batch, same, since),
         ]
         length = batch.steps + 1.0
         summary = [
             _log(length),
-            batch.at_steps(is_repeat.cumsum(1)) / length,
-            _log(batch.at_steps(sameness.tril().sum(2))),
+            batch.at_steps(same.tril(-1).any(2).cumsum(1)) / length,  # the share of visits that were repeats
+            _log(batch.at_steps(same.tril().sum(2))),  # visits to the present place
             _log(batch.at_steps(gap_before[:, 0])),
         ]
         hour = batch.at_steps(batch.hour_of_week)

@@ -55,7 +55,20 @@ def rank_targets(
 ) -> Ranked:
     """Rank ascending places in the sequences. `on_batch` hears how many targets each batch held."""
     visits = model.scoring_batch * layers.chunk_size(sequences.device) // max(sequences.pois, 512)
-    groups = windows.pack(windows.scoring_windows(sequences, targets, window_of(model)), visits)
+    cut = windows.scoring_windows(sequences, targets, window_of(model))
+    while True:
+        try:
+            return _rank_groups(model, sequences, windows.pack(cut, visits), on_batch)
+        except torch.OutOfMemoryError:
+            # No setting governs this batch, so on a small or shared card it shrinks by itself.
+            if visits <= 1:
+                raise
+            visits //= 4
+
+
+def _rank_groups(
+    model: Model, sequences: Sequences, groups: list[list[windows.Window]], on_batch: Callable[[int], None]
+) -> Ranked:
     found: dict[str, list[Tensor]] = defaultdict(list)
     make_ready(model)
     with scoring():

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from poicore.data.dataset import TEST, TRAIN, VALIDATION
 from poicore.data.split import Split
-from poicore.errors import PoicoreError
+from poicore.errors import Diverged, PoicoreError
 from poicore.metrics import metrics_of
 from poicore.models import windows
 from poicore.models.batch import Sequences
@@ -68,9 +68,12 @@ class Trainer:
         devices.keep_freed_memory()
         self.sequences = Sequences.of(split, device)
         validation = validation_sample(split, getattr(model.config, "validation_targets", 0))
-        self.train, self.validation, self.test = (
-            np.searchsorted(split.rows, rows) for rows in (split.targets(TRAIN), validation, split.targets(TEST))
-        )
+        self.validation, self.test = (np.searchsorted(split.rows, rows) for rows in (validation, split.targets(TEST)))
+        # Given parts may interleave in time, and a held-out check-in must not be even an input to training.
+        rows = np.flatnonzero(split.assignment.part == TRAIN)
+        self.training_sequences = Sequences.of(split, device, rows)
+        has_history = self.training_sequences.host_first < np.arange(len(rows))
+        self.train = np.flatnonzero((split.assignment.target[rows] == TRAIN) & has_history)
         self.curves: list[dict[str, float]] = []
         # Targets still to do, targets done and seconds spent, for the estimate of time left.
         self._left = {"train": 0, "rank": len(self.validation) + len(self.test)}
@@ -89,6 +92,8 @@ class Trainer:
         parameters = list(self.model.parameters())
         if not isinstance(settings, TrainingConfig) or not parameters:
             return
+        if not len(self.train):
+            raise PoicoreError("No user has two training check-ins to learn from. Choose another protocol.")
         optimiser = torch.optim.AdamW(
             parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
@@ -149,12 +154,14 @@ class Trainer:
         rng: np.random.Generator,
     ) -> float:
         size = max(1, min(settings.batch_size, len(self.train) // _FEWEST_STEPS))
-        groups = windows.pack(windows.training_windows(self.sequences, self.train, settings.window, rng), size, rng)
+        groups = windows.pack(
+            windows.training_windows(self.training_sequences, self.train, settings.window, rng), size, rng
+        )
         parameters = list(self.model.train().parameters())
         bfloat16 = devices.uses_bfloat16(settings, self.device)
         total = torch.zeros((), device=self.device)
         self._ticked = time.perf_counter()
-        for step, batch in enumerate(windows.batches(self.sequences, groups, settings.sampled_pois, rng)):
+        for step, batch in enumerate(windows.batches(self.training_sequences, groups, settings.sampled_pois, rng)):
             with torch.autocast(self.device.type, torch.bfloat16, enabled=bfloat16):
                 loss = self.model.loss(batch, epoch)
             optimiser.zero_grad()
@@ -169,7 +176,7 @@ class Trainer:
             self._tick("train", len(batch.real), f"Training epoch {epoch + 1} of {settings.epochs}")
         mean = float(total) / len(self.train)
         if not math.isfinite(mean) or mean > 1_000 * max([1.0, *(abs(point["loss"]) for point in self.curves[:1])]):
-            raise PoicoreError(
+            raise Diverged(
                 f"The loss diverged in epoch {epoch + 1} (it is {mean:.3g}). Lower learning_rate, for instance with "
                 f"--set learning_rate={min(settings.learning_rate / 10, 0.003):g}."
             )

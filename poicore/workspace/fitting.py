@@ -92,7 +92,7 @@ def _score_and_store(
         device_name=devices.device_name(trainer.device),
         changed_settings={key: value for key, value in request.settings.items() if value != defaults[key]},
         uses_target_time=model.uses_target_time,
-        train_targets=len(trainer.train),
+        train_targets=split.statistics["train_targets"],
         validation_targets=len(trainer.validation),
         test_targets=len(trainer.test),
         metrics=metrics_of(test.ranks),

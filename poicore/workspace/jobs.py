@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from poicore import storage
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
-from poicore.errors import PoicoreError
+from poicore.errors import Diverged, PoicoreError
 from poicore.training.progress import Listener, Progress
 from poicore.workspace import background
 from poicore.workspace.records import Request
@@ -19,6 +19,7 @@ from poicore.workspace.run import Run
 from poicore.workspace.store import Store, is_id
 
 State = Literal["queued", "running", "interrupted", "cancelled", "failed"]
+_CHECKPOINT = "checkpoint.safetensors"
 
 
 class Cancelled(PoicoreError):
@@ -135,7 +136,7 @@ class Job:
 
         dataset = self.store.dataset_by_id(self.request.dataset_id, self.request.dataset)
         split = split or Split.of(dataset, Protocol(**self.request.protocol))
-        return fitting.train(self.store, self.request, split, report, self.folder / "checkpoint.safetensors")
+        return fitting.train(self.store, self.request, split, report, self.folder / _CHECKPOINT)
 
 
 def all_jobs(store: Store) -> list[Job]:
@@ -147,14 +148,17 @@ def all_jobs(store: Store) -> list[Job]:
 
 
 def train_now(store: Store, request: Request, split: Split, listener: Listener | None = None) -> Run:
-    """Train in this process. A kill leaves a job to resume, and a refusal leaves nothing."""
+    """Train in this process. A kill, or a fault after the first epoch, leaves a job to resume."""
     job = Job.create(store, request, "running")
     try:
         return job.run(listener, split)
     except Exception as error:
-        # After a cancellation or a full disk, the epochs so far are worth keeping.
-        if not isinstance(error, Cancelled) and not isinstance(error.__cause__, OSError):
+        if isinstance(error, Cancelled):
+            raise
+        if isinstance(error, Diverged) or not (job.folder / _CHECKPOINT).exists():
             job.discard()
+        elif isinstance(error, PoicoreError):
+            raise PoicoreError(f"{error} The finished epochs are kept: `poicore resume {job.id}`.") from error
         raise
 
 

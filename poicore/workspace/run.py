@@ -161,13 +161,20 @@ def predict_case(run: Run, case: Case, k: int = 10) -> Prediction:
     return Prediction.of(case, *inference.predict(trained_model(run), case, k))
 
 
+def can_predict(run: Run, case: Case) -> bool:
+    """Imported predictions cover only unedited test targets."""
+    if not run.record.imported:
+        return True
+    return not case.edited and case.row is not None and bool(run.split.assignment.target[case.row] == TEST)
+
+
 def _stored_prediction(run: Run, case: Case, k: int) -> Prediction:
-    found = np.flatnonzero(run.split.targets(TEST) == case.row)
-    if case.edited or not len(found):
+    if not can_predict(run, case):
         raise PoicoreError(
             f"{run.record.title} was imported as predictions, so it knows only unedited test targets. Choose one."
         )
-    result = stored_results(run, "rank", *TOP_COLUMNS, *SCORE_COLUMNS).iloc[found[0]]
+    number = np.flatnonzero(run.split.targets(TEST) == case.row)[0]
+    result = stored_results(run, "rank", *TOP_COLUMNS, *SCORE_COLUMNS).iloc[number]
     top = result[TOP_COLUMNS[:k]].to_numpy(np.int64)
     top = top[top != NO_POI]
     rank = int(result["rank"]) if np.isfinite(result["rank"]) else None

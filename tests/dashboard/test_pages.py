@@ -171,6 +171,8 @@ def test_every_view_of_compare(city, runs):
         assert use(app, "Slice by", by).get("plotly_chart")
     assert layers(use(use(app, "View", "Map"), "Less this row", "markov"))["cells"]
     opened("figures", run=city.runs()[-1].id)
+    app = use(opened("predict", run=runs["stan"].id), "Beside", [city.runs()[-1].id])
+    assert (len(app.dataframe), len(use(app, "Where next?").dataframe)) == (2, 1)
 
 
 def test_explore_filters_and_its_other_views(city):

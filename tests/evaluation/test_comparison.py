@@ -78,10 +78,12 @@ def test_rows_group_seeds_and_are_named_by_what_differs(workspace, grid):
     assert low < row.metrics["mrr"] < high
     lead = comparison.paired_test(row.label, "markov").loc["mrr", "difference"]
     assert lead == pytest.approx(row.metrics["mrr"] - comparison.row("markov").metrics["mrr"])
+    assert "mrr" not in comparison.paired_test(labels[-1], "markov").index
     best = max(comparison.rows[3:5], key=lambda row: row.validation_metrics["mrr"])
     assert [row for row in comparison.best_by_validation().rows if row.record.model == "stan"] == [best]
     assert slices.varied_settings(comparison.rows) == {("STAN", "dim"): comparison.rows[3:5]}
     assert len(compare(workspace, comparison.split).rows) == 6
+    assert f"same model, settings and seed: {workspace.runs()[1].id}." in " ".join(comparison.notes)
 
     path = workspace.home / "runs" / best.runs[0].id / "run.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"versions": {"poicore": "0.9", "torch": "2.6"}}))

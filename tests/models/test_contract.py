@@ -83,6 +83,14 @@ def test_scores_do_not_depend_on_the_batch(split, name):
     torch.testing.assert_close(all_scores(model, split, targets, visits=10_000), alone, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_targets_far_apart_in_one_window_score_as_they_do_alone(name):
+    split, targets = split_of(table_of([list(range(5)) * 8], scattered(5))), np.array([10, 20, 30])
+    model = shaken(split, name)
+    alone = torch.cat([all_scores(model, split, targets[[number]]) for number in range(3)])
+    torch.testing.assert_close(all_scores(model, split, targets), alone, rtol=1e-4, atol=1e-5)
+
+
 @pytest.mark.parametrize("name", LEARNED)
 def test_scores_do_not_depend_on_the_size_of_chunks(split, name, monkeypatch):
     model, targets = shaken(split, name), places_of(split)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -59,3 +60,36 @@ def test_devices_are_found_or_refused(monkeypatch):
     assert [str(devices.choose_device(name)) for name in ("auto", "cuda:1", "cpu")] == ["cuda:0", "cuda:1", "cpu"]
     with pytest.raises(PoicoreError, match="cuda:0, cuda:1, cpu"):
         devices.choose_device("cuda:2")
+
+
+def test_held_out_check_ins_between_training_ones_never_reach_the_weights():
+    table = random_table(pois=8)
+    table["split"] = np.where(table.groupby("user").cumcount() % 5 == 2, "test", "train")
+    other, place = table.copy(), ["poi", "lat", "lon", "category"]
+    other.loc[table["split"] == "test", place] = table[place].iloc[0].tolist()
+    first, second = (fit(split_of(each, "given"), "stan", epochs=1).model.state_dict() for each in (table, other))
+    assert all(first[key].equal(second[key]) for key in first)
+    assert "see their future" in split_of(table, "given").warnings()[-1]
+
+
+def test_ranking_takes_smaller_batches_when_memory_is_short(monkeypatch):
+    trainer = fit(split_of(random_table()), "stan", epochs=1)
+    expected, score = trainer.score().test.ranks, Stan.score
+
+    def on_a_small_card(model, batch):
+        if len(batch.index) > 2:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return score(model, batch)
+
+    monkeypatch.setattr(Stan, "score", on_a_small_card)
+    assert trainer.score().test.ranks.tolist() == expected.tolist()
+
+
+def test_a_fault_after_the_first_epoch_keeps_what_was_learned(workspace):
+    def exhausted(progress):
+        if progress.curves:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    with pytest.raises(PoicoreError, match="poicore resume") as refusal:
+        workspace.train(workspace.import_checkins(random_table(), "made"), "stan", epochs=2, progress=exhausted)
+    assert workspace.resume(str(refusal.value).split()[-1].strip("`.")).record.epochs == 2

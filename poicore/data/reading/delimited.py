@@ -130,7 +130,9 @@ def _line_numbers(name: str, cells: pd.DataFrame, separator: str, records: np.nd
     extra = pd.Series(0, index=records)
     for _, column in cells.items():
         spanning = column[column.str.contains("\n", regex=False)]
-        swallowed_rows = spanning.str.count(re.escape(separator)) >= max(4, cells.shape[1] - 1)
+        # A later line of the cell that has a digit and a whole row's separators is a row.
+        mark = re.escape(separator)
+        swallowed_rows = spanning.str.contains(rf"\n(?=[^\n]*\d)(?:[^\n{mark}]*{mark}){{{max(3, cells.shape[1] - 1)}}}")
         if swallowed_rows.any():
             raise _unclosed_quote(name, swallowed_rows.idxmax())
         extra[spanning.index] += spanning.str.count("\n")

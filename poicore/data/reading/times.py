@@ -12,8 +12,10 @@ from poicore.data.reading.table import normalised
 from poicore.data.reading.values import numbers
 from poicore.errors import AmbiguousInput, PoicoreError
 
-_ZONE = r"(?i)^(.*\d:\d\d(?:[.,]\d+)?(?: ?[ap]m)?) ?(z|utc|gmt|(?:utc|gmt)?[+-]\d\d(?::?\d\d)?)$"
-_FOURSQUARE = r"^[A-Za-z]{3} ([A-Za-z]{3}) +(\d\d?) (\d\d:\d\d:\d\d) ([+-]\d{4}|UTC) (\d{4})$"
+_ZONE = r"(?i)^(.*\d:\d\d(?:[.,]\d+)?(?: ?[ap]m)?) ?(z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)$"
+_ZONE_NAME_AFTER_OFFSET = r"([+-]\d\d:?\d\d) \(?[A-Za-z ]+\)?$"
+_ZONE_LEFT_OVER = r"(?i)\d:\d\d\S*(?: ?[ap]m)? ?(?:[+-]\d|z\b|[a-z]{1,4}t\b|utc)"
+_FOURSQUARE = r"^[A-Za-z]{3} ([A-Za-z]{3}) +(\d\d?) (\d\d:\d\d:\d\d) ([+-]\d{4}|UTC|GMT) (\d{4})$"
 _NUMERIC_DATE = r"^(\d\d?)[/.-] ?(\d\d?)[/.-] ?(\d{4}|\d\d)(?:,? +|T|$)(.*)$"
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _EARLIEST, _LATEST = np.datetime64("1900-01-01"), np.datetime64("2200-01-01")
@@ -59,10 +61,13 @@ def _plausible(clock: np.ndarray) -> np.ndarray:
 
 def _from_numbers(values: np.ndarray, header: str) -> Readings:
     typical, unmarked = float(np.nanmedian(values)), np.full(len(values), np.nan)
-    for digits, form in ((8, "%Y%m%d"), (14, "%Y%m%d%H%M%S")):
+    for digits, form in ((8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
         if 19 <= typical / 10 ** (digits - 2) < 22:
             text = pd.Series(values).map("{:.0f}".format)
-            return Readings(_clock(pd.to_datetime(text, format=form, errors="coerce")), unmarked, [])
+            clock = _clock(pd.to_datetime(text, format=form, errors="coerce"))
+            # Seconds since 1970 have such digits from 2030 on, but few of those spell a date.
+            if np.isnat(clock[np.isfinite(values)]).mean() < 0.1:
+                return Readings(clock, unmarked, ["Times were read as digits, from the year down."])
     if 25_000 < typical < 75_000:
         clock = _since_1970(np.round((values - 25_569) * 86_400) * MICROSECONDS)
         return Readings(clock, unmarked, ["Times were read as a spreadsheet's day numbers."])
@@ -112,6 +117,7 @@ def _from_text(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         cells = cells.str.replace(_FOURSQUARE, r"\5-\1-\2 \3\4", regex=True)
         for number, month in enumerate(_MONTHS, 1):
             cells = cells.str.replace(f"-{month}-", f"-{number:02}-", regex=False)
+    cells = cells.str.replace(_ZONE_NAME_AFTER_OFFSET, r"\1", regex=True)
     zone = offset_minutes(cells.str.replace(_ZONE, r"\2", regex=True).where(cells.str.match(_ZONE), ""))
     cells = cells.str.replace(_ZONE, r"\1", regex=True)
     # A whole date and no zone left over: otherwise the parsers would fill in or drop something silently.
@@ -119,6 +125,7 @@ def _from_text(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     clock = _clock(pd.to_datetime(cells.where(iso), format="ISO8601", errors="coerce"))
     spelt = np.isnat(clock) & cells.str.match(r"(?i)^\d{4}[-/.]\d\d?[-/.]\d|.*[a-z]{3}.*\b\d{4}\b").to_numpy()
     if spelt.any():
+        spelt &= ~cells.str.contains(_ZONE_LEFT_OVER).to_numpy()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             clock[spelt] = _clock(pd.to_datetime(cells[spelt], format="mixed", errors="coerce", utc=True))

@@ -123,7 +123,9 @@ class TransitionGraph(nn.Module):
         count = so_far.sum(2)
         superseded = batch.at_steps(before.cumsum(1)) > 0  # [B, Q, T]
         holds = (batch.back > 0) & ~superseded
-        positions = first_true(holds.any(1), batch.most_places + batch.steps.shape[1])
+        # Ranking has few steps a window, and so needs few of the states. Counting them would stall a training step.
+        needed = holds.any(1)
+        positions = first_true(needed, needed.shape[1] if self.training else int(needed.sum(1).max()))
         left = self.step(*(rows_at(values, positions) for values in (incoming, mean(so_far, following), visits)))
         left_counts = (holds * count[:, None]).gather(2, positions[:, None].expand(-1, holds.shape[1], -1))
         return Nodes(
