@@ -55,9 +55,15 @@ def top_pois(scores: Tensor, count: int) -> Tensor:
     """[N, count] the best POIs in order, with ties by POI number."""
     count = min(count, scores.shape[1])
     best, pois = scores.topk(min(count + 1, scores.shape[1]))
-    tied = (best[:, 1:] == best[:, :-1]).any(1)
-    pois[tied] = scores[tied].argsort(dim=1, descending=True, stable=True)[:, : pois.shape[1]]
-    return pois[:, :count]
+    pois = pois[:, :count].sort(1).values
+    if best.shape[1] > count:
+        # Where a tie runs past the last place, topk may have kept any of the tied POIs.
+        cut = best[:, count] == best[:, count - 1]
+        rows, least = scores[cut], best[cut, count - 1 : count]
+        above, level = rows > least, rows == least
+        room = count - above.sum(1, keepdim=True, dtype=torch.int32)
+        pois[cut] = (above | (level & (level.cumsum(1, dtype=torch.int32) <= room))).nonzero()[:, 1].view(-1, count)
+    return pois.gather(1, scores.gather(1, pois).argsort(dim=1, descending=True, stable=True))
 
 
 class Distances(nn.Module):

@@ -237,6 +237,9 @@ def test_the_paper_preset_leaves_only_the_fixed_departures(workspace, name):
 def test_ties_go_by_poi_number_and_a_nan_is_an_error(split):
     scores = torch.tensor([[1.0, 3.0, 1.0, 3.0, 1.0]])
     assert layers.top_pois(scores, 3).tolist() == [[1, 3, 0]]
+    many = torch.randint(40, (50, 60), generator=torch.Generator().manual_seed(0)).float()
+    for count in (1, 20, 60, 99):
+        assert layers.top_pois(many, count).equal(many.argsort(dim=1, descending=True, stable=True)[:, :count])
     assert [int(layers.ranks_of(scores, torch.tensor([poi]))) for poi in range(5)] == [3, 1, 4, 2, 5]
     model = shaken(split, "stan")
     model.pois.weight.data[3] = torch.nan
