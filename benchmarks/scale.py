@@ -1,4 +1,4 @@
-"""Ten times nyc, simulated: `python -m benchmarks.scale`."""
+"""Ten times nyc, simulated: `python -m benchmarks.scale [MODEL ...] [pages]`."""
 
 import io
 import sys
@@ -28,12 +28,12 @@ def import_table(workspace: Workspace, name: str, table: pd.DataFrame, rest: str
     workspace.import_checkins(io.BytesIO(table.assign(utc_offset=-240).to_parquet()), name)
 
 
-def models(workspace: Workspace) -> None:
+def models(workspace: Workspace, names: list[str]) -> None:
     nyc = workspace.dataset("nyc").checkins.astype({"user": int})
     import_table(workspace, "small", nyc[["user", "poi", "lat", "lon", "time", "category"]])
     import_table(workspace, "large", generated.checkins(1_100_000, 10_800, 50_000))
     print_header("model", "trains, targets/s", "of its nyc rate", "peak memory", "ranks a target", "times its nyc cost")
-    for model in (*PAPERS, "revisit"):
+    for model in names:
         options = ("--model", model, "--protocol", "given", "--epochs", 1, "--set", "validation_targets=50")
         small, (large, _, peak) = command("train", "small", *options)[0], command("train", "large", *options)
         rate, ranking = large["train_targets_per_s"], large["rank_targets_per_s"]
@@ -58,5 +58,8 @@ def pages(workspace: Workspace) -> None:
 if __name__ == "__main__":
     print_machine()
     with workspace_with("nyc") as workspace:
-        for part in sys.argv[1:] or ("models", "pages"):
-            {"models": models, "pages": pages}[part](workspace)
+        wanted = sys.argv[1:] or [*PAPERS, "revisit", "pages"]
+        if names := [name for name in wanted if name != "pages"]:
+            models(workspace, names)
+        if "pages" in wanted:
+            pages(workspace)

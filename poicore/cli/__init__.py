@@ -1,5 +1,7 @@
 """The `poicore` command."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 
@@ -43,6 +45,9 @@ def _about(version: bool = typer.Option(False, "--version", help="Print the vers
 
 
 def main() -> None:
+    # Importing torch and matplotlib makes millions of objects that never die. Sweeping them costs seconds.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="poicore")
     except PoicoreError as error:

@@ -147,7 +147,7 @@ class AutoMtn(Model):
         bias = torch.addcmul(batch.log_weight, distance, -functional.softplus(self.distance_penalty))
         return (
             VisitMixture(
-                poi / root, self.pois(batch.candidates), self.poi_weights(batch, pointers), bias, batch.place_of
+                poi / root, batch.of_candidates(self.pois), self.poi_weights(batch, pointers), bias, batch.place_of
             ),
             VisitMixture(category / root, self.categories.weight, self.category_weights(batch, pointers)),
             lags,

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from poicore.data.dataset import HOUR, hour_of_week
 from poicore.data.split import Split
@@ -101,6 +101,10 @@ class Batch:
     def back(self) -> Tensor:
         """[B, Q, T] how many visits before each step each visit lies. Negative for the future."""
         return self.steps[..., None] - torch.arange(self.index.shape[1], device=self.index.device)
+
+    def of_candidates(self, table: nn.Embedding) -> Tensor:
+        """[C, d] the candidates' rows, with no copy when they are all POIs."""
+        return table.weight if len(self.candidates) == self.sequences.pois else table(self.candidates)
 
     def at_steps(self, values: Tensor) -> Tensor:
         """[B, T, ...] to [B, Q, ...]."""

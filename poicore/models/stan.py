@@ -149,7 +149,7 @@ class Stan(Model):
             # The gap is the same for all candidates and would cancel in their softmax, so it weights the visit.
             weight_logits = weight_logits + gap_term
         states = states / math.sqrt(self.config.dim)
-        matching = VisitMixture(states, self.pois(batch.candidates), weight_logits, bias, batch.place_of)
+        matching = VisitMixture(states, batch.of_candidates(self.pois), weight_logits, bias, batch.place_of)
         return Pass(matching, gap_term, attention)
 
     def score(self, batch: Batch) -> Tensor:

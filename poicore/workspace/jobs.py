@@ -71,7 +71,9 @@ class Job:
         record: dict[str, Any] = {"state": "interrupted", "progress": {"stage": "Stopped", "fraction": 0.0}}
         with suppress(OSError, ValueError):
             record = storage.read_record(self.folder / "status.json", f"Job {self.id}")
-        if record["state"] == "running" and not background.is_held(self.folder / "lock"):
+        if self.store.run_folder(self.id).exists():
+            record["state"] = "running"  # It has finished, and its folder is on its way out.
+        elif record["state"] == "running" and not background.is_held(self.folder / "lock"):
             record["state"] = "interrupted"
         return Status(record["state"], Progress(**record["progress"]), record.get("error", ""))
 
@@ -185,9 +187,10 @@ def work(store: Store) -> None:
     """Train the queued jobs, oldest first. One worker has the queue at a time."""
     with FileLock(store.home / "jobs" / ".queue"):
         (store.home / "jobs" / ".woken").unlink(missing_ok=True)
-        tried: set[str] = set()
-        while queued := [job for job in all_jobs(store) if job.status().state == "queued" and job.id not in tried]:
-            tried.add(queued[0].id)
+        stuck: set[str] = set()
+        while queued := [job for job in all_jobs(store) if job.status().state == "queued" and job.id not in stuck]:
             # The job's status holds the cause.
             with suppress(Exception):
                 queued[0].run()
+            if queued[0].status().state == "queued":
+                stuck.add(queued[0].id)

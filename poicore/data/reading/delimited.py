@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
-from bs4 import UnicodeDammit
 
 from poicore.data.reading.fields import LAYOUTS, count_fields
 from poicore.data.reading.table import Table, check_size, tidy
@@ -47,6 +46,8 @@ def find_heading(rows: list[list[str]]) -> Heading:
 
 
 def _decode(data: bytes, encoding: str | None) -> str:
+    from bs4 import UnicodeDammit
+
     stated = [encoding] if encoding else []
     return UnicodeDammit(data, stated, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
 

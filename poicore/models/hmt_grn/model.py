@@ -153,6 +153,7 @@ class HmtGrn(Model):
         chunks = everything.split(
             max(1, layers.chunk_size(everything.device) // (self.config.dim * self.config.neighbours))
         )
+        self.whole_head = self._head_weight(everything)
         self.summaries = {
             name: torch.cat([layer(self.pois, pois)[0] for pois in chunks]) for name, layer in self._graphs().items()
         }
@@ -171,10 +172,13 @@ class HmtGrn(Model):
 
     def _poi_logits(self, batch: Batch, state: Tensor) -> Tensor:
         user = self.users(batch.unpad(batch.user[:, None].expand_as(batch.steps)))
-        features, weight = self.dropout(torch.cat([state, user], 1)), self.head(batch.candidates)
-        if self.config.tied_head:
-            weight = weight + functional.pad(self.pois(batch.candidates), (0, self.config.dim))
-        return functional.linear(features, weight, self.head_bias(batch.candidates)[:, 0] + batch.log_weight)
+        features = self.dropout(torch.cat([state, user], 1))
+        weight = self._head_weight(batch.candidates) if self.training else self.whole_head
+        return functional.linear(features, weight, batch.of_candidates(self.head_bias)[:, 0] + batch.log_weight)
+
+    def _head_weight(self, pois: Tensor) -> Tensor:
+        weight = self.head(pois)
+        return weight + functional.pad(self.pois(pois), (0, self.config.dim)) if self.config.tied_head else weight
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         state, last = self._states(batch), batch.at_targets(batch.poi)
