@@ -17,6 +17,8 @@ from ui import maps, symbols
 from ui.page import md
 
 _AGAINST = "#1F6FA8"
+# A map that can be zoomed can afford a wider first view than a printed one.
+_ACROSS_TOWN_KM = 12
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def visit_tips(visits: pd.DataFrame) -> list[str]:
 def view_around(places: pd.DataFrame, width: int, height: int, everything: bool = False) -> tuple[maps.View, list[str]]:
     """A view that far-off places do not shrink, and a note on those that it leaves out."""
     places = places.drop_duplicates("poi")
-    near = pins.in_frame(places["lat"].to_numpy(), places["lon"].to_numpy()) | everything
+    near = pins.in_frame(places["lat"].to_numpy(), places["lon"].to_numpy(), _ACROSS_TOWN_KM) | everything
     view = maps.View.fitting(places["lat"][near], places["lon"][near], width, height)
     outside = places["place"][(np.abs(view.pixels(places)) > [view.width / 2, view.height / 2]).any(axis=1)].tolist()
     names = text.listed([*outside[:3], *[f"{len(outside) - 3} more"] * (len(outside) > 3)])

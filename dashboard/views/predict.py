@@ -88,7 +88,7 @@ def _ranking(label: str, prediction: Prediction, before: Prediction | None) -> N
 def _predict(run: Run, case: Case) -> None:
     others = choosers.labelled([other for other in state.workspace().runs(run.split) if other.id != run.id])
     original = find_case(case.split, case.user, case.step) if case.edited else case
-    title, row = beside(42, 58)
+    title, row = beside(41, 59)
     with row, controls("predict", horizontal_alignment="right"):
         with st.popover("Show", icon=":material/tune:"):
             k = st.slider("Predictions", 1, 20, 10, key="top-k", persist_state="session")
@@ -102,7 +102,7 @@ def _predict(run: Run, case: Case) -> None:
             format_func=others.__getitem__,
             placeholder="Add runs side by side",
             label_visibility="collapsed",
-            width=250,
+            width=200,
             max_selections=3,
         )
         if others_shown != shown:

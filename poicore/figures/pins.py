@@ -63,11 +63,11 @@ def badges_by_place(
     return dict(badges)
 
 
-def in_frame(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+def in_frame(lat: np.ndarray, lon: np.ndarray, always_km: float = 2.0) -> np.ndarray:
     """Which places a map should fit. A few far-off ones would shrink the rest to a dot."""
     km = geo.haversine_km(lat[:, None], lon[:, None], lat, lon) if len(lat) <= 500 else None
     reach = geo.haversine_km(*geo.centre(lat, lon), lat, lon) if km is None else km[np.argmin(km.sum(axis=1))]
-    return reach <= max(3.5 * np.quantile(reach, 0.6, method="lower"), 2.0)
+    return reach <= max(3.5 * np.quantile(reach, 0.6, method="lower"), always_km)
 
 
 def place(
