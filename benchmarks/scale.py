@@ -1,18 +1,27 @@
-"""Ten times nyc, simulated: `python -m benchmarks.scale [MODEL ...] [pages]`."""
+"""Ten times nyc, simulated: `python -m benchmarks.scale [training] [ranking] [pages]`."""
 
 import io
 import sys
+import time
 from functools import partial
 
 import numpy as np
 import pandas as pd
+import torch
 
 from benchmarks import generated
 from benchmarks.common import command, print_header, print_machine, print_row, seconds, workspace_with
 from benchmarks.pages import CASE_PAGES, PAPERS, median_seconds, opened, prepared
 from poicore import Workspace
+from poicore.data.dataset import TEST
+from poicore.models.batch import Sequences
+from poicore.models.registry import model_class
+from poicore.training.devices import keep_freed_memory
+from poicore.training.ranking import rank_targets
+from poicore.training.trainer import new_model
 
 TIMED_TARGETS = 1_000
+MODELS = (*PAPERS, "revisit")
 
 
 def import_table(workspace: Workspace, name: str, table: pd.DataFrame, rest: str = "train") -> None:
@@ -28,17 +37,40 @@ def import_table(workspace: Workspace, name: str, table: pd.DataFrame, rest: str
     workspace.import_checkins(io.BytesIO(table.assign(utc_offset=-240).to_parquet()), name)
 
 
-def models(workspace: Workspace, names: list[str]) -> None:
+def training(workspace: Workspace) -> None:
     nyc = workspace.dataset("nyc").checkins.astype({"user": int})
     import_table(workspace, "small", nyc[["user", "poi", "lat", "lon", "time", "category"]])
     import_table(workspace, "large", generated.checkins(1_100_000, 10_800, 50_000))
-    print_header("model", "trains, targets/s", "of its nyc rate", "peak memory", "ranks a target", "times its nyc cost")
-    for model in names:
+    print_header("model", "trains, targets/s", "of its nyc rate", "peak memory")
+    for model in MODELS:
         options = ("--model", model, "--protocol", "given", "--epochs", 1, "--set", "validation_targets=50")
         small, (large, _, peak) = command("train", "small", *options)[0], command("train", "large", *options)
-        rate, ranking = large["train_targets_per_s"], large["rank_targets_per_s"]
-        training = f"{rate:,.0f}", f"{rate / small['train_targets_per_s']:.0%}", f"{peak:.2f} GB"
-        print_row(large["title"], *training, f"{1000 / ranking:.1f} ms", f"{small['rank_targets_per_s'] / ranking:.1f}")
+        rate = large["train_targets_per_s"]
+        print_row(large["title"], f"{rate:,.0f}", f"{rate / small['train_targets_per_s']:.0%}", f"{peak:.2f} GB")
+
+
+def ranking(workspace: Workspace) -> None:
+    """Histories of the same lengths at two sizes of catalogue. Weights do not affect the cost, so none is trained."""
+    sizes, cpu = (5_000, 50_000), torch.device("cpu")
+    tables = [generated.checkins(22 * pois, 216 * pois // 1_000, pois) for pois in sizes]
+    # The first table's users are the ones ranked in both.
+    tables[1] = pd.concat([tables[0], tables[1].assign(user=tables[1]["user"] + sizes[0])])
+    splits = []
+    for pois, table in zip(sizes, tables, strict=True):
+        import_table(workspace, str(pois), table)
+        splits.append(workspace.split(str(pois), "given"))
+    print()
+    print_header("model", "a target among 5,000 POIs", "among 50,000", "ratio")
+    for kind in map(model_class, MODELS):
+        costs = []
+        for split in splits:
+            model, sequences = new_model(kind, kind.configure({}), split, 0), Sequences.of(split, cpu)
+            targets = np.searchsorted(split.rows, split.targets(TEST)[:TIMED_TARGETS])
+            keep_freed_memory()
+            started = time.process_time()
+            rank_targets(model, sequences, targets)
+            costs.append(1000 * (time.process_time() - started) / len(targets))
+        print_row(kind.title, *(f"{cost:.2f} ms" for cost in costs), f"{costs[1] / costs[0]:.1f}")
 
 
 def pages(workspace: Workspace) -> None:
@@ -58,8 +90,6 @@ def pages(workspace: Workspace) -> None:
 if __name__ == "__main__":
     print_machine()
     with workspace_with("nyc") as workspace:
-        wanted = sys.argv[1:] or [*PAPERS, "revisit", "pages"]
-        if names := [name for name in wanted if name != "pages"]:
-            models(workspace, names)
-        if "pages" in wanted:
-            pages(workspace)
+        parts = {"training": training, "ranking": ranking, "pages": pages}
+        for part in sys.argv[1:] or parts:
+            parts[part](workspace)
