@@ -10,16 +10,19 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from poicore import Comparison, Protocol, compare, text
+from poicore import Comparison, Protocol, Split, compare, text
+from poicore.data.dataset import TEST
 from poicore.evaluation import publishing, slices
 from poicore.evaluation.comparison import Row, setting_text
 from poicore.figures.palette import marks_for
 from poicore.figures.recipe import WIDTHS
 from poicore.metrics import TITLES
+from poicore.models.registry import COUNTING_BASELINES
 from poicore.workspace import exchange
-from ui import charts, choosers, maps, state
+from ui import charts, choosers, maps, state, training
 from ui.page import controls, heading, md, refusals, section, table
 
+_SCORED_AT_ONCE = 200_000_000
 _BEST = "font-weight: bold; background-color: rgba(58,143,203,.16)"
 
 
@@ -318,6 +321,18 @@ _VIEWS = {
 }
 
 
+def _awaits_baselines(split: Split) -> bool:
+    """On large data, missing baselines are jobs with progress, not a long wait."""
+    present = {run.model for run in state.workspace().runs(split)}
+    if present >= set(COUNTING_BASELINES) or len(split.targets(TEST)) * len(split.candidates) < _SCORED_AT_ONCE:
+        return False
+    st.info("The table needs the counting baselines, which take a while on this much data.")
+    if st.button("Score the baselines", type="primary"):
+        training.start(split, [])
+    training.show_jobs()
+    return True
+
+
 def main() -> None:
     heading("Compare", "Every run on the chosen run's split, beside the baselines that only count.")
     if not (run := choosers.choose_run(model="markov")):
@@ -328,6 +343,8 @@ def main() -> None:
         on_validation = st.toggle("Show validation metrics")
         st.selectbox("Size of printed charts", list(WIDTHS), 1, key="chart-size")
         maps.choose_basemap()
+    if _awaits_baselines(run.split):
+        return
     with st.spinner("Scoring the baselines…"):
         comparison = compare(state.workspace(), run.split)
     comparison = comparison.best_by_validation() if best else comparison

@@ -4,6 +4,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+VALIDATION_TARGETS = 5_000
+
 
 class Config(BaseModel):
     """The settings of a model that learns nothing."""
@@ -27,7 +29,7 @@ class TrainingConfig(Config):
         1024, ge=0, description="POIs drawn for each step's softmax, beside the batch's own. 0 takes all."
     )
     validation_targets: int = Field(
-        5_000, ge=0, description="Validate on a fixed sample of about this many targets. 0 takes all."
+        VALIDATION_TARGETS, ge=0, description="Validate on a fixed sample of about this many targets. 0 takes all."
     )
     precision: Literal["auto", "float32", "bfloat16"] = Field(
         "auto", description="Of products in training. auto: bfloat16 for a wide model on a GPU that has it."

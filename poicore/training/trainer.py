@@ -18,7 +18,7 @@ from poicore.metrics import metrics_of
 from poicore.models import windows
 from poicore.models.batch import Sequences
 from poicore.models.catalogue import Catalogue
-from poicore.models.config import Config, TrainingConfig
+from poicore.models.config import VALIDATION_TARGETS, Config, TrainingConfig
 from poicore.models.contract import Model
 from poicore.training import devices
 from poicore.training.checkpoint import Checkpoint
@@ -67,7 +67,7 @@ class Trainer:
         self.model, self.device, self.listener = model.to(device), device, listener
         devices.keep_freed_memory()
         self.sequences = Sequences.of(split, device)
-        validation = validation_sample(split, getattr(model.config, "validation_targets", 0))
+        validation = validation_sample(split, getattr(model.config, "validation_targets", VALIDATION_TARGETS))
         self.validation, self.test = (np.searchsorted(split.rows, rows) for rows in (validation, split.targets(TEST)))
         # Given parts may interleave in time, and a held-out check-in must not be even an input to training.
         rows = np.flatnonzero(split.assignment.part == TRAIN)

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from benchmarks.generated import write_tsmc_zip
+from benchmarks.generated import checkins, write_tsmc_zip
 from poicore import Workspace
 from poicore.evaluation import finder, slices
 from poicore.evaluation.embedding import embedding_of
@@ -251,3 +251,12 @@ def test_a_long_tailed_zip_goes_from_upload_to_predictions_by_following_the_page
     for run in workspace.runs()[:4]:
         assert run.split.protocol.min_poi == 10
         assert layers(opened("predict", run=run.id))["pins"]
+
+
+def test_on_large_data_compare_offers_the_baselines_as_jobs(workspace):
+    table = checkins(200_000, 300, 20_000).assign(utc_offset=-240)
+    workspace.import_checkins(table, "large")
+    workspace.export_split("large", workspace.home / "split")
+    workspace.import_predictions("large", workspace.home / "split" / "predictions-example.csv", "mine")
+    assert widget(opened("compare"), "Score the baselines")
+    assert len(workspace.runs()) == 1
