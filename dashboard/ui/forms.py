@@ -84,7 +84,7 @@ def choose_split(dataset: Dataset) -> Split:
     if filtered:
         usual = {f"{key}-{setting}": getattr(filtered.protocol, setting) for setting in ("min_poi", "min_user")}
         st.info(
-            "This data is long-tailed: many test targets are at POIs that training never sees. Most papers keep "
+            "This data is long-tailed: many POIs are visited too rarely to learn from. Most papers keep "
             f"POIs, then users, with {filtered.protocol.min_poi} or more check-ins. {md(filtered.describe())}"
         )
         st.button("Use the usual filter", icon=":material/filter_alt:", on_click=st.session_state.update, args=(usual,))

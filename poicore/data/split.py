@@ -17,6 +17,7 @@ from poicore.errors import PoicoreError
 
 FEW_TARGETS = 200
 LONG_TAIL_SHARE = 0.1
+_VISITED_ONCE_SHARE = 0.25
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -119,7 +120,9 @@ class Split:
 
     def suggested_filter(self) -> "Split | None":
         """For long-tailed data, this split under the usual filter, if that leaves enough to work on."""
-        if self.statistics["unseen_share"] < LONG_TAIL_SHARE or self.protocol.min_poi >= USUAL_MINIMUM:
+        visited_once = np.count_nonzero(np.bincount(self.dataset.poi[self.rows]) == 1) / max(1, len(self.candidates))
+        long_tailed = self.statistics["unseen_share"] >= LONG_TAIL_SHARE or visited_once >= _VISITED_ONCE_SHARE
+        if not long_tailed or self.protocol.min_poi >= USUAL_MINIMUM:
             return None
         minimums = {"min_poi": USUAL_MINIMUM, "min_user": max(USUAL_MINIMUM, self.protocol.min_user)}
         filtered = Split.of(self.dataset, self.protocol.model_copy(update=minimums))

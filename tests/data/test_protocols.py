@@ -79,6 +79,7 @@ def test_a_splits_id_follows_values_and_settings_alone():
 
 def test_the_usual_filter_is_offered_only_where_it_helps_and_leaves_data():
     assert split_of(checkins(30_000, 150, 6_000)).suggested_filter().protocol == Protocol(min_poi=10, min_user=10)
+    assert split_of(checkins(60_000, 100, 6_000)).suggested_filter() is not None
     assert split_of(checkins(1_000, 100, 900)).suggested_filter() is None
     assert split_of(random_table()).suggested_filter() is None
 
