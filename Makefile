@@ -7,7 +7,7 @@ run: .venv/installed
 	$(BIN)/streamlit run dashboard/Home.py
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
