@@ -13,6 +13,7 @@ from pathlib import Path
 
 from poicore import Workspace
 
+PAPERS = ("stan", "automtn", "hmt-grn", "disenpoi")
 REAL = {
     "nyc": ("nyc.csv.gz", {}),
     "stan-nyc": ("stan-nyc.csv.gz", {}),

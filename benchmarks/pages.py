@@ -7,14 +7,13 @@ from pathlib import Path
 
 from streamlit.testing.v1 import AppTest
 
-from benchmarks.common import command, print_header, print_machine, print_row, seconds, workspace_with
+from benchmarks.common import PAPERS, command, print_header, print_machine, print_row, seconds, workspace_with
 from poicore import Run, Split, Workspace, case_figure
 from poicore.evaluation.embedding import embedding_of
 from poicore.figures import coastline
 from poicore.workspace.store import Store
 
 HOME = Path(__file__).resolve().parents[1] / "dashboard" / "Home.py"
-PAPERS = ("stan", "automtn", "hmt-grn", "disenpoi")
 CASE_PAGES = ("predict", "attention", "lags", "beam", "embeddings", "repeats")
 
 

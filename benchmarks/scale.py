@@ -2,7 +2,6 @@
 
 import io
 import sys
-import time
 from functools import partial
 
 import numpy as np
@@ -10,8 +9,8 @@ import pandas as pd
 import torch
 
 from benchmarks import generated
-from benchmarks.common import command, print_header, print_machine, print_row, seconds, workspace_with
-from benchmarks.pages import CASE_PAGES, PAPERS, median_seconds, opened, prepared
+from benchmarks.common import PAPERS, command, print_header, print_machine, print_row, seconds, workspace_with
+from benchmarks.pages import CASE_PAGES, median_seconds, opened, prepared
 from poicore import Workspace
 from poicore.data.dataset import TEST
 from poicore.models.batch import Sequences
@@ -20,7 +19,7 @@ from poicore.training.devices import keep_freed_memory
 from poicore.training.ranking import rank_targets
 from poicore.training.trainer import new_model
 
-TIMED_TARGETS = 1_000
+TIMED_TARGETS, ROUNDS = 1_000, 7
 MODELS = (*PAPERS, "revisit")
 
 
@@ -61,16 +60,22 @@ def ranking(workspace: Workspace) -> None:
         splits.append(workspace.split(str(pois), "given"))
     print()
     print_header("model", "a target among 5,000 POIs", "among 50,000", "ratio")
+    keep_freed_memory()
     for kind in map(model_class, MODELS):
-        costs = []
-        for split in splits:
-            model, sequences = new_model(kind, kind.configure({}), split, 0), Sequences.of(split, cpu)
-            targets = np.searchsorted(split.rows, split.targets(TEST)[:TIMED_TARGETS])
-            keep_freed_memory()
-            started = time.process_time()
-            rank_targets(model, sequences, targets)
-            costs.append(1000 * (time.process_time() - started) / len(targets))
-        print_row(kind.title, *(f"{cost:.2f} ms" for cost in costs), f"{costs[1] / costs[0]:.1f}")
+        rankings = [
+            partial(
+                rank_targets,
+                new_model(kind, kind.configure({}), split, 0),
+                Sequences.of(split, cpu),
+                np.searchsorted(split.rows, split.targets(TEST)[:TIMED_TARGETS]),
+            )
+            for split in splits
+        ]
+        # The sizes take turns, so that a slow spell of the machine falls on both.
+        rounds = [[seconds(ranking) for ranking in rankings] for _ in range(1 + ROUNDS)][1:]
+        costs, ratios = 1000 * np.median(rounds, axis=0) / TIMED_TARGETS, [large / small for small, large in rounds]
+        spread = f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
+        print_row(kind.title, *(f"{cost:.2f} ms" for cost in costs), spread)
 
 
 def pages(workspace: Workspace) -> None:

@@ -142,9 +142,11 @@ class AutoMtn(Model):
         if self.config.cross_modal:
             poi, category = gather(POI_FROM_CATEGORY, poi, category), gather(CATEGORY_FROM_POI, category, poi)
 
+        def bias(block: slice) -> Tensor:
+            distance = layers.log_distance(self.distances(batch.places, batch.candidates[block]))
+            return torch.addcmul(batch.log_weight[block], distance, -functional.softplus(self.distance_penalty))
+
         pointers, root = lags if self.config.lags_weight_visits else {}, math.sqrt(self.config.dim)
-        distance = layers.log_distance(self.distances(batch.places, batch.candidates))  # [U, C]
-        bias = torch.addcmul(batch.log_weight, distance, -functional.softplus(self.distance_penalty))
         return (
             VisitMixture(
                 poi / root, batch.of_candidates(self.pois), self.poi_weights(batch, pointers), bias, batch.place_of

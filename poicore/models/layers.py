@@ -5,6 +5,7 @@ import math
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from poicore import geo
 from poicore.models.batch import Batch
@@ -81,7 +82,8 @@ class Distances(nn.Module):
 
     def forward(self, origins: Tensor, ends: Tensor) -> Tensor:
         """[..., A] and [..., B] POIs to [..., A, B] kilometres."""
-        chord = (self.left[origins] @ self.right[ends].mT).float().clamp_min_(0).sqrt_()
+        left, right = functional.embedding(origins, self.left), functional.embedding(ends, self.right)
+        chord = (left @ right.mT).float().clamp_min_(0).sqrt_()
         if self.extent_km < _CHORD_IS_ARC_KM:
             return chord
         diameter = 2 * geo.EARTH_RADIUS_KM

@@ -1,18 +1,13 @@
 """A softmax over candidates for each past visit, mixed by weights: the predictor of STAN and of AutoMTN."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
 
 import torch
 from torch import Tensor
 
 from poicore.models.batch import Batch
 from poicore.models.layers import chunk_size
-
-
-def _softmax(logits: Tensor) -> Tensor:
-    """Over the logits' own memory, when no gradient needs them."""
-    return logits.softmax(-1) if logits.requires_grad else torch.softmax(logits, -1, out=logits)
 
 
 @dataclass(frozen=True)
@@ -23,27 +18,36 @@ class VisitMixture:
     """[C, d]"""
     weight_logits: Tensor
     """[B, Q, T] each visit's say at each step, before a softmax."""
-    place_bias: Tensor | None = None
-    """[U, C] added to the logits of the visits to each place."""
+    place_bias: Callable[[slice], Tensor] | None = None
+    """[U, a block of C] added to the logits of the visits to each place."""
     place_of: Tensor | None = None
 
-    def logits(self, visits: slice = slice(None)) -> Tensor:
-        """[B, T, C]"""
-        states = self.states[:, visits]
+    def logits(self, block: slice = slice(None)) -> Tensor:
+        """[B, T, C], or a block of the candidates."""
+        candidates = self.candidates[block]
         if self.place_bias is None or self.place_of is None:
-            return states @ self.candidates.T
-        bias = self.place_bias.index_select(0, self.place_of[:, visits].flatten())
+            return self.states @ candidates.T
+        bias = self.place_bias(block).index_select(0, self.place_of.flatten())
         # In place, unless autocast has to choose the type.
         add = bias.addmm if torch.is_autocast_enabled("cuda" if bias.is_cuda else "cpu") else bias.addmm_
-        return add(states.flatten(0, 1), self.candidates.T).unflatten(0, states.shape[:2])
+        return add(self.states.flatten(0, 1), candidates.T).unflatten(0, self.place_of.shape)
 
     def probabilities(self) -> Tensor:
-        """[B, Q, C]. A large catalogue is taken a few visits at a time."""
-        windows, length, _ = self.states.shape
+        """[B, Q, C]"""
         weights = self.weight_logits.softmax(-1)
-        stride = max(8, chunk_size(weights.device) // (windows * len(self.candidates)))
-        chunks = [slice(start, start + stride) for start in range(0, length, stride)]
-        return reduce(torch.add, (weights[..., visits] @ _softmax(self.logits(visits)) for visits in chunks))
+        if torch.is_grad_enabled():
+            return weights @ self.logits().softmax(-1)
+        # The same softmax, by blocks of candidates that fit the cache, so that its cost grows only with their number.
+        width = max(1, chunk_size(weights.device) // 2 // self.states[..., 0].numel())
+        blocks, peaks, sums = [], [], []
+        for start in range(0, len(self.candidates), width):
+            logits = self.logits(slice(start, start + width))
+            peaks.append(logits.amax(-1))
+            blocks.append(logits.sub_(peaks[-1][..., None]).exp_())
+            sums.append(logits.sum(-1))
+        scales = torch.stack(peaks).softmax(0)  # [blocks, B, T]
+        scales /= (scales * torch.stack(sums)).sum(0)
+        return torch.cat([(weights * scale[:, None]) @ block for scale, block in zip(scales, blocks, strict=True)], -1)
 
     def loss(self, batch: Batch, columns: Tensor) -> Tensor:
         """The cross-entropy of the candidates at `columns` [B, Q], without forming every step's mixture."""

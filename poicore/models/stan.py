@@ -135,11 +135,15 @@ class Stan(Model):
 
     def _pass(self, batch: Batch, weighted: bool = False) -> Pass:
         states, attention = self._aggregate(batch)
-        bias = batch.log_weight if weighted else torch.zeros_like(batch.log_weight)
-        bias = bias.expand(len(batch.places), -1)  # [U, C]
-        if self.config.distance_intervals:
-            by_distance = self.candidate_intervals.distance(self.distances(batch.places, batch.candidates))
-            bias = by_distance + bias if weighted else by_distance
+
+        def bias(block: slice) -> Tensor:
+            candidates = batch.candidates[block]
+            if self.config.distance_intervals:
+                term = self.candidate_intervals.distance(self.distances(batch.places, candidates))
+            else:
+                term = torch.zeros(len(batch.places), len(candidates), device=candidates.device)
+            return term + batch.log_weight[block] if weighted else term
+
         weight_logits = self.recency(batch)  # [B, Q, T]
         gap_term = torch.zeros_like(weight_logits)
         if self.config.time_intervals:

@@ -114,7 +114,7 @@ class HmtGrn(Model):
     config_class = HmtGrnConfig
     paper = papers.HMT_GRN
     explanation_class = BeamExplanation
-    scoring_batch = 8
+    scoring_batch = 16
     scoring_settings = ("beam", "selectivity")
     mechanisms: ClassVar = {
         "the beam": "beam",
