@@ -9,7 +9,6 @@ from hypothesis import settings
 from poicore import Workspace
 from poicore.data.demo import demo_table
 from poicore.models.registry import COUNTING_BASELINES
-from tests.browser import chromium_path
 from tests.making import LEARNED, awkward_table
 
 # The tests' models are tiny, and threads that wait on each other would only slow the other test process.
@@ -65,6 +64,9 @@ def pdflatex():
 
 @pytest.fixture(scope="session")
 def chromium():
+    # Imported here, so that the other tests run on a GPU server that has no Playwright.
+    from tests.browser import chromium_path
+
     return chromium_path() or unavailable("Chromium is not on PATH, and POICORE_CHROMIUM does not name it")
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from pypdf import PdfReader
 
-from poicore.data.dataset import TEST
+from poicore.data.dataset import TEST, TRAIN
 from poicore.data.protocols import Protocol
 from poicore.data.reading.importer import read_checkins
 from poicore.data.split import Split
@@ -21,6 +21,12 @@ from poicore.training.trainer import Trainer, new_model
 PAPERS = ("stan", "automtn", "hmt-grn", "disenpoi")
 LEARNED = (*PAPERS, "revisit")
 CPU = torch.device("cpu")
+SWITCHES = [
+    (name, {key: not field.default})
+    for name in LEARNED
+    for key, field in model_class(name).config_class.model_fields.items()
+    if field.annotation is bool and key != "selectivity"
+] + [("stan", {"matching": "sum"}), ("hmt-grn", {"precisions": "5"}), ("hmt-grn", {"precisions": ""})]
 
 
 def scattered(count, seed=0, spread=0.05, centre=(40.75, -73.98)):
@@ -79,6 +85,12 @@ def shaken(split, name, preset=None, **settings):
 
 def places_of(split, part=TEST):
     return np.searchsorted(split.rows, split.targets(part))
+
+
+def training_batch(split, device=CPU, sampled=0):
+    sequences, rng = Sequences.of(split, device), np.random.default_rng(0)
+    cut = windows.training_windows(sequences, places_of(split, TRAIN), 20, rng)
+    return next(windows.batches(sequences, [cut[:4]], sampled, rng))
 
 
 def all_scores(model, split, targets, visits=400):

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,8 +34,13 @@ def window_of(model: Model) -> int:
 
 @contextmanager
 def scoring() -> Iterator[None]:
-    """No gradients, and true float32: cuDNN's recurrent kernels would otherwise round to TF32."""
-    with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    """No gradients, and true float32, which cuDNN's default or the caller's own settings would round to TF32."""
+    backends: Any = torch.backends
+    kernels = (backends.cuda.matmul, backends.cudnn.rnn, backends.cudnn.conv, backends.mkldnn.matmul)
+    with torch.no_grad(), ExitStack() as restore:
+        for kernel in kernels:
+            restore.callback(setattr, kernel, "fp32_precision", kernel.fp32_precision)
+            kernel.fp32_precision = "ieee"
         yield
 
 

@@ -43,7 +43,11 @@ def _seeded(device: torch.device, *seeds: int) -> Iterator[np.random.Generator]:
     """Randomness that depends on the seeds alone, and leaves the caller's as it was."""
     rng = np.random.default_rng(seeds)
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
-        torch.manual_seed(int(rng.integers(2**62)))
+        # Not torch.manual_seed, which would also reseed every other GPU.
+        seed = int(rng.integers(2**62))
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index].manual_seed(seed)
         yield rng
 
 

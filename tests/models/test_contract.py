@@ -7,7 +7,7 @@ import torch
 
 from poicore import PoicoreError, Workspace
 from poicore.data.dataset import NO_PART, TEST, TRAIN
-from poicore.models import layers, windows
+from poicore.models import layers
 from poicore.models.batch import Sequences
 from poicore.models.registry import COUNTING_BASELINES, model_class
 from poicore.training.ranking import make_ready, rank_targets
@@ -17,6 +17,7 @@ from tests.making import (
     CPU,
     LEARNED,
     PAPERS,
+    SWITCHES,
     all_scores,
     fit,
     places_of,
@@ -25,6 +26,7 @@ from tests.making import (
     shaken,
     split_of,
     table_of,
+    training_batch,
 )
 
 MODELS = (*LEARNED, *COUNTING_BASELINES)
@@ -37,12 +39,6 @@ def quick(name):
 @pytest.fixture(scope="module")
 def split():
     return split_of(random_table(users=8))
-
-
-def training_batch(split, device=CPU, sampled=0):
-    sequences, rng = Sequences.of(split, device), np.random.default_rng(0)
-    cut = windows.training_windows(sequences, places_of(split, TRAIN), 20, rng)
-    return next(windows.batches(sequences, [cut[:4]], sampled, rng))
 
 
 @pytest.mark.parametrize(("name", "settings"), [*((name, {}) for name in MODELS), ("revisit", {"target_time": True})])
@@ -202,14 +198,6 @@ def test_bfloat16_training_comes_near_float32(split, name):
     losses = [fit(split, name, precision=kind, **quick(name)).curves[0]["loss"] for kind in ("float32", "bfloat16")]
     assert losses[1] == pytest.approx(losses[0], rel=0.03)
     assert losses[1] != losses[0]
-
-
-SWITCHES = [
-    (name, {key: not field.default})
-    for name in LEARNED
-    for key, field in model_class(name).config_class.model_fields.items()
-    if field.annotation is bool and key != "selectivity"
-] + [("stan", {"matching": "sum"}), ("hmt-grn", {"precisions": "5"}), ("hmt-grn", {"precisions": ""})]
 
 
 @pytest.mark.parametrize(("name", "switch"), SWITCHES, ids=str)
