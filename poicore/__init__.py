@@ -1,4 +1,4 @@
-"""A workbench for next-POI recommendation research. The names in `__all__` are its public interface."""
+"""A workbench for next-POI recommendation research. docs/interface.md lists what is public."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -1,0 +1,69 @@
+"""What a release made public stays, so that a program written against it keeps working."""
+
+import inspect
+import re
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+import poicore
+from poicore.cli import app
+from poicore.models.registry import model_class, model_names
+from poicore.workspace.run import trained_model
+from tests.making import training_batch
+
+ROOT = Path(__file__).resolve().parents[1]
+RELEASED = (ROOT / "tests" / "fixtures" / "interface.txt").read_text(encoding="utf-8").splitlines()
+
+
+def arguments(function):
+    """Each by name, with its place if it has one, and a mark if it must be given."""
+    for place, each in enumerate(inspect.signature(function).parameters.values()):
+        if each.kind is each.VAR_KEYWORD:
+            yield "**"
+        else:
+            position = "" if each.kind is each.KEYWORD_ONLY else f"{place}:"
+            yield position + each.name + ("!" if each.default is each.empty else "")
+
+
+def documented_members():
+    table = (ROOT / "docs" / "interface.md").read_text(encoding="utf-8").split("| public members |")[1].split("\n\n")[0]
+    return {name: members for name, *members in (re.findall(r"`(\w+)`", row) for row in table.splitlines()[2:])}
+
+
+def interface_of(workspace, run):
+    """For each public thing, its arguments, flags or settings."""
+    prediction, model = run.predict("u01"), trained_model(run)
+    examples = [workspace, run, run.dataset, run.split, run.split.protocol, prediction, prediction.case, poicore.Edit()]
+    examples += [run.explain("u01"), poicore.compare(workspace, run.split), poicore.AmbiguousInput("", "", [], "")]
+    examples += [model, model.config, model.catalogue, training_batch(run.split)]
+    found = {name: [] for name in poicore.__all__}
+    for name in ("Workspace", "Protocol", "Edit", "Model", "compare", "case_figure"):
+        found[name] = list(arguments(getattr(poicore, name)))
+    for name, members in documented_members().items():
+        (example,) = (each for each in examples if isinstance(each, getattr(poicore, name)))
+        for member in members:
+            value = getattr(example, member)
+            found[f"{name}.{member}"] = list(arguments(value)) if inspect.ismethod(value) else []
+    for name, command in get_command(app).commands.items():
+        flags = [(flag, option.required) for option in command.params for flag in option.opts + option.secondary_opts]
+        found[f"command {name}"] = [flag + ("!" if required else "") for flag, required in flags if flag[0] == "-"]
+    return found | {f"model {name}": list(model_class(name).config_class.model_fields) for name in model_names()}
+
+
+@pytest.fixture(scope="module")
+def interface(trained, runs):
+    return interface_of(trained, runs["stan"])
+
+
+def test_nothing_released_has_gone_moved_or_become_required(interface):
+    for name, *words in (re.split(r" = |, ", line) for line in RELEASED):
+        now = interface[name]
+        assert {word.rstrip("!") for word in words} <= {word.rstrip("!") for word in now}, name
+        assert {word for word in now if word.endswith("!")} <= set(words), name
+
+
+def test_everything_public_is_on_the_list(interface):
+    lines = [f"{name} = {', '.join(words)}" if words else name for name, words in interface.items()]
+    assert [line for line in lines if line not in RELEASED] == []
