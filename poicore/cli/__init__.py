@@ -48,6 +48,8 @@ def main() -> None:
     # Importing torch and matplotlib makes millions of objects that never die. Sweeping them costs seconds.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Windows would give a redirected table its own code page, which lacks most users' letters.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(prog_name="poicore")
     except PoicoreError as error:

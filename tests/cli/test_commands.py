@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -193,3 +194,10 @@ def test_training_imports_no_map_or_page_library(run):
 
 def test_every_public_name_exists():
     assert all(getattr(poicore, name) for name in poicore.__all__)
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(workspace):
+    workspace.import_checkins(random_table(), "東京")
+    environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run([sys.executable, "-m", "poicore", "list"], env=environment, capture_output=True, check=True)
+    assert "東京" in done.stdout.decode()
