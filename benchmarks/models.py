@@ -6,18 +6,17 @@ import sys
 import numpy as np
 import torch
 
-from benchmarks.common import command, print_header, print_machine, print_row, seconds, workspace_with
+from benchmarks.common import PAPERS, command, print_header, print_machine, print_row, seconds, workspace_with
 from poicore import Run
 from poicore.data.dataset import TEST
 from poicore.models.batch import Sequences
 from poicore.training.ranking import rank_targets
 from poicore.workspace.run import stored_ranks, trained_model
-from tests.literal import automtn, disenpoi, hmt_grn, prefix_of, stan
+from tests.literal import literal_scores
 
-LITERAL = {"stan": stan, "automtn": automtn, "hmt-grn": hmt_grn, "disenpoi": disenpoi}
 BASELINES = ("popularity", "visit-counts", "markov")
 PLAN = [
-    *(("nyc", "chronological", model) for model in (*LITERAL, "revisit", "revisit --set target_time=true", *BASELINES)),
+    *(("nyc", "chronological", model) for model in (*PAPERS, "revisit", "revisit --set target_time=true", *BASELINES)),
     *(("stan-nyc", "leave-last", model) for model in ("stan", *BASELINES[1:])),
     *(("gowalla", "given", model) for model in ("hmt-grn", *BASELINES[1:])),
 ]
@@ -38,10 +37,8 @@ def speed_up(run: Run) -> float:
     """Ranking on the CPU against the equations taken one prefix at a time, on the same few users' test targets."""
     model, sequences = trained_model(run), Sequences.of(run.split, torch.device("cpu"))
     targets = np.searchsorted(run.split.rows, run.split.targets(TEST)[:60])
-    prefixes = [prefix_of(sequences, target, model.config.window) for target in targets]
-    with torch.no_grad():
-        LITERAL[run.model].score(model, prefixes[0])
-        slow = seconds(lambda: [LITERAL[run.model].score(model, prefix) for prefix in prefixes])
+    literal_scores(run.model, model, sequences, targets[:1])
+    slow = seconds(lambda: literal_scores(run.model, model, sequences, targets))
     return slow / min(seconds(lambda: rank_targets(model, sequences, targets)) for _ in range(2))
 
 
@@ -54,14 +51,14 @@ def main(wanted: list[str]) -> None:
         )
         for data, protocol, model in (entry for entry in PLAN if not wanted or entry[2].split()[0] in wanted):
             result, taken, peak = command("train", data, "--protocol", protocol, "--model", *model.split())
-            run, label = workspace.run(result["run"]), result["title"] + " †" * result["uses_target_time"]
+            run, label = workspace.run(result["run"]), result["title"] + (" †" if result["uses_target_time"] else "")
             metrics = [f"{run.metrics[name]:.3f}" for name in ("acc@1", "acc@5", "acc@10", "ndcg@10", "mrr")]
             print_row(data, label, *metrics, result["epochs"] or "", f"{taken:.0f} s", f"{peak:.2f} GB")
             measures += [f"{label} on {data}: {name} {value:.3f}" for name, value in run.record.measures.items()]
             if data == "nyc" and result["epochs"]:
                 rates = [f"{result[f'{work}_targets_per_s']:,.0f}" for work in ("train", "rank")]
                 milliseconds, same = one_case(run)
-                faster = f"{speed_up(run):.0f}×" if model in LITERAL else ""
+                faster = f"{speed_up(run):.0f}×" if model in PAPERS else ""
                 speeds.append([label, result["device"], *rates, faster, f"{milliseconds:.0f} ms", f"{same:.0%}"])
     print()
     print_header(

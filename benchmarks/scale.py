@@ -2,22 +2,26 @@
 
 import io
 import sys
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
 import pandas as pd
-import torch
 
 from benchmarks import generated
 from benchmarks.common import PAPERS, command, print_header, print_machine, print_row, seconds, workspace_with
 from benchmarks.pages import CASE_PAGES, median_seconds, opened, prepared
-from poicore import Workspace
-from poicore.data.dataset import TEST
+from poicore import Split, Workspace
 from poicore.models.batch import Sequences
 from poicore.models.registry import model_class
 from poicore.training.devices import keep_freed_memory
 from poicore.training.ranking import rank_targets
 from poicore.training.trainer import new_model
+from poicore.workspace import jobs
+from poicore.workspace.store import Store
+from tests.literal import literal_scores
+from tests.making import CPU, all_scores, places_of, shaken
 
 TIMED_TARGETS, ROUNDS = 1_000, 7
 MODELS = (*PAPERS, "revisit")
@@ -36,21 +40,47 @@ def import_table(workspace: Workspace, name: str, table: pd.DataFrame, rest: str
     workspace.import_checkins(io.BytesIO(table.assign(utc_offset=-240).to_parquet()), name)
 
 
+def first_estimate(workspace: Workspace, training: Future) -> str:
+    """When the job first said how long it had left, what it said, and what was really left."""
+    started = time.perf_counter()
+    while not training.done():
+        for job in jobs.all_jobs(Store(workspace.home)):
+            if left := job.status().progress.seconds_left:
+                return (
+                    f"after {time.perf_counter() - started:.0f} s: {left:.0f} s, for {seconds(training.result):.0f} s"
+                )
+        time.sleep(0.2)
+    return "none"
+
+
 def training(workspace: Workspace) -> None:
     nyc = workspace.dataset("nyc").checkins.astype({"user": int})
     import_table(workspace, "small", nyc[["user", "poi", "lat", "lon", "time", "category"]])
     import_table(workspace, "large", generated.checkins(1_100_000, 10_800, 50_000))
-    print_header("model", "trains, targets/s", "of its nyc rate", "peak memory")
+    print_header("model", "trains, targets/s", "of its nyc rate", "peak memory", "first estimate of the time left")
     for model in MODELS:
         options = ("--model", model, "--protocol", "given", "--epochs", 1, "--set", "validation_targets=50")
-        small, (large, _, peak) = command("train", "small", *options)[0], command("train", "large", *options)
+        small = command("train", "small", *options)[0]
+        with ThreadPoolExecutor() as pool:
+            estimate = first_estimate(workspace, running := pool.submit(command, "train", "large", *options))
+        large, _, peak = running.result()
         rate = large["train_targets_per_s"]
-        print_row(large["title"], f"{rate:,.0f}", f"{rate / small['train_targets_per_s']:.0%}", f"{peak:.2f} GB")
+        share = f"{rate / small['train_targets_per_s']:.0%}"
+        print_row(large["title"], f"{rate:,.0f}", share, f"{peak:.2f} GB", estimate)
+
+
+def score_error(name: str, split: Split) -> str:
+    """How far a few targets' scores of all POIs lie from those of the paper's equations, against their size."""
+    if name not in PAPERS:
+        return ""
+    model, targets = shaken(split, name), places_of(split)[:3]
+    slow = literal_scores(name, model, Sequences.of(split, CPU), targets)
+    return f"{(all_scores(model, split, targets) - slow).norm() / slow.norm():.0e}"
 
 
 def ranking(workspace: Workspace) -> None:
     """Histories of the same lengths at two sizes of catalogue. Weights do not affect the cost, so none is trained."""
-    sizes, cpu = (5_000, 50_000), torch.device("cpu")
+    sizes = (5_000, 50_000)
     tables = [generated.checkins(22 * pois, 216 * pois // 1_000, pois) for pois in sizes]
     # The first table's users are the ones ranked in both.
     tables[1] = pd.concat([tables[0], tables[1].assign(user=tables[1]["user"] + sizes[0])])
@@ -59,15 +89,16 @@ def ranking(workspace: Workspace) -> None:
         import_table(workspace, str(pois), table)
         splits.append(workspace.split(str(pois), "given"))
     print()
-    print_header("model", "a target among 5,000 POIs", "among 50,000", "ratio")
+    print_header("model", "a target among 5,000 POIs", "among 50,000", "ratio", "error of scores")
     keep_freed_memory()
-    for kind in map(model_class, MODELS):
+    for name in MODELS:
+        kind = model_class(name)
         rankings = [
             partial(
                 rank_targets,
                 new_model(kind, kind.configure({}), split, 0),
-                Sequences.of(split, cpu),
-                np.searchsorted(split.rows, split.targets(TEST)[:TIMED_TARGETS]),
+                Sequences.of(split, CPU),
+                places_of(split)[:TIMED_TARGETS],
             )
             for split in splits
         ]
@@ -75,7 +106,7 @@ def ranking(workspace: Workspace) -> None:
         rounds = [[seconds(ranking) for ranking in rankings] for _ in range(1 + ROUNDS)][1:]
         costs, ratios = 1000 * np.median(rounds, axis=0) / TIMED_TARGETS, [large / small for small, large in rounds]
         spread = f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
-        print_row(kind.title, *(f"{cost:.2f} ms" for cost in costs), spread)
+        print_row(kind.title, *(f"{cost:.2f} ms" for cost in costs), spread, score_error(name, splits[1]))
 
 
 def pages(workspace: Workspace) -> None:

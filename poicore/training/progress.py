@@ -17,7 +17,11 @@ class Progress:
         if self.seconds_left is None:
             return self.stage
         minutes, seconds = divmod(round(self.seconds_left), 60)
-        return f"{self.stage}, up to {f'{minutes} min ' if minutes else ''}{seconds} s left"
+        if minutes >= 60:
+            left = "{} h {} min".format(*divmod(minutes, 60))
+        else:
+            left = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
+        return f"{self.stage}, up to {left} left"
 
 
 Listener = Callable[[Progress], None]

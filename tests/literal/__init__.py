@@ -1,6 +1,7 @@
 """Slow versions of each paper's equations, one prefix at a time, on a trained model's weights."""
 
 from dataclasses import dataclass
+from importlib import import_module
 
 import torch
 
@@ -32,6 +33,13 @@ def prefix_of(sequences, target, window):
         float(sequences.hours[target]),
         set(sequences.poi[first:target].tolist()),
     )
+
+
+@torch.no_grad()
+def literal_scores(name, model, sequences, targets):
+    """[targets, POIs]"""
+    equations = import_module(f"tests.literal.{name.replace('-', '_')}")
+    return torch.stack([equations.score(model, prefix_of(sequences, each, model.config.window)) for each in targets])
 
 
 def km(catalogue, origins, ends=slice(None)):

@@ -11,10 +11,8 @@ from poicore.models import layers, windows
 from poicore.models.batch import Sequences
 from poicore.models.catalogue import Catalogue
 from poicore.models.hmt_grn import graphs
-from tests.literal import automtn, disenpoi, hmt_grn, prefix_of, stan
-from tests.making import CPU, all_scores, places_of, random_table, scattered, shaken, split_of, table_of
-
-LITERAL = {"stan": stan, "automtn": automtn, "hmt-grn": hmt_grn, "disenpoi": disenpoi}
+from tests.literal import disenpoi, literal_scores, prefix_of
+from tests.making import CPU, PAPERS, all_scores, places_of, random_table, scattered, shaken, split_of, table_of
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +23,7 @@ def split():
 @pytest.mark.parametrize(
     ("name", "preset", "settings"),
     [
-        *((name, preset, {}) for name in LITERAL for preset in (None, "paper")),
+        *((name, preset, {}) for name in PAPERS for preset in (None, "paper")),
         ("hmt-grn", None, {"beam": 2}),
         ("hmt-grn", None, {"beam": 3, "selectivity": False, "precisions": "5,6"}),
         ("hmt-grn", None, {"beam": 0}),
@@ -34,8 +32,7 @@ def split():
 def test_fast_scores_equal_the_equations_at_every_prefix(split, name, preset, settings):
     model = shaken(split, name, preset, dim=8, window=25, **settings)
     targets, sequences = np.flatnonzero(split.assignment.target != NO_PART), Sequences.of(split, CPU)
-    with torch.no_grad():
-        slow = torch.stack([LITERAL[name].score(model, prefix_of(sequences, target, 25)) for target in targets])
+    slow = literal_scores(name, model, sequences, targets)
     torch.testing.assert_close(all_scores(model, split, targets), slow, rtol=2e-3, atol=2e-5)
 
 

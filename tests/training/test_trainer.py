@@ -6,6 +6,7 @@ from poicore import PoicoreError
 from poicore.metrics import metrics_of
 from poicore.models.stan import Stan
 from poicore.training import devices
+from poicore.training.progress import Progress
 from tests.making import fit, random_table, split_of
 
 
@@ -31,6 +32,11 @@ def test_progress_tells_the_time_left_and_the_curves(workspace):
     assert first.seconds_left > 0
     assert 0 < first.fraction < 1
     assert len(heard[-1].curves) == 2
+
+
+@pytest.mark.parametrize(("seconds", "words"), [(9.6, "10 s"), (125, "2 min 5 s"), (11_230, "3 h 7 min")])
+def test_the_time_left_is_in_units_that_suit_it(seconds, words):
+    assert Progress("Training", 0.1, seconds).describe() == f"Training, up to {words} left"
 
 
 @pytest.mark.parametrize("name", ["stan", "hmt-grn"])
