@@ -15,12 +15,12 @@ from poicore._version import __version__
 from poicore.errors import PoicoreError
 
 FORMAT_VERSION = 1
-SCRATCH_PREFIX = ".partial-"
+_SCRATCH_PREFIX = ".partial-"
 _ABANDONED_AFTER_S = 24 * 3600
 
 
 def _scratch_beside(path: Path) -> Path:
-    return path.with_name(f"{SCRATCH_PREFIX}{secrets.token_hex(6)}{path.suffix}")
+    return path.with_name(f"{_SCRATCH_PREFIX}{secrets.token_hex(6)}{path.suffix}")
 
 
 def _erase(path: Path) -> None:
@@ -32,7 +32,7 @@ def _erase(path: Path) -> None:
 
 def sweep(folder: Path) -> None:
     """Clear what killed writes left behind long ago."""
-    for path in folder.glob(f"{SCRATCH_PREFIX}*"):
+    for path in folder.glob(f"{_SCRATCH_PREFIX}*"):
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:
                 _erase(path)

@@ -1,6 +1,7 @@
 """Users' text in formats that would otherwise act on it."""
 
 import re
+from collections.abc import Mapping
 
 import pandas as pd
 
@@ -61,6 +62,19 @@ def split_tag(label: str) -> tuple[str, str]:
 def shorten(text: str, width: int) -> str:
     words, tag = split_tag(text)
     return text if len(text) <= width else words[: max(3, width - 1 - len(tag))].rstrip(" /(") + "…" + tag
+
+
+def dataset_label(name: str, simulated: bool) -> str:
+    return f"{name} (simulated)" if simulated else name
+
+
+def starred(name: str, is_truth: bool) -> str:
+    return f"★ {name}" if is_truth else name
+
+
+def that_hold(remarks: Mapping[str, object]) -> list[str]:
+    """The remarks whose conditions are true, in order."""
+    return [remark for remark, holds in remarks.items() if holds]
 
 
 def listed(items: list[str]) -> str:

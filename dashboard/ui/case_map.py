@@ -30,7 +30,9 @@ class Ranking:
 
 def case_line(case: Case) -> None:
     badges = [f":{'orange' if case.part == 'train' else 'blue'}-badge[{PART_NAMES[case.part]}]"]
-    badges += [":violet-badge[edited]"] * case.edited + [":gray-badge[simulated]"] * case.split.dataset.simulated
+    badges += text.that_hold(
+        {":violet-badge[edited]": case.edited, ":gray-badge[simulated]": case.split.dataset.simulated}
+    )
     st.markdown(
         f"**User {md(case.user)}, step {case.step}** · "
         f"{'if at ' if case.truth is None else ''}{case.time:%a %d %b %Y, %H:%M} " + " ".join(badges)
@@ -54,8 +56,8 @@ def view_around(places: pd.DataFrame, width: int, height: int, everything: bool 
     near = pins.in_frame(places["lat"].to_numpy(), places["lon"].to_numpy(), _ACROSS_TOWN_KM) | everything
     view = maps.View.fitting(places["lat"][near], places["lon"][near], width, height)
     outside = places["place"][(np.abs(view.pixels(places)) > [view.width / 2, view.height / 2]).any(axis=1)].tolist()
-    names = text.listed([*outside[:3], *[f"{len(outside) - 3} more"] * (len(outside) > 3)])
-    return view, [f"Zoom out to see {md(names)}."] * bool(outside)
+    names = text.listed([*outside[:3], *([f"{len(outside) - 3} more"] if len(outside) > 3 else [])])
+    return view, [f"Zoom out to see {md(names)}."] if outside else []
 
 
 def pin_layer(case: Case, view: maps.View, badges: dict[str, list[pins.Badge]]) -> pdk.Layer:

@@ -102,7 +102,7 @@ def timeline(case: Case, visits: pd.DataFrame, labels: Sequence[object]) -> go.F
             go.Scatter(
                 y=np.zeros(count),
                 text=list(map(str, labels)),
-                mode="lines+markers" + "+text" * roomy,
+                mode="lines+markers" + ("+text" if roomy else ""),
                 hovertext=tips,
                 hoverinfo="text",
                 **past,

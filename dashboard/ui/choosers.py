@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from poicore import Case, Dataset, Edit, PoicoreError, Protocol, Run, Split
+from poicore import Case, Dataset, Edit, PoicoreError, Protocol, Run, Split, text
 from poicore.data.case import default_step, find_case, steps_of
 from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.finder import good_first_case
@@ -60,7 +60,7 @@ def choose_dataset() -> Dataset | None:
         state.choose(dataset=name, **{key: state.get(key) for key in ("run", "user", "step")})
 
     def label(name: str) -> str:
-        return name + " (simulated)" * summaries[name]["simulated"]
+        return text.dataset_label(name, summaries[name]["simulated"])
 
     _linked(st.sidebar.selectbox, "Dataset", "dataset", name, options=list(summaries), format_func=label)
     return state.workspace().dataset(str(name))
@@ -71,7 +71,7 @@ def labelled(runs: list[Run]) -> dict[str, str]:
     several_splits = len({run.record.split for run in runs}) > 1
     labels = {}
     for run, label in zip(runs, marked_labels(runs), strict=True):
-        protocol = f" · {Protocol(**run.record.protocol).label}" * several_splits
+        protocol = f" · {Protocol(**run.record.protocol).label}" if several_splits else ""
         labels[run.id] = f"{label} · MRR {run.metrics['mrr']:.3f}{protocol}"
     return labels
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from poicore import Case, Run
+from poicore import Case, Run, text
 from poicore.evaluation.narration import finding, visits_read
 from poicore.figures.palette import Mark, marks_for
 from poicore.workspace.run import explain_case
@@ -33,7 +33,7 @@ class Inside:
         names = self.run.dataset.places_by_id(self.found.candidates)["place"]
         ranks = [self.found.rank if poi == self.case.truth else n for n, poi in enumerate(self.found.candidates, 1)]
         return [
-            f"{'★ ' * (poi == self.case.truth)}{rank}. {name}"
+            text.starred(f"{rank}. {name}", poi == self.case.truth)
             for poi, rank, name in zip(self.found.candidates, ranks, names, strict=True)
         ]
 
@@ -55,7 +55,7 @@ def look_inside(run: Run, case: Case, **scoring_settings: Any) -> Inside:
         figures_row(
             {"Rank of the truth": found.rank, **{f"Without {name}": rank for name, rank in found.ranks_without.items()}}
         )
-    st.caption(md(finding(found, visits)) + _BYPASS * bool(found.ranks_without))
+    st.caption(md(finding(found, visits)) + (_BYPASS if found.ranks_without else ""))
     return Inside(run, case, found, visits, marks_for([run.model])[0])
 
 

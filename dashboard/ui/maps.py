@@ -17,20 +17,20 @@ import streamlit as st
 from plotly.colors import hex_to_rgb, make_colorscale, sample_colorscale, unlabel_rgb
 from pydeck.bindings.json_tools import default_serialize
 
-from poicore import Dataset, PoicoreError, geo
+from poicore import Dataset, PoicoreError, geo, text
 from poicore.figures import coastline
 from poicore.figures.palette import Mark
 from ui import state, symbols
 from ui.page import ASSETS
 
-BASEMAPS = ("Streamlit's default", "OpenFreeMap", "None")
-MOST_DOTS = 5_000
+_BASEMAPS = ("Streamlit's default", "OpenFreeMap", "None")
+_MOST_DOTS = 5_000
 _STYLES = json.loads((ASSETS / "basemaps.json").read_text(encoding="utf-8"))
 _WORLD_PIXELS, _CLOSEST_ZOOM, _PRESENTATION = 512, 15.0, (1200, 700)
 
 
 def choose_basemap() -> None:
-    st.sidebar.selectbox("Basemap", BASEMAPS, key="basemap", persist_state="session", help="None needs no network.")
+    st.sidebar.selectbox("Basemap", _BASEMAPS, key="basemap", persist_state="session", help="None needs no network.")
 
 
 def theme() -> str:
@@ -181,7 +181,7 @@ def places_near(dataset: Dataset, view: View, among: np.ndarray | None = None) -
     lon = geo.unwrap(dataset.lon, view.lon)
     near = np.flatnonzero((dataset.lat > south) & (dataset.lat < north) & (lon > west) & (lon < east))
     near = near if among is None else np.intersect1d(near, among)
-    return dataset.places(near[:: len(near) // (MOST_DOTS + 1) + 1])
+    return dataset.places(near[:: len(near) // (_MOST_DOTS + 1) + 1])
 
 
 def prepare_coast(dataset: Dataset) -> None:
@@ -205,7 +205,7 @@ def _land(dataset: Dataset, view: View) -> list[Any] | None:
 
 def _ground(dataset: Dataset, view: View) -> tuple[dict[str, Any], list[pdk.Layer], bool]:
     """The basemap, the layers that keep the map legible if its tiles never come, and whether those hold a coast."""
-    choice, land = st.session_state.get("basemap", BASEMAPS[0]), _land(dataset, view)
+    choice, land = st.session_state.get("basemap", _BASEMAPS[0]), _land(dataset, view)
     if choice != "None":
         # Only the browser knows whether tiles arrive, so the coast is a line that can lie over them.
         layers = [areas("shore", land, None, rgb("shore"), 1)] if land else []
@@ -249,7 +249,9 @@ def show(
         deck, height=view.height, key=f"map-{key}", on_select="rerun" if clickable else "ignore"
     )
     entries = [f"{symbols.swatch(symbol)} {html.escape(words)}" for symbol, words in legend]
-    entries += ["<i>Simulated data</i>"] * dataset.simulated + [f"<small>Coast {coastline.CREDIT}</small>"] * has_coast
+    entries += text.that_hold(
+        {"<i>Simulated data</i>": dataset.simulated, f"<small>Coast {coastline.CREDIT}</small>": has_coast}
+    )
     spans = "".join(f'<span style="white-space:nowrap">{entry}</span>' for entry in entries)
     # The colour shows only where no basemap covers it.
     backing = f"<style>#deckgl-wrapper {{background: {_STYLES['offline'][theme()]['land']}}}</style>"

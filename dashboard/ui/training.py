@@ -73,6 +73,15 @@ def show_curves(curves: list[dict[str, float]], name: str) -> None:
                 charts.show(trace, f"{key} {name}", 200, xaxis=epochs, yaxis_title=title)
 
 
+def _offer_resume_or_remove(job: jobs.Job, epochs: int) -> None:
+    resumed = st.button("Resume", key=f"resume-{job.id}", on_click=refusals()(job.requeue), size="small")
+    with st.popover("Remove", key=f"ask-{job.id}", type="tertiary"):
+        st.markdown(f"Run {job.id} will be deleted" + (f", with its training up to epoch {epochs}." if epochs else "."))
+        removed = st.button("Delete for good", key=f"remove-{job.id}", type="primary", on_click=refusals()(job.discard))
+    if resumed or removed:
+        st.rerun()
+
+
 def _show_job(job: jobs.Job, status: jobs.Status) -> None:
     request = job.request
     with st.container(border=True):
@@ -83,12 +92,7 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
             if status.state in _ACTIVE:
                 st.button("Cancel", key=f"cancel-{job.id}", on_click=refusals()(job.cancel), size="small")
             else:
-                resumed = st.button("Resume", key=f"resume-{job.id}", on_click=refusals()(job.requeue), size="small")
-                if (
-                    st.button("Remove", key=f"remove-{job.id}", on_click=refusals()(job.discard), size="small")
-                    or resumed
-                ):
-                    st.rerun()
+                _offer_resume_or_remove(job, len(status.progress.curves))
         if status.state == "failed":
             st.error(md(status.error))
         if status.state == "running":

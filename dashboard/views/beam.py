@@ -7,7 +7,7 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from poicore import geo
+from poicore import geo, text
 from poicore.evaluation.narration import level_name
 from poicore.figures import pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
@@ -83,8 +83,7 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
         (scale, f"Kept: probability 0 to {probability.max():.1%}"),
         (Mark(MUTED, "square"), "Pruned"),
         (charts.ink(), "Winning path"),
-    ]
-    legend += [(TRUTH.colour, "Truth's path")] * bool(case.truth) + [
+        *([(TRUTH.colour, "Truth's path")] if case.truth else []),
         (inside.mark, "Beam's first choice"),
         (HISTORY, "Last visit"),
         *case_map.truth_legend(case),
@@ -113,15 +112,12 @@ def _tree(inside: Inside) -> None:
         picked = np.array(sorted(picked, key=lambda n: heights.get(level.parents[n], 0)))
         own = dict(zip(level.cells[picked], np.arange(len(picked)) - (len(picked) - 1) / 2, strict=True))
         for cell, parent in zip(level.cells[picked], level.parents[picked], strict=True):
-            for path in (
-                ["other", *["truth"] * bool(cell == level.truth), *["winner"] * bool(cell == level.winner)]
-                if parent in heights
-                else []
-            ):
+            paths = text.that_hold({"other": True, "truth": cell == level.truth, "winner": cell == level.winner})
+            for path in paths if parent in heights else []:
                 edges[path] += [(depth - 1, heights[parent]), (depth, own[cell]), (None, None)]
         probability, names = np.exp(level.log_probability[picked]), np.array(_names(inside, level))[picked]
         names = [
-            f"{'★ ' * (cell == level.truth and not level.precision)}{name}"
+            text.starred(name, cell == level.truth and not level.precision)
             for cell, name in zip(level.cells[picked], names, strict=True)
         ]
         marker = {"size": 7 + 15 * np.sqrt(probability), "opacity": 1, "line": {"color": charts.ink(), "width": 0.8}}
@@ -184,7 +180,8 @@ def _selectivity(inside: Inside) -> None:
     )
     for column, (title, pois, rank, taken) in zip(st.columns(2), sides, strict=True):
         with column:
-            st.markdown(f"**{title}**{' :green-badge[taken]' * taken}{f' · the truth ranks {rank:,}' if rank else ''}")
+            remarks = text.that_hold({" :green-badge[taken]": taken, f" · the truth ranks {rank or 0:,}": rank})
+            st.markdown(f"**{title}**" + "".join(remarks))
             places = inside.run.dataset.places_by_id(pois[:10])
             names = places["place"].mask(places["poi"] == case.truth, "★ " + places["place"])
             table(

@@ -27,10 +27,8 @@ def _search(run: Run) -> None:
     labels = choosers.labelled(everyone)
     with controls("finder"):
         kind = st.selectbox("Kind of case", finder.KINDS, 0 if len(everyone) > 1 else 1)
-        eligible = [each for each in everyone if kind != finder.BEAM_RESCUE or each.record.explanation == "beam"] or [
-            run
-        ]
-        ids = [each.id for each in eligible]
+        eligible = [each for each in everyone if kind != finder.BEAM_RESCUE or each.record.explanation == "beam"]
+        ids = [each.id for each in eligible or [run]]
         if kind == finder.ALL_WRONG:
             chosen = st.multiselect(
                 "Runs", ids, [run.id, *(i for i in ids if i != run.id)][:8], format_func=labels.__getitem__
@@ -52,11 +50,11 @@ def _search(run: Run) -> None:
         {label: f"{count:,} ({count / found.total:.1%})" for label, count in counts.items()}
         | {"Test targets": found.total}
     )
-    region = f" A wrong region is more than {text.distance(finder.REGION_KM)} from the truth, by the first guess." * (
-        kind == finder.WRONG_REGION
-    )
-    st.caption(f"Report both counts with your example: they say how typical it is.{region}")
-    if cases := found.cases.head(_LISTED).to_dict("series") if len(found.cases) else None:
+    advice = "Report both counts with your example: they say how typical it is."
+    if kind == finder.WRONG_REGION:
+        advice += f" A wrong region is more than {text.distance(finder.REGION_KM)} from the truth, by the first guess."
+    st.caption(advice)
+    if len(cases := found.cases.head(_LISTED)):
         rows = {"User": cases["user"], "Step": cases["step"], "True place": cases["place"]}
         rows |= {
             f"Rank, {label}": cases[each.id].replace(float("inf"), None)
@@ -69,7 +67,7 @@ def _search(run: Run) -> None:
             "Jump": cases["km"].map(text.distance),
         }
         _open_on_click(pd.DataFrame(rows), f"found-{kind}-{chosen}-{k}", runs)
-        st.caption(f"The {len(cases['user']):,} most telling. Click one to open it on Predict.")
+        st.caption(f"The {len(cases):,} most telling. Click one to open it on Predict.")
 
 
 def _bookmarks(run: Run) -> None:

@@ -1,77 +1,23 @@
 """Compare: the results table, and where the differences lie."""
 
-import io
-import zipfile
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 import streamlit as st
 
-from poicore import Comparison, Protocol, Split, compare, text
+from poicore import Comparison, Split, compare, text
 from poicore.data.dataset import TEST
-from poicore.evaluation import publishing, slices
-from poicore.evaluation.comparison import Row, setting_text
-from poicore.figures.palette import marks_for
+from poicore.evaluation import publishing
 from poicore.figures.recipe import WIDTHS
 from poicore.metrics import TITLES
 from poicore.models.registry import COUNTING_BASELINES
-from poicore.workspace import exchange
-from ui import charts, choosers, maps, state, training
-from ui.page import controls, heading, md, refusals, section, table
+from ui import choosers, comparison_charts, comparison_files, maps, state, training
+from ui.page import heading, md, section, table
 
-_SCORED_AT_ONCE = 200_000_000
+# Test targets times POIs: a few seconds of work.
+_SCORED_AT_ONCE = 80_000_000
 _BEST = "font-weight: bold; background-color: rgba(58,143,203,.16)"
-
-
-def _marks(rows: list[Row]) -> list[Any]:
-    return marks_for([row.record.model for row in rows])
-
-
-def _print_download(name: str, draw: Callable[[Any, str], Any]) -> None:
-    size = st.session_state.get("chart-size", "acm-column")
-
-    def made() -> bytes:
-        from poicore.figures import charts as for_print
-
-        return draw(for_print, size).as_bytes("pdf")
-
-    st.download_button(
-        f"PDF, {size}",
-        made,
-        f"{text.file_stem(name)}.pdf",
-        "application/pdf",
-        icon=":material/print:",
-        on_click="ignore",
-        key=f"print-{name}",
-        size="small",
-    )
-
-
-def _series(values: pd.DataFrame, rows: list[Row], xlabel: str, ylabel: str) -> None:
-    """A line for each row over a numeric index, or else bars in groups."""
-    marks, is_scale = _marks(rows), pd.api.types.is_float_dtype(values.index)
-    values = values.set_axis(list(map(publishing.marked_label, rows)), axis=1)
-    traces = []
-    for (label, own), mark in zip(values.items(), marks, strict=True):
-        shared = {"y": own, "name": charts.literal([label], 50)[0]}
-        line = {
-            "mode": "lines+markers",
-            "line_color": mark.colour,
-            "marker": charts.marker(mark, 7) | {"maxdisplayed": 8},
-        }
-        traces.append(
-            go.Scatter(x=values.index, **shared, **line) if is_scale else go.Bar(marker_color=mark.colour, **shared)
-        )
-    axis: dict[str, Any] = (
-        {"type": "log", "dtick": 1, "tickformat": ",~g"} if is_scale else charts.ticks(values.index.tolist(), 60)
-    )
-    if not is_scale:
-        axis["ticktext"] = [name.replace("\n", "<br>") for name in axis["ticktext"]]
-    charts.show(traces, xlabel, 380, showlegend=True, xaxis=axis | {"title": xlabel}, yaxis_title=ylabel)
-    _print_download(xlabel, lambda draw, size: draw.series_chart(values, marks, size, xlabel, ylabel))
 
 
 def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
@@ -106,218 +52,15 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
     )
 
 
-def _intervals(comparison: Comparison, metric: str) -> None:
-    left, right = st.columns(2, gap="large")
-    labels = [row.label for row in comparison.rows]
-    with left:
-        traces = []
-        for line, (row, mark) in enumerate(zip(comparison.rows, _marks(comparison.rows), strict=True)):
-            (low, high), value = comparison.intervals[row.label][metric], row.metrics[metric]
-            bar = {"array": [high - value], "arrayminus": [value - low], "color": charts.ink(), "thickness": 1.2}
-            traces.append(
-                go.Scatter(
-                    x=[value], y=[line], mode="markers", marker=charts.marker(mark, 11), error_x=bar, hoverinfo="x"
-                )
-            )
-        names = {
-            **charts.ticks(list(map(publishing.marked_label, comparison.rows)), 34),
-            "autorange": "reversed",
-            "zeroline": False,
-        }
-        charts.show(
-            traces,
-            "intervals",
-            90 + 28 * len(labels),
-            yaxis=names,
-            xaxis={"title": f"{TITLES[metric]}, with a 95% interval from resampling users", "zeroline": False},
-        )
-        _print_download("intervals", lambda draw, size: draw.interval_chart(comparison, metric, size))
-    with right:
-        order = sorted(labels, key=lambda label: -comparison.row(label).metrics[metric])
-        with controls("pair"):
-            first, second = st.selectbox("Is this row", order), st.selectbox("better than this?", order, 1)
-        test = comparison.paired_test(first, second)
-        spans = [f"{low:+.4f} to {high:+.4f}" for low, high in zip(test["low"], test["high"], strict=True)]
-        p = [f"{value:.3f}" if value >= 0.001 else "< 0.001" for value in test["p"]]
-        table(
-            pd.DataFrame(
-                {
-                    "Metric": test.index.map(TITLES),
-                    "Lead": test["difference"].map("{:+.4f}".format),
-                    "95% interval": spans,
-                    "p": p,
-                }
-            )
-        )
-        st.caption(
-            "A paired permutation test over users, not corrected for testing many pairs. Lower bounds are left out."
-        )
-
-
-def _some_rows(comparison: Comparison) -> list[Row]:
-    labels = [row.label for row in comparison.rows]
-    usual = [row.label for row in comparison.best_by_validation().rows if row.record.model != "popularity"][:8]
-    return [comparison.row(label) for label in st.multiselect("Rows", labels, usual) or usual]
-
-
-def _slices(comparison: Comparison, metric: str) -> None:
-    with controls("slices"):
-        by = st.selectbox(
-            "Slice by",
-            [s for s in slices.SLICES if s != "Category" or len(comparison.split.dataset.categories)],
-            width=200,
-        )
-        rows = _some_rows(comparison)
-    values, counts = slices.sliced(comparison.split, rows, by, metric)
-    _series(values.set_axis([f"{group}\nn = {count:,}" for group, count in counts.items()]), rows, by, TITLES[metric])
-    st.caption("Each group gives its number of test targets. Differences in a small group may be chance.")
-
-
-def _map(comparison: Comparison, metric: str) -> None:
-    labels = sorted((row.label for row in comparison.rows), key=lambda label: -comparison.row(label).metrics[metric])
-    with controls("map"):
-        first, second = st.selectbox("Row", labels), st.selectbox("Less this row", labels, None, placeholder="None")
-    cells = slices.by_cell(comparison.split, comparison.row(first), metric, comparison.row(second) if second else None)
-    # Cells with a handful of targets swing widely, so they neither set the scale nor stand out.
-    solid = cells["targets"] >= min(10, cells["targets"].max())
-    reach = max(float(cells["value"][solid].abs().max()), 1e-9)
-    scale = charts.scale("signed" if second else "blue", maps.theme())
-    fills = np.array(maps.shades((cells["value"] / reach + 1) / 2 if second else cells["value"] / reach, scale))
-    fills[:, 3] = np.where(solid, 200, 60)
-    tips = [
-        f"{value:{'+' * bool(second)}.3f} over {count:,} targets"
-        for value, count in zip(cells["value"], cells["targets"], strict=True)
-    ]
-    words = (
-        f"{second} ahead by {reach:.2f} to {first} ahead by {reach:.2f}"
-        if second
-        else f"{TITLES[metric]} from 0 to {reach:.2f}"
-    )
-    view = maps.view_of_cells(cells["cell"].tolist(), cells["targets"], 900, 500)
-    maps.show(
-        comparison.split.dataset,
-        view,
-        [maps.hexagons(cells["cell"], fills, tips)],
-        [(scale, words)],
-        name="accuracy",
-        faint_pois=False,
-    )
-    st.caption("Test targets by the H3 cell of the true place. Faint cells hold fewer than ten.")
-
-
-def _misses(comparison: Comparison, metric: str) -> None:
-    rows = _some_rows(comparison)
-    _series(slices.miss_distances(rows), rows, "Distance from the first guess to the truth (km)", "Share within it")
-    st.caption("A higher line means that first guesses land nearer to the true place, even when they are wrong.")
-
-
-def _settings(comparison: Comparison, metric: str) -> None:
-    varied = slices.varied_settings(comparison.rows)
-    if not varied:
-        st.info("No model has runs that differ in a setting. Queue a grid on Train, under Settings.")
-        return
-    model, setting = st.selectbox("Setting", list(varied), format_func=": ".join, width=320)
-    rows = varied[model, setting]
-    parts = {
-        "validation": [row.validation_metrics.get(metric) for row in rows],
-        "test": [row.metrics[metric] for row in rows],
-    }
-    values = pd.DataFrame(parts, [setting_text(row.record.settings[setting]) for row in rows], dtype=float)
-    marks = marks_for(["visit-counts", rows[0].record.model])
-    traces = [
-        go.Scatter(y=values[part], name=part, mode="lines+markers", line_color=mark.colour, marker=charts.marker(mark))
-        for part, mark in zip(parts, marks, strict=True)
-    ]
-    charts.show(
-        traces,
-        "setting",
-        340,
-        showlegend=True,
-        xaxis={**charts.ticks(values.index.tolist()), "title": setting},
-        yaxis_title=TITLES[metric],
-    )
-    _print_download(setting, lambda draw, size: draw.series_chart(values, marks, size, setting, TITLES[metric]))
-    st.caption(
-        "Rows that differ in this setting alone. Choose by the validation line: the test line must choose nothing."
-    )
-
-
-def _measures(comparison: Comparison, metric: str) -> None:
-    lines = [
-        {"Model": publishing.marked_label(row), "Measure": name, "Value": f"{value:.4f}"}
-        for row in comparison.rows
-        for name, value in row.measures.items()
-    ]
-    table(pd.DataFrame(lines, columns=["Model", "Measure", "Value"]), width=640)
-    st.caption(
-        "What each paper also reports. DisenPOI's AUC sets the truth against one never-visited POI, "
-        "which is far easier than ranking all."
-    )
-
-
-def _publish(comparison: Comparison, metric: str) -> None:
-    workspace = state.workspace()
-    others = {run.record.split: run for run in workspace.runs() if run.record.split != comparison.split.id}
-    beside = st.multiselect(
-        "Set beside",
-        list(others),
-        format_func=lambda s: f"{others[s].record.dataset}, {Protocol(**others[s].record.protocol).label}",
-        placeholder="Other datasets or splits",
-    )
-    more = [compare(workspace, others[split].split) for split in beside]
-    every = [comparison, *(each.best_by_validation() if st.session_state["best-only"] else each for each in more)]
-    parts = {
-        "LaTeX": (publishing.as_latex(every), "results.tex", "latex"),
-        "CSV": (publishing.as_csv(every), "results.csv", None),
-        "Paragraph": ("\n\n".join(map(publishing.methods_paragraph, every)), "methods.txt", None),
-        "BibTeX": (publishing.bibtex(every), "models.bib", None),
-        "Commands": ("\n".join(map(publishing.commands, every)), "reproduce.sh", "bash"),
-    }
-    for tab, (content, name, language) in zip(st.tabs(list(parts)), parts.values(), strict=True):
-        tab.code(content, language, wrap_lines=name.endswith("txt"))
-        tab.download_button(name, content, name, icon=":material/download:", on_click="ignore")
-
-
-def _own_model(comparison: Comparison, metric: str) -> None:
-    split = comparison.split
-
-    def packed() -> bytes:
-        with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, data in exchange.split_files(split).items():
-                archive.writestr(name, data)
-        return file.getvalue()
-
-    st.markdown(
-        "Train your model on this split, in any code. Its predictions then stand in every table, map and figure."
-    )
-    st.download_button(
-        "The split, with an example to send back",
-        packed,
-        f"split-{split.id}.zip",
-        icon=":material/download:",
-        on_click="ignore",
-    )
-    file = st.file_uploader("Predictions: user, step, rank, poi, and perhaps score and truth\\_rank")
-    with controls("own"):
-        label, seed = st.text_input("Model's name", "My model", width=240), st.number_input("Seed", 0, width=140)
-        told = st.checkbox("It was told the target's time")
-        clicked = st.button("Import predictions", type="primary", disabled=not file)
-    if clicked and file:
-        with refusals(), st.spinner("Scoring…"):
-            run = state.workspace().import_predictions(split, file, label.strip(), seed=seed, uses_target_time=told)
-            st.toast(f"{md(label)} has MRR {run.metrics['mrr']:.4f}.")
-            st.rerun()
-
-
 _VIEWS = {
-    "Intervals": _intervals,
-    "Slices": _slices,
-    "Map": _map,
-    "Near misses": _misses,
-    "Settings": _settings,
-    "Own measures": _measures,
-    "Publish": _publish,
-    "Your model": _own_model,
+    "Intervals": comparison_charts.show_intervals,
+    "Slices": comparison_charts.show_slices,
+    "Map": comparison_charts.show_map,
+    "Near misses": comparison_charts.show_misses,
+    "Settings": comparison_charts.show_settings,
+    "Own measures": comparison_charts.show_measures,
+    "Publish": comparison_files.show_publishing,
+    "Your model": comparison_files.show_own_model,
 }
 
 
@@ -348,7 +91,7 @@ def main() -> None:
     with st.spinner("Scoring the baselines…"):
         comparison = compare(state.workspace(), run.split)
     comparison = comparison.best_by_validation() if best else comparison
-    section(md(f"{run.dataset.name}{' (simulated)' * run.dataset.simulated} under {run.split.protocol.label}"))
+    section(md(f"{run.dataset.label} under {run.split.protocol.label}"))
     for note in comparison.notes:
         st.warning(md(note))
     _results(comparison, metric, on_validation)

@@ -6,11 +6,12 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from poicore import AmbiguousInput
+from poicore import AmbiguousInput, text
 from poicore.data.reading.columns import Tables, candidates, match_columns, open_tables
 from poicore.data.reading.fields import FIELDS
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, ReadOptions
+from poicore.workspace import jobs
 from ui import maps, state
 from ui.page import ASSETS, download_csv, figures_row, heading, md, refusals, section, table
 
@@ -71,7 +72,7 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
         st.caption(
             md(
                 f"The first rows of {len(first.cells):,} in {first.name}"
-                + f", laid out as {first.layout}" * bool(first.layout)
+                + (f", laid out as {first.layout}" if first.layout else "")
                 + "."
             )
         )
@@ -141,7 +142,7 @@ def _upload() -> None:
 @st.dialog("Delete this dataset?")
 def _confirm_delete(name: str) -> None:
     with refusals():
-        runs = [f"{record.title} ({record.id})" for record in state.store().dependents(name)]
+        runs = jobs.dependent_runs(state.store(), name)
         st.markdown(
             f"**{md(name)}** will be deleted" + (f", and with it these runs: {md(', '.join(runs))}." if runs else ".")
         )
@@ -199,8 +200,8 @@ def main() -> None:
     if summaries:
         section("Datasets")
     for number, summary in enumerate(summaries):
-        label = f"**{md(summary['name'])}**{' (simulated)' * summary['simulated']} · {summary['checkins']:,} check-ins"
-        with st.expander(label, expanded=not number):
+        label = md(text.dataset_label(summary["name"], summary["simulated"]))
+        with st.expander(f"**{label}** · {summary['checkins']:,} check-ins", expanded=not number):
             _report(summary)
 
 

@@ -35,7 +35,7 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
         mark, own = BRANCHES[kind.split()[0]], kept.kinds == kind
         marker = {
             "color": mark.colour,
-            "symbol": mark.shape + "-open" * kind.endswith("proxy"),
+            "symbol": mark.shape + ("-open" if kind.endswith("proxy") else ""),
             "size": 6,
             "opacity": 0.8,
         }
@@ -231,7 +231,7 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
 
     section("Does propagation put nearby places together?")
     with controls("colour"):
-        options = ["H3 region", *["Category"] * bool(len(run.dataset.categories)), "Popularity"]
+        options = ["H3 region", *(["Category"] if len(run.dataset.categories) else []), "Popularity"]
         by = st.segmented_control("Colour by", options, default=options[0], required=True) or options[0]
     chosen = []
     for column, plot in zip(st.columns(2), (embedding.BEFORE, embedding.AFTER), strict=True):

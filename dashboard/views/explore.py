@@ -72,7 +72,7 @@ def _density(explorer: explore.Explorer, view: explore.View, resolution: int) ->
         legend = [(scale, f"1 to {most:,} check-ins, log scale"), (_FLOW, f"The {len(flows)} commonest moves")]
         name = f"density {view.checkins} {resolution}"
         clicked = maps.show(explorer.dataset, frame, layers, legend, name=name, faint_pois=False, clickable="cells")
-        left_out = f" The {view.cells_left_out:,} quietest cells are left out." * bool(view.cells_left_out)
+        left_out = f" The {view.cells_left_out:,} quietest cells are left out." if view.cells_left_out else ""
         st.caption(
             "Hexagons count check-ins, and arcs count moves between cells one size larger. "
             f"Click a hexagon to list its places.{left_out}"

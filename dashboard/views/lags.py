@@ -170,12 +170,14 @@ def _overall(inside: Inside, channel: str | None) -> None:
     left, right = st.columns([45, 55])
     with left:
         section("Next H3 cell" if found.categories_are_cells else "Next category")
-        names = [f"{'★ ' * (name == found.true_category)}{name or '(none)'}" for name in found.categories]
+        names = [text.starred(name or "(none)", name == found.true_category) for name in found.categories]
         charts.bars(
             names, found.category_probabilities.tolist(), "next category", "Probability", inside.mark.colour, ".0%"
         )
         stand_in = (
-            "This data has no categories, so H3 cells stand in as the second channel. " * found.categories_are_cells
+            "This data has no categories, so H3 cells stand in as the second channel. "
+            if found.categories_are_cells
+            else ""
         )
         st.caption(stand_in + (f"The true one is {md(found.true_category)}." if found.true_category else ""))
     if channel:

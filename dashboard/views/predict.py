@@ -135,14 +135,14 @@ def _predict(run: Run, case: Case) -> None:
             _set_what_if(case, replace(current, edit=replace(current.edit, add=pois)))
     with left if wide else st.container():
         charts.show(charts.timeline(case, visits, visits["number"].tolist()), "timeline", 145)
-        added = " The visits that you added come last." * bool((visits["step"] == ADDED).any())
+        added = " The visits that you added come last." if (visits["step"] == ADDED).any() else ""
         st.caption(f"The same numbered visits by day, in local time, and then the one to predict.{added}")
     with right:
         cells = [cell for _ in range(0, len(runs), 2) for cell in st.columns(min(2, len(runs)))]
         for cell, each, label, prediction in zip(cells, runs, labels, predictions, strict=False):
             with cell:
                 _ranking(label, prediction, predict_case(each, original, _RANKS_COMPARED) if case.edited else None)
-        told = " † is told when the next visit happens." * any(each.record.uses_target_time for each in runs)
+        told = " † is told when the next visit happens." if any(each.record.uses_target_time for each in runs) else ""
         st.caption(f"Distance is from the last visit. Scores compare only within a model.{told}")
         for warning in run.split.warnings()[:1]:
             st.caption(md(warning))

@@ -93,14 +93,15 @@ def _details(run: Run) -> None:
     record = run.record
     if record.curves:
         training.show_curves(record.curves, run.id)
-    lines = [f"Trained on {record.device_name}. Epoch {record.best_epoch} of {record.epochs} was kept."] * bool(
-        record.epochs
+    settings = ", ".join(f"{key}={setting_text(value)}" for key, value in record.settings.items())
+    lines = text.that_hold(
+        {
+            f"Trained on {record.device_name}. Epoch {record.best_epoch} of {record.epochs} was kept.": record.epochs,
+            **{f"{name}: {value:.4f}": True for name, value in record.measures.items()},
+            f"Settings: {settings}": settings,
+            f"Departures from the paper: {'; '.join(record.departures)}.": record.departures,
+        }
     )
-    lines += [f"{name}: {value:.4f}" for name, value in record.measures.items()]
-    lines += [
-        "Settings: " + ", ".join(f"{key}={setting_text(value)}" for key, value in record.settings.items())
-    ] * bool(record.settings)
-    lines += [f"Departures from the paper: {'; '.join(record.departures)}."] * bool(record.departures)
     st.caption("  \n".join(map(md, [*lines, *record.notes])))
 
 
@@ -116,7 +117,7 @@ def _runs(runs: list[Run]) -> None:
                 for name, key in (("Acc@1", "acc@1"), ("Acc@10", "acc@10"), ("MRR", "mrr"))
             },
             "Epochs": run.record.epochs or None,
-            "Note": "too few targets" * (run.record.test_targets < FEW_TARGETS) or None,
+            "Note": "too few targets" if run.record.test_targets < FEW_TARGETS else None,
         }
         for run, label in zip(runs, marked_labels(runs), strict=True)
     ]

@@ -3,6 +3,7 @@
 import pandas as pd
 import streamlit as st
 
+from poicore import text
 from poicore.workspace import jobs
 from ui import state, training
 from ui.page import md, section, table
@@ -52,7 +53,7 @@ def _holdings() -> None:
             "Runs": len(own),
         }
         models = ", ".join(dict.fromkeys(record.title for record in own))
-        rows.append({"Dataset": summary["name"] + " (simulated)" * summary["simulated"], **counts, "Models": models})
+        rows.append({"Dataset": text.dataset_label(summary["name"], summary["simulated"]), **counts, "Models": models})
     numbers = {name: st.column_config.NumberColumn(format="localized") for name in ("Check-ins", "Users", "POIs")}
     table(pd.DataFrame(rows), column_config=numbers)
     page, words = ("predict", "see predictions on the map") if records else ("train", "train a model")

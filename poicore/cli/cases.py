@@ -42,20 +42,11 @@ def predict(
     if as_json:
         return print_json({"run": run, **prediction.to_dict()})
     print(describe_case(prediction.case), describe_rank(prediction))
-    print_table(
-        ["rank", "poi", "place", "score", "distance", "visited before"],
-        (
-            [
-                row.rank,
-                row.poi,
-                row.place,
-                f"{row.score:.4g}",
-                text.distance(row.distance_km),
-                "yes" * row.visited_before,
-            ]
-            for row in prediction.predictions.itertuples()
-        ),
-    )
+    lines = []
+    for row in prediction.predictions.itertuples():
+        visited = "yes" if row.visited_before else ""
+        lines.append([row.rank, row.poi, row.place, f"{row.score:.4g}", text.distance(row.distance_km), visited])
+    print_table(["rank", "poi", "place", "score", "distance", "visited before"], lines)
 
 
 def explain(

@@ -16,7 +16,7 @@ from poicore.workspace.workspace import Workspace
 
 def _print_comparison(comparison: Comparison) -> None:
     split, lines = comparison.split, []
-    print(f"{split.dataset.name}{' (simulated)' * split.dataset.simulated}, {split.protocol.label}, split {split.id}")
+    print(f"{split.dataset.label}, {split.protocol.label}, split {split.id}")
     for row in comparison.rows:
         values = list(map(row.metric_text, TITLES))
         interval = "{:.3f} to {:.3f}".format(*comparison.intervals[row.label]["mrr"])
@@ -31,7 +31,7 @@ def _print_comparison(comparison: Comparison) -> None:
     print_table(
         ["model", "runs", *TITLES.values(), "MRR, 95%", "MRR sd", "validation MRR", "on targets", "train s"], lines
     )
-    told = ["† told each target's time"] * any(r.record.uses_target_time for r in comparison.rows)
+    told = ["† told each target's time"] if any(r.record.uses_target_time for r in comparison.rows) else []
     print(*told, *comparison.notes, sep="\n")
 
 

@@ -13,6 +13,7 @@ from poicore.data.protocols import Protocol
 from poicore.data.reading.fields import FIELDS
 from poicore.data.reading.options import Clock, DateOrder
 from poicore.workspace import archive, jobs
+from poicore.workspace.records import RunRecord
 from poicore.workspace.store import Store, is_id
 from poicore.workspace.workspace import Workspace
 
@@ -61,6 +62,16 @@ def demo(
     _print_dataset(Workspace().demo(name, seed), as_json)
 
 
+def _dataset_line(summary: dict[str, Any]) -> list[object]:
+    counts = (f"{summary[key]:,}" for key in ("checkins", "users", "pois"))
+    return [text.dataset_label(summary["name"], summary["simulated"]), *counts]
+
+
+def _run_line(run: RunRecord) -> list[object]:
+    protocol = Protocol(**run.protocol).label
+    return [run.id, run.marked(run.title), run.dataset, protocol, run.split, run.seed, run.metric_text("mrr")]
+
+
 def list_all(as_json: AsJson = False) -> None:
     """List datasets, runs and unfinished runs."""
     workspace = Workspace()
@@ -76,33 +87,13 @@ def list_all(as_json: AsJson = False) -> None:
         summaries = [run.summary() for run in workspace.runs()]
         found = {"datasets": datasets, "runs": summaries, "unfinished": unfinished, "problems": problems}
         return print_json({"workspace": str(workspace.home), **found})
-    print(
-        f"Workspace: {workspace.home}" + ("" if datasets else "\nIt is empty. Try `poicore demo` or `poicore import`.")
-    )
+    print(f"Workspace: {workspace.home}")
     if datasets:
-        print_table(
-            ["dataset", "check-ins", "users", "POIs"],
-            (
-                [d["name"] + " (simulated)" * d["simulated"], *(f"{d[k]:,}" for k in ("checkins", "users", "pois"))]
-                for d in datasets
-            ),
-        )
+        print_table(["dataset", "check-ins", "users", "POIs"], map(_dataset_line, datasets))
+    else:
+        print("It is empty. Try `poicore demo` or `poicore import`.")
     if runs:
-        print_table(
-            ["run", "model", "dataset", "protocol", "split", "seed", "MRR"],
-            (
-                [
-                    r.id,
-                    r.marked(r.title),
-                    r.dataset,
-                    Protocol(**r.protocol).label,
-                    r.split,
-                    r.seed,
-                    r.metric_text("mrr"),
-                ]
-                for r in runs
-            ),
-        )
+        print_table(["run", "model", "dataset", "protocol", "split", "seed", "MRR"], map(_run_line, runs))
     if any(record.uses_target_time for record in runs):
         print("† told each target's time")
     if unfinished:
@@ -120,10 +111,10 @@ def delete(
     store = Store(workspace.home)
     unfinished = {job.id: job for job in jobs.all_jobs(store)}
     if name in unfinished or (is_id(name) and store.run_folder(name).exists()):
-        if yes or confirm(f"Delete run {name}?", abort=True):
-            unfinished[name].discard() if name in unfinished else workspace.delete_run(name)
-        return
-    runs = ", ".join(f"{record.id} ({record.title})" for record in store.dependents(name))
+        if not yes:
+            confirm(f"Delete run {name}?", abort=True)
+        return unfinished[name].discard() if name in unfinished else workspace.delete_run(name)
+    runs = ", ".join(jobs.dependent_runs(store, name))
     if yes or confirm(f"Delete the dataset {name!r}{f' and its runs {runs}' if runs else ''}?", abort=True):
         workspace.delete_dataset(name)
 

@@ -44,9 +44,9 @@ def print_run(run: Run, as_json: bool) -> None:
     record = run.record
     if as_json:
         return print_json(run.summary())
-    told = ", told each target's time" * record.uses_target_time
+    told = ", told each target's time" if record.uses_target_time else ""
     trained = f" It trained for {record.epochs} epochs on {record.device} and kept epoch {record.best_epoch}."
-    print(f"Run {run.id}: {record.title}{told}, on split {record.split}.{trained * bool(record.epochs)}")
+    print(f"Run {run.id}: {record.title}{told}, on split {record.split}.{trained if record.epochs else ''}")
     values = list(map(record.metric_text, TITLES))
     print_table(list(TITLES.values()), [values])
     for line in (*(f"{name}: {value:.4f}" for name, value in record.measures.items()), *record.notes):

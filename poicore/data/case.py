@@ -41,7 +41,7 @@ class Case:
     edited: bool
 
     def __repr__(self) -> str:
-        return f"Case(user={self.user!r}, step={self.step}, part={self.part!r}{', edited' * self.edited})"
+        return f"Case(user={self.user!r}, step={self.step}, part={self.part!r}{', edited' if self.edited else ''})"
 
     @property
     def truth_number(self) -> int | None:

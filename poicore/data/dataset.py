@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from poicore import storage
+from poicore import storage, text
 from poicore.errors import PoicoreError, some_of
 
 PARTS = ("train", "validation", "test")
@@ -93,11 +93,15 @@ class Dataset:
     @cached_property
     def id(self) -> str:
         """A hash of the values, whatever the file's form or the dataset's name."""
-        text = [self.users.tolist(), *(self.pois[column].tolist() for column in ("poi", "category", "name"))]
-        digest = hashlib.sha256(json.dumps(text).encode())
+        words = [self.users.tolist(), *(self.pois[column].tolist() for column in ("poi", "category", "name"))]
+        digest = hashlib.sha256(json.dumps(words).encode())
         for values in (self.lat, self.lon, *(self.visits[column].to_numpy() for column in VISIT_TYPES)):
             digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()[:12]
+
+    @property
+    def label(self) -> str:
+        return text.dataset_label(self.name, self.simulated)
 
     @cached_property
     def user(self) -> np.ndarray:

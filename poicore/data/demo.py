@@ -10,7 +10,7 @@ from poicore.data.dataset import Dataset
 from poicore.data.reading.importer import read_checkins
 
 # Centre, and whether people work there. Within 400 m of each centre there is only land.
-NEIGHBOURHOODS = {
+_NEIGHBOURHOODS = {
     "Midtown": (40.7549, -73.9840, True),
     "Flatiron": (40.7410, -73.9897, True),
     "SoHo": (40.7233, -74.0010, True),
@@ -62,7 +62,7 @@ def _places(rng: np.random.Generator) -> pd.DataFrame:
         for kind, (_, endings) in _KINDS.items()
     }
     rows: list[tuple] = []
-    for area, (lat, lon, has_offices) in NEIGHBOURHOODS.items():
+    for area, (lat, lon, has_offices) in _NEIGHBOURHOODS.items():
         for kind, (count, _) in _KINDS.items():
             for _ in range(0 if kind == ("Home" if has_offices else "Office") else count):
                 reach, angle = _RADIUS_KM / 111.2 * np.sqrt(rng.random()), rng.uniform(0, 2 * np.pi)

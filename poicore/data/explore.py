@@ -12,7 +12,7 @@ from poicore.data.dataset import HOUR, HOURS_IN_WEEK, Dataset, hour_of_week
 from poicore.data.split import Split
 
 FINEST_RESOLUTION = 10
-MOST_CELLS, MOST_FLOWS, _TOP, _BINS = 15_000, 40, 12, 24
+_MOST_CELLS, _MOST_FLOWS, _TOP, _BINS = 15_000, 40, 12, 24
 
 
 @dataclass(frozen=True)
@@ -113,14 +113,14 @@ class Explorer:
         visits, per_user = np.bincount(poi, minlength=len(data.pois)), np.bincount(user)
         cell_of, cells = self.cells_at(resolution)
         per_cell = np.bincount(cell_of, visits).astype(int)
-        busiest = _largest(per_cell, MOST_CELLS)
+        busiest = _largest(per_cell, _MOST_CELLS)
         # Between the cells drawn, nearly all of the commonest moves would be too short to see.
         region_of, regions = self.cells_at(max(0, resolution - 1))
         ends = region_of[data.poi[moves - 1]], region_of[data.poi[moves]]
         pairs, counts = np.unique(
             (np.minimum(*ends) * len(regions) + np.maximum(*ends))[ends[0] != ends[1]], return_counts=True
         )
-        main = _largest(counts, MOST_FLOWS)
+        main = _largest(counts, _MOST_FLOWS)
         starts, stops = (_centres(regions[end]) for end in np.divmod(pairs[main], len(regions)))
         first_day = int(self._day[rows].min()) if len(rows) else 0
         by_day = np.bincount(self._day[rows] - first_day)
@@ -182,7 +182,7 @@ def paper_statistics(split: Split) -> pd.DataFrame:
     data, counts = split.dataset, split.statistics
     pairs, categories = len(split.rows) - int(split.revisit.sum()), data.pois["category"].take(split.candidates)
     row = {
-        "Dataset": data.name + " (simulated)" * data.simulated,
+        "Dataset": data.label,
         "Users": counts["users"],
         "POIs": counts["pois"],
         "Categories": categories[categories != ""].nunique(),

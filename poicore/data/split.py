@@ -16,7 +16,7 @@ from poicore.data.protocols import RULES_VERSION, USUAL_MINIMUM, Assignment, Pro
 from poicore.errors import PoicoreError
 
 FEW_TARGETS = 200
-LONG_TAIL_SHARE = 0.1
+_LONG_TAIL_SHARE = 0.1
 _VISITED_ONCE_SHARE = 0.25
 
 
@@ -121,7 +121,7 @@ class Split:
     def suggested_filter(self) -> "Split | None":
         """For long-tailed data, this split under the usual filter, if that leaves enough to work on."""
         visited_once = np.count_nonzero(np.bincount(self.dataset.poi[self.rows]) == 1) / max(1, len(self.candidates))
-        long_tailed = self.statistics["unseen_share"] >= LONG_TAIL_SHARE or visited_once >= _VISITED_ONCE_SHARE
+        long_tailed = self.statistics["unseen_share"] >= _LONG_TAIL_SHARE or visited_once >= _VISITED_ONCE_SHARE
         if not long_tailed or self.protocol.min_poi >= USUAL_MINIMUM:
             return None
         minimums = {"min_poi": USUAL_MINIMUM, "min_user": max(USUAL_MINIMUM, self.protocol.min_user)}

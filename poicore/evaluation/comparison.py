@@ -204,7 +204,7 @@ def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
     return f"{record.title} ({', '.join(details)})" if details else record.title
 
 
-def run_labels(runs: Sequence[Run]) -> list[str]:
+def _run_labels(runs: Sequence[Run]) -> list[str]:
     """A name for each run that tells it from the others."""
     records = [run.record for run in runs]
     labels = [_label(record, [other for other in records if other.title == record.title]) for record in records]
@@ -218,10 +218,10 @@ def run_labels(runs: Sequence[Run]) -> list[str]:
 
 
 def marked_labels(runs: Sequence[Run]) -> list[str]:
-    return [run.record.marked(label) for label, run in zip(run_labels(runs), runs, strict=True)]
+    return [run.record.marked(label) for label, run in zip(_run_labels(runs), runs, strict=True)]
 
 
-def rows_of(runs: list[Run]) -> list[Row]:
+def _rows_of(runs: list[Run]) -> list[Row]:
     """Runs that differ only by seed share a row. Of two with the same seed, the later stands."""
     groups: dict[str, dict[int, Run]] = defaultdict(dict)
     for run in runs:
@@ -233,7 +233,7 @@ def rows_of(runs: list[Run]) -> list[Row]:
     members = [list(seeds.values()) for seeds in groups.values()]
     order = list(dict.fromkeys([*COUNTING_BASELINES, *model_names(), *(run.model for run in runs)]))
     members.sort(key=lambda group: order.index(group[0].model))
-    return list(map(Row, run_labels([group[0] for group in members]), members))
+    return list(map(Row, _run_labels([group[0] for group in members]), members))
 
 
 def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = None) -> Comparison:
@@ -252,7 +252,7 @@ def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = 
         used = sorted({run.record.versions.get(library, "?") for run in runs if not run.record.imported})
         if len(used) > 1:
             notes.append(f"These runs come from different versions of {library}: {', '.join(used)}.")
-    rows = rows_of(runs)
+    rows = _rows_of(runs)
     standing = {run.id for row in rows for run in row.runs}
     if repeats := [run.id for run in runs if run.id not in standing and (run.record.settings or run.record.imported)]:
         notes.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")

@@ -18,7 +18,7 @@ from poicore.workspace.results import TOP_COLUMNS
 from poicore.workspace.run import Run, store_of, stored_results, trained_model
 
 USERS, BEFORE, AFTER = "users", "before", "after"
-VECTOR_KINDS = ("sequential", "sequential proxy", "geographical", "geographical proxy")
+_VECTOR_KINDS = ("sequential", "sequential proxy", "geographical", "geographical proxy")
 DEFAULT_PERPLEXITY = 30
 _MOST_USERS, _MOST_POIS, _ITERATIONS, _NEIGHBOURS = 500, 2_000, 500, 10
 
@@ -34,7 +34,7 @@ class Embedding:
     @property
     def kinds(self) -> np.ndarray:
         """What each point of the users' plot is."""
-        return np.array(VECTOR_KINDS)[self.arrays["kind"]]
+        return np.array(_VECTOR_KINDS)[self.arrays["kind"]]
 
     @property
     def rows(self) -> np.ndarray:
@@ -138,7 +138,7 @@ def _compute(run: Run, perplexity: int, report: Callable[[float], None]) -> byte
     ]
     near.append(np.random.default_rng(0).integers(len(lat), size=near[0].shape))
     arrays = {
-        "kind": np.repeat([VECTOR_KINDS.index(kind) for kind in users], len(chosen)),
+        "kind": np.repeat([_VECTOR_KINDS.index(kind) for kind in users], len(chosen)),
         "row": np.tile(test[chosen], len(users)),
         "poi": split.candidates[pois],
         "totals": np.array([len(last_cases), len(lat)]),

@@ -14,7 +14,7 @@ PART_NAMES = {"train": "seen in training", "validation": "validation case", "tes
 
 
 def describe_case(case: Case) -> str:
-    marks = [PART_NAMES[case.part], *["edited"] * case.edited, *["simulated"] * case.split.dataset.simulated]
+    marks = [PART_NAMES[case.part], *text.that_hold({"edited": case.edited, "simulated": case.split.dataset.simulated})]
     when = f"{'assumed to be at ' if case.truth is None else ''}{case.time:%a %d %b %Y %H:%M}"
     return f"User {case.user}, step {case.step} ({', '.join(marks)}), {when} local time."
 
@@ -43,7 +43,7 @@ def level_name(level: kinds.BeamLevel) -> str:
 
 
 def describe_explanation(case: Case, explanation: kinds.Explanation) -> list[str]:
-    ranks = [f"The truth ranks {explanation.rank}."] * (explanation.rank is not None)
+    ranks = [f"The truth ranks {explanation.rank}."] if explanation.rank is not None else []
     ranks += [f"With {name} bypassed, it ranks {rank}." for name, rank in explanation.ranks_without.items()]
     return [finding(explanation, visits_read(case, explanation)), *ranks]
 

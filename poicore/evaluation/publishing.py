@@ -28,8 +28,8 @@ def _latex_cell(comparison: Comparison, row: Row | None, metric: str) -> str:
     shown = f"{row.metrics[metric]:.4f}"
     place = sorted({f"{other.metrics[metric]:.4f}" for other in comparison.rows}, reverse=True).index(shown)
     cell = (rf"\textbf{{{shown}}}", rf"\underline{{{shown}}}", shown)[min(place, 2)]
-    bound = r"$\geq$" * (metric in row.lower_bounds)
-    lead = r"$^{*}$" * (comparison.significant_leads.get(metric) == row.label)
+    bound = r"$\geq$" if metric in row.lower_bounds else ""
+    lead = r"$^{*}$" if comparison.significant_leads.get(metric) == row.label else ""
     spread = rf"{{\scriptsize$\pm${row.spread[metric]:.4f}}}" if row.spread else ""
     return bound + cell + lead + spread
 
@@ -38,16 +38,19 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
     """A booktabs table, with a group of columns for each comparison."""
     metrics = metrics or (tuple(GAINS) if len(comparisons) == 1 else _SIDE_BY_SIDE)
     width, rows = len(metrics), [row for comparison in comparisons for row in comparison.rows]
-    names = [c.split.dataset.name + " (simulated)" * c.split.dataset.simulated for c in comparisons]
+    names = [c.split.dataset.label for c in comparisons]
+    signs = {
+        r"$^{\dagger}$: told the target's time.": any(row.record.uses_target_time for row in rows),
+        r"$\pm$: standard deviation over seeds.": any(row.spread for row in rows),
+        r"$\geq$: a lower bound, from a short list.": any(row.lower_bounds for row in rows),
+    }
     caption = [
         "Ranking all POIs on "
         + text.listed([text.latex(f"{n} ({c.split.protocol.label})") for n, c in zip(names, comparisons, strict=True)])
         + ".",
         "Best in bold, second underlined.",
         rf"$^{{*}}$: ahead of the second at $p<{SIGNIFICANT}$ (paired permutation test over users).",
-        *[r"$^{\dagger}$: told the target's time."] * any(row.record.uses_target_time for row in rows),
-        *[r"$\pm$: standard deviation over seeds."] * any(row.spread for row in rows),
-        *[r"$\geq$: a lower bound, from a short list."] * any(row.lower_bounds for row in rows),
+        *text.that_hold(signs),
         *(text.latex(note) for comparison in comparisons for note in comparison.notes),
     ]
     lines = [
@@ -68,16 +71,15 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
         for row in comparison.rows:
             record = row.record
             key = repr((record.title, record.uses_target_time, sorted(record.settings.items())))
-            same.setdefault(key + row.label * (column in same.get(key, {})), {})[column] = row
+            same.setdefault(key + (row.label if column in same.get(key, {}) else ""), {})[column] = row
     labels = [max((row.label for row in line.values()), key=len) for line in same.values()]
     for label, line in zip(labels, same.values(), strict=True):
         record = next(iter(line.values())).record
         if labels.count(label) > 1 and record.changed_settings:
             label = f"{record.title} ({_settings(record.changed_settings)})"
         cells = [_latex_cell(c, line.get(n), metric) for n, c in enumerate(comparisons) for metric in metrics]
-        lines.append(
-            " & ".join([f"{{{text.latex(label)}}}" + r"$^{\dagger}$" * record.uses_target_time, *cells]) + r" \\"
-        )
+        dagger = r"$^{\dagger}$" if record.uses_target_time else ""
+        lines.append(" & ".join([f"{{{text.latex(label)}}}{dagger}", *cells]) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
 
 
@@ -88,15 +90,16 @@ def _settings(settings: dict) -> str:
 def methods_paragraph(comparison: Comparison) -> str:
     split, rows = comparison.split, comparison.rows
     dataset, counts = split.dataset, split.statistics
+    simulated = ", a simulated dataset" if dataset.simulated else ""
     made_by = sorted({run.record.versions.get("poicore", "?") for row in rows for run in row.runs})
     sentences = [
-        f"We evaluate on {dataset.name}{', a simulated dataset' * dataset.simulated} ({len(dataset):,} check-ins, "
+        f"We evaluate on {dataset.name}{simulated} ({len(dataset):,} check-ins, "
         f"{len(dataset.users):,} users, {len(dataset.pois):,} POIs) with poicore {text.listed(made_by)}.",
         f"Under the protocol ({split.protocol.label}), {DESCRIPTIONS[split.protocol.name]}.",
         split.describe(),
         f"Every model ranks all {counts['pois']:,} POIs from the user's earlier check-ins, with ties broken by POI id.",
         f"Intervals are from {statistics.RESAMPLES:,} bootstrap resamples of users.",
-        *["Validation MRR chose each model's epoch."] * bool(counts["validation_targets"]),
+        *(["Validation MRR chose each model's epoch."] if counts["validation_targets"] else []),
     ]
     for row in rows:
         record = row.record
@@ -131,7 +134,7 @@ def commands(comparison: Comparison) -> str:
     ):
         options = ["--model", record.model, "--seed", str(record.seed)]
         if record.imported:
-            told = ["--uses-target-time"] * record.uses_target_time
+            told = ["--uses-target-time"] if record.uses_target_time else []
             lines.append(["import-predictions", on_split[0], "PREDICTIONS.csv", *on_split[1:], *options, *told])
         else:
             changed = [f"{key}={setting_text(value)}" for key, value in record.changed_settings.items()]

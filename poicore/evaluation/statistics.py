@@ -6,7 +6,7 @@ import numpy as np
 
 from poicore.metrics import GAINS
 
-RESAMPLES, SIGN_FLIPS = 1_000, 2_000
+RESAMPLES, _SIGN_FLIPS = 1_000, 2_000
 _DRAWS_AT_ONCE = 2**22
 
 
@@ -34,7 +34,7 @@ def sign_flip_p(differences: np.ndarray) -> np.ndarray:
     """[columns] two-sided p-values of a paired permutation test on users' differences [users, columns]."""
     rng, observed = np.random.default_rng(0), np.abs(differences.sum(axis=0))
     as_large = np.zeros(len(observed))
-    for rounds in _rounds(SIGN_FLIPS, len(differences)):
+    for rounds in _rounds(_SIGN_FLIPS, len(differences)):
         signs = rng.integers(2, size=(rounds, len(differences)), dtype=np.int8) * 2.0 - 1
         as_large += (np.abs(signs @ differences) >= observed - 1e-9).sum(axis=0)
-    return (as_large + 1) / (SIGN_FLIPS + 1)
+    return (as_large + 1) / (_SIGN_FLIPS + 1)

@@ -24,7 +24,7 @@ from poicore.figures.canvas import RULE, Box, PrintFigure
 from poicore.figures.scene import Scene
 from poicore.workspace.run import store_of
 
-OSM_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
+_OSM_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
 _LAND, _WATER, _SHORE, _DOTS = "#F7F6F2", "#D5E3EE", "#A9BCCB", "#B4B9BF"
 _TILE_WAIT_S, _TILES_WAIT_S, _MOST_DOTS = 3, 12, 2_500
 _NARROWEST_M, _WIDEST_M = 900, 2.4e7
@@ -137,7 +137,7 @@ def _boundary(path: str | None, frame: Frame) -> list[shapely.Geometry]:
 def _draw_tiles(figure: PrintFigure, sheet: Axes, frame: Frame, scene: Scene) -> str:
     import contextily
 
-    url = scene.recipe.tile_url or os.environ.get("POICORE_TILE_URL") or OSM_TILES
+    url = scene.recipe.tile_url or os.environ.get("POICORE_TILE_URL") or _OSM_TILES
     contextily.set_cache_dir(str(store_of(scene.shown[0].run).home / "cache" / "tiles"))
     west, south, east, north = np.clip(frame.degrees, [-180, -85, -180, -85], [180, 85, 180, 85])
     # About two tile pixels to a point: sharp in print, with street names that can still be read.

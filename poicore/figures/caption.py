@@ -10,8 +10,9 @@ from poicore.figures.scene import Scene
 def _opening(scene: Scene) -> str:
     case, dataset = scene.case, scene.case.split.dataset
     who = "One user" if scene.recipe.anonymous else f"User {case.user} at step {case.step}"
-    marks = [PART_NAMES[case.part], *["edited by hand"] * case.edited]
-    return f"{who} of {dataset.name}{', a simulated dataset' * dataset.simulated} ({', '.join(marks)})."
+    simulated = ", a simulated dataset" if dataset.simulated else ""
+    marks = [PART_NAMES[case.part], *(["edited as a what-if"] if case.edited else [])]
+    return f"{who} of {dataset.name}{simulated} ({', '.join(marks)})."
 
 
 def _ranks(scene: Scene) -> list[str]:
@@ -25,11 +26,12 @@ def _ranks(scene: Scene) -> list[str]:
 def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], file_name: str) -> str:
     told = [shown.label.removesuffix(" †") for shown in scene.shown if shown.run.record.uses_target_time]
     sentences = [_opening(scene), *panels, *_ranks(scene)]
-    sentences += [f"{text.listed(told)} {'is' if len(told) == 1 else 'are'} told the time of the next visit."] * bool(
-        told
-    )
-    sentences += ["The next visit's time is assumed."] * (scene.case.truth is None)
-    sentences += ["Homes are renamed and moved to the middle of their H3 cell."] * scene.recipe.anonymous
+    if told:
+        sentences.append(f"{text.listed(told)} {'is' if len(told) == 1 else 'are'} told the time of the next visit.")
+    if scene.case.truth is None:
+        sentences.append("The next visit's time is assumed.")
+    if scene.recipe.anonymous:
+        sentences.append("Homes are renamed and moved to the middle of their H3 cell.")
     route = text.listed(scene.names(scene.visits["poi"]))
     description = " ".join([f"A case study in {len(panels)} panels. The last visits are to {route}.", *_ranks(scene)])
     departures = [
@@ -46,7 +48,7 @@ def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], f
         r"\providecommand{\Description}[1]{}",
         rf"\begin{{{environment}}}",
         r"\centering",
-        rf"{include}width={width}]{{\detokenize{{{file_name}}}}}" + r" % Needs \usepackage{svg}" * is_svg,
+        rf"{include}width={width}]{{\detokenize{{{file_name}}}}}" + (r" % Needs \usepackage{svg}" if is_svg else ""),
         rf"\caption{{{caption}}}",
         rf"\Description{{{text.latex(description)}}}",
         rf"\label{{fig:{text.file_stem(file_name.rpartition('.')[0])}}}",

@@ -11,15 +11,15 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from poicore import storage
+from poicore import storage, text
 from poicore.errors import PoicoreError
 from poicore.figures import map_panel
 from poicore.figures.canvas import Box, PrintFigure, checked_format
 from poicore.figures.caption import latex_snippet
-from poicore.figures.model_panels import VIEW_HEIGHT, VIEWS
 from poicore.figures.recipe import WIDTHS, Recipe, make_recipe
 from poicore.figures.scene import Scene
 from poicore.figures.timeline_panel import RANK_LINE, TIMELINE_HEIGHT, draw_ranks, draw_timeline
+from poicore.figures.views import VIEW_HEIGHT, VIEWS
 from poicore.models.explanations import plain_values
 from poicore.workspace.run import Run
 from poicore.workspace.workspace import Workspace
@@ -89,11 +89,13 @@ def _map_with_key(scene: Scene) -> Panel:
         map_panel.draw_key(figure, key, scene, columns)
         return map_panel.draw_map(figure, where, scene)
 
-    marks = ["simulated"] * scene.case.split.dataset.simulated + ["edited"] * scene.case.edited
-    marks += ["seen in training"] * (scene.case.part == "train")
+    case = scene.case
+    marks = text.that_hold(
+        {"simulated": case.split.dataset.simulated, "edited": case.edited, "seen in training": case.part == "train"}
+    )
     title = "Trajectory and predictions" + (f" ({', '.join(marks)})" if marks else "")
     caption = f"The last {len(scene.visits)} visits and each model's top {scene.recipe.k}"
-    return Panel(title, caption + "; the star is the true next place" * bool(scene.case.truth), height, draw, True)
+    return Panel(title, caption + ("; the star is the true next place" if case.truth else ""), height, draw, True)
 
 
 def _panels(scene: Scene) -> list[Panel]:
@@ -118,7 +120,10 @@ def compose(runs: Sequence[Run], recipe: Recipe) -> Composed:
     scene, rows = Scene.of(runs, recipe), list[list[Panel]]()
     for panel in _panels(scene):
         joins = rows and len(rows[-1]) == 1 and not (recipe.is_column or panel.whole_row or rows[-1][0].whole_row)
-        rows[-1].append(panel) if joins else rows.append([panel])
+        if joins:
+            rows[-1].append(panel)
+        else:
+            rows.append([panel])
     heights = [_TITLE + max(panel.height for panel in row) for row in rows]
     width, height = WIDTHS[recipe.size] * 72, sum(heights) + _ROW_GAP * (len(rows) - 1) + 2 * _EDGE
     figure = PrintFigure(width, height, scene.texts, recipe.dpi)
@@ -167,5 +172,5 @@ def write_bundle(workspace: Workspace, recipe: Recipe, path: Path) -> tuple[list
     files = composed.files(path.name)
     for name, data in files.items():
         storage.write_bytes(path.with_name(name), data)
-    private = ["The recipe names the user, so keep it to yourself."] * recipe.anonymous
+    private = ["The recipe names the user, so keep it to yourself."] if recipe.anonymous else []
     return [path.with_name(name) for name in files], [*composed.figure.notes, *private]

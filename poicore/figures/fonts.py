@@ -9,7 +9,7 @@ from fontTools import subset
 from fontTools.ttLib import TTFont
 from matplotlib import font_manager
 
-BASE_FAMILY = "DejaVu Sans"
+_BASE_FAMILY = "DejaVu Sans"
 
 
 def _open(path: str) -> TTFont:
@@ -37,8 +37,8 @@ def _installed() -> list[tuple[str, str]]:
 
 def families_for(texts: Iterable[str]) -> tuple[list[str], list[str]]:
     """Families that between them have every letter, and a note if none installed does."""
-    families = [BASE_FAMILY]
-    missing = {ord(letter) for text in texts for letter in text} - _letters(font_manager.findfont(BASE_FAMILY))
+    families = [_BASE_FAMILY]
+    missing = {ord(letter) for text in texts for letter in text} - _letters(font_manager.findfont(_BASE_FAMILY))
     for family, path in _installed() if missing else []:
         if missing & _letters(path):
             families.append(family)
@@ -56,7 +56,7 @@ def embed_in_svg(svg: str, families: Iterable[str]) -> str:
     """Put the glyphs that an SVG's text uses into the file."""
     faces = []
     for family in families:
-        for weight in ("normal", "bold") if family == BASE_FAMILY else ("normal",):
+        for weight in ("normal", "bold") if family == _BASE_FAMILY else ("normal",):
             font = _open(font_manager.findfont(font_manager.FontProperties(family=[family], weight=weight)))
             options = subset.Options(layout_features=["kern"], hinting=False)
             options.drop_tables += ["FFTM", "MATH"]

@@ -102,7 +102,7 @@ class KeyLine:
     bold: bool = False
 
 
-def key_blocks(scene: Scene) -> list[list[KeyLine]]:
+def _key_blocks(scene: Scene) -> list[list[KeyLine]]:
     general = [KeyLine(pins.Badge(HISTORY, "1"), "Past visits, in order")]
     if scene.case.truth:
         general.append(KeyLine(pins.Badge(TRUTH), f"Truth: {scene.names([scene.case.truth])[0]}"))
@@ -112,7 +112,7 @@ def key_blocks(scene: Scene) -> list[list[KeyLine]]:
         verdict = "" if not scene.case.truth else f"Truth at rank {rank:,}" if rank else "Truth not listed"
         ranked = enumerate(zip(pois, scene.names(pois), strict=True), 1)
         lines = [
-            KeyLine(pins.Badge(shown.mark, str(n)), "★ " * (poi == scene.case.truth) + name)
+            KeyLine(pins.Badge(shown.mark, str(n)), text.starred(name, poi == scene.case.truth))
             for n, (poi, name) in ranked
         ]
         blocks.append([KeyLine(None, shown.label, True), *lines, *([KeyLine(None, verdict)] if verdict else [])])
@@ -125,7 +125,7 @@ def key_columns(scene: Scene, height: float) -> int:
 
 
 def _key_rows(scene: Scene, columns: int) -> list[list[list[KeyLine]]]:
-    general, *blocks = key_blocks(scene)
+    general, *blocks = _key_blocks(scene)
     if columns == 2 and len(blocks) == 1:
         return [[general, blocks[0]]]
     return [[general], *(blocks[start : start + columns] for start in range(0, len(blocks), columns))]

@@ -22,7 +22,7 @@ from poicore.text import split_tag
 from poicore.workspace.prediction import Prediction
 from poicore.workspace.run import Run, explain_case, predict_case
 
-CANDIDATES_EXPLAINED = 5
+_CANDIDATES_EXPLAINED = 5
 _HOME = re.compile(r"\bhome\b(?! (goods|store|improvement))|residen|apartment|\bdorm|housing", re.IGNORECASE)
 _BLUR_RESOLUTION = 8
 
@@ -50,7 +50,7 @@ class Scene:
         shown = []
         for run, label, mark in zip(runs, marked_labels(runs), marks_for([run.model for run in runs]), strict=True):
             has_view = "views" in recipe.panels and run.record.explanation
-            explanation = explain_case(run, case, CANDIDATES_EXPLAINED) if has_view else None
+            explanation = explain_case(run, case, _CANDIDATES_EXPLAINED) if has_view else None
             shown.append(Shown(run, label, mark, predict_case(run, case, recipe.k), explanation))
         return cls(recipe.model_copy(update={"step": case.step}), case, shown)
 
@@ -80,7 +80,7 @@ class Scene:
     def names(self, pois: Iterable[str]) -> list[str]:
         """Places' labels. An unnamed place keeps its id only if its category alone would not tell it apart."""
         labels = map(split_tag, self.places(pois)["place"])
-        return [words + tag * (self._namesakes[words] > 1 or words == "POI") for words, tag in labels]
+        return [words + (tag if self._namesakes[words] > 1 or words == "POI" else "") for words, tag in labels]
 
     @cached_property
     def _named_pois(self) -> list[str]:

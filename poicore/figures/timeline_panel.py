@@ -33,11 +33,9 @@ def draw_timeline(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]
         )
         forms = [f"{day:%A}", f"{day:%a}", f"{day:%a}"[:2]]
         if not scene.recipe.anonymous:
-            forms = [f"{day:%a} {day.day} {day:%b %Y}"] * (not shade) + [
-                f"{day:%a} {day.day} {day:%b}",
-                f"{day.day} {day:%b}",
-                str(day.day),
-            ]
+            forms = [f"{day:%a} {day.day} {day:%b}", f"{day.day} {day:%b}", str(day.day)]
+            if not shade:
+                forms.insert(0, f"{day:%a} {day.day} {day:%b %Y}")
         label = next((form for form in forms if figure.width_of(form, True) < width - 4), forms[-1])
         sheet.text(done + width / 2, TYPE + 2, label, ha="center", weight="bold", color=SOFT_INK)
         done += width

@@ -8,7 +8,7 @@ from poicore.errors import PoicoreError
 if TYPE_CHECKING:
     from poicore.models.contract import Model
 
-ENTRY_POINT_GROUP = "poicore.models"
+_ENTRY_POINT_GROUP = "poicore.models"
 _BUILT_IN = {
     "stan": "poicore.models.stan:Stan",
     "automtn": "poicore.models.automtn:AutoMtn",
@@ -23,8 +23,8 @@ COUNTING_BASELINES = ("popularity", "visit-counts", "markov")
 
 
 def _entry_points() -> dict[str, EntryPoint]:
-    points = {name: EntryPoint(name, path, ENTRY_POINT_GROUP) for name, path in _BUILT_IN.items()}
-    return points | {point.name: point for point in entry_points(group=ENTRY_POINT_GROUP) if point.name not in points}
+    points = {name: EntryPoint(name, path, _ENTRY_POINT_GROUP) for name, path in _BUILT_IN.items()}
+    return points | {point.name: point for point in entry_points(group=_ENTRY_POINT_GROUP) if point.name not in points}
 
 
 def model_names() -> list[str]:

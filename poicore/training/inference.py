@@ -16,7 +16,7 @@ from poicore.models.explanations import Explanation
 from poicore.training.ranking import require_numbers, scoring, window_of
 
 
-def case_batch(model: Model, case: Case) -> Batch:
+def _case_batch(model: Model, case: Case) -> Batch:
     split, visits = case.split, case.visits
     # The target's slot holds POI 0, so the truth cannot reach a score.
     poi = np.append(split.candidate_number[visits["poi"].to_numpy()], 0)
@@ -40,14 +40,14 @@ def _rank(scores: Tensor, truth: int) -> int:
 def predict(model: Model, case: Case, k: int) -> tuple[int | None, np.ndarray, np.ndarray]:
     """The truth's rank, and the top POIs in the dataset's numbers with their scores."""
     with scoring():
-        scores, truth = require_numbers(model.score(case_batch(model, case))), _truth(case)
+        scores, truth = require_numbers(model.score(_case_batch(model, case))), _truth(case)
         top = layers.top_pois(scores, k)[0]
         rank = None if truth is None else _rank(scores, truth)
     return rank, case.split.candidates[top.numpy()], scores[0, top].numpy()
 
 
 def explain(model: Model, case: Case, k: int) -> Explanation:
-    batch, truth = case_batch(model, case), _truth(case)
+    batch, truth = _case_batch(model, case), _truth(case)
     with scoring():
         scores = require_numbers(model.score(batch))
         shown = layers.top_pois(scores, k)[0]

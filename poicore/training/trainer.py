@@ -57,7 +57,7 @@ def new_model(kind: type[Model], settings: Config, split: Split, seed: int) -> M
         return kind(settings, Catalogue.of(split))
 
 
-def validation_sample(split: Split, size: int) -> np.ndarray:
+def _validation_sample(split: Split, size: int) -> np.ndarray:
     """Validation rows, or those of a fixed draw of users: a user's targets share windows, which is quicker."""
     rows = split.targets(VALIDATION)
     if not 0 < size < len(rows):
@@ -71,7 +71,7 @@ class Trainer:
         self.model, self.device, self.listener = model.to(device), device, listener
         devices.keep_freed_memory()
         self.sequences = Sequences.of(split, device)
-        validation = validation_sample(split, getattr(model.config, "validation_targets", VALIDATION_TARGETS))
+        validation = _validation_sample(split, getattr(model.config, "validation_targets", VALIDATION_TARGETS))
         self.validation, self.test = (np.searchsorted(split.rows, rows) for rows in (validation, split.targets(TEST)))
         # Given parts may interleave in time, and a held-out check-in must not be even an input to training.
         rows = np.flatnonzero(split.assignment.part == TRAIN)

@@ -149,6 +149,18 @@ def all_jobs(store: Store) -> list[Job]:
     return sorted((job for job in jobs if not store.run_folder(job.id).exists()), key=lambda job: job.request.created)
 
 
+def dependent_runs(store: Store, dataset: str) -> list[str]:
+    """A name for each run, finished or not, that would go if the dataset were deleted."""
+    named = [f"{record.title} ({record.id})" for record in store.dependents(dataset)]
+    return named + [f"{job.request.title} ({job.id}, unfinished)" for job in dependent_jobs(store, dataset)]
+
+
+def dependent_jobs(store: Store, dataset: str) -> list[Job]:
+    dataset_id = store.dataset_summary(dataset)["id"]
+    alone = store.names_of(dataset_id) == [dataset]
+    return [job for job in all_jobs(store) if alone and job.request.dataset_id == dataset_id]
+
+
 def train_now(store: Store, request: Request, split: Split, listener: Listener | None = None) -> Run:
     """Train in this process. A kill, or a fault after the first epoch, leaves a job to resume."""
     job = Job.create(store, request, "running")

@@ -73,11 +73,10 @@ class Workspace:
 
     def delete_dataset(self, name: str) -> None:
         """Delete a dataset with its splits, runs and unfinished runs."""
-        dataset_id = self._store.dataset_summary(name)["id"]
+        unfinished = jobs.dependent_jobs(self._store, name)
         self._store.delete_dataset(name)
-        for job in jobs.all_jobs(self._store):
-            if job.request.dataset_id == dataset_id and not self._store.names_of(dataset_id):
-                job.discard()
+        for job in unfinished:
+            job.discard()
 
     def split(self, data: Data, protocol: Protocol | str | None = None, *, id: str | None = None) -> Split:
         """A dataset under a protocol, by default `chronological`, or its stored split with this `id`."""

@@ -199,10 +199,32 @@ def test_links_to_deleted_things_say_so_and_a_damaged_run_takes_no_page_down(cit
     assert f"Run {runs['revisit'].id} is damaged" in words(opened("compare"))
 
 
+def interrupted_job(workspace):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        workspace.train("city", "popularity", progress=interrupt)
+    return jobs.all_jobs(Store(workspace.home))[0]
+
+
 def test_deleting_a_dataset_asks_first_and_names_its_runs(city, runs):
+    job = interrupted_job(city)
     app = use(opened("data"), "Delete")
     assert runs["stan"].id in words(app)
+    assert f"{job.id}, unfinished" in words(app)
     assert city.datasets() == ["city"]
+    city.delete_dataset("city")
+    assert not job.folder.exists()
+
+
+def test_removing_an_unfinished_run_asks_first(city):
+    job = interrupted_job(city)
+    app = opened("welcome")
+    assert "Remove" not in [button.label for button in app.button]
+    assert f"Run {job.id} will be deleted" in words(app)
+    use(app, "Delete for good")
+    assert not job.folder.exists()
 
 
 def test_runs_trained_elsewhere_are_loaded_and_an_interrupted_one_resumes(trained, runs, workspace):
@@ -213,12 +235,7 @@ def test_runs_trained_elsewhere_are_loaded_and_an_interrupted_one_resumes(traine
         ("a.poicore", file.getvalue(), "application/zip"),
     )
     assert app.dataframe[0].value["Run"].tolist() == [runs["markov"].id]
-
-    def interrupt(_):
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        workspace.train("city", "popularity", progress=interrupt)
+    interrupted_job(workspace)
     assert "[interrupted]" in words(app.run())
     use(app, "Resume")
     assert wait_for(lambda: workspace.runs()[1:])[0].model == "popularity"

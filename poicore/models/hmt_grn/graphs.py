@@ -7,8 +7,8 @@ from poicore import geo
 from poicore.models.catalogue import Catalogue
 from poicore.models.neighbours import NOBODY, nearest, with_self_first
 
-SLOT_HOURS = 3
-JACCARD = 0.9
+_SLOT_HOURS = 3
+_JACCARD = 0.9
 _PAIRS_AT_ONCE = 2**22
 
 
@@ -31,7 +31,7 @@ def spatial_graph(catalogue: Catalogue, cell: np.ndarray, cap: int) -> np.ndarra
 def temporal_graph(catalogue: Catalogue, cap: int) -> np.ndarray:
     """POIs that training visits found open in nearly the same slots of the week. The most alike come first."""
     slots = np.zeros(catalogue.pois, np.uint64)
-    bits = np.uint64(1) << (catalogue.training_hours // SLOT_HOURS).astype(np.uint64)
+    bits = np.uint64(1) << (catalogue.training_hours // _SLOT_HOURS).astype(np.uint64)
     np.bitwise_or.at(slots, catalogue.training_pois, bits)
     sets, set_of = np.unique(slots, return_inverse=True)
     by_set = np.lexsort((-catalogue.popularity, set_of))
@@ -54,6 +54,6 @@ def _alike_sets(sets: np.ndarray) -> list[list[int]]:
         row, column = np.nonzero((differing > 0) & (differing < 6))
         first, second = rows[row], large[column]
         jaccard = np.bitwise_count(sets[first] & sets[second]) / np.bitwise_count(sets[first] | sets[second])
-        for pair in np.argsort(-jaccard, kind="stable")[: np.count_nonzero(jaccard > JACCARD)]:
+        for pair in np.argsort(-jaccard, kind="stable")[: np.count_nonzero(jaccard > _JACCARD)]:
             alike[first[pair]].append(int(second[pair]))
     return alike

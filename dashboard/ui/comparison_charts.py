@@ -1,0 +1,214 @@
+"""Where the differences between a comparison's rows lie."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+import streamlit as st
+
+from poicore import Comparison, text
+from poicore.evaluation import publishing, slices
+from poicore.evaluation.comparison import Row, setting_text
+from poicore.figures.palette import marks_for
+from poicore.metrics import TITLES
+from ui import charts, maps
+from ui.page import controls, table
+
+
+def _marks(rows: list[Row]) -> list[Any]:
+    return marks_for([row.record.model for row in rows])
+
+
+def _print_download(name: str, draw: Callable[[Any, str], Any]) -> None:
+    size = st.session_state.get("chart-size", "acm-column")
+
+    def made() -> bytes:
+        from poicore.figures import charts as for_print
+
+        return draw(for_print, size).as_bytes("pdf")
+
+    st.download_button(
+        f"PDF, {size}",
+        made,
+        f"{text.file_stem(name)}.pdf",
+        "application/pdf",
+        icon=":material/print:",
+        on_click="ignore",
+        key=f"print-{name}",
+        size="small",
+    )
+
+
+def _series(values: pd.DataFrame, rows: list[Row], xlabel: str, ylabel: str) -> None:
+    """A line for each row over a numeric index, or else bars in groups."""
+    marks, is_scale = _marks(rows), pd.api.types.is_float_dtype(values.index)
+    values = values.set_axis(list(map(publishing.marked_label, rows)), axis=1)
+    traces = []
+    for (label, own), mark in zip(values.items(), marks, strict=True):
+        shared = {"y": own, "name": charts.literal([label], 50)[0]}
+        line = {
+            "mode": "lines+markers",
+            "line_color": mark.colour,
+            "marker": charts.marker(mark, 7) | {"maxdisplayed": 8},
+        }
+        traces.append(
+            go.Scatter(x=values.index, **shared, **line) if is_scale else go.Bar(marker_color=mark.colour, **shared)
+        )
+    axis: dict[str, Any] = (
+        {"type": "log", "dtick": 1, "tickformat": ",~g"} if is_scale else charts.ticks(values.index.tolist(), 60)
+    )
+    if not is_scale:
+        axis["ticktext"] = [name.replace("\n", "<br>") for name in axis["ticktext"]]
+    charts.show(traces, xlabel, 380, showlegend=True, xaxis=axis | {"title": xlabel}, yaxis_title=ylabel)
+    _print_download(xlabel, lambda draw, size: draw.series_chart(values, marks, size, xlabel, ylabel))
+
+
+def show_intervals(comparison: Comparison, metric: str) -> None:
+    left, right = st.columns(2, gap="large")
+    labels = [row.label for row in comparison.rows]
+    with left:
+        traces = []
+        for line, (row, mark) in enumerate(zip(comparison.rows, _marks(comparison.rows), strict=True)):
+            (low, high), value = comparison.intervals[row.label][metric], row.metrics[metric]
+            bar = {"array": [high - value], "arrayminus": [value - low], "color": charts.ink(), "thickness": 1.2}
+            traces.append(
+                go.Scatter(
+                    x=[value], y=[line], mode="markers", marker=charts.marker(mark, 11), error_x=bar, hoverinfo="x"
+                )
+            )
+        names = {
+            **charts.ticks(list(map(publishing.marked_label, comparison.rows)), 34),
+            "autorange": "reversed",
+            "zeroline": False,
+        }
+        charts.show(
+            traces,
+            "intervals",
+            90 + 28 * len(labels),
+            yaxis=names,
+            xaxis={"title": f"{TITLES[metric]}, with a 95% interval from resampling users", "zeroline": False},
+        )
+        _print_download("intervals", lambda draw, size: draw.interval_chart(comparison, metric, size))
+    with right:
+        order = sorted(labels, key=lambda label: -comparison.row(label).metrics[metric])
+        with controls("pair"):
+            first, second = st.selectbox("Is this row", order), st.selectbox("better than this?", order, 1)
+        test = comparison.paired_test(first, second)
+        spans = [f"{low:+.4f} to {high:+.4f}" for low, high in zip(test["low"], test["high"], strict=True)]
+        p = [f"{value:.3f}" if value >= 0.001 else "< 0.001" for value in test["p"]]
+        table(
+            pd.DataFrame(
+                {
+                    "Metric": test.index.map(TITLES),
+                    "Lead": test["difference"].map("{:+.4f}".format),
+                    "95% interval": spans,
+                    "p": p,
+                }
+            )
+        )
+        st.caption(
+            "A paired permutation test over users, not corrected for testing many pairs. Lower bounds are left out."
+        )
+
+
+def _some_rows(comparison: Comparison) -> list[Row]:
+    labels = [row.label for row in comparison.rows]
+    usual = [row.label for row in comparison.best_by_validation().rows if row.record.model != "popularity"][:8]
+    return [comparison.row(label) for label in st.multiselect("Rows", labels, usual) or usual]
+
+
+def show_slices(comparison: Comparison, metric: str) -> None:
+    with controls("slices"):
+        by = st.selectbox(
+            "Slice by",
+            [s for s in slices.SLICES if s != "Category" or len(comparison.split.dataset.categories)],
+            width=200,
+        )
+        rows = _some_rows(comparison)
+    values, counts = slices.sliced(comparison.split, rows, by, metric)
+    _series(values.set_axis([f"{group}\nn = {count:,}" for group, count in counts.items()]), rows, by, TITLES[metric])
+    st.caption("Each group gives its number of test targets. Differences in a small group may be chance.")
+
+
+def show_map(comparison: Comparison, metric: str) -> None:
+    labels = sorted((row.label for row in comparison.rows), key=lambda label: -comparison.row(label).metrics[metric])
+    with controls("map"):
+        first, second = st.selectbox("Row", labels), st.selectbox("Less this row", labels, None, placeholder="None")
+    cells = slices.by_cell(comparison.split, comparison.row(first), metric, comparison.row(second) if second else None)
+    # Cells with a handful of targets swing widely, so they neither set the scale nor stand out.
+    solid = cells["targets"] >= min(10, cells["targets"].max())
+    reach = max(float(cells["value"][solid].abs().max()), 1e-9)
+    scale = charts.scale("signed" if second else "blue", maps.theme())
+    fills = np.array(maps.shades((cells["value"] / reach + 1) / 2 if second else cells["value"] / reach, scale))
+    fills[:, 3] = np.where(solid, 200, 60)
+    tips = [
+        f"{value:{'+' if second else ''}.3f} over {count:,} targets"
+        for value, count in zip(cells["value"], cells["targets"], strict=True)
+    ]
+    words = (
+        f"{second} ahead by {reach:.2f} to {first} ahead by {reach:.2f}"
+        if second
+        else f"{TITLES[metric]} from 0 to {reach:.2f}"
+    )
+    view = maps.view_of_cells(cells["cell"].tolist(), cells["targets"], 900, 500)
+    maps.show(
+        comparison.split.dataset,
+        view,
+        [maps.hexagons(cells["cell"], fills, tips)],
+        [(scale, words)],
+        name="accuracy",
+        faint_pois=False,
+    )
+    st.caption("Test targets by the H3 cell of the true place. Faint cells hold fewer than ten.")
+
+
+def show_misses(comparison: Comparison, metric: str) -> None:
+    rows = _some_rows(comparison)
+    _series(slices.miss_distances(rows), rows, "Distance from the first guess to the truth (km)", "Share within it")
+    st.caption("A higher line means that first guesses land nearer to the true place, even when they are wrong.")
+
+
+def show_settings(comparison: Comparison, metric: str) -> None:
+    varied = slices.varied_settings(comparison.rows)
+    if not varied:
+        st.info("No model has runs that differ in a setting. Queue a grid on Train, under Settings.")
+        return
+    model, setting = st.selectbox("Setting", list(varied), format_func=": ".join, width=320)
+    rows = varied[model, setting]
+    parts = {
+        "validation": [row.validation_metrics.get(metric) for row in rows],
+        "test": [row.metrics[metric] for row in rows],
+    }
+    values = pd.DataFrame(parts, [setting_text(row.record.settings[setting]) for row in rows], dtype=float)
+    marks = marks_for(["visit-counts", rows[0].record.model])
+    traces = [
+        go.Scatter(y=values[part], name=part, mode="lines+markers", line_color=mark.colour, marker=charts.marker(mark))
+        for part, mark in zip(parts, marks, strict=True)
+    ]
+    charts.show(
+        traces,
+        "setting",
+        340,
+        showlegend=True,
+        xaxis={**charts.ticks(values.index.tolist()), "title": setting},
+        yaxis_title=TITLES[metric],
+    )
+    _print_download(setting, lambda draw, size: draw.series_chart(values, marks, size, setting, TITLES[metric]))
+    st.caption(
+        "Rows that differ in this setting alone. Choose by the validation line: the test line must choose nothing."
+    )
+
+
+def show_measures(comparison: Comparison, metric: str) -> None:
+    lines = [
+        {"Model": publishing.marked_label(row), "Measure": name, "Value": f"{value:.4f}"}
+        for row in comparison.rows
+        for name, value in row.measures.items()
+    ]
+    table(pd.DataFrame(lines, columns=["Model", "Measure", "Value"]), width=640)
+    st.caption(
+        "What each paper also reports. DisenPOI's AUC sets the truth against one never-visited POI, "
+        "which is far easier than ranking all."
+    )

@@ -1,0 +1,12 @@
+"""A panel for each kind of explanation."""
+
+from poicore.figures.views import attention, beam, disentangled, lags, revisit
+
+VIEW_HEIGHT = 118.0
+VIEWS = {
+    "attention": attention.VIEW,
+    "lags": lags.VIEW,
+    "beam": beam.VIEW,
+    "disentangled": disentangled.VIEW,
+    "revisit": revisit.VIEW,
+}

@@ -1,0 +1,47 @@
+"""DisenPOI's representations and proxies, by t-SNE."""
+
+from typing import Any
+
+import numpy as np
+
+from poicore.evaluation import embedding
+from poicore.figures.canvas import INK, LINE, RULE, SOFT_INK, Box, PrintFigure
+from poicore.figures.palette import BRANCHES
+from poicore.figures.scene import Scene, Shown
+from poicore.figures.views.parts import View
+
+
+def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
+    found: Any = shown.explanation
+    kept = embedding.embedding_of(shown.run, scene.recipe.perplexity)
+    left, right = box.beside(box.width - 98, 5)
+    axes, sheet, points = figure.plot_in(left.inset(bottom=1)), figure.sheet_in(right), kept.points(embedding.USERS)
+    own = {kind: kept.locate(embedding.USERS, vector) for kind, vector in found.vectors.items()}
+    for number, kind in enumerate(own):
+        mark, is_proxy = BRANCHES[kind.split()[0]], kind.endswith("proxy")
+        style: dict[str, Any] = {"marker": "o" if mark.shape == "circle" else "^", "ls": "", "mec": mark.colour}
+        style["mfc"] = "none" if is_proxy else mark.colour
+        axes.plot(*points[kept.kinds == kind].T, ms=1.9, mew=0.3, alpha=0.75, **style)
+        sheet.plot(4, 6 + 10.5 * number, ms=4, mew=0.6, **style)
+        sheet.text(11, 8.5 + 10.5 * number, kind.capitalize())
+    ring: dict[str, Any] = {"marker": "o", "ls": "", "ms": 6.5, "mfc": "none", "mec": INK, "mew": 1.0}
+    axes.plot(*np.array(list(own.values())).T, **ring)
+    sheet.plot(4, 6 + 10.5 * len(own), **ring)
+    sheet.text(11, 8.5 + 10.5 * len(own), "This case")
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color=RULE)
+    lines = ["Cosine with own and", "other proxy, full space:"]
+    for kind, cosines in kept.proxy_similarity().items():
+        ordered = sorted(cosines, key=lambda proxy: not proxy.startswith(kind))
+        lines.append(f"{kind[:3]}. " + ", ".join(f"{cosines[proxy]:.2f}".replace("-", "−") for proxy in ordered))
+    for number, line in enumerate(reversed(lines)):
+        sheet.text(0, right.height - 3 - number * LINE, line, color=SOFT_INK)
+    return {"kind": kept.kinds, "points": points, "case": own, "shows": kept.sample_note(embedding.USERS)}
+
+
+VIEW = View(
+    "t-SNE of users",
+    "t-SNE of users' representations and proxies at their last test case, queried by the top prediction; rings "
+    "mark the points nearest to this case's vectors in the full space",
+    _draw,
+)

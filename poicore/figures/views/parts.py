@@ -1,0 +1,47 @@
+"""What the views share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
+
+from poicore.figures.canvas import SOFT_INK, TYPE, Box, PrintFigure
+from poicore.figures.scene import Scene, Shown
+
+# Colour follows the root of a value, so that small ones show beside a dominant one.
+GAMMA = 0.5
+
+
+@dataclass(frozen=True)
+class View:
+    title: str
+    caption: str
+    draw: Callable[[PrintFigure, Box, Scene, Shown], dict[str, Any]]
+    """It gives back the numbers that it plotted."""
+
+
+def scale_strip(figure: PrintFigure, box: Box, colours: LinearSegmentedColormap, low: str, high: str) -> None:
+    sheet, start = figure.sheet_in(box), figure.width_of(low) + 3
+    length = min(60.0, box.width - start - figure.width_of(high) - 3)
+    for share in np.arange(20) / 20:
+        sheet.add_artist(
+            Rectangle((start + share * length, 2), length / 20, 4.5, color=colours((share + 0.025) ** GAMMA), lw=0.2)
+        )
+    sheet.text(0, TYPE, low, color=SOFT_INK)
+    sheet.text(start + length + 3, TYPE, high, color=SOFT_INK)
+
+
+def visits_back(axes: Axes, count: int) -> None:
+    ticks = [int(tick) for tick in MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]).tick_values(1, max(2, count))]
+    axes.set_xticks([1, *(tick for tick in ticks if count / 8 < tick <= count * 0.97 and tick > 1)])
+    axes.set_xlim(count + 0.5, 0.5)
+
+
+def nothing_to_show(figure: PrintFigure, box: Box, why: str) -> dict[str, Any]:
+    figure.sheet_in(box).text(box.width / 2, box.height / 2, why, ha="center", color=SOFT_INK)
+    return {}
