@@ -38,8 +38,11 @@ page = st.navigation(
     },
     position="top",
 )
-# The theme cannot set the side margins, and the maps need the room.
-st.html('<style>[data-testid="stMainBlockContainer"] {padding-inline: min(2.5rem, 4vw); max-width: 1600px}</style>')
+# The theme cannot set the side margins, which the maps need, or keep a map's toolbar off the buttons above it.
+st.html("""<style>
+[data-testid="stMainBlockContainer"] {padding-inline: min(2.5rem, 4vw); max-width: 1600px}
+[data-testid="stDeckGlJsonChart"] [data-testid="stElementToolbar"] {top: .1rem !important; right: 3rem}
+</style>""")
 state.follow_url()
 with refusals():
     page.run()

@@ -128,7 +128,7 @@ def show_weights(
     view, notes = view_around(
         pd.concat([dataset.places_by_id(badges), places[share >= 0.08].head(12), visits.tail(6)]), 420, height
     )
-    colours = [maps.rgb(mark.colour if total >= 0 else _AGAINST, 175) for total in totals]
+    colours = [maps.rgb(mark.colour if total >= 0 else _AGAINST, 120) for total in totals]
     tips = [f"{place} · {total:.3g}" for place, total in zip(places["place"], totals, strict=True)]
     layers = [maps.dots("weights", view, places, colours, 2 + 26 * np.sqrt(share), tips), pin_layer(case, view, badges)]
     legend = [(Mark(mark.colour, "circle"), meaning), (focus.mark, focus.label), *truth_legend(case)]

@@ -103,7 +103,8 @@ def layer(kind: str, name: str, columns: Mapping[str, Any], **properties: Any) -
     """A layer from columns. With a `tip` column, it answers to the pointer."""
     plain = [values.tolist() if hasattr(values, "tolist") else values for values in columns.values()]
     rows = [dict(zip(columns, map(_inert, row), strict=True)) for row in zip(*plain, strict=True)]
-    return pdk.Layer(kind, rows, id=name, pickable="tip" in columns, **properties)
+    # deck.gl hands a layer the state of the last one with its id, and draws nothing if that was of another kind.
+    return pdk.Layer(kind, rows, id=f"{name}:{kind}", pickable="tip" in columns, **properties)
 
 
 def dots(name: str, view: View, places: pd.DataFrame, colour: Any, radius: Any, tips: Any = None) -> pdk.Layer:
@@ -259,5 +260,5 @@ def show(
         backing
         + f'<div style="display:flex;flex-wrap:wrap;gap:2px 16px;font-size:.87rem;margin-top:-8px">{spans}</div>'
     )
-    clicked = event.selection["objects"].get(clickable) if clickable else None
-    return clicked[0] if clicked else None
+    selected = event.selection["objects"] if clickable else {}
+    return next((rows[0] for drawn, rows in selected.items() if rows and drawn.startswith(f"{clickable}:")), None)

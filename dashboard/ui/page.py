@@ -85,6 +85,10 @@ def task_is_done(task: Task, doing: str) -> bool:
     return done
 
 
+def grouped_digits(*columns: str) -> dict[str, Any]:
+    return {name: st.column_config.NumberColumn(format="localized") for name in columns}
+
+
 def table(rows: Any, **options: Any) -> Any:
     """A data frame, or a styled one, that shows up to a dozen rows without scrolling."""
     size: dict[str, Any] = {"row_height": 30, "height": 35 + 30 * min(max(len(rows.index), 1), 12)}

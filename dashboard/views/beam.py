@@ -188,7 +188,7 @@ def _selectivity(inside: Inside) -> None:
                 pd.DataFrame(
                     {"#": places.index + 1, "Place": names, "Visited before": places["poi"].isin(case.history["poi"])}
                 ),
-                column_config={"#": {"width": 20}},
+                column_config={"#": {"width": 30}, "Place": {"width": 280}, "Visited before": {"width": 90}},
             )
 
 

@@ -67,7 +67,7 @@ def _search(run: Run) -> None:
             "Jump": cases["km"].map(text.distance),
         }
         _open_on_click(pd.DataFrame(rows), f"found-{kind}-{chosen}-{k}", runs)
-        st.caption(f"The {len(cases):,} most telling. Click one to open it on Predict.")
+        st.caption(f"The {len(cases):,} most telling, with each user's best first. Click one to open it on Predict.")
 
 
 def _bookmarks(run: Run) -> None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import h3
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -93,9 +94,8 @@ def _poi_groups(places: pd.DataFrame, by: str) -> pd.Series:
     if by == "Category":
         names = places["category"]
     else:
-        names = pd.Series(
-            [f"H3 {cell:x}" for cell in geo.h3_regions(places["lat"].to_numpy(), places["lon"].to_numpy(), 40)[0]]
-        )
+        cells = geo.h3_regions(places["lat"].to_numpy(), places["lon"].to_numpy(), 40)[0]
+        names = pd.Series(["round {:.3f}, {:.3f}".format(*h3.cell_to_latlng(f"{cell:x}")) for cell in cells])
     return names.where(names.isin(names.value_counts().index[:_GROUPS]), "others")
 
 

@@ -12,7 +12,7 @@ from poicore import Dataset
 from poicore.data import explore
 from poicore.figures.palette import HISTORY, Mark
 from ui import case_map, charts, choosers, forms, maps, state
-from ui.page import download_csv, figures_row, heading, md, section, table
+from ui.page import download_csv, figures_row, grouped_digits, heading, md, section, table
 
 _FLOW = "#D55E00"
 _VISITS_DRAWN = 300
@@ -222,12 +222,10 @@ def _protocols(dataset: Dataset) -> None:
     split = forms.choose_split(dataset)
     section("Step by step")
     stages = pd.DataFrame(map(asdict, split.assignment.stages)).set_axis(["Step", "Check-ins", "Users", "POIs"], axis=1)
-    table(
-        stages, column_config={name: st.column_config.NumberColumn(format="localized") for name in stages.columns[1:]}
-    )
+    table(stages, column_config=grouped_digits("Check-ins", "Users", "POIs"))
     section("For the paper")
     statistics = explore.paper_statistics(split)
-    table(statistics)
+    table(statistics, column_config=grouped_digits("Check-ins", "Users", "POIs"))
     st.caption("What is left after the filters. Density is the share of user and POI pairs that have a visit.")
     download_csv("Statistics", lambda: statistics, "statistics")
 

@@ -59,7 +59,10 @@ def _options(run: Run, case: Case) -> tuple[recipes.Recipe, str]:
         "add": what_if.edit.add,
     }
     options["time"] = what_if.time and what_if.time.isoformat()
-    chosen = st.multiselect("Runs", list(labels), first, format_func=labels.__getitem__, max_selections=8) or first
+    chosen = (
+        st.multiselect("Runs", list(labels), first, format_func=labels.__getitem__, max_selections=8, wrap=True)
+        or first
+    )
     options["runs"] = [each.id for each in choosers.able(list(map(state.workspace().run, chosen)), case)]
     panels = st.pills("Panels", get_args(recipes.Panel), selection_mode="multi", default=["map", "timeline", "views"])
     options["panels"] = panels or ["map"]

@@ -6,7 +6,7 @@ import streamlit as st
 from poicore import text
 from poicore.workspace import jobs
 from ui import state, training
-from ui.page import md, section, table
+from ui.page import grouped_digits, md, section, table
 
 _STEPS = {
     "data": ("Bring check-ins", "upload_file", "CSV, Excel, Parquet or a public set as downloaded. See them on a map."),
@@ -54,8 +54,7 @@ def _holdings() -> None:
         }
         models = ", ".join(dict.fromkeys(record.title for record in own))
         rows.append({"Dataset": text.dataset_label(summary["name"], summary["simulated"]), **counts, "Models": models})
-    numbers = {name: st.column_config.NumberColumn(format="localized") for name in ("Check-ins", "Users", "POIs")}
-    table(pd.DataFrame(rows), column_config=numbers)
+    table(pd.DataFrame(rows), column_config=grouped_digits("Check-ins", "Users", "POIs"))
     page, words = ("predict", "see predictions on the map") if records else ("train", "train a model")
     st.page_link(f"views/{page}.py", label=f"**Next: {words}**", icon=":material/arrow_forward:")
 

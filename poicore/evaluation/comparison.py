@@ -190,11 +190,12 @@ def setting_text(value: Any) -> str:
 
 
 def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
-    """The model's title, and whatever tells this row from the model's others."""
-    differing = [key for key, value in record.settings.items() if any(o.settings.get(key) != value for o in siblings)]
-    if len(differing) > 3:
-        differing = [key for key in differing if key in record.changed_settings]
-    details = [f"{key}={setting_text(record.settings[key])}" for key in differing]
+    """The model's title, and the changes from its defaults that tell this row from the model's others."""
+    details = [
+        f"{key}={setting_text(value)}"
+        for key, value in record.changed_settings.items()
+        if any(other.settings.get(key) != value for other in siblings)
+    ]
     if record.preset and all(other.preset != record.preset for other in siblings if other is not record):
         details = [f"{record.preset} preset"]
     if record.imported and len(siblings) > 1:

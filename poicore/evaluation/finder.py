@@ -22,7 +22,7 @@ REGION_KM = 2.0
 @dataclass(frozen=True)
 class Found:
     cases: pd.DataFrame
-    """The targets' facts with a column of ranks for each run id, the most telling first."""
+    """The targets' facts with a column of ranks for each run id. Each user's most telling case comes first."""
     reverse_count: int
     reverse: str
     total: int
@@ -59,7 +59,10 @@ def find_cases(kind: str, runs: Sequence[Run], k: int = 1) -> Found:
         raise PoicoreError(f"There is no kind of case called {kind!r}. Choose from: {'; '.join(KINDS)}.")
     cases = facts.assign(**{run.id: own for run, own in zip(runs, ranks, strict=True)})
     chosen = np.flatnonzero(found)
-    return Found(cases.take(chosen[np.argsort(order[chosen], kind="stable")]), int(reverse.sum()), meaning, len(facts))
+    cases = cases.take(chosen[np.argsort(order[chosen], kind="stable")])
+    # Users take turns, or one very active user would fill the top of the list.
+    turn = cases.groupby("user").cumcount().to_numpy()
+    return Found(cases.take(np.argsort(turn, kind="stable")), int(reverse.sum()), meaning, len(facts))
 
 
 def good_first_case(run: Run) -> tuple[str, int]:

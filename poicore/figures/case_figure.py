@@ -128,9 +128,8 @@ def compose(runs: Sequence[Run], recipe: Recipe) -> Composed:
     width, height = WIDTHS[recipe.size] * 72, sum(heights) + _ROW_GAP * (len(rows) - 1) + 2 * _EDGE
     figure = PrintFigure(width, height, scene.texts, recipe.dpi)
     if height > _TALLEST:
-        figure.notes.append(
-            f"At {height / 72:.1f} in, the figure is taller than a page. Drop a panel, or use a page's width."
-        )
+        remedy = "use a page's width" if recipe.is_column else "a run"
+        figure.notes.append(f"At {height / 72:.1f} in, the figure is taller than a page. Drop a panel, or {remedy}.")
     letters, captions, plotted, top = iter(ascii_lowercase), [], {}, _EDGE
     with figure.styled():
         for row, row_height in zip(rows, heights, strict=True):

@@ -13,17 +13,23 @@ def _polygon(corners: int, radius: float, turn: float = 0.0, inner: float = 1.0)
     return np.column_stack([radii * np.cos(angles), radii * np.sin(angles)])
 
 
+def _cross(half_width: float, reach: float) -> np.ndarray:
+    arm = np.array([[reach, -half_width], [reach, half_width], [half_width, half_width]])
+    return np.vstack([arm @ np.linalg.matrix_power([[0, 1], [-1, 0]], turns) for turns in range(4)])
+
+
 # Outlines with y up, each large enough for a digit that fits the unit circle.
 SHAPES = {
     "circle": _polygon(32, 1.0),
     "star": _polygon(10, 1.45, inner=0.48),
+    "octagon": _polygon(8, 1.05, math.pi / 8),
     "square": _polygon(4, 1.22, math.pi / 4),
     "diamond": _polygon(4, 1.25),
     "hexagon": _polygon(6, 1.1, math.pi / 6),
     "triangle-up": _polygon(3, 1.5),
     "pentagon": _polygon(5, 1.12),
     "triangle-down": _polygon(3, 1.5, math.pi),
-    "octagon": _polygon(8, 1.05, math.pi / 8),
+    "cross": _cross(0.62, 1.12),
 }
 
 
@@ -44,7 +50,7 @@ _MODELS = {
     "hmt-grn": Mark("#56B4E9", "hexagon"),
     "disenpoi": Mark("#DB95BC", "triangle-up"),
     "revisit": Mark("#0072B2", "pentagon", "#FFFFFF"),
-    "markov": Mark("#767676", "octagon", "#FFFFFF"),
+    "markov": Mark("#767676", "cross", "#FFFFFF"),
     "visit-counts": Mark("#A6A6A6", "triangle-down"),
     "popularity": Mark("#CFCFCF", "circle"),
 }

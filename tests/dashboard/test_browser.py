@@ -20,6 +20,7 @@ pytestmark = pytest.mark.usefixtures("chromium")
 STAN, AUTOMTN, HMT_GRN, DISENPOI, REVISIT = (
     m.colour for m in marks_for(["stan", "automtn", "hmt-grn", "disenpoi", "revisit"])
 )
+LIKELIEST_POI = "#2B506D"
 
 
 def the_map(page):
@@ -122,6 +123,12 @@ def test_clicks_and_lassos_reach_the_server_and_two_tabs_keep_their_own_case(awk
                 page.mouse.down()
         page.mouse.up()
         expect(page.get_by_text("Selected users' last places")).to_be_visible()
+
+        visit(page, f"{awkward_url}/beam")
+        pixels_of(the_map(page), HMT_GRN)
+        page.get_by_test_id("stButtonGroup").get_by_text("POIs", exact=True).click()
+        settle(page)
+        pixels_of(the_map(page), LIKELIEST_POI)
 
         visit(page, f"{awkward_url}/explore")
         pick(page, "Basemap", "None")

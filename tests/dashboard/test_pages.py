@@ -59,7 +59,8 @@ def words(app):
 
 
 def layers(app):
-    return {layer["id"]: layer["data"] for layer in json.loads(app.get("deck_gl_json_chart")[0].proto.json)["layers"]}
+    deck = json.loads(app.get("deck_gl_json_chart")[0].proto.json)
+    return {layer["id"].partition(":")[0]: layer["data"] for layer in deck["layers"]}
 
 
 @pytest.fixture

@@ -163,6 +163,7 @@ def test_the_finder_counts_a_kind_and_its_reverse(runs):
         ((first <= 5) & (second > 5)).sum(),
         ((first > 5) & (second <= 5)).sum(),
     )
+    assert found.cases["user"].head(found.cases["user"].nunique()).is_unique
     top = found.cases.iloc[0]
     assert (
         a.predict(top["user"], top["step"]).rank

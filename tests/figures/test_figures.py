@@ -10,6 +10,7 @@ import threading
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from fontTools.ttLib import TTFont
@@ -235,3 +236,11 @@ def test_comparison_charts_print_at_the_same_sizes(trained, size):
             {"acm-column": 3.337, "ieee-page": 7.16}[size] * 72
         )
         assert_legible(figure)
+
+
+def test_many_groups_keep_their_names_in_a_narrow_chart():
+    names = [f"Coffee Shop {number}" for number in range(11)]
+    table = pd.DataFrame({"STAN": np.linspace(0.2, 0.6, 11)}, [f"{name}\nn = 1,043" for name in names])
+    figure = charts.series_chart(table, palette.marks_for(["stan"]), "acm-column", "Category", "MRR")
+    assert [name for name in names if name not in pdf_of(figure).extract_text()] == []
+    assert_legible(figure)
