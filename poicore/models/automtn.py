@@ -107,7 +107,7 @@ class AutoMtn(Model):
     config_class = AutoMtnConfig
     paper = papers.AUTOMTN
     explanation_class = LagExplanation
-    scoring_batch = 4
+    scoring_batch = 12
     mechanisms: ClassVar = {"auto-correlation": "auto_correlation", "the cross-modal layer": "cross_modal"}
     config: AutoMtnConfig
 

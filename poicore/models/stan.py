@@ -94,7 +94,7 @@ class Stan(Model):
     config_class = StanConfig
     paper = papers.STAN
     explanation_class = AttentionExplanation
-    scoring_batch = 4
+    scoring_batch = 12
     mechanisms: ClassVar = {
         "self-attention": "self_attention",
         "time gaps": "time_intervals",
