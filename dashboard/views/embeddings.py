@@ -60,22 +60,19 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
         go.Scatter(x=x, y=y, mode="markers", name="this case", marker=ring, hovertext=list(vectors), hoverinfo="text")
     )
     event = charts.show(traces, name, 420, select=True, showlegend=True, **_BARE)
-    cosines = pd.DataFrame(kept.proxy_similarity()).T.rename(columns="Cosine with {}".format).round(3)
-    table(cosines.rename_axis("Representation").reset_index())
+    cosines = pd.DataFrame(kept.proxy_similarity()).T.rename(columns="Cosine with {}".format)
+    decimals = {name: st.column_config.NumberColumn(format="%.3f") for name in cosines}
+    table(cosines.rename_axis("Representation").reset_index(), column_config=decimals)
     return _selected(event)
 
 
 def _without_contrast(inside: Inside, perplexity: int) -> list[int]:
     run = inside.run
-    others = [
-        o
-        for o in state.workspace().runs(run.split)
-        if o.model == run.model and not o.record.settings.get("contrastive", True)
-    ]
-    if others:
-        other = max(
-            others, key=lambda o: sum(o.record.settings[key] == value for key, value in run.record.settings.items())
-        )
+    # A run that differed in anything else would credit the loss with that difference too.
+    settings = run.record.settings | {"contrastive": False}
+    twins = [o for o in state.workspace().runs(run.split) if (o.model, o.record.settings) == (run.model, settings)]
+    if twins:
+        other = max(reversed(twins), key=lambda twin: twin.record.seed == run.record.seed)
         st.markdown(f"**Without the contrastive loss** (run {other.id}, MRR {other.metrics['mrr']:.3f})")
         found: Any = explain_case(other, inside.case)
         return (
@@ -84,7 +81,6 @@ def _without_contrast(inside: Inside, perplexity: int) -> list[int]:
     if st.button("Train the same run without the contrastive loss", type="primary"):
         from poicore.workspace.fitting import make_request
 
-        settings = run.record.settings | {"contrastive": False}
         training.start(run.split, [make_request(run.split, run.model, settings, run.record.preset, run.record.seed)])
     training.show_jobs()
     return []

@@ -144,10 +144,10 @@ def test_the_inside_pages_controls(city):
     app = opened("embeddings")
     for colour in ("Category", "Popularity"):
         use(app, "Colour by", colour)
-    assert widget(
-        use(app, "Beside a run without the contrastive loss", True), "Train the same run without the contrastive loss"
-    )
-    embedding_of(city.train("city", "disenpoi", epochs=1, contrastive=False))
+    city.train("city", "disenpoi", epochs=1, contrastive=False)
+    use(app, "Beside a run without the contrastive loss", True)
+    assert widget(app, "Train the same run without the contrastive loss")
+    embedding_of(city.train("city", "disenpoi", epochs=2, contrastive=False))
     assert len(sound(app.run()).dataframe) == 2
 
 
