@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+_ENOUGH_TO_JUDGE_S = 1.0
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -22,6 +24,31 @@ class Progress:
         else:
             left = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
         return f"{self.stage}, up to {left} left"
+
+
+class Forecast:
+    """The time that training and ranking still need, from what their targets have cost so far."""
+
+    def __init__(self, pois: int) -> None:
+        self.left = {"train": 0, "rank": 0}
+        self._pois = pois
+        self._timed: dict[str, tuple[int, float]] = {}
+
+    def count(self, work: str, targets: int, seconds: float) -> None:
+        self.left[work] -= targets
+        # The first batch also pays for planning many and for loading kernels, so it says nothing of the rest.
+        done, spent = self._timed.get(work, (-targets, -seconds))
+        self._timed[work] = (done + targets, spent + seconds)
+
+    def progress(self, stage: str, curves: list[dict[str, float]]) -> Progress:
+        cost = {work: spent / done for work, (done, spent) in self._timed.items() if done}
+        spent = sum(spent for _, spent in self._timed.values())
+        if spent < _ENOUGH_TO_JUDGE_S and not (curves and cost):
+            return Progress(stage, 0.0, None, curves)
+        # Until something has been ranked, ranking is taken to cost in proportion to the catalogue.
+        cost.setdefault("rank", cost.get("train", 0.0) * max(1.0, self._pois / 1_000))
+        left = sum(cost.get(work, 0.0) * count for work, count in self.left.items())
+        return Progress(stage, spent / max(spent + left, 1e-9), left, curves)
 
 
 Listener = Callable[[Progress], None]

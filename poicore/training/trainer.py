@@ -22,7 +22,7 @@ from poicore.models.config import VALIDATION_TARGETS, Config, TrainingConfig
 from poicore.models.contract import Model
 from poicore.training import devices
 from poicore.training.checkpoint import Checkpoint
-from poicore.training.progress import Listener, Progress
+from poicore.training.progress import Forecast, Listener
 from poicore.training.ranking import Ranked, rank_targets
 
 _REPORT_EVERY_S = 0.25
@@ -79,9 +79,8 @@ class Trainer:
         has_history = self.training_sequences.host_first < np.arange(len(rows))
         self.train = np.flatnonzero((split.assignment.target[rows] == TRAIN) & has_history)
         self.curves: list[dict[str, float]] = []
-        # Targets still to do, targets done and seconds spent, for the estimate of time left.
-        self._left = {"train": 0, "rank": len(self.validation) + len(self.test)}
-        self._done, self._spent = {"train": 0, "rank": 0}, {"train": 0.0, "rank": 0.0}
+        self._forecast = Forecast(self.sequences.pois)
+        self._forecast.left["rank"] = len(self.validation) + len(self.test)
         self._ticked = self._reported = time.perf_counter()
 
     @property
@@ -105,8 +104,8 @@ class Trainer:
         if checkpoint and checkpoint.exists():
             best = self._restore(Checkpoint.read(checkpoint), optimiser, average)
         epochs_left = settings.epochs - len(self.curves)
-        self._left["train"] += epochs_left * len(self.train)
-        self._left["rank"] += epochs_left * len(self.validation)
+        self._forecast.left["train"] += epochs_left * len(self.train)
+        self._forecast.left["rank"] += epochs_left * len(self.validation)
 
         while len(self.curves) < settings.epochs and len(self.curves) - self.best_epoch < settings.patience:
             epoch, started = len(self.curves), time.perf_counter()
@@ -129,7 +128,7 @@ class Trainer:
                 Checkpoint(groups, self.curves).write(checkpoint)
             self._report(f"Finished epoch {epoch + 1}")
         self.model.load_state_dict(best)
-        self._left = {"train": 0, "rank": len(self.validation) + len(self.test)}
+        self._forecast.left = {"train": 0, "rank": len(self.validation) + len(self.test)}
 
     def score(self) -> Scored:
         validation = self._rank(self.validation, "Ranking validation targets") if len(self.validation) else None
@@ -192,9 +191,7 @@ class Trainer:
 
     def _tick(self, work: str, targets: int, stage: str) -> None:
         now = time.perf_counter()
-        self._spent[work] += now - self._ticked
-        self._done[work] += targets
-        self._left[work] -= targets
+        self._forecast.count(work, targets, now - self._ticked)
         self._ticked = now
         if now - self._reported >= _REPORT_EVERY_S:
             self._report(stage)
@@ -202,9 +199,4 @@ class Trainer:
     def _report(self, stage: str) -> None:
         self._reported = time.perf_counter()
         if self.listener:
-            cost = {work: self._spent[work] / done for work, done in self._done.items() if done}
-            # Until something has been ranked, ranking is taken to cost in proportion to the catalogue.
-            cost.setdefault("rank", cost.get("train", 0.0) * max(1.0, self.sequences.pois / 1_000))
-            left = sum(cost.get(work, 0.0) * count for work, count in self._left.items())
-            spent = sum(self._spent.values())
-            self.listener(Progress(stage, spent / max(spent + left, 1e-9), left, list(self.curves)))
+            self.listener(self._forecast.progress(stage, list(self.curves)))

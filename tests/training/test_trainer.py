@@ -6,7 +6,7 @@ from poicore import PoicoreError
 from poicore.metrics import metrics_of
 from poicore.models.stan import Stan
 from poicore.training import devices
-from poicore.training.progress import Progress
+from poicore.training.progress import Forecast, Progress
 from tests.making import fit, random_table, split_of
 
 
@@ -32,6 +32,17 @@ def test_progress_tells_the_time_left_and_the_curves(workspace):
     assert first.seconds_left > 0
     assert 0 < first.fraction < 1
     assert len(heard[-1].curves) == 2
+
+
+def test_a_slow_start_does_not_inflate_the_time_left():
+    forecast = Forecast(pois=500)
+    forecast.left["train"] = 100_000
+    forecast.count("train", 500, 3.0)
+    forecast.count("train", 500, 0.02)
+    assert forecast.progress("Training", []).seconds_left is None
+    for _ in range(58):
+        forecast.count("train", 500, 0.02)
+    assert forecast.progress("Training", []).seconds_left == pytest.approx(140 * 0.02)
 
 
 @pytest.mark.parametrize(("seconds", "words"), [(9.6, "10 s"), (125, "2 min 5 s"), (11_230, "3 h 7 min")])
