@@ -31,8 +31,8 @@ class TrainingConfig(Config):
     validation_targets: int = Field(
         VALIDATION_TARGETS, ge=0, description="Validate on a fixed sample of about this many targets. 0 takes all."
     )
-    precision: Literal["auto", "float32", "bfloat16"] = Field(
-        "auto", description="Of products in training. auto: bfloat16 for a wide model on a GPU that has it."
+    precision: Literal["float32", "bfloat16"] = Field(
+        "float32", description="Of products in training. bfloat16 is slower unless the products are very large."
     )
 
 

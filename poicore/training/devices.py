@@ -7,9 +7,6 @@ from contextlib import contextmanager
 import torch
 
 from poicore.errors import PoicoreError
-from poicore.models.config import TrainingConfig
-
-_WIDE_ENOUGH_FOR_BFLOAT16 = 256
 
 
 def available_devices() -> dict[str, str]:
@@ -39,14 +36,6 @@ def choose_device(name: str) -> torch.device:
 def keep_freed_memory() -> None:
     """Once glibc has freed one large block, it keeps smaller ones for reuse, which saves many page faults."""
     torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
-
-
-def uses_bfloat16(settings: TrainingConfig, device: torch.device) -> bool:
-    if settings.precision != "auto":
-        return settings.precision == "bfloat16"
-    # Narrow models wait on kernel launches, and the casts would only add to those.
-    wide = getattr(settings, "dim", 0) >= _WIDE_ENOUGH_FOR_BFLOAT16
-    return wide and device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 @contextmanager

@@ -161,11 +161,10 @@ class Trainer:
             windows.training_windows(self.training_sequences, self.train, settings.window, rng), size, rng
         )
         parameters = list(self.model.train().parameters())
-        bfloat16 = devices.uses_bfloat16(settings, self.device)
         total = torch.zeros((), device=self.device)
         self._ticked = time.perf_counter()
         for step, batch in enumerate(windows.batches(self.training_sequences, groups, settings.sampled_pois, rng)):
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=bfloat16):
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=settings.precision == "bfloat16"):
                 loss = self.model.loss(batch, epoch)
             optimiser.zero_grad()
             loss.backward()
