@@ -12,7 +12,7 @@ import pandas as pd
 from benchmarks import generated
 from benchmarks.common import PAPERS, command, print_header, print_machine, print_row, seconds, workspace_with
 from benchmarks.pages import CASE_PAGES, median_seconds, opened, prepared
-from poicore import Split, Workspace
+from poicore import Split, Workspace, compare
 from poicore.models.batch import Sequences
 from poicore.models.registry import model_class
 from poicore.training.devices import keep_freed_memory
@@ -113,6 +113,7 @@ def pages(workspace: Workspace) -> None:
     # Only a few users train, which keeps this quick: a page costs the same whatever the weights have learned.
     import_table(workspace, "crowd", generated.checkins(1_100_000, 100_000, 50_000, longest=20_000), "validation")
     run = prepared(workspace, workspace.split("crowd", "given"), epochs=1, validation_targets=5)[0]
+    compare(workspace, run.split)  # Without the baselines, Compare would only offer to score them.
     print(f"\nOf {len(run.dataset.users):,} users, the one shown has {run.dataset.user_start[1]:,} check-ins.\n")
     print_header("page", "first opening", "another case")
     for page in ("welcome", "data", "explore", "train", *CASE_PAGES, "compare", "cases", "figures"):
