@@ -32,7 +32,7 @@ class TrainingConfig(Config):
         VALIDATION_TARGETS, ge=0, description="Validate on a fixed sample of about this many targets. 0 takes all."
     )
     precision: Literal["float32", "bfloat16"] = Field(
-        "float32", description="Of products in training. At the default sizes, bfloat16 is slower."
+        "float32", description="Of products in training. On an H100, bfloat16 was the slower."
     )
 
 
