@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from poicore import threads
 from poicore._version import __version__
 from poicore.data.case import Case, Edit
 from poicore.data.dataset import Dataset
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from poicore.figures.case_figure import case_figure
     from poicore.models.batch import Batch
     from poicore.models.contract import Model
+
+threads.prefer_sleeping()
 
 # These bring in torch or matplotlib, which take seconds, so they are imported on first use.
 _LATE = {
