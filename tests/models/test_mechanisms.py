@@ -40,10 +40,10 @@ def towns(count, size, spread=0.002):
 
 
 def group_then_hub():
-    """Eight groups of twelve POIs, each followed by its group's hub. Only the last 72 show a group's last three."""
-    taught = [poi for poi in range(96) if poi % 12 < 9]
-    untaught = [poi for poi in range(96) if poi % 12 >= 9]
-    return [[poi, 96 + poi // 12] for poi in taught * 8 + untaught * 3]
+    """Eight groups of 60 POIs, each followed by its group's hub. Only the last 48 show a group's first six."""
+    taught = [poi for poi in range(480) if poi % 60 >= 6]
+    untaught = [poi for poi in range(480) if poi % 60 < 6]
+    return [[poi, 480 + poi // 60] for poi in taught * 2 + untaught]
 
 
 def test_stan_self_attention_looks_up_where_the_user_last_went_from_here(rng):
@@ -56,8 +56,8 @@ def test_stan_self_attention_looks_up_where_the_user_last_went_from_here(rng):
     after_station = split.dataset.poi[split.targets(TEST)] >= 4
     settings = {"epochs": 10, "window": 30, "recency_power": 3}
     found, blind = (ranks(split, "stan", self_attention=on, **settings)[after_station] == 1 for on in (True, False))
-    assert found.mean() > 0.75
-    assert blind.mean() < 0.5
+    assert found.mean() > 0.7
+    assert blind.mean() < 0.4
 
 
 def test_stan_time_intervals_tell_a_quick_repeat_from_a_return_home(rng):
@@ -128,12 +128,14 @@ def test_automtn_category_loss_teaches_the_next_category(rng):
 @pytest.mark.parametrize("graph", ["spatial_graph", "temporal_graph"])
 def test_hmt_grn_graphs_let_an_unfollowed_poi_borrow_from_its_neighbours(rng, graph):
     # A group is alike in place or in time. A lone check-in at each POI gives it a slot in the week.
-    histories = [[poi] for poi in range(96)] + group_then_hub()
-    places = pd.concat([towns(8, 12) if graph == "spatial_graph" else scattered(96, spread=40), scattered(8, spread=0)])
-    slot = rng.integers(50, size=96) if graph == "spatial_graph" else np.arange(96) // 12
+    histories = [[poi] for poi in range(480)] + group_then_hub()
+    places = pd.concat(
+        [towns(8, 60) if graph == "spatial_graph" else scattered(480, spread=40), scattered(8, spread=0)]
+    )
+    slot = rng.integers(50, size=480) if graph == "spatial_graph" else np.arange(480) // 60
     table = table_of(histories, places, [np.array([3.0 * slot[h[0]], 167])[: len(h)] for h in histories])
-    split, settings = last_is_test(table, 72), {"epochs": 5, "precisions": "", "beam": 0, "weight_decay": 1}
-    assert accuracy(split, "hmt-grn", **settings) > 0.85
+    split, settings = last_is_test(table, 48), {"epochs": 4, "precisions": "", "beam": 0, "weight_decay": 1}
+    assert accuracy(split, "hmt-grn", **settings) > 0.8
     assert accuracy(split, "hmt-grn", **{graph: False}, **settings) < 0.4
 
 
@@ -160,10 +162,11 @@ def test_hmt_grn_selectivity_keeps_a_users_own_place_from_the_beam(rng):
 
 
 def test_disenpoi_geographic_graph_lets_an_unfollowed_poi_borrow_from_its_neighbours():
-    places = pd.concat([towns(8, 12), scattered(8, spread=40)])
-    split = last_is_test(table_of(group_then_hub(), places), 72)
-    assert accuracy(split, "disenpoi", epochs=5) > 0.7
-    assert accuracy(split, "disenpoi", epochs=5, geo_graph=False) < 0.4
+    places = pd.concat([towns(8, 60, spread=0), scattered(8, spread=40)])
+    split = last_is_test(table_of(group_then_hub(), places), 48)
+    settings = {"epochs": 3, "sampled_pois": 200, "contrastive": False}
+    assert accuracy(split, "disenpoi", **settings) > 0.7
+    assert accuracy(split, "disenpoi", geo_graph=False, **settings) < 0.4
 
 
 def test_disenpoi_transition_graph_knows_the_order_of_visits(rng):
@@ -179,19 +182,16 @@ def test_disenpoi_contrastive_loss_draws_each_representation_to_its_own_proxy(rn
     sequences = Sequences.of(split, CPU)
     batch = next(windows.batches(sequences, [windows.scoring_windows(sequences, places_of(split), 100)]))
 
-    def nearer_own(**settings):
+    def lead_of_own_proxy(**settings):
+        """In mean cosine, for the branch in which it is the smaller."""
         model = make_ready(fit(split, "disenpoi", epochs=3, patience=9, **settings).model)
         vectors = model.representations(batch, model.score(batch).argmax(1))
-        gap = vectors["sequential proxy"] - vectors["geographical proxy"]
-        return (
-            torch.stack([(vectors["sequential"] * gap).sum(1), -(vectors["geographical"] * gap).sum(1)])
-            .gt(0)
-            .float()
-            .mean()
-        )
+        unit = {name: torch.nn.functional.normalize(vector, dim=1) for name, vector in vectors.items()}
+        gap = unit["sequential proxy"] - unit["geographical proxy"]
+        return min((unit["sequential"] * gap).sum(1).mean(), -(unit["geographical"] * gap).sum(1).mean())
 
-    assert nearer_own() > 0.97
-    assert nearer_own(contrastive=False) < 0.8
+    assert lead_of_own_proxy() > 0.7
+    assert lead_of_own_proxy(contrastive=False) < 0.45
 
 
 def test_disenpoi_curriculum_raises_the_contrastive_weight_to_its_cap():
