@@ -29,6 +29,10 @@ def checked(app: AppTest) -> AppTest:
     return app
 
 
+def choose_user(app: AppTest, user: object) -> None:
+    checked(next(box for box in app.selectbox if box.label == "User").set_value(str(user)).run())
+
+
 def median_seconds(action: Callable[[object], object], values: Sequence[object]) -> str:
     return f"{statistics.median(seconds(lambda value=value: action(value)) for value in values):.2f} s"
 
@@ -59,9 +63,7 @@ def main() -> None:
         print_header("on nyc", "median")
         for page in CASE_PAGES:
             app = opened(page, dataset="nyc")
-            change = median_seconds(
-                lambda user, app=app: checked(app.selectbox("widget-user").set_value(str(user)).run()), range(100, 107)
-            )
+            change = median_seconds(lambda user, app=app: choose_user(app, user), range(100, 107))
             print_row(f"another case on {page}", change)
         print_row("a filter on Explore", filter_time("nyc"))
         predictions = runs[0].test_predictions()

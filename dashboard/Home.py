@@ -1,19 +1,20 @@
 """The dashboard's entry point: `streamlit run dashboard/Home.py`."""
 
-import os
+import logging
 
 import streamlit as st
 
-from ui import state
-from ui.page import ASSETS, refusals
+from poicore.workspace import logs
+from ui import choosers, state, training
+from ui.page import faults, refusals
+from ui.state import ASSETS
 
 
 def _page(name: str, title: str, icon: str) -> st.Page:
     return st.Page(f"views/{name}.py", title=title, icon=f":material/{icon}:", default=name == "welcome")
 
 
-# torch's threads spin while they wait, which is slow when a training job shares the cores.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+logging.basicConfig(format=logs.FORMAT)
 st.set_page_config(page_title="poicore", page_icon=str(ASSETS / "icon.svg"), layout="wide")
 st.logo(str(ASSETS / "logo.svg"), size="large")
 page = st.navigation(
@@ -38,12 +39,15 @@ page = st.navigation(
     },
     position="top",
 )
-# The theme cannot set the side margins, which the maps need, or keep a map's toolbar off the buttons above it.
+# The theme cannot set the side margins, keep a map's toolbar off the buttons above it, or close a script's gap.
 st.html("""<style>
 [data-testid="stMainBlockContainer"] {padding-inline: min(2.5rem, 4vw); max-width: 1600px}
 [data-testid="stDeckGlJsonChart"] [data-testid="stElementToolbar"] {top: .1rem !important; right: 3rem}
+[data-testid="stElementContainer"]:has(script) {display: none}
 </style>""")
 state.follow_url()
-with refusals():
+with faults(page.title), refusals():
+    training.note_active_jobs()
+    choosers.present()
     page.run()
 state.write_url()

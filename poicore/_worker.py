@@ -1,9 +1,10 @@
 """The process that does slow work for the dashboard: `python -m poicore._worker KIND HOME ...`."""
 
+import logging
 import sys
 
 from poicore.evaluation.embedding import embedding_of
-from poicore.workspace import jobs
+from poicore.workspace import jobs, logs
 from poicore.workspace.store import Store
 from poicore.workspace.workspace import Workspace
 
@@ -21,4 +22,5 @@ def main(kind: str, home: str, *arguments: str) -> None:
 
 
 if __name__ == "__main__":
+    logging.basicConfig(format=logs.FORMAT)
     main(*sys.argv[1:])

@@ -46,16 +46,24 @@ def h3_cells(lat: np.ndarray, lon: np.ndarray, resolution: int) -> np.ndarray:
     return np.fromiter((latlng_to_cell(a, b, resolution) for a, b in points), np.int64, len(lat))
 
 
-def h3_parents(cells: np.ndarray, resolution: int) -> np.ndarray:
-    """Coarser cells, read off the index's bits: h3 has no array call, and a million calls take seconds."""
+def _h3_parents(cells: np.ndarray, resolution: int) -> np.ndarray:
+    """Coarser cells, read off the index's bits. Children overhang their parent, so it may not hold their points."""
     unused_digits = (1 << 3 * (15 - resolution)) - 1
     return (cells & ~(15 << 52)) | (resolution << 52) | unused_digits
 
 
-def h3_regions(lat: np.ndarray, lon: np.ndarray, at_most: int, finest: int = 9) -> tuple[np.ndarray, int]:
-    """Each point's cell at the finest resolution that needs at most `at_most` cells, and that resolution."""
+def h3_families(lat: np.ndarray, lon: np.ndarray, at_most: int, finest: int = 9) -> tuple[np.ndarray, int]:
+    """Each point's ancestor cell at the finest resolution that needs at most `at_most`, and that resolution.
+
+    They group nearby points, but are not for drawing: about one point in fourteen lies outside its ancestor.
+    """
     fine = h3_cells(lat, lon, finest)
     distinct = np.unique(fine)
-    fitting = (level for level in range(finest, 0, -1) if len(np.unique(h3_parents(distinct, level))) <= at_most)
+    fitting = (level for level in range(finest, 0, -1) if len(np.unique(_h3_parents(distinct, level))) <= at_most)
     resolution = next(fitting, 0)
-    return h3_parents(fine, resolution), resolution
+    return _h3_parents(fine, resolution), resolution
+
+
+def h3_regions(lat: np.ndarray, lon: np.ndarray, about: int) -> np.ndarray:
+    """The cell that holds each point, at the finest resolution that needs no more than about that many."""
+    return h3_cells(lat, lon, h3_families(lat, lon, about)[1])

@@ -21,5 +21,9 @@ TITLES = {name: name.upper().replace("ACC", "Acc") for name in GAINS}
 DEPTH = {name: int(name.partition("@")[2] or 0) or np.inf for name in GAINS}
 
 
+def metric_text(value: float, is_lower_bound: bool, digits: int = 4) -> str:
+    return f"{'≥' if is_lower_bound else ''}{value:.{digits}f}"
+
+
 def metrics_of(ranks: np.ndarray) -> dict[str, float]:
     return {name: float(gain(ranks).mean()) for name, gain in GAINS.items()} if len(ranks) else {}

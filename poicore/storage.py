@@ -79,7 +79,7 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 
 def remove(folder: Path) -> None:
-    """Delete a folder. It is renamed first, so that a kill leaves nothing half deleted in view."""
+    """Delete a folder or a file. It is renamed first, so that a kill leaves nothing half deleted in view."""
     scratch = _scratch_beside(folder)
     with writing(folder), suppress(FileNotFoundError):
         folder.replace(scratch)

@@ -9,13 +9,13 @@ import sys
 import time
 import urllib.request
 from contextlib import contextmanager
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 from PIL import Image, ImageColor
 from playwright.sync_api import expect, sync_playwright
 
-LOAD_MS = 60_000
+LOAD_MS = 25_000
 expect.set_options(timeout=LOAD_MS)
 
 
@@ -101,3 +101,43 @@ def click_map(page, element, row, column):
     page.mouse.move(box["x"] + column, box["y"] + row)
     page.wait_for_timeout(700)
     page.mouse.click(box["x"] + column, box["y"] + row)
+
+
+def the_map(page):
+    return page.get_by_test_id("stDeckGlJsonChart").first
+
+
+def settle_soundly(page):
+    settle(page)
+    expect(page.locator('[data-testid="stException"], [data-testid="stAlertContentError"]')).to_have_count(0)
+
+
+def visit(page, url):
+    page.goto(url)
+    settle_soundly(page)
+
+
+def follow(page, title):
+    """Go to another page by the bar at the top."""
+    if ":" in title:
+        page.get_by_test_id("stTopNavSection").last.click()
+    page.locator('[data-testid="stTopNavLink"], [data-testid="stTopNavDropdownLink"]').filter(
+        has_text=title, visible=True
+    ).first.click()
+    expect(page.get_by_test_id("stHeading").first).to_contain_text(title.partition(":")[0])
+    settle_soundly(page)
+
+
+def link_of(page):
+    return parse_qs(urlsplit(page.url).query)
+
+
+def lasso(page, plot, corners):
+    """Drag round corners that are given as shares of the plot's width and height."""
+    plot.scroll_into_view_if_needed()
+    box = plot.locator(".nsewdrag").bounding_box()
+    for number, (x, y) in enumerate(np.array(corners) * [box["width"], box["height"]]):
+        page.mouse.move(box["x"] + x, box["y"] + y, steps=4)
+        if not number:
+            page.mouse.down()
+    page.mouse.up()

@@ -8,7 +8,9 @@ from hypothesis import settings
 
 from poicore import Workspace
 from poicore.data.demo import demo_table
+from poicore.evaluation.embedding import embedding_of
 from poicore.models.registry import COUNTING_BASELINES
+from poicore.training import trainer
 from tests.making import LEARNED, awkward_table
 
 # The tests' models are tiny, and threads that wait on each other would only slow the other test process.
@@ -16,6 +18,21 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--training-seed", type=int, default=0, help="Train with other randomness, to try a test's margin."
+    )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _training_seed(pytestconfig):
+    seeded, other = trainer._seeded, pytestconfig.getoption("training_seed")
+    with pytest.MonkeyPatch.context() as patch:
+        if other:
+            patch.setattr(trainer, "_seeded", lambda device, *seeds: seeded(device, other, *seeds))
+        yield
 
 
 def unavailable(reason):
@@ -55,6 +72,14 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="session")
 def runs(trained):
     return {run.model: run for run in trained.runs()}
+
+
+@pytest.fixture
+def city(trained, runs, workspace):
+    """A copy of that workspace, to change."""
+    embedding_of(runs["disenpoi"])
+    shutil.copytree(trained.home, workspace.home)
+    return workspace
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,7 @@
 """A case on a map: numbered visits, the truth, predictions, and the visits that a model drew on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ import pydeck as pdk
 import streamlit as st
 
 from poicore import Case, text
-from poicore.evaluation.narration import PART_NAMES
+from poicore.evaluation.narration import PART_NAMES, filtered
 from poicore.figures import pins
 from poicore.figures.palette import HISTORY, TRUTH, Mark
 from ui import maps, symbols
@@ -37,6 +36,8 @@ def case_line(case: Case) -> None:
         f"**User {md(case.user)}, step {case.step}** · "
         f"{'if at ' if case.truth is None else ''}{case.time:%a %d %b %Y, %H:%M} " + " ".join(badges)
     )
+    for sentence in filtered(case):
+        st.caption(md(sentence))
 
 
 def numbered(case: Case, count: int) -> pd.DataFrame:
@@ -87,9 +88,15 @@ def truth_legend(case: Case) -> list[tuple[Mark, str]]:
 
 
 def show_case(
-    case: Case, visits: pd.DataFrame, rankings: Sequence[Ranking], *, everything: bool, adding: bool, wide: bool
-) -> dict[str, Any] | None:
-    """Gives the place clicked, if one is being added."""
+    case: Case,
+    visits: pd.DataFrame,
+    rankings: Sequence[Ranking],
+    *,
+    everything: bool,
+    wide: bool,
+    add: Callable[[str], None] | None,
+) -> None:
+    """With `add`, the places can be clicked, and it is given their ids."""
     dataset = case.split.dataset
     badges = pins.badges_by_place(visits, case.truth, [(ranking.mark, ranking.pois) for ranking in rankings])
     view, notes = view_around(dataset.places_by_id(badges), 900 if wide else 600, 470, everything)
@@ -98,7 +105,7 @@ def show_case(
         step = view.positions(dataset.places_by_id([visits["poi"].iat[-1], case.truth]))
         layers.append(maps.lines("true move", [step], maps.rgb(TRUTH.colour), 2.5))
     layers.append(pin_layer(case, view, badges))
-    if adding:
+    if add:
         near = maps.places_near(dataset, view, case.split.candidates)
         layers.append(maps.dots("places", view, near, maps.rgb("#8B5CF6", 190), 4, near["place"]))
     legend = [
@@ -106,12 +113,10 @@ def show_case(
         *truth_legend(case),
         *((r.mark, f"{r.label}, by rank") for r in rankings),
     ]
-    name = f"case {case.user} {case.step} {visits['step'].tolist()} {adding}"
-    clicked = maps.show(
-        dataset, view, layers, legend, name=name, faint_pois=not adding, clickable="places" if adding else None
-    )
+    name = f"case {case.user} {case.step} {visits['step'].tolist()} {bool(add)}"
+    on_click = {"places": lambda dot: add(dot["poi"].removeprefix("\u2060"))} if add else None
+    maps.show(dataset, view, layers, legend, name=name, faint_pois=not add, on_click=on_click)
     st.caption(" ".join(["Each pin is one place. A circle beside a rank means that the user was just there.", *notes]))
-    return clicked
 
 
 def show_weights(

@@ -2,7 +2,7 @@
 
 import html
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,11 @@ import streamlit as st
 
 from poicore import Case, text
 from poicore.figures.palette import HISTORY, TRUTH, Mark
-from ui import state
+from ui import state, widgets
 
 ACCENT = "#3A8FCB"
+# As many decimals as a tick needs, so that 0.5% and 1% do not both read 1%.
+PERCENT = ".4~%"
 _SCALES = {
     "blue": {
         "light": ["#E3EFF8", "#7DB7DF", "#1F6FA8", "#0A3557"],
@@ -55,8 +57,15 @@ def ticks(labels: Sequence[object], width: int = 26, at: Any = None) -> dict[str
     return {"tickmode": "array", "tickvals": places, "ticktext": literal(labels, width), "automargin": True}
 
 
-def show(traces: Any, name: str, height: int = 300, select: bool = False, **layout: Any) -> Any:
-    """Draw traces, or a figure. The toolbar's camera saves SVG."""
+def counting(most: float) -> dict[str, Any]:
+    """For an axis of whole numbers, which a short one would mark at halves."""
+    return {"dtick": 1} if most < 12 else {}
+
+
+def show(
+    traces: Any, name: str, height: int = 300, on_lasso: Callable[[list[int]], None] | None = None, **layout: Any
+) -> None:
+    """Draw traces, or a figure. The toolbar's camera saves SVG. `on_lasso` is given the points' `customdata`."""
     figure = traces if isinstance(traces, go.Figure) else go.Figure(traces)
     legend = {"orientation": "h", "yanchor": "bottom", "y": 1.02, "x": 0, "title": None}
     figure.update_layout(
@@ -65,9 +74,14 @@ def show(traces: Any, name: str, height: int = 300, select: bool = False, **layo
     figure.update_layout(**layout)
     figure.update_xaxes(automargin=True).update_yaxes(automargin=True)
     config = {"displaylogo": False, "toImageButtonOptions": {"format": "svg", "filename": text.file_stem(name)}}
-    return st.plotly_chart(
-        figure, key=f"chart-{name}", height=height, config=config, on_select="rerun" if select else "ignore"
-    )
+    key = widgets.key_of("chart", name)
+
+    def lassoed() -> None:
+        points = st.session_state[key]["selection"]["points"]
+        if on_lasso:
+            on_lasso([int(np.ravel(point["customdata"])[0]) for point in points if "customdata" in point])
+
+    st.plotly_chart(figure, key=key, height=height, config=config, on_select=lassoed if on_lasso else "ignore")
 
 
 def bars(labels: Sequence[object], values: Any, name: str, title: str, colour: Any = ACCENT, form: str = ",") -> None:
@@ -81,7 +95,8 @@ def bars(labels: Sequence[object], values: Any, name: str, title: str, colour: A
         textposition="outside",
         cliponaxis=False,
     )
-    reach = {"title": title, "range": [0, 1.18 * max(values, default=1)]}
+    reach: dict[str, Any] = {"title": title, "range": [0, 1.18 * max(values, default=1)]}
+    reach |= {"tickformat": PERCENT} if form.endswith("%") else counting(max(values, default=1))
     show(trace, name, 80 + 23 * len(labels), yaxis={**ticks(labels), "autorange": "reversed"}, xaxis=reach)
 
 

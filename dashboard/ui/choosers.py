@@ -1,23 +1,21 @@
 """The sidebar: choosing a dataset, a run and a case."""
 
 import random
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
 
 import numpy as np
 import streamlit as st
 
-from poicore import Case, Dataset, Edit, PoicoreError, Protocol, Run, Split, text
+from poicore import Case, Dataset, PoicoreError, Protocol, Run, Split, text
 from poicore.data.case import default_step, find_case, steps_of
 from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.finder import good_first_case
 from poicore.evaluation.slices import target_facts
 from poicore.models.registry import COUNTING_BASELINES
 from poicore.workspace.run import can_predict
-from ui import maps, state, training
+from ui import forms, maps, state, training, widgets
 from ui.page import md
+from ui.view import NO_WHAT_IF
 
 _MOST_LISTED_USERS = 3_000
 _HIDE_CONTROLS = """<style>
@@ -26,26 +24,10 @@ _HIDE_CONTROLS = """<style>
 </style>"""
 
 
-@dataclass(frozen=True)
-class WhatIf:
-    edit: Edit = field(default_factory=Edit)
-    time: datetime | None = None
-
-
-def _linked(widget: Callable[..., Any], label: str, key: str, current: Any, **options: Any) -> None:
-    """A widget that shows one of the choices, and changes it."""
-    st.session_state[f"widget-{key}"] = current
-
-    def changed() -> None:
-        state.choose(**{key: st.session_state[f"widget-{key}"]})
-
-    widget(label, key=f"widget-{key}", on_change=changed, **options)
-
-
 def choose_dataset() -> Dataset | None:
     """The chosen dataset or, if there is none, the buttons that get one."""
     summaries = {summary["name"]: summary for summary in state.store().dataset_summaries()}
-    name = state.get("dataset")
+    name = state.view().dataset
     if name is not None and name not in summaries:
         st.warning(f"The dataset {md(repr(name))} is not in this workspace. It may have been deleted.")
         state.choose(dataset=None)
@@ -55,15 +37,15 @@ def choose_dataset() -> Dataset | None:
         return None
     if name not in summaries:
         records = state.store().run_records()
-        linked = [record for record in records if record.id == state.get("run")]
+        linked = [record for record in records if record.id == state.view().run]
         name = next((r.dataset for r in linked + records[::-1] if r.dataset in summaries), next(iter(summaries)))
-        state.choose(dataset=name, **{key: state.get(key) for key in ("run", "user", "step")})
+        state.settle(dataset=name)
 
     def label(name: str) -> str:
         return text.dataset_label(name, summaries[name]["simulated"])
 
-    _linked(st.sidebar.selectbox, "Dataset", "dataset", name, options=list(summaries), format_func=label)
-    return state.workspace().dataset(str(name))
+    name = widgets.one_of(st.sidebar.selectbox, "Dataset", "dataset", summaries, format_func=label)
+    return state.workspace().dataset(name)
 
 
 def labelled(runs: list[Run]) -> dict[str, str]:
@@ -72,38 +54,60 @@ def labelled(runs: list[Run]) -> dict[str, str]:
     labels = {}
     for run, label in zip(runs, marked_labels(runs), strict=True):
         protocol = f" · {Protocol(**run.record.protocol).label}" if several_splits else ""
-        labels[run.id] = f"{label} · MRR {run.metrics['mrr']:.3f}{protocol}"
+        labels[run.id] = f"{label} · MRR {run.record.metric_text('mrr', 3)}{protocol}"
     return labels
+
+
+def _settled_run(runs: list[Run]) -> Run | None:
+    """The chosen run, or else the latest that shows well."""
+    wanted = state.view().run
+    if chosen := next((run for run in runs if run.id == wanted), None):
+        return chosen
+    if wanted:
+        try:
+            state.store().run_record(wanted)
+        except PoicoreError as error:
+            st.warning(md(error))
+    best = max(reversed(runs), key=lambda run: (run.model == "stan", run.model not in COUNTING_BASELINES), default=None)
+    state.settle(run=best and best.id)
+    return best
+
+
+def _run_box(choice: str, runs: list[Run], shown: Run, on_change: Any) -> None:
+    labels, hint = labelled(runs), "† marks a model that is told when the next visit happens."
+    listing: dict[str, Any] = {"options": list(labels), "format_func": labels.get, "help": hint}
+    widgets.showing(st.sidebar.selectbox, "Run", choice, shown.id, on_change, **listing)
+
+
+def _inside_run(fitting: list[Run], main: Run) -> Run:
+    """A page under Inside has a run of its own, so that Predict keeps its runs."""
+    view = state.view()
+    other_kinds = tuple(run for run in view.inside if run not in {each.id for each in fitting})
+
+    def merit(run: Run) -> tuple[bool, ...]:
+        return run.id in view.inside, run is main, run.record.split == main.record.split, run.id in view.beside
+
+    run = max(reversed(fitting), key=merit)
+    if run.id not in view.inside:
+        state.settle(inside=(*other_kinds, run.id))
+    _run_box("inside", fitting, run, lambda chosen: state.choose(inside=(*other_kinds, chosen)))
+    return run
 
 
 def choose_run(kind: str | None = None, model: str = "stan") -> Run | None:
     """The chosen run, or one whose explanations are of a `kind`. With none, an offer to train `model`."""
     if (dataset := choose_dataset()) is None:
         return None
-    runs, wanted = state.workspace().runs(dataset), state.get("run")
-    current = next((run for run in runs if run.id == wanted), None)
-    if wanted and not current:
-        try:
-            state.store().run_record(wanted)
-        except PoicoreError as error:
-            st.warning(md(error))
-        state.choose(run=None)
-    fitting = [run for run in runs if kind in (None, run.record.explanation)]
-    if not fitting:
-        split = current.split if current else runs[-1].split if runs else state.workspace().split(dataset)
-        training.offer(split if runs else split.suggested_filter() or split, model)
+    runs = state.workspace().runs(dataset)
+    main, fitting = _settled_run(runs), [run for run in runs if kind in (None, run.record.explanation)]
+    if not (main and fitting):
+        split = main.split if main else state.workspace().split(dataset, forms.protocol_name(dataset))
+        training.offer(split if main else split.suggested_filter() or split, model)
         return None
-
-    def merit(run: Run) -> tuple[bool, ...]:
-        same_split = current is not None and run.record.split == current.record.split
-        return run is current, same_split, run.model == "stan", run.model not in COUNTING_BASELINES
-
-    run = max(reversed(fitting), key=merit)
-    state.choose(run=run.id)
-    labels = labelled(fitting)
-    hint = "† marks a model that is told when the next visit happens."
-    _linked(st.sidebar.selectbox, "Run", "run", run.id, options=list(labels), format_func=labels.get, help=hint)
-    return run
+    if kind:
+        return _inside_run(fitting, main)
+    _run_box("run", runs, main, lambda chosen: state.choose(run=chosen))
+    return main
 
 
 def able(runs: list[Run], case: Case) -> list[Run]:
@@ -116,81 +120,105 @@ def able(runs: list[Run], case: Case) -> list[Run]:
 
 def choose_user(dataset: Dataset, user: str, container: Any = st) -> None:
     if len(dataset.users) <= _MOST_LISTED_USERS:
-        _linked(container.selectbox, "User", "user", user, options=dataset.users.tolist())
+        widget, options = container.selectbox, {"options": dataset.users.tolist()}
     else:
-        _linked(container.text_input, "User", "user", user, help=f"Type any of the {len(dataset.users):,} ids.")
+        widget, options = container.text_input, {"help": f"Type any of the {len(dataset.users):,} ids."}
+    widgets.showing(widget, "User", "user", user, lambda chosen: state.choose(user=chosen), **options)
+
+
+def _shares_split(run: Run) -> bool:
+    """Whether a run is on the split of the run that Predict shows."""
+    return run.record.split == state.store().run_record(state.view().run or run.id).split
 
 
 def _settled_case(run: Run) -> tuple[str, int]:
     """The chosen user and step, or the nearest that this split has."""
-    user, step = state.get("user"), state.get("step") or ""
+    user, step = state.view().user, state.view().step
     if user is None:
-        return good_first_case(run)
+        user, step = good_first_case(run)
+        state.settle(user=user, step=step)
     try:
         steps = steps_of(run.split, user)
     except PoicoreError as error:
         st.warning(md(error))
-        return good_first_case(run)
-    if not step.isdecimal():
-        return user, default_step(run.split, user)
-    nearest = int(steps[np.abs(steps - min(int(step), 2**31)).argmin()])
-    if nearest != int(step):
-        st.toast(f"Step {step} cannot be predicted on this split, so this is step {nearest}.")
+        user, nearest = good_first_case(run)
+    else:
+        if step is None:
+            state.settle(step=(step := default_step(run.split, user)))
+        nearest = int(steps[np.abs(steps - min(max(step, 0), 2**31)).argmin()])
+        if nearest != step:
+            st.toast(f"Step {step} cannot be predicted on this split, so this is step {nearest}.")
+    if _shares_split(run):
+        state.choose(user=user, step=nearest)
     return user, nearest
 
 
 def _random_case(split: Split) -> None:
     facts = target_facts(split)
     target = facts.iloc[random.randrange(len(facts))]
-    state.choose(user=target["user"], step=target["step"])
+    state.choose(user=target["user"], step=int(target["step"]))
 
 
 def _step_controls(split: Split, user: str, step: int) -> None:
-    steps = steps_of(split, user)
-    place = int(np.searchsorted(steps, step))
+    steps: list[int] = steps_of(split, user).tolist()
+    place = steps.index(step)
+    earlier, later = steps[max(place - 1, 0)], steps[min(place + 1, len(steps) - 1)]
+
+    def move(to: int) -> None:
+        # One up or down, as with the arrow keys, passes over the steps that a filter dropped.
+        state.choose(user=user, step={step - 1: earlier, step + 1: later}.get(to, to))
+
     if len(steps) > 1:
         hint = "The check-in to predict, counted from 0. The last step asks where the user goes next."
-        _linked(st.slider, "Step", "step", step, min_value=int(steps[0]), max_value=int(steps[-1]), help=hint)
+        widgets.showing(st.select_slider, "Step", "step", step, move, options=steps, help=hint)
+        widgets.showing(st.number_input, "Go to step", "typed-step", step, move, step=1, label_visibility="collapsed")
     moves = {
-        "Earlier": ("chevron_left", max(place - 1, 0)),
-        "Later": ("chevron_right", min(place + 1, len(steps) - 1)),
-        "Where next?": ("last_page", len(steps) - 1),
+        "Earlier": ("chevron_left", earlier),
+        "Later": ("chevron_right", later),
+        "Where next?": ("last_page", steps[-1]),
     }
     cells = [*st.columns(2, gap="xsmall"), *st.columns([3, 2], gap="xsmall")]
     for cell, (label, (icon, to)) in zip(cells, moves.items(), strict=False):
-        move: dict[str, Any] = {"on_click": state.choose, "kwargs": {"step": steps[to]}, "disabled": to == place}
-        cell.button(label, icon=f":material/{icon}:", width="stretch", **move)
+        cell.button(label, icon=f":material/{icon}:", width="stretch", on_click=move, args=(to,), disabled=to == step)
     cells[3].button("Random", on_click=_random_case, args=(split,), width="stretch", help="Any test case")
 
 
-def what_if_key(split: Split, user: str, step: int) -> str:
-    return f"what-if-{split.id}-{step}-{user}"
+def _with_what_if(split: Split, user: str, step: int) -> Case:
+    view = state.view()
+    if (user, step) == (view.user, view.step):
+        try:
+            return find_case(split, user, step, view.time, view.edit)
+        except PoicoreError as error:
+            st.warning(md(f"The what-if is not applied. {error}"))
+    return find_case(split, user, step)
 
 
-def what_if_of(case: Case) -> WhatIf:
-    return st.session_state.get(what_if_key(case.split, case.user, case.step), WhatIf())
+def _offer_figure(run: Run) -> None:
+    view, words, icon = state.view(), "Make a figure of this case", ":material/image:"
+    drawn = view.figure_runs or (view.run or run.id, *view.beside)
+    if run.id in drawn or run.id == view.run:
+        st.page_link("views/figures.py", label=words, icon=icon)
+    elif st.button(words, icon=icon, type="tertiary"):
+        state.go_to("figures", **({"figure_runs": (*drawn, run.id)} if _shares_split(run) else {"run": run.id}))
 
 
 def choose_case(run: Run) -> Case:
     """The chosen case, with any what-if edit."""
     user, step = _settled_case(run)
-    state.choose(user=user, step=step)
-    key = what_if_key(run.split, user, step)
-    what_if = st.session_state.get(key, WhatIf())
     with st.sidebar:
         choose_user(run.dataset, user)
         _step_controls(run.split, user, step)
-        if what_if != WhatIf():
+        if any(getattr(state.view(), name) for name in NO_WHAT_IF):
             st.button(
-                "Undo the what-if", icon=":material/undo:", on_click=st.session_state.pop, args=(key,), width="stretch"
+                "Undo the what-if", icon=":material/undo:", on_click=state.choose, kwargs=NO_WHAT_IF, width="stretch"
             )
-        st.divider()
         maps.choose_basemap()
-        st.toggle("Presentation", key="presenting", help="Hide the controls and show a large, light map.")
-        st.page_link("views/figures.py", label="Make a figure of this case", icon=":material/image:")
-    if state.is_presenting():
+        widgets.plain(st.toggle, "Presentation", "presenting", help="Hide the controls and show a large, light map.")
+        _offer_figure(run)
+    return _with_what_if(run.split, user, step)
+
+
+def present() -> None:
+    if state.view().presenting:
         st.html(_HIDE_CONTROLS)
-        st.bottom.button(
-            "Leave the presentation", type="tertiary", on_click=st.session_state.update, kwargs={"presenting": False}
-        )
-    return find_case(run.split, user, step, what_if.time, what_if.edit)
+        st.bottom.button("Leave the presentation", type="tertiary", on_click=state.choose, kwargs={"presenting": False})

@@ -12,8 +12,8 @@ from poicore import Comparison, text
 from poicore.evaluation import publishing, slices
 from poicore.evaluation.comparison import Row, setting_text
 from poicore.figures.palette import marks_for
-from poicore.metrics import TITLES
-from ui import charts, maps
+from poicore.metrics import TITLES, metric_text
+from ui import charts, maps, state, widgets
 from ui.page import controls, table
 
 
@@ -21,8 +21,13 @@ def _marks(rows: list[Row]) -> list[Any]:
     return marks_for([row.record.model for row in rows])
 
 
+def _row_names(comparison: Comparison) -> dict[str, str]:
+    """Labels, the best test MRR first. They go by a run's id, since a label changes when a like run is added."""
+    return {row.runs[0].id: row.label for row in sorted(comparison.rows, key=lambda row: -row.metrics["mrr"])}
+
+
 def _print_download(name: str, draw: Callable[[Any, str], Any]) -> None:
-    size = st.session_state.get("chart-size", "acm-column")
+    size = state.view().chart_size
 
     def made() -> bytes:
         from poicore.figures import charts as for_print
@@ -41,10 +46,10 @@ def _print_download(name: str, draw: Callable[[Any, str], Any]) -> None:
     )
 
 
-def _series(values: pd.DataFrame, rows: list[Row], xlabel: str, ylabel: str) -> None:
+def _series(values: pd.DataFrame, rows: list[Row], xlabel: str, ylabel: str, metric: str | None = None) -> None:
     """A line for each row over a numeric index, or else bars in groups."""
     marks, is_scale = _marks(rows), pd.api.types.is_float_dtype(values.index)
-    values = values.set_axis(list(map(publishing.marked_label, rows)), axis=1)
+    values = values.set_axis([publishing.marked_label(row, metric) for row in rows], axis=1)
     traces = []
     for (label, own), mark in zip(values.items(), marks, strict=True):
         shared = {"y": own, "name": charts.literal([label], 50)[0]}
@@ -61,13 +66,15 @@ def _series(values: pd.DataFrame, rows: list[Row], xlabel: str, ylabel: str) -> 
     )
     if not is_scale:
         axis["ticktext"] = [name.replace("\n", "<br>") for name in axis["ticktext"]]
-    charts.show(traces, xlabel, 380, showlegend=True, xaxis=axis | {"title": xlabel}, yaxis_title=ylabel)
+    charts.show(
+        traces, xlabel, 340 + 8 * len(rows), showlegend=True, xaxis=axis | {"title": xlabel}, yaxis_title=ylabel
+    )
     _print_download(xlabel, lambda draw, size: draw.series_chart(values, marks, size, xlabel, ylabel))
 
 
 def show_intervals(comparison: Comparison, metric: str) -> None:
     left, right = st.columns(2, gap="large")
-    labels = [row.label for row in comparison.rows]
+    labels = [publishing.marked_label(row, metric) for row in comparison.rows]
     with left:
         traces = []
         for line, (row, mark) in enumerate(zip(comparison.rows, _marks(comparison.rows), strict=True)):
@@ -78,8 +85,8 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
                     x=[value], y=[line], mode="markers", marker=charts.marker(mark, 11), error_x=bar, hoverinfo="x"
                 )
             )
-        names = {
-            **charts.ticks(list(map(publishing.marked_label, comparison.rows)), 34),
+        axis = {
+            **charts.ticks(labels, 34),
             "autorange": "reversed",
             "zeroline": False,
         }
@@ -87,14 +94,20 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
             traces,
             "intervals",
             90 + 28 * len(labels),
-            yaxis=names,
-            xaxis={"title": f"{TITLES[metric]}, with a 95% interval from resampling users", "zeroline": False},
+            yaxis=axis,
+            xaxis={
+                "title": f"{publishing.axis_title(comparison.rows, metric)}, 95% interval over users",
+                "zeroline": False,
+            },
         )
         _print_download("intervals", lambda draw, size: draw.interval_chart(comparison, metric, size))
     with right:
-        order = sorted(labels, key=lambda label: -comparison.row(label).metrics[metric])
+        names = _row_names(comparison)
         with controls("pair"):
-            first, second = st.selectbox("Is this row", order), st.selectbox("better than this?", order, 1)
+            first = widgets.one_of(st.selectbox, "Is this row", "first_row", names, format_func=names.get)
+            second = widgets.one_of(
+                st.selectbox, "better than this?", "second_row", names, list(names)[1], format_func=names.get
+            )
         test = comparison.paired_test(first, second)
         spans = [f"{low:+.4f} to {high:+.4f}" for low, high in zip(test["low"], test["high"], strict=True)]
         p = [f"{value:.3f}" if value >= 0.001 else "< 0.001" for value in test["p"]]
@@ -109,34 +122,50 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
             )
         )
         st.caption(
-            "A paired permutation test over users, not corrected for testing many pairs. Lower bounds are left out."
+            "A paired permutation test over users, on the test part, not corrected for testing many pairs. "
+            "Lower bounds are left out."
         )
 
 
 def _some_rows(comparison: Comparison) -> list[Row]:
-    labels = [row.label for row in comparison.rows]
-    usual = [row.label for row in comparison.best_by_validation().rows if row.record.model != "popularity"][:8]
-    return [comparison.row(label) for label in st.multiselect("Rows", labels, usual) or usual]
+    names = {row.runs[0].id: row.label for row in comparison.rows}
+    chosen = widgets.some_of(
+        st.multiselect, "Rows", "rows", names, list(names), format_func=names.get, wrap=True, placeholder="All"
+    )
+    return list(map(comparison.row, chosen or names))
 
 
 def show_slices(comparison: Comparison, metric: str) -> None:
     with controls("slices"):
-        by = st.selectbox(
+        by = widgets.one_of(
+            st.selectbox,
             "Slice by",
+            "slice_by",
             [s for s in slices.SLICES if s != "Category" or len(comparison.split.dataset.categories)],
             width=200,
         )
         rows = _some_rows(comparison)
     values, counts = slices.sliced(comparison.split, rows, by, metric)
-    _series(values.set_axis([f"{group}\nn = {count:,}" for group, count in counts.items()]), rows, by, TITLES[metric])
+    _series(
+        values.set_axis([f"{group}\nn = {count:,}" for group, count in counts.items()]),
+        rows,
+        by,
+        publishing.axis_title(rows, metric),
+        metric,
+    )
     st.caption("Each group gives its number of test targets. Differences in a small group may be chance.")
 
 
 def show_map(comparison: Comparison, metric: str) -> None:
-    labels = sorted((row.label for row in comparison.rows), key=lambda label: -comparison.row(label).metrics[metric])
+    names = _row_names(comparison)
     with controls("map"):
-        first, second = st.selectbox("Row", labels), st.selectbox("Less this row", labels, None, placeholder="None")
-    cells = slices.by_cell(comparison.split, comparison.row(first), metric, comparison.row(second) if second else None)
+        first = comparison.row(widgets.one_of(st.selectbox, "Row", "map_row", names, format_func=names.get))
+        less = widgets.one_or_none("Less this row", "map_less", list(names), format_func=names.get)
+    second = comparison.row(less) if less else None
+    if second and metric in first.lower_bounds + second.lower_bounds:
+        st.info(f"One of these rows has only a lower bound of {TITLES[metric]}, so they cannot be subtracted.")
+        return
+    cells = slices.by_cell(comparison.split, first, metric, second)
     # Cells with a handful of targets swing widely, so they neither set the scale nor stand out.
     solid = cells["targets"] >= min(10, cells["targets"].max())
     reach = max(float(cells["value"][solid].abs().max()), 1e-9)
@@ -144,14 +173,12 @@ def show_map(comparison: Comparison, metric: str) -> None:
     fills = np.array(maps.shades((cells["value"] / reach + 1) / 2 if second else cells["value"] / reach, scale))
     fills[:, 3] = np.where(solid, 200, 60)
     tips = [
-        f"{value:{'+' if second else ''}.3f} over {count:,} targets"
+        (f"{value:+.3f}" if second else metric_text(value, metric in first.lower_bounds, 3))
+        + f" over {count:,} targets"
         for value, count in zip(cells["value"], cells["targets"], strict=True)
     ]
-    words = (
-        f"{second} ahead by {reach:.2f} to {first} ahead by {reach:.2f}"
-        if second
-        else f"{TITLES[metric]} from 0 to {reach:.2f}"
-    )
+    ends = f"{second.label} ahead by {reach:.2f} to {first.label} ahead by" if second else "0 to"
+    words = f"{publishing.axis_title([first], metric)}, from {ends} {reach:.2f}"
     view = maps.view_of_cells(cells["cell"].tolist(), cells["targets"], 900, 500)
     maps.show(
         comparison.split.dataset,
@@ -166,7 +193,12 @@ def show_map(comparison: Comparison, metric: str) -> None:
 
 def show_misses(comparison: Comparison, metric: str) -> None:
     rows = _some_rows(comparison)
-    _series(slices.miss_distances(rows), rows, "Distance from the first guess to the truth (km)", "Share within it")
+    _series(
+        slices.miss_distances(rows),
+        rows,
+        "Distance from the first guess to the truth (km)",
+        "Share of test targets within it",
+    )
     st.caption("A higher line means that first guesses land nearer to the true place, even when they are wrong.")
 
 
@@ -175,7 +207,8 @@ def show_settings(comparison: Comparison, metric: str) -> None:
     if not varied:
         st.info("No model has runs that differ in a setting. Queue a grid on Train, under Settings.")
         return
-    model, setting = st.selectbox("Setting", list(varied), format_func=": ".join, width=320)
+    pairs = {": ".join(pair): pair for pair in varied}
+    model, setting = pairs[widgets.one_of(st.selectbox, "Setting", "setting", pairs, width=320)]
     rows = varied[model, setting]
     parts = {
         "validation": [row.validation_metrics.get(metric) for row in rows],

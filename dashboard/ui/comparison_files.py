@@ -2,28 +2,33 @@
 
 import io
 import zipfile
+from itertools import count
+from typing import Any
 
 import streamlit as st
 
-from poicore import Comparison, Protocol, compare
+from poicore import Comparison, Protocol, Split, compare
 from poicore.evaluation import publishing
-from poicore.workspace import exchange
-from ui import state
+from poicore.workspace import exchange, importing
+from ui import choosers, state, widgets
+from ui.deleting import confirm_deleting
 from ui.page import controls, md, refusals
 
 
 def show_publishing(comparison: Comparison, metric: str) -> None:
     workspace = state.workspace()
     others = {run.record.split: run for run in workspace.runs() if run.record.split != comparison.split.id}
-    beside = st.multiselect(
+    beside = widgets.some_of(
+        st.multiselect,
         "Set beside",
-        list(others),
+        "other_splits",
+        others,
         format_func=lambda s: f"{others[s].record.dataset}, {Protocol(**others[s].record.protocol).label}",
         placeholder="Other datasets or splits",
     )
     with st.spinner("Scoring the baselines…"):
         more = [compare(workspace, others[split].split) for split in beside]
-    every = [comparison, *(each.best_by_validation() if st.session_state["best-only"] else each for each in more)]
+    every = [comparison, *(each.best_by_validation() if state.view().best_only else each for each in more)]
     parts = {
         "LaTeX": (publishing.as_latex(every), "results.tex", "latex"),
         "CSV": (publishing.as_csv(every), "results.csv", None),
@@ -31,9 +36,45 @@ def show_publishing(comparison: Comparison, metric: str) -> None:
         "BibTeX": (publishing.bibtex(every), "models.bib", None),
         "Commands": ("\n".join(map(publishing.commands, every)), "reproduce.sh", "bash"),
     }
-    for tab, (content, name, language) in zip(st.tabs(list(parts)), parts.values(), strict=True):
+    opened = state.view().publish_tab
+    tabs = st.tabs(
+        list(parts),
+        default=opened if opened in parts else None,
+        key="publish-tab",
+        on_change=lambda: state.choose(publish_tab=st.session_state["publish-tab"]),
+    )
+    for tab, (content, name, language) in zip(tabs, parts.values(), strict=True):
         tab.code(content, language, wrap_lines=name.endswith("txt"))
         tab.download_button(name, content, name, icon=":material/download:", on_click="ignore")
+
+
+def _import(split: Split, file: Any, label: str, **options: Any) -> None:
+    with refusals(), st.spinner("Scoring…"):
+        run = state.workspace().import_predictions(split, file, label, **options)
+        st.toast(md(f"{label} has MRR {run.record.metric_text('mrr')}."))
+        st.rerun()
+
+
+@st.dialog("Replace the earlier import?")
+def _ask_to_replace(split: Split, file: Any, label: str, seed: int, told: bool) -> None:
+    if earlier := importing.namesakes(state.store(), split, label, seed, told):
+        st.markdown(md(f"{importing.already_imported(earlier)} To keep both as separate rows, give another name."))
+    free = next(each for each in count(seed) if not importing.namesakes(state.store(), split, label, each, told))
+    with st.container(horizontal=True):
+        replacing, adding = st.button("Replace it", type="primary"), st.button(f"Add as seed {free}")
+        if st.button("Cancel"):
+            st.rerun()
+    if replacing or adding:
+        _import(split, file, label, seed=seed if replacing else free, uses_target_time=told, replace=replacing)
+
+
+def _offer_removal(split: Split) -> None:
+    if imported := [run for run in state.workspace().runs(split) if run.record.imported]:
+        labels = choosers.labelled(imported)
+        with controls("imported"):
+            chosen = st.selectbox("Imported runs", list(labels), format_func=labels.__getitem__, width=400)
+            if st.button("Remove", icon=":material/delete:"):
+                confirm_deleting({chosen: state.workspace().run(chosen).record.title})
 
 
 def show_own_model(comparison: Comparison, metric: str) -> None:
@@ -61,7 +102,8 @@ def show_own_model(comparison: Comparison, metric: str) -> None:
         told = st.checkbox("It was told the target's time")
         clicked = st.button("Import predictions", type="primary", disabled=not file)
     if clicked and file:
-        with refusals(), st.spinner("Scoring…"):
-            run = state.workspace().import_predictions(split, file, label.strip(), seed=seed, uses_target_time=told)
-            st.toast(f"{md(label)} has MRR {run.metrics['mrr']:.4f}.")
-            st.rerun()
+        if importing.namesakes(state.store(), split, label.strip(), seed, told):
+            _ask_to_replace(split, file, label.strip(), seed, told)
+        else:
+            _import(split, file, label.strip(), seed=seed, uses_target_time=told)
+    _offer_removal(split)

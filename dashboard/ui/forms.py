@@ -1,51 +1,68 @@
 """Forms made from settings classes, and the choice of a split."""
 
+from contextlib import suppress
 from typing import Any, Literal, get_args, get_origin
 
 import streamlit as st
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from poicore import Dataset, Protocol, Split
-from poicore.data.dataset import TEST, TRAIN
 from poicore.data.protocols import DESCRIPTIONS, PROTOCOL_NAMES
 from poicore.evaluation.comparison import setting_text
+from ui import state, widgets
 from ui.page import figures_row, md
 
-
-def _widget(name: str, field: FieldInfo, value: Any, key: str) -> Any:
-    # With the value in the session rather than in the call, a button can change it.
-    shared: dict[str, Any] = {
-        "key": key,
-        "help": field.description and md(field.description),
-        "persist_state": "session",
-    }
-    is_plain = field.annotation in (bool, int, float) or get_origin(field.annotation) is Literal
-    st.session_state.setdefault(key, value if is_plain else setting_text(value))
-    if field.annotation is bool:
-        return st.toggle(md(name), **shared)
-    if get_origin(field.annotation) is Literal:
-        return st.selectbox(md(name), get_args(field.annotation), **shared)
-    if field.annotation is int:
-        return st.number_input(md(name), step=1, **shared)
-    if field.annotation is float:
-        return st.number_input(md(name), step=0.001 if 0 < value < 0.05 else 0.1, format="%g", **shared)
-    typed = st.text_input(md(name), **shared)
-    return value if typed == setting_text(value) else typed
+Form = Literal["settings", "filters"]
 
 
-def settings_form(defaults: BaseModel, key: str, leave_out: tuple[str, ...] = ()) -> dict[str, Any]:
+def _widget(form: Form, group: str, name: str, field: FieldInfo, default: Any) -> Any:
+    """The view holds a setting as text, under "group.name", while it differs from its default."""
+    key = f"{group}.{name}"
+    kind: Any = field.annotation
+    typed = getattr(state.view(), form).get(key, setting_text(default))
+
+    def keep(value: Any) -> None:
+        others = {other: kept for other, kept in getattr(state.view(), form).items() if other != key}
+        is_default = setting_text(value) == setting_text(default)
+        state.choose(**{form: others if is_default else others | {key: setting_text(value)}})
+
+    def show(widget: widgets.Widget, value: Any, **options: Any) -> Any:
+        about = field.description and md(field.description)
+        return widgets.showing(widget, md(name), f"{form}-{key}", value, keep, help=about, **options)
+
+    if kind not in (bool, int, float) and get_origin(kind) is not Literal:
+        return default if show(st.text_input, typed) == setting_text(default) else typed
+    if get_origin(kind) is Literal:
+        options = {setting_text(option): option for option in get_args(kind)}
+        return show(st.selectbox, options.get(typed, default), options=get_args(kind))
+    value = default
+    with suppress(ValidationError):
+        value = TypeAdapter(kind).validate_python(typed)
+    if kind is bool:
+        return show(st.toggle, value)
+    if kind is int:
+        return show(st.number_input, value, step=1)
+    return show(st.number_input, float(value), step=0.001 if 0 < default < 0.05 else 0.1, format="%g")
+
+
+def settings_form(defaults: BaseModel, form: Form, group: str, leave_out: tuple[str, ...] = ()) -> dict[str, Any]:
     """A widget for each setting, with the switches last. Gives those that differ from `defaults`."""
     values = defaults.model_dump(mode="json")
     fields = {name: field for name, field in type(defaults).model_fields.items() if name not in leave_out}
     chosen = {}
     for switches in (False, True):
-        group = [(name, field) for name, field in fields.items() if (field.annotation is bool) == switches]
-        columns = st.columns(4) if group else []
-        for number, (name, field) in enumerate(group):
+        alike = [(name, field) for name, field in fields.items() if (field.annotation is bool) == switches]
+        columns = st.columns(4) if alike else []
+        for number, (name, field) in enumerate(alike):
             with columns[number % 4]:
-                chosen[name] = _widget(name, field, values[name], f"{key}-{name}")
+                chosen[name] = _widget(form, group, name, field, values[name])
     return {name: value for name, value in chosen.items() if value != values[name]}
+
+
+def protocol_name(dataset: Dataset) -> str:
+    chosen = state.view().protocol
+    return chosen if chosen in PROTOCOL_NAMES else "given" if dataset.came_split else "chronological"
 
 
 @st.cache_resource(max_entries=6, show_spinner="Applying the protocol…")
@@ -57,15 +74,10 @@ def _split(_dataset: Dataset, identity: tuple[str, str], protocol: str) -> tuple
 def choose_split(dataset: Dataset) -> Split:
     """A protocol and its filters, with what they keep."""
     left, right = st.columns([1, 3], vertical_alignment="bottom")
-    came_split = dataset.visits["split"].isin([TRAIN]).any() and dataset.visits["split"].isin([TEST]).any()
-    usual_protocol = PROTOCOL_NAMES.index("given" if came_split else "chronological")
-    name = left.selectbox(
-        "Protocol", PROTOCOL_NAMES, usual_protocol, key=f"protocol-{dataset.id}", persist_state="session"
-    )
+    name = widgets.one_of(left.selectbox, "Protocol", "protocol", PROTOCOL_NAMES, protocol_name(dataset))
     right.caption(f"Under {name}, {DESCRIPTIONS[name]}.")
-    key = f"protocol-{dataset.id}-{name}"
     with st.expander("Filters"):
-        protocol = Protocol(name, **settings_form(Protocol(name), key, leave_out=("name",)))
+        protocol = Protocol(name, **settings_form(Protocol(name), "filters", name, leave_out=("name",)))
     split, filtered = _split(dataset, (dataset.id, dataset.name), protocol.model_dump_json())
     counts = split.statistics
     figures_row(
@@ -82,10 +94,11 @@ def choose_split(dataset: Dataset) -> Split:
     for warning in split.warnings():
         st.warning(md(warning))
     if filtered:
-        usual = {f"{key}-{setting}": getattr(filtered.protocol, setting) for setting in ("min_poi", "min_user")}
+        usual = {f"{name}.{setting}": str(getattr(filtered.protocol, setting)) for setting in ("min_poi", "min_user")}
+        filters = {"filters": state.view().filters | usual}
         st.info(
             "This data is long-tailed: many POIs are visited too rarely to learn from. Most papers keep "
             f"POIs, then users, with {filtered.protocol.min_poi} or more check-ins. {md(filtered.describe())}"
         )
-        st.button("Use the usual filter", icon=":material/filter_alt:", on_click=st.session_state.update, args=(usual,))
+        st.button("Use the usual filter", icon=":material/filter_alt:", on_click=state.choose, kwargs=filters)
     return split

@@ -10,7 +10,7 @@ from poicore import Case, Run, text
 from poicore.evaluation.narration import finding, visits_read
 from poicore.figures.palette import Mark, marks_for
 from poicore.workspace.run import explain_case
-from ui import case_map, choosers
+from ui import case_map, choosers, widgets
 from ui.page import figures_row, md
 
 _BYPASS = (
@@ -40,6 +40,13 @@ class Inside:
     @property
     def visit_names(self) -> list[str]:
         return case_map.visit_tips(self.visits)
+
+    def choose_candidate(self, label: str, **options: Any) -> int:
+        """Its number among the explanation's candidates."""
+        names = dict(zip(self.found.candidates.tolist(), self.candidate_names, strict=True))
+        return list(names).index(
+            widgets.one_of(st.selectbox, label, "candidate", names, format_func=names.get, **options)
+        )
 
     def first_choice(self) -> case_map.Ranking:
         return case_map.Ranking("First choice", self.mark, [self.found.candidates[0]])

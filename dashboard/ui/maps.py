@@ -1,10 +1,9 @@
 """Maps. Everything that reaches pydeck goes through here."""
 
 import base64
-import hashlib
 import html
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -20,8 +19,8 @@ from pydeck.bindings.json_tools import default_serialize
 from poicore import Dataset, PoicoreError, geo, text
 from poicore.figures import coastline
 from poicore.figures.palette import Mark
-from ui import state, symbols
-from ui.page import ASSETS
+from ui import state, symbols, widgets
+from ui.state import ASSETS
 
 _BASEMAPS = ("Streamlit's default", "OpenFreeMap", "None")
 _MOST_DOTS = 5_000
@@ -30,11 +29,11 @@ _WORLD_PIXELS, _CLOSEST_ZOOM, _PRESENTATION = 512, 15.0, (1200, 700)
 
 
 def choose_basemap() -> None:
-    st.sidebar.selectbox("Basemap", _BASEMAPS, key="basemap", persist_state="session", help="None needs no network.")
+    widgets.one_of(st.sidebar.selectbox, "Basemap", "basemap", _BASEMAPS, help="None needs no network.")
 
 
 def theme() -> str:
-    return "light" if state.is_presenting() else state.theme()
+    return "light" if state.view().presenting else state.theme()
 
 
 def rgb(colour: str, alpha: int = 255) -> list[int]:
@@ -67,7 +66,7 @@ class View:
     @classmethod
     def fitting(cls, lat: Any, lon: Any, width: int = 620, height: int = 480, margin: int = 45) -> "View":
         """`width` is a guess at the narrowest that the map will be: the server is not told."""
-        width, height = _PRESENTATION if state.is_presenting() else (width, height)
+        width, height = _PRESENTATION if state.view().presenting else (width, height)
         lon = np.asarray(lon, float)
         turned = geo.unwrap(lon, 180)
         points = _mercator(lat, turned if np.ptp(turned) < 180 < np.ptp(lon) else lon)
@@ -206,13 +205,13 @@ def _land(dataset: Dataset, view: View) -> list[Any] | None:
 
 def _ground(dataset: Dataset, view: View) -> tuple[dict[str, Any], list[pdk.Layer], bool]:
     """The basemap, the layers that keep the map legible if its tiles never come, and whether those hold a coast."""
-    choice, land = st.session_state.get("basemap", _BASEMAPS[0]), _land(dataset, view)
+    choice, land = state.view().basemap, _land(dataset, view)
     if choice != "None":
         # Only the browser knows whether tiles arrive, so the coast is a line that can lie over them.
         layers = [areas("shore", land, None, rgb("shore"), 1)] if land else []
         if choice == "OpenFreeMap":
             return {"map_provider": None, "map_style": _STYLES[choice][theme()]}, layers, bool(land)
-        return {"map_style": "light" if state.is_presenting() else None}, layers, bool(land)
+        return {"map_style": "light" if state.view().presenting else None}, layers, bool(land)
     paint = {"background-color": _STYLES["offline"][theme()]["land" if land is None else "water"]}
     style = json.dumps(
         {"version": 8, "sources": {}, "layers": [{"id": "ground", "type": "background", "paint": paint}]}
@@ -236,19 +235,23 @@ def show(
     *,
     name: str,
     faint_pois: bool = True,
-    clickable: str | None = None,
-) -> dict[str, Any] | None:
-    """Draw a map and its legend. Gives the object last clicked in the layer called `clickable`."""
+    on_click: Mapping[str, Callable[[dict[str, Any]], None]] | None = None,
+) -> None:
+    """Draw a map and its legend. `on_click` has, for a layer's name, what to do with an object clicked in it."""
     basemap, ground, has_coast = _ground(dataset, view)
     if faint_pois:
         ground.append(dots("pois", view, places_near(dataset, view), rgb("dots", 120), 1.6))
     start = pdk.ViewState(latitude=view.lat, longitude=view.lon, zoom=view.zoom)
     deck = _Deck([*ground, *layers], initial_view_state=start, tooltip={"text": "{tip}"}, **basemap)
     # A new key for a new view: otherwise half of the old view, and a stale selection, would stay.
-    key = hashlib.sha256(repr((name, view, basemap)).encode()).hexdigest()[:12]
-    event: Any = st.pydeck_chart(
-        deck, height=view.height, key=f"map-{key}", on_select="rerun" if clickable else "ignore"
-    )
+    key = widgets.key_of("map", name, view, basemap)
+
+    def clicked() -> None:
+        for drawn, rows in st.session_state[key]["selection"]["objects"].items():
+            if rows and on_click and (action := on_click.get(drawn.partition(":")[0])):
+                action(rows[0])
+
+    st.pydeck_chart(deck, height=view.height, key=key, on_select=clicked if on_click else "ignore")
     entries = [f"{symbols.swatch(symbol)} {html.escape(words)}" for symbol, words in legend]
     entries += text.that_hold(
         {"<i>Simulated data</i>": dataset.simulated, f"<small>Coast {coastline.CREDIT}</small>": has_coast}
@@ -260,5 +263,3 @@ def show(
         backing
         + f'<div style="display:flex;flex-wrap:wrap;gap:2px 16px;font-size:.87rem;margin-top:-8px">{spans}</div>'
     )
-    selected = event.selection["objects"] if clickable else {}
-    return next((rows[0] for drawn, rows in selected.items() if rows and drawn.startswith(f"{clickable}:")), None)

@@ -1,9 +1,9 @@
 """The parts of any page: its heading, users' text in Markdown, and refusals."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,7 +13,7 @@ from poicore import PoicoreError, text
 from poicore.workspace.background import Task
 from ui import state
 
-ASSETS = Path(__file__).resolve().parents[2] / "assets" / "app"
+_LOG = logging.getLogger("poicore.dashboard")
 _WORD_JOINER = "\u2060"
 
 
@@ -29,7 +29,22 @@ def refusals() -> Iterator[None]:
     try:
         yield
     except PoicoreError as error:
+        if error.__cause__:
+            _LOG.warning("A page refused: %s", error, exc_info=True)
         st.error(md(error), icon=":material/error:")
+
+
+@contextmanager
+def faults(page: str) -> Iterator[None]:
+    """A bug's traceback goes to the server's log, and the page says so."""
+    try:
+        yield
+    except Exception as error:
+        _LOG.exception("The page %s failed, at %s", page, state.view().link())
+        where = "The traceback is in the server's log, where the dashboard was started."
+        st.error(
+            md(f"An unexpected error stopped this page ({type(error).__name__}). {where}"), icon=":material/error:"
+        )
 
 
 def heading(title: str, question: str) -> None:
@@ -55,7 +70,7 @@ def figures_row(values: dict[str, object]) -> None:
 
 def beside(*widths: int) -> list[Any]:
     """Columns or, in a presentation, one under another."""
-    return [st.container() for _ in widths] if state.is_presenting() else list(st.columns(widths))
+    return [st.container() for _ in widths] if state.view().presenting else list(st.columns(widths))
 
 
 def download_csv(label: str, rows: Callable[[], pd.DataFrame], name: str, key: str | None = None) -> None:
@@ -93,3 +108,8 @@ def table(rows: Any, **options: Any) -> Any:
     """A data frame, or a styled one, that shows up to a dozen rows without scrolling."""
     size: dict[str, Any] = {"row_height": 30, "height": 35 + 30 * min(max(len(rows.index), 1), 12)}
     return st.dataframe(rows, hide_index=True, placeholder="", **size | options)
+
+
+def clicked_row(rows: pd.DataFrame, key: str) -> int | None:
+    cells = table(rows, on_select="rerun", selection_mode="single-cell", key=key).selection.cells
+    return cells[0][0] if cells else None

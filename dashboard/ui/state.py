@@ -1,13 +1,17 @@
-"""What is chosen: the dataset, run and case. They hold across pages and live in the URL."""
+"""The one home of the view. It holds across pages, and the URL mirrors it."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from poicore import Workspace
+from poicore import Workspace, text
 from poicore.workspace.store import Store
+from ui.view import SUBJECT, View
 
-_KEYS = ("dataset", "run", "user", "step")
+ASSETS = Path(__file__).resolve().parents[2] / "assets" / "app"
 
 
 def workspace() -> Workspace:
@@ -18,43 +22,53 @@ def store() -> Store:
     return Store(workspace().home)
 
 
-def _chosen() -> dict[str, str]:
-    return st.session_state.setdefault("chosen", {})
+def view() -> View:
+    return st.session_state["view"]
 
 
-def get(key: str) -> str | None:
-    return _chosen().get(key)
+def choose(**choices: Any) -> None:
+    """Make some choices, and clear those that belong to them."""
+    st.session_state["view"] = view().choosing(choices)
 
 
-def choose(**values: Any) -> None:
-    """Set some choices. Another dataset clears the rest, and another user clears the step."""
-    chosen = _chosen()
-    for key, dependants in (("dataset", _KEYS), ("user", ("step",))):
-        if key in values and values[key] != chosen.get(key):
-            values = dict.fromkeys(dependants) | values
-    for key, value in values.items():
-        if value is None:
-            chosen.pop(key, None)
-        else:
-            chosen[key] = str(value)
+def settle(**defaults: Any) -> None:
+    """Write down what a page chose in the user's place, so that a link holds it. It clears nothing."""
+    st.session_state["view"] = view().updated(**defaults)
+
+
+def _query() -> dict[str, list[str]]:
+    return {name: st.query_params.get_all(name) for name in st.query_params}
 
 
 def follow_url() -> None:
-    """Take the choices from a link, or from going back in the browser."""
-    linked = {key: st.query_params[key] for key in _KEYS if key in st.query_params}
-    if linked and linked != st.session_state.get("in_url"):
-        st.session_state["chosen"] = dict(linked)
-    st.session_state["in_url"] = linked
+    """Take the whole view from a link, and its subject from Back or Forward. At other times the URL may be stale."""
+    script = (ASSETS / "history.js").read_text(encoding="utf-8")
+    st.html(f"<script>(\n{script})({json.dumps(SUBJECT)})</script>", unsafe_allow_javascript=True)
+    context = get_script_run_ctx()
+    if "view" not in st.session_state:
+        st.session_state["view"], unread = View.of_link(_query())
+        if unread:
+            st.toast(f"The link's {text.listed([f'`{name}`' for name in unread])} could not be read.")
+    elif context and context.is_history_navigation and _query():
+        linked, _ = View.of_link(_query())
+        st.session_state["view"] = view().choosing({name: getattr(linked, name) for name in SUBJECT}, afresh=linked)
+    # A link between pages empties the URL, and a reload must not find it so.
+    if not _query():
+        write_url()
 
 
 def write_url() -> None:
-    if st.session_state["in_url"] != _chosen():
-        st.query_params.from_dict(_chosen())
-        st.session_state["in_url"] = dict(_chosen())
+    if _query() != view().link():
+        st.query_params.from_dict(view().link())
 
 
-def is_presenting() -> bool:
-    return bool(st.session_state.get("presenting"))
+def go_to(page: str, **choices: Any) -> None:
+    choose(**choices)
+    # A timer's request for one of this page's fragments may be on its way, and would blank the next page.
+    # The server turns away requests for fragments that it has forgotten.
+    if context := get_script_run_ctx():
+        context.fragment_storage.clear()
+    st.switch_page(f"views/{page}.py", query_params=view().link())
 
 
 def theme() -> str:

@@ -6,7 +6,7 @@ import streamlit as st
 
 from poicore import Protocol, Split
 from poicore.models.registry import COUNTING_BASELINES, model_class
-from poicore.workspace import jobs
+from poicore.workspace import jobs, logs
 from poicore.workspace.records import Request
 from ui import charts, maps, state
 from ui.page import md, refusals
@@ -14,12 +14,25 @@ from ui.page import md, refusals
 _ACTIVE = ("queued", "running")
 
 
+def _active_jobs() -> dict[str, Request]:
+    return {job.id: job.request for job in jobs.all_jobs(state.store()) if job.status().state in _ACTIVE}
+
+
+def note_active_jobs() -> None:
+    """Before a page reads anything, so that it is drawn again even for a job that ends while it is being drawn."""
+    st.session_state["active_jobs"] = _active_jobs()
+
+
+def noted_jobs() -> dict[str, Request]:
+    return st.session_state["active_jobs"]
+
+
 def start(split: Split, requests: list[Request]) -> None:
     """Queue jobs, and after them the counting baselines that every table needs."""
     from poicore.workspace.grid import grid_requests, missing_models
 
     store = state.store()
-    waiting = [job.request for job in jobs.all_jobs(store) if job.status().state in _ACTIVE]
+    waiting = list(_active_jobs().values())
     coming = {request.model for request in requests + waiting if request.split == split.id}
     baselines = [model for model in missing_models(store, split, COUNTING_BASELINES) if model not in coming]
     jobs.enqueue(store, requests + grid_requests(split, {model: {} for model in baselines}, device="cpu"))
@@ -36,21 +49,17 @@ def first_steps(primary: bool = True) -> None:
             store, workspace = state.store(), state.workspace()
             taken = {summary["name"] for summary in store.dataset_summaries() if not summary["simulated"]}
             split = workspace.split(workspace.demo("simulated-demo" if "demo" in taken else "demo"))
-            if not any(job.request.split == split.id and job.status().state in _ACTIVE for job in jobs.all_jobs(store)):
+            if not any(request.split == split.id for request in _active_jobs().values()):
                 jobs.enqueue(store, demo_requests(store, split))
         maps.prepare_coast(split.dataset)
-        state.choose(dataset=split.dataset.name)
-        st.session_state["awaiting_demo"] = split.id
-        st.switch_page("views/welcome.py")
+        state.go_to("welcome", dataset=split.dataset.name, awaiting_demo=split.id)
 
 
 def offer(split: Split, model: str) -> None:
     """For a page that has no run to show."""
     title = model_class(model).title
-    if any(
-        job.request.dataset_id == split.dataset.id and job.request.model == model
-        for job in jobs.all_jobs(state.store())
-    ):
+    unfinished = [*noted_jobs().values(), *(job.request for job in jobs.all_jobs(state.store()))]
+    if any((request.dataset_id, request.model) == (split.dataset.id, model) for request in unfinished):
         return show_jobs()
     st.info(f"{md(split.dataset.name)} has no run of {title} yet.")
     st.caption(f"With default settings, under {md(split.protocol.label)}. {md(split.describe())}")
@@ -71,6 +80,13 @@ def show_curves(curves: list[dict[str, float]], name: str) -> None:
                 trace = go.Scatter(x=table["epoch"], y=table[key], mode="lines+markers", line_color=charts.ACCENT)
                 epochs = {"title": "Epoch", "dtick": 1 + len(table) // 12}
                 charts.show(trace, f"{key} {name}", 200, xaxis=epochs, yaxis_title=title)
+
+
+def show_log(run: str) -> None:
+    if lines := logs.ending_of(path := state.store().log_file(run)):
+        with st.expander("Log"):
+            st.caption(md(path))
+            st.code(lines, None, wrap_lines=True, height=300)
 
 
 def _offer_resume_or_remove(job: jobs.Job, epochs: int) -> None:
@@ -99,19 +115,17 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
             st.progress(min(1.0, status.progress.fraction), status.progress.describe())
             if status.progress.curves:
                 show_curves(status.progress.curves, job.id)
+        elif status.state != "queued":
+            show_log(job.id)
 
 
 def show_jobs() -> None:
     """Unfinished runs, kept up to date. The whole page is drawn again when one ends."""
-
-    def active() -> set[str]:
-        return {job.id for job in jobs.all_jobs(state.store()) if job.status().state in _ACTIVE}
-
-    watched = active()
+    watched = noted_jobs().keys()
 
     @st.fragment(run_every=1.5 if watched else None)
     def watch() -> None:
-        if active() != watched:
+        if _active_jobs().keys() != watched:
             st.rerun()
         with refusals():
             for job in jobs.all_jobs(state.store()):

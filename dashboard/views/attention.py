@@ -9,7 +9,7 @@ import streamlit as st
 
 from poicore import text
 from poicore.figures.palette import HISTORY
-from ui import case_map, charts
+from ui import case_map, charts, widgets
 from ui.inside import Inside, open_page
 from ui.page import beside, controls, heading, section
 
@@ -47,19 +47,20 @@ def _heatmap(values: np.ndarray, x: Any, y: Any, rows: list[str], columns: list[
     )
 
 
-def _first_shown(count: int, name: str, is_enough: Callable[[int], bool]) -> int:
+def _first_shown(count: int, name: str, choice: str, is_enough: Callable[[int], bool]) -> int:
     """Lets the user choose how many of the latest visits to show, starting with the fewest that are enough."""
     spans = sorted({min(count, span) for span in (10, 25, 50, count)})
     with controls(name):
-        shown = st.segmented_control(
+        shown = widgets.one_of(
+            st.segmented_control,
             f"Latest visits, {name}",
+            choice,
             spans,
-            default=next((span for span in spans if is_enough(span)), count),
-            required=True,
+            next((span for span in spans if is_enough(span)), count),
             format_func=lambda span: f"Latest {span}" if span < count else f"All {span}",
             label_visibility="collapsed",
         )
-    return count - (shown or count)
+    return count - shown
 
 
 def _matching(inside: Inside) -> None:
@@ -68,7 +69,9 @@ def _matching(inside: Inside) -> None:
     left, right = beside(58, 42)
     with left:
         weight = np.abs(found.shares).sum(axis=0)
-        first = _first_shown(len(weight), "matching", lambda span: weight[-span:].sum() >= 0.9 * weight.sum())
+        first = _first_shown(
+            len(weight), "matching", "matching_span", lambda span: weight[-span:].sum() >= 0.9 * weight.sum()
+        )
         columns, rows = inside.visits.index[first:], list(range(len(names)))
         trace = _heatmap(found.shares[:, first:], columns, rows, names, inside.visit_names[first:], "Part of the score")
         axes: dict[str, Any] = {
@@ -82,9 +85,7 @@ def _matching(inside: Inside) -> None:
         )
     with right:
         with controls("candidate"):
-            chosen = st.selectbox(
-                "Light up a candidate", range(len(names)), format_func=names.__getitem__, label_visibility="collapsed"
-            )
+            chosen = inside.choose_candidate("Light up a candidate", label_visibility="collapsed")
         focus = case_map.Ranking("The candidate", inside.mark, [found.candidates[chosen]])
         case_map.show_weights(inside.case, inside.visits, found.shares[chosen], inside.mark, "Part of its score", focus)
 
@@ -95,7 +96,10 @@ def _self_attention(inside: Inside) -> None:
     left, right = beside(58, 42)
     with left:
         first = _first_shown(
-            count, "self-attention", lambda span: span >= 25 and found.attention[-span:, -span:].sum() > 0.5 * span
+            count,
+            "self-attention",
+            "attention_span",
+            lambda span: span >= 25 and found.attention[-span:, -span:].sum() > 0.5 * span,
         )
         weights, index = (
             np.where(np.tri(count, dtype=bool), found.attention, np.nan)[first:, first:],
@@ -111,8 +115,13 @@ def _self_attention(inside: Inside) -> None:
         st.caption("Each row is a visit. Its attention over itself and all earlier ones, shown or not, adds up to 1.")
     with right:
         with controls("visit"):
-            chosen = st.selectbox(
-                "Light up a visit", range(count)[::-1], format_func=names.__getitem__, label_visibility="collapsed"
+            chosen = widgets.one_of(
+                st.selectbox,
+                "Light up a visit",
+                "visit",
+                range(count)[::-1],
+                format_func=names.__getitem__,
+                label_visibility="collapsed",
             )
         focus = case_map.Ranking("The visit", HISTORY, [inside.visits["poi"].iat[chosen]])
         case_map.show_weights(inside.case, inside.visits, found.attention[chosen], inside.mark, "Its attention", focus)

@@ -12,7 +12,7 @@ from poicore.evaluation.narration import level_name
 from poicore.figures import pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
 from poicore.models.explanations import BeamLevel
-from ui import case_map, charts, choosers, maps
+from ui import case_map, charts, choosers, maps, widgets
 from ui.inside import Inside, look_inside
 from ui.page import beside, controls, heading, md, section, table
 
@@ -231,21 +231,12 @@ def main() -> None:
     row = controls("beam", gap="large")
     widths = sorted({1, 2, 3, 5, 10, 20, 50, 100, 200, own})
     picker = row.container(width="content")
-    width = row.select_slider(
-        "Beam width",
-        widths,
-        own,
-        key=f"width-{run.id}",
-        width=300,
-        help=f"The run's own is {own}. Another width searches again.",
-    )
+    hint = f"The run's own is {own}. Another width searches again."
+    width = widgets.one_of(row.select_slider, "Beam width", "beam_width", widths, own, width=300, help=hint)
     with summary:
         inside = look_inside(run, case, beam=width)
     levels = {level_name(level): number for number, level in enumerate(inside.found.levels)}
-    chosen = picker.segmented_control(
-        "Level", list(levels), default=list(levels)[-2:][0], required=True, key=f"level-{run.id}"
-    )
-    number = levels[chosen or "POIs"]
+    number = levels[widgets.one_of(picker.segmented_control, "Level", "level", levels, list(levels)[-2:][0])]
     left, right = beside(54, 46)
     with left:
         _level_map(inside, inside.found.levels[number], inside.found.levels[number - 1] if number else None)

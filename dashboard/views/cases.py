@@ -6,41 +6,33 @@ import streamlit as st
 from poicore import Run, text
 from poicore.evaluation import finder
 from poicore.evaluation.comparison import marked_labels
-from poicore.workspace import bookmarks
-from ui import choosers, state
-from ui.page import controls, figures_row, heading, md, refusals, section, table
+from ui import choosers, state, widgets
+from ui.bookmarking import show_bookmarks
+from ui.page import clicked_row, controls, figures_row, heading, md, refusals
+from ui.view import NO_WHAT_IF
 
 _LISTED = 500
 
 
-def _open_on_click(rows: pd.DataFrame, key: str, runs: list[Run]) -> None:
-    clicked = table(rows, on_select="rerun", selection_mode="single-cell", key=key).selection.cells
-    if clicked:
-        row = rows.iloc[clicked[0][0]]
-        state.choose(run=runs[0].id, user=row["User"], step=row["Step"])
-        st.session_state["beside"] = [run.id for run in runs[1:4]]
-        st.switch_page("views/predict.py")
+def _choose_runs(kind: str, run: Run, everyone: list[Run]) -> list[str]:
+    labels = choosers.labelled(everyone)
+    if kind == finder.ALL_WRONG:
+        ids = list(dict.fromkeys([run.id, *labels]))
+        return widgets.some_of(st.multiselect, "Runs", "wrong_runs", ids, ids, format_func=labels.get, wrap=True) or ids
+    eligible = [each.id for each in everyone if kind != finder.BEAM_RESCUE or each.record.explanation == "beam"]
+    first = widgets.one_of(st.selectbox, "Run A", "run_a", eligible or [run.id], run.id, format_func=labels.get)
+    rivals = [each.id for each in sorted(everyone, key=lambda each: each.model != "markov") if each.id != first]
+    if kind != finder.RIGHT_AND_WRONG or not rivals:
+        return [first]
+    return [first, widgets.one_of(st.selectbox, "Run B", "run_b", rivals, format_func=labels.get)]
 
 
 def _search(run: Run) -> None:
     everyone = state.workspace().runs(run.split)
-    labels = choosers.labelled(everyone)
     with controls("finder"):
-        kind = st.selectbox("Kind of case", finder.KINDS, 0 if len(everyone) > 1 else 1)
-        eligible = [each for each in everyone if kind != finder.BEAM_RESCUE or each.record.explanation == "beam"]
-        ids = [each.id for each in eligible or [run]]
-        if kind == finder.ALL_WRONG:
-            chosen = st.multiselect(
-                "Runs", ids, [run.id, *(i for i in ids if i != run.id)][:8], format_func=labels.__getitem__
-            ) or [run.id]
-        else:
-            chosen = [
-                st.selectbox("Run A", ids, ids.index(run.id) if run.id in ids else 0, format_func=labels.__getitem__)
-            ]
-        rivals = [each.id for each in sorted(everyone, key=lambda each: each.model != "markov") if each.id != chosen[0]]
-        if kind == finder.RIGHT_AND_WRONG and rivals:
-            chosen.append(st.selectbox("Run B", rivals, format_func=labels.__getitem__))
-        k = st.selectbox("Right means top", [1, 5, 10, 20], 1, width=130)
+        kind = widgets.one_of(st.selectbox, "Kind of case", "kind", finder.KINDS, finder.KINDS[len(everyone) == 1])
+        chosen = _choose_runs(kind, run, everyone)
+        k = widgets.one_of(st.selectbox, "Right means top", "top", [1, 5, 10, 20], 5, width=130)
     runs = list(map(state.workspace().run, chosen))
     found = finder.find_cases(kind, runs, k)
     if short := [each.record.title for each in runs if f"acc@{k}" in each.record.lower_bounds]:
@@ -53,6 +45,8 @@ def _search(run: Run) -> None:
     advice = "Report both counts with your example: they say how typical it is."
     if kind == finder.WRONG_REGION:
         advice += f" A wrong region is more than {text.distance(finder.REGION_KM)} from the truth, by the first guess."
+    if kind == finder.ALL_WRONG:
+        advice += f" They count {len(runs)} of this split's {len(everyone)} runs."
     st.caption(advice)
     if len(cases := found.cases.head(_LISTED)):
         rows = {"User": cases["user"], "Step": cases["step"], "True place": cases["place"]}
@@ -66,34 +60,10 @@ def _search(run: Run) -> None:
             "Gap": cases["hours"].map(text.duration),
             "Jump": cases["km"].map(text.distance),
         }
-        _open_on_click(pd.DataFrame(rows), f"found-{kind}-{chosen}-{k}", runs)
+        if (row := clicked_row(pd.DataFrame(rows), widgets.key_of("found", kind, chosen, k))) is not None:
+            user, step = cases["user"].iat[row], int(cases["step"].iat[row])
+            state.go_to("predict", run=chosen[0], beside=chosen[1:4], user=user, step=step, **NO_WHAT_IF)
         st.caption(f"The {len(cases):,} most telling, with each user's best first. Click one to open it on Predict.")
-
-
-def _bookmarks(run: Run) -> None:
-    section("Bookmarks")
-    kept = bookmarks.bookmarks(state.store(), run.split)
-    if not kept:
-        st.caption("None on this split yet. Keep a case, with a note, from Predict.")
-        return
-    _open_on_click(
-        pd.DataFrame([(mark.user, mark.step, mark.note) for mark in kept], columns=["User", "Step", "Note"]),
-        f"kept-{len(kept)}",
-        [run],
-    )
-    with controls("forget"):
-        mark = st.selectbox(
-            "Bookmark",
-            kept,
-            format_func=lambda mark: f"User {mark.user}, step {mark.step}",
-            label_visibility="collapsed",
-            width=260,
-        )
-        st.button(
-            "Forget it",
-            on_click=refusals()(bookmarks.set_bookmark),
-            args=(state.store(), run.split, mark.user, mark.step, None),
-        )
 
 
 def main() -> None:
@@ -101,7 +71,7 @@ def main() -> None:
     if run := choosers.choose_run():
         with refusals():
             _search(run)
-        _bookmarks(run)
+        show_bookmarks(run.split)
 
 
 main()

@@ -12,7 +12,7 @@ from poicore.evaluation import publishing
 from poicore.figures.recipe import WIDTHS
 from poicore.metrics import TITLES
 from poicore.models.registry import COUNTING_BASELINES
-from ui import choosers, comparison_charts, comparison_files, maps, state, training
+from ui import choosers, comparison_charts, comparison_files, maps, state, training, widgets
 from ui.page import heading, md, section, table
 
 # Test targets times POIs: a few seconds of work.
@@ -29,7 +29,7 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
             line["Targets"] = row.record.validation_targets
         else:
             line |= {title: row.metric_text(name) for name, title in TITLES.items()}
-            line[f"{TITLES[metric]}, 95%"] = "{:.3f} to {:.3f}".format(*comparison.intervals[row.label][metric])
+            line[f"{TITLES[metric]}, 95%"] = comparison.interval_text(row, metric)
             line["SD over seeds"] = f"{row.spread[metric]:.4f}" if row.spread else None
         lines.append(line | {"Training": f"{row.train_seconds:,.0f} s" if row.train_seconds else None})
     rows = pd.DataFrame(lines).dropna(axis=1, how="all").fillna("")
@@ -81,10 +81,10 @@ def main() -> None:
     if not (run := choosers.choose_run(model="markov")):
         return
     with st.sidebar:
-        metric = st.selectbox("Metric", list(TITLES), len(TITLES) - 1, format_func=TITLES.__getitem__)
-        best = st.toggle("Best setting of each model", key="best-only", help="Chosen by validation MRR.")
-        on_validation = st.toggle("Show validation metrics")
-        st.selectbox("Size of printed charts", list(WIDTHS), 1, key="chart-size")
+        metric = widgets.one_of(st.selectbox, "Metric", "metric", TITLES, "mrr", format_func=TITLES.get)
+        best = widgets.plain(st.toggle, "Best setting of each model", "best_only", help="Chosen by validation MRR.")
+        on_validation = widgets.plain(st.toggle, "Show validation metrics", "on_validation")
+        widgets.one_of(st.selectbox, "Size of printed charts", "chart_size", WIDTHS)
         maps.choose_basemap()
     if _awaits_baselines(run.split):
         return
@@ -95,12 +95,14 @@ def main() -> None:
     for note in comparison.notes:
         st.warning(md(note))
     _results(comparison, metric, on_validation)
-    view = st.segmented_control(
-        "View", list(_VIEWS), default="Intervals", required=True, label_visibility="collapsed", key="compare-view"
-    )
+    view = widgets.one_of(st.segmented_control, "View", "compare_view", _VIEWS, label_visibility="collapsed")
+    if on_validation:
+        st.info(
+            "The table above is of the validation part. What follows is of the test part, unless it says otherwise."
+        )
     if bounded := [row.label for row in comparison.rows if metric in row.lower_bounds]:
         st.caption(md(f"For {text.listed(bounded)}, every {TITLES[metric]} below is a lower bound."))
-    _VIEWS[view or "Intervals"](comparison, metric)
+    _VIEWS[view](comparison, metric)
 
 
 main()

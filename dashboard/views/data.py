@@ -13,7 +13,8 @@ from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, ReadOptions
 from poicore.workspace import jobs
 from ui import maps, state
-from ui.page import ASSETS, download_csv, figures_row, heading, md, refusals, section, table
+from ui.page import download_csv, figures_row, heading, md, refusals, section, table
+from ui.state import ASSETS
 
 _UNUSED = ""
 
@@ -148,7 +149,8 @@ def _confirm_delete(name: str) -> None:
         )
         if st.button("Delete for good", type="primary"):
             state.workspace().delete_dataset(name)
-            state.choose(dataset=None)
+            if name == state.view().dataset:
+                state.choose(dataset=None)
             st.rerun()
 
 
@@ -163,7 +165,7 @@ def _report(summary: dict[str, Any]) -> None:
     }
     figures_row(
         {label: summary[key] for label, key in counts.items()}
-        | {"From": summary["first"][:10], "To": summary["last"][:10]}
+        | {"From (UTC)": summary["first"][:10], "To (UTC)": summary["last"][:10]}
     )
     columns = ", ".join(f"{field} = {header}" for field, header in summary["columns"].items())
     st.caption("  \n".join(map(md, [f"Columns: {columns}.", *summary["notes"]])))
@@ -177,8 +179,7 @@ def _report(summary: dict[str, Any]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         for page, icon in (("explore", "travel_explore"), ("train", "model_training")):
             if st.button(page.capitalize(), key=f"{page}-{name}", icon=f":material/{icon}:"):
-                state.choose(dataset=name)
-                st.switch_page(f"views/{page}.py")
+                state.go_to(page, dataset=name)
         if summary["dropped"]:
             download_csv(
                 "Dropped rows", lambda: state.workspace().dropped_rows(name), "dropped-rows", key=f"dropped-{name}"
@@ -196,7 +197,7 @@ def main() -> None:
     _upload()
     if name := st.session_state.pop("just_imported", None):
         st.success(f"Imported {md(name)}.")
-    summaries = sorted(state.store().dataset_summaries(), key=lambda summary: summary["name"] != state.get("dataset"))
+    summaries = sorted(state.store().dataset_summaries(), key=lambda summary: summary["name"] != state.view().dataset)
     if summaries:
         section("Datasets")
     for number, summary in enumerate(summaries):

@@ -13,7 +13,7 @@ from poicore import Run, geo, text
 from poicore.evaluation import embedding
 from poicore.figures.palette import BRANCHES, HISTORY, MUTED, TRUTH, Mark
 from poicore.workspace.run import explain_case
-from ui import case_map, charts, maps, state, training
+from ui import case_map, charts, maps, state, training, widgets
 from ui.inside import Inside, open_page
 from ui.page import controls, figures_row, heading, md, section, table, task_is_done
 
@@ -26,12 +26,28 @@ def _kept(run: Run, perplexity: int) -> embedding.Embedding | None:
     return embedding.embedding_of(run, perplexity) if done else None
 
 
-def _selected(event: Any) -> list[int]:
-    return [int(np.ravel(point["customdata"])[0]) for point in event.selection["points"] if "customdata" in point]
+def _lassoed(choice: str, count: int) -> np.ndarray:
+    """For each point of a plot, whether the lasso holds it."""
+    bits = int(getattr(state.view(), choice) or "0", 16)
+    return np.array([bits >> point & 1 for point in range(count)], bool)
 
 
-def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], name: str) -> list[int]:
+def _lasso_chart(traces: list[go.Scatter], name: str, height: int, choice: str, count: int, **layout: Any) -> None:
+    """A trace's `customdata` numbers its points. Plots of the same points share a lasso."""
+    held = _lassoed(choice, count)
+    for trace in traces:
+        if held.any() and trace.customdata is not None:
+            trace.selectedpoints = np.flatnonzero(held[list(trace.customdata)]).tolist()
+
+    def keep(points: list[int]) -> None:
+        state.choose(**{choice: f"{sum(1 << point for point in set(points)):x}" if points else ""})
+
+    charts.show(traces, name, height, keep, showlegend=True, **_BARE, **layout)
+
+
+def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], name: str) -> None:
     points, dataset, traces = kept.points(embedding.USERS), run.dataset, []
+    users, user_of = np.unique(kept.rows, return_inverse=True)
     for kind in vectors:
         mark, own = BRANCHES[kind.split()[0]], kept.kinds == kind
         marker = {
@@ -41,7 +57,6 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
             "opacity": 0.8,
         }
         tips = charts.literal(f"User {user}" for user in dataset.users.take(dataset.user[kept.rows[own]]))
-        last_places = dataset.poi[run.split.rows[np.searchsorted(run.split.rows, kept.rows[own]) - 1]]
         traces.append(
             go.Scatter(
                 x=points[own, 0],
@@ -51,7 +66,7 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
                 marker=marker,
                 hovertext=tips,
                 hoverinfo="text+name",
-                customdata=last_places.tolist(),
+                customdata=user_of[own].tolist(),
             )
         )
     x, y = np.array([kept.locate(embedding.USERS, vector) for vector in vectors.values()]).T
@@ -59,14 +74,13 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
     traces.append(
         go.Scatter(x=x, y=y, mode="markers", name="this case", marker=ring, hovertext=list(vectors), hoverinfo="text")
     )
-    event = charts.show(traces, name, 420, select=True, showlegend=True, **_BARE)
+    _lasso_chart(traces, name, 420, "lasso_users", len(users))
     cosines = pd.DataFrame(kept.proxy_similarity()).T.rename(columns="Cosine with {}".format)
     decimals = {name: st.column_config.NumberColumn(format="%.3f") for name in cosines}
     table(cosines.rename_axis("Representation").reset_index(), column_config=decimals)
-    return _selected(event)
 
 
-def _without_contrast(inside: Inside, perplexity: int) -> list[int]:
+def _without_contrast(inside: Inside, perplexity: int) -> None:
     run = inside.run
     # A run that differed in anything else would credit the loss with that difference too.
     settings = run.record.settings | {"contrastive": False}
@@ -75,27 +89,26 @@ def _without_contrast(inside: Inside, perplexity: int) -> list[int]:
         other = max(reversed(twins), key=lambda twin: twin.record.seed == run.record.seed)
         st.markdown(f"**Without the contrastive loss** (run {other.id}, MRR {other.metrics['mrr']:.3f})")
         found: Any = explain_case(other, inside.case)
-        return (
-            _users(other, kept, found.vectors, "users without contrast") if (kept := _kept(other, perplexity)) else []
-        )
+        if kept := _kept(other, perplexity):
+            _users(other, kept, found.vectors, "users without contrast")
+        return
     if st.button("Train the same run without the contrastive loss", type="primary"):
         from poicore.workspace.fitting import make_request
 
         training.start(run.split, [make_request(run.split, run.model, settings, run.record.preset, run.record.seed)])
     training.show_jobs()
-    return []
 
 
 def _poi_groups(places: pd.DataFrame, by: str) -> pd.Series:
     if by == "Category":
         names = places["category"]
     else:
-        cells = geo.h3_regions(places["lat"].to_numpy(), places["lon"].to_numpy(), 40)[0]
+        cells = geo.h3_regions(places["lat"].to_numpy(), places["lon"].to_numpy(), 40)
         names = pd.Series(["round {:.3f}, {:.3f}".format(*h3.cell_to_latlng(f"{cell:x}")) for cell in cells])
     return names.where(names.isin(names.value_counts().index[:_GROUPS]), "others")
 
 
-def _pois(inside: Inside, kept: embedding.Embedding, plot: str, by: str) -> list[int]:
+def _pois(inside: Inside, kept: embedding.Embedding, plot: str, by: str) -> None:
     run, case, points = inside.run, inside.case, kept.points(plot)
     places = run.dataset.places(kept.pois)
     tips = np.array(charts.literal(places["place"]))
@@ -107,7 +120,7 @@ def _pois(inside: Inside, kept: embedding.Embedding, plot: str, by: str) -> list
             mode="markers",
             hovertext=tips[own],
             hoverinfo="text",
-            customdata=kept.pois[own].tolist(),
+            customdata=np.arange(len(points))[own].tolist(),
             **style,
         )
 
@@ -150,27 +163,26 @@ def _pois(inside: Inside, kept: embedding.Embedding, plot: str, by: str) -> list
                 go.Scatter(x=[x], y=[y], mode="markers", name=label, marker=charts.marker(mark, 14), hoverinfo="name")
             )
     legend = {"y": -0.02, "yanchor": "top", "font_size": 11}
-    return _selected(
-        charts.show(traces, f"pois {plot} {by}", 470, select=True, showlegend=True, legend=legend, **_BARE)
-    )
+    _lasso_chart(traces, f"pois {plot}", 470, "lasso_pois", len(points), legend=legend)
 
 
-def _selection_map(inside: Inside, pois: list[int], meaning: str, name: str) -> None:
+def _selection_map(inside: Inside, pois: list[int], meaning: str, choice: str) -> None:
     dataset = inside.run.dataset
     places = dataset.places(np.unique(pois)) if pois else inside.visits.drop_duplicates("poi")
     view, notes = case_map.view_around(places, 440, 420, everything=bool(pois))
     layers = [maps.dots("selected", view, places, maps.rgb("#C2569A", 220), 5.5, places["place"])]
     words = f"{meaning} ({len(places):,})" if pois else "This user's places. Lasso points to see theirs"
-    maps.show(dataset, view, layers, [(Mark("#C2569A", "circle"), words)], name=name)
+    maps.show(dataset, view, layers, [(Mark("#C2569A", "circle"), words)], name=choice)
     if notes:
         st.caption(notes[0])
+    if pois:
+        st.button("Clear the lasso", key=f"clear-{choice}", on_click=state.choose, kwargs={choice: ""}, size="small")
 
 
 def _attention(inside: Inside) -> None:
     section("What does each branch attend to?")
-    names = inside.candidate_names
     with controls("candidate"):
-        chosen = st.selectbox("For the candidate", range(len(names)), format_func=names.__getitem__, width=360)
+        chosen = inside.choose_candidate("For the candidate", width=360)
     back = np.arange(len(inside.visits), 0, -1)
     is_candidate = (inside.visits["poi"] == inside.found.candidates[chosen]).to_numpy()
     for column, (branch, weights) in zip(st.columns(2), inside.found.attention.items(), strict=False):
@@ -196,7 +208,7 @@ def _attention(inside: Inside) -> None:
                 branch,
                 250,
                 showlegend=True,
-                xaxis={"title": "Visits back", "autorange": "reversed"},
+                xaxis={"title": "Visits back", "autorange": "reversed", **charts.counting(len(back))},
                 yaxis_title="Weight",
             )
     st.caption(
@@ -210,12 +222,16 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
     with left:
         if beside:
             st.markdown(f"**This run** (MRR {run.metrics['mrr']:.3f})")
-        chosen = _users(run, kept, inside.found.vectors, "users")
-    with right:
-        chosen += _without_contrast(inside, perplexity) if beside else []
+        _users(run, kept, inside.found.vectors, "users")
+    if beside:
+        with right:
+            _without_contrast(inside, perplexity)
+    cases = np.unique(kept.rows)
+    before = np.searchsorted(run.split.rows, cases[_lassoed("lasso_users", len(cases))]) - 1
+    chosen = run.dataset.poi[run.split.rows[before]].tolist()
     with st.container() if beside else right:
         if chosen or not beside:
-            _selection_map(inside, chosen, "Selected users' last places", "users")
+            _selection_map(inside, chosen, "Selected users' last places", "lasso_users")
     st.caption(
         f"t-SNE of {kept.sample_note(embedding.USERS)}, each at their last test case and queried by the top "
         "prediction. "
@@ -228,12 +244,11 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
     section("Does propagation put nearby places together?")
     with controls("colour"):
         options = ["H3 region", *(["Category"] if len(run.dataset.categories) else []), "Popularity"]
-        by = st.segmented_control("Colour by", options, default=options[0], required=True) or options[0]
-    chosen = []
+        by = widgets.one_of(st.segmented_control, "Colour by", "colour_by", options)
     for column, plot in zip(st.columns(2), (embedding.BEFORE, embedding.AFTER), strict=True):
         with column:
             st.markdown(f"**{plot.capitalize()} geographic propagation**")
-            chosen += _pois(inside, kept, plot, by)
+            _pois(inside, kept, plot, by)
     figures_row(
         {
             f"{'Random POIs' if name == 'random' else f'Neighbours {name}'}": text.distance(km)
@@ -246,8 +261,8 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
         "nearest in the full space. A marked place outside the sample stands at the point nearest to it. "
         "Lasso points to map them."
     )
-    if chosen:
-        _selection_map(inside, chosen, "Selected places", "pois")
+    if chosen := kept.pois[_lassoed("lasso_pois", len(kept.pois))].tolist():
+        _selection_map(inside, chosen, "Selected places", "lasso_pois")
 
 
 def main() -> None:
@@ -260,16 +275,20 @@ def main() -> None:
         return
     section("Do the two descriptions come apart?")
     with controls("tsne", gap="large"):
-        perplexity = st.select_slider(
+        perplexity = widgets.one_of(
+            st.select_slider,
             "Perplexity",
+            "perplexity",
             [5, 10, 30, 50, 100],
             embedding.DEFAULT_PERPLEXITY,
             width=260,
             help=md("About how many neighbours each point tries to keep."),
         )
-        beside = inside.run.record.settings["contrastive"] and st.toggle("Beside a run without the contrastive loss")
-    if kept := _kept(inside.run, int(str(perplexity))):
-        _plots(inside, kept, int(str(perplexity)), beside)
+        beside = inside.run.record.settings["contrastive"] and widgets.plain(
+            st.toggle, "Beside a run without the contrastive loss", "without_contrast"
+        )
+    if kept := _kept(inside.run, perplexity):
+        _plots(inside, kept, perplexity, beside)
     _attention(inside)
 
 

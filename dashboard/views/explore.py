@@ -2,7 +2,9 @@
 
 import calendar
 from dataclasses import asdict
+from datetime import timedelta
 
+import h3
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -11,7 +13,7 @@ import streamlit as st
 from poicore import Dataset
 from poicore.data import explore
 from poicore.figures.palette import HISTORY, Mark
-from ui import case_map, charts, choosers, forms, maps, state
+from ui import case_map, charts, choosers, forms, maps, state, widgets
 from ui.page import download_csv, figures_row, grouped_digits, heading, md, section, table
 
 _FLOW = "#D55E00"
@@ -26,26 +28,37 @@ def _explorer(_dataset: Dataset, dataset_id: str) -> explore.Explorer:
 def _filters(explorer: explore.Explorer) -> tuple[explore.Filters, int]:
     (first, last), dataset = explorer.days, explorer.dataset
     with st.sidebar:
-        days = (
-            st.slider("Dates", first, last, (first, last), key=f"days-{dataset.id}") if first < last else (first, last)
-        )
-        hours = st.slider("Local hours", 0, 24, (0, 24))
-        weekdays = st.pills(
-            "Weekdays", range(7), selection_mode="multi", format_func=lambda day: calendar.day_abbr[day]
+        days = widgets.between(st.slider, "Dates", "days", first, last) if first < last else (first, last)
+        hours = widgets.between(st.slider, "Local hours", "hours", 0, 24)
+        weekdays = widgets.some_of(
+            st.pills,
+            "Weekdays",
+            "weekdays",
+            range(7),
+            selection_mode="multi",
+            format_func=calendar.day_abbr.__getitem__,
         )
         categories = (
-            st.multiselect("Categories", dataset.categories, placeholder="All") if len(dataset.categories) else []
+            widgets.some_of(st.multiselect, "Categories", "categories", dataset.categories, placeholder="All")
+            if len(dataset.categories)
+            else []
         )
-        resolution = st.slider(
-            "H3 resolution", 0, explore.FINEST_RESOLUTION, explorer.resolution, key=f"h3-{dataset.id}"
+        resolution = widgets.plain(
+            st.slider,
+            "H3 resolution",
+            "resolution",
+            explorer.resolution,
+            min_value=0,
+            max_value=explore.FINEST_RESOLUTION,
         )
-    return explore.Filters(*days, hours, tuple(weekdays), tuple(categories)), resolution
+    return explore.Filters(days[0], days[1], hours, tuple(weekdays), tuple(categories)), resolution
 
 
 def _density(explorer: explore.Explorer, view: explore.View, resolution: int) -> None:
     left, right = st.columns([7, 3])
     cells, flows, scale = view.cells, view.flows, charts.scale("blue", maps.theme())
-    most = int(cells["checkins"].max())
+    most, clicked = int(cells["checkins"].max()), cells[cells["cell"] == state.view().cell]
+    listed, count = (clicked if len(clicked) else cells)[["cell", "checkins"]].iloc[0]
     with left:
         fills = maps.shades(np.log(cells["checkins"]) / np.log(most + 1), scale, 205)
         ends = {end: flows[[f"lon_{end}", f"lat_{end}"]].to_numpy() for end in "ab"}
@@ -56,6 +69,7 @@ def _density(explorer: explore.Explorer, view: explore.View, resolution: int) ->
         style = {f"get_{end}_color": maps.rgb(_FLOW, 200) for end in ("source", "target")}
         layers = [
             maps.hexagons(cells["cell"], fills, [f"{count:,} check-ins" for count in cells["checkins"]]),
+            maps.areas("listed", [np.fliplr(h3.cell_to_boundary(listed)).tolist()], None, maps.rgb("ink"), 2),
             maps.layer(
                 "ArcLayer",
                 "flows",
@@ -71,16 +85,22 @@ def _density(explorer: explore.Explorer, view: explore.View, resolution: int) ->
         frame = maps.view_of_cells(cells["cell"].tolist(), cells["checkins"], 700, 520)
         legend = [(scale, f"1 to {most:,} check-ins, log scale"), (_FLOW, f"The {len(flows)} commonest moves")]
         name = f"density {view.checkins} {resolution}"
-        clicked = maps.show(explorer.dataset, frame, layers, legend, name=name, faint_pois=False, clickable="cells")
+        on_click = {"cells": lambda hexagon: state.choose(cell=hexagon["cell"])}
+        maps.show(explorer.dataset, frame, layers, legend, name=name, faint_pois=False, on_click=on_click)
         left_out = f" The {view.cells_left_out:,} quietest cells are left out." if view.cells_left_out else ""
         st.caption(
             "Hexagons count check-ins, and arcs count moves between cells one size larger. "
             f"Click a hexagon to list its places.{left_out}"
         )
     with right:
-        section("In the clicked cell" if clicked else "In the busiest cell")
-        places = explorer.places_in(clicked["cell"] if clicked else cells["cell"].iat[0], resolution, view)
+        section("In the clicked cell" if len(clicked) else "In the busiest cell")
+        places = explorer.places_in(listed, resolution, view)
         table(places[["place", "checkins"]].set_axis(["Place", "Check-ins"], axis=1), height=470)
+        rest = count - places["checkins"].sum()
+        st.caption(
+            f"The outlined cell holds {count:,} check-ins"
+            + (f", {rest:,} of them at places not listed." if rest else ".")
+        )
 
 
 def _rhythms(view: explore.View) -> None:
@@ -110,7 +130,7 @@ def _rhythms(view: explore.View) -> None:
             mode="lines",
             line={"shape": "hvh", "width": 1, "color": charts.ACCENT},
         )
-        charts.show(days, "days", 260, yaxis_title="Check-ins a day")
+        charts.show(days, "days", 260, yaxis={"title": "Check-ins a day", **charts.counting(view.by_day.max())})
         st.caption(
             f"Gaps in collection fall to zero: {(view.by_day == 0).sum():,} of {len(view.by_day):,} days have none."
         )
@@ -154,7 +174,7 @@ def _everyone(dataset: Dataset) -> None:
 
 
 def _one_user(dataset: Dataset) -> None:
-    user = state.get("user")
+    user = state.view().user
     if user not in dataset.users:
         if user is not None:
             st.warning(f"There is no user {md(user)} in this dataset.")
@@ -166,14 +186,8 @@ def _one_user(dataset: Dataset) -> None:
         time.floor("min").to_pydatetime()
         for time in (visits["local_time"].min(), visits["local_time"].max() + pd.Timedelta(minutes=1))
     )
-    span = st.slider(
-        "Local time",
-        first,
-        last,
-        (first, last),
-        pd.Timedelta(hours=1).to_pytimedelta(),
-        "D MMM YYYY HH:mm",
-        key=f"span-{dataset.id}-{user}",
+    span = widgets.between(
+        st.slider, "Local time", "span", first, last, step=timedelta(hours=1), format="D MMM YYYY HH:mm"
     )
     within = visits[visits["local_time"].between(*span)]
     if within.empty:
@@ -214,8 +228,7 @@ def _one_user(dataset: Dataset) -> None:
             column_config={"Local time": st.column_config.DatetimeColumn(format="ddd D MMM YYYY HH:mm")},
         )
         if st.button("Predict the latest of these", icon=":material/location_on:"):
-            state.choose(user=user, step=shown["step"].iat[-1])
-            st.switch_page("views/predict.py")
+            state.go_to("predict", user=user, step=int(shown["step"].iat[-1]), span=state.view().span)
 
 
 def _protocols(dataset: Dataset) -> None:
@@ -234,10 +247,9 @@ def main() -> None:
     heading("Explore", "Where and when do people check in?")
     if (dataset := choosers.choose_dataset()) is not None:
         parts = {"Everyone": _everyone, "One user": _one_user, "What a protocol keeps": _protocols}
-        part = st.segmented_control(
-            "View", list(parts), default="Everyone", required=True, label_visibility="collapsed", key="explore-view"
+        parts[widgets.one_of(st.segmented_control, "View", "explore_view", parts, label_visibility="collapsed")](
+            dataset
         )
-        parts[part or "Everyone"](dataset)
         maps.choose_basemap()
 
 

@@ -11,8 +11,9 @@ import streamlit as st
 from poicore import Case, Run, storage, text
 from poicore.evaluation.embedding import embedding_task
 from poicore.figures import recipe as recipes
-from ui import choosers, state
+from ui import choosers, state, widgets
 from ui.page import heading, md, task_is_done
+from ui.view import NO_WHAT_IF
 
 _BACKGROUNDS = {
     "auto": "Coastline and faint POIs",
@@ -40,58 +41,60 @@ def _preview(data: bytes, form: str) -> Any:
     return data.decode() if form == "svg" else data
 
 
-def _kept_boundary(file: Any) -> str:
-    """Kept in the workspace, so that the recipe can find it again."""
-    name = hashlib.sha256(file.getvalue()).hexdigest()[:16] + "." + text.file_stem(Path(file.name).suffix)
-    path = state.store().home / "boundaries" / name
-    if not path.exists():
-        storage.write_bytes(path, file.getvalue())
-    return str(path)
+def _choose_boundary() -> str | None:
+    """It is kept in the workspace, so that a link and the recipe can find it again."""
+    folder = state.store().home / "boundaries"
+    if file := st.file_uploader("GeoJSON, GeoPackage or a zipped shapefile"):
+        name = hashlib.sha256(file.getvalue()).hexdigest()[:16] + "." + text.file_stem(Path(file.name).suffix)
+        if not (folder / name).exists():
+            storage.write_bytes(folder / name, file.getvalue())
+        state.choose(boundary=name)
+    if not (kept := state.view().boundary) or not (folder / kept).exists():
+        return None
+    if not file:
+        st.caption("The file that you gave before is in use.")
+    return str(folder / kept)
 
 
-def _options(run: Run, case: Case) -> tuple[recipes.Recipe, str]:
-    labels, what_if = choosers.labelled(state.workspace().runs(run.split)), choosers.what_if_of(case)
-    first = [run.id, *(other for other in st.session_state.get("beside", []) if other in labels and other != run.id)]
-    options: dict[str, Any] = {
-        "user": case.user,
-        "step": case.step,
-        "leave_out": what_if.edit.leave_out,
-        "add": what_if.edit.add,
-    }
-    options["time"] = what_if.time and what_if.time.isoformat()
-    chosen = (
-        st.multiselect("Runs", list(labels), first, format_func=labels.__getitem__, max_selections=8, wrap=True)
-        or first
-    )
+def _background() -> dict[str, Any]:
+    chosen = widgets.one_of(st.selectbox, "Background", "background", _BACKGROUNDS, format_func=_BACKGROUNDS.get)
+    if chosen == "tiles":
+        hint = md("With {z}, {x} and {y}. It is left out of this page's link.")
+        url = widgets.plain(st.text_input, "Tile URL", "tile_url", placeholder="OpenStreetMap's", help=hint)
+        credit = widgets.plain(st.text_input, "Credit", "tile_credit", placeholder="© OpenStreetMap contributors")
+        return {"background": chosen, "tile_url": url or None, "tile_credit": credit or None}
+    if chosen == "boundary":
+        return {"background": chosen, "boundary": path} if (path := _choose_boundary()) else {"background": "pois"}
+    return {"background": chosen}
+
+
+def _size_name(size: str) -> str:
+    publisher, _, width = size.partition("-")
+    return f"{publisher.upper()} {width}, {recipes.WIDTHS[size]} in"
+
+
+def _choose_recipe(run: Run, case: Case) -> recipes.Recipe:
+    labels, view = choosers.labelled(state.workspace().runs(run.split)), state.view()
+    options: dict[str, Any] = {"user": case.user, "step": case.step}
+    if case.edited:
+        options |= view.model_dump(mode="json", include=set(NO_WHAT_IF))
+    listing: dict[str, Any] = {"format_func": labels.get, "max_selections": 8, "wrap": True}
+    chosen = widgets.some_of(st.multiselect, "Runs", "figure_runs", labels, [run.id, *view.beside], **listing) or [
+        run.id
+    ]
     options["runs"] = [each.id for each in choosers.able(list(map(state.workspace().run, chosen)), case)]
-    panels = st.pills("Panels", get_args(recipes.Panel), selection_mode="multi", default=["map", "timeline", "views"])
+    panels = widgets.some_of(st.pills, "Panels", "panels", get_args(recipes.Panel), selection_mode="multi")
     options["panels"] = panels or ["map"]
-    options["size"] = st.selectbox(
-        "Size",
-        list(recipes.WIDTHS),
-        format_func=lambda size: (
-            f"{size.partition('-')[0].upper()} {size.partition('-')[2]}, {recipes.WIDTHS[size]} in"
-        ),
-    )
-    options["background"] = st.selectbox("Background", list(_BACKGROUNDS), format_func=_BACKGROUNDS.__getitem__)
-    if options["background"] == "tiles":
-        options["tile_url"] = (
-            st.text_input("Tile URL", placeholder="OpenStreetMap's", help=md("With {z}, {x} and {y}.")) or None
-        )
-        options["tile_credit"] = st.text_input("Credit", placeholder="© OpenStreetMap contributors") or None
-    if options["background"] == "boundary":
-        file = st.file_uploader("GeoJSON, GeoPackage or a zipped shapefile")
-        options |= {"boundary": _kept_boundary(file)} if file else {"background": "pois"}
+    options["size"] = widgets.one_of(st.selectbox, "Size", "size", recipes.WIDTHS, format_func=_size_name)
+    options |= _background()
     left, right = st.columns(2)
-    options["visits"] = left.number_input("Past visits", 1, 12, None, placeholder="To fit")
-    options["k"] = right.number_input("Predictions", 1, 10, 3)
-    options["anonymous"] = st.toggle(
-        "Hide the user and homes",
-        help="Leaves out the id and dates, and renames and moves homes. The recipe still names the user.",
+    options["visits"] = widgets.plain(
+        left.number_input, "Past visits", "figure_visits", min_value=1, max_value=12, value=None, placeholder="To fit"
     )
-    return recipes.make_recipe(**options), st.segmented_control(
-        "Format", ["pdf", "svg", "png"], default="pdf", required=True, format_func=str.upper
-    ) or "pdf"
+    options["k"] = widgets.plain(right.number_input, "Predictions", "figure_k", min_value=1, max_value=10)
+    hint = "Leaves out the id and dates, and renames and moves homes. The recipe still names the user."
+    options["anonymous"] = widgets.plain(st.toggle, "Hide the user and homes", "anonymous", help=hint)
+    return recipes.make_recipe(**options)
 
 
 def _downloads(files: dict[str, bytes]) -> None:
@@ -125,7 +128,8 @@ def main() -> None:
     case = choosers.choose_case(run)
     left, right = st.columns([72, 28], gap="medium")
     with right:
-        recipe, form = _options(run, case)
+        recipe = _choose_recipe(run, case)
+        form = widgets.one_of(st.segmented_control, "Format", "format", ["pdf", "svg", "png"], format_func=str.upper)
     with left:
         needing = [
             each for each in map(state.workspace().run, recipe.runs) if each.record.explanation == "disentangled"

@@ -13,7 +13,7 @@ from poicore.figures import pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
 from poicore.models.explanations import LagChoice
 from poicore.workspace.run import stored_results
-from ui import case_map, charts, maps
+from ui import case_map, charts, maps, widgets
 from ui.inside import Inside, open_page
 from ui.page import beside, controls, heading, md, section
 
@@ -58,6 +58,7 @@ def _correlations(inside: Inside, channels: dict[str, LagChoice]) -> None:
     figure.update_annotations(font_size=13).update_xaxes(title="Lag, in visits", row=rows).update_yaxes(
         title="Correlation", col=1
     )
+    figure.update_xaxes(**charts.counting(len(inside.visits)))
     charts.show(figure, "correlations", 60 + 160 * rows)
     st.caption(
         "A tall bar at lag p means that the history resembles itself p visits earlier. "
@@ -197,7 +198,7 @@ def _overall(inside: Inside, channel: str | None) -> None:
                 "chosen lags",
                 195,
                 xaxis={"title": "Strongest lag", "range": [0.4, max(10, *reach) + 0.6]},
-                yaxis={"title": "Test targets", "tickformat": ".0%"},
+                yaxis={"title": "Test targets", "tickformat": charts.PERCENT},
             )
             st.caption(f"The strongest lag in this channel, over all {len(top):,} test targets.")
 
@@ -214,21 +215,13 @@ def main() -> None:
         _correlations(inside, channels)
         section("Where do the lags point?")
         with controls("channel"):
-            channel = st.segmented_control(
-                "Channel",
-                list(channels),
-                default=next(iter(channels)),
-                required=True,
-                format_func=lambda name: _title(inside, name),
+            channel = widgets.one_of(
+                st.segmented_control, "Channel", "channel", channels, format_func=lambda name: _title(inside, name)
             )
-            choice = channels[channel or next(iter(channels))]
-            lag = st.segmented_control(
-                "Lag to lay the sequence against", choice.lags.tolist(), default=int(choice.lags[0]), required=True
-            )
+            choice = channels[channel]
+            lag = widgets.one_of(st.segmented_control, "Lag to lay the sequence against", "lag", choice.lags.tolist())
         _arcs(inside, choice)
-        _shifted(
-            inside, lag or 1, "category" if channel == "category" and not inside.found.categories_are_cells else "poi"
-        )
+        _shifted(inside, lag, "category" if channel == "category" and not inside.found.categories_are_cells else "poi")
     else:
         st.info("No lag was chosen: the history has one visit, or this run has no auto-correlation.")
     _overall(inside, channel)

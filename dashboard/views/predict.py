@@ -1,9 +1,9 @@
 """Predict: a user's trajectory, the top POIs and the truth, on a map."""
 
-from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -12,62 +12,48 @@ from poicore.data.case import ADDED, find_case
 from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.narration import describe_rank
 from poicore.figures.palette import marks_for
-from poicore.workspace import bookmarks
-from poicore.workspace.run import predict_case
-from ui import case_map, charts, choosers, state
-from ui.page import beside, controls, heading, md, refusals, table
+from poicore.workspace.run import predict_case, steps_read
+from ui import case_map, charts, choosers, state, widgets
+from ui.bookmarking import offer_bookmark
+from ui.page import beside, controls, heading, md, table
 
-_VISITS_OFFERED, _RANKS_COMPARED = 100, 1_000
+_RANKS_COMPARED = 1_000
 _COLUMN_WIDTHS = {"#": 30, "Was": 42, "Distance": 66, "Visited": 56, "Category": 84}
 
 
-def _set_what_if(case: Case, wanted: choosers.WhatIf) -> None:
-    # An edit that cannot be made is refused here, before it is kept.
-    find_case(case.split, case.user, case.step, wanted.time, wanted.edit)
-    st.session_state[choosers.what_if_key(case.split, case.user, case.step)] = wanted
-    st.rerun()
+def _add_visit(poi: str) -> None:
+    state.choose(add=(*state.view().add, poi), adding=False)
 
 
-def _what_if(runs: list[Run], case: Case, original: Case) -> bool:
+def _what_if(runs: list[Run], original: Case) -> bool:
     """Gives whether a click on the map adds a visit."""
-    current = choosers.what_if_of(case)
-    key = f"{case.user}-{case.step}-{current}"
-    with st.popover("What if…", icon=":material/edit:"), refusals():
-        past = original.history.tail(_VISITS_OFFERED)[::-1]
-        names = dict(zip(past["step"].tolist(), case_map.visit_tips(past), strict=True))
-        left_out = st.multiselect(
-            "Leave out past visits",
-            list(names),
-            current.edit.leave_out,
-            format_func=lambda step: f"{names[step]} (step {step})",
-            key=f"out-{key}",
+    with st.spinner("Running the model…"):
+        offered = np.concatenate([state.view().leave_out, *(steps_read(run, original) for run in runs)])
+    past = original.history[original.history["step"].isin(offered)][::-1]
+    names = {
+        step: f"Step {step} · {tip}" for step, tip in zip(past["step"].tolist(), case_map.visit_tips(past), strict=True)
+    }
+    told = any(run.record.uses_target_time for run in runs)
+    with st.popover("What if…", icon=":material/edit:"):
+        hint = "These are the visits that the runs on show read."
+        widgets.some_of(
+            st.multiselect, "Leave out past visits", "leave_out", names, format_func=names.get, help=hint, width=420
         )
-        adding = st.toggle("Add a visit by clicking a place on the map", key=f"add-{key}")
-        told = any(run.record.uses_target_time for run in runs)
-        shown = case.time.tz_localize(None).floor("min").to_pydatetime()
-        hint = "In local time." if told else "These models are not told when the next visit happens."
-        time = st.datetime_input(
-            "Time of the next visit", shown, step=timedelta(minutes=15), disabled=not told, help=hint, key=f"time-{key}"
+        adding = widgets.plain(st.toggle, "Add a visit by clicking a place on the map", "adding")
+        usual = original.time.tz_localize(None).floor("min").to_pydatetime()
+        widgets.plain(
+            st.datetime_input,
+            "Time of the next visit",
+            "time",
+            usual,
+            on_change=lambda time: state.choose(time=None if time == usual else time),
+            min_value=datetime(1900, 1, 1),
+            max_value=datetime(2200, 1, 1),
+            step=timedelta(minutes=15),
+            disabled=not told,
+            help="In local time." if told else "These models are not told when the next visit happens.",
         )
-        if tuple(left_out) != current.edit.leave_out:
-            _set_what_if(case, replace(current, edit=replace(current.edit, leave_out=tuple(left_out))))
-        if time != shown:
-            _set_what_if(case, replace(current, time=time))
     return adding
-
-
-def _bookmark(case: Case) -> None:
-    store = state.store()
-    notes = {(kept.user, kept.step): kept.note for kept in bookmarks.bookmarks(store, case.split)}
-    kept = notes.get((case.user, case.step))
-    with st.popover("Bookmark", icon=":material/bookmark:" if kept is None else ":material/bookmark_check:"):
-        note = st.text_input("Note", kept or "", key=f"note-{case.user}-{case.step}")
-        st.button(
-            "Keep this case",
-            on_click=refusals()(bookmarks.set_bookmark),
-            args=(store, case.split, case.user, case.step, note),
-        )
-        st.caption("Bookmarks are listed on Cases." if kept is None else "Kept. It is listed on Cases.")
 
 
 def _ranking(label: str, prediction: Prediction, before: Prediction | None) -> None:
@@ -88,29 +74,26 @@ def _ranking(label: str, prediction: Prediction, before: Prediction | None) -> N
 def _predict(run: Run, case: Case) -> None:
     others = choosers.labelled([other for other in state.workspace().runs(run.split) if other.id != run.id])
     original = find_case(case.split, case.user, case.step) if case.edited else case
-    title, row = beside(41, 59)
-    with row, controls("predict", horizontal_alignment="right"):
+    title, row = beside(38, 62)
+    with row, controls("predict", horizontal_alignment="right", gap="xsmall"):
         with st.popover("Show", icon=":material/tune:"):
-            k = st.slider("Predictions", 1, 20, 10, key="top-k", persist_state="session")
-            count = st.slider("Past visits", 1, 24, 10, key="past-visits", persist_state="session")
-            everything = st.toggle("Fit far-off places too")
-        shown = [other for other in st.session_state.get("beside", []) if other in others]
-        others_shown = st.multiselect(
+            k = widgets.plain(st.slider, "Predictions", "k", min_value=1, max_value=20)
+            count = widgets.plain(st.slider, "Past visits", "past_visits", min_value=1, max_value=24)
+            everything = widgets.plain(st.toggle, "Fit far-off places too", "fit_all")
+        others_shown = widgets.some_of(
+            st.multiselect,
             "Beside",
-            list(others),
-            shown,
-            format_func=others.__getitem__,
+            "beside",
+            others,
+            format_func=others.get,
             placeholder="Add runs side by side",
             label_visibility="collapsed",
-            width=200,
+            width=190,
             max_selections=3,
         )
-        if others_shown != shown:
-            st.session_state["beside"] = others_shown
-            st.rerun()
         runs = [run, *map(state.workspace().run, others_shown)]
-        adding = _what_if(runs, case, original)
-        _bookmark(case)
+        adding = _what_if(runs, original)
+        offer_bookmark(case, runs)
     with title:
         case_map.case_line(case)
         runs = choosers.able(runs, case)
@@ -123,16 +106,12 @@ def _predict(run: Run, case: Case) -> None:
     rankings = list(map(case_map.Ranking, labels, marks, tops))
     visits = case_map.numbered(case, count)
 
-    wide = state.is_presenting() or len(runs) > 1
+    wide = state.view().presenting or len(runs) > 1
     left, right = (st.container(), st.container()) if wide else st.columns([56, 44])
     with left:
         if adding:
             st.info("Click a purple dot to add a visit there.")
-        clicked = case_map.show_case(case, visits, rankings, everything=everything, adding=adding, wide=wide)
-        if clicked:
-            current = choosers.what_if_of(case)
-            pois = (*current.edit.add, clicked["poi"].removeprefix("\u2060"))
-            _set_what_if(case, replace(current, edit=replace(current.edit, add=pois)))
+        case_map.show_case(case, visits, rankings, everything=everything, wide=wide, add=_add_visit if adding else None)
     with left if wide else st.container():
         charts.show(charts.timeline(case, visits, visits["number"].tolist()), "timeline", 145)
         added = " The visits that you added come last." if (visits["step"] == ADDED).any() else ""
@@ -151,6 +130,7 @@ def _predict(run: Run, case: Case) -> None:
 def main() -> None:
     heading("Predict", "Where does the model think that this user goes next, and where did they go?")
     if run := choosers.choose_run():
+        state.choose(awaiting_demo=None)
         _predict(run, choosers.choose_case(run))
 
 

@@ -39,8 +39,8 @@ def main() -> None:
             ),
         ]
         axes: dict[str, Any] = {
-            "xaxis": {"title": "Visits back", "autorange": "reversed"},
-            "yaxis": {"title": "Probability of a repeat", "tickformat": ".0%"},
+            "xaxis": {"title": "Visits back", "autorange": "reversed", **charts.counting(len(visits))},
+            "yaxis": {"title": "Probability of a repeat", "tickformat": charts.PERCENT},
         }
         charts.show(traces, "repeats", 420, showlegend=True, **axes)
         st.caption(

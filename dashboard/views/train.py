@@ -11,7 +11,8 @@ from poicore.data.split import FEW_TARGETS
 from poicore.evaluation.comparison import marked_labels, setting_text
 from poicore.models.registry import model_class, model_names
 from poicore.workspace import archive
-from ui import choosers, forms, state, training
+from ui import choosers, forms, state, training, widgets
+from ui.deleting import confirm_deleting
 from ui.page import heading, md, refusals, section, table
 
 
@@ -31,56 +32,47 @@ def _new_runs(split: Split) -> None:
     for name in model_names():
         with refusals():
             kinds[name] = model_class(name)
-    models = st.pills(
-        "Models",
-        list(kinds),
-        selection_mode="multi",
-        default=["stan"],
-        format_func=lambda name: md(kinds[name].title or name),
-    )
+    titles = {name: md(kind.title or name) for name, kind in kinds.items()}
+    models = widgets.some_of(st.pills, "Models", "models", kinds, selection_mode="multi", format_func=titles.get)
     settings: dict[str, dict[str, Any]] = {model: {} for model in models}
     with st.expander("Settings, seeds and a grid"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            seeds = st.text_input("Seeds", "0", help="Several, such as 0, 1, 2, give a run each.", width=140)
+            seeds = widgets.plain(
+                st.text_input, "Seeds", "seeds", help="Several, such as 0, 1, 2, give a run each.", width=140
+            )
             names = sorted({name for model in models for name in kinds[model].config_class.model_fields})
-            varied = st.selectbox("Vary a setting", names, None, placeholder="None", width=220)
-            values = st.text_input("Its values", placeholder="32, 64, 128", disabled=not varied, width=220)
-            preset = "paper" if st.toggle("The papers' settings", help="Slower, and as published.") else None
+            varied = widgets.one_or_none("Vary a setting", "varied", names, width=220)
+            values = widgets.plain(
+                st.text_input, "Its values", "varied_values", placeholder="32, 64, 128", disabled=not varied, width=220
+            )
+            as_published = widgets.plain(
+                st.toggle, "The papers' settings", "paper_preset", help="Slower, and as published."
+            )
+            preset = "paper" if as_published else None
         tunable = [model for model in models if kinds[model].config_class.model_fields]
-        for model, tab in zip(
-            tunable, st.tabs([md(kinds[m].title or m) for m in tunable]) if tunable else [], strict=True
-        ):
+        for model, tab in zip(tunable, st.tabs([titles[model] for model in tunable]) if tunable else [], strict=True):
             with tab:
                 paper = kinds[model].paper if preset else None
                 if paper:
                     st.caption(md(paper.preset_note()))
                 settings[model] = forms.settings_form(
-                    kinds[model].configure({}, preset if paper else None), f"{model}-{preset}"
+                    kinds[model].configure({}, preset if paper else None),
+                    "settings",
+                    f"{model}-paper" if paper else model,
                 )
     with st.container(horizontal=True, vertical_alignment="bottom"):
         devices = available_devices()
-        device = st.selectbox(
+        device = widgets.one_of(
+            st.selectbox,
             "Device",
-            list(devices),
+            "device",
+            devices,
             format_func=lambda name: f"{name}: {devices[name]}" if name != "cpu" else "CPU",
             width=260,
         )
         if st.button("Start training", type="primary", icon=":material/play_arrow:", disabled=not models):
             vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
             training.start(split, grid_requests(split, settings, _seeds(seeds), vary, preset, device))
-            st.rerun()
-
-
-@st.dialog("Delete these runs?")
-def _confirm_delete(runs: dict[str, str]) -> None:
-    st.markdown(
-        md(text.listed([f"{title} ({run})" for run, title in runs.items()])) + " will be deleted, with any weights."
-    )
-    if st.button("Delete for good", type="primary"):
-        with refusals():
-            for run in runs:
-                state.workspace().delete_run(run)
-            state.choose(run=None)
             st.rerun()
 
 
@@ -103,6 +95,21 @@ def _details(run: Run) -> None:
         }
     )
     st.caption("  \n".join(map(md, [*lines, *record.notes])))
+    training.show_log(run.id)
+
+
+def _tick_runs(rows: pd.DataFrame, runs: list[Run]) -> list[Run]:
+    """Ticks go by a run's id, since its row moves when another run is added."""
+    ids, ticked = [run.id for run in runs], state.view().ticked
+    if ticked is None:
+        ticked = (next((run for run in runs if run.record.curves), runs[0]).id,)
+    key, ticked_rows = widgets.key_of("runs", ids), [row for row, run in enumerate(ids) if run in ticked]
+
+    def changed() -> None:
+        state.choose(ticked=[ids[row] for row in st.session_state[key]["selection"]["rows"]])
+
+    table(rows, key=key, on_select=changed, selection_default={"selection": {"rows": ticked_rows}})
+    return [runs[row] for row in ticked_rows]
 
 
 def _runs(runs: list[Run]) -> None:
@@ -121,20 +128,13 @@ def _runs(runs: list[Run]) -> None:
         }
         for run, label in zip(runs, marked_labels(runs), strict=True)
     ]
-    first = next((number for number, run in enumerate(runs) if run.record.curves), 0)
-    picking = {
-        "on_select": "rerun",
-        "selection_default": {"selection": {"rows": [first]}},
-        "key": f"runs-{runs[0].id}-{len(runs)}",
-    }
-    chosen = [runs[row] for row in table(pd.DataFrame(rows).dropna(axis=1, how="all"), **picking).selection.rows]
+    chosen = _tick_runs(pd.DataFrame(rows).dropna(axis=1, how="all"), runs)
     st.caption(
         "Test metrics, newest run first. † is told when the next visit happens. Tick runs to download or delete them."
     )
     with st.container(horizontal=True):
         if st.button("Predict", icon=":material/location_on:", disabled=len(chosen) != 1):
-            state.choose(run=chosen[0].id)
-            st.switch_page("views/predict.py")
+            state.go_to("predict", run=chosen[0].id)
         name = f"{text.file_stem(runs[0].record.dataset)}.poicore"
         st.download_button(
             "Download",
@@ -146,7 +146,7 @@ def _runs(runs: list[Run]) -> None:
             on_click="ignore",
         )
         if st.button("Delete", icon=":material/delete:", disabled=not chosen):
-            _confirm_delete({run.id: run.record.title for run in chosen})
+            confirm_deleting({run.id: run.record.title for run in chosen})
     if len(chosen) == 1:
         _details(chosen[0])
 
@@ -181,7 +181,7 @@ def main() -> None:
     for run, fault in damaged.items():
         st.warning(md(fault))
         if st.button(f"Delete run {md(run)}"):
-            _confirm_delete({run: "The unreadable run"})
+            confirm_deleting({run: "The unreadable run"})
     _load()
 
 

@@ -24,15 +24,18 @@ _STEPS = {
 }
 
 
-def _await_demo() -> None:
-    split = st.session_state["awaiting_demo"]
-    left = [job.status().state for job in jobs.all_jobs(state.store()) if job.request.split == split]
-    if not {"queued", "running"} & set(left):
-        del st.session_state["awaiting_demo"]
-        if not left:
-            st.switch_page("views/predict.py")
-    else:
+def _awaits_demo() -> bool:
+    if not (split := state.view().awaiting_demo):
+        return False
+    if any(request.split == split for request in training.noted_jobs().values()):
         st.info("Training every model on the simulated city takes about a minute. The map opens when they are done.")
+        return True
+    state.choose(awaiting_demo=None)
+    if any(job.request.split == split for job in jobs.all_jobs(state.store())):
+        st.warning("Some of the demo's models did not finish. They are listed below, and the rest are on Predict.")
+    else:
+        state.go_to("predict")
+    return False
 
 
 def _holdings() -> None:
@@ -65,9 +68,7 @@ def main() -> None:
         "**poicore** is a workbench for next-POI recommendation research. Every model ranks all POIs for the same "
         "targets, so that the numbers can be compared and the pictures can be trusted."
     )
-    if "awaiting_demo" in st.session_state:
-        _await_demo()
-    if "awaiting_demo" not in st.session_state:
+    if not _awaits_demo():
         training.first_steps(primary=not state.workspace().datasets())
         st.caption("The demo simulates 48 New Yorkers and trains every model on them, in about a minute.")
         for column, (page, (title, icon, about)) in zip(st.columns(4, border=True), _STEPS.items(), strict=True):

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import sys
+import warnings
 from collections.abc import Callable
 
 import typer
@@ -50,6 +51,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Windows would give a redirected table its own code page, which lacks most users' letters.
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     try:
         app(prog_name="poicore")
     except PoicoreError as error:

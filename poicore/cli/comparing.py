@@ -1,9 +1,10 @@
 """Commands that compare runs, and that exchange splits and predictions with other programs."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Option, confirm
 
 from poicore import storage, text
 from poicore.cli.options import AsJson, DatasetName, Output, RunId, Seed, SplitChoice, with_split_options
@@ -11,6 +12,8 @@ from poicore.cli.output import print_json, print_run, print_table, say
 from poicore.evaluation import publishing
 from poicore.evaluation.comparison import Comparison, compare
 from poicore.metrics import TITLES
+from poicore.workspace import importing
+from poicore.workspace.store import Store
 from poicore.workspace.workspace import Workspace
 
 
@@ -19,7 +22,7 @@ def _print_comparison(comparison: Comparison) -> None:
     print(f"{split.dataset.label}, {split.protocol.label}, split {split.id}")
     for row in comparison.rows:
         values = list(map(row.metric_text, TITLES))
-        interval = "{:.3f} to {:.3f}".format(*comparison.intervals[row.label]["mrr"])
+        interval = comparison.interval_text(row, "mrr")
         extras = [
             (row.spread.get("mrr"), ".4f"),
             (row.validation_metrics.get("mrr"), ".4f"),
@@ -98,9 +101,17 @@ def import_predictions(
     model: Annotated[str, Option(metavar="LABEL", help="What to call the model.")],
     seed: Seed = 0,
     uses_target_time: Annotated[bool, Option("--uses-target-time", help="It was told each target's time.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Delete an earlier import of this label and seed.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a run from another program's predictions."""
     workspace = Workspace()
     split = choice.of(workspace, name)
-    print_run(workspace.import_predictions(split, file, model, seed=seed, uses_target_time=uses_target_time), as_json)
+    earlier = importing.namesakes(Store(workspace.home), split, model, seed, uses_target_time)
+    # A script cannot answer, so there the import goes on, with a warning.
+    if earlier and not (replace or as_json) and sys.stdin.isatty() and sys.stderr.isatty():
+        replace = confirm(f"{importing.already_imported(earlier)} Replace it?", abort=True, err=True)
+    run = workspace.import_predictions(
+        split, file, model, seed=seed, uses_target_time=uses_target_time, replace=replace
+    )
+    print_run(run, as_json)

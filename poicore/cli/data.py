@@ -72,16 +72,18 @@ def _run_line(run: RunRecord) -> list[object]:
     return [run.id, run.marked(run.title), run.dataset, protocol, run.split, run.seed, run.metric_text("mrr")]
 
 
+def _job_summary(job: jobs.Job) -> dict[str, str]:
+    status, about = job.status(), {"run": job.id, "dataset": job.request.dataset, "model": job.request.model}
+    return about | {"state": status.state, "error": status.error, "log": str(job.log_file)}
+
+
 def list_all(as_json: AsJson = False) -> None:
     """List datasets, runs and unfinished runs."""
     workspace = Workspace()
     store, problems = Store(workspace.home), list[str]()
     damaged: dict[str, str] = {}
     datasets, runs = store.dataset_summaries(problems), store.run_records(damaged)
-    unfinished = [
-        {"run": job.id, "dataset": job.request.dataset, "model": job.request.model, "state": job.status().state}
-        for job in jobs.all_jobs(store)
-    ]
+    unfinished = list(map(_job_summary, jobs.all_jobs(store)))
     problems += damaged.values()
     if as_json:
         summaries = [run.summary() for run in workspace.runs()]
@@ -97,7 +99,8 @@ def list_all(as_json: AsJson = False) -> None:
     if any(record.uses_target_time for record in runs):
         print("† told each target's time")
     if unfinished:
-        print_table(["unfinished run", "dataset", "model", "state"], (list(job.values()) for job in unfinished))
+        print_table(["unfinished run", "dataset", "model", "state"], (list(job.values())[:4] for job in unfinished))
+    problems += [f"Run {job['run']} failed. {job['error']}" for job in unfinished if job["state"] == "failed"]
     for problem in problems:
         say(problem)
 

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from poicore.data.protocols import PROTOCOL_NAMES, Protocol
+from poicore.cli.output import say
+from poicore.data.protocols import PROTOCOL_NAMES, Protocol, parts_ignored
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.workspace.workspace import Workspace
@@ -36,8 +37,11 @@ class SplitChoice:
     settings: dict[str, Any]
 
     def of(self, workspace: Workspace, dataset: str) -> Split:
-        stated = self.protocol or self.settings
+        stated = self.protocol or self.settings or not self.split_id
         protocol = Protocol(self.protocol or "chronological", **self.settings) if stated else None
+        remedy = "To use them, add --protocol given."
+        if not (self.protocol or self.split_id) and (note := parts_ignored(workspace.dataset(dataset), remedy)):
+            say(note)
         return workspace.split(dataset, protocol, id=self.split_id)
 
 

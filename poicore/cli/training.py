@@ -45,9 +45,10 @@ def _introduce(split: Split) -> None:
 
 
 def _train(workspace: Workspace, request: Request, split: Split) -> Run:
-    say(f"Training {request.title} as run {request.id}.")
+    store = Store(workspace.home)
+    say(f"Training {request.title} as run {request.id}. Its log is {store.log_file(request.id)}.")
     with progress_display() as listener:
-        return jobs.train_now(Store(workspace.home), request, split, listener)
+        return jobs.train_now(store, request, split, listener)
 
 
 @with_split_options
@@ -60,6 +61,9 @@ def train(
     device: Device = "auto",
     preset: Preset = None,
     settings: Settings = None,
+    evaluate: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A setting for scoring only, as in `poicore evaluate`.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model and rank all POIs for every test target."""
@@ -67,7 +71,8 @@ def train(
 
     workspace = Workspace()
     split = choice.of(workspace, name)
-    request = make_request(split, model, _settings(model, pairs(settings, "--set"), epochs), preset, seed, device)
+    stated, scoring = _settings(model, pairs(settings, "--set"), epochs), pairs(evaluate, "--evaluate")
+    request = make_request(split, model, stated, preset, seed, device, scoring)
     _introduce(split)
     print_run(_train(workspace, request, split), as_json)
 

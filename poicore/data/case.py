@@ -52,6 +52,18 @@ class Case:
         return None if self.row is None else str(self.split.dataset.poi_ids[self.truth_number])
 
     @cached_property
+    def unedited_steps(self) -> np.ndarray:
+        """The steps of the history as it was before any edit."""
+        dataset = self.split.dataset
+        steps = dataset.step[self.split.user_rows(dataset.user_number(self.user))]
+        return steps[steps < self.step]
+
+    @property
+    def filtered_since(self) -> int:
+        """How many check-ins the protocol's filters dropped between the history's last visit and this step."""
+        return self.step - int(self.unedited_steps[-1]) - 1
+
+    @cached_property
     def history(self) -> pd.DataFrame:
         """Past visits, oldest first: step, poi, place, category, lat, lon, local_time, hours_before."""
         time, offset = self.visits["time"].to_numpy(), self.visits["utc_offset"].to_numpy()
@@ -99,7 +111,8 @@ def _check_step(split: Split, user: str, step: int) -> None:
     elif step and split.assignment.part[first_row + step] == NO_PART:
         why = f"the protocol's filters ({split.protocol.label}) dropped that check-in"
     else:
-        why = "it is their first check-in, so there is no history to predict from"
+        kept = " that the filters kept" if step else ""
+        why = f"it is their first check-in{kept}, so there is no history to predict from"
     nearest = steps[np.abs(steps - step).argmin()]
     raise PoicoreError(f"Step {step} of user {user!r} cannot be predicted: {why}. The nearest that can is {nearest}.")
 

@@ -145,6 +145,11 @@ class Dataset:
     def poi_ids(self) -> pd.Index:
         return pd.Index(self.pois["poi"])
 
+    @cached_property
+    def came_split(self) -> bool:
+        """Whether it was imported with a training and a test part."""
+        return bool(np.isin([TRAIN, TEST], self.visits["split"].unique()).all())
+
     @property
     def checkins(self) -> pd.DataFrame:
         """A row a check-in: user, step, poi, lat, lon, category, name, time (UTC) and local_time."""

@@ -69,7 +69,6 @@ class Explorer:
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = data = dataset
-        self._fine_cells = geo.h3_cells(data.lat, data.lon, FINEST_RESOLUTION)
         self._cells: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self._hour = hour_of_week(data.clock).astype(np.uint8)
         self._day = data.clock.astype("datetime64[D]").astype(np.int32)
@@ -87,13 +86,12 @@ class Explorer:
     def resolution(self) -> int:
         """The finest at which cells are few enough to see, and hold enough check-ins to compare."""
         at_most = int(np.clip(len(self.dataset) / 40, 30, 1_200))
-        fitting = (level for level in range(FINEST_RESOLUTION - 1, 0, -1) if len(self.cells_at(level)[1]) <= at_most)
-        return next(fitting, 0)
+        return geo.h3_families(self.dataset.lat, self.dataset.lon, at_most, FINEST_RESOLUTION - 1)[1]
 
     def cells_at(self, resolution: int) -> tuple[np.ndarray, np.ndarray]:
         """Each POI's cell as a number, and the cells."""
         if resolution not in self._cells:
-            self._cells[resolution] = pd.factorize(geo.h3_parents(self._fine_cells, resolution))
+            self._cells[resolution] = pd.factorize(geo.h3_cells(self.dataset.lat, self.dataset.lon, resolution))
         return self._cells[resolution]
 
     def _rows(self, filters: Filters) -> np.ndarray:

@@ -82,6 +82,13 @@ class Assignment:
     stages: list[Stage]
 
 
+def parts_ignored(dataset: Dataset, remedy: str) -> str | None:
+    """What to tell a user who named no protocol, if the default passes over the data's own parts."""
+    if not dataset.came_split:
+        return None
+    return f"{dataset.name!r} came with its own parts, which the default protocol, chronological, ignores. {remedy}"
+
+
 def positions(user: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For rows sorted by user: each row's position among its user's rows, and how many those are."""
     counts = np.bincount(user)

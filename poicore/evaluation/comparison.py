@@ -15,10 +15,10 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import statistics
-from poicore.metrics import GAINS
+from poicore.metrics import GAINS, metric_text
 from poicore.models.registry import COUNTING_BASELINES, model_names
 from poicore.workspace.records import RunRecord
-from poicore.workspace.run import Run, stored_ranks
+from poicore.workspace.run import Run, stored_ranks, trained_with
 from poicore.workspace.workspace import Data, Workspace
 
 SIGNIFICANT = 0.05
@@ -63,7 +63,7 @@ class Row:
         return [name for name in GAINS if any(name in run.record.lower_bounds for run in self.runs)]
 
     def metric_text(self, name: str) -> str:
-        return f"{'≥' if name in self.lower_bounds else ''}{self.metrics[name]:.4f}"
+        return metric_text(self.metrics[name], name in self.lower_bounds)
 
     @property
     def train_seconds(self) -> float | None:
@@ -96,6 +96,10 @@ class Comparison:
         by_row = bounds.T.reshape(len(self.rows), len(GAINS), 2).tolist()
         return {row.label: dict(zip(GAINS, own, strict=True)) for row, own in zip(self.rows, by_row, strict=True)}
 
+    def interval_text(self, row: Row, metric: str) -> str:
+        ends = self.intervals[row.label][metric]
+        return " to ".join(metric_text(end, metric in row.lower_bounds, 3) for end in ends)
+
     def row(self, label: str) -> Row:
         for row in self.rows:
             if label in (row.label, *(run.id for run in row.runs)):
@@ -115,21 +119,18 @@ class Comparison:
 
     @cached_property
     def significant_leads(self) -> dict[str, str]:
-        """For each metric whose best row beats the next at p < 0.05, that row's label."""
-        if len(self.rows) < 2:
-            return {}
-        pairs = {name: sorted(self.rows, key=lambda row: -row.metrics[name])[:2] for name in GAINS}
-        leads = [
-            (self._totals[best.label] - self._totals[second.label])[:, column]
-            for column, (best, second) in enumerate(pairs.values())
-        ]
-        p = dict(zip(GAINS, statistics.sign_flip_p(np.column_stack(leads)), strict=True))
-        # A lead over a lower bound proves nothing.
-        return {
-            name: best.label
-            for name, (best, _) in pairs.items()
-            if p[name] < SIGNIFICANT and not any(name in row.lower_bounds for row in self.rows if row is not best)
-        }
+        """For each metric whose best row beats the next exact one at p < 0.05, that row's label.
+
+        A lead over a lower bound proves nothing, so such a row is never the one to beat.
+        """
+        best_rows, leads = {}, []
+        for column, name in enumerate(GAINS):
+            best, *others = sorted(self.rows, key=lambda row: -row.metrics[name])
+            if second := next((row for row in others if name not in row.lower_bounds), None):
+                best_rows[name] = best.label
+                leads.append((self._totals[best.label] - self._totals[second.label])[:, column])
+        p_values = statistics.sign_flip_p(np.column_stack(leads)) if leads else np.empty(0)
+        return {name: label for (name, label), p in zip(best_rows.items(), p_values, strict=True) if p < SIGNIFICANT}
 
     def best_by_validation(self) -> "Comparison":
         """Of each model's rows, only that with the best validation MRR."""
@@ -189,6 +190,10 @@ def setting_text(value: Any) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def settings_text(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={setting_text(value)}" for key, value in settings.items())
+
+
 def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
     """The model's title, and the changes from its defaults that tell this row from the model's others."""
     details = [
@@ -198,6 +203,10 @@ def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
     ]
     if record.preset and all(other.preset != record.preset for other in siblings if other is not record):
         details = [f"{record.preset} preset"]
+    if record.trained_with and any(
+        other.settings == record.settings and other.trained_with != record.trained_with for other in siblings
+    ):
+        details.append(f"trained with {settings_text(record.trained_with)}")
     if record.imported and len(siblings) > 1:
         details = ["imported, told the time" if record.uses_target_time else "imported"]
     if len({other.versions.get("poicore") for other in siblings}) > 1:
@@ -207,7 +216,7 @@ def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
 
 def _run_labels(runs: Sequence[Run]) -> list[str]:
     """A name for each run that tells it from the others."""
-    records = [run.record for run in runs]
+    records = [run.record.model_copy(update={"trained_with": trained_with(run)}) for run in runs]
     labels = [_label(record, [other for other in records if other.title == record.title]) for record in records]
     named = []
     for label, record in zip(labels, records, strict=True):
@@ -228,9 +237,8 @@ def _rows_of(runs: list[Run]) -> list[Row]:
     for run in runs:
         about = run.record
         key = [about.model, about.imported, about.uses_target_time, about.settings, about.versions.get("poicore")]
-        groups[json.dumps(key, sort_keys=True)][
-            0 if run.model in COUNTING_BASELINES and not about.imported else about.seed
-        ] = run
+        seed = 0 if run.model in COUNTING_BASELINES and not about.imported else about.seed
+        groups[json.dumps([*key, trained_with(run) or {}], sort_keys=True)][seed] = run
     members = [list(seeds.values()) for seeds in groups.values()]
     order = list(dict.fromkeys([*COUNTING_BASELINES, *model_names(), *(run.model for run in runs)]))
     members.sort(key=lambda group: order.index(group[0].model))

@@ -76,9 +76,7 @@ class Embedding:
 
 def embedding_task(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Task:
     store = store_of(run)
-    return Task(
-        store.cache_folder(run.id) / f"tsne-{perplexity}.safetensors", ("embedding", store.home, run.id, perplexity)
-    )
+    return Task(store.cache_folder(run.id) / f"tsne-{perplexity}.safetensors", "embedding", store, (run.id, perplexity))
 
 
 def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Embedding:

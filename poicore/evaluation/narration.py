@@ -16,16 +16,31 @@ PART_NAMES = {"train": "seen in training", "validation": "validation case", "tes
 def describe_case(case: Case) -> str:
     marks = [PART_NAMES[case.part], *text.that_hold({"edited": case.edited, "simulated": case.split.dataset.simulated})]
     when = f"{'assumed to be at ' if case.truth is None else ''}{case.time:%a %d %b %Y %H:%M}"
-    return f"User {case.user}, step {case.step} ({', '.join(marks)}), {when} local time."
+    return " ".join([f"User {case.user}, step {case.step} ({', '.join(marks)}), {when} local time.", *filtered(case)])
+
+
+def filtered(case: Case, dated: bool = True) -> list[str]:
+    """A sentence, if the last visit of the history is not the user's last before this step."""
+    if not (count := case.filtered_since):
+        return []
+    dataset = case.split.dataset
+    latest = pd.Timestamp(dataset.clock[dataset.user_start[dataset.user_number(case.user)] + case.step - 1])
+    when = f", up to {latest:%d %b %Y}," if dated else ""
+    return [
+        f"After the last visit shown, {count:,} later check-in{'s' * (count > 1)}{when} "
+        f"{'were' if count > 1 else 'was'} filtered out ({case.split.protocol.label})."
+    ]
 
 
 def describe_rank(prediction: Prediction) -> str:
-    case = prediction.case
+    case, steps = prediction.case, list(map(str, prediction.pushed_out))
+    full = f" The model's window was full, so it no longer reads step {text.listed(steps)}." if steps else ""
     if case.truth is None:
-        return "This step lies after the last check-in, so there is no truth."
+        kept = " that the filters kept" if case.filtered_since else ""
+        return f"This step lies after the last check-in{kept}, so there is no truth.{full}"
     place = case.split.dataset.places_by_id([case.truth])["place"].iat[0]
     rank = f"ranks {prediction.rank:,} of {len(case.split.candidates):,}" if prediction.rank else "is not in the list"
-    return f"The true next place, {place}, {rank}."
+    return f"The true next place, {place}, {rank}.{full}"
 
 
 def visits_read(case: Case, explanation: kinds.Explanation) -> pd.DataFrame:

@@ -2,14 +2,17 @@
 
 import shlex
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
 from poicore import text
 from poicore.data.protocols import DESCRIPTIONS
 from poicore.evaluation import statistics
-from poicore.evaluation.comparison import SIGNIFICANT, Comparison, Row, setting_text
+from poicore.evaluation.comparison import SIGNIFICANT, Comparison, Row, setting_text, settings_text
 from poicore.metrics import GAINS, TITLES
+from poicore.models.registry import COUNTING_BASELINES
+from poicore.workspace.run import trained_with
 
 _SIDE_BY_SIDE = ("acc@1", "acc@10", "mrr")
 
@@ -18,8 +21,14 @@ def as_csv(comparisons: Sequence[Comparison]) -> str:
     return text.csv_bytes(pd.concat([comparison.table() for comparison in comparisons])).decode()
 
 
-def marked_label(row: Row) -> str:
-    return row.record.marked(row.label)
+def marked_label(row: Row, metric: str | None = None) -> str:
+    """With a `metric`, for a chart of it. The mark of a lower bound comes first, so that shortening keeps it."""
+    return ("≥ " if metric in row.lower_bounds else "") + row.record.marked(row.label)
+
+
+def axis_title(rows: Sequence[Row], metric: str) -> str:
+    bounded = any(metric in row.lower_bounds for row in rows)
+    return f"Test {TITLES[metric]}" + (" (≥: a lower bound)" if bounded else "")
 
 
 def _latex_cell(comparison: Comparison, row: Row | None, metric: str) -> str:
@@ -42,7 +51,9 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
     signs = {
         r"$^{\dagger}$: told the target's time.": any(row.record.uses_target_time for row in rows),
         r"$\pm$: standard deviation over seeds.": any(row.spread for row in rows),
-        r"$\geq$: a lower bound, from a short list.": any(row.lower_bounds for row in rows),
+        r"$\geq$: a lower bound, from a short list, and never the second in that test.": any(
+            row.lower_bounds for row in rows
+        ),
     }
     caption = [
         "Ranking all POIs on "
@@ -76,15 +87,11 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
     for label, line in zip(labels, same.values(), strict=True):
         record = next(iter(line.values())).record
         if labels.count(label) > 1 and record.changed_settings:
-            label = f"{record.title} ({_settings(record.changed_settings)})"
+            label = f"{record.title} ({settings_text(record.changed_settings)})"
         cells = [_latex_cell(c, line.get(n), metric) for n, c in enumerate(comparisons) for metric in metrics]
         dagger = r"$^{\dagger}$" if record.uses_target_time else ""
         lines.append(" & ".join([f"{{{text.latex(label)}}}{dagger}", *cells]) + r" \\")
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
-
-
-def _settings(settings: dict) -> str:
-    return ", ".join(f"{key}={setting_text(value)}" for key, value in settings.items())
 
 
 def methods_paragraph(comparison: Comparison) -> str:
@@ -106,9 +113,13 @@ def methods_paragraph(comparison: Comparison) -> str:
         if record.imported:
             sentences.append(f"{row.label} is scored from predictions made by another program.")
         elif record.settings:
-            settings = f"the defaults except {_settings(record.changed_settings)}" if record.changed_settings else ""
+            settings = (
+                f"the defaults except {settings_text(record.changed_settings)}" if record.changed_settings else ""
+            )
             seeds = f"{len(row.runs)} seeds" if len(row.runs) > 1 else "one seed"
             sentences.append(f"{row.label} uses {settings or 'the default settings'}, with {seeds}.")
+        if earlier := trained_with(row.runs[0]):
+            sentences.append(f"Its weights were trained with {settings_text(earlier)}.")
         if record.departures:
             sentences.append(f"It departs from its paper as follows: {'; '.join(record.departures)}.")
         if record.uses_target_time:
@@ -124,20 +135,33 @@ def bibtex(comparisons: Sequence[Comparison]) -> str:
 def commands(comparison: Comparison) -> str:
     """The commands that make this table again, once the dataset is imported."""
     split = comparison.split
-    on_split = [split.dataset.name, "--protocol", split.protocol.name]
+    on_split = ["--protocol", split.protocol.name]
     for key, value in split.protocol.changed_settings().items():
         flag = key.replace("_", "-")
         on_split += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", str(value)]
-    lines = []
-    for record in (
-        run.record for row in comparison.rows for run in row.runs if run.record.imported or run.record.settings
-    ):
-        options = ["--model", record.model, "--seed", str(record.seed)]
+
+    def line(command: str, options: list[str], *files: str) -> str:
+        named, options = [split.dataset.name, *files], [*on_split, *options]
+        # Only after "--" can a name start with a dash.
+        words = [*options, "--", *named] if named[0].startswith("-") else [*named, *options]
+        return shlex.join(["poicore", command, *words])
+
+    runs = [run for row in comparison.rows for run in row.runs]
+    imported, lines = [run for run in runs if run.record.imported], []
+    for run in runs:
+        record, options = run.record, ["--model", run.model, "--seed", str(run.record.seed)]
         if record.imported:
-            told = ["--uses-target-time"] if record.uses_target_time else []
-            lines.append(["import-predictions", on_split[0], "PREDICTIONS.csv", *on_split[1:], *options, *told])
-        else:
-            changed = [f"{key}={setting_text(value)}" for key, value in record.changed_settings.items()]
-            lines.append(["train", *on_split, *options, *(word for pair in changed for word in ("--set", pair))])
-    lines.append(["compare", *on_split, "--format", "latex"])
-    return "\n".join(shlex.join(["poicore", *line]) for line in lines)
+            file = f"PREDICTIONS-{run.id}.csv" if len(imported) > 1 else "PREDICTIONS.csv"
+            lines.append(line("import-predictions", options + ["--uses-target-time"] * record.uses_target_time, file))
+        elif run.model not in COUNTING_BASELINES:
+            if (earlier := trained_with(run)) is None:
+                lines.append(f"# Run {run.id} has the weights of a run that is gone, so this may train them otherwise.")
+            options += _repeated("--set", record.changed_settings | (earlier or {}))
+            lines.append(
+                line("train", options + _repeated("--evaluate", {k: record.settings[k] for k in earlier or {}}))
+            )
+    return "\n".join([*lines, line("compare", ["--format", "latex"])])
+
+
+def _repeated(flag: str, settings: dict[str, Any]) -> list[str]:
+    return [word for key, value in settings.items() for word in (flag, f"{key}={setting_text(value)}")]

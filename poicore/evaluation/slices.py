@@ -76,7 +76,7 @@ def sliced(split: Split, rows: Sequence[Row], by: str, metric: str) -> tuple[pd.
 def by_cell(split: Split, row: Row, metric: str, against: Row | None = None, cells: int = 450) -> pd.DataFrame:
     """The metric, or its lead over another row, in the H3 cell of the true place: cell, value, targets."""
     facts = target_facts(split)
-    region, _ = geo.h3_regions(facts["lat"].to_numpy(), facts["lon"].to_numpy(), cells)
+    region = geo.h3_regions(facts["lat"].to_numpy(), facts["lon"].to_numpy(), cells)
     gains = _gains(row, metric) - (_gains(against, metric) if against else 0)
     table = pd.Series(gains).groupby(region).agg(value="mean", targets="size")
     return table.assign(cell=[f"{cell:x}" for cell in table.index]).reset_index(drop=True)

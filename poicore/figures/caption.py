@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from poicore import text
-from poicore.evaluation.narration import PART_NAMES
+from poicore.evaluation.narration import PART_NAMES, filtered
 from poicore.figures.scene import Scene
 
 
@@ -25,7 +25,7 @@ def _ranks(scene: Scene) -> list[str]:
 
 def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], file_name: str) -> str:
     told = [shown.label.removesuffix(" †") for shown in scene.shown if shown.run.record.uses_target_time]
-    sentences = [_opening(scene), *panels, *_ranks(scene)]
+    sentences = [_opening(scene), *filtered(scene.case, dated=not scene.recipe.anonymous), *panels, *_ranks(scene)]
     if told:
         sentences.append(f"{text.listed(told)} {'is' if len(told) == 1 else 'are'} told the time of the next visit.")
     if scene.case.truth is None:

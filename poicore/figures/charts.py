@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.markers import CARETRIGHTBASE
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.publishing import marked_label
+from poicore.evaluation.publishing import axis_title, marked_label
 from poicore.figures.canvas import INK, RULE, Box, PrintFigure
 from poicore.figures.palette import SHAPES, Mark, marks_for
 from poicore.figures.recipe import WIDTHS
-from poicore.metrics import TITLES
 
 # In points. Names of narrower groups would be cut to nothing, so those go down the side.
 _NARROWEST_GROUP = 42
@@ -32,7 +32,7 @@ def _marker(mark: Mark) -> dict:
 def interval_chart(comparison: Comparison, metric: str, size: str) -> PrintFigure:
     """Each row's metric with its 95% interval."""
     rows, width = comparison.rows, WIDTHS[size] * 72
-    labels, height = list(map(marked_label, rows)), 28 + 13 * len(rows)
+    labels, height = [marked_label(row, metric) for row in rows], 28 + 13 * len(rows)
     figure = PrintFigure(width, height, labels)
     with figure.styled():
         room = min(width / 2, max(map(figure.width_of, labels)))
@@ -40,8 +40,10 @@ def interval_chart(comparison: Comparison, metric: str, size: str) -> PrintFigur
         for line, (row, mark) in enumerate(zip(rows, marks_for([row.record.model for row in rows]), strict=True)):
             axes.plot(comparison.intervals[row.label][metric], [line] * 2, color=INK, lw=0.8)
             axes.plot(row.metrics[metric], line, **_marker(mark))
+            if metric in row.lower_bounds:
+                axes.plot(comparison.intervals[row.label][metric][1], line, marker=CARETRIGHTBASE, ms=4, color=INK)
         axes.set_yticks(range(len(rows)), [figure.fitted(label, room) for label in labels])
-        axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"{TITLES[metric]}, with 95% interval")
+        axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel=f"{axis_title(rows, metric)}, 95% interval")
         axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         axes.grid(axis="x", color=RULE, lw=0.3)
     return figure

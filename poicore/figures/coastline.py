@@ -24,7 +24,7 @@ def is_installed() -> bool:
 
 
 def coastline_task(store: Store, dataset: Dataset) -> Task:
-    return Task(store.cache_folder(dataset.id) / "coastline.wkb", ("coastline", store.home, dataset.name))
+    return Task(store.cache_folder(dataset.id) / "coastline.wkb", "coastline", store, (dataset.name,))
 
 
 def clip_coastline(store: Store, dataset: Dataset) -> None:

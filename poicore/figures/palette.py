@@ -54,7 +54,7 @@ _MODELS = {
     "visit-counts": Mark("#A6A6A6", "triangle-down"),
     "popularity": Mark("#CFCFCF", "circle"),
 }
-_SPARE_COLOURS = ("#F0E442", "#B39DDB", "#C9A27E", "#9CCC65", "#FF9E80")
+_SPARE_COLOURS = ("#F0E442", "#B39DDB", "#C9A27E", "#9CCC65", "#FF9E80", "#80DEEA", "#E57373", "#A1A83A", "#7F8FE0")
 BRANCHES = {"sequential": Mark("#0072B2", "circle", "#FFFFFF"), "geographical": Mark("#E69F00", "triangle-up")}
 
 

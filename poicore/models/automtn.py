@@ -98,7 +98,7 @@ def _second_channel(catalogue: Catalogue) -> tuple[np.ndarray, np.ndarray, bool]
     codes, names = catalogue.categories
     if any(names):
         return codes, names, False
-    cells, codes = np.unique(geo.h3_regions(catalogue.lat, catalogue.lon, _STAND_IN_CELLS)[0], return_inverse=True)
+    cells, codes = np.unique(geo.h3_families(catalogue.lat, catalogue.lon, _STAND_IN_CELLS)[0], return_inverse=True)
     return codes, np.array([f"{cell:x}" for cell in cells]), True
 
 

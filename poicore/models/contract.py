@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import ValidationError
@@ -28,6 +28,8 @@ class Model(nn.Module):
     """Settings that can change with no retraining."""
     scoring_batch: ClassVar[int] = 2
     """The size of a batch in ranking, in chunks. More suits a model that never holds visits x POIs all at once."""
+    reads_history: ClassVar[Literal["window", "all", "none"]] = "window"
+    """Which past visits its scores are made from."""
     mechanisms: ClassVar[Mapping[str, str]] = {}
     """What explanations bypass, and the switch that does it."""
 

@@ -1,5 +1,7 @@
 """Baselines that count. A score's whole part is its count, and its fraction breaks ties, so it needs float64."""
 
+from typing import ClassVar, Literal
+
 import torch
 from torch import Tensor
 
@@ -15,6 +17,7 @@ class Popularity(Model):
 
     title = "popularity"
     config_class = Config
+    reads_history: ClassVar[Literal["all", "none"]] = "none"
 
     def __init__(self, config: Config, catalogue: Catalogue) -> None:
         super().__init__(config, catalogue)
@@ -28,6 +31,7 @@ class VisitCounts(Popularity):
     """Visits in the history, with ties by popularity."""
 
     title = "visit-counts"
+    reads_history = "all"
 
     def score(self, batch: Batch) -> Tensor:
         return batch.count_pois(*batch.whole_history()) + self.popularity / (self.popularity.max() + 1)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from poicore.data.case import Case, microseconds
+from poicore.data.case import ADDED, Case, microseconds
 from poicore.data.dataset import local_clock
 from poicore.errors import PoicoreError
 from poicore.models import layers, windows
@@ -14,6 +14,25 @@ from poicore.models.batch import Batch, Sequences
 from poicore.models.contract import Model
 from poicore.models.explanations import Explanation
 from poicore.training.ranking import require_numbers, scoring, window_of
+
+
+def steps_read(model: Model, case: Case) -> np.ndarray:
+    """The steps that the model reads of the case before any edit."""
+    steps = case.unedited_steps
+    first = {"window": windows.window_start(np.array(len(steps)), window_of(model)), "all": 0, "none": len(steps)}
+    return steps[first[model.reads_history] :]
+
+
+def _window_start(model: Model, case: Case) -> int:
+    """Where the unedited case's window starts, so that an edit brings in no older visit and drops none.
+
+    Only a window that is already full loses its oldest visit, to make room for an added one.
+    """
+    steps, read = case.visits["step"].to_numpy(), steps_read(model, case)
+    unread = np.count_nonzero((steps != ADDED) & (steps < read[0])) if len(read) else 0
+    if unread == len(steps):
+        raise PoicoreError(f"That leaves none of the {len(read)} visits that the model reads. Keep at least one.")
+    return max(int(unread), len(steps) - window_of(model))
 
 
 def _case_batch(model: Model, case: Case) -> Batch:
@@ -24,9 +43,13 @@ def _case_batch(model: Model, case: Case) -> Batch:
     offset = np.append(visits["utc_offset"].to_numpy(), int(case.time.utcoffset().total_seconds() // 60))
     user = np.full(len(poi), split.dataset.user_number(case.user))
     sequences = Sequences(user, poi, time, local_clock(time, offset), len(split.candidates), torch.device("cpu"))
-    return next(
-        windows.batches(sequences, [windows.scoring_windows(sequences, np.array([len(visits)]), window_of(model))])
-    )
+    return next(windows.batches(sequences, [[windows.Window(_window_start(model, case), np.array([len(visits)]))]]))
+
+
+def pushed_out(model: Model, case: Case) -> np.ndarray:
+    """The steps that added visits push out of a full window."""
+    before_window = case.visits["step"].to_numpy()[: _window_start(model, case)]
+    return np.intersect1d(before_window, steps_read(model, case) if model.reads_history == "window" else [])
 
 
 def _truth(case: Case) -> int | None:

@@ -1,6 +1,5 @@
 """Processes that outlive the one that starts them, and locks that tell whether they are alive."""
 
-import os
 import subprocess
 import sys
 import threading
@@ -15,19 +14,24 @@ from filelock import FileLock, Timeout
 
 from poicore import storage
 from poicore.errors import PoicoreError
+from poicore.workspace import logs
+from poicore.workspace.store import Store
 
 STARTS_WITHIN_S = 20
+_WORKERS = "workers"
 
 
-def start(*arguments: object) -> None:
-    command = [sys.executable, "-P", "-m", "poicore._worker", *map(str, arguments)]
+def start(kind: str, store: Store, *arguments: object) -> None:
+    """Start a worker. What it prints, a crash included, goes to the workers' log."""
+    command = [sys.executable, "-P", "-m", "poicore._worker", kind, *map(str, (store.home, *arguments))]
     flags = getattr(subprocess, "DETACHED_PROCESS", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
-    quiet = subprocess.DEVNULL
-    # Threads that spin while they wait run many times slower when the server shares their cores.
-    environment = {"OMP_WAIT_POLICY": "PASSIVE", **os.environ}
-    child = subprocess.Popen(
-        command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True, creationflags=flags
-    )
+    path = store.log_file(_WORKERS)
+    with storage.writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("ab") as log:
+            child = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, creationflags=flags
+            )
     threading.Thread(target=child.wait, daemon=True).start()
 
 
@@ -47,9 +51,11 @@ def is_held(lock: Path) -> bool:
 
 @dataclass(frozen=True)
 class Task:
-    """A slow computation whose result is kept in a file. The worker, given `arguments`, must call `run`."""
+    """A slow computation whose result is kept in a file. The worker, given `kind` and `arguments`, must call `run`."""
 
     result: Path
+    kind: str
+    store: Store
     arguments: tuple[object, ...]
 
     def _beside(self, suffix: str) -> Path:
@@ -68,7 +74,7 @@ class Task:
                 if not self.done:
                     storage.write_bytes(self.result, compute(self._note))
             except Exception as error:
-                self._note(0.0, str(error))
+                self._note(0.0, logs.cause_of(error, self.store.log_file(_WORKERS)))
                 raise
 
     def _note(self, fraction: float, error: str = "") -> None:
@@ -81,7 +87,7 @@ class Task:
             note = storage.read_record(self._beside(".json"), "A note of progress")
         if time.time() - note["at"] > STARTS_WITHIN_S and not self.done and not is_held(self._beside(".lock")):
             self._note(0.0)
-            start(*self.arguments)
+            start(self.kind, self.store, *self.arguments)
         elif note["error"]:
             raise PoicoreError(note["error"])
         return note["fraction"]

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from poicore import threads
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.metrics import metrics_of
+from poicore.models.contract import Model
 from poicore.models.registry import model_class
 from poicore.training import devices
 from poicore.training.checkpoint import tensor_bytes
@@ -14,8 +16,16 @@ from poicore.training.progress import Listener
 from poicore.training.trainer import Trainer, new_model
 from poicore.workspace.records import Request, RunRecord
 from poicore.workspace.results import WEIGHTS_FILE, write_results
-from poicore.workspace.run import Run, trained_model
+from poicore.workspace.run import Run, differing_in_training, trained_model
 from poicore.workspace.store import Store
+
+
+def _require_scoring_settings(kind: type[Model], settings: Mapping[str, Any]) -> None:
+    if fixed := [key for key in settings if key not in kind.scoring_settings]:
+        raise PoicoreError(
+            f"{kind.title or kind.__name__} cannot change {', '.join(fixed)} without retraining. The settings that it "
+            f"can change are: {', '.join(kind.scoring_settings) or 'none'}."
+        )
 
 
 def make_request(
@@ -25,10 +35,13 @@ def make_request(
     preset: str | None = None,
     seed: int = 0,
     device: str = "auto",
+    scoring: Mapping[str, Any] | None = None,
 ) -> Request:
-    """Check everything that can be checked before training starts."""
+    """Check everything that can be checked before training starts. `scoring` settings hold once it is over."""
     kind = model_class(model)
-    config = kind.configure(settings or {}, preset)
+    _require_scoring_settings(kind, scoring or {})
+    in_training = kind.configure(settings or {}, preset).model_dump(mode="json")
+    in_scoring = kind.configure({**(settings or {}), **(scoring or {})}, preset).model_dump(mode="json")
     devices.choose_device(device)
     split.require_targets()
     if not 0 <= seed < 2**63:
@@ -40,7 +53,8 @@ def make_request(
         protocol=split.protocol.model_dump(),
         model=model,
         title=kind.title or model,
-        settings=config.model_dump(mode="json"),
+        settings=in_scoring,
+        trained_with={key: value for key, value in in_training.items() if value != in_scoring[key]},
         preset=preset,
         seed=seed,
         device=device,
@@ -49,8 +63,8 @@ def make_request(
 
 def train(store: Store, request: Request, split: Split, listener: Listener | None, checkpoint: Path | None) -> Run:
     kind = model_class(request.model)
-    with devices.memory_advice():
-        model = new_model(kind, kind.configure(request.settings), split, request.seed)
+    with devices.memory_advice(), threads.sharing_cores():
+        model = new_model(kind, kind.configure(request.settings | (request.trained_with or {})), split, request.seed)
         trainer = Trainer(model, split, devices.choose_device(request.device), listener)
         trainer.fit(request.seed, checkpoint)
         seconds = sum(epoch["seconds"] for epoch in trainer.curves)
@@ -61,23 +75,26 @@ def train(store: Store, request: Request, split: Split, listener: Listener | Non
             "train_seconds": seconds,
             "train_targets_per_s": len(trainer.curves) * len(trainer.train) / seconds if seconds else None,
         }
+        if request.trained_with:
+            trainer = _scorer(model, request, split, listener)
         return _score_and_store(store, request, split, trainer, training, [])
 
 
 def evaluate(store: Store, run: Run, settings: Mapping[str, Any], device: str, listener: Listener | None) -> Run:
     trained, record = trained_model(run), run.record
-    if fixed := [key for key in settings if key not in trained.scoring_settings]:
-        raise PoicoreError(
-            f"{record.title} cannot change {', '.join(fixed)} without retraining. The settings that it can change "
-            f"are: {', '.join(trained.scoring_settings) or 'none'}."
-        )
-    request = make_request(run.split, run.model, {**record.settings, **settings}, record.preset, record.seed, device)
-    with devices.memory_advice():
-        model = new_model(type(trained), trained.configure(request.settings), run.split, record.seed)
-        model.load_state_dict(trained.state_dict())
+    request = make_request(run.split, run.model, record.settings, record.preset, record.seed, device, settings)
+    request = request.model_copy(update={"trained_with": differing_in_training(run, request.settings)})
+    with devices.memory_advice(), threads.sharing_cores():
         training = record.model_dump(include={"epochs", "best_epoch", "curves", "train_seconds", "train_targets_per_s"})
-        trainer = Trainer(model, run.split, devices.choose_device(device), listener)
+        trainer = _scorer(trained, request, run.split, listener)
         return _score_and_store(store, request, run.split, trainer, training, [f"It has the weights of run {run.id}."])
+
+
+def _scorer(trained: Model, request: Request, split: Split, listener: Listener | None) -> Trainer:
+    """A model's weights, under the request's settings."""
+    model = new_model(type(trained), trained.configure(request.settings), split, request.seed)
+    model.load_state_dict(trained.state_dict())
+    return Trainer(model, split, devices.choose_device(request.device), listener)
 
 
 def _score_and_store(

@@ -1,5 +1,6 @@
 """Training that can be queued, watched, cancelled and resumed from any process. A finished job is a run."""
 
+import logging
 import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -13,8 +14,8 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import Diverged, PoicoreError
 from poicore.training.progress import Listener, Progress
-from poicore.workspace import background
-from poicore.workspace.records import Request
+from poicore.workspace import background, logs
+from poicore.workspace.records import Request, versions
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, is_id
 
@@ -45,6 +46,10 @@ class Job:
     @property
     def folder(self) -> Path:
         return self.store.home / "jobs" / self.id
+
+    @property
+    def log_file(self) -> Path:
+        return self.store.log_file(self.id)
 
     @classmethod
     def create(cls, store: Store, request: Request, state: State) -> "Job":
@@ -97,6 +102,7 @@ class Job:
     def discard(self) -> None:
         self.cancel()
         storage.remove(self.folder)
+        storage.remove(self.log_file)
 
     def resume(self, listener: Listener | None = None) -> Run:
         (self.folder / "cancel").unlink(missing_ok=True)
@@ -108,23 +114,33 @@ class Job:
             lock = FileLock(self.folder / "lock").acquire(timeout=1)
         except Timeout:
             raise PoicoreError(f"Run {self.id} is training in another process. Wait for it, or cancel it.") from None
-        with lock:
+        with lock, logs.logging_to(self.log_file) as log:
             try:
-                run = self._train(listener, split)
+                log.info("Starting %s, with %s", self.request.model_dump_json(), versions())
+                run = self._train(listener, split, log)
+                log.info("Finished: %s", run.metrics)
             except Exception as error:
+                cancelled = isinstance(error, Cancelled)
+                log.log(logging.INFO if cancelled else logging.ERROR, "Stopped: %s", error, exc_info=not cancelled)
+                error.add_note(f"The log of run {self.id} is {self.log_file}.")
                 # A full disk may refuse this note too. The job then shows as interrupted.
                 with suppress(PoicoreError):
-                    cause = str(error) if isinstance(error, PoicoreError) else f"{type(error).__name__}: {error}"
-                    self._note("cancelled" if isinstance(error, Cancelled) else "failed", error=cause)
+                    self._note("cancelled" if cancelled else "failed", error=logs.cause_of(error, self.log_file))
                 raise
         storage.remove(self.folder)
         return run
 
-    def _train(self, listener: Listener | None, split: Split | None) -> Run:
+    def _train(self, listener: Listener | None, split: Split | None, log: logging.Logger) -> Run:
         if self.store.run_folder(self.id).exists():
             return Run(self.store, self.store.run_record(self.id))
 
+        curves = self.status().progress.curves
+
         def report(progress: Progress) -> None:
+            nonlocal curves
+            for epoch in progress.curves[len(curves) :]:
+                log.info(", ".join(f"{name} {value:.5g}" for name, value in epoch.items()))
+            curves = progress.curves
             if (self.folder / "cancel").exists() or not (self.folder / "job.json").exists():
                 raise Cancelled(f"Run {self.id} was cancelled. `poicore resume {self.id}` goes on with it.")
             # Windows refuses to replace a file that a page is reading, and that is no reason to stop.
@@ -133,7 +149,7 @@ class Job:
             if listener:
                 listener(progress)
 
-        report(Progress("Preparing", 0.0, curves=self.status().progress.curves))
+        report(Progress("Preparing", 0.0, curves=curves))
         from poicore.workspace import fitting
 
         dataset = self.store.dataset_by_id(self.request.dataset_id, self.request.dataset)
@@ -170,7 +186,7 @@ def train_now(store: Store, request: Request, split: Split, listener: Listener |
         if isinstance(error, Cancelled):
             raise
         if isinstance(error, Diverged) or not (job.folder / _CHECKPOINT).exists():
-            job.discard()
+            storage.remove(job.folder)
         elif isinstance(error, PoicoreError):
             raise PoicoreError(f"{error} The finished epochs are kept: `poicore resume {job.id}`.") from error
         raise
@@ -184,7 +200,7 @@ def enqueue(store: Store, requests: list[Request]) -> None:
 
 def _start_worker(store: Store) -> None:
     (store.home / "jobs" / ".woken").touch()
-    background.start("train", store.home)
+    background.start("train", store)
 
 
 def wake_worker(store: Store) -> None:
@@ -201,7 +217,7 @@ def work(store: Store) -> None:
         (store.home / "jobs" / ".woken").unlink(missing_ok=True)
         stuck: set[str] = set()
         while queued := [job for job in all_jobs(store) if job.status().state == "queued" and job.id not in stuck]:
-            # The job's status holds the cause.
+            # The job's status holds the cause, and its log the traceback.
             with suppress(Exception):
                 queued[0].run()
             if queued[0].status().state == "queued":

@@ -18,9 +18,13 @@ class Prediction:
     """The truth's rank among all POIs. None if there is no truth, or an imported list does not reach it."""
     predictions: pd.DataFrame
     """Best first: rank, poi, place, category, score, lat, lon, distance_km from the last visit, visited_before."""
+    pushed_out: tuple[int, ...] = ()
+    """The steps that added visits pushed out of the model's window, which was full."""
 
     @classmethod
-    def of(cls, case: Case, rank: int | None, pois: np.ndarray, scores: np.ndarray) -> "Prediction":
+    def of(
+        cls, case: Case, rank: int | None, pois: np.ndarray, scores: np.ndarray, pushed_out: tuple[int, ...] = ()
+    ) -> "Prediction":
         dataset, visited = case.split.dataset, case.visits["poi"].to_numpy()
         table = dataset.places(pois).assign(
             rank=np.arange(1, len(pois) + 1),
@@ -31,7 +35,7 @@ class Prediction:
             visited_before=np.isin(pois, visited),
         )
         columns = ["rank", "poi", "place", "category", "score", "lat", "lon", "distance_km", "visited_before"]
-        return cls(case, rank, table[columns])
+        return cls(case, rank, table[columns], pushed_out)
 
     def to_dict(self) -> dict[str, Any]:
         case, table = self.case, self.predictions
@@ -43,6 +47,8 @@ class Prediction:
             "part": case.part,
             "seen_in_training": case.part == "train",
             "edited": case.edited,
+            "filtered_since_last_visit": case.filtered_since,
+            "pushed_out": list(self.pushed_out),
             "truth": case.truth,
             "rank": self.rank,
             "predictions": table.astype(object).where(table.notna(), None).to_dict("records"),

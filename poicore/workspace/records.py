@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from poicore._version import __version__
 from poicore.data.protocols import Protocol
-from poicore.metrics import GAINS
+from poicore.metrics import GAINS, metric_text
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{6,16}$")]
 
@@ -43,6 +43,8 @@ class Request(BaseModel):
     model: str
     title: str
     settings: dict[str, Any] = {}
+    trained_with: dict[str, Any] | None = None
+    """The settings that had other values in training than in scoring. Early runs did not record them."""
     preset: str | None = None
     seed: int = 0
     device: str = "auto"
@@ -83,8 +85,8 @@ class RunRecord(Request):
         """A label, with the mark of a model that is told the target's time."""
         return f"{label} †" if self.uses_target_time else label
 
-    def metric_text(self, name: str) -> str:
-        return f"{'≥' if name in self.lower_bounds else ''}{self.metrics[name]:.4f}"
+    def metric_text(self, name: str, digits: int = 4) -> str:
+        return metric_text(self.metrics[name], name in self.lower_bounds, digits)
 
     @field_validator("curves")
     @classmethod

@@ -1,5 +1,6 @@
 """A trained model on a split, with its stored results."""
 
+import re
 from datetime import datetime
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -30,7 +31,7 @@ class Run:
         self._store, self.record = store, record
 
     def __repr__(self) -> str:
-        return f"Run({self.id}: {self.record.title} on {self.record.dataset!r}, MRR {self.metrics['mrr']:.4f})"
+        return f"Run({self.id}: {self.record.title} on {self.record.dataset!r}, MRR {self.record.metric_text('mrr')})"
 
     @property
     def id(self) -> str:
@@ -102,6 +103,27 @@ def store_of(run: Run) -> Store:
     return run._store
 
 
+def trained_with(run: Run) -> dict[str, Any] | None:
+    """The settings that had other values when its weights were trained. None if that can no longer be known."""
+    record = run.record
+    # An early run of `evaluate` says where its weights came from only in a note.
+    source = re.search(r"It has the weights of run (\w+)\.", " ".join(record.notes))
+    if record.trained_with is not None or not source:
+        return record.trained_with or {}
+    try:
+        parent = Run(run._store, run._store.run_record(source[1]))
+    except PoicoreError:
+        return None
+    return differing_in_training(parent, record.settings) if parent.record.created < record.created else None
+
+
+def differing_in_training(run: Run, settings: dict[str, Any]) -> dict[str, Any] | None:
+    """Those of the settings with which a run's weights were trained that differ from `settings`."""
+    if (earlier := trained_with(run)) is None:
+        return None
+    return {key: value for key, value in (run.record.settings | earlier).items() if value != settings.get(key, value)}
+
+
 def _stamp(run: Run, file: str) -> tuple[Path, int]:
     path = run._store.require_run(run.id) / file
     return path, path.stat().st_mtime_ns
@@ -158,7 +180,17 @@ def predict_case(run: Run, case: Case, k: int = 10) -> Prediction:
         return _stored_prediction(run, case, k)
     from poicore.training import inference
 
-    return Prediction.of(case, *inference.predict(trained_model(run), case, k))
+    model = trained_model(run)
+    return Prediction.of(case, *inference.predict(model, case, k), tuple(inference.pushed_out(model, case).tolist()))
+
+
+def steps_read(run: Run, case: Case) -> np.ndarray:
+    """The past visits that a what-if can usefully leave out. Imported predictions cannot follow an edit."""
+    if run.record.imported:
+        return case.unedited_steps[:0]
+    from poicore.training import inference
+
+    return inference.steps_read(trained_model(run), case)
 
 
 def can_predict(run: Run, case: Case) -> bool:

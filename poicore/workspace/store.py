@@ -82,6 +82,10 @@ class Store:
         """For what can be worked out again from a run or a dataset."""
         return self.home / "cache" / owner_id
 
+    def log_file(self, owner: str) -> Path:
+        """A run's log, or the worker's. It lies apart, so that it outlasts a job that failed."""
+        return self.home / "logs" / f"{owner}.log"
+
     def _summary(self, folder: Path, what: str) -> dict[str, Any]:
         with storage.reading(what, f"Remove {folder} and import it again."):
             record = storage.read_record(folder / "dataset.json", what)
@@ -200,6 +204,7 @@ class Store:
         with self.locked():
             storage.remove(self.require_run(run_id))
             storage.remove(self.cache_folder(run_id))
+            storage.remove(self.log_file(run_id))
 
     def delete_dataset(self, name: str) -> None:
         with self.locked():

@@ -1,5 +1,6 @@
 """The Python interface to a workspace."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -9,14 +10,14 @@ import pandas as pd
 from poicore import storage
 from poicore.data.dataset import Dataset
 from poicore.data.demo import demo_dataset
-from poicore.data.protocols import Protocol
+from poicore.data.protocols import Protocol, parts_ignored
 from poicore.data.reading.importer import read_checkins
 from poicore.data.reading.options import Clock, DateOrder, ReadOptions
 from poicore.data.reading.sources import Source, as_sources
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.training.progress import Listener
-from poicore.workspace import archive, exchange, jobs
+from poicore.workspace import archive, exchange, importing, jobs
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, default_home
 
@@ -87,6 +88,8 @@ class Workspace:
         dataset = self.dataset(data) if isinstance(data, str) else data
         if id is not None:
             return self._store.split(id, dataset)
+        if protocol is None and (note := parts_ignored(dataset, "To use them, pass protocol='given'.")):
+            warnings.warn(note, stacklevel=2)
         return Split.of(dataset, protocol if isinstance(protocol, Protocol) else Protocol(protocol or "chronological"))
 
     def train(
@@ -166,6 +169,19 @@ class Workspace:
         *,
         seed: int = 0,
         uses_target_time: bool = False,
+        replace: bool = False,
     ) -> Run:
-        """Make a run, labelled `model`, from a table of user, step, rank and poi."""
-        return exchange.import_predictions(self._store, self.split(data, protocol), file, model, seed, uses_target_time)
+        """Make a run, labelled `model`, from a table of user, step, rank and poi.
+
+        It stands in tables in place of an earlier import of the same label and seed. With `replace`, that is deleted.
+        """
+        split = self.split(data, protocol)
+        earlier = importing.namesakes(self._store, split, model, seed, uses_target_time)
+        run = importing.import_predictions(self._store, split, file, model, seed, uses_target_time)
+        if replace:
+            for record in earlier:
+                self.delete_run(record.id)
+        elif earlier:
+            kept = "It is kept, but tables now show this one. To delete it, import with replace (--replace)."
+            warnings.warn(f"{importing.already_imported(earlier)} {kept}", stacklevel=2)
+        return run

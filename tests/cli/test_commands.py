@@ -4,13 +4,17 @@ import io
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import poicore
 from poicore.cli import main
+from poicore.evaluation import publishing
+from poicore.models.stan import Stan
 from tests.making import contents, random_table
 
 TRAINED = {
@@ -35,7 +39,7 @@ def run(capsys, monkeypatch, tmp_path):
     random_table().to_csv("made.csv", index=False)
 
     def call(line):
-        monkeypatch.setattr(sys, "argv", ["poicore", *line.split()])
+        monkeypatch.setattr(sys, "argv", ["poicore", *shlex.split(line)])
         with pytest.raises(SystemExit) as ended:
             main()
         call.output = capsys.readouterr()
@@ -130,6 +134,64 @@ def test_a_grid_varies_a_setting_where_a_model_has_it(run):
     assert len(run("compare made --best --json")["rows"]) == 4
 
 
+@pytest.mark.parametrize("name", ["city", "-x"])
+def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, tmp_path, name):
+    workspace.import_checkins("made.csv", name)
+    parent = workspace.train(name, "hmt-grn", epochs=3, dim=8, selectivity=False)
+    workspace.evaluate(workspace.evaluate(parent, beam=2), beam=1)
+    workspace.train(name, "hmt-grn", epochs=3, dim=8, selectivity=False, beam=1)
+    parent.test_predictions().to_csv("PREDICTIONS.csv", index=False)
+    workspace.import_predictions(name, "PREDICTIONS.csv", "-mine")
+    comparison = poicore.compare(workspace, name)
+    commands = publishing.commands(comparison)
+    assert re.findall(r"--evaluate (\S+)", commands) == ["beam=2", "beam=1"]
+    assert "HMT-GRN (beam=1, trained with beam=100)" in [row.label for row in comparison.rows]
+
+    # As the first release stored them, with only a note to say where the weights came from.
+    for path in workspace.home.glob("runs/*/run.json"):
+        path.write_text(
+            json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "trained_with"})
+        )
+    assert publishing.commands(poicore.compare(workspace, name)) == commands
+    workspace.delete_run(parent)
+    assert "a run that is gone" in publishing.commands(poicore.compare(workspace, name))
+
+    monkeypatch.setenv("POICORE_HOME", str(tmp_path / "elsewhere"))
+    poicore.Workspace().import_checkins("made.csv", name)
+    for line in commands.splitlines():
+        assert not run(line.removeprefix("poicore ")).startswith("refused"), line
+    again = poicore.compare(poicore.Workspace(), name)
+
+    def results(table):
+        return [
+            (row.label, row.metrics, [epoch.get("validation_mrr") for epoch in row.record.curves]) for row in table.rows
+        ]
+
+    assert results(again) == results(comparison)
+
+
+def test_the_default_protocol_says_that_it_ignores_given_parts(run, workspace, recwarn):
+    table = random_table()
+    workspace.import_checkins(table.assign(split=np.where(table.duplicated("user", keep="last"), "train", "test")), "g")
+    for options, says in (("g", True), ("g --min-poi 2", True), ("g --protocol chronological", False), ("made", False)):
+        assert run(f"train {options} --model popularity --json")["protocol"]["name"] == "chronological"
+        assert ("add --protocol given" in run.output.err) == says
+    workspace.train("g", "popularity", "chronological")
+    assert not recwarn.list
+    with pytest.warns(UserWarning, match="protocol='given'"):
+        assert workspace.train("g", "popularity").split.protocol.name == "chronological"
+
+
+def test_a_bug_leaves_its_traceback_in_a_log_that_the_command_names(run, workspace, monkeypatch, capsys):
+    monkeypatch.setattr(Stan, "loss", lambda *_: {}["oops"])
+    with pytest.raises(KeyError) as bug:
+        run("train made --model stan")
+    (log,) = workspace.home.glob("logs/*")
+    assert str(log) in capsys.readouterr().err
+    assert str(log) in bug.value.__notes__[0]
+    assert re.search(r"Traceback.*trainer\.py.*KeyError: 'oops'", log.read_text(), re.DOTALL)
+
+
 def test_deleting_asks_first_and_names_the_runs(run, monkeypatch):
     own = run("train made --model markov --epochs 3 --json")["run"]
     monkeypatch.setattr("sys.stdin", io.StringIO("n\n"))
@@ -156,6 +218,7 @@ REFUSALS = {
     "train made --model disenpoi --set geo_graph=0 --set sequence_graph=0": "cannot both be off",
     "grid made --model stan --vary beam=1,2": "Cannot vary",
     "evaluate {run} --set dim=3": "without retraining",
+    "train made --model hmt-grn --evaluate dim=3": "without retraining",
     "predict {run} --user nobody": "no user 'nobody'",
     "predict {run} --user u0001 --step 0": "first check-in",
     "predict {run} --user u0001 -k 0": "at least one",

@@ -1,7 +1,7 @@
 """What only a browser can see."""
 
 import io
-from urllib.parse import parse_qs, quote, urlsplit
+from urllib.parse import quote, urlsplit
 
 import numpy as np
 import pytest
@@ -13,7 +13,7 @@ from poicore.evaluation.embedding import embedding_of
 from poicore.figures.palette import HISTORY, TRUTH, marks_for
 from poicore.workspace import jobs
 from poicore.workspace.store import Store
-from tests.browser import browsing, click_map, pick, pixels_of, serving, settle
+from tests.browser import browsing, click_map, lasso, link_of, pick, pixels_of, serving, settle, the_map, visit
 from tests.making import AWKWARD_NAMES, wait_for
 
 pytestmark = pytest.mark.usefixtures("chromium")
@@ -21,16 +21,6 @@ STAN, AUTOMTN, HMT_GRN, DISENPOI, REVISIT = (
     m.colour for m in marks_for(["stan", "automtn", "hmt-grn", "disenpoi", "revisit"])
 )
 LIKELIEST_POI = "#2B506D"
-
-
-def the_map(page):
-    return page.get_by_test_id("stDeckGlJsonChart").first
-
-
-def visit(page, url):
-    page.goto(url)
-    settle(page)
-    expect(page.locator('[data-testid="stException"], [data-testid="stAlertContentError"]')).to_have_count(0)
 
 
 def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
@@ -49,7 +39,7 @@ def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
             visit(page, f"{url}/predict")
             for colour in (HISTORY.colour, STAN, TRUTH.colour):
                 pixels_of(the_map(page), colour, 100)
-            link = parse_qs(urlsplit(page.url).query)
+            link = link_of(page)
             assert (link.keys(), link["run"]) == ({"dataset", "run", "user", "step"}, [workspace.runs()[0].id])
             assert {urlsplit(asked).hostname for asked in page.refused} == {"basemaps.cartocdn.com"}
 
@@ -115,13 +105,7 @@ def test_clicks_and_lassos_reach_the_server_and_two_tabs_keep_their_own_case(awk
         visit(page, f"{awkward_url}/embeddings")
         plot = page.locator(".js-plotly-plot").first
         pixels_of(plot, "#338EC1", 10)
-        box = plot.locator(".nsewdrag").bounding_box()
-        corners = np.array([[0.02, 0.02], [0.98, 0.02], [0.98, 0.98], [0.02, 0.98]]) * [box["width"], box["height"]]
-        for number, (x, y) in enumerate(corners):
-            page.mouse.move(box["x"] + x, box["y"] + y, steps=4)
-            if not number:
-                page.mouse.down()
-        page.mouse.up()
+        lasso(page, plot, [[0.02, 0.02], [0.98, 0.02], [0.98, 0.98], [0.02, 0.98]])
         expect(page.get_by_text("Selected users' last places")).to_be_visible()
 
         visit(page, f"{awkward_url}/beam")

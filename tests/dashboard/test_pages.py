@@ -2,17 +2,20 @@
 
 import io
 import json
-import shutil
+import re
 from pathlib import Path
 
 import pytest
 from streamlit.testing.v1 import AppTest
 
 from benchmarks.generated import checkins, write_tsmc_zip
-from poicore import Workspace
+from poicore import Protocol, Workspace
+from poicore.data.case import steps_of
 from poicore.evaluation import finder, slices
 from poicore.evaluation.embedding import embedding_of
+from poicore.models.stan import Stan
 from poicore.workspace import jobs
+from poicore.workspace.fitting import make_request
 from poicore.workspace.store import Store
 from tests.making import PAPERS, random_table, scattered, wait_for
 
@@ -61,13 +64,6 @@ def words(app):
 def layers(app):
     deck = json.loads(app.get("deck_gl_json_chart")[0].proto.json)
     return {layer["id"].partition(":")[0]: layer["data"] for layer in deck["layers"]}
-
-
-@pytest.fixture
-def city(trained, runs, workspace):
-    embedding_of(runs["disenpoi"])
-    shutil.copytree(trained.home, workspace.home)
-    return workspace
 
 
 @pytest.mark.parametrize("page", PAGES)
@@ -126,21 +122,31 @@ def test_the_case_holds_across_pages_and_a_what_if_follows_it(city, runs):
 def test_runs_stand_side_by_side_and_cases_are_bookmarked(city, runs):
     app = use(opened("predict", user="u04"), "Beside", [runs["markov"].id, runs["disenpoi"].id])
     assert len(app.dataframe) == 3
-    use(use(app, "Note", "a telling one"), "Keep this case")
+    widget(app, "Note").set_value("a telling one")
+    use(app, "Keep this case")
     app = sound(app.switch_page("views/cases.py").run())
     assert app.dataframe[-1].value[["User", "Note"]].to_numpy().tolist() == [["u04", "a telling one"]]
     for kind in finder.KINDS:
         assert use(app, "Kind of case", kind).metric[1].label.startswith("The reverse")
 
 
-def test_the_inside_pages_controls(city):
+def test_the_inside_pages_controls(city, runs):
     app = opened("beam")
     assert len(layers(use(app, "Beam width", 2))["kept"]) == 2 < len(layers(use(app, "Beam width", 20))["kept"])
     app = opened("lags")
     for channel in ("category", "poi from category", "category from poi"):
         assert len(use(app, "Channel", channel).get("plotly_chart")) == 5
     app = opened("attention")
-    assert layers(app)["weights"] != layers(use(app, "Light up a candidate", 3))["weights"]
+    assert (
+        layers(app)["weights"]
+        != layers(
+            use(
+                app,
+                "Light up a candidate",
+                runs["stan"].explain(*(app.query_params[name] for name in ("user", "step"))).candidates[3],
+            )
+        )["weights"]
+    )
     app = opened("embeddings")
     for colour in ("Category", "Popularity"):
         use(app, "Colour by", colour)
@@ -170,10 +176,66 @@ def test_every_view_of_compare(city, runs):
     use(app, "View", "Slices")
     for by in slices.SLICES:
         assert use(app, "Slice by", by).get("plotly_chart")
-    assert layers(use(use(app, "View", "Map"), "Less this row", "markov"))["cells"]
+    assert layers(use(use(app, "View", "Map"), "Less this row", runs["markov"].id))["cells"]
     opened("figures", run=city.runs()[-1].id)
     app = use(opened("predict", run=runs["stan"].id), "Beside", [city.runs()[-1].id])
     assert (len(app.dataframe), len(use(app, "Where next?").dataframe)) == (2, 1)
+
+
+def test_a_what_if_offers_only_the_visits_that_are_read(city, runs):
+    app = opened("predict", user="u03", step="101")
+    assert widget(app, "Leave out past visits").options[-1].startswith("Step 20 ")
+    assert len(widget(use(app, "Beside", [runs["markov"].id]), "Leave out past visits").options) == 101
+    app = opened("predict", user="u03", step="5", leave_out="77")
+    assert "what-if is not applied" in words(app)
+    assert "not applied" not in words(use(app, "Undo the what-if"))
+
+
+def test_every_row_is_shown_and_a_lower_bound_is_marked(city, runs):
+    lists = runs["markov"].test_predictions().drop(columns="truth_rank")
+    imported = [city.import_predictions("city", lists[lists["rank"] <= 2], f"short {n}") for n in range(3)]
+    for view in ("Slices", "Near misses"):
+        traces = json.loads(opened("compare", compare_view=view).get("plotly_chart")[0].proto.spec)["data"]
+        assert (len(traces), traces[-1]["name"]) == (11, "≥ short 2" if view == "Slices" else "short 2")
+    app = opened("compare")
+    assert app.dataframe[0].value["MRR, 95%"].iloc[-1].count("≥") == 2
+    assert "MRR ≥" in widget(app, "Run").options[-1]
+    assert "is of the test part" in words(use(app, "Show validation metrics", True))
+    assert len(widget(opened("cases", kind=finder.ALL_WRONG), "Runs").value) == len(runs) + len(imported)
+
+
+def test_percentages_on_an_axis_keep_their_decimals(city):
+    layout = json.loads(opened("repeats").get("plotly_chart")[0].proto.spec)["layout"]
+    assert layout["yaxis"]["tickformat"] == ".4~%"
+
+
+def test_a_page_under_inside_leaves_predicts_case_alone_even_on_another_split(city, runs):
+    other = city.train("city", "markov", Protocol(min_poi=8))
+    city.delete_run(runs["hmt-grn"].id)
+    city.train("city", "hmt-grn", other.split.protocol, epochs=1)
+    step = next(step for step in range(5, 99) if step not in steps_of(other.split, "u04"))
+    app = opened("beam", run=runs["stan"].id, user="u04", step=str(step))
+    assert f"step {step}**" not in words(app)
+    assert f"User u04, step {step}**" in words(sound(app.switch_page("views/predict.py").run()))
+
+
+def test_a_bug_in_a_queued_job_leaves_its_traceback_on_train(city, monkeypatch):
+    monkeypatch.setattr(Stan, "loss", lambda *_: {}["oops"])
+    job = jobs.Job.create(Store(city.home), make_request(city.split("city"), "stan"), "queued")
+    jobs.work(job.store)
+    app = AppTest.from_file(HOME, default_timeout=120).switch_page("views/train.py").run()
+    assert str(job.log_file) in job.status().error
+    assert "unexpected error" in app.error[0].value
+    assert re.search(r"Traceback.*trainer\.py.*KeyError: 'oops'", app.code[0].value, re.DOTALL)
+    job.discard()
+    assert not job.log_file.exists()
+
+
+def test_a_bug_in_a_page_reaches_the_log(city, monkeypatch, caplog):
+    monkeypatch.setattr(finder, "find_cases", lambda *_: {}["oops"])
+    app = AppTest.from_file(HOME, default_timeout=120).switch_page("views/cases.py").run()
+    assert (len(app.exception), "server's log" in app.error[0].value.replace("\\", "")) == (0, True)
+    assert re.search(r"Traceback.*cases\.py.*KeyError: 'oops'", caplog.text, re.DOTALL)
 
 
 def test_explore_filters_and_its_other_views(city):

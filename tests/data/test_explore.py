@@ -1,3 +1,4 @@
+from collections import Counter
 from datetime import date
 
 import h3
@@ -15,9 +16,7 @@ def test_a_filtered_view_equals_plain_counting():
     filters = explore.Filters(date(2024, 4, 3), date(2024, 4, 17), (8, 20), (0, 2, 5), ("Deli", "Office", "Café"))
     explorer = explore.Explorer(dataset)
     view, rows = explorer.view(filters, 7), dataset.checkins
-    rows["cell"] = [
-        h3.cell_to_parent(h3.latlng_to_cell(a, b, 10), 7) for a, b in zip(rows["lat"], rows["lon"], strict=True)
-    ]
+    rows["cell"] = [h3.latlng_to_cell(a, b, 7) for a, b in zip(rows["lat"], rows["lon"], strict=True)]
     before, time = rows.groupby("user").shift(), rows["local_time"].dt
     kept = (
         time.date.between(filters.first_day, filters.last_day)
@@ -60,3 +59,11 @@ def test_the_table_that_papers_print():
 def test_the_demo_follows_its_seed_and_is_labelled():
     assert demo_dataset("a").id == demo_dataset("b").id != demo_dataset("a", seed=1).id
     assert demo_dataset("a").simulated
+
+
+@pytest.mark.parametrize("resolution", range(explore.FINEST_RESOLUTION + 1))
+def test_a_hexagon_holds_the_check_ins_that_it_counts(resolution):
+    places = scattered(300, spread=40 / 2.6**resolution)
+    view = explore.Explorer(dataset_of(table_of([range(300)], places))).view(explore.Filters(), resolution)
+    holding = Counter(h3.latlng_to_cell(*point, resolution) for point in places[["lat", "lon"]].to_numpy())
+    assert view.cells.set_index("cell")["checkins"].to_dict() == holding

@@ -3,17 +3,21 @@ import io
 import itertools
 import json
 import math
+from collections import Counter
 
+import h3
 import numpy as np
 import pytest
+from pypdf import PdfReader
 from scipy import stats
 
 from poicore import compare
 from poicore.data.dataset import TEST
 from poicore.evaluation import finder, publishing, slices, statistics
+from poicore.figures.charts import interval_chart
 from poicore.metrics import metrics_of
 from poicore.workspace.run import stored_ranks, stored_results, trained_model
-from tests.making import compiled_latex, random_table
+from tests.making import LEARNED, compiled_latex, random_table
 
 
 def test_metrics_against_values_worked_out_on_paper():
@@ -128,6 +132,36 @@ def test_a_clear_lead_is_marked_and_a_tie_is_not(trained, runs):
     pair = type(comparison)(comparison.split, [comparison.row("markov"), comparison.row("popularity")])
     assert pair.significant_leads["mrr"] == "markov"
     assert type(comparison)(comparison.split, [comparison.row("markov")] * 2).significant_leads == {}
+
+
+def test_a_short_list_takes_no_star_away_and_is_marked_wherever_it_stands(city, runs):
+    for model in (*LEARNED, "visit-counts"):
+        city.delete_run(runs[model].id)
+    stars = compare(city, "city").significant_leads
+    lists = runs["popularity"].test_predictions().drop(columns="truth_rank")
+    short = city.import_predictions("city", lists[lists["rank"] <= 3], "short")
+    comparison = compare(city, "city")
+    assert comparison.significant_leads == stars
+    assert stars["mrr"] == "markov"
+    assert publishing.as_latex([comparison]).split(r"\midrule")[1].count("$^{*}$") == len(stars)
+    row = comparison.row("short")
+    assert [comparison.interval_text(row, name).count("≥") for name in ("acc@1", "mrr")] == [0, 2]
+    assert "MRR ≥" in repr(short)
+    for metric, is_bound in (("acc@1", False), ("mrr", True)):
+        printed = PdfReader(io.BytesIO(interval_chart(comparison, metric, "acm-column").as_bytes("pdf"))).pages[0]
+        assert ("≥short" in "".join(printed.extract_text().split())) == is_bound
+        assert ("a lower bound" in printed.extract_text()) == is_bound
+
+
+def test_a_cell_of_the_map_holds_the_targets_that_it_counts(trained):
+    comparison = compare(trained, "city")
+    cells, facts = (
+        slices.by_cell(comparison.split, comparison.rows[0], "mrr", cells=15),
+        slices.target_facts(comparison.split),
+    )
+    resolution = h3.get_resolution(cells["cell"][0])
+    holding = Counter(h3.latlng_to_cell(*point, resolution) for point in facts[["lat", "lon"]].to_numpy())
+    assert cells.set_index("cell")["targets"].to_dict() == holding
 
 
 @pytest.mark.parametrize("by", slices.SLICES)

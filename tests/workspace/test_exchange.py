@@ -11,8 +11,9 @@ import pytest
 from poicore import PoicoreError, compare, text
 from poicore.evaluation import finder, slices
 from poicore.workspace import bookmarks
+from poicore.workspace.bookmarks import Bookmark
 from poicore.workspace.store import Store
-from tests.making import random_table
+from tests.making import random_table, scattered, table_of
 
 AWKWARD = {
     "u0000": "=1+1",
@@ -41,7 +42,7 @@ def test_a_runs_own_top_20_comes_back_with_the_same_accuracy(workspace, run):
     assert short.metrics | {"mrr": 0} == run.metrics | {"mrr": 0}
     assert short.metrics["mrr"] < run.metrics["mrr"]
     assert short.predict("=1+1").predictions["poi"].tolist() == run.predict("=1+1").predictions["poi"].tolist()
-    assert send(workspace, table[table["rank"] <= 5].drop(columns="truth_rank")).record.lower_bounds == [
+    assert send(workspace, table[table["rank"] <= 5].drop(columns="truth_rank"), seed=2).record.lower_bounds == [
         "acc@10",
         "acc@20",
         "ndcg@10",
@@ -122,9 +123,65 @@ def test_another_protocols_targets_are_recognised_even_with_no_split_id(workspac
 
 def test_bookmarks_are_kept_replaced_and_forgotten(workspace, run):
     store = Store(workspace.home)
-    for user, note in (("007", "first"), ("=1+1", "other"), ("007", "second"), ("=1+1", None)):
-        bookmarks.set_bookmark(store, run.split, user, 5, note)
-    assert bookmarks.bookmarks(store, run.split) == [bookmarks.Bookmark("007", 5, "second")]
+    first, second = (Bookmark(user="007", step=5, note=note, runs=(run.id,)) for note in ("first", "second"))
+    other, edited = Bookmark(user="=1+1", step=5), first.model_copy(update={"leave_out": (2,)})
+    for bookmark in (first, other, edited, second):
+        bookmarks.keep(store, run.split, bookmark)
+    bookmarks.forget(store, run.split, other)
+    assert bookmarks.bookmarks(store, run.split) == [edited, second]
+
+
+def test_a_second_import_is_announced_and_deletes_the_first_only_when_told_to(workspace, run):
+    first = send(workspace, run.test_predictions())
+    with pytest.warns(UserWarning, match=f"already here, as run {first.id}"):
+        send(workspace, run.test_predictions())
+    other_seed = send(workspace, run.test_predictions(), seed=1)
+    with pytest.raises(PoicoreError):
+        send(workspace, run.test_predictions().assign(rank=1), replace=True)
+    assert len(workspace.runs()) == 4
+    last = send(workspace, run.test_predictions(), replace=True)
+    assert [each.id for each in workspace.runs()] == [run.id, other_seed.id, last.id]
+
+
+@pytest.fixture
+def numbered(workspace):
+    """A run on ids from 0 to n - 1. Indices follow the ids as text, so they are the same numbers in another order."""
+    table = table_of([(2 * user + np.arange(40) % 4) % 60 for user in range(40)], scattered(60))
+    table[["user", "poi"]] = table[["user", "poi"]].map(lambda name: int(name[1:]))
+    run = workspace.train(workspace.import_checkins(table, "made"), "markov")
+    lists = run.test_predictions()
+    indices = {
+        "user_index": run.dataset.users.get_indexer(lists["user"]),
+        "poi_index": run.dataset.poi_ids.get_indexer(lists["poi"]),
+    }
+    return run, lists.assign(**indices)
+
+
+def test_indices_are_taken_by_name_and_refused_under_the_other_name(workspace, numbered):
+    run, lists = numbered
+    for seed, columns in enumerate([["user_index", "poi_index"], ["user", "poi_index"], ["user", "poi"], []]):
+        assert send(workspace, lists.drop(columns=columns), seed=seed).metrics == run.metrics
+    for left_out in ([], ["truth_rank"]):
+        by_id, by_index = (
+            lists.drop(columns=[*left_out, *ids]) for ids in (["user_index", "poi_index"], ["user", "poi"])
+        )
+        for field, noun in (("poi", "POI"), ("user", "user")):
+            with pytest.raises(
+                PoicoreError, match=f"^The column {field} seems to hold {noun} indices. Name it {field}_index"
+            ):
+                send(workspace, by_id.assign(**{field: lists[f"{field}_index"]}))
+            with pytest.raises(PoicoreError, match=f"^The column {field}_index seems to hold {noun} ids"):
+                send(workspace, by_index.assign(**{f"{field}_index": lists[field]}))
+    with pytest.raises(PoicoreError, match="POI indices that this split does not: '60'"):
+        send(workspace, by_index.replace({"poi_index": {7: 60}}))
+
+
+def test_a_model_that_knows_nothing_is_no_mix_up(workspace, numbered):
+    lists = numbered[1][["user", "step", "rank"]]
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        guesses = np.concatenate([rng.permutation(60)[:20] for _ in range(len(lists) // 20)])
+        assert send(workspace, lists.assign(poi=guesses), seed=seed).metrics["mrr"] < 0.15
 
 
 def test_borrowed_validation_targets_are_exported_apart_from_training(workspace, tmp_path):

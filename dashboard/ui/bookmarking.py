@@ -1,0 +1,88 @@
+"""Keeping what Predict shows, and opening or forgetting it on Cases."""
+
+import pandas as pd
+import streamlit as st
+
+from poicore import Case, Run, Split, text
+from poicore.evaluation.comparison import marked_labels
+from poicore.workspace import bookmarks
+from poicore.workspace.bookmarks import Bookmark
+from ui import state, widgets
+from ui.page import clicked_row, controls, md, refusals, section
+from ui.view import NO_WHAT_IF
+
+_DISPLAY, _WHAT_IF = {"k", "past_visits", "fit_all"}, set(NO_WHAT_IF)
+
+
+def offer_bookmark(case: Case, runs: list[Run]) -> None:
+    view, store = state.view(), state.store()
+    what_if, display = view.model_dump(include=_WHAT_IF if case.edited else set()), view.model_dump(include=_DISPLAY)
+    shown = Bookmark(user=case.user, step=case.step, runs=tuple(run.id for run in runs), display=display, **what_if)
+    kept = next((each for each in bookmarks.bookmarks(store, case.split) if each.stands_for(shown)), None)
+    key = widgets.key_of("note", shown)
+
+    @refusals()
+    def keep() -> None:
+        bookmarks.keep(store, case.split, shown.model_copy(update={"note": st.session_state[key]}))
+
+    # A form sends the note with the click. A lone box would send it only after Enter.
+    with st.popover("Bookmark", icon=":material/bookmark_check:" if kept else ":material/bookmark:"):
+        with st.form("bookmark", border=False):
+            st.text_input("Note", kept.note if kept else "", key=key)
+            st.form_submit_button("Keep this case", on_click=keep)
+        st.caption("Kept. It is listed on Cases." if kept else "Bookmarks are listed on Cases.")
+
+
+def _open(bookmark: Bookmark, runs: list[str]) -> None:
+    display = {name: value for name, value in bookmark.display.items() if name in _DISPLAY}
+    case = bookmark.model_dump(include={"user", "step", *_WHAT_IF})
+    state.go_to("predict", **({"run": runs[0], "beside": runs[1:]} if runs else {}), **case, **display)
+
+
+@refusals()
+def _forget(split: Split, bookmark: Bookmark) -> None:
+    bookmarks.forget(state.store(), split, bookmark)
+    st.session_state.setdefault(f"forgotten-{split.id}", []).append(bookmark)
+
+
+@refusals()
+def _undo(split: Split) -> None:
+    forgotten = st.session_state[f"forgotten-{split.id}"]
+    if forgotten:
+        bookmarks.keep(state.store(), split, forgotten[-1])
+        forgotten.pop()
+
+
+def _name(bookmark: Bookmark) -> str:
+    return f"User {bookmark.user}, step {bookmark.step}" + (
+        f": {text.shorten(bookmark.note, 40)}" if bookmark.note else ""
+    )
+
+
+def show_bookmarks(split: Split) -> None:
+    section("Bookmarks")
+    kept, runs = bookmarks.bookmarks(state.store(), split), state.workspace().runs(split)
+    labels = dict(zip((run.id for run in runs), marked_labels(runs), strict=True))
+    if kept:
+        rows = [
+            {
+                "User": each.user,
+                "Step": each.step,
+                "Note": each.note,
+                "Runs": ", ".join(labels.get(run, f"{run} (deleted)") for run in each.runs),
+                "What-if": each.is_edited,
+            }
+            for each in kept
+        ]
+        if (row := clicked_row(pd.DataFrame(rows), widgets.key_of("kept", kept))) is not None:
+            _open(kept[row], [run for run in kept[row].runs if run in labels])
+    else:
+        st.caption("None on this split yet. Keep a case, with a note, from Predict.")
+    with controls("forget", vertical_alignment="center"):
+        if kept:
+            names = {f"{number}. {_name(each)}": each for number, each in enumerate(kept, 1)}
+            chosen = st.selectbox("Bookmark", list(names), label_visibility="collapsed", width=320)
+            st.button("Forget it", on_click=_forget, args=(split, names[chosen]))
+        if forgotten := st.session_state.get(f"forgotten-{split.id}"):
+            st.button("Undo", icon=":material/undo:", on_click=_undo, args=(split,))
+            st.caption(md(f"Forgotten: {_name(forgotten[-1])}"))

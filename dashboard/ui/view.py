@@ -1,0 +1,176 @@
+"""Everything that a user can choose on the pages, and its form in a link.
+
+None stands for the page's own default. A choice that belongs to another goes back to its default when that changes.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, NaiveDatetime, ValidationError
+
+from poicore import Edit
+from poicore.data.explore import FINEST_RESOLUTION
+from poicore.figures.recipe import Background, Panel, Size
+
+# What a page is about. A change to these is a step in the browser's history, and Back restores these alone.
+SUBJECT = ("dataset", "run", "beside", "inside", "user", "step", "leave_out", "add", "time", "presenting")
+NO_WHAT_IF: dict[str, Any] = {"leave_out": (), "add": (), "time": None}
+
+
+@dataclass(frozen=True)
+class BelongsTo:
+    owner: str
+
+
+_DATASET, _RUN, _BESIDE, _INSIDE, _USER, _STEP = map(BelongsTo, ("dataset", "run", "beside", "inside", "user", "step"))
+Names = tuple[str, ...]
+Hour = Annotated[int, Field(ge=0, le=24)]
+# A bit for each point of a plot, in hexadecimal, since a list of them would be too long for a link.
+Lasso = Annotated[str, Field(pattern="^[0-9a-f]*$"), _DATASET]
+
+
+class View(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    dataset: str | None = None
+    run: Annotated[str | None, _DATASET] = None
+    beside: Annotated[Names, _DATASET] = ()
+    inside: Annotated[Names, _RUN, _BESIDE] = ()
+    """The runs on the pages under Inside, at most one of a kind."""
+    user: Annotated[str | None, _DATASET] = None
+    step: Annotated[int | None, _USER] = None
+    leave_out: Annotated[tuple[int, ...], _STEP] = ()
+    add: Annotated[Names, _STEP] = ()
+    time: Annotated[NaiveDatetime | None, _STEP] = None
+    presenting: bool = False
+    basemap: str | None = None
+    awaiting_demo: Annotated[str | None, _DATASET] = None
+    """The split whose jobs Home is waiting for."""
+
+    # Explore
+    explore_view: str | None = None
+    days: Annotated[tuple[date, date] | None, _DATASET] = None
+    hours: tuple[Hour, Hour] = (0, 24)
+    weekdays: tuple[int, ...] = ()
+    categories: Annotated[Names, _DATASET] = ()
+    resolution: Annotated[int | None, Field(ge=0, le=FINEST_RESOLUTION), _DATASET] = None
+    cell: Annotated[str | None, BelongsTo("resolution")] = None
+    span: Annotated[tuple[NaiveDatetime, NaiveDatetime] | None, _USER] = None
+
+    # Train
+    protocol: Annotated[str | None, _DATASET] = None
+    filters: Annotated[dict[str, str], _DATASET] = {}
+    models: Names = ("stan",)
+    settings: dict[str, str] = {}
+    seeds: str = "0"
+    varied: str | None = None
+    varied_values: str = ""
+    paper_preset: bool = False
+    device: str | None = None
+    ticked: Annotated[Names | None, _DATASET] = None
+
+    # Predict
+    k: int = Field(default=10, ge=1, le=20)
+    past_visits: int = Field(default=10, ge=1, le=24)
+    fit_all: bool = False
+    adding: Annotated[bool, _STEP] = False
+
+    # Compare
+    metric: str | None = None
+    best_only: bool = False
+    on_validation: bool = False
+    chart_size: Size = "acm-column"
+    compare_view: str | None = None
+    first_row: Annotated[str | None, _DATASET] = None
+    second_row: Annotated[str | None, _DATASET] = None
+    rows: Annotated[Names | None, _DATASET] = None
+    slice_by: str | None = None
+    map_row: Annotated[str | None, _DATASET] = None
+    map_less: Annotated[str | None, _DATASET] = None
+    setting: str | None = None
+    other_splits: Names = ()
+    publish_tab: str | None = None
+
+    # Cases
+    kind: str | None = None
+    run_a: Annotated[str | None, _RUN] = None
+    run_b: Annotated[str | None, _DATASET] = None
+    wrong_runs: Annotated[Names | None, _DATASET] = None
+    top: int = 5
+
+    # Figures
+    figure_runs: Annotated[Names | None, _RUN, _BESIDE] = None
+    panels: tuple[Panel, ...] = ("map", "timeline", "views")
+    size: Size = "acm-page"
+    background: Background = "auto"
+    # Kept out of links: a tile URL may hold a key, and no link should make the server call a stranger's address.
+    tile_url: str = Field(default="", exclude=True)
+    tile_credit: str = Field(default="", exclude=True)
+    boundary: str | None = Field(default=None, pattern=r"^[0-9a-f]{16}\.[A-Za-z0-9-]+$")
+    figure_visits: int | None = Field(default=None, ge=1, le=12)
+    figure_k: int = Field(default=3, ge=1, le=10)
+    anonymous: bool = False
+    format: Literal["pdf", "svg", "png"] = "pdf"
+
+    # Inside
+    candidate: Annotated[str | None, _STEP] = None
+    visit: Annotated[int | None, _STEP] = None
+    matching_span: int | None = None
+    attention_span: int | None = None
+    channel: str | None = None
+    lag: Annotated[int | None, _STEP] = None
+    beam_width: Annotated[int | None, _INSIDE] = None
+    level: str | None = None
+    perplexity: int | None = None
+    without_contrast: bool = False
+    colour_by: str | None = None
+    lasso_users: Lasso = ""
+    lasso_pois: Lasso = ""
+
+    @property
+    def edit(self) -> Edit:
+        return Edit(self.leave_out, self.add)
+
+    def updated(self, **values: Any) -> Self:
+        """With these values, and nothing else changed."""
+        return type(self)(**dict(self) | values)
+
+    def choosing(self, choices: Mapping[str, Any], afresh: "View | None" = None) -> Self:
+        """With these choices. What belongs to one that changes takes its default, or else its value in `afresh`."""
+        chosen, afresh, changed = self.updated(**choices), afresh or View(), set[str]()
+        values = dict(chosen)
+        for name, field in View.model_fields.items():
+            orphaned = any(isinstance(rule, BelongsTo) and rule.owner in changed for rule in field.metadata)
+            if orphaned and name not in choices:
+                values[name] = getattr(afresh, name)
+            if orphaned or values[name] != getattr(self, name):
+                changed.add(name)
+        return type(self)(**values)
+
+    def link(self) -> dict[str, list[str]]:
+        """A URL's query, with the choices that differ from their defaults."""
+
+        def words(value: Any) -> list[str]:
+            if isinstance(value, dict):
+                return [f"{key}={item}" for key, item in value.items()]
+            return [str(item) for item in value or [""]] if isinstance(value, list) else [str(value)]
+
+        return {name: words(value) for name, value in self.model_dump(mode="json", exclude_defaults=True).items()}
+
+    @classmethod
+    def of_link(cls, query: Mapping[str, Sequence[str]]) -> tuple[Self, list[str]]:
+        """The view, and the choices in the link that could not be read."""
+        view, unread = cls(), []
+        for name, words in query.items():
+            if name in cls.model_fields and not cls.model_fields[name].exclude:
+                unread.append(name)
+                # Only the form that suits the choice's type will pass: one value, several, or pairs.
+                for value in (words[-1], list(filter(None, words)), dict(word.partition("=")[::2] for word in words)):
+                    with suppress(ValidationError):
+                        view = view.updated(**{name: value})
+                        unread.pop()
+                        break
+        return view, unread

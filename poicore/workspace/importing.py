@@ -1,0 +1,253 @@
+"""Another program's predictions, checked and made into a run."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from poicore import text
+from poicore.data.dataset import TEST
+from poicore.data.protocols import PROTOCOL_NAMES, Protocol
+from poicore.data.reading import values
+from poicore.data.reading.fields import plain
+from poicore.data.reading.sources import Source, members
+from poicore.data.split import Split
+from poicore.errors import PoicoreError, some_of
+from poicore.metrics import DEPTH, TOP_KEPT, metrics_of
+from poicore.workspace.records import RunRecord
+from poicore.workspace.results import NO_POI, write_results
+from poicore.workspace.run import Run
+from poicore.workspace.store import Store, check_name
+
+_COLUMNS = ("user", "step", "rank", "poi", "score", "truth_rank", "split", "user_index", "poi_index")
+_REQUIRED = _COLUMNS[:4]
+_NOUNS = {"user": "user", "poi": "POI"}
+
+
+def namesakes(store: Store, split: Split, label: str, seed: int, uses_target_time: bool) -> list[RunRecord]:
+    """The earlier imports that one with these options would displace in a table."""
+    return [
+        record
+        for record in store.run_records()
+        if record.imported
+        and (record.split, record.model, record.seed, record.uses_target_time)
+        == (split.id, label, seed, uses_target_time)
+    ]
+
+
+def already_imported(namesakes: list[RunRecord]) -> str:
+    last = namesakes[-1]
+    return f"{last.title} with seed {last.seed} is already here, as run {last.id} (MRR {last.metric_text('mrr')})."
+
+
+def import_predictions(
+    store: Store, split: Split, source: Source, label: str, seed: int = 0, uses_target_time: bool = False
+) -> Run:
+    check_name(label, "model")
+    split.require_targets()
+    cells = _read(source)
+    _require_own_split(split, cells)
+    users = _Column.read(cells, "user", split.dataset.users)
+    pois = _Column.read(cells, "poi", split.dataset.poi_ids.take(split.candidates))
+    step, rank = _whole_numbers(cells, "step", 0), _whole_numbers(cells, "rank", 1)
+    _refuse_mix_up(split, users, pois, step, rank)
+    target, poi = _targets(store, split, cells, users.checked(), step), split.candidates[pois.checked()]
+    lengths = _list_lengths(cells, target, rank, poi, len(split.targets(TEST)))
+    ranks = _truth_ranks(split, cells, target, rank, poi, lengths)
+
+    top, scores = np.full((len(ranks), TOP_KEPT), NO_POI), np.full((len(ranks), TOP_KEPT), np.nan)
+    kept = rank <= TOP_KEPT
+    top[target[kept], rank[kept] - 1] = poi[kept]
+    if "score" in cells:
+        stated = values.numbers(cells["score"])[kept]
+        scores[target[kept], rank[kept] - 1] = np.where(np.abs(stated) < np.finfo(np.float32).max, stated, np.nan)
+    unreached = lengths[np.isinf(ranks) & (lengths > 0)]
+    bounds = [name for name, depth in DEPTH.items() if (unreached < depth).any()]
+    notes = split.warnings()
+    if missing := int((lengths == 0).sum()):
+        notes.append(f"{missing:,} of {len(ranks):,} test targets are missing from the file, and count as misses.")
+    if bounds:
+        notes.append(f"The lists are too short to give {', '.join(bounds)} exactly. Those are lower bounds.")
+    record = RunRecord(
+        dataset=split.dataset.name,
+        dataset_id=split.dataset.id,
+        split=split.id,
+        protocol=split.protocol.model_dump(),
+        model=label,
+        title=label,
+        seed=seed,
+        device="unknown",
+        imported=True,
+        uses_target_time=uses_target_time,
+        train_targets=split.statistics["train_targets"],
+        test_targets=len(ranks),
+        metrics=metrics_of(ranks),
+        lower_bounds=bounds,
+        notes=notes,
+    )
+    store.add_run(record, split, lambda folder: write_results(folder, ranks, top, scores, {}))
+    return Run(store, record)
+
+
+def _read(source: Source) -> pd.DataFrame:
+    table = members(source)[0].read()
+    known = {plain(column): column for column in _COLUMNS}
+    cells = table.cells.rename(columns=lambda header: known.get(plain(header), header))
+    cells = cells.loc[:, ~cells.columns.duplicated()]
+    if missing := [column for column in _REQUIRED if not {column, f"{column}_index"} & set(cells)]:
+        raise PoicoreError(
+            f"{table.name} has no column for: {', '.join(missing)}. Predictions need {', '.join(_REQUIRED)}, as in "
+            "the example that `poicore export-split` writes."
+        )
+    if len(table.overlong):
+        raise PoicoreError(f"Line {table.overlong.index[0]} has more cells than the header. Quote text with commas.")
+    if cells.empty:
+        raise PoicoreError(f"{table.name} has no predictions. Write a row for each test target and rank.")
+    return cells
+
+
+def _refuse_lines(cells: pd.DataFrame, faulty: np.ndarray, fault: str) -> None:
+    if faulty.any():
+        raise PoicoreError(f"Line {cells.index[faulty.argmax()]} {fault}.")
+
+
+def _whole_numbers(cells: pd.DataFrame, column: str, least: int) -> np.ndarray:
+    numbers = values.numbers(cells[column])
+    whole = (numbers >= least) & (numbers < 2**31) & (numbers == np.floor(numbers))
+    _refuse_lines(cells, ~whole, f"has a {column} that is not a whole number from {least} up. Correct it")
+    return numbers.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class _Column:
+    """Users or POIs, read both as ids and as indices. -1 stands for a value that the split does not have."""
+
+    field: str
+    header: str
+    cells: pd.Series
+    stated: np.ndarray
+    """As the header says."""
+    mistaken: np.ndarray | None
+    """The other way, if every value could be meant so."""
+
+    @classmethod
+    def read(cls, cells: pd.DataFrame, field: str, known: pd.Index) -> "_Column":
+        def as_ids(column: pd.Series) -> np.ndarray:
+            numbers = known.get_indexer(column)
+            unknown = numbers < 0
+            numbers[unknown] = known.get_indexer(text.without_formula_guard(values.identifiers(column[unknown])))
+            return numbers
+
+        def as_indices(column: pd.Series) -> np.ndarray:
+            return pd.RangeIndex(len(known)).get_indexer(values.numbers(column))
+
+        index = f"{field}_index"
+        header, ways = (field, (as_ids, as_indices)) if field in cells else (index, (as_indices, as_ids))
+        stated, other = (way(cells[header]) for way in ways)
+        confirmed = header == field and index in cells and np.array_equal(stated, as_indices(cells[index]))
+        return cls(field, header, cells[header], stated, None if confirmed or (other < 0).any() else other)
+
+    @property
+    def readings(self) -> list[np.ndarray]:
+        return [self.stated] if self.mistaken is None else [self.stated, self.mistaken]
+
+    @property
+    def mix_up(self) -> str:
+        holds, name = ("indices", f"{self.field}_index") if self.header == self.field else ("ids", self.field)
+        return f"The column {self.header} seems to hold {_NOUNS[self.field]} {holds}. Name it {name}."
+
+    def checked(self) -> np.ndarray:
+        if (self.stated < 0).any():
+            strangers, kind = self.cells[self.stated < 0].unique(), "ids" if self.header == self.field else "indices"
+            remedy = "Use those that `poicore export-split` wrote." if self.mistaken is None else self.mix_up
+            raise PoicoreError(
+                f"The file has {len(strangers):,} {_NOUNS[self.field]} {kind} that this split does not: "
+                f"{some_of(strangers)}. {remedy}"
+            )
+        return self.stated
+
+
+def _target_numbers(split: Split, user: np.ndarray, step: np.ndarray) -> np.ndarray:
+    """Each line's number among the test targets, or -1."""
+    rows = split.dataset.user_start[user] + step
+    own = (user >= 0) & (rows < split.dataset.user_start[user + 1])
+    return np.where(own, pd.Index(split.targets(TEST)).get_indexer(rows), -1)
+
+
+def _refuse_mix_up(split: Split, users: _Column, pois: _Column, step: np.ndarray, rank: np.ndarray) -> None:
+    """Where ids are small numbers, indices pass for them. Only the truths, which they then miss, can tell."""
+    truth = split.candidate_number[split.dataset.poi[split.targets(TEST)]]
+    targets = [_target_numbers(split, user, step) for user in users.readings]
+    if (targets[0] < 0).any():
+        if (targets[-1] >= 0).all():
+            raise PoicoreError(f"Only as the other kind of number do the users fit their steps. {users.mix_up}")
+        return
+
+    def gains(target: np.ndarray, poi: np.ndarray) -> np.ndarray:
+        hit = (target >= 0) & (poi == truth[target])
+        return np.bincount(target[hit], 1 / rank[hit], len(truth))
+
+    stated = gains(targets[0], pois.stated)
+    readings = [(target, poi) for target, poi in product(targets, pois.readings) if (target >= 0).all()]
+    target, poi = max(readings, key=lambda reading: gains(*reading).sum())
+    best = gains(target, poi)
+    # Twice as good, and by four standard errors.
+    if best.sum() > 2 * stated.sum() and (best - stated).sum() > 4 * np.linalg.norm(best - stated):
+        causes = text.that_hold({users.mix_up: target is not targets[0], pois.mix_up: poi is not pois.stated})
+        raise PoicoreError(
+            f"{' '.join(causes)} The lists then score MRR {best.mean():.3f}, and as they stand {stated.mean():.3f}. "
+            "If the file is right as it is, give ids and indices side by side, as `poicore export-split` does."
+        )
+
+
+def _another_split(split: Split, evidence: str) -> PoicoreError:
+    return PoicoreError(
+        f"This file was made for another split than {split.id} ({split.protocol.label}): {evidence}. Import it "
+        "with the protocol, or the --split, that it was made for."
+    )
+
+
+def _require_own_split(split: Split, cells: pd.DataFrame) -> None:
+    if "split" in cells and (others := set(cells["split"].unique()) - {split.id, "", "test"}):
+        raise _another_split(split, f"it names {some_of(sorted(others))}")
+
+
+def _targets(store: Store, split: Split, cells: pd.DataFrame, user: np.ndarray, step: np.ndarray) -> np.ndarray:
+    dataset, test, target = split.dataset, split.targets(TEST), _target_numbers(split, user, step)
+    if (target < 0).any():
+        line = (target < 0).argmax()
+        raise _another_split(split, f"step {step[line]} of user {dataset.users[user[line]]!r} is not a test target")
+    covered = test[np.unique(target)]
+    if len(covered) < len(test) and not ("split" in cells and (cells["split"] == split.id).any()):
+        usual = [Split.of(dataset, Protocol(name)) for name in PROTOCOL_NAMES if name != "given"]
+        for other in usual + [store.split(split_id, dataset) for split_id in store.split_ids(dataset.id)]:
+            if np.array_equal(covered, other.targets(TEST)):
+                raise _another_split(split, f"its targets are exactly those of {other.protocol.label}")
+    return target
+
+
+def _list_lengths(cells: pd.DataFrame, target: np.ndarray, rank: np.ndarray, poi: np.ndarray, count: int) -> np.ndarray:
+    lines = pd.DataFrame({"target": target, "rank": rank, "poi": poi})
+    for column in ("rank", "poi"):
+        repeats = lines.duplicated(["target", column]).to_numpy()
+        _refuse_lines(cells, repeats, f"repeats a {column} of its target. List each once")
+    lengths = np.bincount(target, minlength=count)
+    _refuse_lines(cells, rank > lengths[target], "follows a gap in its target's ranks. Number them 1, 2, 3, ...")
+    return lengths
+
+
+def _truth_ranks(
+    split: Split, cells: pd.DataFrame, target: np.ndarray, rank: np.ndarray, poi: np.ndarray, lengths: np.ndarray
+) -> np.ndarray:
+    ranks = np.full(len(lengths), np.inf)
+    hit = poi == split.dataset.poi[split.targets(TEST)][target]
+    ranks[target[hit]] = rank[hit]
+    if "truth_rank" in cells:
+        stating = (cells["truth_rank"] != "").to_numpy()
+        cells, target = cells[stating], target[stating]
+        stated = _whole_numbers(cells, "truth_rank", 1)
+        beyond = np.isinf(ranks[target]) & (stated > lengths[target]) & (stated <= len(split.candidates))
+        ranks[target[beyond]] = stated[beyond]
+        _refuse_lines(cells, ranks[target] != stated, "has a truth_rank that its target's list contradicts. Correct it")
+    return ranks

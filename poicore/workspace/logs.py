@@ -1,0 +1,38 @@
+"""A log for each job."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from poicore import storage
+from poicore.errors import PoicoreError
+
+FORMAT = "%(asctime)s %(levelname)s %(message)s"
+_LINES_SHOWN = 200
+
+
+@contextmanager
+def logging_to(path: Path) -> Iterator[logging.Logger]:
+    """A logger outside the program's own tree, so that jobs in two threads neither mix nor print."""
+    with storage.writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter(FORMAT))
+    log = logging.Logger(f"poicore.job.{path.stem}", logging.INFO)
+    log.addHandler(handler)
+    with closing(handler):
+        yield log
+
+
+def cause_of(error: Exception, log: Path) -> str:
+    """A refusal speaks for itself. Anything else is a bug, and needs its traceback."""
+    if isinstance(error, PoicoreError):
+        return str(error)
+    return f"An unexpected error stopped it ({type(error).__name__}: {error}). The traceback is in {log}."
+
+
+def ending_of(path: Path) -> str:
+    with suppress(OSError):
+        return "\n".join(path.read_text(encoding="utf-8", errors="replace").splitlines()[-_LINES_SHOWN:])
+    return ""
