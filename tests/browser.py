@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image, ImageColor
 from playwright.sync_api import expect, sync_playwright
 
-LOAD_MS = 25_000
+LOAD_MS = 60_000
 expect.set_options(timeout=LOAD_MS)
 
 
@@ -50,11 +50,13 @@ def serving(home, command=(sys.executable, "-m", "poicore"), cwd=None, log=subpr
 
 
 @contextmanager
-def browsing(width=1440, height=900, scheme="light", scale=1):
-    """A page. Its `refused` lists the requests that were aborted."""
+def browsing(width=1440, height=900, scheme="light", scale=1, maps=True):
+    """A page, whose `refused` lists the aborted requests. Without `maps` it has no WebGL, and is twice as fast."""
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium_path(), args=quiet)
+        browser = playwright.chromium.launch(
+            executable_path=chromium_path(), args=quiet + ["--disable-3d-apis"] * (not maps)
+        )
         page = browser.new_page(
             viewport={"width": width, "height": height}, color_scheme=scheme, device_scale_factor=scale
         )

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlencode
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
@@ -40,10 +41,14 @@ def _query() -> dict[str, list[str]]:
     return {name: st.query_params.get_all(name) for name in st.query_params}
 
 
+def _run_script(script: str) -> None:
+    st.html(f"<script>{script}</script>", unsafe_allow_javascript=True)
+
+
 def follow_url() -> None:
     """Take the whole view from a link, and its subject from Back or Forward. At other times the URL may be stale."""
     script = (ASSETS / "history.js").read_text(encoding="utf-8")
-    st.html(f"<script>(\n{script})({json.dumps(SUBJECT)})</script>", unsafe_allow_javascript=True)
+    _run_script(f"(\n{script})({json.dumps(SUBJECT)})")
     context = get_script_run_ctx()
     if "view" not in st.session_state:
         st.session_state["view"], unread = View.of_link(_query())
@@ -52,14 +57,19 @@ def follow_url() -> None:
     elif context and context.is_history_navigation and _query():
         linked, _ = View.of_link(_query())
         st.session_state["view"] = view().choosing({name: getattr(linked, name) for name in SUBJECT}, afresh=linked)
-    # A link between pages empties the URL, and a reload must not find it so.
-    if not _query():
+    elif not _query():
+        # A link between pages empties the URL, and a reload must not find it so.
         write_url()
 
 
 def write_url() -> None:
-    if _query() != view().link():
-        st.query_params.from_dict(view().link())
+    if _query() != (link := view().link()):
+        if st.context.url and "drawn" not in st.session_state:
+            # A new page may not have run history.js yet, and Streamlit would add an entry.
+            _run_script(f"history.replaceState(null, '', '?{urlencode(link, doseq=True)}')")
+        else:
+            st.query_params.from_dict(link)
+    st.session_state["drawn"] = True
 
 
 def go_to(page: str, **choices: Any) -> None:

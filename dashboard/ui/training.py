@@ -86,7 +86,7 @@ def show_log(run: str) -> None:
     if lines := logs.ending_of(path := state.store().log_file(run)):
         with st.expander("Log"):
             st.caption(md(path))
-            st.code(lines, None, wrap_lines=True, height=300)
+            st.code(lines, None)
 
 
 def _offer_resume_or_remove(job: jobs.Job, epochs: int) -> None:

@@ -30,7 +30,9 @@ def _choose_runs(kind: str, run: Run, everyone: list[Run]) -> list[str]:
 def _search(run: Run) -> None:
     everyone = state.workspace().runs(run.split)
     with controls("finder"):
-        kind = widgets.one_of(st.selectbox, "Kind of case", "kind", finder.KINDS, finder.KINDS[len(everyone) == 1])
+        kind = widgets.one_of(
+            st.selectbox, "Kind of case", "kind", finder.KINDS, finder.KINDS[len(everyone) == 1], width=250
+        )
         chosen = _choose_runs(kind, run, everyone)
         k = widgets.one_of(st.selectbox, "Right means top", "top", [1, 5, 10, 20], 5, width=130)
     runs = list(map(state.workspace().run, chosen))

@@ -47,7 +47,6 @@ def _lasso_chart(traces: list[go.Scatter], name: str, height: int, choice: str, 
 
 def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], name: str) -> None:
     points, dataset, traces = kept.points(embedding.USERS), run.dataset, []
-    users, user_of = np.unique(kept.rows, return_inverse=True)
     for kind in vectors:
         mark, own = BRANCHES[kind.split()[0]], kept.kinds == kind
         marker = {
@@ -66,7 +65,7 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
                 marker=marker,
                 hovertext=tips,
                 hoverinfo="text+name",
-                customdata=user_of[own].tolist(),
+                customdata=np.flatnonzero(own).tolist(),
             )
         )
     x, y = np.array([kept.locate(embedding.USERS, vector) for vector in vectors.values()]).T
@@ -74,7 +73,7 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
     traces.append(
         go.Scatter(x=x, y=y, mode="markers", name="this case", marker=ring, hovertext=list(vectors), hoverinfo="text")
     )
-    _lasso_chart(traces, name, 420, "lasso_users", len(users))
+    _lasso_chart(traces, name, 420, "lasso_users", len(points))
     cosines = pd.DataFrame(kept.proxy_similarity()).T.rename(columns="Cosine with {}".format)
     decimals = {name: st.column_config.NumberColumn(format="%.3f") for name in cosines}
     table(cosines.rename_axis("Representation").reset_index(), column_config=decimals)
@@ -226,8 +225,7 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
     if beside:
         with right:
             _without_contrast(inside, perplexity)
-    cases = np.unique(kept.rows)
-    before = np.searchsorted(run.split.rows, cases[_lassoed("lasso_users", len(cases))]) - 1
+    before = np.searchsorted(run.split.rows, kept.rows[_lassoed("lasso_users", len(kept.rows))]) - 1
     chosen = run.dataset.poi[run.split.rows[before]].tolist()
     with st.container() if beside else right:
         if chosen or not beside:

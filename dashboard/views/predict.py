@@ -66,7 +66,7 @@ def _ranking(label: str, prediction: Prediction, before: Prediction | None) -> N
     if not all(map(str.startswith, top["place"], top["category"])):
         rows["Category"] = top["category"]
     rows |= {"Distance": top["distance_km"].map(text.distance), "Score": top["score"], "Visited": top["visited_before"]}
-    widths = _COLUMN_WIDTHS | {"Place": 130 if "Category" in rows else 170}
+    widths = _COLUMN_WIDTHS | {"Place": (130 if "Category" in rows else 170) - 30 * ("Was" in rows)}
     columns: dict[str, Any] = {name: {"width": width} for name, width in widths.items()}
     table(pd.DataFrame(rows), column_config=columns | {"Score": st.column_config.NumberColumn(format="%.3f", width=56)})
 

@@ -8,7 +8,7 @@ import streamlit as st
 
 from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
-from poicore.evaluation.comparison import marked_labels, setting_text
+from poicore.evaluation.comparison import marked_labels, settings_text
 from poicore.models.registry import model_class, model_names
 from poicore.workspace import archive
 from ui import choosers, forms, state, training, widgets
@@ -60,6 +60,12 @@ def _new_runs(split: Split) -> None:
                     "settings",
                     f"{model}-paper" if paper else model,
                 )
+    # The settings are folded away, and may have come with a link.
+    changes: dict[str, object] = {
+        f"{kinds[model].title or model}: {settings_text(own)}": own for model, own in settings.items()
+    }
+    changes |= {"The papers' settings": preset, f"Seeds {seeds}": seeds != "0", f"{varied} over {values}": varied}
+    st.caption(md(". ".join(text.that_hold(changes)) or "Default settings") + ".")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         devices = available_devices()
         device = widgets.one_of(
@@ -85,7 +91,7 @@ def _details(run: Run) -> None:
     record = run.record
     if record.curves:
         training.show_curves(record.curves, run.id)
-    settings = ", ".join(f"{key}={setting_text(value)}" for key, value in record.settings.items())
+    settings = settings_text(record.settings)
     lines = text.that_hold(
         {
             f"Trained on {record.device_name}. Epoch {record.best_epoch} of {record.epochs} was kept.": record.epochs,

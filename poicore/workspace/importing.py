@@ -181,7 +181,7 @@ def _refuse_mix_up(split: Split, users: _Column, pois: _Column, step: np.ndarray
     targets = [_target_numbers(split, user, step) for user in users.readings]
     if (targets[0] < 0).any():
         if (targets[-1] >= 0).all():
-            raise PoicoreError(f"Only as the other kind of number do the users fit their steps. {users.mix_up}")
+            raise PoicoreError(f"{users.mix_up} Only then are all of the steps test targets.")
         return
 
     def gains(target: np.ndarray, poi: np.ndarray) -> np.ndarray:

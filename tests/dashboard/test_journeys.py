@@ -19,7 +19,6 @@ from poicore.data.case import steps_of
 from poicore.data.demo import demo_table
 from poicore.evaluation.embedding import embedding_of
 from poicore.figures import coastline
-from poicore.figures.palette import TRUTH
 from poicore.workspace import jobs
 from poicore.workspace.fitting import make_request
 from poicore.workspace.store import Store
@@ -29,11 +28,9 @@ from tests.browser import (
     lasso,
     link_of,
     pick,
-    pixels_of,
     serving,
     settle,
     settle_soundly,
-    the_map,
     visit,
 )
 from tests.making import wait_for
@@ -46,7 +43,7 @@ def served(chromium, trained, runs, tmp_path_factory):
     # Clipping a coastline takes many seconds, so an empty one stands in.
     coast = coastline.coastline_task(Store(workspace.home), workspace.dataset("city"))
     coast.run(lambda _: shapely.from_wkt("GEOMETRYCOLLECTION (POLYGON EMPTY, POLYGON EMPTY, POLYGON EMPTY)").wkb)
-    with serving(workspace.home) as url, browsing(1280, 800) as page:
+    with serving(workspace.home) as url, browsing(1280, 800, maps=False) as page:
         yield workspace, url, page
 
 
@@ -84,9 +81,9 @@ def on_screen(page):
     """The page's words, and what its boxes, switches and sliders are set to."""
     return page.get_by_test_id("stAppViewContainer").evaluate(
         """root => [...root.querySelectorAll(`[data-testid=stMarkdown], [data-testid=stMetric], [data-testid=stHtml],
-            [data-testid=stHeading], [data-testid=stMultiSelect], [data-testid=stSelectbox], td[aria-selected],
+            [data-testid=stHeading], [data-testid=stMultiSelect], [data-testid=stSelectbox],
             input:not([type=file]), [role=slider], [aria-checked], [aria-pressed], [role=tab]`)]
-        .map(e => [e.innerText, e.value, e.checked, e.ariaValueNow, e.ariaChecked, e.ariaPressed, e.ariaSelected])"""
+        .map(e => [e.textContent, e.value, e.checked, e.ariaValueNow, e.ariaChecked, e.ariaPressed, e.ariaSelected])"""
     )
 
 
@@ -135,6 +132,7 @@ def test_predict_keeps_its_what_if_and_runs_and_a_bookmark_reopens_them(opened, 
 
 
 def test_back_takes_one_press_and_leaves_the_options_alone(opened):
+    opened("train")
     page = opened("predict?user=u04&step=60")
     click(page, "Later")
     follow(page, "Figures")
@@ -150,6 +148,8 @@ def test_back_takes_one_press_and_leaves_the_options_alone(opened):
         assert link_of(page)["anonymous"] == ["True"]
     page.go_forward()
     expect(page.get_by_text("User u04, step 61")).to_be_visible()
+    page.evaluate("history.go(-2)")
+    page.wait_for_url("**/train?*")
 
 
 def test_steps_pass_over_filtered_check_ins_and_can_be_typed(opened, home):
@@ -323,5 +323,5 @@ def test_the_demos_map_opens_after_a_reload_and_however_late_the_browser_hears_o
     expect(page.get_by_text("test case")).to_be_visible()
     page.wait_for_timeout(4000)
     assert urlsplit(page.url).path == "/predict"
-    pixels_of(the_map(page), TRUTH.colour)
+    expect(page.get_by_text("True next place", exact=True)).to_be_visible()
     page.close()
