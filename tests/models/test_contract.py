@@ -140,7 +140,7 @@ def test_a_seed_repeats_and_leaves_the_callers_randomness_alone(name):
 def test_it_learns_a_planted_pattern_and_nothing_from_noise(name):
     rng = np.random.default_rng(0)
     walks = [(start + np.arange(10)) % 25 for start in rng.integers(25, size=120)]
-    planted = fit(split_of(table_of(walks, scattered(25, spread=0.001))), name, epochs=10, patience=10, window=3)
+    planted = fit(split_of(table_of(walks, scattered(25, spread=0.001))), name, epochs=10, patience=10, window=2)
     assert (planted.score().test.ranks == 1).mean() > 0.8
     # With 3,000 test targets, chance moves the share by about 0.007.
     table = random_table(users=100, length=60, pois=25)

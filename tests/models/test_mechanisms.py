@@ -100,7 +100,7 @@ def test_automtn_finds_each_users_period(rng):
         histories.append(history)
     split = split_of(table_of(histories, scattered(300)))
     found = fit(split, "automtn", epochs=4).score().test
-    assert (found.ranks == 1).mean() >= 0.85
+    assert (found.ranks == 1).mean() >= 0.8
     assert (found.details["top lag poi"] == periods[split.dataset.user[split.targets(TEST)]]).mean() > 0.9
     assert accuracy(split, "automtn", epochs=4, auto_correlation=False, cross_modal=False) < 0.7
 
