@@ -12,8 +12,12 @@ from contextlib import contextmanager
 from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
+import shapely
 from PIL import Image, ImageColor
 from playwright.sync_api import expect, sync_playwright
+
+from poicore.figures import coastline
+from poicore.workspace.store import Store
 
 LOAD_MS = 60_000
 expect.set_options(timeout=LOAD_MS)
@@ -50,24 +54,22 @@ def serving(home, command=(sys.executable, "-m", "poicore"), cwd=None, log=subpr
 
 
 @contextmanager
-def browsing(width=1440, height=900, scheme="light", scale=1, maps=True):
+def browsing(width=1280, height=800, scheme="light", scale=1, maps=True):
     """A page, whose `refused` lists the aborted requests. Without `maps` it has no WebGL, and is twice as fast."""
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    # Every other host fails inside the browser. Playwright's routes would do that too, but they turn off the cache.
+    flags += ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    flags += [] if maps else ["--disable-3d-apis", "--disable-gpu", "--disable-software-rasterizer"]
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium_path(), args=quiet + ["--disable-3d-apis"] * (not maps)
+        browser = playwright.chromium.launch(executable_path=chromium_path(), args=flags)
+        size = {"width": width, "height": height}
+        context = browser.new_context(
+            viewport=size, color_scheme=scheme, device_scale_factor=scale, reduced_motion="reduce"
         )
-        page = browser.new_page(
-            viewport={"width": width, "height": height}, color_scheme=scheme, device_scale_factor=scale
-        )
-        page.set_default_timeout(LOAD_MS)
+        context.set_default_timeout(LOAD_MS)
+        page = context.new_page()
         page.refused = []
-
-        def refuse(route):
-            page.refused.append(route.request.url)
-            route.abort()
-
-        page.context.route(lambda url: urlsplit(url).scheme != "blob" and urlsplit(url).hostname != "127.0.0.1", refuse)
+        page.on("requestfailed", lambda request: "NAME_NOT" in request.failure and page.refused.append(request.url))
         yield page
         browser.close()
 
@@ -126,7 +128,8 @@ def follow(page, title):
     page.locator('[data-testid="stTopNavLink"], [data-testid="stTopNavDropdownLink"]').filter(
         has_text=title, visible=True
     ).first.click()
-    expect(page.get_by_test_id("stHeading").first).to_contain_text(title.partition(":")[0])
+    heading = "Where will they go next?" if title == "Home" else title.partition(":")[0]
+    expect(page.get_by_test_id("stHeading").first).to_contain_text(heading)
     settle_soundly(page)
 
 
@@ -143,3 +146,9 @@ def lasso(page, plot, corners):
         if not number:
             page.mouse.down()
     page.mouse.up()
+
+
+def without_a_coast(workspace, dataset):
+    """Clipping a coastline takes many seconds, so an empty one stands in."""
+    empty = shapely.from_wkt("GEOMETRYCOLLECTION (POLYGON EMPTY, POLYGON EMPTY, POLYGON EMPTY)").wkb
+    coastline.coastline_task(Store(workspace.home), dataset).run(lambda _: empty)

@@ -33,7 +33,7 @@ torch.set_num_threads(2)
 workspace, seen = poicore.Workspace(), set()
 listen = lambda _: seen.update(each for each in threading.enumerate() if "keep_a_team" in each.name)
 from poicore.data.demo import demo_table
-workspace.train(workspace.import_checkins(demo_table(people=2, weeks=1), "city"), "stan", epochs=1, progress=listen)
+workspace.train(workspace.import_checkins(demo_table(people=2, weeks=1), "city"), "markov", progress=listen)
 print(bool(seen), any(each.join(30) or each.is_alive() for each in seen))
 """
     assert printed(script, **own) == [kept, "False"]

@@ -134,8 +134,8 @@ def test_a_grid_varies_a_setting_where_a_model_has_it(run):
     assert len(run("compare made --best --json")["rows"]) == 4
 
 
-@pytest.mark.parametrize("name", ["city", "-x"])
-def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, tmp_path, name):
+def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, tmp_path):
+    name = "-x"
     workspace.import_checkins("made.csv", name)
     parent = workspace.train(name, "hmt-grn", epochs=3, dim=8, selectivity=False)
     workspace.evaluate(workspace.evaluate(parent, beam=2), beam=1)

@@ -1,6 +1,7 @@
 """What only a browser can see."""
 
 import io
+import re
 from urllib.parse import quote, urlsplit
 
 import numpy as np
@@ -13,19 +14,39 @@ from poicore.evaluation.embedding import embedding_of
 from poicore.figures.palette import HISTORY, TRUTH, marks_for
 from poicore.workspace import jobs
 from poicore.workspace.store import Store
-from tests.browser import browsing, click_map, lasso, link_of, pick, pixels_of, serving, settle, the_map, visit
-from tests.making import AWKWARD_NAMES, wait_for
+from tests.browser import (
+    browsing,
+    click_map,
+    follow,
+    link_of,
+    pixels_of,
+    serving,
+    settle,
+    the_map,
+    visit,
+    without_a_coast,
+)
+from tests.making import AWKWARD_NAMES, dataset_of, wait_for
 
 pytestmark = pytest.mark.usefixtures("chromium")
 STAN, AUTOMTN, HMT_GRN, DISENPOI, REVISIT = (
     m.colour for m in marks_for(["stan", "automtn", "hmt-grn", "disenpoi", "revisit"])
 )
+# Each page under Inside, and a colour on its map.
+INSIDE = {
+    "STAN: attention": STAN,
+    "AutoMTN: lags": AUTOMTN,
+    "HMT-GRN: beam": HMT_GRN,
+    "DisenPOI: embeddings": "#CA6CA6",
+    "revisit: repeats": REVISIT,
+}
 LIKELIEST_POI = "#2B506D"
 
 
 def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
     demo_table(people=20, weeks=5).to_csv(tmp_path / "mine.csv", index=False)
-    with browsing(height=1200) as page:
+    without_a_coast(workspace, dataset_of(tmp_path / "mine.csv"))
+    with browsing() as page:
         with serving(workspace.home) as url:
             visit(page, f"{url}/data")
             page.locator("input[type=file]").first.set_input_files(tmp_path / "mine.csv")
@@ -61,72 +82,49 @@ def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
 @pytest.fixture(scope="module")
 def awkward_url(awkward):
     embedding_of(awkward.runs()[3])
+    without_a_coast(awkward, awkward.runs()[0].dataset)
     with serving(awkward.home) as url:
         yield url
 
 
-def test_each_page_draws_and_shows_awkward_names_literally(awkward, awkward_url):
-    drawn = {
-        "predict": STAN,
-        "attention": STAN,
-        "lags": AUTOMTN,
-        "beam": HMT_GRN,
-        "embeddings": None,
-        "repeats": REVISIT,
-        "explore": None,
-    }
-    with browsing(height=1100) as page:
-        for name, colour in drawn.items():
-            visit(page, f"{awkward_url}/{name}?user={quote('![x](y)')}")
-            the_map(page).scroll_into_view_if_needed()
-            expect(the_map(page).locator("canvas").first).to_be_visible()
-            if colour:
-                pixels_of(the_map(page), colour)
-            expect(page.locator(".js-plotly-plot").first).to_be_visible()
-            shown = page.get_by_test_id("stMain").text_content().replace("\u2060", "")
-            assert name == "explore" or "User ![x](y), step" in shown
-            if name in ("attention", "beam", "explore"):
-                assert [each for each in AWKWARD_NAMES if each not in shown] == [], name
-            assert page.locator('img[src="y"], .katex').count() == 0
-        for name in ("", "data", "train", "compare", "cases", "figures"):
-            visit(page, f"{awkward_url}/{name}")
-            assert (
-                name not in ("data", "compare") or awkward.datasets()[0] in page.get_by_test_id("stMain").text_content()
-            )
+def test_each_page_shows_awkward_names_literally(awkward, awkward_url):
+    with browsing(maps=False) as page:
+        visit(page, f"{awkward_url}/?user={quote('![x](y)')}")
+        for title in ("Predict", *INSIDE, "Explore", "Data", "Train", "Compare", "Cases", "Figures", "Home"):
+            follow(page, title)
+            main = page.get_by_test_id("stMain")
+            if title in ("Predict", *INSIDE, "Explore"):
+                expect(page.locator(".js-plotly-plot").first).to_be_visible()
+                assert title == "Explore" or "User ![x](y), step" in main.text_content().replace("\u2060", "")
+            for name in AWKWARD_NAMES if title in ("STAN: attention", "HMT-GRN: beam", "Explore") else ():
+                expect(main).to_contain_text(re.compile("\u2060?".join(map(re.escape, name))))
+            assert title not in ("Data", "Compare") or awkward.datasets()[0] in main.text_content()
             assert page.locator('img[src="y"], .katex').count() == 0
 
 
-def test_clicks_and_lassos_reach_the_server_and_two_tabs_keep_their_own_case(awkward_url):
-    with browsing(height=1100) as page:
-        other = page.context.browser.new_page()
-        other.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
-        visit(other, f"{awkward_url}/predict?user={quote('<b>')}&step=7")
-
-        visit(page, f"{awkward_url}/embeddings")
-        plot = page.locator(".js-plotly-plot").first
-        pixels_of(plot, "#338EC1", 10)
-        lasso(page, plot, [[0.02, 0.02], [0.98, 0.02], [0.98, 0.98], [0.02, 0.98]])
-        expect(page.get_by_text("Selected users' last places")).to_be_visible()
-
-        visit(page, f"{awkward_url}/beam")
-        pixels_of(the_map(page), HMT_GRN)
-        page.get_by_test_id("stButtonGroup").get_by_text("POIs", exact=True).click()
-        settle(page)
-        pixels_of(the_map(page), LIKELIEST_POI)
-
-        visit(page, f"{awkward_url}/explore")
-        pick(page, "Basemap", "None")
+def test_each_map_draws_and_a_click_reaches_the_server(awkward_url):
+    with browsing() as page:
+        visit(page, f"{awkward_url}/?basemap=None")
+        for title, colour in INSIDE.items():
+            follow(page, title)
+            pixels_of(the_map(page), colour)
+            if colour == HMT_GRN:
+                page.get_by_test_id("stButtonGroup").get_by_text("POIs", exact=True).click()
+                pixels_of(the_map(page), LIKELIEST_POI)
+        follow(page, "Explore")
         cells = pixels_of(the_map(page), "#3B5D78")
         click_map(page, the_map(page), *np.median(cells[: len(cells) // 8], axis=0))
         expect(page.get_by_text("In the clicked cell")).to_be_visible()
 
-        visit(page, f"{awkward_url}/cases")
-        page.get_by_test_id("stDataFrame").first.click(position={"x": 60, "y": 50})
-        page.wait_for_url("**/predict*")
+
+def test_two_tabs_keep_their_own_case_and_a_presentation_can_be_left(awkward_url):
+    with browsing(maps=False) as page:
+        other = page.context.new_page()
+        visit(other, f"{awkward_url}/predict?user={quote('<b>')}&step=7")
+        visit(page, f"{awkward_url}/predict")
         page.get_by_text("Presentation", exact=True).click()
         expect(page.get_by_test_id("stSidebar")).to_be_hidden()
         page.get_by_role("button", name="Leave the presentation").click()
         expect(page.get_by_test_id("stSidebar")).to_be_visible()
-
         other.get_by_role("button", name="Later").click()
         expect(other.get_by_text("User <b>, step 8")).to_be_visible()

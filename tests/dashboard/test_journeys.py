@@ -9,7 +9,6 @@ import zipfile
 from urllib.parse import urlsplit
 
 import pytest
-import shapely
 from filelock import FileLock
 from playwright.sync_api import expect
 from pypdf import PdfReader
@@ -18,7 +17,6 @@ from poicore import Protocol, Workspace
 from poicore.data.case import steps_of
 from poicore.data.demo import demo_table
 from poicore.evaluation.embedding import embedding_of
-from poicore.figures import coastline
 from poicore.workspace import jobs
 from poicore.workspace.fitting import make_request
 from poicore.workspace.store import Store
@@ -32,6 +30,7 @@ from tests.browser import (
     settle,
     settle_soundly,
     visit,
+    without_a_coast,
 )
 from tests.making import wait_for
 
@@ -40,10 +39,8 @@ from tests.making import wait_for
 def served(chromium, trained, runs, tmp_path_factory):
     embedding_of(runs["disenpoi"])
     workspace = Workspace(shutil.copytree(trained.home, tmp_path_factory.mktemp("served") / "home"))
-    # Clipping a coastline takes many seconds, so an empty one stands in.
-    coast = coastline.coastline_task(Store(workspace.home), workspace.dataset("city"))
-    coast.run(lambda _: shapely.from_wkt("GEOMETRYCOLLECTION (POLYGON EMPTY, POLYGON EMPTY, POLYGON EMPTY)").wkb)
-    with serving(workspace.home) as url, browsing(1280, 800, maps=False) as page:
+    without_a_coast(workspace, runs["stan"].dataset)
+    with serving(workspace.home) as url, browsing(maps=False) as page:
         yield workspace, url, page
 
 
@@ -256,21 +253,20 @@ def test_train_keeps_its_form_and_its_ticks_when_a_job_ends(opened, home, runs):
     home.delete_run(new)
 
 
-@pytest.mark.parametrize(
-    ("path", "title", "words"),
-    [
-        ("attention", "STAN: attention", "Latest 10"),
-        ("lags", "AutoMTN: lags", "Category from POI"),
-        ("beam", "HMT-GRN: beam", "POIs"),
-        ("repeats", "revisit: repeats", "Earlier"),
-    ],
-)
-def test_the_pages_under_inside_keep_their_choices(opened, runs, path, title, words):
-    page = opened(f"{path}?user=u04", runs["markov"].id)
-    before = on_screen(page)
-    press(page, words)
-    assert on_screen(page) != before
-    assert_it_holds(page, title)
+def test_the_pages_under_inside_keep_their_choices(opened, runs):
+    page = opened("?user=u04", runs["markov"].id)
+    controls = {
+        "STAN: attention": "Latest 10",
+        "AutoMTN: lags": "Category from POI",
+        "HMT-GRN: beam": "POIs",
+        "revisit: repeats": "Earlier",
+    }
+    for title, words in controls.items():
+        follow(page, title)
+        before = on_screen(page)
+        press(page, words)
+        assert on_screen(page) != before
+        assert_it_holds(page, title)
     assert link_of(page)["run"] == [runs["markov"].id]
 
 
@@ -303,8 +299,7 @@ def test_data_keeps_the_dataset_that_was_uploaded(opened, home, tmp_path):
 def test_the_demos_map_opens_after_a_reload_and_however_late_the_browser_hears_of_it(served, home):
     """A browser that lags, as on a busy machine, goes on asking for the jobs' fragment after the page has changed."""
     job = jobs.Job.create(Store(home.home), make_request(home.split("city"), "popularity"), "running")
-    page = served[2].context.browser.new_page()
-    page.route(lambda url: urlsplit(url).hostname != "127.0.0.1", lambda route: route.abort())
+    page = served[2].context.new_page()
     page.add_init_script(
         """const listen = WebSocket.prototype.addEventListener;
         WebSocket.prototype.addEventListener = function (kind, hear) {

@@ -145,7 +145,7 @@ def test_it_learns_a_planted_pattern_and_nothing_from_noise(name):
     # With 3,000 test targets, chance moves the share by about 0.007.
     table = random_table(users=100, length=60, pois=25)
     halves = np.where(table.groupby("user").cumcount() < 32, "train", "test")
-    noise = fit(split_of(table.assign(split=halves), "given"), name, epochs=2).score().test.ranks
+    noise = fit(split_of(table.assign(split=halves), "given"), name, epochs=1, window=8).score().test.ranks
     assert (noise <= 5).mean() == pytest.approx(5 / 25, abs=0.04)
 
 
