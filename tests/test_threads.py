@@ -31,9 +31,10 @@ def test_idle_threads_are_kept_while_training_if_torch_came_first(own, kept):
 import threading, torch, poicore
 torch.set_num_threads(2)
 workspace, seen = poicore.Workspace(), set()
-listen = lambda _: seen.update(each for each in threading.enumerate() if "keep_a_team" in each.name)
 from poicore.data.demo import demo_table
-workspace.train(workspace.import_checkins(demo_table(people=2, weeks=1), "city"), "markov", progress=listen)
+from poicore.models.counting import Markov
+Markov.prepare = lambda _: seen.update(each for each in threading.enumerate() if "keep_a_team" in each.name)
+workspace.train(workspace.import_checkins(demo_table(people=2, weeks=1), "city"), "markov")
 print(bool(seen), any(each.join(30) or each.is_alive() for each in seen))
 """
     assert printed(script, **own) == [kept, "False"]

@@ -108,6 +108,7 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
             second = widgets.one_of(
                 st.selectbox, "better than this?", "second_row", names, list(names)[1], format_func=names.get
             )
+        state.settle(first_row=state.view().first_row or first, second_row=state.view().second_row or second)
         test = comparison.paired_test(first, second)
         spans = [f"{low:+.4f} to {high:+.4f}" for low, high in zip(test["low"], test["high"], strict=True)]
         p = [f"{value:.3f}" if value >= 0.001 else "< 0.001" for value in test["p"]]

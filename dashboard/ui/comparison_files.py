@@ -98,8 +98,9 @@ def show_own_model(comparison: Comparison, metric: str) -> None:
     )
     file = st.file_uploader("Predictions: user, step, rank, poi, and perhaps score and truth\\_rank")
     with controls("own"):
-        label, seed = st.text_input("Model's name", "My model", width=240), st.number_input("Seed", 0, width=140)
-        told = st.checkbox("It was told the target's time")
+        label = widgets.plain(st.text_input, "Model's name", "import_name", width=240)
+        seed = widgets.plain(st.number_input, "Seed", "import_seed", min_value=0, width=140)
+        told = widgets.plain(st.checkbox, "It was told the target's time", "import_told")
         clicked = st.button("Import predictions", type="primary", disabled=not file)
     if clicked and file:
         if importing.namesakes(state.store(), split, label.strip(), seed, told):

@@ -15,8 +15,12 @@ def confirm_deleting(runs: dict[str, str]) -> None:
     )
     if st.button("Delete for good", type="primary"):
         with refusals():
+            records = state.store().run_records()
             for run in runs:
                 state.workspace().delete_run(run)
-            if state.view().run in runs:
-                state.choose(run=None)
+            if (chosen := state.view().run) in runs:
+                # Another run of the same split, so that Compare keeps its table.
+                splits = {record.split for record in records if record.id == chosen}
+                others = (record.id for record in records if record.split in splits and record.id not in runs)
+                state.choose(run=next(others, None))
             st.rerun()

@@ -1,4 +1,4 @@
-"""Everything that a user can choose on the pages, and its form in a link.
+"""What a user has chosen on the pages, and its form in a link.
 
 None stands for the page's own default. A choice that belongs to another goes back to its default when that changes.
 """
@@ -25,11 +25,11 @@ class BelongsTo:
     owner: str
 
 
-_DATASET, _RUN, _BESIDE, _INSIDE, _USER, _STEP = map(BelongsTo, ("dataset", "run", "beside", "inside", "user", "step"))
+_DATASET, _RUN, _USER, _STEP = map(BelongsTo, ("dataset", "run", "user", "step"))
 Names = tuple[str, ...]
 Hour = Annotated[int, Field(ge=0, le=24)]
-# A bit for each point of a plot, in hexadecimal, since a list of them would be too long for a link.
-Lasso = Annotated[str, Field(pattern="^[0-9a-f]*$"), _DATASET]
+# The split's id, and a bit for each point of its plot. A list of the points would be too long for a link.
+Lasso = Annotated[str, Field(pattern="^([0-9a-f]+-[0-9a-f]+)?$"), _DATASET]
 
 
 class View(BaseModel):
@@ -38,7 +38,7 @@ class View(BaseModel):
     dataset: str | None = None
     run: Annotated[str | None, _DATASET] = None
     beside: Annotated[Names, _DATASET] = ()
-    inside: Annotated[Names, _RUN, _BESIDE] = ()
+    inside: Annotated[Names, _RUN] = ()
     """The runs on the pages under Inside, at most one of a kind."""
     user: Annotated[str | None, _DATASET] = None
     step: Annotated[int | None, _USER] = None
@@ -93,6 +93,9 @@ class View(BaseModel):
     setting: str | None = None
     other_splits: Names = ()
     publish_tab: str | None = None
+    import_name: str = "My model"
+    import_seed: int = Field(default=0, ge=0)
+    import_told: bool = False
 
     # Cases
     kind: str | None = None
@@ -102,7 +105,7 @@ class View(BaseModel):
     top: int = 5
 
     # Figures
-    figure_runs: Annotated[Names | None, _RUN, _BESIDE] = None
+    figure_runs: Annotated[Names | None, _RUN] = None
     panels: tuple[Panel, ...] = ("map", "timeline", "views")
     size: Size = "acm-page"
     background: Background = "auto"
@@ -118,11 +121,12 @@ class View(BaseModel):
     # Inside
     candidate: Annotated[str | None, _STEP] = None
     visit: Annotated[int | None, _STEP] = None
+    """A step, or for an added visit its place from the end: -1, -2, ..."""
     matching_span: int | None = None
     attention_span: int | None = None
     channel: str | None = None
     lag: Annotated[int | None, _STEP] = None
-    beam_width: Annotated[int | None, _INSIDE] = None
+    beam_width: Annotated[int | None, _DATASET] = None
     level: str | None = None
     perplexity: int | None = None
     without_contrast: bool = False

@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import text
+from poicore.data.case import ADDED
 from poicore.figures.palette import HISTORY
 from ui import case_map, charts, widgets
 from ui.inside import Inside, open_page
@@ -115,14 +116,17 @@ def _self_attention(inside: Inside) -> None:
         st.caption("Each row is a visit. Its attention over itself and all earlier ones, shown or not, adds up to 1.")
     with right:
         with controls("visit"):
-            chosen = widgets.one_of(
+            steps = inside.visits["step"].tolist()
+            positions = {step if step != ADDED else position - count: position for position, step in enumerate(steps)}
+            visit = widgets.one_of(
                 st.selectbox,
                 "Light up a visit",
                 "visit",
-                range(count)[::-1],
-                format_func=names.__getitem__,
+                reversed(positions),
+                format_func=lambda visit: names[positions[visit]],
                 label_visibility="collapsed",
             )
+        chosen = positions[visit]
         focus = case_map.Ranking("The visit", HISTORY, [inside.visits["poi"].iat[chosen]])
         case_map.show_weights(inside.case, inside.visits, found.attention[chosen], inside.mark, "Its attention", focus)
         bars = [

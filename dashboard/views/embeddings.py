@@ -26,21 +26,24 @@ def _kept(run: Run, perplexity: int) -> embedding.Embedding | None:
     return embedding.embedding_of(run, perplexity) if done else None
 
 
-def _lassoed(choice: str, count: int) -> np.ndarray:
+def _lassoed(run: Run, choice: str, count: int) -> np.ndarray:
     """For each point of a plot, whether the lasso holds it."""
-    bits = int(getattr(state.view(), choice) or "0", 16)
+    split, _, digits = getattr(state.view(), choice).partition("-")
+    bits = int(digits, 16) if split == run.record.split else 0
     return np.array([bits >> point & 1 for point in range(count)], bool)
 
 
-def _lasso_chart(traces: list[go.Scatter], name: str, height: int, choice: str, count: int, **layout: Any) -> None:
+def _lasso_chart(
+    run: Run, traces: list[go.Scatter], name: str, height: int, choice: str, count: int, **layout: Any
+) -> None:
     """A trace's `customdata` numbers its points. Plots of the same points share a lasso."""
-    held = _lassoed(choice, count)
+    held = _lassoed(run, choice, count)
     for trace in traces:
         if held.any() and trace.customdata is not None:
             trace.selectedpoints = np.flatnonzero(held[list(trace.customdata)]).tolist()
 
     def keep(points: list[int]) -> None:
-        state.choose(**{choice: f"{sum(1 << point for point in set(points)):x}" if points else ""})
+        state.choose(**{choice: f"{run.record.split}-{sum(1 << point for point in set(points)):x}" if points else ""})
 
     charts.show(traces, name, height, keep, showlegend=True, **_BARE, **layout)
 
@@ -73,7 +76,7 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
     traces.append(
         go.Scatter(x=x, y=y, mode="markers", name="this case", marker=ring, hovertext=list(vectors), hoverinfo="text")
     )
-    _lasso_chart(traces, name, 420, "lasso_users", len(points))
+    _lasso_chart(run, traces, name, 420, "lasso_users", len(points))
     cosines = pd.DataFrame(kept.proxy_similarity()).T.rename(columns="Cosine with {}".format)
     decimals = {name: st.column_config.NumberColumn(format="%.3f") for name in cosines}
     table(cosines.rename_axis("Representation").reset_index(), column_config=decimals)
@@ -162,7 +165,7 @@ def _pois(inside: Inside, kept: embedding.Embedding, plot: str, by: str) -> None
                 go.Scatter(x=[x], y=[y], mode="markers", name=label, marker=charts.marker(mark, 14), hoverinfo="name")
             )
     legend = {"y": -0.02, "yanchor": "top", "font_size": 11}
-    _lasso_chart(traces, f"pois {plot}", 470, "lasso_pois", len(points), legend=legend)
+    _lasso_chart(run, traces, f"pois {plot}", 470, "lasso_pois", len(points), legend=legend)
 
 
 def _selection_map(inside: Inside, pois: list[int], meaning: str, choice: str) -> None:
@@ -225,7 +228,7 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
     if beside:
         with right:
             _without_contrast(inside, perplexity)
-    before = np.searchsorted(run.split.rows, kept.rows[_lassoed("lasso_users", len(kept.rows))]) - 1
+    before = np.searchsorted(run.split.rows, kept.rows[_lassoed(run, "lasso_users", len(kept.rows))]) - 1
     chosen = run.dataset.poi[run.split.rows[before]].tolist()
     with st.container() if beside else right:
         if chosen or not beside:
@@ -259,7 +262,7 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
         "nearest in the full space. A marked place outside the sample stands at the point nearest to it. "
         "Lasso points to map them."
     )
-    if chosen := kept.pois[_lassoed("lasso_pois", len(kept.pois))].tolist():
+    if chosen := kept.pois[_lassoed(run, "lasso_pois", len(kept.pois))].tolist():
         _selection_map(inside, chosen, "Selected places", "lasso_pois")
 
 

@@ -187,7 +187,14 @@ def _one_user(dataset: Dataset) -> None:
         for time in (visits["local_time"].min(), visits["local_time"].max() + pd.Timedelta(minutes=1))
     )
     span = widgets.between(
-        st.slider, "Local time", "span", first, last, step=timedelta(hours=1), format="D MMM YYYY HH:mm"
+        st.slider,
+        "Local time",
+        "span",
+        first,
+        last,
+        step=timedelta(hours=1),
+        format="D MMM YYYY HH:mm",
+        on_change=lambda span: state.choose(user=user, span=span),
     )
     within = visits[visits["local_time"].between(*span)]
     if within.empty:

@@ -109,6 +109,7 @@ def _tick_runs(rows: pd.DataFrame, runs: list[Run]) -> list[Run]:
     ids, ticked = [run.id for run in runs], state.view().ticked
     if ticked is None:
         ticked = (next((run for run in runs if run.record.curves), runs[0]).id,)
+        state.settle(ticked=ticked)
     key, ticked_rows = widgets.key_of("runs", ids), [row for row, run in enumerate(ids) if run in ticked]
 
     def changed() -> None:

@@ -1,10 +1,9 @@
 """Commands that compare runs, and that exchange splits and predictions with other programs."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option, confirm
+from typer import Argument, Option
 
 from poicore import storage, text
 from poicore.cli.options import AsJson, DatasetName, Output, RunId, Seed, SplitChoice, with_split_options
@@ -12,8 +11,6 @@ from poicore.cli.output import print_json, print_run, print_table, say
 from poicore.evaluation import publishing
 from poicore.evaluation.comparison import Comparison, compare
 from poicore.metrics import TITLES
-from poicore.workspace import importing
-from poicore.workspace.store import Store
 from poicore.workspace.workspace import Workspace
 
 
@@ -107,10 +104,6 @@ def import_predictions(
     """Make a run from another program's predictions."""
     workspace = Workspace()
     split = choice.of(workspace, name)
-    earlier = importing.namesakes(Store(workspace.home), split, model, seed, uses_target_time)
-    # A script cannot answer, so there the import goes on, with a warning.
-    if earlier and not (replace or as_json) and sys.stdin.isatty() and sys.stderr.isatty():
-        replace = confirm(f"{importing.already_imported(earlier)} Replace it?", abort=True, err=True)
     run = workspace.import_predictions(
         split, file, model, seed=seed, uses_target_time=uses_target_time, replace=replace
     )

@@ -34,7 +34,7 @@ def filtered(case: Case, dated: bool = True) -> list[str]:
 
 def describe_rank(prediction: Prediction) -> str:
     case, steps = prediction.case, list(map(str, prediction.pushed_out))
-    full = f" The model's window was full, so it no longer reads step {text.listed(steps)}." if steps else ""
+    full = f" The model's window was full, so it no longer holds step {text.listed(steps)}." if steps else ""
     if case.truth is None:
         kept = " that the filters kept" if case.filtered_since else ""
         return f"This step lies after the last check-in{kept}, so there is no truth.{full}"

@@ -81,13 +81,18 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
     for column, comparison in enumerate(comparisons):
         for row in comparison.rows:
             record = row.record
-            key = repr((record.title, record.uses_target_time, sorted(record.settings.items())))
+            earlier = sorted((trained_with(row.runs[0]) or {}).items())
+            key = repr((record.title, record.uses_target_time, sorted(record.settings.items()), earlier))
             same.setdefault(key + (row.label if column in same.get(key, {}) else ""), {})[column] = row
     labels = [max((row.label for row in line.values()), key=len) for line in same.values()]
     for label, line in zip(labels, same.values(), strict=True):
-        record = next(iter(line.values())).record
-        if labels.count(label) > 1 and record.changed_settings:
-            label = f"{record.title} ({settings_text(record.changed_settings)})"
+        run = next(iter(line.values())).runs[0]
+        record, trained = run.record, settings_text(trained_with(run) or {})
+        details = text.that_hold(
+            {settings_text(record.changed_settings): record.changed_settings, f"trained with {trained}": trained}
+        )
+        if labels.count(label) > 1 and details:
+            label = f"{record.title} ({', '.join(details)})"
         cells = [_latex_cell(c, line.get(n), metric) for n, c in enumerate(comparisons) for metric in metrics]
         dagger = r"$^{\dagger}$" if record.uses_target_time else ""
         lines.append(" & ".join([f"{{{text.latex(label)}}}{dagger}", *cells]) + r" \\")

@@ -14,7 +14,7 @@ from poicore.data.split import Split
 from poicore.evaluation.comparison import Row
 from poicore.metrics import GAINS
 from poicore.workspace.results import NO_POI, TOP_COLUMNS
-from poicore.workspace.run import Run, stored_results
+from poicore.workspace.run import Run, stored_results, trained_with
 
 _DISTANCES = ("km", [0.1, 0.5, 2, 10, 50], ["under 100 m", "100–500 m", "0.5–2 km", "2–10 km", "10–50 km", "50+ km"])
 # Slice: its column of `target_facts`, the bands' inner edges, and their names.
@@ -100,13 +100,14 @@ def miss_distances(rows: Sequence[Row]) -> pd.DataFrame:
 
 def varied_settings(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
     """For each model and setting, the most rows that differ in that setting alone, in its order."""
-    groups = defaultdict(list)
+    groups: dict[tuple[str, str, str], dict[str, Row]] = defaultdict(dict)
     for row in rows:
-        for key in row.record.settings:
-            rest = {other: value for other, value in row.record.settings.items() if other != key}
-            groups[row.record.title, key, repr(rest)].append(row)
+        for key, value in row.record.settings.items():
+            rest = {other: kept for other, kept in row.record.settings.items() if other != key}
+            earlier = {other: kept for other, kept in (trained_with(row.runs[0]) or {}).items() if other != key}
+            groups[row.record.title, key, repr((rest, earlier))].setdefault(repr(value), row)
     return {
-        (title, key): sorted(group, key=lambda row: row.record.settings[key])
+        (title, key): sorted(group.values(), key=lambda row: row.record.settings[key])
         for (title, key, _), group in sorted(groups.items(), key=lambda item: len(item[1]))
         if len(group) > 1
     }

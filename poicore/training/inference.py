@@ -28,11 +28,12 @@ def _window_start(model: Model, case: Case) -> int:
 
     Only a window that is already full loses its oldest visit, to make room for an added one.
     """
-    steps, read = case.visits["step"].to_numpy(), steps_read(model, case)
-    unread = np.count_nonzero((steps != ADDED) & (steps < read[0])) if len(read) else 0
-    if unread == len(steps):
-        raise PoicoreError(f"That leaves none of the {len(read)} visits that the model reads. Keep at least one.")
-    return max(int(unread), len(steps) - window_of(model))
+    steps, unedited = case.visits["step"].to_numpy(), case.unedited_steps
+    window = unedited[windows.window_start(np.array(len(unedited)), window_of(model)) :]
+    before = int(np.count_nonzero((steps != ADDED) & (steps < window[0])))
+    if before == len(steps) and model.reads_history == "window":
+        raise PoicoreError(f"That leaves none of the {len(window)} visits that the model reads. Keep at least one.")
+    return max(min(before, len(steps) - 1), len(steps) - window_of(model))
 
 
 def _case_batch(model: Model, case: Case) -> Batch:

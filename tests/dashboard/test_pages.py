@@ -219,6 +219,26 @@ def test_a_page_under_inside_leaves_predicts_case_alone_even_on_another_split(ci
     assert f"User u04, step {step}**" in words(sound(app.switch_page("views/predict.py").run()))
 
 
+def test_defaults_that_were_on_screen_do_not_move(city, runs):
+    app = opened("train")
+    city.train("city", "stan", epochs=1, seed=1)
+    assert sound(app.run()).query_params["ticked"] == runs["revisit"].id
+
+    app = use(opened("explore"), "View", "One user")
+    user, (first, last) = widget(app, "User").value, widget(app, "Local time").value
+    use(app, "Local time", (first + (last - first) / 2, last))
+    assert f"User {user}," in words(sound(app.switch_page("views/predict.py").run()))
+
+    app = opened("attention", user="u03", step="60", visit="50")
+    lit = widget(app, "Light up a visit").index
+    app = opened("attention", user="u03", step="60", visit="50", leave_out="10")
+    assert widget(app, "Light up a visit").index == lit == 9
+
+    for split, is_shown in ((runs["disenpoi"].split.id, True), ("abcdef", False)):
+        labels = [button.label for button in opened("embeddings", lasso_pois=f"{split}-ff").button]
+        assert ("Clear the lasso" in labels) == is_shown
+
+
 def test_a_bug_in_a_queued_job_leaves_its_traceback_on_train(city, monkeypatch):
     monkeypatch.setattr(Stan, "loss", lambda *_: {}["oops"])
     job = jobs.Job.create(Store(city.home), make_request(city.split("city"), "stan"), "queued")

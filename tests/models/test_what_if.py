@@ -34,7 +34,7 @@ def test_an_added_visit_pushes_out_only_the_oldest_of_a_full_window_and_says_so(
     assert run.explain("u03", 99, edit=edit).steps.tolist() == [*range(99), -1]
     assert "window" not in describe_rank(run.predict("u03", 99, edit=edit))
     assert run.explain("u03", 100, edit=edit).steps.tolist() == [*range(1, 100), -1]
-    assert "no longer reads step 0." in describe_rank(run.predict("u03", 100, edit=edit))
+    assert "no longer holds step 0." in describe_rank(run.predict("u03", 100, edit=edit))
 
 
 def test_the_baselines_read_everything_or_nothing(runs):
