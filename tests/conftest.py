@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -16,6 +17,9 @@ from tests.making import LEARNED, awkward_table
 # The tests' models are tiny, and threads that wait on each other would only slow the other test process.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+# Sweeping torch's millions of objects costs a fifth of a second, and Streamlit would do it after every click.
+gc.set_threshold(100_000)
+os.environ["STREAMLIT_RUNNER_POST_SCRIPT_GC"] = "false"
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 

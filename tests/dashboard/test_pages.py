@@ -6,6 +6,7 @@ import re
 from pathlib import Path
 
 import pytest
+from streamlit import config
 from streamlit.testing.v1 import AppTest
 
 from benchmarks.generated import checkins, write_tsmc_zip
@@ -23,6 +24,7 @@ HOME = Path(__file__).resolve().parents[2] / "dashboard" / "Home.py"
 PAGES = sorted(path.stem for path in (HOME.parent / "views").glob("*.py"))
 INSIDE = ("attention", "lags", "beam", "embeddings", "repeats")
 pytestmark = pytest.mark.usefixtures("no_coastline")
+config.set_option("runner.postScriptGC", False)
 
 
 def opened(page, **link):
