@@ -115,16 +115,3 @@ def test_each_map_draws_and_a_click_reaches_the_server(awkward_url):
         cells = pixels_of(the_map(page), "#3B5D78")
         click_map(page, the_map(page), *np.median(cells[: len(cells) // 8], axis=0))
         expect(page.get_by_text("In the clicked cell")).to_be_visible()
-
-
-def test_two_tabs_keep_their_own_case_and_a_presentation_can_be_left(awkward_url):
-    with browsing(maps=False) as page:
-        other = page.context.new_page()
-        visit(other, f"{awkward_url}/predict?user={quote('<b>')}&step=7")
-        visit(page, f"{awkward_url}/predict")
-        page.get_by_text("Presentation", exact=True).click()
-        expect(page.get_by_test_id("stSidebar")).to_be_hidden()
-        page.get_by_role("button", name="Leave the presentation").click()
-        expect(page.get_by_test_id("stSidebar")).to_be_visible()
-        other.get_by_role("button", name="Later").click()
-        expect(other.get_by_text("User <b>, step 8")).to_be_visible()

@@ -149,6 +149,18 @@ def test_back_takes_one_press_and_leaves_the_options_alone(opened):
     page.wait_for_url("**/train?*")
 
 
+def test_two_tabs_keep_their_own_case_and_a_presentation_can_be_left(opened, served):
+    page = opened("predict?user=u04")
+    with page.context.new_page() as other:
+        visit(other, f"{served[1]}/predict?user=u02&step=7")
+        page.get_by_text("Presentation", exact=True).click()
+        expect(page.get_by_test_id("stSidebar")).to_be_hidden()
+        page.get_by_role("button", name="Leave the presentation").click()
+        expect(page.get_by_test_id("stSidebar")).to_be_visible()
+        other.get_by_role("button", name="Later").click()
+        expect(other.get_by_text("User u02, step 8")).to_be_visible()
+
+
 def test_steps_pass_over_filtered_check_ins_and_can_be_typed(opened, home):
     run = home.train("city", "markov", Protocol(min_poi=8))
     steps = steps_of(run.split, "u04").tolist()
