@@ -16,11 +16,15 @@ from poicore.models.explanations import Explanation
 from poicore.training.ranking import require_numbers, scoring, window_of
 
 
+def _window_steps(model: Model, case: Case) -> np.ndarray:
+    """The steps in the window of the case before any edit."""
+    return case.unedited_steps[windows.window_start(np.array(len(case.unedited_steps)), window_of(model)) :]
+
+
 def steps_read(model: Model, case: Case) -> np.ndarray:
     """The steps that the model reads of the case before any edit."""
     steps = case.unedited_steps
-    first = {"window": windows.window_start(np.array(len(steps)), window_of(model)), "all": 0, "none": len(steps)}
-    return steps[first[model.reads_history] :]
+    return {"window": _window_steps(model, case), "all": steps, "none": steps[:0]}[model.reads_history]
 
 
 def _window_start(model: Model, case: Case) -> int:
@@ -28,8 +32,7 @@ def _window_start(model: Model, case: Case) -> int:
 
     Only a window that is already full loses its oldest visit, to make room for an added one.
     """
-    steps, unedited = case.visits["step"].to_numpy(), case.unedited_steps
-    window = unedited[windows.window_start(np.array(len(unedited)), window_of(model)) :]
+    steps, window = case.visits["step"].to_numpy(), _window_steps(model, case)
     before = int(np.count_nonzero((steps != ADDED) & (steps < window[0])))
     if before == len(steps) and model.reads_history == "window":
         raise PoicoreError(f"That leaves none of the {len(window)} visits that the model reads. Keep at least one.")
