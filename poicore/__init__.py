@@ -10,6 +10,7 @@ from poicore.data.dataset import Dataset
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import AmbiguousInput, PoicoreError
+from poicore.evaluation.ablation import Ablation, ablate
 from poicore.evaluation.comparison import Comparison, compare
 from poicore.models.catalogue import Catalogue
 from poicore.models.config import TrainingConfig
@@ -33,6 +34,7 @@ _LATE = {
 }
 
 __all__ = [
+    "Ablation",
     "AmbiguousInput",
     "Batch",
     "Case",
@@ -50,6 +52,7 @@ __all__ = [
     "TrainingConfig",
     "Workspace",
     "__version__",
+    "ablate",
     "case_figure",
     "compare",
 ]

@@ -3,6 +3,7 @@
 import logging
 import sys
 
+from poicore.evaluation.bypassing import all_ranks_without
 from poicore.evaluation.embedding import embedding_of
 from poicore.workspace import jobs, logs
 from poicore.workspace.store import Store
@@ -15,6 +16,8 @@ def main(kind: str, home: str, *arguments: str) -> None:
         jobs.work(Store(workspace.home))
     elif kind == "embedding":
         embedding_of(workspace.run(arguments[0]), int(arguments[1]))
+    elif kind == "bypass":
+        all_ranks_without(workspace.run(arguments[0]), arguments[1])
     else:
         from poicore.figures.coastline import clip_coastline
 

@@ -38,6 +38,28 @@ def geohash_outline(cell: str) -> np.ndarray:
     return np.array([lon, lat]) + np.array([[-1, -1], [1, -1], [1, 1], [-1, 1], [-1, -1]]) * [half_width, half_height]
 
 
+def geohash_sides_km(cell: str) -> tuple[float, float]:
+    """Its width, across the middle, and its height."""
+    (west, south), _, (east, north), *_ = geohash_outline(cell)
+    km_a_degree = np.radians(EARTH_RADIUS_KM)
+    return float((east - west) * km_a_degree * np.cos(np.radians(south + north) / 2)), float(
+        (north - south) * km_a_degree
+    )
+
+
+def even_regions(lat: np.ndarray, lon: np.ndarray, halvings: int) -> np.ndarray:
+    """Each point's region, from halving every region across its longest reach. They hold equally many points."""
+    points, region = unit_vectors(lat, lon), np.zeros(len(lat), int)
+    for _ in range(halvings):
+        region *= 2
+        for number in np.unique(region):
+            own = np.flatnonzero(region == number)
+            centred = points[own] - points[own].mean(axis=0)
+            along = centred @ np.linalg.svd(centred, full_matrices=False).Vh[0]
+            region[own] += along > np.median(along)
+    return region
+
+
 def h3_cells(lat: np.ndarray, lon: np.ndarray, resolution: int) -> np.ndarray:
     """Each point's H3 cell, as an integer."""
     from h3.api.basic_int import latlng_to_cell

@@ -5,6 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 TOP_KEPT = 20
+# What stands in a list of top POIs past its end.
+NO_POI = -1
 
 
 def _within(k: int) -> Callable[[np.ndarray], np.ndarray]:

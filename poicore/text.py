@@ -53,6 +53,11 @@ def distance(km: float) -> str:
     return f"{km:.1f} km".replace(".0 ", " ") if km < 100 else f"{km:,.0f} km"
 
 
+def kilometres(km: float) -> str:
+    """In one unit, for sizes that are read side by side."""
+    return f"{km:,.0f} km" if km >= 10 else f"{km:.2g} km"
+
+
 def split_tag(label: str) -> tuple[str, str]:
     """A place's label, and the ' #id' that ends it if it has no name. Shortening keeps the id."""
     found = re.search(r" #\S{1,7}$", label)
@@ -66,6 +71,10 @@ def shorten(text: str, width: int) -> str:
 
 def dataset_label(name: str, simulated: bool) -> str:
     return f"{name} (simulated)" if simulated else name
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def starred(name: str, is_truth: bool) -> str:

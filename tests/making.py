@@ -15,18 +15,24 @@ from poicore.data.split import Split
 from poicore.models import windows
 from poicore.models.batch import Sequences
 from poicore.models.registry import model_class
-from poicore.training.ranking import make_ready, scoring, window_of
+from poicore.training.ranking import make_ready, scoring, scoring_windows
 from poicore.training.trainer import Trainer, new_model
 
 PAPERS = ("stan", "automtn", "hmt-grn", "disenpoi")
 LEARNED = (*PAPERS, "revisit")
+VARIANTS = ("stan-plus", "automtn-plus")
 CPU = torch.device("cpu")
 SWITCHES = [
     (name, {key: not field.default})
     for name in LEARNED
     for key, field in model_class(name).config_class.model_fields.items()
-    if field.annotation is bool and key != "selectivity"
-] + [("stan", {"matching": "sum"}), ("hmt-grn", {"precisions": "5"}), ("hmt-grn", {"precisions": ""})]
+    if field.annotation is bool and key not in ("selectivity", "causal")
+] + [
+    ("automtn", {"lag_factor": 3}),
+    ("stan", {"matching": "sum"}),
+    ("hmt-grn", {"precisions": "5"}),
+    ("hmt-grn", {"precisions": ""}),
+]
 
 
 def scattered(count, seed=0, spread=0.05, centre=(40.75, -73.98)):
@@ -87,16 +93,17 @@ def places_of(split, part=TEST):
     return np.searchsorted(split.rows, split.targets(part))
 
 
-def training_batch(split, device=CPU, sampled=0):
+def training_batch(split, device=CPU, sampled=0, alone=False):
     sequences, rng = Sequences.of(split, device), np.random.default_rng(0)
     cut = windows.training_windows(sequences, places_of(split, TRAIN), 20, rng)
+    cut = windows.scoring_windows(sequences, places_of(split, TRAIN)[::9], 20, alone) if alone else cut
     return next(windows.batches(sequences, [cut[:4]], sampled, rng))
 
 
 def all_scores(model, split, targets, visits=400):
     """[targets, POIs]"""
     sequences = Sequences.of(split, next(iter([*model.parameters(), *model.buffers()])).device)
-    groups = windows.pack(windows.scoring_windows(sequences, targets, window_of(model)), visits)
+    groups = windows.pack(scoring_windows(model, sequences, targets), visits)
     with scoring():
         scores = torch.cat([model.score(batch) for batch in windows.batches(sequences, groups)])
     return scores[np.argsort(np.concatenate([window.targets for group in groups for window in group]))].cpu()

@@ -9,6 +9,7 @@ from typer.main import get_command
 
 import poicore
 from poicore.cli import app
+from poicore.evaluation.ablation import ablation_of
 from poicore.models.registry import model_class, model_names
 from poicore.workspace.run import trained_model
 from tests.making import training_batch
@@ -37,9 +38,9 @@ def interface_of(workspace, run):
     prediction, model = run.predict("u01"), trained_model(run)
     examples = [workspace, run, run.dataset, run.split, run.split.protocol, prediction, prediction.case, poicore.Edit()]
     examples += [run.explain("u01"), poicore.compare(workspace, run.split), poicore.AmbiguousInput("", "", [], "")]
-    examples += [model, model.config, model.catalogue, training_batch(run.split)]
+    examples += [ablation_of(run), model, model.config, model.catalogue, training_batch(run.split)]
     found = {name: [] for name in poicore.__all__}
-    for name in ("Workspace", "Protocol", "Edit", "Model", "compare", "case_figure"):
+    for name in ("Workspace", "Protocol", "Edit", "Model", "compare", "ablate", "case_figure"):
         found[name] = list(arguments(getattr(poicore, name)))
     for name, members in documented_members().items():
         (example,) = (each for each in examples if isinstance(each, getattr(poicore, name)))

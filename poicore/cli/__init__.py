@@ -21,6 +21,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "delete": data.delete,
     "train": training.train,
     "grid": training.grid,
+    "ablate": training.ablate,
     "resume": training.resume,
     "evaluate": training.evaluate,
     "predict": cases.predict,

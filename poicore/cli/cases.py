@@ -10,7 +10,8 @@ from poicore.cli.options import AsJson, Output, RunId, Settings, pairs
 from poicore.cli.output import print_json, print_table, say
 from poicore.data.case import Case, Edit, find_case
 from poicore.errors import PoicoreError
-from poicore.evaluation.narration import describe_case, describe_explanation, describe_rank
+from poicore.evaluation.findings import describe_explanation
+from poicore.evaluation.narration import describe_case, describe_rank
 from poicore.workspace.run import Run, explain_case, predict_case
 from poicore.workspace.workspace import Workspace
 
@@ -34,11 +35,14 @@ def predict(
     time: Time = None,
     leave_out: LeaveOut = None,
     add: Add = None,
+    hide_visited: Annotated[
+        bool, Option("--hide-visited", help="Leave out the places that they have visited.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Predict a user's check-in, or with the step after their last, where they go next."""
     chosen = Workspace().run(run)
-    prediction = predict_case(chosen, _case(chosen, user, step, time, leave_out, add), k)
+    prediction = predict_case(chosen, _case(chosen, user, step, time, leave_out, add), k, hide_visited)
     if as_json:
         return print_json({"run": run, **prediction.to_dict()})
     print(describe_case(prediction.case), describe_rank(prediction))

@@ -11,6 +11,7 @@ from poicore.cli.output import print_json, print_run, print_table, say
 from poicore.evaluation import publishing
 from poicore.evaluation.comparison import Comparison, compare
 from poicore.metrics import TITLES
+from poicore.workspace.records import variant_notes
 from poicore.workspace.workspace import Workspace
 
 
@@ -32,7 +33,7 @@ def _print_comparison(comparison: Comparison) -> None:
         ["model", "runs", *TITLES.values(), "MRR, 95%", "MRR sd", "validation MRR", "on targets", "train s"], lines
     )
     told = ["† told each target's time"] if any(r.record.uses_target_time for r in comparison.rows) else []
-    print(*told, *comparison.notes, sep="\n")
+    print(*told, *variant_notes(row.record for row in comparison.rows), *comparison.notes, sep="\n")
 
 
 @with_split_options
@@ -47,7 +48,7 @@ def compare_runs(
     paired: Annotated[tuple[str, str] | None, Option(metavar="RUN RUN", help="Test one row against another.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the runs on a split, with the counting baselines."""
+    """Compare the runs on a split, with the baselines that learn nothing."""
     workspace = Workspace()
     comparisons = [compare(workspace, choice.of(workspace, name)) for name in names]
     comparisons = [each.best_by_validation() if best else each for each in comparisons]

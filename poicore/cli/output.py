@@ -49,7 +49,11 @@ def print_run(run: Run, as_json: bool) -> None:
     print(f"Run {run.id}: {record.title}{told}, on split {record.split}.{trained if record.epochs else ''}")
     values = list(map(record.metric_text, TITLES))
     print_table(list(TITLES.values()), [values])
-    for line in (*(f"{name}: {value:.4f}" for name, value in record.measures.items()), *record.notes):
+    for line in (
+        *(f"{name}: {value:.4f}" for name, value in record.measures.items()),
+        *record.variant_note,
+        *record.notes,
+    ):
         print(line)
 
 

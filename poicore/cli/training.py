@@ -15,9 +15,11 @@ from poicore.cli.options import (
     pairs,
     with_split_options,
 )
-from poicore.cli.output import print_json, print_run, progress_display, say
+from poicore.cli.output import print_json, print_run, print_table, progress_display, say
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
+from poicore.evaluation.ablation import ablate_request
+from poicore.metrics import TITLES
 from poicore.models.registry import model_class
 from poicore.workspace import jobs
 from poicore.workspace.records import Request
@@ -25,7 +27,10 @@ from poicore.workspace.run import Run
 from poicore.workspace.store import Store
 from poicore.workspace.workspace import Workspace
 
-_MODELS = "stan, automtn, hmt-grn, disenpoi, revisit, popularity, visit-counts, markov, or one that is installed."
+_MODELS = (
+    "stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, revisit, popularity, visit-counts, markov, nearest, "
+    "or one that is installed."
+)
 Epochs = Annotated[int | None, Option(help="Most epochs.")]
 Preset = Annotated[str | None, Option(help="'paper' for the paper's settings.")]
 
@@ -114,6 +119,37 @@ def grid(
             print_run(run, False)
     if failures:
         raise PoicoreError(f"{len(failures)} of {len(requests)} runs failed. " + " ".join(failures))
+
+
+@with_split_options
+def ablate(
+    choice: SplitChoice,
+    name: DatasetName,
+    model: Annotated[str, Option(help="stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, or one installed.")],
+    seed: Seed = 0,
+    epochs: Epochs = None,
+    device: Device = "auto",
+    preset: Preset = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train a model, and again without each mechanism in turn. Runs that are stored are not trained again."""
+    from poicore.workspace.fitting import make_request
+
+    workspace = Workspace()
+    split = choice.of(workspace, name)
+    request = make_request(split, model, _settings(model, pairs(settings, "--set"), epochs), preset, seed, device)
+    _introduce(split)
+    found = ablate_request(Store(workspace.home), request, split, lambda each: _train(workspace, each, split))
+    if as_json:
+        return print_json(found.to_dict())
+    print(f"{request.title} on {split.dataset.label}, {split.protocol.label}, seed {seed}")
+    lines = [["nothing", found.run.id, *map(found.run.record.metric_text, TITLES), "", ""]]
+    for row in found.rows:
+        change = [f"{row.difference:+.4f}", "{:+.4f} to {:+.4f}".format(*row.interval)]
+        lines.append([row.without, row.run.id, *map(row.run.record.metric_text, TITLES), *change])
+    print_table(["without", "run", *TITLES.values(), "change in MRR", "95% interval"], lines)
+    print(*found.run.record.variant_note, "Intervals are from resampling users, and leave out the luck of the seed.")
 
 
 def resume(run: RunId, as_json: AsJson = False) -> None:

@@ -51,6 +51,14 @@ class Case:
     def truth(self) -> str | None:
         return None if self.row is None else str(self.split.dataset.poi_ids[self.truth_number])
 
+    @property
+    def is_revisit(self) -> bool:
+        """Whether the truth is in the history, as edited."""
+        return bool((self.visits["poi"] == self.truth_number).any())
+
+    def pois_ranked(self, hides_visited: bool) -> int:
+        return len(self.split.candidates) - hides_visited * self.visits["poi"].nunique()
+
     @cached_property
     def unedited_steps(self) -> np.ndarray:
         """The steps of the history as it was before any edit."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import numpy as np
+import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from poicore.data.dataset import HOUR, NO_PART, TEST, TRAIN, VALIDATION, Dataset
@@ -35,6 +36,9 @@ class Protocol(BaseModel):
     gap_hours: float = Field(24.0, gt=0, description="A longer gap than this starts a new trajectory.")
     train_fraction: float = Field(
         1.0, gt=0, le=1, description="Keep only this latest fraction of each user's training check-ins."
+    )
+    new_places: bool = Field(
+        False, description="Score only first visits to a POI, and rank only POIs that the user has not visited."
     )
 
     def __init__(self, name: str = "chronological", **settings: Any) -> None:
@@ -93,6 +97,13 @@ def positions(user: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For rows sorted by user: each row's position among its user's rows, and how many those are."""
     counts = np.bincount(user)
     return np.arange(len(user)) - (np.cumsum(counts) - counts)[user], counts[user]
+
+
+def revisits(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """For each of some ascending rows, whether an earlier one has the same user and POI."""
+    return (
+        pd.Series(dataset.user[rows].astype(np.int64) * len(dataset.pois) + dataset.poi[rows]).duplicated().to_numpy()
+    )
 
 
 def assign(dataset: Dataset, protocol: Protocol) -> Assignment:
@@ -169,7 +180,8 @@ def _may_be_target(dataset: Dataset, rows: np.ndarray, part: np.ndarray, protoco
     if protocol.name == "getnext":
         for ids in (dataset.user[rows], dataset.poi[rows]):
             scored &= np.isin(ids, ids[part == TRAIN])
-    return scored | (part == TRAIN)
+    scored |= part == TRAIN
+    return scored & ~revisits(dataset, rows) if protocol.new_places else scored
 
 
 def _borrowed_validation(dataset: Dataset, target: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from poicore import storage
 from poicore.data.dataset import NO_PART, TEST, TRAIN, VALIDATION, Dataset
-from poicore.data.protocols import RULES_VERSION, USUAL_MINIMUM, Assignment, Protocol, Stage, assign
+from poicore.data.protocols import RULES_VERSION, USUAL_MINIMUM, Assignment, Protocol, Stage, assign, revisits
 from poicore.errors import PoicoreError
 
 FEW_TARGETS = 200
@@ -64,10 +64,22 @@ class Split:
     @cached_property
     def revisit(self) -> np.ndarray:
         """For each row, whether its POI is in its history."""
-        pairs = self.dataset.user[self.rows].astype(np.int64) * len(self.dataset.pois) + self.dataset.poi[self.rows]
         revisit = np.zeros(len(self.dataset), bool)
-        revisit[self.rows] = pd.Series(pairs).duplicated().to_numpy()
+        revisit[self.rows] = revisits(self.dataset, self.rows)
         return revisit
+
+    def had_visited(self, rows: np.ndarray, pois: np.ndarray) -> np.ndarray:
+        """For pairs of a row and a POI, whether the POI is in the row's history."""
+        dataset, firsts = self.dataset, self.rows[~self.revisit[self.rows]]
+        known = pd.MultiIndex.from_arrays([dataset.user[firsts], dataset.poi[firsts]])
+        at = known.get_indexer(pd.MultiIndex.from_arrays([dataset.user[rows], pois]))
+        return (at >= 0) & (firsts[at] < rows)
+
+    @property
+    def ranked_pois(self) -> str:
+        """In words."""
+        count = f"{len(self.candidates):,} POIs"
+        return f"those of the {count} that the user has not visited" if self.protocol.new_places else f"all {count}"
 
     def targets(self, part: int) -> np.ndarray:
         return np.flatnonzero(self.assignment.target == part)

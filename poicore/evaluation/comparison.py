@@ -16,7 +16,7 @@ from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import statistics
 from poicore.metrics import GAINS, metric_text
-from poicore.models.registry import COUNTING_BASELINES, model_names
+from poicore.models.registry import UNTRAINED_BASELINES, baselines_under, model_names
 from poicore.workspace.records import RunRecord
 from poicore.workspace.run import Run, stored_ranks, trained_with
 from poicore.workspace.workspace import Data, Workspace
@@ -161,6 +161,7 @@ class Comparison:
                 "uses_target_time": row.record.uses_target_time,
                 "settings": row.record.settings,
                 "departures": row.record.departures,
+                "variant_of": row.record.variant_of,
             }
             for row in self.rows
         ]
@@ -199,12 +200,12 @@ def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
     details = [
         f"{key}={setting_text(value)}"
         for key, value in record.changed_settings.items()
-        if any(other.settings.get(key) != value for other in siblings)
+        if any(other.all_settings.get(key) != value for other in siblings)
     ]
     if record.preset and all(other.preset != record.preset for other in siblings if other is not record):
         details = [f"{record.preset} preset"]
     if record.trained_with and any(
-        other.settings == record.settings and other.trained_with != record.trained_with for other in siblings
+        other.all_settings == record.all_settings and other.trained_with != record.trained_with for other in siblings
     ):
         details.append(f"trained with {settings_text(record.trained_with)}")
     if record.imported and len(siblings) > 1:
@@ -222,7 +223,7 @@ def _run_labels(runs: Sequence[Run]) -> list[str]:
     for label, record in zip(labels, records, strict=True):
         alike = [other for name, other in zip(labels, records, strict=True) if name == label and other is not record]
         alike = [other for other in alike if other.split == record.split]
-        by_seed = all(other.seed != record.seed and other.settings == record.settings for other in alike)
+        by_seed = all(other.seed != record.seed and other.all_settings == record.all_settings for other in alike)
         named.append(f"{label} [{f'seed {record.seed}' if by_seed else record.id}]" if alike else label)
     return named
 
@@ -236,17 +237,17 @@ def _rows_of(runs: list[Run]) -> list[Row]:
     groups: dict[str, dict[int, Run]] = defaultdict(dict)
     for run in runs:
         about = run.record
-        key = [about.model, about.imported, about.uses_target_time, about.settings, about.versions.get("poicore")]
-        seed = 0 if run.model in COUNTING_BASELINES and not about.imported else about.seed
+        key = [about.model, about.imported, about.uses_target_time, about.all_settings, about.versions.get("poicore")]
+        seed = 0 if run.model in UNTRAINED_BASELINES and not (about.imported or about.settings) else about.seed
         groups[json.dumps([*key, trained_with(run) or {}], sort_keys=True)][seed] = run
     members = [list(seeds.values()) for seeds in groups.values()]
-    order = list(dict.fromkeys([*COUNTING_BASELINES, *model_names(), *(run.model for run in runs)]))
+    order = list(dict.fromkeys([*UNTRAINED_BASELINES, *model_names(), *(run.model for run in runs)]))
     members.sort(key=lambda group: order.index(group[0].model))
     return list(map(Row, _run_labels([group[0] for group in members]), members))
 
 
 def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = None) -> Comparison:
-    """The runs on a split. Counting baselines that it lacks are worked out and stored."""
+    """The runs on a split. Baselines that it lacks are worked out and stored."""
     split = workspace.split(data, protocol)
     runs, notes = [], split.warnings()
     for run in workspace.runs(split):
@@ -256,7 +257,9 @@ def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = 
         except PoicoreError as error:
             notes.append(str(error))
     present = {run.model for run in runs if not run.record.imported}
-    runs += [workspace.train(split, model, device="cpu") for model in COUNTING_BASELINES if model not in present]
+    runs += [
+        workspace.train(split, model, device="cpu") for model in baselines_under(split.protocol) if model not in present
+    ]
     for library in ("poicore", "torch"):
         used = sorted({run.record.versions.get(library, "?") for run in runs if not run.record.imported})
         if len(used) > 1:

@@ -7,16 +7,24 @@ import numpy as np
 import pandas as pd
 
 from poicore.errors import PoicoreError
+from poicore.evaluation import bypassing
 from poicore.evaluation.slices import first_guesses, target_facts
+from poicore.metrics import TOP_KEPT
 from poicore.workspace.run import Run, stored_ranks, stored_results
 
 RIGHT_AND_WRONG = "A right, B wrong"
 NEW_PLACE = "A new place found"
 WRONG_REGION = "Right category, wrong region"
 BEAM_RESCUE = "The beam rescues the POI head"
+DECIDED = "A mechanism decides"
 ALL_WRONG = "All models wrong"
-KINDS = (RIGHT_AND_WRONG, NEW_PLACE, WRONG_REGION, BEAM_RESCUE, ALL_WRONG)
+KINDS = (RIGHT_AND_WRONG, NEW_PLACE, WRONG_REGION, DECIDED, BEAM_RESCUE, ALL_WRONG)
 REGION_KM = 2.0
+WITHOUT = "rank without"
+# How many hits to try for a case to open on, and then how many more.
+_TRIED = (48, 300)
+# As a multiple of the truth's rank.
+_FAR_WORSE = 4
 
 
 @dataclass(frozen=True)
@@ -28,8 +36,11 @@ class Found:
     total: int
 
 
-def find_cases(kind: str, runs: Sequence[Run], k: int = 1) -> Found:
-    """Right means that the truth is in the top `k`. Run A is the first, and run B the second."""
+def find_cases(kind: str, runs: Sequence[Run], k: int = 1, mechanism: str = "") -> Found:
+    """Right means that the truth is in the top `k`. Run A is the first, and run B the second.
+
+    A `mechanism` decides a case if A is right with it, and wrong with it bypassed.
+    """
     if len({run.record.split for run in runs}) != 1 or (kind == RIGHT_AND_WRONG and len(runs) < 2):
         raise PoicoreError("Choose two runs on the same split.")
     facts, ranks = target_facts(runs[0].split), np.stack([stored_ranks(run) for run in runs])
@@ -47,6 +58,10 @@ def find_cases(kind: str, runs: Sequence[Run], k: int = 1) -> Found:
         same = ((guess["category"] == facts["category"]) & (facts["category"] != "")).to_numpy()
         km, meaning = guess["km"].to_numpy(), "Right region, wrong category"
         found, reverse = same & (km > REGION_KM), ~same & (km <= REGION_KM) & (ranks[0] > 1)
+    elif kind == DECIDED:
+        without = bypassing.all_ranks_without(runs[0], mechanism)
+        found, reverse, meaning = right[0] & (without > k), ~right[0] & (without <= k), "It hurts"
+        facts, order = facts.assign(**{WITHOUT: without}), ranks[0] / without
     elif kind == BEAM_RESCUE:
         if runs[0].record.explanation != "beam":
             raise PoicoreError("Only a model with a beam has such cases. Choose a run of HMT-GRN as A.")
@@ -71,3 +86,20 @@ def good_first_case(run: Run) -> tuple[str, int]:
     merit = (facts["rank"] <= 5) * 4 + facts["km"].between(0.5, 8) * 2 + facts["history"].between(30, 300)
     best = facts.loc[(merit + (facts["hours"] < 24) * 0.5).idxmax()]
     return str(best["user"]), int(best["step"])
+
+
+def decided_cases(run: Run, mechanism: str) -> list[tuple[str, int]]:
+    """Some test targets that show well and rank far worse with a mechanism bypassed, the most telling first.
+
+    It tries only enough hits to find a few, so that a page need not wait for the whole test part.
+    """
+    facts, ranks = target_facts(run.split), stored_ranks(run)
+    shows_well = (facts["km"].between(0.3, 10) & (facts["history"] >= 20) & (facts["hours"] < 48)).to_numpy()
+    order = np.lexsort((np.random.default_rng(0).random(len(ranks)), ranks > 1, ~shows_well, ranks > 5))
+    fall = np.zeros(len(ranks))
+    for chosen in [order] if bypassing.is_stored(run, mechanism) else np.split(order, np.cumsum(_TRIED))[:-1]:
+        if len(chosen := np.sort(chosen)) and np.count_nonzero(fall >= _FAR_WORSE) < 3:
+            fall[chosen] = bypassing.ranks_without(run, mechanism, chosen) / ranks[chosen]
+    best = np.lexsort((-fall, ranks > 1, ~shows_well, ranks > 5, fall < _FAR_WORSE))
+    found = best[(fall[best] >= 2) & (ranks[best] <= TOP_KEPT)]
+    return list(zip(facts["user"].take(found), facts["step"].take(found).tolist(), strict=True))

@@ -1,13 +1,9 @@
-"""Cases and explanations in words, for pages, commands and captions."""
+"""Cases and their ranks in words, for pages, commands and captions."""
 
-from functools import singledispatch
-
-import numpy as np
 import pandas as pd
 
 from poicore import text
 from poicore.data.case import NEXT, Case
-from poicore.models import explanations as kinds
 from poicore.workspace.prediction import Prediction
 
 PART_NAMES = {"train": "seen in training", "validation": "validation case", "test": "test case", NEXT: "where next?"}
@@ -39,74 +35,8 @@ def describe_rank(prediction: Prediction) -> str:
         kept = " that the filters kept" if case.filtered_since else ""
         return f"This step lies after the last check-in{kept}, so there is no truth.{full}"
     place = case.split.dataset.places_by_id([case.truth])["place"].iat[0]
-    rank = f"ranks {prediction.rank:,} of {len(case.split.candidates):,}" if prediction.rank else "is not in the list"
+    rank = "was visited before, so it is not ranked" if prediction.truth_is_hidden else "is not in the list"
+    if prediction.rank:
+        among = " new places" if prediction.hides_visited else ""
+        rank = f"ranks {prediction.rank:,} of {case.pois_ranked(prediction.hides_visited):,}{among}"
     return f"The true next place, {place}, {rank}.{full}"
-
-
-def visits_read(case: Case, explanation: kinds.Explanation) -> pd.DataFrame:
-    """The part of the history that the model read, numbered as the explanation's arrays are."""
-    return case.history.tail(len(explanation.steps)).reset_index(drop=True)
-
-
-def repeated_stretches(visits: pd.DataFrame, lag: int, column: str) -> np.ndarray:
-    """For each visit, whether the one `lag` visits earlier has the same value."""
-    return (visits[column] == visits[column].shift(lag)).to_numpy()
-
-
-def level_name(level: kinds.BeamLevel) -> str:
-    return f"geohash {level.precision}" if level.precision else "POIs"
-
-
-def describe_explanation(case: Case, explanation: kinds.Explanation) -> list[str]:
-    ranks = [f"The truth ranks {explanation.rank}."] if explanation.rank is not None else []
-    ranks += [f"With {name} bypassed, it ranks {rank}." for name, rank in explanation.ranks_without.items()]
-    return [finding(explanation, visits_read(case, explanation)), *ranks]
-
-
-def _visit(visits: pd.DataFrame, position: int) -> str:
-    return f"{visits['place'].iat[position]} ({text.duration(visits['hours_before'].iat[position])} earlier)"
-
-
-@singledispatch
-def finding(explanation: kinds.Explanation, visits: pd.DataFrame) -> str:
-    """One factual sentence on what the model did."""
-    return f"The model read {len(visits)} visits."
-
-
-@finding.register
-def _(explanation: kinds.AttentionExplanation, visits: pd.DataFrame) -> str:
-    strongest = int(np.argmax(explanation.shares[0]))
-    return f"Of {len(visits)} visits read, the first choice draws most on {_visit(visits, strongest)}."
-
-
-@finding.register
-def _(explanation: kinds.LagExplanation, visits: pd.DataFrame) -> str:
-    for channel, choice in explanation.channels.items():
-        if len(choice.lags):
-            lag = int(choice.lags[0])
-            return f"The strongest lag in the {channel.replace('poi', 'POI')} channel is {lag}: {_visit(visits, -lag)}."
-    return "No lag was chosen."
-
-
-@finding.register
-def _(explanation: kinds.BeamExplanation, visits: pd.DataFrame) -> str:
-    first = f"The POI head's first choice is {'' if explanation.first_choice_visited else 'not '}in the history"
-    follows = explanation.used_beam != explanation.first_choice_visited
-    ranker = "beam" if explanation.used_beam else "head"
-    branch = f"{first}, {'so' if follows else 'but by the settings'} the {ranker} ranks."
-    if explanation.rank is None:
-        return branch
-    lost = explanation.truth_fell_at
-    return f"{branch} The truth {f'leaves the beam at {level_name(lost)}' if lost else 'stays in the beam to the end'}."
-
-
-@finding.register
-def _(explanation: kinds.DisentangledExplanation, visits: pd.DataFrame) -> str:
-    places = {name: visits["place"].iat[int(np.argmax(np.abs(w[0])))] for name, w in explanation.attention.items()}
-    return f"For the first choice, {text.listed([f'the {n} branch weighs {p} most' for n, p in places.items()])}."
-
-
-@finding.register
-def _(explanation: kinds.RevisitExplanation, visits: pd.DataFrame) -> str:
-    likeliest = _visit(visits, int(np.argmax(explanation.repeat)))
-    return f"The likeliest visit to repeat is {likeliest}, and somewhere new has {explanation.somewhere_new:.0%}."

@@ -11,7 +11,8 @@ from poicore.data.protocols import DESCRIPTIONS
 from poicore.evaluation import statistics
 from poicore.evaluation.comparison import SIGNIFICANT, Comparison, Row, setting_text, settings_text
 from poicore.metrics import GAINS, TITLES
-from poicore.models.registry import COUNTING_BASELINES
+from poicore.models.registry import baselines_under
+from poicore.workspace.records import variant_notes
 from poicore.workspace.run import trained_with
 
 _SIDE_BY_SIDE = ("acc@1", "acc@10", "mrr")
@@ -55,13 +56,22 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
             row.lower_bounds for row in rows
         ),
     }
+    hiding = {c.split.protocol.new_places for c in comparisons}
+    unvisited = (
+        ""
+        if not any(hiding)
+        else " that the user has not visited"
+        if all(hiding)
+        else r" (under new\_places, all unvisited ones)"
+    )
     caption = [
-        "Ranking all POIs on "
+        f"Ranking all POIs{unvisited} on "
         + text.listed([text.latex(f"{n} ({c.split.protocol.label})") for n, c in zip(names, comparisons, strict=True)])
         + ".",
         "Best in bold, second underlined.",
         rf"$^{{*}}$: ahead of the second at $p<{SIGNIFICANT}$ (paired permutation test over users).",
         *text.that_hold(signs),
+        *map(text.latex, variant_notes(row.record for row in rows)),
         *(text.latex(note) for comparison in comparisons for note in comparison.notes),
     ]
     lines = [
@@ -82,7 +92,7 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
         for row in comparison.rows:
             record = row.record
             earlier = sorted((trained_with(row.runs[0]) or {}).items())
-            key = repr((record.title, record.uses_target_time, sorted(record.settings.items()), earlier))
+            key = repr((record.title, record.uses_target_time, sorted(record.all_settings.items()), earlier))
             same.setdefault(key + (row.label if column in same.get(key, {}) else ""), {})[column] = row
     labels = [max((row.label for row in line.values()), key=len) for line in same.values()]
     for label, line in zip(labels, same.values(), strict=True):
@@ -108,8 +118,11 @@ def methods_paragraph(comparison: Comparison) -> str:
         f"We evaluate on {dataset.name}{simulated} ({len(dataset):,} check-ins, "
         f"{len(dataset.users):,} users, {len(dataset.pois):,} POIs) with poicore {text.listed(made_by)}.",
         f"Under the protocol ({split.protocol.label}), {DESCRIPTIONS[split.protocol.name]}.",
+        *text.that_hold(
+            {"Only a user's first visit to a POI is a target, in training too.": split.protocol.new_places}
+        ),
         split.describe(),
-        f"Every model ranks all {counts['pois']:,} POIs from the user's earlier check-ins, with ties broken by POI id.",
+        f"Every model ranks {split.ranked_pois} from the user's earlier check-ins, with ties broken by POI id.",
         f"Intervals are from {statistics.RESAMPLES:,} bootstrap resamples of users.",
         *(["Validation MRR chose each model's epoch."] if counts["validation_targets"] else []),
     ]
@@ -125,8 +138,10 @@ def methods_paragraph(comparison: Comparison) -> str:
             sentences.append(f"{row.label} uses {settings or 'the default settings'}, with {seeds}.")
         if earlier := trained_with(row.runs[0]):
             sentences.append(f"Its weights were trained with {settings_text(earlier)}.")
+        sentences += record.variant_note
         if record.departures:
-            sentences.append(f"It departs from its paper as follows: {'; '.join(record.departures)}.")
+            paper = f"{record.variant_of}'s" if record.variant_of else "its"
+            sentences.append(f"It departs from {paper} paper as follows: {'; '.join(record.departures)}.")
         if record.uses_target_time:
             sentences.append("It is told the time of the visit that it predicts.")
     return " ".join([*sentences, *comparison.notes])
@@ -158,7 +173,7 @@ def commands(comparison: Comparison) -> str:
         if record.imported:
             file = f"PREDICTIONS-{run.id}.csv" if len(imported) > 1 else "PREDICTIONS.csv"
             lines.append(line("import-predictions", options + ["--uses-target-time"] * record.uses_target_time, file))
-        elif run.model not in COUNTING_BASELINES:
+        elif run.model not in baselines_under(split.protocol):
             if (earlier := trained_with(run)) is None:
                 lines.append(f"# Run {run.id} has the weights of a run that is gone, so this may train them otherwise.")
             options += _repeated("--set", record.changed_settings | (earlier or {}))

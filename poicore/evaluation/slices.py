@@ -12,8 +12,8 @@ from poicore.data.dataset import HOUR, TEST, hour_of_week
 from poicore.data.protocols import positions
 from poicore.data.split import Split
 from poicore.evaluation.comparison import Row
-from poicore.metrics import GAINS
-from poicore.workspace.results import NO_POI, TOP_COLUMNS
+from poicore.metrics import GAINS, NO_POI
+from poicore.workspace.results import TOP_COLUMNS
 from poicore.workspace.run import Run, stored_results, trained_with
 
 _DISTANCES = ("km", [0.1, 0.5, 2, 10, 50], ["under 100 m", "100–500 m", "0.5–2 km", "2–10 km", "10–50 km", "50+ km"])
@@ -102,12 +102,12 @@ def varied_settings(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
     """For each model and setting, the most rows that differ in that setting alone, in its order."""
     groups: dict[tuple[str, str, str], dict[str, Row]] = defaultdict(dict)
     for row in rows:
-        for key, value in row.record.settings.items():
-            rest = {other: kept for other, kept in row.record.settings.items() if other != key}
+        for key, value in row.record.all_settings.items():
+            rest = {other: kept for other, kept in sorted(row.record.all_settings.items()) if other != key}
             earlier = {other: kept for other, kept in (trained_with(row.runs[0]) or {}).items() if other != key}
             groups[row.record.title, key, repr((rest, earlier))].setdefault(repr(value), row)
     return {
-        (title, key): sorted(group.values(), key=lambda row: row.record.settings[key])
+        (title, key): sorted(group.values(), key=lambda row: row.record.all_settings[key])
         for (title, key, _), group in sorted(groups.items(), key=lambda item: len(item[1]))
         if len(group) > 1
     }

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from poicore import text
 from poicore.evaluation.narration import PART_NAMES, filtered
 from poicore.figures.scene import Scene
+from poicore.workspace.records import variant_notes
 
 
 def _opening(scene: Scene) -> str:
@@ -19,13 +20,17 @@ def _ranks(scene: Scene) -> list[str]:
     if not scene.case.truth:
         return []
     ranks = [f"{s.prediction.rank or 'beyond the list'} by {s.label.removesuffix(' †')}" for s in scene.shown]
-    pois, place = len(scene.case.split.candidates), scene.names([scene.case.truth])[0]
-    return [f"Among {pois:,} POIs, the true next place ({place}) is ranked {text.listed(ranks)}."]
+    first, place = scene.shown[0].prediction, scene.names([scene.case.truth])[0]
+    if first.truth_is_hidden:
+        return [f"Only new places are ranked, and the true next place ({place}) was visited before."]
+    pois = f"{scene.case.pois_ranked(first.hides_visited):,} POIs{' not yet visited' * first.hides_visited}"
+    return [f"Among {pois}, the true next place ({place}) is ranked {text.listed(ranks)}."]
 
 
 def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], file_name: str) -> str:
     told = [shown.label.removesuffix(" †") for shown in scene.shown if shown.run.record.uses_target_time]
     sentences = [_opening(scene), *filtered(scene.case, dated=not scene.recipe.anonymous), *panels, *_ranks(scene)]
+    sentences += variant_notes(shown.run.record for shown in scene.shown)
     if told:
         sentences.append(f"{text.listed(told)} {'is' if len(told) == 1 else 'are'} told the time of the next visit.")
     if scene.case.truth is None:

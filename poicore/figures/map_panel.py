@@ -109,7 +109,13 @@ def _key_blocks(scene: Scene) -> list[list[KeyLine]]:
     blocks = [general]
     for shown in scene.shown:
         pois, rank = shown.prediction.predictions["poi"], shown.prediction.rank
-        verdict = "" if not scene.case.truth else f"Truth at rank {rank:,}" if rank else "Truth not listed"
+        verdict = (
+            ""
+            if not scene.case.truth
+            else f"Truth at rank {rank:,}"
+            if rank
+            else f"Truth {shown.prediction.why_unranked}"
+        )
         ranked = enumerate(zip(pois, scene.names(pois), strict=True), 1)
         lines = [
             KeyLine(pins.Badge(shown.mark, str(n)), text.starred(name, poi == scene.case.truth))

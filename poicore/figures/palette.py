@@ -47,12 +47,15 @@ MUTED = "#9AA5B1"
 _MODELS = {
     "stan": Mark("#F0B233", "square"),
     "automtn": Mark("#3DBF9A", "diamond"),
+    "stan-plus": Mark("#9A6200", "octagon", "#FFFFFF"),
+    "automtn-plus": Mark("#00785A", "triangle-down", "#FFFFFF"),
     "hmt-grn": Mark("#56B4E9", "hexagon"),
     "disenpoi": Mark("#DB95BC", "triangle-up"),
     "revisit": Mark("#0072B2", "pentagon", "#FFFFFF"),
     "markov": Mark("#767676", "cross", "#FFFFFF"),
     "visit-counts": Mark("#A6A6A6", "triangle-down"),
     "popularity": Mark("#CFCFCF", "circle"),
+    "nearest": Mark("#4D4D4D", "diamond", "#FFFFFF"),
 }
 _SPARE_COLOURS = ("#F0E442", "#B39DDB", "#C9A27E", "#9CCC65", "#FF9E80", "#80DEEA", "#E57373", "#A1A83A", "#7F8FE0")
 BRANCHES = {"sequential": Mark("#0072B2", "circle", "#FFFFFF"), "geographical": Mark("#E69F00", "triangle-up")}

@@ -80,7 +80,7 @@ def draw_ranks(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]:
                 clip_on=False,
             )
         side, place = (1, rank or 1) if (rank or 1) < pois**0.6 else (-1, rank)
-        label, align = f"{rank:,}" if rank else "not listed", "left" if side > 0 else "right"
+        label, align = f"{rank:,}" if rank else shown.prediction.why_unranked, "left" if side > 0 else "right"
         axes.annotate(
             label,
             (place or 1, line),

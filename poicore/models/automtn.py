@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -13,10 +12,11 @@ from torch.nn import functional
 
 from poicore import geo
 from poicore.models import config, layers, papers
+from poicore.models.auto_correlation import AutoCorrelation, Lags
 from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
 from poicore.models.contract import Model
-from poicore.models.explanations import LagChoice, LagExplanation
+from poicore.models.explanations import LagExplanation
 from poicore.models.layers import as_array
 from poicore.models.mixture import VisitMixture
 
@@ -33,47 +33,18 @@ class AutoMtnConfig(config.TrainingConfig):
     eta: float = Field(0.5, ge=0, description="Weight of the category loss.")
     residual: bool = config.switch("Add each auto-correlation layer's input to its output.")
     lags_weight_visits: bool = config.switch("Give the visits that the lags point at more say in the predictor.")
+    causal: bool = config.switch(
+        "Give each prefix its own lags. Off, as published, wraps round: one slow pass a target."
+    )
+    fading: bool = Field(False, description="Let a pair's part in the correlation fade with age, at a learned rate.")
+    cosine: bool = Field(False, description="Correlate by cosine, and give a lag's visit as much say as it correlates.")
+    lag_factor: float = Field(1.0, gt=0, le=100, description="Keep this many times ln N lags of a history of N visits.")
 
 
-@dataclass(frozen=True)
-class Lags:
-    correlation: Tensor
-    """[B, T, T] for each prefix, at lags 0, 1, ..."""
-    lags: Tensor
-    """[B, T, k] strongest first."""
-    weights: Tensor
-    """[B, T, k] zero beyond a prefix's own number of lags."""
-    by_visit: Tensor
-    """[B, T, T] the same weights, on the visits that the lags point at."""
-
-
-class AutoCorrelation(nn.Module):
-    """Every prefix's own top lags and time-delay aggregation, in one pass."""
-
-    def __init__(self, dim: int) -> None:
-        super().__init__()
-        self.query, self.key, self.value = (nn.Linear(dim, dim, bias=False) for _ in range(3))
-        # As the identity, the layer starts by finding true repeats.
-        for projection in (self.query, self.key, self.value):
-            nn.init.eye_(projection.weight)
-
-    def forward(self, asking: Tensor, answering: Tensor) -> tuple[Tensor, Lags]:
-        windows, length, _ = asking.shape
-        position = torch.arange(length, device=asking.device)
-        earlier = position[:, None] - position  # [T, lag]: the position that lag before
-        products = (self.query(asking) @ self.key(answering).mT).float()
-        on_diagonals = products.gather(2, earlier.clamp_min(0).expand(windows, -1, -1)) * (earlier >= 0)
-        correlation = on_diagonals.cumsum(1) / (position[:, None] + 1)
-
-        allowed = (earlier >= 0) & (position > 0)
-        best, lags = correlation.masked_fill(~allowed, -math.inf).topk(max(1, int(math.log(length))))
-        wanted = (position + 1.0).log().floor().clamp_min(1).minimum(position)  # none for a lone visit
-        chosen = torch.arange(best.shape[-1], device=best.device) < wanted[:, None]
-        weights = best.masked_fill(~chosen, -1e30).softmax(-1) * chosen
-        # Lag p counts back from the visit being predicted, so at position t it fetches t + 1 - p.
-        fetched = (position[:, None] + 1 - lags).clamp(0, length - 1)
-        by_visit = torch.zeros_like(products).scatter_add(2, fetched, weights)
-        return by_visit @ self.value(answering), Lags(correlation, lags, weights, by_visit)
+class AutoMtnPlusConfig(AutoMtnConfig):
+    fading: bool = config.default("fading", True, AutoMtnConfig)
+    cosine: bool = config.default("cosine", True, AutoMtnConfig)
+    lag_factor: float = config.default("lag_factor", 6.0, AutoMtnConfig)
 
 
 class VisitWeights(nn.Module):
@@ -90,7 +61,7 @@ class VisitWeights(nn.Module):
         for gain, channel in zip(self.gain, self.channels, strict=True):
             if channel in lags:
                 # Scaled, so that Adam's small steps can take it to several logits within an epoch.
-                logits = logits + 10 * gain * batch.at_steps(lags[channel].by_visit)
+                logits = logits + 10 * gain * batch.at_steps(lags[channel].say)
         return logits
 
 
@@ -109,6 +80,10 @@ class AutoMtn(Model):
     explanation_class = LagExplanation
     scoring_batch = 12
     mechanisms: ClassVar = {"auto-correlation": "auto_correlation", "the cross-modal layer": "cross_modal"}
+    ablations: ClassVar = {
+        "both lag layers": {"auto_correlation": False, "cross_modal": False},
+        "the category loss": {"category_loss": False},
+    }
     config: AutoMtnConfig
 
     def __init__(self, settings: AutoMtnConfig, catalogue: Catalogue) -> None:
@@ -121,20 +96,26 @@ class AutoMtn(Model):
         self.hours = layers.embedding(24, settings.dim)
         self.dropout = nn.Dropout(settings.dropout)
         channels = (POI, CATEGORY, POI_FROM_CATEGORY, CATEGORY_FROM_POI)
-        self.correlations = nn.ModuleDict({channel: AutoCorrelation(settings.dim) for channel in channels})
+        form = (settings.dim, settings.fading, settings.cosine, settings.lag_factor)
+        self.correlations: Any = nn.ModuleDict({channel: AutoCorrelation(*form) for channel in channels})
         self.poi_weights = VisitWeights(settings.window, (POI, POI_FROM_CATEGORY))
         self.category_weights = VisitWeights(settings.window, (CATEGORY, CATEGORY_FROM_POI))
         self.distances = layers.Distances(catalogue)
         self.distance_penalty = nn.Parameter(torch.zeros(()))
+
+    @property
+    def one_target_a_pass(self) -> bool:
+        return not self.config.causal
 
     def _pass(self, batch: Batch) -> tuple[VisitMixture, VisitMixture, dict[str, Lags]]:
         context = self.users(batch.user)[:, None] + self.hours(batch.hour_of_week % 24)
         poi = self.dropout(context + self.pois(batch.poi))  # [B, T, d]
         category = self.dropout(context + self.categories(self.category_of[batch.poi]))
         lags: dict[str, Lags] = {}
+        ring = None if self.config.causal else batch.steps[:, 0] + 1
 
         def gather(channel: str, asking: Tensor, answering: Tensor) -> Tensor:
-            gathered, lags[channel] = self.correlations[channel](asking, answering)
+            gathered, lags[channel] = self.correlations[channel](asking, answering, ring)
             return asking + gathered if self.config.residual else gathered
 
         if self.config.auto_correlation:
@@ -160,7 +141,7 @@ class AutoMtn(Model):
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         pois, categories, _ = self._pass(batch)
-        loss = pois.loss(batch, batch.columns)
+        loss = pois.loss(batch, batch.columns, batch.hidden)
         if self.config.category_loss:
             loss = loss + self.config.eta * categories.loss(batch, self.category_of[batch.candidates[batch.columns]])
         return loss
@@ -168,8 +149,8 @@ class AutoMtn(Model):
     def assess(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         pois, categories, lags = self._pass(batch)
         details = {"category hit": batch.unpad(categories.probabilities()).argmax(1) == self.category_of[batch.target]}
-        for channel, chosen in lags.items():
-            details[f"top lag {channel}"] = batch.at_targets(chosen.lags[..., 0] * (chosen.weights[..., 0] > 0))
+        for channel, found in lags.items():
+            details[f"top lag {channel}"] = batch.at_targets(found.lags[..., 0] * found.chosen[..., 0])
         return batch.unpad(pois.probabilities()), details
 
     def measures(self, details: Mapping[str, np.ndarray]) -> dict[str, float]:
@@ -180,19 +161,22 @@ class AutoMtn(Model):
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> LagExplanation:
         pois, categories, lags = self._pass(batch)
         likeliest = categories.probabilities()[0, 0].topk(min(5, len(self.category_names)))
-        count = min(batch.poi.shape[1] - 1, max(1, int(math.log(batch.poi.shape[1]))))
+        weights = pois.weight_logits[0, 0].softmax(-1)
         return LagExplanation(
-            channels={
-                channel: LagChoice(
-                    as_array(chosen.correlation[0, -1, 1:]),
-                    as_array(chosen.lags[0, -1, :count]),
-                    as_array(chosen.weights[0, -1, :count]),
-                )
-                for channel, chosen in lags.items()
-            },
-            visit_weights=as_array(pois.weight_logits[0, 0].softmax(-1)),
+            channels={channel: self.correlations[channel].choice(found) for channel, found in lags.items()},
+            visit_weights=as_array(weights),
+            shares=as_array(pois.logits()[0].softmax(-1)[:, shown].T * weights),
+            wraps=not self.config.causal,
             categories=self.category_names[as_array(likeliest.indices)],
             category_probabilities=as_array(likeliest.values),
             true_category=None if truth is None else str(self.category_names[int(self.category_of[truth])]),
             categories_are_cells=self.categories_are_cells,
         )
+
+
+class AutoMtnPlus(AutoMtn):
+    """AutoMTN, in which a lag means that the last few visits match those that lag before."""
+
+    title = "AutoMTN+"
+    config_class = AutoMtnPlusConfig
+    paper = papers.AUTOMTN_PLUS

@@ -10,14 +10,24 @@ from torch import Tensor, nn
 from poicore.data.dataset import HOUR, hour_of_week
 from poicore.data.split import Split
 
+# Finite, so that a softmax stays a number even for a user who has been everywhere.
+_NO_SHARE = -1e9
+
 
 class Sequences:
     """Users' check-ins end to end, each user's in time order."""
 
     def __init__(
-        self, user: np.ndarray, poi: np.ndarray, time: np.ndarray, clock: np.ndarray, pois: int, device: torch.device
+        self,
+        user: np.ndarray,
+        poi: np.ndarray,
+        time: np.ndarray,
+        clock: np.ndarray,
+        pois: int,
+        device: torch.device,
+        new_places: bool = False,
     ) -> None:
-        self.pois, self.device = pois, device
+        self.pois, self.device, self.new_places = pois, device, new_places
         # Batches are planned from the host's copies, so that no step waits for the device.
         self.host_poi = poi
         self.host_first = np.searchsorted(user, user)
@@ -26,12 +36,29 @@ class Sequences:
             for values in (user, poi, self.host_first, np.searchsorted(user, user, "right"), hour_of_week(clock))
         )
         self.hours = torch.tensor(time / HOUR, dtype=torch.float64, device=device)
+        if new_places:
+            pairs = np.unique(user.astype(np.int64) * pois + poi, return_index=True)
+            self._pairs, self._first_visits = (torch.tensor(values, device=device) for values in pairs)
 
     @classmethod
     def of(cls, split: Split, device: torch.device, rows: np.ndarray | None = None) -> "Sequences":
         data, rows = split.dataset, split.rows if rows is None else rows
         poi = split.candidate_number[data.poi[rows]]
-        return cls(data.user[rows], poi, data.time[rows], data.clock[rows], len(split.candidates), device)
+        return cls(
+            data.user[rows],
+            poi,
+            data.time[rows],
+            data.clock[rows],
+            len(split.candidates),
+            device,
+            split.protocol.new_places,
+        )
+
+    def first_visit(self, user: Tensor, poi: Tensor) -> Tensor:
+        """Under `new_places`: the place of each user's first visit to each POI, or one past every place."""
+        wanted = user * self.pois + poi
+        at = torch.searchsorted(self._pairs, wanted).clamp_max_(len(self._pairs) - 1)
+        return self._first_visits[at].masked_fill_(self._pairs[at] != wanted, len(self.poi))
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +128,23 @@ class Batch:
     def back(self) -> Tensor:
         """[B, Q, T] how many visits before each step each visit lies. Negative for the future."""
         return self.steps[..., None] - torch.arange(self.index.shape[1], device=self.index.device)
+
+    @cached_property
+    def hidden(self) -> Tensor | None:
+        """[B, Q, C] the candidates that are not ranked at each step, or None if all are."""
+        return self.hidden_among(self.candidates[None])
+
+    def hidden_among(self, pois: Tensor) -> Tensor | None:
+        """[B, Q, K] for POIs [B or 1, K]: under `new_places`, those that the user has visited before each target."""
+        if not self.sequences.new_places:
+            return None
+        return self.sequences.first_visit(self.user[:, None], pois)[:, None] < self.target_index[..., None]
+
+    def without_hidden(self, logits: Tensor) -> Tensor:
+        """Logits [N, C] or [B, Q, C] in which hidden candidates have no share of a softmax."""
+        if self.hidden is None:
+            return logits
+        return logits.masked_fill(self.unpad(self.hidden) if logits.dim() == 2 else self.hidden, _NO_SHARE)
 
     def of_candidates(self, table: nn.Embedding) -> Tensor:
         """[C, d] the candidates' rows, with no copy when they are all POIs."""

@@ -36,9 +36,9 @@ class TrainingConfig(Config):
     )
 
 
-def default(name: str, value: Any) -> Any:
-    """One of the trainer's settings with another default, and the same limits and description."""
-    inherited = TrainingConfig.model_fields[name]
+def default(name: str, value: Any, base: type[Config] = TrainingConfig) -> Any:
+    """An inherited setting with another default, and the same limits and description."""
+    inherited = base.model_fields[name]
     limits = {
         key: getattr(rule, key) for rule in inherited.metadata for key in ("ge", "gt", "le") if hasattr(rule, key)
     }

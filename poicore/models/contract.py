@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 from torch import Tensor, nn
 from torch.nn import functional
 
+from poicore.data.protocols import Protocol
 from poicore.errors import PoicoreError, bad_settings
 from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
@@ -32,6 +34,10 @@ class Model(nn.Module):
     """Which past visits its scores are made from."""
     mechanisms: ClassVar[Mapping[str, str]] = {}
     """What explanations bypass, and the switch that does it."""
+    ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """What else an ablation retrains without, and the settings that remove it."""
+    new_place_defaults: ClassVar[Mapping[str, Any]] = {}
+    """Settings whose defaults differ when only new places are ranked."""
 
     def __init__(self, config: Any, catalogue: Catalogue) -> None:
         super().__init__()
@@ -42,13 +48,20 @@ class Model(nn.Module):
     def uses_target_time(self) -> bool:
         return False
 
+    @property
+    def one_target_a_pass(self) -> bool:
+        """Whether each window must hold one target and only its history, as layers that are not causal need."""
+        return False
+
     def score(self, batch: Batch) -> Tensor:
         """[N, C] each target's score for each of the batch's candidates, from earlier check-ins alone."""
         raise NotImplementedError
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         """The mean loss of a training batch. Epochs count from 0. By default, scores are a softmax's logits."""
-        return functional.cross_entropy(self.score(batch) + batch.log_weight, batch.unpad(batch.columns))
+        return functional.cross_entropy(
+            batch.without_hidden(self.score(batch) + batch.log_weight), batch.unpad(batch.columns)
+        )
 
     def prepare(self) -> None:
         """Work out, once, whatever scoring needs that depends on the weights alone."""
@@ -66,17 +79,39 @@ class Model(nn.Module):
         raise NotImplementedError
 
     @classmethod
+    def is_published(cls) -> bool:
+        """Whether it is a paper's model, and so has that paper's preset."""
+        return cls.paper is not None and not cls.paper.variant_of
+
+    @classmethod
     def configure(cls, settings: Mapping[str, Any], preset: str | None = None) -> Any:
-        if preset not in (None, "paper") or (preset and cls.paper is None):
-            offer = "Its only preset is 'paper'." if cls.paper else "It has none: leave the preset out."
+        if preset not in (None, "paper") or (preset and not cls.is_published()):
+            offer = "Its only preset is 'paper'." if cls.is_published() else "It has none: leave the preset out."
+            if cls.paper and cls.paper.variant_of:
+                offer = f"It is not a published model: leave the preset out, or train {cls.paper.variant_of}."
             raise PoicoreError(f"{cls.title or cls.__name__} has no preset {preset!r}. {offer}")
         try:
             return cls.config_class(**{**(cls.paper.preset if preset and cls.paper else {}), **settings})
         except ValidationError as error:
             raise bad_settings(error, cls.title or cls.__name__, cls.config_class.model_fields) from None
 
+    @classmethod
+    def defaults_under(cls, protocol: Protocol, preset: str | None = None) -> Mapping[str, Any]:
+        """The defaults that a protocol changes. A preset is the same under any."""
+        return cls.new_place_defaults if protocol.new_places and not preset else {}
+
     def with_settings(self, **settings: Any) -> Self:
         """The same weights under other settings."""
         other = copy.copy(self)
         other.config = self.configure({**self.config.model_dump(), **settings})
         return other
+
+    def bypassed(self) -> dict[str, Self]:
+        """The same weights without each mechanism that is on."""
+        others = {}
+        for mechanism, setting in self.mechanisms.items():
+            # It may be unable to run without one, as with the last of two branches.
+            with suppress(PoicoreError):
+                if getattr(self.config, setting):
+                    others[mechanism] = self.with_settings(**{setting: 0})
+        return others

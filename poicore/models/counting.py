@@ -1,4 +1,4 @@
-"""Baselines that count. A score's whole part is its count, and its fraction breaks ties, so it needs float64."""
+"""Baselines that learn nothing. A count's fraction breaks its ties, so it needs float64."""
 
 from typing import ClassVar, Literal
 
@@ -9,7 +9,7 @@ from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
 from poicore.models.config import Config
 from poicore.models.contract import Model
-from poicore.models.layers import constant
+from poicore.models.layers import Distances, constant
 
 
 class Popularity(Model):
@@ -49,3 +49,18 @@ class Markov(VisitCounts):
         counts = super().score(batch)
         transitions = batch.count_pois(owner[followed_last], index[followed_last])
         return transitions + counts / (counts.amax(1, keepdim=True) + 1)
+
+
+class Nearest(Model):
+    """Minus the kilometres from the last check-in."""
+
+    title = "nearest"
+    config_class = Config
+    reads_history = "all"
+
+    def __init__(self, config: Config, catalogue: Catalogue) -> None:
+        super().__init__(config, catalogue)
+        self.distances = Distances(catalogue)
+
+    def score(self, batch: Batch) -> Tensor:
+        return 0 - self.distances(batch.at_targets(batch.poi), batch.candidates)

@@ -8,6 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+# The terms that can weight a past visit in STAN's matching layer.
+RECENCY, GAP, RHYTHM, FOLLOWS = "recency", "time gap", "rhythm", "follows a like visit"
+
 
 def _nothing() -> np.ndarray:
     return np.empty(0)
@@ -49,7 +52,7 @@ class Explanation:
 class AttentionExplanation(Explanation):
     kind: ClassVar[str] = "attention"
     attention: np.ndarray
-    """[T, T] how much each visit (row) draws on itself and earlier ones: a softmax of the next three's sum."""
+    """[T, T] how much each visit (row) draws on each other: a softmax of the next three's sum."""
     content: np.ndarray
     time: np.ndarray
     distance: np.ndarray
@@ -62,12 +65,22 @@ class AttentionExplanation(Explanation):
     """For each layer, what a time gap of `gap_hours` adds to a logit."""
     distance_km: np.ndarray
     distance_effect: dict[str, np.ndarray]
+    causal: bool = True
+    """Whether a visit draws only on itself and earlier ones."""
+    say: dict[str, np.ndarray] = field(default_factory=dict)
+    """[T] the terms of which `visit_weights` is the softmax of the sum."""
+    rhythm: np.ndarray | None = None
+    """[168] what a gap of so many hours, round the week, adds to a visit's say."""
+
+    @property
+    def seen(self) -> np.ndarray:
+        """[T, T] whether each visit (row) may draw on each other."""
+        return np.tri(len(self.attention), dtype=bool) | (not self.causal)
 
     def sources(self) -> dict[str, np.ndarray]:
         """For each visit [T], the share of the spread in its attention logits that comes from each term."""
-        past = np.tri(len(self.attention), dtype=bool)
         terms = {"content": self.content, "time": self.time, "distance": self.distance}
-        spread = np.array([np.std(term, axis=1, where=past) for term in terms.values()])
+        spread = np.array([np.std(term, axis=1, where=self.seen) for term in terms.values()])
         return dict(zip(terms, spread / np.maximum(spread.sum(axis=0), 1e-12), strict=True))
 
 
@@ -78,6 +91,10 @@ class LagChoice:
     lags: np.ndarray
     """The chosen lags, strongest first. Lag p points at the visit p before the one being predicted."""
     weights: np.ndarray
+    parts: np.ndarray = field(default_factory=_nothing)
+    """[lags, T] each visit's part of a chosen lag's correlation, from its pair that lag before. A row adds up to it."""
+    perfect: float = 1.0
+    """The correlation that these queries and keys would have if every pair matched perfectly."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +109,10 @@ class LagExplanation(Explanation):
     true_category: str | None
     categories_are_cells: bool
     """Whether H3 cells stood in, because the data has no categories."""
+    wraps: bool = False
+    """Whether the oldest visits are paired with the newest, round the window's end."""
+    shares: np.ndarray = field(default_factory=_nothing)
+    """[K, T] each visit's part of each candidate's score. A row adds up to the score."""
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,16 @@ class VisitMixture:
         add = bias.addmm if torch.is_autocast_enabled("cuda" if bias.is_cuda else "cpu") else bias.addmm_
         return add(self.states.flatten(0, 1), candidates.T).unflatten(0, self.place_of.shape)
 
+    def mean_logits(self) -> Tensor:
+        """[B, Q, C] the visits' logits, averaged by their weights before any visit meets a candidate."""
+        weights = self.weight_logits.softmax(-1)
+        logits = weights @ self.states @ self.candidates.T
+        if self.place_bias is None or self.place_of is None:
+            return logits
+        bias = self.place_bias(slice(None))
+        by_place = weights.new_zeros(*weights.shape[:2], len(bias))
+        return logits + by_place.scatter_add(2, self.place_of[:, None].expand_as(weights), weights) @ bias
+
     def probabilities(self) -> Tensor:
         """[B, Q, C]"""
         weights = self.weight_logits.softmax(-1)
@@ -49,8 +59,15 @@ class VisitMixture:
         scales /= (scales * torch.stack(sums)).sum(0)
         return torch.cat([(weights * scale[:, None]) @ block for scale, block in zip(scales, blocks, strict=True)], -1)
 
-    def loss(self, batch: Batch, columns: Tensor) -> Tensor:
-        """The cross-entropy of the candidates at `columns` [B, Q], without forming every step's mixture."""
+    def loss(self, batch: Batch, columns: Tensor, hidden: Tensor | None = None) -> Tensor:
+        """The cross-entropy of the candidates at `columns` [B, Q], among those not `hidden` [B, Q, C].
+
+        It never forms every step's mixture.
+        """
         wanted = columns[:, None].expand(-1, self.states.shape[1], -1)
-        by_visit = self.logits().float().log_softmax(-1).gather(2, wanted).mT  # [B, Q, T]
-        return -batch.unpad((by_visit + self.weight_logits.float().log_softmax(-1)).logsumexp(-1)).mean()
+        by_visit, weights = self.logits().float().log_softmax(-1), self.weight_logits.float().log_softmax(-1)
+        found = (by_visit.gather(2, wanted).mT + weights).logsumexp(-1)  # [B, Q]
+        if hidden is not None:
+            ranked = ((~hidden).float() @ by_visit.exp().mT * weights.exp()).sum(-1)
+            found = found - torch.maximum(ranked.clamp_min(1e-30).log(), found)
+        return -batch.unpad(found).mean()

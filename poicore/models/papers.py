@@ -1,7 +1,7 @@
 """The papers: their citations, their settings, and where this implementation cannot follow them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 
@@ -18,6 +18,8 @@ class Paper:
     """The preset's values where the paper's are not known."""
     changes: tuple[str, ...]
     """Departures that no setting undoes."""
+    variant_of: str | None = None
+    """For a form that this project made, the title of the published model. It has no preset."""
 
     @property
     def preset(self) -> dict[str, Any]:
@@ -47,10 +49,11 @@ STAN = Paper(
     2021,
     stated={"dim": 50, "window": 100, "learning_rate": 0.003, "dropout": 0.2, "sampler": True, "negatives": 10}
     | {"matching": "sum", "residual": False, "log_intervals": False, **_PLAIN_TRAINING}
-    | {"self_attention": True, "time_intervals": True, "distance_intervals": True},
-    guessed={"epochs": 50, "batch_size": 512},
+    | {"self_attention": True, "time_intervals": True, "distance_intervals": True}
+    | {"causal": False, "rhythm": False, "follow_attention": False},
+    guessed={"epochs": 50, "batch_size": 64},
     changes=(
-        "self-attention is causal, and masked before its softmax",
+        "self-attention is masked before its softmax",
         "matching weights visits by recency, since the paper's softmax over visits sums to one for every candidate",
     ),
 )
@@ -61,13 +64,23 @@ AUTOMTN = Paper(
     "Proceedings of the 45th International ACM SIGIR Conference",
     2022,
     stated={"residual": False, "lags_weight_visits": False, "sampled_pois": 0, **_PLAIN_TRAINING}
-    | {"auto_correlation": True, "cross_modal": True, "category_loss": True},
-    guessed={"dim": 50, "window": 100, "learning_rate": 0.003, "dropout": 0.2, "eta": 1.0, "epochs": 50},
+    | {"auto_correlation": True, "cross_modal": True, "category_loss": True}
+    | {"causal": False, "fading": False, "cosine": False, "lag_factor": 1.0},
+    guessed={
+        "dim": 50,
+        "window": 100,
+        "learning_rate": 0.003,
+        "dropout": 0.2,
+        "eta": 1.0,
+        "epochs": 50,
+        "batch_size": 32,
+    },
     changes=(
-        "auto-correlation does not wrap round, and counts lags from the visit being predicted",
+        "lags run from 1 to N - 1, and count from the visit being predicted",
         "distance lowers a score, by a learned multiple of its logarithm",
     ),
 )
+STAN_PLUS, AUTOMTN_PLUS = replace(STAN, variant_of="STAN"), replace(AUTOMTN, variant_of="AutoMTN")
 HMT_GRN = Paper(
     "lim2022hmtgrn",
     "Hierarchical Multi-Task Graph Recurrent Network for Next POI Recommendation",

@@ -119,7 +119,9 @@ class Revisit(Model):
         now = self.hours(hour % 24)  # [B, Q, H]
         repeat = self.visit_score((self.pairs(torch.stack(features, -1)) + now[:, :, None]).relu_())[..., 0]
         new = self.new((self.summary(torch.stack(summary, -1)) + now).relu()).float()
-        logits = torch.cat([repeat.float().masked_fill(~past, -math.inf), new[..., :1]], -1)
+        logits = torch.cat(
+            [repeat.float().masked_fill(~past | batch.sequences.new_places, -math.inf), new[..., :1]], -1
+        )
         return logits.log_softmax(-1), new[..., 1:]
 
     def _somewhere_new(self, batch: Batch, weights: Tensor) -> Tensor:
@@ -131,7 +133,7 @@ class Revisit(Model):
         terms = (self.log_popularity[batch.candidates], -batch.at_steps(distance), -past @ distance)
         for weight, term in zip(weights.unbind(-1), terms, strict=True):
             logits = torch.addcmul(logits, weight[..., None] + 0.5, term)
-        return logits.float().log_softmax(-1)
+        return batch.without_hidden(logits.float()).log_softmax(-1)
 
     def _parts(self, batch: Batch) -> tuple[Tensor, Tensor]:
         slots, weights = self._slots(batch)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -14,7 +15,7 @@ from poicore.models import config, layers, papers
 from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
 from poicore.models.contract import Model
-from poicore.models.explanations import AttentionExplanation
+from poicore.models.explanations import FOLLOWS, GAP, RECENCY, RHYTHM, AttentionExplanation
 from poicore.models.layers import as_array
 from poicore.models.mixture import VisitMixture
 
@@ -35,6 +36,14 @@ class StanConfig(config.TrainingConfig):
     )
     residual: bool = config.switch("Add each visit's own embedding to the self-attention's output.")
     log_intervals: bool = config.switch("Interpolate on the logarithm of gaps and distances.")
+    causal: bool = config.switch("Attend only to earlier visits. Off, as published, takes one slow pass a target.")
+    rhythm: bool = Field(False, description="Weight each visit by its gap to the target in hours of the day and week.")
+    follow_attention: bool = Field(False, description="Weight the visit after each one that the last visit attends to.")
+
+
+class StanPlusConfig(StanConfig):
+    rhythm: bool = config.default("rhythm", True, StanConfig)
+    follow_attention: bool = config.default("follow_attention", True, StanConfig)
 
 
 class IntervalEmbedding(nn.Module):
@@ -67,6 +76,21 @@ class Intervals(nn.Module):
         self.distance = IntervalEmbedding(settings.dim, layers.DISTANCE_UNIT_KM, extent_km, settings.log_intervals)
 
 
+class Rhythm(nn.Module):
+    """A logit for each gap in whole hours round the day, and another round the week."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.day, self.week = nn.Parameter(torch.zeros(24)), nn.Parameter(torch.zeros(HOURS_IN_WEEK))
+
+    def curve(self) -> Tensor:
+        """[168] the two together. They are scaled, so that Adam's small steps reach several logits in an epoch."""
+        return 5 * self.day.repeat(7) + 2 * self.week
+
+    def forward(self, hours: Tensor) -> Tensor:
+        return self.curve().expand(*hours.shape[:-1], -1).gather(-1, hours.round().long() % HOURS_IN_WEEK)
+
+
 class SelfAttention(nn.Module):
     def __init__(self, dim: int) -> None:
         super().__init__()
@@ -74,11 +98,10 @@ class SelfAttention(nn.Module):
         # As the identity, a visit attended to is a visit proposed, so attention pays from the first step.
         nn.init.eye_(self.value.weight)
 
-    def forward(self, visits: Tensor, interval_bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, visits: Tensor, interval_bias: Tensor, unseen: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The new visits [B, T, d], with the content logits and the weights [B, T, T]."""
         content = self.query(visits) @ self.key(visits).mT / math.sqrt(visits.shape[-1])
-        future = layers.future_mask(visits.shape[1], visits.device)
-        weights = (content + interval_bias).masked_fill(future, -math.inf).softmax(-1)
+        weights = (content + interval_bias).masked_fill(unseen, -math.inf).softmax(-1)
         return weights @ self.value(visits), content, weights
 
 
@@ -87,6 +110,8 @@ class Pass:
     matching: VisitMixture
     gap_term: Tensor
     attention: dict[str, Tensor]
+    say: dict[str, Tensor]
+    """[B, Q, T] the terms whose sum weights the visits."""
 
 
 class Stan(Model):
@@ -114,14 +139,19 @@ class Stan(Model):
             Intervals(settings, catalogue.training_span_hours, self.distances.extent_km) for _ in range(2)
         )
         self.recency = layers.Recency(settings.window, settings.recency_power)
+        self.rhythm = Rhythm() if settings.rhythm else None
 
     @property
     def uses_target_time(self) -> bool:
         return self.config.time_intervals
 
+    @property
+    def one_target_a_pass(self) -> bool:
+        return not self.config.causal
+
     def _aggregate(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         visits = self.dropout(self.users(batch.user)[:, None] + self.pois(batch.poi) + self.hours(batch.hour_of_week))
-        time = distance = visits.new_zeros(*batch.poi.shape, batch.poi.shape[1])  # [B, T, T]
+        time = distance = visits.new_zeros(()).expand(*batch.poi.shape, batch.poi.shape[1])  # [B, T, T]
         if not self.config.self_attention:
             itself = torch.eye(time.shape[1], device=time.device).expand_as(time)
             return visits, {"attention": itself, "content": time, "time": time, "distance": time}
@@ -129,7 +159,8 @@ class Stan(Model):
             time = self.visit_intervals.time((batch.hours[:, :, None] - batch.hours[:, None]).float().abs())
         if self.config.distance_intervals:
             distance = self.visit_intervals.distance(self.distances(batch.poi, batch.poi))
-        states, content, weights = self.self_attention(visits, time + distance)
+        unseen = layers.future_mask(time.shape[1], time.device) if self.config.causal else batch.back[:, :1] < 0
+        states, content, weights = self.self_attention(visits, time + distance, unseen)
         terms = {"attention": weights, "content": content, "time": time, "distance": distance}
         return visits + states if self.config.residual else states, terms
 
@@ -144,46 +175,63 @@ class Stan(Model):
                 term = torch.zeros(len(batch.places), len(candidates), device=candidates.device)
             return term + batch.log_weight[block] if weighted else term
 
-        weight_logits = self.recency(batch)  # [B, Q, T]
-        gap_term = torch.zeros_like(weight_logits)
+        say = {RECENCY: self.recency(batch)}
+        gap_term = torch.zeros_like(say[RECENCY])
         if self.config.time_intervals:
             gaps = (batch.target_hours[..., None] - batch.hours[:, None]).float().abs()
             gap_term = self.candidate_intervals.time(gaps)
-        if self.config.matching == "mixture":
-            # The gap is the same for all candidates and would cancel in their softmax, so it weights the visit.
-            weight_logits = weight_logits + gap_term
-        states = states / math.sqrt(self.config.dim)
+            if self.config.matching == "mixture":
+                # The gap is the same for all candidates and would cancel in their softmax, so it weights the visit.
+                say[GAP] = gap_term
+            if self.rhythm:
+                say[RHYTHM] = self.rhythm(gaps)
+        if self.config.self_attention and self.config.follow_attention:
+            likeness = batch.at_steps(attention["content"] + attention["distance"])
+            say[FOLLOWS] = functional.pad(likeness, (1, 0))[..., :-1]
+        states, weight_logits = states / math.sqrt(self.config.dim), reduce(torch.add, say.values())
         matching = VisitMixture(states, batch.of_candidates(self.pois), weight_logits, bias, batch.place_of)
-        return Pass(matching, gap_term, attention)
+        return Pass(matching, gap_term, attention, say)
 
     def score(self, batch: Batch) -> Tensor:
         result = self._pass(batch)
         if self.config.matching == "mixture":
             return batch.unpad(result.matching.probabilities())
         weights = result.matching.weight_logits.softmax(-1)
-        return batch.unpad(weights @ result.matching.logits() + (weights * result.gap_term).sum(-1, keepdim=True))
+        return batch.unpad(result.matching.mean_logits() + (weights * result.gap_term).sum(-1, keepdim=True))
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         if self.config.sampler:
             return self._balanced_loss(batch)
         if self.config.matching == "mixture":
-            return self._pass(batch, weighted=True).matching.loss(batch, batch.columns)
+            return self._pass(batch, weighted=True).matching.loss(batch, batch.columns, batch.hidden)
         return super().loss(batch, epoch)
 
     def _balanced_loss(self, batch: Batch) -> Tensor:
-        if self.config.matching == "mixture":
-            # Against a uniform guess, so that an even chance sits at a logit of zero.
-            probabilities = batch.unpad(self._pass(batch, weighted=True).matching.probabilities())
-            logits = (probabilities.float() * self.catalogue.pois).clamp_min(1e-20).log() - batch.log_weight
-        else:
-            logits = self.score(batch).float()
         truth = batch.unpad(batch.columns)[:, None]
         # Drawn in proportion to what each candidate stands for, which is uniform over the catalogue.
         reach = batch.log_weight.exp().cumsum(0)
+        result = self._pass(batch, weighted=self.config.matching == "mixture")
         draws = torch.rand(len(truth), self.config.negatives, device=reach.device) * reach[-1]
-        negatives = torch.searchsorted(reach, draws).clamp_max(len(reach) - 1)
-        misses = (functional.softplus(logits.gather(1, negatives)) * (negatives != truth)).sum(1)
-        return (functional.softplus(-logits.gather(1, truth)).squeeze(1) + misses).mean()
+        columns = torch.cat([truth, torch.searchsorted(reach, draws).clamp_max(len(reach) - 1)], 1)
+        logits = self._sampled_logits(batch, result, columns).float()
+        counts = columns != truth
+        if batch.hidden is not None:
+            counts &= ~batch.unpad(batch.hidden).gather(1, columns)
+        return (functional.softplus(-logits[:, 0]) + (functional.softplus(logits) * counts).sum(1)).mean()
+
+    def _sampled_logits(self, batch: Batch, result: Pass, columns: Tensor) -> Tensor:
+        """[N, K] for each target's own candidates."""
+        if self.config.matching == "mixture":
+            # Against a uniform guess, so that an even chance sits at a logit of zero.
+            probabilities = batch.unpad(result.matching.probabilities()).gather(1, columns).float()
+            return (probabilities * self.catalogue.pois).clamp_min(1e-20).log() - batch.log_weight[columns]
+        pois, weights = batch.candidates[columns], result.matching.weight_logits.softmax(-1)
+        logits = (self.pois(pois) * batch.unpad(weights @ result.matching.states)[:, None]).sum(-1)
+        if self.config.distance_intervals:
+            visited = batch.unpad(batch.poi[:, None].expand_as(weights))  # [N, T]
+            distance = self.candidate_intervals.distance(self.distances(visited, pois))
+            logits = logits + (batch.unpad(weights)[..., None] * distance).sum(1)
+        return logits + batch.unpad((weights * result.gap_term).sum(-1, keepdim=True))
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> AttentionExplanation:
         result = self._pass(batch)
@@ -199,7 +247,8 @@ class Stan(Model):
             curves = {name: getattr(layer, kind) for name, layer in used.items() if is_on}
             return {name: as_array(curve(intervals) - curve(intervals * 0)) for name, curve in curves.items()}
 
-        terms: dict[str, Any] = {name: as_array(values[0].tril()) for name, values in result.attention.items()}
+        seen = torch.tril if self.config.causal else torch.clone
+        terms: dict[str, Any] = {name: as_array(seen(values[0])) for name, values in result.attention.items()}
         return AttentionExplanation(
             **terms,
             visit_weights=as_array(weights),
@@ -208,4 +257,15 @@ class Stan(Model):
             gap_effect=effect("time", hours, self.config.time_intervals),
             distance_km=as_array(km),
             distance_effect=effect("distance", km, self.config.distance_intervals),
+            causal=self.config.causal,
+            say={name: as_array(values[0, 0]) for name, values in result.say.items()},
+            rhythm=as_array(self.rhythm.curve()) if self.rhythm and RHYTHM in result.say else None,
         )
+
+
+class StanPlus(Stan):
+    """STAN, in which time intervals and self-attention choose the past visits that count."""
+
+    title = "STAN+"
+    config_class = StanPlusConfig
+    paper = papers.STAN_PLUS

@@ -21,9 +21,9 @@ class Window:
         return int(self.targets[-1]) - self.start
 
 
-def window_start(history: np.ndarray, window: int) -> np.ndarray:
-    """Where scoring starts to read a history of this length. It moves in strides, so targets share windows."""
-    stride = max(1, window // 5)
+def window_start(history: np.ndarray, window: int, alone: bool = False) -> np.ndarray:
+    """Where scoring starts to read a history of this length. It moves in strides, so that targets share windows."""
+    stride = 1 if alone else max(1, window // 5)
     return np.maximum(0, -((window - history) // stride) * stride)
 
 
@@ -32,9 +32,11 @@ def _grouped(starts: np.ndarray, targets: np.ndarray) -> list[Window]:
     return [Window(int(start), part) for start, part in zip(distinct, np.split(targets, first)[1:], strict=True)]
 
 
-def scoring_windows(sequences: Sequences, targets: np.ndarray, window: int) -> list[Window]:
+def scoring_windows(sequences: Sequences, targets: np.ndarray, window: int, alone: bool = False) -> list[Window]:
+    """With `alone`, each target has a window of its own, which holds nothing but its history."""
     first = sequences.host_first[targets]
-    return _grouped(first + window_start(targets - first, window), targets)
+    starts = first + window_start(targets - first, window, alone)
+    return list(map(Window, starts.tolist(), targets[:, None])) if alone else _grouped(starts, targets)
 
 
 def training_windows(sequences: Sequences, targets: np.ndarray, window: int, rng: np.random.Generator) -> list[Window]:
@@ -46,14 +48,16 @@ def training_windows(sequences: Sequences, targets: np.ndarray, window: int, rng
     return _grouped(first + np.maximum(0, (position + shift) // window * window - shift), targets)
 
 
-def pack(windows: list[Window], visits: int, rng: np.random.Generator | None = None) -> list[list[Window]]:
-    """Groups of windows of like length, each of at most `visits` with its padding, or else one window."""
+def pack(
+    windows: list[Window], visits: int, rng: np.random.Generator | None = None, most: int | None = None
+) -> list[list[Window]]:
+    """Groups of the `most` windows of like length that hold at most `visits` with their padding, or else of one."""
     lengths = np.array([len(window) for window in windows])
     ties = rng.random(len(windows)) if rng else np.array([len(window.targets) for window in windows])
     order = np.lexsort((ties, -lengths))
     groups, done = [], 0
     while done < len(order):
-        size = max(1, visits // lengths[order[done]])
+        size = max(1, min(visits // lengths[order[done]], most or len(order)))
         groups.append([windows[number] for number in order[done : done + size]])
         done += size
     return [groups[number] for number in rng.permutation(len(groups))] if rng else groups

@@ -13,12 +13,13 @@ from poicore.models import layers, windows
 from poicore.models.batch import Batch, Sequences
 from poicore.models.contract import Model
 from poicore.models.explanations import Explanation
-from poicore.training.ranking import require_numbers, scoring, window_of
+from poicore.training.ranking import as_ranked, hiding, scoring, window_of
 
 
 def _window_steps(model: Model, case: Case) -> np.ndarray:
     """The steps in the window of the case before any edit."""
-    return case.unedited_steps[windows.window_start(np.array(len(case.unedited_steps)), window_of(model)) :]
+    start = windows.window_start(np.array(len(case.unedited_steps)), window_of(model), model.one_target_a_pass)
+    return case.unedited_steps[start:]
 
 
 def steps_read(model: Model, case: Case) -> np.ndarray:
@@ -46,7 +47,15 @@ def _case_batch(model: Model, case: Case) -> Batch:
     time = np.append(visits["time"].to_numpy(), microseconds(case.time))
     offset = np.append(visits["utc_offset"].to_numpy(), int(case.time.utcoffset().total_seconds() // 60))
     user = np.full(len(poi), split.dataset.user_number(case.user))
-    sequences = Sequences(user, poi, time, local_clock(time, offset), len(split.candidates), torch.device("cpu"))
+    sequences = Sequences(
+        user,
+        poi,
+        time,
+        local_clock(time, offset),
+        len(split.candidates),
+        torch.device("cpu"),
+        split.protocol.new_places,
+    )
     return next(windows.batches(sequences, [[windows.Window(_window_start(model, case), np.array([len(visits)]))]]))
 
 
@@ -56,49 +65,53 @@ def pushed_out(model: Model, case: Case) -> np.ndarray:
     return np.intersect1d(before_window, steps_read(model, case) if model.reads_history == "window" else [])
 
 
-def _truth(case: Case) -> int | None:
-    return None if case.truth_number is None else int(case.split.candidate_number[case.truth_number])
+def _truth(case: Case, hides_visited: bool) -> int | None:
+    """Its number among the candidates, if there is a truth and it is ranked."""
+    if case.truth_number is None or (hides_visited and case.is_revisit):
+        return None
+    return int(case.split.candidate_number[case.truth_number])
 
 
 def _rank(scores: Tensor, truth: int) -> int:
     return int(layers.ranks_of(scores, torch.tensor([truth], device=scores.device)))
 
 
-def predict(model: Model, case: Case, k: int) -> tuple[int | None, np.ndarray, np.ndarray]:
+def _top(scores: Tensor, case: Case, k: int, hides_visited: bool) -> Tensor:
+    if not (ranked := case.pois_ranked(hides_visited)):
+        raise PoicoreError(
+            f"User {case.user!r} has visited every POI, so no new place is left. Choose an earlier step."
+        )
+    return layers.top_pois(scores, min(k, ranked))[0]
+
+
+def predict(model: Model, case: Case, k: int, hides_visited: bool) -> tuple[int | None, np.ndarray, np.ndarray]:
     """The truth's rank, and the top POIs in the dataset's numbers with their scores."""
+    batch, truth = _case_batch(model, case), _truth(case, hides_visited)
     with scoring():
-        scores, truth = require_numbers(model.score(_case_batch(model, case))), _truth(case)
-        top = layers.top_pois(scores, k)[0]
+        scores = as_ranked(model.score(batch), batch)
+        if hides_visited:
+            scores = hiding(scores, batch.count_pois(*batch.whole_history()) > 0)
+        top = _top(scores, case, k, hides_visited)
         rank = None if truth is None else _rank(scores, truth)
     return rank, case.split.candidates[top.numpy()], scores[0, top].numpy()
 
 
 def explain(model: Model, case: Case, k: int) -> Explanation:
-    batch, truth = _case_batch(model, case), _truth(case)
+    hides_visited = case.split.protocol.new_places
+    batch, truth = _case_batch(model, case), _truth(case, hides_visited)
     with scoring():
-        scores = require_numbers(model.score(batch))
-        shown = layers.top_pois(scores, k)[0]
-        if truth is not None and truth not in shown:
-            shown = torch.cat([shown, shown.new_tensor([truth])])
+        scores = as_ranked(model.score(batch), batch)
+        shown, rank, ranks_without = _top(scores, case, k, hides_visited), None, {}
+        if truth is not None:
+            shown = shown if truth in shown else torch.cat([shown, shown.new_tensor([truth])])
+            rank = _rank(scores, truth)
+            for mechanism, other in model.bypassed().items():
+                ranks_without[mechanism] = _rank(as_ranked(other.score(batch), batch), truth)
         return replace(
             model.explain(batch, shown, truth),
             steps=case.visits["step"].to_numpy()[-batch.poi.shape[1] :],
             candidates=model.catalogue.poi_ids[shown.numpy()],
             scores=scores[0, shown].numpy(),
-            rank=None if truth is None else _rank(scores, truth),
-            ranks_without={} if truth is None else _ranks_without(model, batch, truth),
+            rank=rank,
+            ranks_without=ranks_without,
         )
-
-
-def _ranks_without(model: Model, batch: Batch, truth: int) -> dict[str, int]:
-    ranks = {}
-    for mechanism, setting in model.mechanisms.items():
-        if not getattr(model.config, setting):
-            continue
-        try:
-            bypassed = model.with_settings(**{setting: 0})
-        except PoicoreError:
-            # The model cannot run without it, as with the last of two branches.
-            continue
-        ranks[mechanism] = _rank(bypassed.score(batch), truth)
-    return ranks

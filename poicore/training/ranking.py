@@ -1,5 +1,6 @@
 """Exact ranks: every candidate POI is scored for every target."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,9 +12,9 @@ import torch
 from torch import Tensor
 
 from poicore.errors import PoicoreError
-from poicore.metrics import TOP_KEPT
+from poicore.metrics import NO_POI, TOP_KEPT
 from poicore.models import layers, windows
-from poicore.models.batch import Sequences
+from poicore.models.batch import Batch, Sequences
 from poicore.models.contract import Model
 
 _WINDOW_WITHOUT_SETTING = 100
@@ -23,7 +24,7 @@ _WINDOW_WITHOUT_SETTING = 100
 class Ranked:
     ranks: np.ndarray
     top: np.ndarray
-    """[N, up to 20] candidate numbers."""
+    """[N, up to 20] candidate numbers, then NO_POI where too few are ranked."""
     top_scores: np.ndarray
     details: dict[str, np.ndarray]
 
@@ -56,12 +57,27 @@ def require_numbers(scores: Tensor) -> Tensor:
     return scores
 
 
+def hiding(scores: Tensor, hidden: Tensor) -> Tensor:
+    """Scores in which the hidden POIs, and only they, are at minus infinity."""
+    return (scores + 0.0).clamp_min(torch.finfo(torch.float32).min).masked_fill(hidden, -math.inf)
+
+
+def as_ranked(scores: Tensor, batch: Batch) -> Tensor:
+    """A model's scores, as the protocol ranks them."""
+    require_numbers(scores)
+    return scores if batch.hidden is None else hiding(scores, batch.unpad(batch.hidden))
+
+
+def scoring_windows(model: Model, sequences: Sequences, targets: np.ndarray) -> list[windows.Window]:
+    return windows.scoring_windows(sequences, targets, window_of(model), model.one_target_a_pass)
+
+
 def rank_targets(
     model: Model, sequences: Sequences, targets: np.ndarray, on_batch: Callable[[int], None] = lambda done: None
 ) -> Ranked:
     """Rank ascending places in the sequences. `on_batch` hears how many targets each batch held."""
     visits = model.scoring_batch * layers.chunk_size(sequences.device) // max(sequences.pois, 512)
-    cut = windows.scoring_windows(sequences, targets, window_of(model))
+    cut = scoring_windows(model, sequences, targets)
     while True:
         try:
             return _rank_groups(model, sequences, windows.pack(cut, visits), on_batch)
@@ -80,11 +96,15 @@ def _rank_groups(
     with scoring():
         for batch in windows.batches(sequences, groups):
             scores, details = model.assess(batch)
-            top = layers.top_pois(require_numbers(scores), TOP_KEPT)
+            scores = as_ranked(scores, batch)
+            top = layers.top_pois(scores, TOP_KEPT)
             results = {"ranks": layers.ranks_of(scores, batch.target), "top": top, "top_scores": scores.gather(1, top)}
             for name, values in (results | details).items():
                 found[name].append(values)
             on_batch(len(scores))
     order = np.argsort(np.concatenate([window.targets for group in groups for window in group]))
     arrays = {name: layers.as_array(torch.cat(values))[order] for name, values in found.items()}
+    if sequences.new_places:
+        hidden = np.isneginf(arrays["top_scores"])
+        arrays["top"][hidden], arrays["top_scores"][hidden] = NO_POI, np.nan
     return Ranked(arrays.pop("ranks"), arrays.pop("top"), arrays.pop("top_scores"), arrays)

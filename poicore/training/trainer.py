@@ -23,7 +23,7 @@ from poicore.models.contract import Model
 from poicore.training import devices
 from poicore.training.checkpoint import Checkpoint
 from poicore.training.progress import Forecast, Listener
-from poicore.training.ranking import Ranked, rank_targets
+from poicore.training.ranking import Ranked, rank_targets, scoring_windows
 
 _REPORT_EVERY_S = 0.25
 # Small data would otherwise get too few steps in an epoch for early stopping to judge it.
@@ -148,6 +148,15 @@ class Trainer:
         optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
         return saved.tensors["best"]
 
+    def _steps(self, settings: TrainingConfig, rng: np.random.Generator) -> list[list[windows.Window]]:
+        """The windows of each of an epoch's steps."""
+        sequences, size = self.training_sequences, max(1, min(settings.batch_size, len(self.train) // _FEWEST_STEPS))
+        if self.model.one_target_a_pass:
+            return windows.pack(scoring_windows(self.model, sequences, self.train), size * settings.window, rng, size)
+        cut = windows.training_windows(sequences, self.train, settings.window, rng)
+        visits_a_target = sum(map(len, cut)) / len(self.train) if sequences.new_places else 1
+        return windows.pack(cut, round(size * visits_a_target), rng)
+
     def _epoch(
         self,
         settings: TrainingConfig,
@@ -156,10 +165,7 @@ class Trainer:
         average: list[Tensor],
         rng: np.random.Generator,
     ) -> float:
-        size = max(1, min(settings.batch_size, len(self.train) // _FEWEST_STEPS))
-        groups = windows.pack(
-            windows.training_windows(self.training_sequences, self.train, settings.window, rng), size, rng
-        )
+        groups = self._steps(settings, rng)
         parameters = list(self.model.train().parameters())
         total = torch.zeros((), device=self.device)
         self._ticked = time.perf_counter()

@@ -15,8 +15,9 @@ from poicore import storage
 from poicore.data.dataset import TEST
 from poicore.data.reading.options import MAX_BYTES
 from poicore.errors import PoicoreError
+from poicore.metrics import NO_POI
 from poicore.models.registry import model_class, model_names
-from poicore.workspace.results import NO_POI, RESULTS_FILE, TOP_COLUMNS, WEIGHTS_FILE
+from poicore.workspace.results import RESULTS_FILE, TOP_COLUMNS, WEIGHTS_FILE
 from poicore.workspace.run import Run, stored_results
 from poicore.workspace.store import Store, check_name, is_id
 

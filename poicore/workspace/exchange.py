@@ -11,6 +11,16 @@ from poicore.data.split import Split
 from poicore.workspace.store import Store
 
 
+def _popular_list(split: Split, row: int) -> pd.DataFrame:
+    dataset, pois = split.dataset, split.candidates
+    if split.protocol.new_places:
+        pois = pois[~split.had_visited(np.full(len(pois), row), pois)]
+    pois = pois[np.argsort(-split.popularity[pois], kind="stable")[:3]]
+    case = {"user": dataset.users[dataset.user[row]], "step": dataset.step[row]}
+    listed = {"rank": np.arange(1, len(pois) + 1), "poi": dataset.poi_ids.take(pois), "score": split.popularity[pois]}
+    return pd.DataFrame(case | listed | {"split": split.id})
+
+
 def split_files(split: Split) -> dict[str, bytes]:
     split.require_targets()
     dataset, verdict = split.dataset, split.assignment
@@ -19,17 +29,13 @@ def split_files(split: Split) -> dict[str, bytes]:
     targets = rows.assign(part=np.array(PARTS)[verdict.target])[verdict.target != NO_PART]
     pois = dataset.pois.take(split.candidates)
     pois.insert(1, "poi_index", np.arange(len(pois)))
-    popular = split.candidates[np.argsort(-split.popularity[split.candidates], kind="stable")[:3]]
-    example = rows.take(split.targets(TEST)[:2])[["user", "step"]].merge(
-        pd.DataFrame({"rank": np.arange(1, len(popular) + 1), "poi": dataset.poi_ids.take(popular)}), "cross"
-    )
     # Validation targets that `given` borrows from the training part must not be trained on.
     parts = np.where(verdict.target == NO_PART, verdict.part, verdict.target)
     tables = {
         **{part: rows[parts == number] for number, part in enumerate(PARTS)},
         "targets": targets,
         "pois": pois,
-        "predictions-example": example.assign(score=np.resize(split.popularity[popular], len(example)), split=split.id),
+        "predictions-example": pd.concat([_popular_list(split, row) for row in split.targets(TEST)[:2]]),
     }
     about = {"split": split.id, "dataset": dataset.name, "protocol": split.protocol.model_dump(), **split.statistics}
     return {f"{name}.csv": text.csv_bytes(table) for name, table in tables.items()} | {

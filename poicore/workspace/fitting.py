@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from poicore import threads
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.metrics import metrics_of
+from poicore.metrics import NO_POI, metrics_of
 from poicore.models.contract import Model
 from poicore.models.registry import model_class
 from poicore.training import devices
@@ -40,8 +42,9 @@ def make_request(
     """Check everything that can be checked before training starts. `scoring` settings hold once it is over."""
     kind = model_class(model)
     _require_scoring_settings(kind, scoring or {})
-    in_training = kind.configure(settings or {}, preset).model_dump(mode="json")
-    in_scoring = kind.configure({**(settings or {}), **(scoring or {})}, preset).model_dump(mode="json")
+    settings = {**kind.defaults_under(split.protocol, preset), **(settings or {})}
+    in_training = kind.configure(settings, preset).model_dump(mode="json")
+    in_scoring = kind.configure({**settings, **(scoring or {})}, preset).model_dump(mode="json")
     devices.choose_device(device)
     split.require_targets()
     if not 0 <= seed < 2**63:
@@ -82,7 +85,7 @@ def train(store: Store, request: Request, split: Split, listener: Listener | Non
 
 def evaluate(store: Store, run: Run, settings: Mapping[str, Any], device: str, listener: Listener | None) -> Run:
     trained, record = trained_model(run), run.record
-    request = make_request(run.split, run.model, record.settings, record.preset, record.seed, device, settings)
+    request = make_request(run.split, run.model, record.all_settings, record.preset, record.seed, device, settings)
     request = request.model_copy(update={"trained_with": differing_in_training(run, request.settings)})
     with devices.memory_advice(), threads.sharing_cores():
         training = record.model_dump(include={"epochs", "best_epoch", "curves", "train_seconds", "train_targets_per_s"})
@@ -101,7 +104,11 @@ def _score_and_store(
     store: Store, request: Request, split: Split, trainer: Trainer, training: dict[str, Any], notes: list[str]
 ) -> Run:
     model, scored = trainer.model, trainer.score()
-    test, paper, defaults = scored.test, model.paper, model.config_class().model_dump(mode="json")
+    test, paper, defaults = (
+        scored.test,
+        model.paper,
+        model.configure(model.defaults_under(split.protocol)).model_dump(mode="json"),
+    )
     record = RunRecord(
         **request.model_dump(exclude={"device"}),
         **training,
@@ -119,11 +126,13 @@ def _score_and_store(
         explanation=model.explanation_class.kind if model.explanation_class else None,
         departures=paper.departures(model.config.model_dump()) if paper else [],
         citation=paper.bibtex if paper else None,
+        variant_of=paper.variant_of if paper else None,
         notes=[*split.warnings(), *notes, *([paper.preset_note()] if paper and request.preset else [])],
     )
 
     def fill(folder: Path) -> None:
-        write_results(folder, test.ranks, split.candidates[test.top], test.top_scores, test.details)
+        top = np.where(test.top == NO_POI, NO_POI, split.candidates[test.top])
+        write_results(folder, test.ranks, top, test.top_scores, test.details)
         (folder / WEIGHTS_FILE).write_bytes(tensor_bytes(model.state_dict()))
 
     store.add_run(record, split, fill)

@@ -6,7 +6,7 @@ from typing import Any
 
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.models.registry import COUNTING_BASELINES, model_class
+from poicore.models.registry import UNTRAINED_BASELINES, baselines_under, model_class
 from poicore.workspace.fitting import make_request
 from poicore.workspace.records import Request
 from poicore.workspace.store import Store
@@ -14,7 +14,9 @@ from poicore.workspace.store import Store
 # Enough to learn the demo's habits, and few enough that every model trains within about a minute.
 _DEMO_SETTINGS: dict[str, dict[str, Any]] = {
     "stan": {"epochs": 14, "recency_power": 3},
+    "stan-plus": {"epochs": 5},
     "automtn": {"epochs": 8},
+    "automtn-plus": {"epochs": 4},
     "hmt-grn": {"epochs": 8},
     "disenpoi": {"epochs": 8, "validation_targets": 400},
     "revisit": {"epochs": 3},
@@ -38,10 +40,10 @@ def grid_requests(
     requests = []
     for model, kind in kinds.items():
         own = {key: values for key, values in vary.items() if key in kind.config_class.model_fields}
-        own_seeds = [0] if model in COUNTING_BASELINES else dict.fromkeys(seeds)
+        own_seeds = [0] if model in UNTRAINED_BASELINES and not kind.config_class.model_fields else dict.fromkeys(seeds)
         for values, seed in itertools.product(itertools.product(*own.values()), own_seeds):
             settings = {**models[model], **dict(zip(own, values, strict=True))}
-            requests.append(make_request(split, model, settings, preset if kind.paper else None, seed, device))
+            requests.append(make_request(split, model, settings, preset if kind.is_published() else None, seed, device))
     return requests
 
 
@@ -51,5 +53,5 @@ def missing_models(store: Store, split: Split, models: Sequence[str]) -> list[st
 
 
 def demo_requests(store: Store, split: Split) -> list[Request]:
-    missing = missing_models(store, split, [*_DEMO_SETTINGS, *COUNTING_BASELINES])
+    missing = missing_models(store, split, [*_DEMO_SETTINGS, *baselines_under(split.protocol)])
     return grid_requests(split, {model: _DEMO_SETTINGS.get(model, {}) for model in missing})

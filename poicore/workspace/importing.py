@@ -14,9 +14,9 @@ from poicore.data.reading.fields import plain
 from poicore.data.reading.sources import Source, members
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
-from poicore.metrics import DEPTH, TOP_KEPT, metrics_of
+from poicore.metrics import DEPTH, NO_POI, TOP_KEPT, metrics_of
 from poicore.workspace.records import RunRecord
-from poicore.workspace.results import NO_POI, write_results
+from poicore.workspace.results import write_results
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, check_name
 
@@ -53,6 +53,9 @@ def import_predictions(
     step, rank = _whole_numbers(cells, "step", 0), _whole_numbers(cells, "rank", 1)
     _refuse_mix_up(split, users, pois, step, rank)
     target, poi = _targets(store, split, cells, users.checked(), step), split.candidates[pois.checked()]
+    if split.protocol.new_places:
+        visited = split.had_visited(split.targets(TEST)[target], poi)
+        _refuse_lines(cells, visited, "lists a POI that its user had visited. Under new_places, rank only the others")
     lengths = _list_lengths(cells, target, rank, poi, len(split.targets(TEST)))
     ranks = _truth_ranks(split, cells, target, rank, poi, lengths)
 

@@ -15,15 +15,23 @@ from poicore.data.dataset import iso_utc
 class Prediction:
     case: Case
     rank: int | None
-    """The truth's rank among all POIs. None if there is no truth, or an imported list does not reach it."""
+    """The truth's rank among all POIs. None if there is none, it is hidden, or an imported list does not reach it."""
     predictions: pd.DataFrame
     """Best first: rank, poi, place, category, score, lat, lon, distance_km from the last visit, visited_before."""
     pushed_out: tuple[int, ...] = ()
     """The steps that added visits pushed out of the model's window, which was full."""
+    hides_visited: bool = False
+    """Whether only the POIs that the user has not visited are ranked."""
 
     @classmethod
     def of(
-        cls, case: Case, rank: int | None, pois: np.ndarray, scores: np.ndarray, pushed_out: tuple[int, ...] = ()
+        cls,
+        case: Case,
+        rank: int | None,
+        pois: np.ndarray,
+        scores: np.ndarray,
+        pushed_out: tuple[int, ...] = (),
+        hides_visited: bool = False,
     ) -> "Prediction":
         dataset, visited = case.split.dataset, case.visits["poi"].to_numpy()
         table = dataset.places(pois).assign(
@@ -35,7 +43,16 @@ class Prediction:
             visited_before=np.isin(pois, visited),
         )
         columns = ["rank", "poi", "place", "category", "score", "lat", "lon", "distance_km", "visited_before"]
-        return cls(case, rank, table[columns], pushed_out)
+        return cls(case, rank, table[columns], pushed_out, hides_visited)
+
+    @property
+    def truth_is_hidden(self) -> bool:
+        return self.hides_visited and self.case.is_revisit
+
+    @property
+    def why_unranked(self) -> str:
+        """For a truth with no rank."""
+        return "visited before" if self.truth_is_hidden else "not listed"
 
     def to_dict(self) -> dict[str, Any]:
         case, table = self.case, self.predictions
@@ -49,6 +66,7 @@ class Prediction:
             "edited": case.edited,
             "filtered_since_last_visit": case.filtered_since,
             "pushed_out": list(self.pushed_out),
+            "hides_visited": self.hides_visited,
             "truth": case.truth,
             "rank": self.rank,
             "predictions": table.astype(object).where(table.notna(), None).to_dict("records"),

@@ -2,6 +2,7 @@
 
 import platform
 import secrets
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -13,6 +14,11 @@ from poicore.data.protocols import Protocol
 from poicore.metrics import GAINS, metric_text
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{6,16}$")]
+# Settings that earlier releases did not record, at the values that their runs had.
+_UNRECORDED: dict[str, dict[str, Any]] = {
+    "stan": {"causal": True, "rhythm": False, "follow_attention": False},
+    "automtn": {"causal": True, "fading": False, "cosine": False, "lag_factor": 1.0},
+}
 
 
 def _new_id() -> str:
@@ -49,6 +55,16 @@ class Request(BaseModel):
     seed: int = 0
     device: str = "auto"
 
+    @property
+    def all_settings(self) -> dict[str, Any]:
+        """Every setting that the model has today, so that runs from any release can be matched."""
+        return (_UNRECORDED.get(self.model, {}) if self.settings else {}) | self.settings
+
+    def trains_as(self, other: "Request") -> bool:
+        """Whether the two have the same split, model, seed and settings."""
+        same_start = (self.split, self.model, self.seed) == (other.split, other.model, other.seed)
+        return same_start and self.all_settings == other.all_settings
+
     @field_validator("protocol")
     @classmethod
     def _known_protocol(cls, protocol: dict[str, Any]) -> dict[str, Any]:
@@ -78,12 +94,20 @@ class RunRecord(Request):
     explanation: str | None = None
     departures: list[str] = []
     citation: str | None = None
+    variant_of: str | None = None
+    """The title of the published model that this one changes."""
     notes: list[str] = []
     versions: dict[str, str] = Field(default_factory=versions)
 
     def marked(self, label: str) -> str:
         """A label, with the mark of a model that is told the target's time."""
         return f"{label} †" if self.uses_target_time else label
+
+    @property
+    def variant_note(self) -> list[str]:
+        """A sentence, if it could be taken for a published model."""
+        note = f"{self.title} is poicore's variant of {self.variant_of}, not the published model."
+        return [note] if self.variant_of else []
 
     def metric_text(self, name: str, digits: int = 4) -> str:
         return metric_text(self.metrics[name], name in self.lower_bounds, digits)
@@ -99,3 +123,7 @@ class RunRecord(Request):
     @classmethod
     def _all_metrics(cls, metrics: dict[str, float]) -> dict[str, float]:
         return {name: metrics[name] for name in GAINS}
+
+
+def variant_notes(records: Iterable[RunRecord]) -> list[str]:
+    return list(dict.fromkeys(note for record in records for note in record.variant_note))

@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from poicore.metrics import TOP_KEPT
+from poicore.metrics import NO_POI, TOP_KEPT
 
 RESULTS_FILE, WEIGHTS_FILE = "test.parquet", "weights.safetensors"
 TOP_COLUMNS = [f"poi {rank}" for rank in range(1, TOP_KEPT + 1)]
 SCORE_COLUMNS = [f"score {rank}" for rank in range(1, TOP_KEPT + 1)]
-NO_POI = -1
 
 
 def write_results(

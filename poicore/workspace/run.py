@@ -13,11 +13,12 @@ from poicore.data.case import Case, Edit, find_case
 from poicore.data.dataset import TEST, Dataset
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
+from poicore.metrics import NO_POI
 from poicore.models.explanations import Explanation
 from poicore.models.registry import model_class
 from poicore.workspace.prediction import Prediction
 from poicore.workspace.records import RunRecord
-from poicore.workspace.results import NO_POI, RESULTS_FILE, SCORE_COLUMNS, TOP_COLUMNS, WEIGHTS_FILE
+from poicore.workspace.results import RESULTS_FILE, SCORE_COLUMNS, TOP_COLUMNS, WEIGHTS_FILE
 from poicore.workspace.store import Store, reading_run
 
 if TYPE_CHECKING:
@@ -65,9 +66,10 @@ class Run:
         *,
         time: str | datetime | None = None,
         edit: Edit | None = None,
+        hide_visited: bool = False,
     ) -> Prediction:
         """The top `k` POIs for a case: by default, the user's last test target."""
-        return predict_case(self, find_case(self.split, user, step, time, edit), k)
+        return predict_case(self, find_case(self.split, user, step, time, edit), k, hide_visited)
 
     def explain(
         self,
@@ -174,20 +176,24 @@ def _check_k(k: int) -> None:
         raise PoicoreError(f"k is {k}. Ask for at least one prediction.")
 
 
-def predict_case(run: Run, case: Case, k: int = 10) -> Prediction:
+def predict_case(run: Run, case: Case, k: int = 10, hide_visited: bool = False) -> Prediction:
     _check_k(k)
+    hides = hide_visited or run.split.protocol.new_places
     if run.record.imported:
-        return _stored_prediction(run, case, k)
+        return _stored_prediction(run, case, k, hides)
     from poicore.training import inference
 
     model = trained_model(run)
-    return Prediction.of(case, *inference.predict(model, case, k), tuple(inference.pushed_out(model, case).tolist()))
+    pushed_out = tuple(inference.pushed_out(model, case).tolist())
+    return Prediction.of(case, *inference.predict(model, case, k, hides), pushed_out, hides)
 
 
 def steps_read(run: Run, case: Case) -> np.ndarray:
     """The past visits that a what-if can usefully leave out. Imported predictions cannot follow an edit."""
     if run.record.imported:
         return case.unedited_steps[:0]
+    if run.split.protocol.new_places:
+        return case.unedited_steps
     from poicore.training import inference
 
     return inference.steps_read(trained_model(run), case)
@@ -200,17 +206,20 @@ def can_predict(run: Run, case: Case) -> bool:
     return not case.edited and case.row is not None and bool(run.split.assignment.target[case.row] == TEST)
 
 
-def _stored_prediction(run: Run, case: Case, k: int) -> Prediction:
+def _stored_prediction(run: Run, case: Case, k: int, hides_visited: bool) -> Prediction:
     if not can_predict(run, case):
         raise PoicoreError(
             f"{run.record.title} was imported as predictions, so it knows only unedited test targets. Choose one."
         )
     number = np.flatnonzero(run.split.targets(TEST) == case.row)[0]
     result = stored_results(run, "rank", *TOP_COLUMNS, *SCORE_COLUMNS).iloc[number]
-    top = result[TOP_COLUMNS[:k]].to_numpy(np.int64)
-    top = top[top != NO_POI]
+    top, scores = result[TOP_COLUMNS].to_numpy(np.int64), result[SCORE_COLUMNS].to_numpy()
+    kept = (top != NO_POI) & ~(np.isin(top, case.visits["poi"]) & hides_visited)
     rank = int(result["rank"]) if np.isfinite(result["rank"]) else None
-    return Prediction.of(case, rank, top, result[SCORE_COLUMNS[: len(top)]].to_numpy())
+    if hides_visited and not run.split.protocol.new_places:
+        # Past the stored list, how many visited places stand above the truth is not known.
+        rank = next((int(place) + 1 for place in np.flatnonzero(top[kept] == case.truth_number)), None)
+    return Prediction.of(case, rank, top[kept][:k], scores[kept][:k], hides_visited=hides_visited)
 
 
 def explain_case(run: Run, case: Case, k: int = 10, **scoring_settings: Any) -> Explanation:

@@ -16,30 +16,53 @@ class Prefix:
     hours_of_week: list
     target_hours: float
     visited: set
+    truth: int
+    ranked: list
+    """The POIs that compete with the truth."""
 
 
-def prefix_of(sequences, target, window):
+def prefix_of(sequences, target, window, alone=False):
     first = int(sequences.first[target])
-    stride = max(1, window // 5)
+    stride = 1 if alone else max(1, window // 5)
     start = first
     while target - start > window:
         start += stride
-    read = slice(start, target)
+    read, visited = slice(start, target), set(sequences.poi[first:target].tolist())
     return Prefix(
         int(sequences.user[target]),
         sequences.poi[read].tolist(),
         sequences.hours[read].tolist(),
         sequences.hour_of_week[read].tolist(),
         float(sequences.hours[target]),
-        set(sequences.poi[first:target].tolist()),
+        visited,
+        int(sequences.poi[target]),
+        [poi for poi in range(sequences.pois) if not (sequences.new_places and poi in visited)],
     )
+
+
+def _equations(name):
+    return import_module(f"tests.literal.{name.removesuffix('-plus').replace('-', '_')}")
+
+
+def _prefix(model, sequences, target):
+    return prefix_of(sequences, target, model.config.window, not getattr(model.config, "causal", True))
+
+
+def cross_entropy(probabilities, prefix):
+    return -(probabilities[prefix.truth] / probabilities[prefix.ranked].sum()).log()
 
 
 @torch.no_grad()
 def literal_scores(name, model, sequences, targets):
     """[targets, POIs]"""
-    equations = import_module(f"tests.literal.{name.replace('-', '_')}")
-    return torch.stack([equations.score(model, prefix_of(sequences, each, model.config.window)) for each in targets])
+    return torch.stack([_equations(name).score(model, _prefix(model, sequences, each)) for each in targets])
+
+
+@torch.no_grad()
+def literal_loss(name, model, sequences, windows, epoch):
+    """The mean over the windows' targets. It draws its negatives from torch's generator, as the model does."""
+    prefixes = [[_prefix(model, sequences, target) for target in window.targets] for window in windows]
+    return torch.stack(_equations(name).losses(model, prefixes, epoch)).mean()
 
 
 def km(catalogue, origins, ends=slice(None)):

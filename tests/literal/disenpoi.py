@@ -64,3 +64,30 @@ def score(model, prefix):
     parts = (geo.from_history, sequence.from_history, sequence.from_candidate, geo.from_candidate)
     hidden = joined @ torch.cat([part.weight for part in parts], 1).T + geo.from_candidate.bias
     return model.output(functional.leaky_relu(hidden + sequence.from_candidate.bias))[:, 0]
+
+
+def contrast(model, prefix):
+    geo, sequence = model.geographical.projection, model.sequential.projection
+    (e_geo, e_sequence), (p_geo, p_sequence) = encodings(model, prefix), proxies(model, prefix)
+    e_geo, e_sequence = geo(e_geo[prefix.truth]), sequence(e_sequence[prefix.truth])
+    p_geo, p_sequence = geo(p_geo), sequence(p_sequence)
+    softplus = functional.softplus
+    return softplus(e_geo @ p_sequence - e_geo @ p_geo) + softplus(e_sequence @ p_geo - e_sequence @ p_sequence)
+
+
+def losses(model, windows, epoch):
+    settings, count, found = model.config, model.catalogue.pois, []
+    weight = min(settings.contrastive_weight, settings.contrastive_weight * (epoch + 1) / settings.curriculum_epochs)
+    for window, drawn in zip(
+        windows, torch.randint(count, (len(windows), settings.sampled_pois)).tolist(), strict=True
+    ):
+        own = {*window[-1].pois, window[-1].truth}
+        for prefix in window:
+            scores, others = score(model, prefix), [poi for poi in drawn if poi not in own and poi in prefix.ranked]
+            chance = scores.double().sigmoid()
+            loss = -chance[prefix.truth].log() - (1 - chance[others]).log().sum() / max(1, len(others))
+            if settings.ranking_loss:
+                mass = scores[[poi for poi in own if poi in prefix.ranked]].exp().sum()
+                loss += (mass + scores[others].exp().sum() * count / len(drawn)).log() - scores[prefix.truth]
+            found.append(loss.float() + weight * contrast(model, prefix))
+    return found

@@ -31,24 +31,43 @@ def hashes(catalogue):
     return [pygeohash.encode(lat, lon, 9) for lat, lon in zip(catalogue.lat, catalogue.lon, strict=True)]
 
 
-def score(model, prefix):
-    settings, where, state = model.config, hashes(model.catalogue), recurrent_state(model, prefix.pois)
+def heads(model, prefix):
+    """Log-probabilities of the POIs, and for each geohash length, of its cells by name."""
+    where, state, regions = hashes(model.catalogue), recurrent_state(model, prefix.pois), {}
     logits = model.head.weight @ torch.cat([state, model.users.weight[prefix.user]]) + model.head_bias.weight[:, 0]
-    head = (logits + (model.pois.weight @ state if settings.tied_head else 0)).log_softmax(0)
-    if not settings.beam or (settings.selectivity and int(head.argmax()) in prefix.visited):
+    logits = logits + (model.pois.weight @ state if model.config.tied_head else 0)
+    for task in model.regions:
+        cells = sorted({cell[: task.precision] for cell in where})
+        last = task.cells.weight[cells.index(where[prefix.pois[-1]][: task.precision])]
+        regions[task.precision] = dict(
+            zip(cells, task.head(torch.cat([state, last])).log_softmax(0).tolist(), strict=True)
+        )
+    return logits - logits[prefix.ranked].logsumexp(0), regions
+
+
+def losses(model, windows, epoch):
+    found = []
+    for prefix in (prefix for window in windows for prefix in window):
+        (head, regions), truth = heads(model, prefix), hashes(model.catalogue)[prefix.truth]
+        tasks = [head[prefix.truth], *(cells[truth[:precision]] for precision, cells in regions.items())]
+        found.append(-sum(tasks) / len(tasks))
+    return found
+
+
+def score(model, prefix):
+    settings, where, (head, regions) = model.config, hashes(model.catalogue), heads(model, prefix)
+    first_choice = max(prefix.ranked, key=lambda poi: head[poi])
+    if not settings.beam or (settings.selectivity and first_choice in prefix.visited):
         return head
 
     def best(paths):
         return dict(sorted(paths.items(), key=lambda path: -path[1])[: settings.beam])
 
     paths, above = {"": 0.0}, 0
-    for task in model.regions:
-        cells = sorted({cell[: task.precision] for cell in where})
-        last = task.cells.weight[cells.index(where[prefix.pois[-1]][: task.precision])]
-        level = zip(cells, task.head(torch.cat([state, last])).log_softmax(0).tolist(), strict=True)
-        paths = best({cell: paths[cell[:above]] + value for cell, value in level if cell[:above] in paths})
-        above = task.precision
+    for precision, level in regions.items():
+        paths = best({cell: paths[cell[:above]] + value for cell, value in level.items() if cell[:above] in paths})
+        above = precision
     own = head.tolist()
-    paths = best({poi: paths[cell[:above]] + own[poi] for poi, cell in enumerate(where) if cell[:above] in paths})
-    floor = min(paths.values()) - 1
+    paths = best({poi: paths[where[poi][:above]] + own[poi] for poi in prefix.ranked if where[poi][:above] in paths})
+    floor = min(paths.values(), default=0) - 1
     return torch.tensor([paths.get(poi, floor + value) for poi, value in enumerate(own)])

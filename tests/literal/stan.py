@@ -2,7 +2,7 @@ import math
 
 import torch
 
-from tests.literal import km
+from tests.literal import cross_entropy, km
 
 
 def interpolated(layer, interval):
@@ -20,15 +20,38 @@ def score(model, prefix):
     delta = delta + interpolated(model.visit_intervals.distance, km(model.catalogue, prefix.pois, prefix.pois))
     layer = model.self_attention
     query, key, value = layer.query(visits), layer.key(visits), layer.value(visits)
+    seen = [i + 1 if settings.causal else count for i in range(count)]
     states = torch.stack(
-        [((key[: i + 1] @ query[i] + delta[i, : i + 1]) / root).softmax(0) @ value[: i + 1] for i in range(count)]
+        [((key[:n] @ query[i] + delta[i, :n]) / root).softmax(0) @ value[:n] for i, n in enumerate(seen)]
     )
     if settings.residual:
         states = states + visits
     gaps = interpolated(model.candidate_intervals.time, (prefix.target_hours - hours).float())
     distances = interpolated(model.candidate_intervals.distance, km(model.catalogue, prefix.pois))
     logits = (states @ model.pois.weight.T + distances + gaps[:, None]) / root
-    recency = model.recency.logits[:count, 0].flip(0)
+    say = model.recency.logits[:count, 0].flip(0).clone()
+    for visit in range(count):
+        if settings.rhythm:
+            gap = round(prefix.target_hours - prefix.hours[visit])
+            say[visit] += 5 * model.rhythm.day[gap % 24] + 2 * model.rhythm.week[gap % 168]
+        if settings.follow_attention and visit:
+            apart = km(model.catalogue, [prefix.pois[-1]], [prefix.pois[visit - 1]])[0, 0]
+            say[visit] += (query[-1] @ key[visit - 1] + interpolated(model.visit_intervals.distance, apart)) / root
     if settings.matching == "sum":
-        return recency.softmax(0) @ logits
-    return (recency + gaps / root).softmax(0) @ logits.softmax(1)
+        return say.softmax(0) @ logits
+    return (say + gaps / root).softmax(0) @ logits.softmax(1)
+
+
+def losses(model, windows, epoch):
+    settings, prefixes = model.config, [prefix for window in windows for prefix in window]
+    drawn = (torch.rand(len(prefixes), settings.negatives) * model.catalogue.pois).long().tolist()
+    found = []
+    for prefix, negatives in zip(prefixes, drawn, strict=True):
+        scores = score(model, prefix)
+        if settings.sampler:
+            chance = (scores if settings.matching == "sum" else (scores * model.catalogue.pois).log()).sigmoid()
+            others = [poi for poi in negatives if poi != prefix.truth and poi in prefix.ranked]
+            found.append(-chance[prefix.truth].log() - (1 - chance[others]).log().sum())
+        else:
+            found.append(cross_entropy(scores.exp() if settings.matching == "sum" else scores, prefix))
+    return found

@@ -9,7 +9,7 @@ from poicore import PoicoreError, Workspace
 from poicore.data.dataset import NO_PART, TEST, TRAIN
 from poicore.models import layers
 from poicore.models.batch import Sequences
-from poicore.models.registry import COUNTING_BASELINES, model_class
+from poicore.models.registry import UNTRAINED_BASELINES, model_class
 from poicore.training.ranking import make_ready, rank_targets
 from poicore.training.trainer import new_model
 from poicore.workspace.run import stored_ranks, trained_model
@@ -18,6 +18,7 @@ from tests.making import (
     LEARNED,
     PAPERS,
     SWITCHES,
+    VARIANTS,
     all_scores,
     fit,
     places_of,
@@ -29,11 +30,15 @@ from tests.making import (
     training_batch,
 )
 
-MODELS = (*LEARNED, *COUNTING_BASELINES)
+TRAINED = (*LEARNED, *VARIANTS)
+MODELS = (*TRAINED, *UNTRAINED_BASELINES)
+# Every model as it comes, and the two that attend or wrap over the whole history.
+FORMS = [*((name, {}) for name in MODELS), ("stan", {"causal": False}), ("automtn", {"causal": False})]
+TRAINED_FORMS = [form for form in FORMS if form[0] in TRAINED]
 
 
 def quick(name):
-    return {"epochs": 1, "dim": 8, "window": 20} if name in LEARNED else {}
+    return {"epochs": 1, "dim": 8, "window": 20} if name in TRAINED else {}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +46,7 @@ def split():
     return split_of(random_table(users=8))
 
 
-@pytest.mark.parametrize(("name", "settings"), [*((name, {}) for name in MODELS), ("revisit", {"target_time": True})])
+@pytest.mark.parametrize(("name", "settings"), [*FORMS, ("revisit", {"target_time": True})], ids=str)
 def test_nothing_after_a_step_changes_its_scores(name, settings):
     table = random_table(users=4, length=60, pois=12)
     split, later = split_of(table), table.groupby("user").cumcount() >= 30
@@ -72,9 +77,12 @@ def test_a_model_is_built_from_the_training_part_alone(name):
     )
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_scores_do_not_depend_on_the_batch(split, name):
-    model, targets = shaken(split, name, **quick(name)), np.flatnonzero(split.assignment.target != NO_PART)[::5]
+@pytest.mark.parametrize(("name", "settings"), FORMS, ids=str)
+def test_scores_do_not_depend_on_the_batch(split, name, settings):
+    model, targets = (
+        shaken(split, name, **quick(name), **settings),
+        np.flatnonzero(split.assignment.target != NO_PART)[::5],
+    )
     alone = torch.cat([all_scores(model, split, targets[[number]]) for number in range(len(targets))])
     torch.testing.assert_close(all_scores(model, split, targets, visits=10_000), alone, rtol=1e-4, atol=1e-5)
 
@@ -87,7 +95,7 @@ def test_targets_far_apart_in_one_window_score_as_they_do_alone(name):
     torch.testing.assert_close(all_scores(model, split, targets), alone, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", LEARNED)
+@pytest.mark.parametrize("name", TRAINED)
 def test_scores_do_not_depend_on_the_size_of_chunks(split, name, monkeypatch):
     model, targets = shaken(split, name), places_of(split)
     whole = all_scores(model, split, targets)
@@ -95,11 +103,11 @@ def test_scores_do_not_depend_on_the_size_of_chunks(split, name, monkeypatch):
     torch.testing.assert_close(all_scores(make_ready(model), split, targets), whole, rtol=1e-4, atol=1e-5)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_predict_gives_the_stored_rank_and_a_loaded_run_predicts_the_same(tmp_path, name):
+@pytest.mark.parametrize(("name", "settings"), FORMS, ids=str)
+def test_predict_gives_the_stored_rank_and_a_loaded_run_predicts_the_same(tmp_path, name, settings):
     here, there = Workspace(tmp_path / "here"), Workspace(tmp_path / "there")
     dataset = here.import_checkins(random_table(users=6), "made")
-    run = here.train(dataset, name, device="cpu", **quick(name))
+    run = here.train(dataset, name, device="cpu", **quick(name), **settings)
     here.export(run, tmp_path / "run.poicore")
     (loaded,) = there.load(tmp_path / "run.poicore")
     cases = [(dataset.users[dataset.user[row]], dataset.step[row]) for row in run.split.targets(TEST)]
@@ -108,26 +116,26 @@ def test_predict_gives_the_stored_rank_and_a_loaded_run_predicts_the_same(tmp_pa
     assert [loaded.predict(*case).to_dict() for case in cases[:5]] == [
         run.predict(*case).to_dict() for case in cases[:5]
     ]
-    trainer = fit(run.split, name, **quick(name))
+    trainer = fit(run.split, name, **quick(name), **settings)
     targets = places_of(run.split)
     assert all_scores(trained_model(loaded), run.split, targets).equal(
         all_scores(make_ready(trainer.model), run.split, targets)
     )
 
 
-@pytest.mark.parametrize("name", LEARNED)
-def test_every_parameter_gets_a_gradient_and_is_saved(name):
+@pytest.mark.parametrize(("name", "settings"), TRAINED_FORMS, ids=str)
+def test_every_parameter_gets_a_gradient_and_is_saved(name, settings):
     # Two far-apart towns of close POIs give every level of cells and every graph a choice.
     places = pd.concat([scattered(60, spread=0.01), scattered(60, 1, spread=0.01, centre=(35.7, 139.7))])
     split = split_of(random_table(users=5, pois=120, places=places))
-    model = shaken(split, name, window=20).train()
-    model.loss(training_batch(split), 0).backward()
+    model = shaken(split, name, window=20, **settings).train()
+    model.loss(training_batch(split, alone=model.one_target_a_pass), 0).backward()
     idle = [key for key, value in model.named_parameters() if value.grad is None or not value.grad.abs().sum() > 0]
     assert idle == []
     assert dict(model.named_parameters()).keys() <= model.state_dict().keys()
 
 
-@pytest.mark.parametrize("name", LEARNED)
+@pytest.mark.parametrize("name", TRAINED)
 def test_a_seed_repeats_and_leaves_the_callers_randomness_alone(name):
     split, state = split_of(random_table(users=40, pois=400)), torch.get_rng_state()
     first, again, other = (fit(split, name, seed, epochs=1, sampled_pois=16).model.state_dict() for seed in (3, 3, 4))
@@ -136,7 +144,7 @@ def test_a_seed_repeats_and_leaves_the_callers_randomness_alone(name):
     assert torch.get_rng_state().equal(state)
 
 
-@pytest.mark.parametrize("name", LEARNED)
+@pytest.mark.parametrize("name", TRAINED)
 def test_it_learns_a_planted_pattern_and_nothing_from_noise(name):
     rng = np.random.default_rng(0)
     walks = [(start + np.arange(10)) % 25 for start in rng.integers(25, size=120)]
@@ -161,42 +169,45 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(("name", "settings"), FORMS, ids=str)
 @pytest.mark.parametrize("data", AWKWARD)
-def test_it_copes_with_awkward_data(workspace, name, data):
+def test_it_copes_with_awkward_data(workspace, name, settings, data):
     table = AWKWARD[data]()
     protocol = "given" if "split" in table else "leave-last"
-    run = workspace.train(workspace.import_checkins(table, "made"), name, protocol, **quick(name))
+    run = workspace.train(workspace.import_checkins(table, "made"), name, protocol, **quick(name), **settings)
     prediction = run.predict("u0001", 1)
     assert 1 <= prediction.rank <= len(run.split.candidates)
     assert np.isfinite(prediction.predictions["score"]).all()
-    assert name not in LEARNED or run.explain("u0001", 1).rank == prediction.rank
+    assert name not in TRAINED or run.explain("u0001", 1).rank == prediction.rank
 
 
-@pytest.mark.parametrize(("name", "settings"), [*((name, {}) for name in MODELS), ("stan", {"sampler": True})])
+@pytest.mark.parametrize(("name", "settings"), [*FORMS, ("stan", {"sampler": True})], ids=str)
 def test_no_tensor_is_made_without_a_device(tmp_path, name, settings):
     workspace = Workspace(tmp_path)
     dataset = workspace.import_checkins(random_table(users=6, pois=90), "made")
-    settings = settings | quick(name) | ({"sampled_pois": 4} if name in LEARNED else {})
+    settings = settings | quick(name) | ({"sampled_pois": 4} if name in TRAINED else {})
     expected = workspace.train(dataset, name, device="cpu", **settings)
     with torch.device("meta"):
         run = workspace.train(dataset, name, device="cpu", **settings)
         assert run.metrics == expected.metrics
         assert run.predict("u0001").rank == expected.predict("u0001").rank
-        assert name not in LEARNED or run.explain("u0001").rank == run.predict("u0001").rank
+        assert name not in TRAINED or run.explain("u0001").rank == run.predict("u0001").rank
 
 
-@pytest.mark.parametrize("name", LEARNED)
-def test_a_training_step_never_reads_a_value_back_from_the_device(name):
+@pytest.mark.parametrize("new_places", [False, True])
+@pytest.mark.parametrize(
+    ("name", "settings"), [*TRAINED_FORMS, ("stan", {"sampler": True, "matching": "sum"})], ids=str
+)
+def test_a_training_step_never_reads_a_value_back_from_the_device(name, settings, new_places):
     """A meta tensor has no values, so any trip to the host, or any tensor left on the CPU, fails here."""
-    split, meta, kind = split_of(random_table(pois=200)), torch.device("meta"), model_class(name)
-    model = new_model(kind, kind.configure({"window": 20}), split, 0).to(meta)
-    loss = model.loss(training_batch(split, meta, sampled=8), 0)
+    split, meta, kind = split_of(random_table(pois=200), new_places=new_places), torch.device("meta"), model_class(name)
+    model = new_model(kind, kind.configure({"window": 20, **settings}), split, 0).to(meta)
+    loss = model.loss(training_batch(split, meta, sampled=8, alone=model.one_target_a_pass), 0)
     loss.backward()
     assert loss.is_meta
 
 
-@pytest.mark.parametrize("name", LEARNED)
+@pytest.mark.parametrize("name", TRAINED)
 def test_bfloat16_training_comes_near_float32(split, name):
     losses = [fit(split, name, precision=kind, **quick(name)).curves[0]["loss"] for kind in ("float32", "bfloat16")]
     assert losses[1] == pytest.approx(losses[0], rel=0.03)

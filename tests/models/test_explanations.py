@@ -8,9 +8,9 @@ import torch
 
 from poicore import Edit, PoicoreError
 from poicore.data.case import find_case
-from poicore.evaluation import embedding
+from poicore.evaluation import embedding, findings
 from poicore.workspace.run import explain_case, stored_results, trained_model
-from tests.making import LEARNED
+from tests.making import LEARNED, VARIANTS, random_table
 
 
 @pytest.mark.parametrize("name", LEARNED)
@@ -33,6 +33,32 @@ def test_stans_shares_add_up_to_the_score(runs, matching):
     logits = np.where(np.tri(len(found.steps)), found.content + found.time + found.distance, -np.inf)
     np.testing.assert_allclose(torch.tensor(logits).softmax(1), found.attention, atol=1e-5)
     np.testing.assert_allclose(sum(found.sources().values())[1:], 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("causal", [True, False])
+@pytest.mark.parametrize("name", ["stan", "automtn", *VARIANTS])
+def test_every_forms_parts_add_up_to_what_it_computed(workspace, name, causal):
+    data = workspace.import_checkins(random_table(users=3, pois=5), "made")
+    run = workspace.train(data, name, epochs=1, dim=8, causal=causal)
+    found, case = run.explain("u0001", 30), find_case(run.split, "u0001", 30)
+    np.testing.assert_allclose(found.shares.sum(axis=1), found.scores, rtol=1e-4)
+    if found.kind == "attention":
+        np.testing.assert_allclose(torch.tensor(sum(found.say.values())).softmax(0), found.visit_weights, atol=1e-6)
+        np.testing.assert_allclose(found.attention.sum(axis=1), 1, atol=1e-5)
+        assert np.triu(found.attention, 1).any() != causal
+        return
+    pois = case.history["poi"].tolist()
+    for channel, choice in found.channels.items():
+        np.testing.assert_allclose(choice.parts.sum(axis=1), choice.correlation[choice.lags - 1], rtol=1e-3, atol=1e-5)
+        assert np.abs(choice.correlation).max() <= choice.perfect * 1.001
+        lag = findings.telling_lag(found, channel)
+        match = findings.match_at(found, case.history, channel, lag)
+        assert match.same.tolist() == [pois[at] == pois[at - lag] for at in range(lag if causal else 0, 30)]
+
+
+def test_a_lag_on_one_pair_is_not_told_as_a_habit(runs):
+    case = find_case(runs["automtn"].split, "u03", 2)
+    assert "only 1 pair, so it is no habit" in findings.finding(explain_case(runs["automtn"], case), case)
 
 
 def test_the_lags_are_those_that_the_forward_pass_used(runs):

@@ -6,13 +6,25 @@ import pytest
 import torch
 
 from poicore import geo
-from poicore.data.dataset import NO_PART
+from poicore.data.dataset import NO_PART, TRAIN
 from poicore.models import layers, windows
 from poicore.models.batch import Sequences
 from poicore.models.catalogue import Catalogue
 from poicore.models.hmt_grn import graphs
-from tests.literal import disenpoi, literal_scores, prefix_of
-from tests.making import CPU, PAPERS, all_scores, places_of, random_table, scattered, shaken, split_of, table_of
+from poicore.training.ranking import scoring_windows
+from tests.literal import disenpoi, literal_loss, literal_scores, prefix_of
+from tests.making import (
+    CPU,
+    PAPERS,
+    VARIANTS,
+    all_scores,
+    places_of,
+    random_table,
+    scattered,
+    shaken,
+    split_of,
+    table_of,
+)
 
 
 @pytest.fixture(scope="module")
@@ -24,6 +36,10 @@ def split():
     ("name", "preset", "settings"),
     [
         *((name, preset, {}) for name in PAPERS for preset in (None, "paper")),
+        *((name, None, {}) for name in VARIANTS),
+        ("stan", "paper", {"causal": True}),
+        ("stan-plus", None, {"causal": False}),
+        ("automtn-plus", None, {"causal": False}),
         ("hmt-grn", None, {"beam": 2}),
         ("hmt-grn", None, {"beam": 3, "selectivity": False, "precisions": "5,6"}),
         ("hmt-grn", None, {"beam": 0}),
@@ -31,9 +47,49 @@ def split():
 )
 def test_fast_scores_equal_the_equations_at_every_prefix(split, name, preset, settings):
     model = shaken(split, name, preset, dim=8, window=25, **settings)
-    targets, sequences = np.flatnonzero(split.assignment.target != NO_PART), Sequences.of(split, CPU)
+    # The users differ in length by one, so one user's every prefix and the others' longest cover padding too.
+    is_chosen = (split.dataset.user == 0) | (split.dataset.step > 29)
+    targets, sequences = np.flatnonzero((split.assignment.target != NO_PART) & is_chosen), Sequences.of(split, CPU)
     slow = literal_scores(name, model, sequences, targets)
     torch.testing.assert_close(all_scores(model, split, targets), slow, rtol=2e-3, atol=2e-5)
+
+
+@pytest.mark.parametrize("new_places", [False, True])
+@pytest.mark.parametrize(
+    ("name", "preset", "settings"),
+    [
+        *((name, preset, {}) for name in PAPERS for preset in (None, "paper")),
+        *((name, None, {}) for name in VARIANTS),
+        ("stan", "paper", {"causal": True}),
+        ("stan", None, {"sampler": True}),
+        ("stan", None, {"matching": "sum"}),
+    ],
+)
+def test_fast_losses_equal_the_equations(name, preset, settings, new_places):
+    split = split_of(
+        random_table(users=3, length=24, pois=30, places=scattered(30, spread=0.02)), new_places=new_places
+    )
+    model, sequences = shaken(split, name, preset, dim=8, window=10, dropout=0, **settings), Sequences.of(split, CPU)
+    cut = scoring_windows(model, sequences, places_of(split, TRAIN)[::5])
+    torch.manual_seed(0)
+    slow = literal_loss(name, model, sequences, cut, epoch=1)
+    torch.manual_seed(0)
+    fast = model.train().loss(next(windows.batches(sequences, [cut])), 1)
+    torch.testing.assert_close(fast, slow, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("beam", [2, 100])
+def test_among_new_places_the_beam_spends_no_path_on_a_visited_poi(beam):
+    split = split_of(random_table(users=3, length=20, pois=40, places=scattered(40, spread=0.01)), new_places=True)
+    model, sequences, targets = (
+        shaken(split, "hmt-grn", dim=8, beam=beam),
+        Sequences.of(split, CPU),
+        places_of(split, TRAIN)[::4],
+    )
+    slow, fast = literal_scores("hmt-grn", model, sequences, targets), all_scores(model, split, targets)
+    for target, own, expected in zip(targets, fast, slow, strict=True):
+        ranked = prefix_of(sequences, target, 100).ranked
+        torch.testing.assert_close(own[ranked], expected[ranked], rtol=2e-3, atol=2e-5)
 
 
 @pytest.mark.parametrize("name", ["stan", "automtn", "revisit"])
@@ -119,6 +175,14 @@ def test_sampled_candidates_give_an_unbiased_softmax_sum():
         assert batch.candidates[batch.unpad(batch.columns)].equal(batch.target)
         sums.append(float((mass[batch.candidates] * batch.log_weight.exp()).sum()))
     assert np.mean(sums) == pytest.approx(float(mass.sum()), rel=0.02)
+
+
+def test_a_target_that_is_alone_in_its_pass_reads_exactly_the_latest_visits(split):
+    sequences, targets = Sequences.of(split, CPU), places_of(split, TRAIN)
+    cut = windows.scoring_windows(sequences, targets, 10, alone=True)
+    assert [window.targets.tolist() for window in cut] == targets[:, None].tolist()
+    assert list(map(len, cut)) == np.minimum(split.dataset.step[targets], 10).tolist()
+    assert max(map(len, windows.pack(cut, 10_000, most=4))) == 4
 
 
 def test_windows_start_as_the_rule_says_and_training_takes_each_target_once(split):

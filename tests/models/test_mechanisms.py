@@ -89,6 +89,27 @@ def test_stan_learns_from_the_balanced_sampler_under_the_papers_settings(rng):
     assert accuracy(split, "stan", preset="paper", epochs=10, learning_rate=0.01) > 0.8
 
 
+def test_stan_plus_rhythm_knows_each_users_place_for_the_hour(rng):
+    # Each user has a place for each of four hours, and checks in at a random few of them.
+    slots = [np.sort(rng.choice(240, 70, replace=False)) for _ in range(30)]
+    histories, hours = [rng.choice(100, 4, replace=False)[own % 4] for own in slots], [6.0 * own for own in slots]
+    split = split_of(table_of(histories, scattered(100), hours))
+    assert accuracy(split, "stan-plus", epochs=2, dim=16) > 0.9
+    assert accuracy(split, "stan-plus", epochs=2, dim=16, rhythm=False) < 0.7
+
+
+@pytest.mark.parametrize(
+    ("name", "off"), [("stan-plus", {"self_attention": False}), ("automtn-plus", {"fading": False})], ids=str
+)
+def test_a_plus_form_recalls_what_followed_the_present_place(rng, name, off):
+    # Each user takes their own six two-stop outings in a random order, so no lag holds for long.
+    outings = [rng.choice(200, (6, 2), replace=False) for _ in range(40)]
+    split = split_of(table_of([own[rng.integers(6, size=40)].ravel() for own in outings], scattered(200, spread=0)))
+    second = split.dataset.step[split.targets(TEST)] % 2 == 1
+    whole, without = ((ranks(split, name, epochs=3, dim=24, **each)[second] == 1).mean() for each in ({}, off))
+    assert whole > without + 0.3
+
+
 def test_automtn_finds_each_users_period(rng):
     periods, histories = rng.integers(3, 11, size=80), []
     for period in periods:

@@ -9,19 +9,29 @@ import numpy as np
 import pytest
 import torch
 
-from poicore import PoicoreError
+from poicore import PoicoreError, Protocol
 from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
-from poicore.models.registry import COUNTING_BASELINES
+from poicore.models.registry import UNTRAINED_BASELINES
 from poicore.training.ranking import make_ready
 from poicore.workspace import jobs
 from poicore.workspace.run import stored_ranks
 from poicore.workspace.store import Store
-from tests.making import LEARNED, SWITCHES, all_scores, places_of, random_table, shaken, split_of, training_batch
+from tests.making import (
+    LEARNED,
+    SWITCHES,
+    VARIANTS,
+    all_scores,
+    places_of,
+    random_table,
+    shaken,
+    split_of,
+    training_batch,
+)
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 CUDA = torch.device("cuda", 0)
-VARIANTS = [*((name, {}) for name in LEARNED), *SWITCHES]
+FORMS = [*((name, {}) for name in LEARNED + VARIANTS), *SWITCHES, *((name, {"causal": False}) for name in LEARNED[:2])]
 
 
 @pytest.fixture
@@ -37,7 +47,7 @@ def split():
 @pytest.mark.parametrize(
     ("name", "settings"),
     [
-        *((name, {}) for name in COUNTING_BASELINES),
+        *((name, {}) for name in UNTRAINED_BASELINES),
         *((name, {"epochs": 3, "precision": precision}) for name in LEARNED for precision in ("float32", "bfloat16")),
     ],
     ids=str,
@@ -51,7 +61,13 @@ def test_a_run_trained_on_cuda_ranks_the_same_on_the_cpu(workspace, city, name, 
     assert name not in LEARNED or run.record.curves[-1]["loss"] < run.record.curves[0]["loss"]
 
 
-@pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=str)
+@pytest.mark.parametrize("name", LEARNED + VARIANTS)
+def test_new_places_rank_the_same_on_the_cpu(workspace, city, name):
+    run = workspace.train(city, name, Protocol(new_places=True), epochs=1)
+    assert (stored_ranks(workspace.evaluate(run, device="cpu")) == stored_ranks(run)).mean() > 0.9
+
+
+@pytest.mark.parametrize(("name", "settings"), FORMS, ids=str)
 def test_scores_are_float32_even_where_the_caller_allows_tf32(split, name, settings, monkeypatch):
     model, targets = shaken(split, name, **settings), places_of(split)
     expected = all_scores(model, split, targets)
@@ -62,9 +78,10 @@ def test_scores_are_float32_even_where_the_caller_allows_tf32(split, name, setti
 
 
 @pytest.mark.parametrize("bfloat16", [False, True])
-@pytest.mark.parametrize(("name", "settings"), VARIANTS, ids=str)
+@pytest.mark.parametrize(("name", "settings"), FORMS, ids=str)
 def test_a_training_step_never_waits_for_the_card(split, name, settings, bfloat16):
-    model, batch = shaken(split, name, window=20, **settings).to(CUDA).train(), training_batch(split, CUDA, sampled=8)
+    model = shaken(split, name, window=20, **settings).to(CUDA).train()
+    batch = training_batch(split, CUDA, sampled=8, alone=model.one_target_a_pass)
     torch.cuda.set_sync_debug_mode("error")
     try:
         with torch.autocast("cuda", torch.bfloat16, enabled=bfloat16):

@@ -37,7 +37,7 @@ def _heatmap(figure: PrintFigure, box: Box, values: np.ndarray, x: np.ndarray, t
 def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
     found: Any = shown.explanation
     count, read = min(len(scene.visits), len(found.steps)), len(found.steps)
-    recent = np.where(np.tri(count, dtype=bool), found.attention[-count:, -count:], np.nan)
+    recent = np.where(found.seen[-count:, -count:], found.attention[-count:, -count:], np.nan)
     labels = [*map(str, scene.visits["number"].tail(count))]
     labels = ["" if count > 9 and number % 2 == 0 else label for number, label in enumerate(labels)]
     earlier = int(read > count)

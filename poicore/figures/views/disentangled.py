@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import numpy as np
+from matplotlib.patheffects import withStroke
 
 from poicore.evaluation import embedding
 from poicore.figures.canvas import INK, LINE, RULE, SOFT_INK, Box, PrintFigure
@@ -22,12 +22,17 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
         style: dict[str, Any] = {"marker": "o" if mark.shape == "circle" else "^", "ls": "", "mec": mark.colour}
         style["mfc"] = "none" if is_proxy else mark.colour
         axes.plot(*points[kept.kinds == kind].T, ms=1.9, mew=0.3, alpha=0.75, **style)
+        large: dict[str, Any] = {"mfc": "white", "mew": 1.4} if is_proxy else {"mec": INK, "mew": 0.8}
+        axes.plot(
+            *own[kind],
+            ms=7,
+            zorder=3,
+            path_effects=[withStroke(linewidth=2.6, foreground=INK)] * is_proxy,
+            **style | large,
+        )
         sheet.plot(4, 6 + 10.5 * number, ms=4, mew=0.6, **style)
         sheet.text(11, 8.5 + 10.5 * number, kind.capitalize())
-    ring: dict[str, Any] = {"marker": "o", "ls": "", "ms": 6.5, "mfc": "none", "mec": INK, "mew": 1.0}
-    axes.plot(*np.array(list(own.values())).T, **ring)
-    sheet.plot(4, 6 + 10.5 * len(own), **ring)
-    sheet.text(11, 8.5 + 10.5 * len(own), "This case")
+    sheet.text(0, 8.5 + 10.5 * len(own), "Large marks: this case")
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set(visible=True, color=RULE)
     lines = ["Cosine with own and", "other proxy, full space:"]
@@ -41,7 +46,7 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
 
 VIEW = View(
     "t-SNE of users",
-    "t-SNE of users' representations and proxies at their last test case, queried by the top prediction; rings "
-    "mark the points nearest to this case's vectors in the full space",
+    "t-SNE of users' representations and proxies at their last test case, queried by the top prediction; the "
+    "large marks are the points nearest to this case's vectors in the full space",
     _draw,
 )

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from poicore.evaluation.findings import channel_name
 from poicore.figures import pins
 from poicore.figures.canvas import INK, LINE, TYPE, Box, PrintFigure
 from poicore.figures.palette import MUTED
 from poicore.figures.scene import Scene, Shown
 from poicore.figures.views.parts import View, nothing_to_show
+
+_LAGS_NAMED = 4
 
 
 def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
@@ -20,19 +23,22 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     height = (box.height - 20) / len(channels)
     for number, (name, choice) in enumerate(channels.items()):
         heading, plot = box.inset(top=number * height).above(height)[0].above(LINE + 3)
-        name = name.replace("poi", "POI").replace("category", "H3 cell" if found.categories_are_cells else "category")
-        chosen = ", ".join(f"{lag} ({weight:.0%})" for lag, weight in zip(choice.lags, choice.weights, strict=True))
+        name, values = channel_name(found, name), choice.correlation / max(choice.perfect, 1e-12)
+        strongest = zip(choice.lags[:_LAGS_NAMED], choice.weights, strict=False)
+        chosen = ", ".join(f"{lag} ({weight:.0%})" for lag, weight in strongest) + ", …" * (
+            len(choice.lags) > _LAGS_NAMED
+        )
         title = f"{name[0].upper()}{name[1:]}: lag{'s' if len(choice.lags) > 1 else ''} {chosen}"
         figure.sheet_in(heading).text(30, TYPE + 1, figure.fitted(title, box.width - 30))
         axes, lags = figure.plot_in(plot.inset(30, 0, 3, 2)), np.arange(1, len(choice.correlation) + 1)
         axes.vlines(
             lags,
             0,
-            choice.correlation,
+            values,
             color=np.where(np.isin(lags, choice.lags), INK, MUTED),
             lw=min(4.0, 0.55 * plot.width / len(lags)),
         )
-        peaks = choice.correlation[choice.lags - 1]
+        peaks = values[choice.lags - 1]
         axes.plot(
             choice.lags,
             peaks,
@@ -46,7 +52,7 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
         )
         axes.set(xlim=(0, len(lags) + 1), ylabel="Correlation" if len(channels) == 1 else "Corr.")
         axes.margins(y=0.12)
-        axes.yaxis.set_major_locator(MaxNLocator(2, integer=bool(np.abs(peaks).max() > 2)))
+        axes.yaxis.set_major_locator(MaxNLocator(2))
         axes.yaxis.set_label_coords(-22 / (plot.width - 33), 0.5)
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], prune="both"))
         axes.tick_params(labelbottom=number == len(channels) - 1)
@@ -54,4 +60,9 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     return {name: vars(choice) for name, choice in channels.items()}
 
 
-VIEW = View("chosen lags", "the correlation at each lag, with the chosen lags marked and their weights given", _draw)
+VIEW = View(
+    "chosen lags",
+    "the correlation at each lag, where 1 is a perfect match, with the chosen lags marked and the "
+    "weights of the strongest given",
+    _draw,
+)

@@ -96,6 +96,7 @@ class DisenPoi(Model):
     paper = papers.DISENPOI
     explanation_class = DisentangledExplanation
     mechanisms: ClassVar = {"the geographical branch": "geo_graph", "the sequential branch": "sequence_graph"}
+    ablations: ClassVar = {"the contrastive loss": {"contrastive": False}}
     config: DisenPoiConfig
 
     def __init__(self, settings: DisenPoiConfig, catalogue: Catalogue) -> None:
@@ -205,11 +206,14 @@ class DisenPoi(Model):
         positive = logits.gather(2, columns[..., None])[..., 0]
         # The paper's loss, with its one negative from outside the window averaged over the draws.
         drawn = slice(-self.config.sampled_pois, None)
-        outside = log_weight[:, None, drawn].isfinite()
+        log_weight = log_weight[:, None]
+        if (hidden := batch.hidden_among(candidates)) is not None:
+            log_weight = log_weight.masked_fill(hidden, -math.inf)
+        outside = log_weight[..., drawn].isfinite()
         negative = (functional.softplus(logits[..., drawn]) * outside).sum(2) / outside.sum(2).clamp_min(1)
         losses = functional.softplus(-positive) + negative
         if self.config.ranking_loss:
-            losses = losses + (logits + log_weight[:, None]).logsumexp(2) - positive
+            losses = losses + (logits + log_weight).logsumexp(2) - positive
         loss = batch.unpad(losses).mean()
         if self.config.contrastive and len(attended) == 2:
             vectors = self._vectors(batch, attended, columns)

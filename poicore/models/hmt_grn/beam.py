@@ -19,14 +19,18 @@ class Step:
     kept: Tensor
 
 
-def search(log_probabilities: Sequence[Tensor], parents: Sequence[Tensor], width: int) -> list[Step]:
-    """Levels go from coarse to fine. The top level's cells all have parent 0."""
+def search(
+    log_probabilities: Sequence[Tensor], parents: Sequence[Tensor], width: int, hidden: Tensor | None = None
+) -> list[Step]:
+    """Levels go from coarse to fine. The top level's cells all have parent 0. The last's `hidden` are never reached."""
     path = log_probabilities[0].new_zeros(len(log_probabilities[0]), 1)
     kept = torch.ones_like(path, dtype=torch.bool)
-    steps = []
+    steps: list[Step] = []
     for log_probability, parent in zip(log_probabilities, parents, strict=True):
         above = parent.expand(len(path), -1)
         path, reached = path.gather(1, above) + log_probability, kept.gather(1, above)
+        if hidden is not None and len(steps) == len(parents) - 1:
+            reached = reached & ~hidden
         kept = reached
         if width < len(parent):
             offered = path.masked_fill(~reached, -math.inf)

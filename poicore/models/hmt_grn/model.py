@@ -122,6 +122,8 @@ class HmtGrn(Model):
         "the spatial graph": "spatial_graph",
         "the temporal graph": "temporal_graph",
     }
+    ablations: ClassVar = {"the region tasks": {"precisions": []}}
+    new_place_defaults: ClassVar = {"precisions": (2, 3, 4, 5, 6, 7)}
     config: HmtGrnConfig
 
     def __init__(self, settings: HmtGrnConfig, catalogue: Catalogue) -> None:
@@ -174,7 +176,8 @@ class HmtGrn(Model):
         user = self.users(batch.unpad(batch.user[:, None].expand_as(batch.steps)))
         features = self.dropout(torch.cat([state, user], 1))
         weight = self._head_weight(batch.candidates) if self.training else self.whole_head
-        return functional.linear(features, weight, batch.of_candidates(self.head_bias)[:, 0] + batch.log_weight)
+        bias = batch.of_candidates(self.head_bias)[:, 0] + batch.log_weight
+        return batch.without_hidden(functional.linear(features, weight, bias))
 
     def _head_weight(self, pois: Tensor) -> Tensor:
         weight = self.head(pois)
@@ -195,7 +198,8 @@ class HmtGrn(Model):
         head = self._poi_logits(batch, state).log_softmax(1)
         regions = [task.head(task.features(state, last)).log_softmax(1) for task in self.regions]
         parents = [*(task.parents for task in self.regions), self.poi_parents]
-        steps = beam.search([*regions, head], parents, self.config.beam or self.catalogue.pois)
+        hidden = None if batch.hidden is None else batch.unpad(batch.hidden)
+        steps = beam.search([*regions, head], parents, self.config.beam or self.catalogue.pois, hidden)
         owner, index = batch.whole_history()
         visited = torch.zeros(len(head), dtype=torch.bool, device=head.device)
         visited[owner[batch.sequences.poi[index] == head.argmax(1)[owner]]] = True
@@ -221,7 +225,8 @@ class HmtGrn(Model):
 
         def ranked(scores: Tensor) -> tuple[np.ndarray, int | None]:
             rank = None if truth is None else int(layers.ranks_of(scores, shown.new_tensor([truth])))
-            return ids[as_array(layers.top_pois(scores, max(10, len(shown)))[0])], rank
+            top = layers.top_pois(scores, max(10, len(shown)))[0]
+            return ids[as_array(top if batch.hidden is None else top[~batch.hidden[0, 0, top]])], rank
 
         (head_ranking, head_rank), (beam_ranking, beam_rank) = ranked(found.head_scores), ranked(found.beam_scores)
         neighbours = {}
@@ -248,8 +253,8 @@ class HmtGrn(Model):
             path, reached, kept = (as_array(values[0]) for values in (step.path, step.reached, step.kept))
             order = np.argsort(-path, kind="stable")
             listed = order[reached[order]][: kept.sum() + _PRUNED_SHOWN]
-            if truth is not None and cell_of[truth] not in listed:
-                listed = np.append(listed, cell_of[truth])
+            ends = dict.fromkeys(cell_of[poi] for poi in (winner, truth) if poi is not None)
+            listed = np.concatenate([listed, [cell for cell in ends if cell not in listed]]).astype(int)
             level = BeamLevel(
                 precision=precision,
                 cells=names[listed],

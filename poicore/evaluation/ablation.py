@@ -1,0 +1,143 @@
+"""What each mechanism is worth: a run against the same run, retrained without it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from poicore.data.dataset import TEST
+from poicore.data.protocols import Protocol
+from poicore.data.split import Split
+from poicore.errors import PoicoreError
+from poicore.evaluation import statistics
+from poicore.metrics import GAINS
+from poicore.models.registry import model_class
+from poicore.training.progress import Listener
+from poicore.workspace import jobs
+from poicore.workspace.records import Request
+from poicore.workspace.run import Run, store_of, stored_ranks, trained_with
+from poicore.workspace.store import Store
+from poicore.workspace.workspace import Data, Workspace
+
+
+@dataclass(frozen=True)
+class Removal:
+    """A run's request with one mechanism off."""
+
+    without: str
+    changes: dict[str, Any]
+    request: Request
+
+
+@dataclass(frozen=True)
+class AblationRow:
+    without: str
+    changes: dict[str, Any]
+    run: Run
+    difference: float
+    """In test MRR, less the whole model's."""
+    interval: tuple[float, float]
+    """95%, from resampling users."""
+
+
+@dataclass(frozen=True)
+class Ablation:
+    run: Run
+    rows: list[AblationRow]
+    missing: list[Removal]
+    """What has not been trained yet."""
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [
+            {
+                "without": row.without,
+                "settings": row.changes,
+                "run": row.run.id,
+                "metrics": row.run.metrics,
+                "validation_metrics": row.run.record.validation_metrics,
+                "difference": row.difference,
+                "interval": list(row.interval),
+            }
+            for row in self.rows
+        ]
+        about = self.run.record.model_dump(
+            include={"dataset", "split", "model", "seed", "metrics", "validation_metrics"}
+        )
+        return {"run": self.run.id, **about, "rows": rows}
+
+
+def removals(request: Request, split: Split) -> list[Removal]:
+    """One for each mechanism that is on and that the model can do without."""
+    from poicore.workspace.fitting import make_request
+
+    kind, settings, earlier = model_class(request.model), request.all_settings, request.trained_with or {}
+    switches = {name: {key: type(settings[key])(0)} for name, key in kind.mechanisms.items()}
+    found = []
+    for without, changes in {**switches, **kind.ablations}.items():
+        if all(settings[key] != value for key, value in changes.items()):
+            scoring = {key: settings[key] for key in earlier if key not in changes}
+            with suppress(PoicoreError):
+                stated = {**settings, **earlier, **changes}
+                other = make_request(
+                    split, request.model, stated, request.preset, request.seed, request.device, scoring
+                )
+                found.append(Removal(without, dict(changes), other))
+    return found
+
+
+def stored_run(store: Store, request: Request) -> Run | None:
+    """The latest run that training this request would repeat."""
+    alike = (
+        Run(store, each) for each in reversed(store.run_records()) if not each.imported and each.trains_as(request)
+    )
+    return next((run for run in alike if trained_with(run) == (request.trained_with or {})), None)
+
+
+def _row(whole: Run, removal: Removal, run: Run) -> AblationRow:
+    user = np.unique(whole.dataset.user[whole.split.targets(TEST)], return_inverse=True)[1]
+    gains = GAINS["mrr"](stored_ranks(run)) - GAINS["mrr"](stored_ranks(whole))
+    low, high = statistics.bootstrap_intervals(np.bincount(user, gains)[:, None], np.bincount(user))[:, 0].tolist()
+    return AblationRow(removal.without, removal.changes, run, float(gains.mean()), (low, high))
+
+
+def ablation_of(run: Run, device: str = "auto") -> Ablation:
+    """From the runs that are stored. `device` is for those still to be trained."""
+    request, rows, missing = run.record.model_copy(update={"trained_with": trained_with(run), "device": device}), [], []
+    for removal in removals(request, run.split):
+        if other := stored_run(store_of(run), removal.request):
+            rows.append(_row(run, removal, other))
+        else:
+            missing.append(removal)
+    return Ablation(run, rows, missing)
+
+
+def ablate_request(store: Store, request: Request, split: Split, train: Callable[[Request], Run]) -> Ablation:
+    """Train whichever of a request and its removals the store lacks."""
+    if not removals(request, split):
+        raise PoicoreError(f"{request.title} has no mechanism to do without. Choose a model that has, such as stan.")
+    whole = stored_run(store, request) or train(request)
+    for removal in ablation_of(whole, request.device).missing:
+        train(removal.request)
+    return ablation_of(whole)
+
+
+def ablate(
+    workspace: Workspace,
+    data: Data,
+    model: str,
+    protocol: Protocol | str | None = None,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    preset: str | None = None,
+    progress: Listener | None = None,
+    **settings: Any,
+) -> Ablation:
+    """Train a model, and again without each mechanism in turn. Runs that are stored are not trained again."""
+    from poicore.workspace.fitting import make_request
+
+    store, split = Store(workspace.home), workspace.split(data, protocol)
+    request = make_request(split, model, settings, preset, seed, device)
+    return ablate_request(store, request, split, lambda each: jobs.train_now(store, each, split, progress))
