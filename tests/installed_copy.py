@@ -45,7 +45,7 @@ def main(source):
             settle(page)
             pixels_of(page.get_by_test_id("stDeckGlJsonChart"), TRUTH.colour)
             print(f"Installed from {source}: the demo reached its map in {time.monotonic() - started:.0f} s.")
-        assert len(list(folder.glob("home/runs/*/run.json"))) == 8
+        assert len(list(folder.glob("home/runs/*/run.json"))) == 10
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from ui import state, widgets
 from ui.page import clicked_row, controls, md, refusals, section
 from ui.view import NO_WHAT_IF
 
-_DISPLAY, _WHAT_IF = {"k", "past_visits", "fit_all"}, set(NO_WHAT_IF)
+_DISPLAY, _WHAT_IF = {"k", "past_visits", "fit_all", "hide_visited"}, set(NO_WHAT_IF)
 
 
 def offer_bookmark(case: Case, runs: list[Run]) -> None:

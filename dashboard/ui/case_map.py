@@ -16,6 +16,7 @@ from ui import maps, symbols
 from ui.page import md
 
 _AGAINST = "#1F6FA8"
+_LETTERED = Mark("#DDE3EA", "circle")
 # A map that can be zoomed can afford a wider first view than a printed one.
 _ACROSS_TOWN_KM = 12
 
@@ -65,7 +66,7 @@ def pin_layer(case: Case, view: maps.View, badges: dict[str, list[pins.Badge]]) 
     places = case.split.dataset.places_by_id(badges)
     anchors = view.pixels(places) / symbols.BADGE_PIXELS
     offsets = pins.place(anchors, np.array([pins.size_of(row) for row in badges.values()]).reshape(-1, 2)) - anchors
-    ink = "#{:02x}{:02x}{:02x}".format(*maps.rgb("ink"))
+    ink = maps.colour_of("ink")
     icons = [
         symbols.pin_icon(row, at * symbols.BADGE_PIXELS, ink) for row, at in zip(badges.values(), offsets, strict=True)
     ]
@@ -120,9 +121,16 @@ def show_case(
 
 
 def show_weights(
-    case: Case, visits: pd.DataFrame, weights: np.ndarray, mark: Mark, meaning: str, focus: Ranking, height: int = 400
+    case: Case,
+    visits: pd.DataFrame,
+    weights: np.ndarray,
+    mark: Mark,
+    meaning: str,
+    focus: Ranking,
+    height: int = 400,
+    moves: Sequence[tuple[str | None, str, str]] = (),
 ) -> None:
-    """Past places as discs whose areas are their summed weights."""
+    """Past places as discs whose areas are their summed weights. `moves` go from a POI, if any, to a lettered one."""
     totals = visits.assign(weight=weights).groupby("poi", sort=False)["weight"].sum()
     totals = totals[totals.abs().sort_values(ascending=False).index]
     dataset, share = case.split.dataset, totals.abs().to_numpy() / max(totals.abs().max(), 1e-12)
@@ -130,13 +138,28 @@ def show_weights(
     badges = {case.truth: [pins.Badge(TRUTH)]} if case.truth else {}
     for poi in focus.pois:
         badges.setdefault(poi, []).append(pins.Badge(focus.mark))
+    for _, poi, letter in moves:
+        badges.setdefault(poi, []).append(pins.Badge(_LETTERED, letter))
+    if moves:
+        badges.setdefault(visits["poi"].iat[-1], []).append(pins.Badge(HISTORY))
+    paths = [dataset.places_by_id([start, end]) for start, end, _ in moves if start not in (None, end)]
     view, notes = view_around(
-        pd.concat([dataset.places_by_id(badges), places[share >= 0.08].head(12), visits.tail(6)]), 420, height
+        pd.concat([dataset.places_by_id(badges), *paths, places[share >= 0.08].head(12), visits.tail(6)]), 420, height
     )
     colours = [maps.rgb(mark.colour if total >= 0 else _AGAINST, 120) for total in totals]
     tips = [f"{place} · {total:.3g}" for place, total in zip(places["place"], totals, strict=True)]
-    layers = [maps.dots("weights", view, places, colours, 2 + 26 * np.sqrt(share), tips), pin_layer(case, view, badges)]
-    legend = [(Mark(mark.colour, "circle"), meaning), (focus.mark, focus.label), *truth_legend(case)]
+    layers = [
+        maps.dots("weights", view, places, colours, 2 + 26 * np.sqrt(share), tips),
+        maps.lines("moves", list(map(view.positions, paths)), maps.rgb("ink", 200), 2),
+        pin_layer(case, view, badges),
+    ]
+    legend: list[tuple[Mark | str, str]] = [
+        (Mark(mark.colour, "circle"), meaning),
+        (focus.mark, focus.label),
+        *truth_legend(case),
+    ]
+    legend += [(HISTORY, "Last visit"), (_LETTERED, "Lettered visits")] if moves else []
+    legend += [(maps.colour_of("ink"), "Moves to them")] if paths else []
     if (totals < 0).any():
         legend.insert(1, (Mark(_AGAINST, "circle"), "Counts against it"))
     maps.show(dataset, view, layers, legend, name=f"weights {meaning}")

@@ -8,10 +8,11 @@ import streamlit as st
 
 from poicore import Case, Dataset, PoicoreError, Protocol, Run, Split, text
 from poicore.data.case import default_step, find_case, steps_of
+from poicore.evaluation.bypassing import mechanisms_of
 from poicore.evaluation.comparison import marked_labels
-from poicore.evaluation.finder import good_first_case
+from poicore.evaluation.finder import decided_cases, good_first_case
 from poicore.evaluation.slices import target_facts
-from poicore.models.registry import COUNTING_BASELINES
+from poicore.models.registry import UNTRAINED_BASELINES
 from poicore.workspace.run import can_predict
 from ui import forms, maps, state, training, widgets
 from ui.page import md
@@ -58,6 +59,11 @@ def labelled(runs: list[Run]) -> dict[str, str]:
     return labels
 
 
+def _shows_well(run: Run) -> tuple[bool, bool]:
+    """Whether nothing of it is switched off, as in an ablation, and whether it is a form made for looking inside."""
+    return all(run.record.changed_settings.values()), bool(run.record.variant_of)
+
+
 def _settled_run(runs: list[Run]) -> Run | None:
     """The chosen run, or else the latest that shows well."""
     wanted = state.view().run
@@ -68,7 +74,11 @@ def _settled_run(runs: list[Run]) -> Run | None:
             state.store().run_record(wanted)
         except PoicoreError as error:
             st.warning(md(error))
-    best = max(reversed(runs), key=lambda run: (run.model == "stan", run.model not in COUNTING_BASELINES), default=None)
+
+    def merit(run: Run) -> tuple[bool, ...]:
+        return run.record.explanation == "attention", run.model not in UNTRAINED_BASELINES, *_shows_well(run)
+
+    best = max(reversed(runs), key=merit, default=None)
     state.settle(run=best and best.id)
     return best
 
@@ -79,18 +89,28 @@ def _run_box(choice: str, runs: list[Run], shown: Run, on_change: Any) -> None:
     widgets.showing(st.sidebar.selectbox, "Run", choice, shown.id, on_change, **listing)
 
 
+def inside_with(run: str, of_its_kind: list[Run]) -> tuple[str, ...]:
+    """The runs under Inside, with this one in place of the others of its kind."""
+    return (*(other for other in state.view().inside if other not in {each.id for each in of_its_kind}), run)
+
+
 def _inside_run(fitting: list[Run], main: Run) -> Run:
     """A page under Inside has a run of its own, so that Predict keeps its runs."""
     view = state.view()
-    other_kinds = tuple(run for run in view.inside if run not in {each.id for each in fitting})
 
     def merit(run: Run) -> tuple[bool, ...]:
-        return run.id in view.inside, run is main, run.record.split == main.record.split, run.id in view.beside
+        return (
+            run.id in view.inside,
+            run is main,
+            run.record.split == main.record.split,
+            run.id in view.beside,
+            *_shows_well(run),
+        )
 
     run = max(reversed(fitting), key=merit)
     if run.id not in view.inside:
-        state.settle(inside=(*other_kinds, run.id))
-    _run_box("inside", fitting, run, lambda chosen: state.choose(inside=(*other_kinds, chosen)))
+        state.settle(inside=inside_with(run.id, fitting))
+    _run_box("inside", fitting, run, lambda chosen: state.choose(inside=inside_with(chosen, fitting)))
     return run
 
 
@@ -126,9 +146,30 @@ def choose_user(dataset: Dataset, user: str, container: Any = st) -> None:
     widgets.showing(widget, "User", "user", user, lambda chosen: state.choose(user=chosen), **options)
 
 
-def _shares_split(run: Run) -> bool:
+def shares_split(run: Run) -> bool:
     """Whether a run is on the split of the run that Predict shows."""
     return run.record.split == state.store().run_record(state.view().run or run.id).split
+
+
+@st.cache_data(max_entries=32, show_spinner="Looking for a case that a mechanism decided…")
+def telling_cases(_run: Run, run_id: str) -> tuple[str, list[tuple[str, int]]]:
+    """The run's chief mechanism that decides any case, and some such cases."""
+    found = ((mechanism, decided_cases(_run, mechanism)) for mechanism in mechanisms_of(_run))
+    return next(((mechanism, cases) for mechanism, cases in found if cases), ("", []))
+
+
+def _suggest_case(run: Run, kind: str | None) -> None:
+    """A page under Inside opens on a case that its mechanism decided, unless the user has one in hand."""
+    view = state.view()
+    if kind is None or _has_what_if():
+        state.settle(suggested_for=None)
+    elif view.user is None or view.suggested_for not in (None, kind):
+        user, step = next(iter(telling_cases(run, run.id)[1]), None) or good_first_case(run)
+        state.choose(user=user, step=step, suggested_for=kind)
+
+
+def _has_what_if() -> bool:
+    return any(getattr(state.view(), name) for name in NO_WHAT_IF)
 
 
 def _settled_case(run: Run) -> tuple[str, int]:
@@ -148,7 +189,7 @@ def _settled_case(run: Run) -> tuple[str, int]:
         nearest = int(steps[np.abs(steps - min(max(step, 0), 2**31)).argmin()])
         if nearest != step:
             st.toast(f"Step {step} cannot be predicted on this split, so this is step {nearest}.")
-    if _shares_split(run):
+    if shares_split(run):
         state.choose(user=user, step=nearest)
     return user, nearest
 
@@ -199,16 +240,17 @@ def _offer_figure(run: Run) -> None:
     if run.id in drawn or run.id == view.run:
         st.page_link("views/figures.py", label=words, icon=icon)
     elif st.button(words, icon=icon, type="tertiary"):
-        state.go_to("figures", **({"figure_runs": (*drawn, run.id)} if _shares_split(run) else {"run": run.id}))
+        state.go_to("figures", **({"figure_runs": (*drawn, run.id)} if shares_split(run) else {"run": run.id}))
 
 
-def choose_case(run: Run) -> Case:
-    """The chosen case, with any what-if edit."""
+def choose_case(run: Run, kind: str | None = None) -> Case:
+    """The chosen case, with any what-if edit. A page under Inside gives its `kind`."""
+    _suggest_case(run, kind)
     user, step = _settled_case(run)
     with st.sidebar:
         choose_user(run.dataset, user)
         _step_controls(run.split, user, step)
-        if any(getattr(state.view(), name) for name in NO_WHAT_IF):
+        if _has_what_if():
             st.button(
                 "Undo the what-if", icon=":material/undo:", on_click=state.choose, kwargs=NO_WHAT_IF, width="stretch"
             )

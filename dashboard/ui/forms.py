@@ -76,7 +76,7 @@ def choose_split(dataset: Dataset) -> Split:
     left, right = st.columns([1, 3], vertical_alignment="bottom")
     name = widgets.one_of(left.selectbox, "Protocol", "protocol", PROTOCOL_NAMES, protocol_name(dataset))
     right.caption(f"Under {name}, {DESCRIPTIONS[name]}.")
-    with st.expander("Filters"):
+    with st.expander("Filters, and new places only"):
         protocol = Protocol(name, **settings_form(Protocol(name), "filters", name, leave_out=("name",)))
     split, filtered = _split(dataset, (dataset.id, dataset.name), protocol.model_dump_json())
     counts = split.statistics

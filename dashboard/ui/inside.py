@@ -1,4 +1,4 @@
-"""What the pages that look inside a model have in common."""
+"""What the pages that look inside a model have in common. Each leads with why it made this prediction."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,16 +7,16 @@ import pandas as pd
 import streamlit as st
 
 from poicore import Case, Run, text
-from poicore.evaluation.narration import finding, visits_read
+from poicore.evaluation import findings
+from poicore.evaluation.ablation import ablation_of
 from poicore.figures.palette import Mark, marks_for
 from poicore.workspace.run import explain_case
-from ui import case_map, choosers, widgets
-from ui.page import figures_row, md
+from ui import case_map, choosers, widgets, worth
+from ui.page import beside, md
 
-_BYPASS = (
-    " Each “without” bypasses that part and keeps the trained weights: if the rank holds, that part did not decide "
-    "this case, however striking its picture."
-)
+# The page for each kind of explanation.
+PAGES = {"attention": "attention", "lags": "lags", "beam": "beam", "disentangled": "embeddings", "revisit": "repeats"}
+_LARGE = "<style>.st-key-finding p {font-size: 1.17rem; line-height: 1.4}</style>"
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Inside:
     """The explanation."""
     visits: pd.DataFrame
     mark: Mark
+    picture: Any
+    """The container for the one picture that shows the finding."""
 
     @property
     def candidate_names(self) -> list[str]:
@@ -53,19 +55,26 @@ class Inside:
 
 
 def look_inside(run: Run, case: Case, **scoring_settings: Any) -> Inside:
-    """Explain a case, and say what the mechanism is worth for it."""
+    """Explain a case, say what was found, and leave room for the picture beside what each mechanism is worth."""
     with st.spinner("Running the model…"):
         found = explain_case(run, case, **scoring_settings)
-    visits = visits_read(case, found)
-    case_map.case_line(case)
-    if found.rank is not None:
-        figures_row(
-            {"Rank of the truth": found.rank, **{f"Without {name}": rank for name, rank in found.ranks_without.items()}}
-        )
-    st.caption(md(finding(found, visits)) + (_BYPASS if found.ranks_without else ""))
-    return Inside(run, case, found, visits, marks_for([run.model])[0])
+    st.html(_LARGE)
+    with st.container(gap="xsmall"):
+        case_map.case_line(case)
+        said = md(f"{findings.finding(found, case)} {findings.verdict(found, case)}")
+        st.container(key="finding").markdown(said)
+    ablation = ablation_of(run)
+    if ablation.rows or ablation.missing:
+        picture, side = beside(69, 31)
+        with side:
+            worth.show_worth(ablation, case, found)
+            for note in run.record.variant_note:
+                st.caption(md(note))
+    else:
+        picture = st.container()
+    return Inside(run, case, found, findings.visits_read(case, found), marks_for([run.model])[0], picture)
 
 
 def open_page(kind: str, model: str) -> Inside | None:
     run = choosers.choose_run(kind, model)
-    return look_inside(run, choosers.choose_case(run)) if run else None
+    return look_inside(run, choosers.choose_case(run, kind)) if run else None

@@ -36,8 +36,13 @@ def theme() -> str:
     return "light" if state.view().presenting else state.theme()
 
 
+def colour_of(name: str) -> str:
+    """The theme's colour of that name. One that is given in hexadecimal stays."""
+    return _STYLES["offline"][theme()].get(name, name)
+
+
 def rgb(colour: str, alpha: int = 255) -> list[int]:
-    return [*hex_to_rgb(_STYLES["offline"][theme()].get(colour, colour)), alpha]
+    return [*hex_to_rgb(colour_of(colour)), alpha]
 
 
 def shades(values: Any, scale: Sequence[str], alpha: int = 200) -> list[list[int]]:

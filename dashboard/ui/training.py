@@ -1,11 +1,13 @@
 """Starting jobs, and watching them."""
 
+from collections.abc import Callable
+
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import Protocol, Split
-from poicore.models.registry import COUNTING_BASELINES, model_class
+from poicore.models.registry import baselines_under, model_class
 from poicore.workspace import jobs, logs
 from poicore.workspace.records import Request
 from ui import charts, maps, state
@@ -28,13 +30,15 @@ def noted_jobs() -> dict[str, Request]:
 
 
 def start(split: Split, requests: list[Request]) -> None:
-    """Queue jobs, and after them the counting baselines that every table needs."""
+    """Queue jobs, and after them the baselines that every table needs."""
     from poicore.workspace.grid import grid_requests, missing_models
 
     store = state.store()
     waiting = list(_active_jobs().values())
     coming = {request.model for request in requests + waiting if request.split == split.id}
-    baselines = [model for model in missing_models(store, split, COUNTING_BASELINES) if model not in coming]
+    baselines = [
+        model for model in missing_models(store, split, baselines_under(split.protocol)) if model not in coming
+    ]
     jobs.enqueue(store, requests + grid_requests(split, {model: {} for model in baselines}, device="cpu"))
 
 
@@ -119,7 +123,7 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
             show_log(job.id)
 
 
-def show_jobs() -> None:
+def show_jobs(show: Callable[[jobs.Job, jobs.Status], None] = _show_job) -> None:
     """Unfinished runs, kept up to date. The whole page is drawn again when one ends."""
     watched = noted_jobs().keys()
 
@@ -132,6 +136,6 @@ def show_jobs() -> None:
                 status = job.status()
                 if status.state == "queued":
                     jobs.wake_worker(state.store())
-                _show_job(job, status)
+                show(job, status)
 
     watch()

@@ -45,6 +45,8 @@ class View(BaseModel):
     leave_out: Annotated[tuple[int, ...], _STEP] = ()
     add: Annotated[Names, _STEP] = ()
     time: Annotated[NaiveDatetime | None, _STEP] = None
+    suggested_for: Annotated[str | None, _STEP] = None
+    """The kind of page under Inside that picked this case by itself. Another such page picks its own."""
     presenting: bool = False
     basemap: str | None = None
     awaiting_demo: Annotated[str | None, _DATASET] = None
@@ -76,6 +78,7 @@ class View(BaseModel):
     k: int = Field(default=10, ge=1, le=20)
     past_visits: int = Field(default=10, ge=1, le=24)
     fit_all: bool = False
+    hide_visited: bool = False
     adding: Annotated[bool, _STEP] = False
 
     # Compare
@@ -103,6 +106,7 @@ class View(BaseModel):
     run_b: Annotated[str | None, _DATASET] = None
     wrong_runs: Annotated[Names | None, _DATASET] = None
     top: int = 5
+    mechanism: str | None = None
 
     # Figures
     figure_runs: Annotated[Names | None, _RUN] = None

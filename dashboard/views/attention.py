@@ -1,198 +1,166 @@
-"""STAN's attention: which past visits each visit, and each candidate, draws on."""
+"""STAN's attention: which earlier moments look like now, and where the user went next."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import text
-from poicore.data.case import ADDED
-from poicore.figures.palette import HISTORY
-from ui import case_map, charts, widgets
+from poicore.data.dataset import HOURS_IN_WEEK
+from poicore.evaluation import findings
+from poicore.figures.palette import MUTED, TRUTH, Mark
+from poicore.models.explanations import FOLLOWS
+from ui import attention_layers, case_map, charts
 from ui.inside import Inside, open_page
-from ui.page import beside, controls, heading, section
+from ui.page import beside, heading, md, section
 
-_TERM_COLOURS = {"content": "#F0B233", "time": "#3A8FCB", "distance": "#9AA5B1"}
-_MOST_LABELS = 25
-# Colour follows the root of the weight, so that small weights show beside a dominant one.
-_HEAT_STOPS = (0, 1 / 9, 4 / 9, 1)
+_DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
-def _visit_axis(inside: Inside, first: int, width: int = 30, most: int = _MOST_LABELS) -> dict[str, Any]:
-    visits = inside.visits[first:]
-    labelled = visits[::-1][:: -(-len(visits) // most)][::-1]
-    names = [f"{text.shorten(row.place, width - 10)} · {row.local_time:%d %b %H:%M}" for row in labelled.itertuples()]
-    return {**charts.ticks(names, 80, labelled.index), "tickfont_size": 10, "showgrid": False, "zeroline": False}
+def _in_week(times: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The hour of the day and the weekday."""
+    times = pd.DatetimeIndex(times)
+    return (times.hour + times.minute / 60).to_numpy(), times.day_of_week.to_numpy()
 
 
-def _heatmap(values: np.ndarray, x: Any, y: Any, rows: list[str], columns: list[str], title: str) -> go.Heatmap:
-    columns = charts.literal(columns)
-    tips = [[f"{row}<br>draws on {column}" for column in columns] for row in charts.literal(rows)]
-    colours = (
-        {"colorscale": list(zip(_HEAT_STOPS, charts.scale("heat"), strict=True)), "zmin": 0}
-        if np.nanmin(values) >= 0
-        else {"colorscale": charts.scale("signed"), "zmid": 0}
-    )
-    bar = {"thickness": 10, "title": {"text": title, "side": "right"}}
-    return go.Heatmap(
-        z=values,
-        x=x,
-        y=y,
-        text=tips,
-        hovertemplate="%{text}<br>%{z:.3g}<extra></extra>",
-        hoverongaps=False,
-        colorbar=bar,
-        **colours,
-    )
+def _rhythm_shading(inside: Inside) -> list[go.Heatmap]:
+    """What the rhythm adds to the say of a visit at each hour of the week, given when the next visit is."""
+    if (rhythm := inside.found.rhythm) is None:
+        return []
+    (hour,), (day,) = _in_week([inside.case.time])
+    # The gap is rounded to whole hours, so the bands are centred on the next visit's minute.
+    hours = np.arange(-1, 25) + hour % 1
+    gaps = np.round(24 * (day - np.arange(7)[:, None]) + hour - hours).astype(int)
+    tint = [[0, "rgba(58,143,203,0)"], [1, "rgba(58,143,203,.38)"]]
+    style = {"colorscale": tint, "zmin": float(np.median(rhythm)), "zmax": float(rhythm.max()), "showscale": False}
+    return [go.Heatmap(z=rhythm[gaps % HOURS_IN_WEEK], x=hours, hoverinfo="skip", ygap=2, **style)]
 
 
-def _first_shown(count: int, name: str, choice: str, is_enough: Callable[[int], bool]) -> int:
-    """Lets the user choose how many of the latest visits to show, starting with the fewest that are enough."""
-    spans = sorted({min(count, span) for span in (10, 25, 50, count)})
-    with controls(name):
-        shown = widgets.one_of(
-            st.segmented_control,
-            f"Latest visits, {name}",
-            choice,
-            spans,
-            next((span for span in spans if is_enough(span)), count),
-            format_func=lambda span: f"Latest {span}" if span < count else f"All {span}",
-            label_visibility="collapsed",
-        )
-    return count - shown
-
-
-def _matching(inside: Inside) -> None:
-    found, names = inside.found, inside.candidate_names
-    section("Which past visits vote for each candidate?")
-    left, right = beside(58, 42)
-    with left:
-        weight = np.abs(found.shares).sum(axis=0)
-        first = _first_shown(
-            len(weight), "matching", "matching_span", lambda span: weight[-span:].sum() >= 0.9 * weight.sum()
-        )
-        columns, rows = inside.visits.index[first:], list(range(len(names)))
-        trace = _heatmap(found.shares[:, first:], columns, rows, names, inside.visit_names[first:], "Part of the score")
-        axes: dict[str, Any] = {
-            "xaxis": _visit_axis(inside, first, 26, 14) | {"tickangle": -50},
-            "yaxis": {**charts.ticks(names, 26), "autorange": "reversed"},
-        }
-        charts.show(trace, "matching", 430, **axes)
-        st.caption(
-            f"Columns are past visits, oldest first. Over all {len(inside.visits)} that the model read, "
-            "a row adds up to that candidate's score."
-        )
-    with right:
-        with controls("candidate"):
-            chosen = inside.choose_candidate("Light up a candidate", label_visibility="collapsed")
-        focus = case_map.Ranking("The candidate", inside.mark, [found.candidates[chosen]])
-        case_map.show_weights(inside.case, inside.visits, found.shares[chosen], inside.mark, "Part of its score", focus)
-
-
-def _self_attention(inside: Inside) -> None:
-    found, names, count = inside.found, inside.visit_names, len(inside.visits)
-    section("Which earlier visits does each visit draw on?")
-    left, right = beside(58, 42)
-    with left:
-        first = _first_shown(
-            count,
-            "self-attention",
-            "attention_span",
-            lambda span: span >= 25 and found.attention[-span:, -span:].sum() > 0.5 * span,
-        )
-        weights, index = (
-            np.where(np.tri(count, dtype=bool), found.attention, np.nan)[first:, first:],
-            inside.visits.index[first:],
-        )
-        axes: dict[str, Any] = {
-            "xaxis": _visit_axis(inside, first, 26) | {"tickangle": -60},
-            "yaxis": _visit_axis(inside, first) | {"autorange": "reversed"},
-        }
-        charts.show(
-            _heatmap(weights, index, index, names[first:], names[first:], "Attention"), "self-attention", 590, **axes
-        )
-        st.caption("Each row is a visit. Its attention over itself and all earlier ones, shown or not, adds up to 1.")
-    with right:
-        with controls("visit"):
-            steps = inside.visits["step"].tolist()
-            positions = {step if step != ADDED else position - count: position for position, step in enumerate(steps)}
-            visit = widgets.one_of(
-                st.selectbox,
-                "Light up a visit",
-                "visit",
-                reversed(positions),
-                format_func=lambda visit: names[positions[visit]],
-                label_visibility="collapsed",
+def _calendar(inside: Inside, lettered: dict[int, str]) -> None:
+    found, visits, case = inside.found, inside.visits, inside.case
+    x, day = _in_week(visits["local_time"])
+    # Within its day, a visit lies lower the later it is, so that a weekly habit does not hide under one dot.
+    y = day + np.linspace(-0.26, 0.26, len(visits))
+    size = 5 + 24 * np.sqrt(found.visit_weights / found.visit_weights.max())
+    names = charts.literal(inside.visit_names)
+    tips = np.array([f"{name}<br>{say:.1%} of the say" for name, say in zip(names, found.visit_weights, strict=True)])
+    at_first = (visits["poi"] == found.candidates[0]).to_numpy()
+    at_truth = (visits["poi"] == case.truth).to_numpy() & ~at_first
+    groups = {
+        "Other visits": (~at_first & ~at_truth, MUTED),
+        "To the truth": (at_truth, TRUTH.colour),
+        "To the first choice": (at_first, inside.mark.colour),
+    }
+    traces = _rhythm_shading(inside)
+    for name, (own, colour) in groups.items():
+        marker = {"size": size[own], "color": colour, "opacity": 0.8, "line": {"color": charts.paper(), "width": 1}}
+        traces.append(
+            go.Scatter(
+                x=x[own], y=y[own], mode="markers", name=name, marker=marker, hovertext=tips[own], hoverinfo="text"
             )
-        chosen = positions[visit]
-        focus = case_map.Ranking("The visit", HISTORY, [inside.visits["poi"].iat[chosen]])
-        case_map.show_weights(inside.case, inside.visits, found.attention[chosen], inside.mark, "Its attention", focus)
-        bars = [
-            go.Bar(
-                x=[share[chosen]],
-                y=[0],
-                orientation="h",
-                name=term,
-                marker_color=_TERM_COLOURS[term],
-                text=f"{share[chosen]:.0%}",
-                hoverinfo="name+text",
-            )
-            for term, share in found.sources().items()
-        ]
-        charts.show(
-            bars,
-            "sources",
-            85,
-            barmode="stack",
-            showlegend=True,
-            legend_traceorder="normal",
-            xaxis_visible=False,
-            yaxis_visible=False,
         )
-        st.caption("What steers this visit's attention: each term's share of the spread in its logits.")
-
-
-def _intervals(inside: Inside) -> None:
-    found = inside.found
-    section("What did it learn about time and distance?")
-    effects = (
-        ("Time gap (hours)", found.gap_hours, found.gap_effect),
-        ("Distance (km)", found.distance_km, found.distance_effect),
-    )
-    for column, (title, x, curves) in zip(st.columns(2), effects, strict=True):
-        with column:
-            if not curves:
-                st.info(f"This run does not use the {title.partition(' (')[0].lower()}.")
-                continue
-            styles = {
-                "matching": {"color": inside.mark.colour},
-                "self-attention": {"color": charts.ACCENT, "dash": "dash"},
+    ring = {"symbol": "circle-open", "size": 13, "color": charts.ink(), "line_width": 1.6}
+    like = [at - 1 for at in lettered if at and FOLLOWS in found.say and findings.chief_term(found, at) == FOLLOWS]
+    marked = {
+        "Like now": (x[like], y[like], ring),
+        "Now": (x[-1:], y[-1:], ring | {"symbol": "circle-open-dot", "size": 19, "line_width": 2.5}),
+        "Next visit": (*_in_week([case.time]), charts.marker(TRUTH if case.truth else Mark(MUTED, "star"), 17)),
+    }
+    for name, (hours, days, marker) in marked.items():
+        traces.append(
+            go.Scatter(x=hours, y=days, mode="markers", name=name, marker=marker, hoverinfo="name", cliponaxis=False)
+        )
+    arrow = {"axref": "x", "ayref": "y", "text": "", "arrowhead": 2, "arrowcolor": charts.ink(), "startstandoff": 7}
+    notes = [
+        {"ax": x[at], "ay": y[at], "x": x[at + 1], "y": y[at + 1], "standoff": size[at + 1] / 2, **arrow}
+        for at in like
+        if day[at] == day[at + 1] and x[at + 1] - x[at] > 1.2
+    ]
+    label = {"arrowwidth": 1, "arrowcolor": charts.ink(), "arrowhead": 0, "bgcolor": charts.paper(), "font_size": 14}
+    for (at, letter), rise in zip(lettered.items(), (-16, 16, 0), strict=False):
+        reach = (size[at] / 2 + 20) * (-1 if x[at] > 21.5 else 1)
+        notes.append({"x": x[at], "y": y[at], "text": f"<b>{letter}</b>", "ax": reach, "ay": rise, **label})
+    hours_axis = charts.ticks([f"{hour:02}:00" for hour in range(0, 25, 3)], at=range(0, 25, 3))
+    charts.show(
+        traces,
+        "calendar",
+        345,
+        showlegend=True,
+        legend={"font_size": 12, "itemsizing": "constant", "traceorder": "normal", "y": 1},
+        annotations=notes,
+        xaxis={**hours_axis, "range": [0, 24], "showgrid": True, "zeroline": False},
+        yaxis={**charts.ticks(_DAYS), "range": [6.5, -0.5], "zeroline": False, "showgrid": False},
+        shapes=[
+            {
+                "type": "line",
+                "x0": 0,
+                "x1": 24,
+                "y0": edge,
+                "y1": edge,
+                "line": {"color": "rgba(140,155,175,.3)", "width": 1},
             }
-            traces = [go.Scatter(x=x, y=y, name=layer, mode="lines", line=styles[layer]) for layer, y in curves.items()]
-            charts.show(
-                traces,
-                title,
-                250,
-                showlegend=True,
-                xaxis={"type": "log", "title": title, "dtick": 1, "tickformat": ",~g"},
-                yaxis_title="Added to the logit",
-            )
-    st.caption(
-        "A falling line means that older visits, or further places, count for less. "
-        "Each step of −1 divides a weight by 2.7."
+            for edge in np.arange(6) + 0.5
+        ],
     )
+
+
+def _moments(inside: Inside, lettered: dict[int, str]) -> None:
+    found, visits, lines = inside.found, inside.visits, []
+    for at, letter in lettered.items():
+        place, time = (text.shorten(visits["place"].iat[at], 26), visits["local_time"].iat[at])
+        came = f"{text.shorten(visits['place'].iat[at - 1], 26)} → " if at and FOLLOWS in found.say else ""
+        lines.append(
+            f"**{letter}** &nbsp;{found.visit_weights[at]:.0%} · " + md(f"{time:%a %d %b %H:%M} · {came}{place}")
+        )
+    st.markdown("  \n".join(lines))
+    shading = " Blue hours are those that the learned rhythm favours." if found.rhythm is not None else ""
+    st.caption(f"Each dot is a past visit, as large as its say.{shading}")
+
+
+def _rhythm(inside: Inside) -> None:
+    hours, rhythm = np.arange(HOURS_IN_WEEK + 1), inside.found.rhythm
+    times = np.exp(rhythm - np.median(rhythm))[hours % HOURS_IN_WEEK]
+    hover = "%{x} h: %{y:.1f} times<extra></extra>"
+    trace = go.Scatter(x=hours, y=times, mode="lines", line_color=charts.ACCENT, fill="tozeroy", hovertemplate=hover)
+    days = charts.ticks([*range(8)], at=range(0, HOURS_IN_WEEK + 1, 24))
+    axis = {**days, "title": "Days before the next visit, round the week", "showgrid": True}
+    charts.show(trace, "rhythm", 400, xaxis=axis, yaxis_title="Say, as a multiple of the median gap's")
+    st.caption("A peak at a whole number of days is the same hour on another day. The ends are the same weekday too.")
+
+
+def _map(inside: Inside, lettered: dict[int, str]) -> None:
+    pois, follows = inside.visits["poi"], FOLLOWS in inside.found.say
+    moves = [(pois.iat[at - 1] if at and follows else None, pois.iat[at], letter) for at, letter in lettered.items()]
+    weights, focus = inside.found.visit_weights, inside.first_choice()
+    case_map.show_weights(inside.case, inside.visits, weights, inside.mark, "Say of its visits", focus, moves=moves)
 
 
 def main() -> None:
     heading(
-        "STAN's attention", "STAN lets each past visit look at earlier ones, then lets each vote for the next place."
+        "STAN's attention", "Why this prediction? Each past visit votes for the next place, and some have more say."
     )
-    if inside := open_page("attention", "stan"):
-        _matching(inside)
-        _self_attention(inside)
-        _intervals(inside)
+    if not (inside := open_page("attention", "stan-plus")):
+        return
+    lettered = dict(zip(findings.telling_visits(inside.found), "ABC", strict=False))
+    with inside.picture, st.container(gap="xsmall"):
+        _calendar(inside, lettered)
+        _moments(inside, lettered)
+    section("Which past visits vote for each candidate?")
+    attention_layers.show_votes(inside, lettered)
+    columns = [st.container()] if inside.found.rhythm is None else beside(54, 46)
+    with columns[0]:
+        section("Where did those visits go?")
+        _map(inside, lettered)
+    for column in columns[1:]:
+        with column:
+            section("The rhythm that it learned")
+            _rhythm(inside)
+    section("Which other visits does each visit draw on?")
+    attention_layers.show_self_attention(inside)
+    with st.expander("What did it learn about time and distance?"):
+        attention_layers.show_intervals(inside)
 
 
 main()

@@ -8,15 +8,18 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import geo, text
-from poicore.evaluation.narration import level_name
+from poicore.evaluation.findings import level_name, level_size
 from poicore.figures import pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
 from poicore.models.explanations import BeamLevel
-from ui import case_map, charts, choosers, maps, widgets
+from ui import case_map, charts, choosers, maps, state, widgets
 from ui.inside import Inside, look_inside
-from ui.page import beside, controls, heading, md, section, table
+from ui.page import controls, heading, md, section, table
 
-_TREE_NODES = 6
+_KEPT_NODES, _PRUNED_NODES = 5, 2
+_PRUNED = "#B3475F"
+_MAP = (600, 385)
+_HEAD = Mark("#DDE3EA", "square")
 
 
 def _names(inside: Inside, level: BeamLevel) -> list[str]:
@@ -37,6 +40,7 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
     )
     badges = {case.truth: [pins.Badge(TRUTH)]} if case.truth else {}
     badges.setdefault(inside.found.beam_ranking[0], []).append(pins.Badge(inside.mark, "1"))
+    badges.setdefault(inside.found.head_ranking[0], []).append(pins.Badge(_HEAD, "1"))
     badges.setdefault(inside.visits["poi"].iat[-1], []).append(pins.Badge(HISTORY))
     focus = (np.cumsum(probability) - probability < 0.8 * probability.sum()) & (np.arange(len(kept)) < 12)
     focus |= np.isin(level.cells, [*level.cells[: 4 if level.precision else 12], level.winner, level.truth or ""])
@@ -44,14 +48,14 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
         corners = np.array([geo.geohash_outline(cell) for cell in level.cells])
         near = pins.in_frame(corners[focus, 0, 1], corners[focus, 0, 0]) | (level.cells[focus] == level.winner)
         view = maps.View.fitting(
-            corners[focus][near, :, 1].ravel(), corners[focus][near, :, 0].ravel(), 560, 470, margin=80
+            corners[focus][near, :, 1].ravel(), corners[focus][near, :, 0].ravel(), *_MAP, margin=60
         )
         layers = [
             maps.areas(
                 "pruned",
                 corners[~kept],
-                [maps.rgb("dots", 25)] * int((~kept).sum()),
-                maps.rgb("dots", 200),
+                [maps.rgb(_PRUNED, 22)] * int((~kept).sum()),
+                maps.rgb(_PRUNED, 130),
                 1,
                 tip=tips[~kept],
             ),
@@ -59,9 +63,9 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
         ]
     else:
         places = dataset.places_by_id(level.cells)
-        view, _ = case_map.view_around(places[focus], 560, 470)
+        view, _ = case_map.view_around(places[focus], *_MAP)
         layers = [
-            maps.dots("pruned", view, places[~kept], maps.rgb("dots", 200), 3, tips[~kept]),
+            maps.dots("pruned", view, places[~kept], maps.rgb(_PRUNED, 170), 3, tips[~kept]),
             maps.dots(
                 "kept",
                 view,
@@ -81,17 +85,20 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
             )
     legend: list[Any] = [
         (scale, f"Kept: probability 0 to {probability.max():.1%}"),
-        (Mark(MUTED, "square"), "Pruned"),
+        (Mark("#E3B9C2", "square"), "Pruned"),
         (charts.ink(), "Winning path"),
         *([(TRUTH.colour, "Truth's path")] if case.truth else []),
         (inside.mark, "Beam's first choice"),
+        (_HEAD, "POI head's"),
         (HISTORY, "Last visit"),
         *case_map.truth_legend(case),
     ]
     maps.show(dataset, view, [*layers, case_map.pin_layer(case, view, badges)], legend, name=f"beam {level.precision}")
-    st.caption(
-        f"At this level the beam keeps {kept.sum():,} of the {level.offered:,} that lie under the cells it kept before."
-    )
+    what = "POIs"
+    if level.precision:
+        what = f"cells of {' by '.join(map(text.kilometres, geo.geohash_sides_km(level.winner)))} ({level_name(level)})"
+    unused = "" if inside.found.used_beam else "This search was not used. "
+    st.caption(f"{unused}The beam keeps {kept.sum():,} of the {level.offered:,} {what} that it reaches.")
 
 
 def _tree(inside: Inside) -> None:
@@ -100,19 +107,21 @@ def _tree(inside: Inside) -> None:
     shown: list[np.ndarray] = []
     needed: list[str] = []
     for level in levels[::-1]:
-        wanted = (np.arange(len(level.cells)) < _TREE_NODES) | np.isin(
-            level.cells, [*needed, level.winner, level.truth or ""]
-        )
+        best = np.where(level.kept, level.kept.cumsum() <= _KEPT_NODES, (~level.kept).cumsum() <= _PRUNED_NODES)
+        wanted = best | np.isin(level.cells, [*needed, level.winner, level.truth or ""])
         shown.insert(0, np.flatnonzero(wanted))
         needed = level.parents[wanted].tolist()
     heights: dict[str, float] = {}
-    edges: dict[str, list[Any]] = {"other": [], "truth": [], "winner": []}
+    edges: dict[str, list[Any]] = {"other": [], "pruned": [], "truth": [], "winner": []}
     nodes, labels = [], []
     for depth, (level, picked) in enumerate(zip(levels, shown, strict=True)):
         picked = np.array(sorted(picked, key=lambda n: heights.get(level.parents[n], 0)))
         own = dict(zip(level.cells[picked], np.arange(len(picked)) - (len(picked) - 1) / 2, strict=True))
-        for cell, parent in zip(level.cells[picked], level.parents[picked], strict=True):
-            paths = text.that_hold({"other": True, "truth": cell == level.truth, "winner": cell == level.winner})
+        kept = level.kept[picked]
+        for cell, parent, is_kept in zip(level.cells[picked], level.parents[picked], kept, strict=True):
+            paths = text.that_hold(
+                {"other" if is_kept else "pruned": True, "truth": cell == level.truth, "winner": cell == level.winner}
+            )
             for path in paths if parent in heights else []:
                 edges[path] += [(depth - 1, heights[parent]), (depth, own[cell]), (None, None)]
         probability, names = np.exp(level.log_probability[picked]), np.array(_names(inside, level))[picked]
@@ -120,10 +129,12 @@ def _tree(inside: Inside) -> None:
             text.starred(name, cell == level.truth and not level.precision)
             for cell, name in zip(level.cells[picked], names, strict=True)
         ]
-        marker = {"size": 7 + 15 * np.sqrt(probability), "opacity": 1, "line": {"color": charts.ink(), "width": 0.8}}
-        marker |= {
-            "color": np.where(level.kept[picked], inside.mark.colour, MUTED),
-            "symbol": np.where(level.kept[picked], "circle", "x"),
+        marker = {
+            "size": np.where(kept, 8 + 15 * np.sqrt(probability), 13),
+            "opacity": 1,
+            "line": {"color": charts.paper(), "width": 1},
+            "color": np.where(kept, inside.mark.colour, _PRUNED),
+            "symbol": np.where(kept, "circle", "x"),
         }
         tips = [
             f"{name}<br>probability {p:.2%}<br>path score {s:.2f}"
@@ -133,46 +144,62 @@ def _tree(inside: Inside) -> None:
         nodes.append(go.Scatter(x=x, y=y, mode="markers", marker=marker, hovertext=tips, hoverinfo="text"))
         where = {"yanchor": "bottom", "yshift": 11} if level.precision else {"xanchor": "left", "xshift": 12}
         style = {"x": depth, "showarrow": False, "font_size": 11, "bgcolor": charts.paper(), "borderpad": 0, **where}
-        labels += [{"y": at, "text": name, **style} for at, name in zip(y, charts.literal(names, 19), strict=True)]
+        for at, name, is_kept in zip(y, charts.literal(names, 26), kept, strict=True):
+            labels.append(
+                {"y": at, "text": name, **style}
+                | ({} if is_kept else {"text": f"<s>{name}</s>", "font_color": _PRUNED})
+            )
         heights = own
-    styles = {"other": (MUTED, 1), "truth": (TRUTH.colour, 5), "winner": (charts.ink(), 2)}
+    styles = {
+        "other": (MUTED, 1, "solid"),
+        "pruned": (_PRUNED, 1, "dot"),
+        "truth": (TRUTH.colour, 5, "solid"),
+        "winner": (charts.ink(), 2, "solid"),
+    }
     lines = [
         go.Scatter(
             x=[x for x, _ in points],
             y=[y for _, y in points],
             mode="lines",
-            line={"color": styles[path][0], "width": styles[path][1]},
+            line=dict(zip(("color", "width", "dash"), styles[path], strict=True)),
             hoverinfo="skip",
         )
         for path, points in edges.items()
     ]
     axis = {
-        **charts.ticks([level.precision or "POI" for level in levels]),
-        "title": "Geohash length",
-        "range": [-0.4, len(levels) + 1],
+        "tickvals": list(range(len(levels))),
+        "ticktext": [
+            f"<b>{level_size(level)}</b><br>{level_name(level) if level.precision else ''}<br>"
+            f"{level.kept.sum():,} of {level.offered:,} kept"
+            for level in levels
+        ],
+        "side": "top",
+        "range": [-0.4, len(levels) * 1.25 - 1],
         "showgrid": False,
         "zeroline": False,
     }
     charts.show(
         lines + nodes,
         "beam tree",
-        470,
+        110 + 36 * max(map(len, shown)),
         annotations=labels,
         xaxis=axis,
         yaxis={"visible": False, "autorange": "reversed"},
     )
     st.caption(
-        "The best few paths at each level. Larger dots are likelier, and a cross is outside the beam. "
-        "Lines are coloured as on the map."
+        "The best few paths that the beam kept at each level, as dots that are larger if likelier, and the best that "
+        "it pruned, crossed and struck out. The dark line is the winning path, and the thick one the truth's."
     )
 
 
 def _selectivity(inside: Inside) -> None:
     found, case = inside.found, inside.case
     section("Which ranking did the selectivity layer take?")
+    share = inside.run.record.measures["ranked by the beam"]
+    elsewhere = "" if inside.run.split.protocol.new_places else " With new places only, on Train, it ranks them all."
     st.caption(
-        "If the POI head's first choice is a place that the user knows, its ranking stands. "
-        "Otherwise the user may be exploring, and the beam's does."
+        "If the POI head's first choice is a place that the user knows, its ranking stands. Otherwise the user may be "
+        f"exploring, and the beam's does. The beam ranks {share:.1%} of this run's test targets.{elsewhere}"
     )
     sides = (
         ("The POI head", found.head_ranking, found.head_rank, not found.used_beam),
@@ -193,7 +220,6 @@ def _selectivity(inside: Inside) -> None:
 
 
 def _neighbours(inside: Inside) -> None:
-    section(f"The graph neighbours of the last place, {md(inside.visits['place'].iat[-1])}")
     about = {
         "spatial": "the nearest POIs in the same geohash cell",
         "temporal": "POIs visited in nearly the same hours of the week",
@@ -221,29 +247,35 @@ def _neighbours(inside: Inside) -> None:
 
 
 def main() -> None:
-    heading(
-        "HMT-GRN's beam",
-        "HMT-GRN predicts the next region at several sizes, and follows the likeliest regions down to a place.",
-    )
+    heading("HMT-GRN's beam", "Why this prediction? It follows the likeliest regions, large to small, down to a place.")
     if not (run := choosers.choose_run("beam", "hmt-grn")):
         return
-    case, summary, own = choosers.choose_case(run), st.container(), run.record.settings["beam"]
-    row = controls("beam", gap="large")
+    own = run.record.settings["beam"]
     widths = sorted({1, 2, 3, 5, 10, 20, 50, 100, 200, own})
-    picker = row.container(width="content")
-    hint = f"The run's own is {own}. Another width searches again."
-    width = widgets.one_of(row.select_slider, "Beam width", "beam_width", widths, own, width=300, help=hint)
-    with summary:
-        inside = look_inside(run, case, beam=width)
-    levels = {level_name(level): number for number, level in enumerate(inside.found.levels)}
-    number = levels[widgets.one_of(picker.segmented_control, "Level", "level", levels, list(levels)[-2:][0])]
-    left, right = beside(54, 46)
-    with left:
-        _level_map(inside, inside.found.levels[number], inside.found.levels[number - 1] if number else None)
-    with right:
-        _tree(inside)
+    width = state.view().beam_width if state.view().beam_width in widths else own
+    inside = look_inside(run, choosers.choose_case(run, "beam"), beam=width)
+    levels = {level_name(level): level for level in inside.found.levels}
+    with inside.picture, st.container(gap="xsmall"):
+        with controls("beam", gap="xsmall"):
+            name = widgets.one_of(
+                st.segmented_control,
+                "Level",
+                "level",
+                levels,
+                list(levels)[-2:][0],
+                format_func=lambda name: level_size(levels[name]),
+                label_visibility="collapsed",
+            )
+            with st.popover(f"Width {width}", key="beam-width", type="tertiary"):
+                hint = f"The run's own is {own}. Another width searches again."
+                widgets.one_of(st.select_slider, "Beam width", "beam_width", widths, own, width=300, help=hint)
+        number = list(levels).index(name)
+        _level_map(inside, levels[name], inside.found.levels[number - 1] if number else None)
+    section("Which paths did the beam keep, and which did it prune?")
+    _tree(inside)
     _selectivity(inside)
-    _neighbours(inside)
+    with st.expander(f"The graph neighbours of the last place, {md(inside.visits['place'].iat[-1])}"):
+        _neighbours(inside)
 
 
 main()

@@ -4,14 +4,18 @@ import pandas as pd
 import streamlit as st
 
 from poicore import Run, text
-from poicore.evaluation import finder
+from poicore.evaluation import bypassing, finder
 from poicore.evaluation.comparison import marked_labels
+from poicore.models.registry import model_class
 from ui import choosers, state, widgets
 from ui.bookmarking import show_bookmarks
-from ui.page import clicked_row, controls, figures_row, heading, md, refusals
+from ui.inside import PAGES
+from ui.page import clicked_row, controls, figures_row, heading, md, refusals, task_is_done
 from ui.view import NO_WHAT_IF
 
 _LISTED = 500
+# Test targets times POIs: less work than starting a process for it.
+_RANKED_AT_ONCE = 2_000_000
 
 
 def _choose_runs(kind: str, run: Run, everyone: list[Run]) -> list[str]:
@@ -20,11 +24,32 @@ def _choose_runs(kind: str, run: Run, everyone: list[Run]) -> list[str]:
         ids = list(dict.fromkeys([run.id, *labels]))
         return widgets.some_of(st.multiselect, "Runs", "wrong_runs", ids, ids, format_func=labels.get, wrap=True) or ids
     eligible = [each.id for each in everyone if kind != finder.BEAM_RESCUE or each.record.explanation == "beam"]
+    if kind == finder.DECIDED:
+        eligible = [each.id for each in everyone if not each.record.imported and model_class(each.model).mechanisms]
     first = widgets.one_of(st.selectbox, "Run A", "run_a", eligible or [run.id], run.id, format_func=labels.get)
     rivals = [each.id for each in sorted(everyone, key=lambda each: each.model != "markov") if each.id != first]
     if kind != finder.RIGHT_AND_WRONG or not rivals:
         return [first]
     return [first, widgets.one_of(st.selectbox, "Run B", "run_b", rivals, format_func=labels.get)]
+
+
+def _is_ranked(run: Run, mechanism: str) -> bool:
+    """Whether the test targets' ranks without a mechanism are at hand. If not, it shows how far they have come."""
+    task = bypassing.bypass_task(run, mechanism)
+    is_quick = run.record.test_targets * len(run.split.candidates) < _RANKED_AT_ONCE
+    return is_quick or bypassing.is_stored(run, mechanism) or task_is_done(task, f"Ranking without {md(mechanism)}")
+
+
+def _open(kind: str, runs: list[Run], **case: object) -> None:
+    first = runs[0]
+    if kind == finder.DECIDED and (page := PAGES.get(first.record.explanation or "")):
+        alike = [
+            each
+            for each in state.workspace().runs(first.dataset)
+            if each.record.explanation == first.record.explanation
+        ]
+        state.go_to(page, inside=choosers.inside_with(first.id, alike), suggested_for=None, **case, **NO_WHAT_IF)
+    state.go_to("predict", run=first.id, beside=[each.id for each in runs[1:4]], **case, **NO_WHAT_IF)
 
 
 def _search(run: Run) -> None:
@@ -34,12 +59,19 @@ def _search(run: Run) -> None:
             st.selectbox, "Kind of case", "kind", finder.KINDS, finder.KINDS[len(everyone) == 1], width=250
         )
         chosen = _choose_runs(kind, run, everyone)
+        runs, mechanism = list(map(state.workspace().run, chosen)), ""
+        if kind == finder.DECIDED and (mechanisms := bypassing.mechanisms_of(runs[0])):
+            mechanism = widgets.one_of(st.selectbox, "Mechanism", "mechanism", mechanisms, width=210)
         k = widgets.one_of(st.selectbox, "Right means top", "top", [1, 5, 10, 20], 5, width=130)
-    runs = list(map(state.workspace().run, chosen))
-    found = finder.find_cases(kind, runs, k)
+    if kind == finder.DECIDED and not mechanism:
+        st.info("No run on this split has a mechanism to bypass. Train one of the papers' models.")
+        return
+    if mechanism and not _is_ranked(runs[0], mechanism):
+        return
+    found = finder.find_cases(kind, runs, k, mechanism)
     if short := [each.record.title for each in runs if f"acc@{k}" in each.record.lower_bounds]:
         st.warning(md(f"The lists of {text.listed(short)} are shorter than {k}, so some of its misses may be hits."))
-    counts = {kind: len(found.cases), f"The reverse: {found.reverse}": found.reverse_count}
+    counts = {"It helps" if mechanism else kind: len(found.cases), f"The reverse: {found.reverse}": found.reverse_count}
     figures_row(
         {label: f"{count:,} ({count / found.total:.1%})" for label, count in counts.items()}
         | {"Test targets": found.total}
@@ -49,6 +81,8 @@ def _search(run: Run) -> None:
         advice += f" A wrong region is more than {text.distance(finder.REGION_KM)} from the truth, by the first guess."
     if kind == finder.ALL_WRONG:
         advice += f" They count {len(runs)} of this split's {len(everyone)} runs."
+    if mechanism:
+        advice += f" It helps where the run is right, but wrong with {md(mechanism)} bypassed and the weights kept."
     st.caption(advice)
     if len(cases := found.cases.head(_LISTED)):
         rows = {"User": cases["user"], "Step": cases["step"], "True place": cases["place"]}
@@ -56,16 +90,16 @@ def _search(run: Run) -> None:
             f"Rank, {label}": cases[each.id].replace(float("inf"), None)
             for each, label in zip(runs, marked_labels(runs), strict=True)
         }
+        rows |= {"Rank without it": cases[finder.WITHOUT]} if mechanism else {}
         rows |= {
             "Revisit": cases["revisit"],
             "History": cases["history"],
             "Gap": cases["hours"].map(text.duration),
             "Jump": cases["km"].map(text.distance),
         }
-        if (row := clicked_row(pd.DataFrame(rows), widgets.key_of("found", kind, chosen, k))) is not None:
-            user, step = cases["user"].iat[row], int(cases["step"].iat[row])
-            state.go_to("predict", run=chosen[0], beside=chosen[1:4], user=user, step=step, **NO_WHAT_IF)
-        st.caption(f"The {len(cases):,} most telling, with each user's best first. Click one to open it on Predict.")
+        if (row := clicked_row(pd.DataFrame(rows), widgets.key_of("found", kind, chosen, k, mechanism))) is not None:
+            _open(kind, runs, user=cases["user"].iat[row], step=int(cases["step"].iat[row]))
+        st.caption(f"The {len(cases):,} most telling, with each user's best first. Click one to open it.")
 
 
 def main() -> None:

@@ -11,7 +11,8 @@ from poicore.data.dataset import TEST
 from poicore.evaluation import publishing
 from poicore.figures.recipe import WIDTHS
 from poicore.metrics import TITLES
-from poicore.models.registry import COUNTING_BASELINES
+from poicore.models.registry import baselines_under
+from poicore.workspace.records import variant_notes
 from ui import choosers, comparison_charts, comparison_files, maps, state, training, widgets
 from ui.page import heading, md, section, table
 
@@ -47,8 +48,9 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
         else f"{comparison.split.statistics['test_targets']:,} test targets"
     )
     st.caption(
-        f"{part}, each ranked among all {len(comparison.split.candidates):,} POIs. The best is shaded. "
-        "† is told when the next visit happens, which the others are not."
+        f"{part}, each ranked among {comparison.split.ranked_pois}. The best is shaded. "
+        "† is told when the next visit happens, which the others are not. "
+        + md(" ".join(variant_notes(row.record for row in comparison.rows)))
     )
 
 
@@ -67,9 +69,12 @@ _VIEWS = {
 def _awaits_baselines(split: Split) -> bool:
     """On large data, missing baselines are jobs with progress, not a long wait."""
     present = {run.model for run in state.workspace().runs(split)}
-    if present >= set(COUNTING_BASELINES) or len(split.targets(TEST)) * len(split.candidates) < _SCORED_AT_ONCE:
+    if (
+        present >= set(baselines_under(split.protocol))
+        or len(split.targets(TEST)) * len(split.candidates) < _SCORED_AT_ONCE
+    ):
         return False
-    st.info("The table needs the counting baselines, which take a while on this much data.")
+    st.info("The table needs the baselines, which take a while on this much data.")
     if st.button("Score the baselines", type="primary"):
         training.start(split, [])
     training.show_jobs()
@@ -77,7 +82,7 @@ def _awaits_baselines(split: Split) -> bool:
 
 
 def main() -> None:
-    heading("Compare", "Every run on the chosen run's split, beside the baselines that only count.")
+    heading("Compare", "Every run on the chosen run's split, beside the baselines that learn nothing.")
     if not (run := choosers.choose_run(model="markov")):
         return
     with st.sidebar:

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-import h3
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
-from plotly.colors import qualitative
+from plotly.colors import qualitative, unlabel_rgb
+from plotly.subplots import make_subplots
 
 from poicore import Run, geo, text
-from poicore.evaluation import embedding
+from poicore.evaluation import embedding, findings
+from poicore.evaluation.ablation import ablation_of
 from poicore.figures.palette import BRANCHES, HISTORY, MUTED, TRUTH, Mark
 from poicore.workspace.run import explain_case
 from ui import case_map, charts, maps, state, training, widgets
@@ -18,7 +19,10 @@ from ui.inside import Inside, open_page
 from ui.page import controls, figures_row, heading, md, section, table, task_is_done
 
 _BARE = {"xaxis_visible": False, "yaxis_visible": False, "dragmode": "lasso"}
+_LEGEND_BELOW = {"y": -0.02, "yanchor": "top", "font_size": 11}
 _GROUPS = 8
+_PLACES_SHOWN = 9
+_SELECTED, _OTHERS = "#C2569A", "#C5CCD4"
 
 
 def _kept(run: Run, perplexity: int) -> embedding.Embedding | None:
@@ -71,87 +75,80 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
                 customdata=np.flatnonzero(own).tolist(),
             )
         )
-    x, y = np.array([kept.locate(embedding.USERS, vector) for vector in vectors.values()]).T
-    ring = {"symbol": "circle-open", "size": 17, "color": charts.ink(), "line_width": 2.5}
-    traces.append(
-        go.Scatter(x=x, y=y, mode="markers", name="this case", marker=ring, hovertext=list(vectors), hoverinfo="text")
-    )
-    _lasso_chart(run, traces, name, 420, "lasso_users", len(points))
-    cosines = pd.DataFrame(kept.proxy_similarity()).T.rename(columns="Cosine with {}".format)
+    notes = []
+    for (kind, vector), (across, up) in zip(vectors.items(), ((-1, -1), (1, -1), (-1, 1), (1, 1)), strict=False):
+        (x, y), mark = kept.locate(embedding.USERS, vector), BRANCHES[kind.split()[0]]
+        marker = charts.marker(mark, 17) | {"line": {"color": charts.ink(), "width": 2}}
+        if kind.endswith("proxy"):
+            marker |= {"color": charts.paper(), "line": {"color": mark.colour, "width": 3.5}}
+        traces.append(go.Scatter(x=[x], y=[y], mode="markers", marker=marker, showlegend=False, hoverinfo="skip"))
+        # Labels lean to the middle, so that the plot's edge does not cut them.
+        across = across if abs(x) < 0.5 * np.abs(points[:, 0]).max() else -np.sign(x)
+        style = {"bgcolor": charts.paper(), "bordercolor": mark.colour, "font": {"size": 11, "color": charts.ink()}}
+        leader = {
+            "ax": 62 * across,
+            "ay": (44 if kind.endswith("proxy") else 24) * up,
+            "standoff": 9,
+            "arrowwidth": 1.2,
+        }
+        notes.append({"x": x, "y": y, "text": f"This case: {kind}", "arrowcolor": charts.ink(), **style, **leader})
+    _lasso_chart(run, traces, name, 420, "lasso_users", len(points), annotations=notes, legend=_LEGEND_BELOW)
+    cosines = pd.DataFrame(kept.proxy_similarity()).T
     decimals = {name: st.column_config.NumberColumn(format="%.3f") for name in cosines}
-    table(cosines.rename_axis("Representation").reset_index(), column_config=decimals)
+    table(cosines.rename_axis("Cosine").reset_index(), column_config=decimals)
 
 
 def _without_contrast(inside: Inside, perplexity: int) -> None:
-    run = inside.run
     # A run that differed in anything else would credit the loss with that difference too.
-    settings = run.record.settings | {"contrastive": False}
-    twins = [o for o in state.workspace().runs(run.split) if (o.model, o.record.settings) == (run.model, settings)]
-    if twins:
-        other = max(reversed(twins), key=lambda twin: twin.record.seed == run.record.seed)
+    ablation, loss = ablation_of(inside.run), {"contrastive": False}
+    if other := next((row.run for row in ablation.rows if row.changes == loss), None):
         st.markdown(f"**Without the contrastive loss** (run {other.id}, MRR {other.metrics['mrr']:.3f})")
         found: Any = explain_case(other, inside.case)
         if kept := _kept(other, perplexity):
             _users(other, kept, found.vectors, "users without contrast")
         return
-    if st.button("Train the same run without the contrastive loss", type="primary"):
-        from poicore.workspace.fitting import make_request
+    wanted = [each.request for each in ablation.missing if each.changes == loss]
+    if any(wanted[0].trains_as(request) for request in training.noted_jobs().values()):
+        st.info("The run without the contrastive loss is on its way. Its progress is at the top of the page.")
+    elif st.button("Train the same run without the contrastive loss", type="primary"):
+        training.start(inside.run.split, wanted)
+        st.rerun()
 
-        training.start(run.split, [make_request(run.split, run.model, settings, run.record.preset, run.record.seed)])
-    training.show_jobs()
 
-
-def _poi_groups(places: pd.DataFrame, by: str) -> pd.Series:
+def _poi_colours(run: Run, kept: embedding.Embedding, by: str) -> tuple[np.ndarray, dict[str, str]]:
+    """Each sampled POI's colour, and the names of those colours that the map does not explain."""
+    places, palette = run.dataset.places(kept.pois), [*map(_as_hex, qualitative.Safe[:_GROUPS])]
+    if by == "Region":
+        return np.array(palette)[geo.even_regions(places["lat"].to_numpy(), places["lon"].to_numpy(), 3)], {}
     if by == "Category":
-        names = places["category"]
+        groups = places["category"]
+        named = dict(zip(groups.value_counts().index, palette, strict=False))
     else:
-        cells = geo.h3_regions(places["lat"].to_numpy(), places["lon"].to_numpy(), 40)
-        names = pd.Series(["round {:.3f}, {:.3f}".format(*h3.cell_to_latlng(f"{cell:x}")) for cell in cells])
-    return names.where(names.isin(names.value_counts().index[:_GROUPS]), "others")
+        bands = ["0 to 9", "10 to 29", "30 to 99", "100 or more"]
+        names = np.array([f"{band} training visits" for band in bands])
+        groups = pd.Series(names[np.searchsorted([10, 30, 100], run.split.popularity[kept.pois], "right")])
+        named = dict(zip(names, ("#B9C4CF", *charts.scale("blue")[1:]), strict=True))
+    return groups.map(named).fillna(_OTHERS).to_numpy(), {colour: name or "(none)" for name, colour in named.items()}
 
 
-def _pois(inside: Inside, kept: embedding.Embedding, plot: str, by: str) -> None:
+def _as_hex(colour: str) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*map(int, unlabel_rgb(colour)))
+
+
+def _pois(inside: Inside, kept: embedding.Embedding, plot: str, colours: np.ndarray) -> None:
     run, case, points = inside.run, inside.case, kept.points(plot)
-    places = run.dataset.places(kept.pois)
-    tips = np.array(charts.literal(places["place"]))
-
-    def scatter(own: Any, **style: Any) -> go.Scatter:
-        return go.Scatter(
-            x=points[own, 0],
-            y=points[own, 1],
+    traces = [
+        go.Scatter(
+            x=points[:, 0],
+            y=points[:, 1],
             mode="markers",
-            hovertext=tips[own],
+            marker={"color": colours, "size": 4.5},
+            hovertext=charts.literal(run.dataset.places(kept.pois)["place"]),
             hoverinfo="text",
-            customdata=np.arange(len(points))[own].tolist(),
-            **style,
+            customdata=list(range(len(points))),
+            showlegend=False,
         )
-
-    if by == "Popularity":
-        bar = {
-            "thickness": 10,
-            "title": {"text": "Training visits", "side": "right"},
-            "tickvals": [0, 1, 2, 3, 4],
-            "ticktext": ["1", "10", "100", "1,000", "10,000"],
-        }
-        marker = {
-            "color": np.log10(np.maximum(run.split.popularity[kept.pois], 1)),
-            "colorscale": charts.scale("blue")[1:],
-            "size": 5,
-            "colorbar": bar,
-        }
-        traces = [scatter(slice(None), marker=marker, showlegend=False)]
-    else:
-        groups = _poi_groups(places, by)
-        colours = dict(zip(groups[groups != "others"].value_counts().index, qualitative.Safe, strict=False))
-        traces = [
-            scatter((groups == "others").to_numpy(), name="others", marker={"color": MUTED, "size": 4, "opacity": 0.4})
-        ]
-        traces += [
-            scatter(
-                (groups == group).to_numpy(), name=charts.literal([group], 22)[0], marker={"color": colour, "size": 5.5}
-            )
-            for group, colour in colours.items()
-        ]
+    ]
     vectors = embedding.poi_vectors(run)[plot]
     marked = {
         "last visit": (inside.visits["poi"].iat[-1], HISTORY),
@@ -164,92 +161,103 @@ def _pois(inside: Inside, kept: embedding.Embedding, plot: str, by: str) -> None
             traces.append(
                 go.Scatter(x=[x], y=[y], mode="markers", name=label, marker=charts.marker(mark, 14), hoverinfo="name")
             )
-    legend = {"y": -0.02, "yanchor": "top", "font_size": 11}
-    _lasso_chart(run, traces, f"pois {plot}", 470, "lasso_pois", len(points), legend=legend)
+    _lasso_chart(run, traces, f"pois {plot}", 380, "lasso_pois", len(points), legend=_LEGEND_BELOW)
 
 
-def _selection_map(inside: Inside, pois: list[int], meaning: str, choice: str) -> None:
-    dataset = inside.run.dataset
-    places = dataset.places(np.unique(pois)) if pois else inside.visits.drop_duplicates("poi")
-    view, notes = case_map.view_around(places, 440, 420, everything=bool(pois))
-    layers = [maps.dots("selected", view, places, maps.rgb("#C2569A", 220), 5.5, places["place"])]
-    words = f"{meaning} ({len(places):,})" if pois else "This user's places. Lasso points to see theirs"
-    maps.show(dataset, view, layers, [(Mark("#C2569A", "circle"), words)], name=choice)
+def _offer_to_clear(choice: str) -> None:
+    st.button("Clear the lasso", key=f"clear-{choice}", on_click=state.choose, kwargs={choice: ""}, size="small")
+
+
+def _key_map(inside: Inside, kept: embedding.Embedding, colours: np.ndarray, names: dict[str, str]) -> None:
+    """The plots' POIs on the ground, in the same colours: all of them, or those in the lasso."""
+    dataset, held = inside.run.dataset, _lassoed(inside.run, "lasso_pois", len(kept.pois))
+    shown = held if held.any() else ~held
+    places = dataset.places(kept.pois[shown])
+    st.markdown(f"**Selected places ({len(places):,})**" if held.any() else "**The same places on the map**")
+    core = places[["lat", "lon"]].rank(pct=True).sub(0.5).abs().max(axis=1) < 0.48
+    framed = places[core] if core.sum() > 50 else places
+    view = maps.View.fitting(framed["lat"], framed["lon"], 280, 340, margin=12)
+    fills = [maps.rgb(colour, 230) for colour in colours[shown]]
+    layers = [maps.dots("places", view, places, fills, 4 if held.any() else 2.2, places["place"])]
+    legend = [(Mark(colour, "circle"), text.shorten(name, 24)) for colour, name in names.items()]
+    maps.show(dataset, view, layers, legend, name="key", faint_pois=bool(held.any()))
+    if held.any():
+        _offer_to_clear("lasso_pois")
+
+
+def _users_map(inside: Inside, kept: embedding.Embedding) -> None:
+    run, dataset = inside.run, inside.run.dataset
+    before = np.searchsorted(run.split.rows, kept.rows[_lassoed(run, "lasso_users", len(kept.rows))]) - 1
+    pois = np.unique(dataset.poi[run.split.rows[before]])
+    places = dataset.places(pois) if len(pois) else inside.visits.drop_duplicates("poi")
+    view, notes = case_map.view_around(places, 280, 420, everything=bool(len(pois)))
+    layers = [maps.dots("selected", view, places, maps.rgb(_SELECTED, 220), 5.5, places["place"])]
+    words = f"Selected users' last places ({len(places):,})" if len(pois) else "This user's places. Lasso to see others"
+    maps.show(dataset, view, layers, [(Mark(_SELECTED, "circle"), words)], name="lasso_users")
     if notes:
         st.caption(notes[0])
-    if pois:
-        st.button("Clear the lasso", key=f"clear-{choice}", on_click=state.choose, kwargs={choice: ""}, size="small")
+    if len(pois):
+        _offer_to_clear("lasso_users")
 
 
 def _attention(inside: Inside) -> None:
-    section("What does each branch attend to?")
     with controls("candidate"):
-        chosen = inside.choose_candidate("For the candidate", width=360)
-    back = np.arange(len(inside.visits), 0, -1)
-    is_candidate = (inside.visits["poi"] == inside.found.candidates[chosen]).to_numpy()
-    for column, (branch, weights) in zip(st.columns(2), inside.found.attention.items(), strict=False):
-        with column:
-            bars = go.Bar(
-                x=back,
-                y=weights[chosen],
-                name=f"{branch} branch",
-                marker_color=BRANCHES[branch].colour,
-                hovertext=charts.literal(inside.visit_names),
-                hoverinfo="text+y",
-            )
-            own = go.Scatter(
-                x=back[is_candidate],
-                y=weights[chosen][is_candidate],
-                mode="markers",
-                name="visits to the candidate",
-                marker=charts.marker(inside.mark, 8),
-                hoverinfo="skip",
-            )
-            charts.show(
-                [bars, own],
-                branch,
-                250,
-                showlegend=True,
-                xaxis={"title": "Visits back", "autorange": "reversed", **charts.counting(len(back))},
-                yaxis_title="Weight",
-            )
-    st.caption(
-        "Weights are signed and do not add up to 1. Visits to one place share a node in each graph, "
-        "and so share a weight."
-    )
+        chosen = inside.choose_candidate("For the candidate", width=360, label_visibility="collapsed")
+    dataset, candidate = inside.run.dataset, inside.found.candidates[chosen]
+    weights = findings.place_weights(inside.found, inside.visits, chosen)
+    prominence = (weights.abs() / weights.abs().max().clip(lower=1e-12)).max(axis=1)
+    weights = weights.loc[prominence.sort_values(ascending=False, kind="stable").index[:_PLACES_SHOWN]]
+    places, (lat, lon) = dataset.places_by_id(weights.index), dataset.places_by_id([candidate])[["lat", "lon"]].iloc[0]
+    counts, labels = inside.visits["poi"].value_counts(), []
+    for place, km in zip(places.itertuples(), geo.haversine_km(lat, lon, places["lat"], places["lon"]), strict=True):
+        where = "the candidate itself" if place.poi == candidate else f"{text.distance(km)} from it"
+        about = f"{text.counted(counts[place.poi], 'visit')}, {where}"
+        labels.append(f"{charts.literal([place.place], 28)[0]}<br><span style='font-size:10px'>{about}</span>")
+    titles = [f"{branch.capitalize()} branch" for branch in weights]
+    figure = make_subplots(1, len(titles), shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.05)
+    for column, branch in enumerate(weights, 1):
+        style = {"marker_color": BRANCHES[branch].colour, "hovertemplate": "%{x:.3g}<extra></extra>"}
+        figure.add_bar(x=weights[branch], orientation="h", row=1, col=column, **style)
+    figure.update_annotations(font_size=14).update_xaxes(title="Weight", zeroline=True, zerolinecolor=MUTED, nticks=5)
+    figure.update_yaxes(tickvals=list(range(len(labels))), ticktext=labels, autorange="reversed", showgrid=False)
+    charts.show(figure, "branches", 95 + 34 * len(labels))
+    st.caption("The past places that weigh most, summed over their visits. Weights are signed, and do not add up to 1.")
 
 
-def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: bool) -> None:
-    run, (left, right) = inside.run, st.columns([56, 44] if not beside else 2)
-    with left:
-        if beside:
+def _user_plots(inside: Inside, kept: embedding.Embedding, perplexity: int, with_twin: bool) -> None:
+    run, columns = inside.run, st.columns([35, 35, 30] if with_twin else [62, 38])
+    with columns[0]:
+        if with_twin:
             st.markdown(f"**This run** (MRR {run.metrics['mrr']:.3f})")
         _users(run, kept, inside.found.vectors, "users")
-    if beside:
-        with right:
+    if with_twin:
+        with columns[1]:
             _without_contrast(inside, perplexity)
-    before = np.searchsorted(run.split.rows, kept.rows[_lassoed(run, "lasso_users", len(kept.rows))]) - 1
-    chosen = run.dataset.poi[run.split.rows[before]].tolist()
-    with st.container() if beside else right:
-        if chosen or not beside:
-            _selection_map(inside, chosen, "Selected users' last places", "lasso_users")
+    with columns[-1]:
+        _users_map(inside, kept)
     st.caption(
         f"t-SNE of {kept.sample_note(embedding.USERS)}, each at their last test case and queried by the top "
-        "prediction. "
-        "A proxy is the plain mean of the visited places (sequential) or of their neighbours (geographical). "
-        "Rings mark "
-        "the points nearest to this case in the full space. t-SNE can flatter, so trust the cosines: they are taken "
-        "in the full space, and are higher with a branch's own proxy if the two have come apart."
+        "prediction. A proxy is the plain mean of the visited places (sequential) or of their neighbours "
+        "(geographical). This case's four marks stand at the points nearest to it in the full space. t-SNE can "
+        "flatter, so trust the cosines: they are taken in the full space, and are higher with a branch's own proxy if "
+        "the two have come apart."
     )
 
+
+def _poi_plots(inside: Inside, kept: embedding.Embedding) -> None:
     section("Does propagation put nearby places together?")
     with controls("colour"):
-        options = ["H3 region", *(["Category"] if len(run.dataset.categories) else []), "Popularity"]
-        by = widgets.one_of(st.segmented_control, "Colour by", "colour_by", options)
-    for column, plot in zip(st.columns(2), (embedding.BEFORE, embedding.AFTER), strict=True):
+        options = ["Region", *(["Category"] if len(inside.run.dataset.categories) else []), "Popularity"]
+        colours, names = _poi_colours(
+            inside.run, kept, widgets.one_of(st.segmented_control, "Colour by", "colour_by", options)
+        )
+    *plots, key = st.columns([35, 35, 30])
+    for column, plot in zip(plots, (embedding.BEFORE, embedding.AFTER), strict=True):
         with column:
             st.markdown(f"**{plot.capitalize()} geographic propagation**")
-            _pois(inside, kept, plot, by)
+            _pois(inside, kept, plot, colours)
+    with key:
+        _key_map(inside, kept, colours, names)
     figures_row(
         {
             f"{'Random POIs' if name == 'random' else f'Neighbours {name}'}": text.distance(km)
@@ -262,19 +270,17 @@ def _plots(inside: Inside, kept: embedding.Embedding, perplexity: int, beside: b
         "nearest in the full space. A marked place outside the sample stands at the point nearest to it. "
         "Lasso points to map them."
     )
-    if chosen := kept.pois[_lassoed(run, "lasso_pois", len(kept.pois))].tolist():
-        _selection_map(inside, chosen, "Selected places", "lasso_pois")
 
 
 def main() -> None:
     heading(
-        "DisenPOI's embeddings",
-        "DisenPOI describes a user twice, by the order of their visits and by their geography, "
-        "and tries to keep the two apart.",
+        "DisenPOI's embeddings", "Why this prediction? One branch reads the order of visits, and one their geography."
     )
     if not (inside := open_page("disentangled", "disenpoi")):
         return
-    section("Do the two descriptions come apart?")
+    with inside.picture, st.container(gap="xsmall"):
+        _attention(inside)
+    section("Do the two branches' descriptions of a user come apart?")
     with controls("tsne", gap="large"):
         perplexity = widgets.one_of(
             st.select_slider,
@@ -285,12 +291,12 @@ def main() -> None:
             width=260,
             help=md("About how many neighbours each point tries to keep."),
         )
-        beside = inside.run.record.settings["contrastive"] and widgets.plain(
+        with_twin = inside.run.record.settings["contrastive"] and widgets.plain(
             st.toggle, "Beside a run without the contrastive loss", "without_contrast"
         )
     if kept := _kept(inside.run, perplexity):
-        _plots(inside, kept, perplexity, beside)
-    _attention(inside)
+        _user_plots(inside, kept, perplexity, with_twin)
+        _poi_plots(inside, kept)
 
 
 main()

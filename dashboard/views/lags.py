@@ -1,169 +1,168 @@
-"""AutoMTN's lags: how far back the sequence repeats itself."""
+"""AutoMTN's lags: the recent visits laid against an earlier stretch, and the visit that came after it."""
 
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
-from plotly.subplots import make_subplots
 
 from poicore import text
-from poicore.evaluation.narration import repeated_stretches
+from poicore.evaluation import findings
+from poicore.evaluation.findings import FEW_PAIRS, Match
 from poicore.figures import pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
-from poicore.models.explanations import LagChoice
 from poicore.workspace.run import stored_results
-from ui import case_map, charts, maps, widgets
+from ui import case_map, charts, maps, state, widgets
 from ui.inside import Inside, open_page
 from ui.page import beside, controls, heading, md, section
 
-_SHIFTED_VISITS = 21
+_PAIRS_SHOWN = 6
+# The two columns of visits, across a picture 100 wide.
+_NOW, _THEN = (0, 40), (60, 100)
+_PLAIN, _SAME, _NEXT = "rgba(140,155,175,.14)", "rgba(61,191,154,.3)", "rgba(213,94,0,.16)"
 
 
-def _title(inside: Inside, channel: str) -> str:
-    words = channel.replace("poi", "POI").replace(
-        "category", "H3 cell" if inside.found.categories_are_cells else "category"
-    )
-    return words[0].upper() + words[1:]
-
-
-def _correlations(inside: Inside, channels: dict[str, LagChoice]) -> None:
-    section("Which lags correlate?")
-    rows = -(-len(channels) // 2)
-    titles = [
-        f"{_title(inside, name)}: "
-        + ", ".join(f"<b>{lag}</b> ({weight:.0%})" for lag, weight in zip(c.lags, c.weights, strict=True))
-        for name, c in channels.items()
-    ]
-    figure = make_subplots(rows, 2, subplot_titles=titles, vertical_spacing=0.2, horizontal_spacing=0.06)
-    for number, choice in enumerate(channels.values()):
-        lags = np.arange(1, len(choice.correlation) + 1)
-        colours = np.where(np.isin(lags, choice.lags), inside.mark.colour, MUTED)
-        where = {"row": number // 2 + 1, "col": number % 2 + 1}
-        figure.add_bar(
-            x=lags,
-            y=choice.correlation,
-            marker_color=colours,
-            hovertemplate="lag %{x}: %{y:.3g}<extra></extra>",
-            **where,
+def _choose_match(inside: Inside, channels: list[str]) -> Match:
+    found, visits = inside.found, inside.visits
+    with controls("channel"):
+        hidden = {"label_visibility": "collapsed"}
+        channel = widgets.one_of(
+            st.selectbox,
+            "Channel",
+            "channel",
+            channels,
+            format_func=lambda name: f"Channel: {findings.channel_name(found, name)}",
+            width=250,
+            **hidden,
         )
-        figure.add_scatter(
-            x=choice.lags,
-            y=choice.correlation[choice.lags - 1],
-            mode="markers",
-            marker=charts.marker(inside.mark, 8),
-            hoverinfo="skip",
-            **where,
+        lag = widgets.one_of(
+            st.selectbox,
+            "Lag",
+            "lag",
+            found.channels[channel].lags.tolist(),
+            findings.telling_lag(found, channel),
+            format_func=lambda lag: f"Lag {lag} proposes {text.shorten(visits['place'].iat[-lag], 28)}",
+            **hidden,
         )
-    figure.update_annotations(font_size=13).update_xaxes(title="Lag, in visits", row=rows).update_yaxes(
-        title="Correlation", col=1
+    return findings.match_at(found, visits, channel, lag)
+
+
+def _stretches(inside: Inside, match: Match) -> None:
+    case, visits, shown = inside.case, inside.visits, slice(-_PAIRS_SHOWN, None)
+    # Predict numbers its latest visits from 1.
+    first_numbered = len(visits) - min(len(case.history), state.view().past_visits)
+    shapes: list[dict[str, Any]] = []
+    notes: list[dict[str, Any]] = []
+    numbers: list[tuple[float, int, int]] = []
+
+    def box(row: int, side: tuple[int, int], name: str, time: Any, fill: str, edge: str | None = None) -> None:
+        corners = {"x0": side[0], "x1": side[1], "y0": row - 0.44, "y1": row + 0.44}
+        line = {"color": edge, "width": 2 if edge else 0}
+        shapes.append({"type": "rect", **corners, "fillcolor": fill, "line": line, "layer": "below"})
+        words = f"{charts.literal([name], 29)[0]}<br><span style='font-size:11px'>{time:%a %d %b %H:%M}</span>"
+        notes.append({"x": side[0] + 5.5, "y": row, "text": words, "xanchor": "left", "align": "left"})
+
+    def visit(row: int, side: tuple[int, int], at: int, fill: str, edge: str | None = None) -> None:
+        box(row, side, visits["place"].iat[at], visits["local_time"].iat[at], fill, edge)
+        if at >= first_numbered:
+            numbers.append((side[0] + 3, row, at - first_numbered + 1))
+
+    pairs = zip(match.later[shown], match.earlier[shown], match.same[shown], match.parts[shown], strict=True)
+    for row, (later, earlier, same, part) in enumerate(pairs):
+        for side, at in ((_NOW, later), (_THEN, earlier)):
+            visit(row, side, at, _SAME if same else _PLAIN)
+        width = 1 + 13 * abs(part) / max(np.abs(match.parts).max(), 1e-12)
+        line = {"color": inside.mark.colour if part > 0 else MUTED, "width": width}
+        shapes.append({"type": "line", "x0": _NOW[1], "x1": _THEN[0], "y0": row, "y1": row, "line": line})
+        notes.append(
+            {"x": 50, "y": row, "text": f"{part:+.3f}".replace("-", "−"), "yshift": 8 + width / 2, "font_size": 11}
+        )
+    last = len(match.later[shown])
+    truth = case.split.dataset.places_by_id([case.truth])["place"].iat[0] if case.truth else "Where next?"
+    box(last, _NOW, truth, case.time, _NEXT)
+    visit(last, _THEN, len(visits) - match.lag, _PLAIN, inside.mark.colour)
+    notes.append({"x": 50, "y": last, "text": "<b>← proposes</b>"})
+    for side, title in ((_NOW, "The latest visits"), (_THEN, f"{text.counted(match.lag, 'visit')} earlier")):
+        notes.append({"x": side[0], "y": -0.75, "text": f"<b>{title}</b>", "xanchor": "left"})
+    x, y, labels = np.array(numbers).reshape(-1, 3).T
+    digits = {"text": labels.astype(int).tolist(), "textfont": {"color": HISTORY.ink, "size": 11}, "hoverinfo": "skip"}
+    traces = [go.Scatter(x=x, y=y, mode="markers+text", marker=charts.marker(HISTORY, 21), **digits)]
+    if case.truth:
+        traces.append(go.Scatter(x=[3], y=[last], mode="markers", marker=charts.marker(TRUTH, 18), hoverinfo="skip"))
+    charts.show(
+        traces,
+        "stretches",
+        30 + 46 * (last + 1),
+        shapes=shapes,
+        annotations=[{"showarrow": False, "font_color": charts.ink(), **note} for note in notes],
+        margin={"t": 0, "b": 0, "l": 0, "r": 2},
+        xaxis={"visible": False, "range": [0, 100.3], "fixedrange": True},
+        yaxis={"visible": False, "range": [last + 0.5, -1], "fixedrange": True},
     )
-    figure.update_xaxes(**charts.counting(len(inside.visits)))
-    charts.show(figure, "correlations", 60 + 160 * rows)
+    wrapped = " The oldest visits wrap round to pair with the newest." if inside.found.wraps else ""
     st.caption(
-        "A tall bar at lag p means that the history resembles itself p visits earlier. "
-        "The model keeps the tallest few, "
-        "weighted as each title says. In the cross-modal charts, one channel asks and the other answers."
+        f"Green pairs have the same {match.noun}: {match.same.sum()} of all {len(match.same)}. A link is the pair's "
+        f"part of the lag's correlation, {match.parts.sum():.2f}. Numbers are as on Predict.{wrapped}"
     )
 
 
-def _arcs(inside: Inside, choice: LagChoice) -> None:
-    visits = inside.visits.tail(max(10, int(choice.lags.max()) + 2)).reset_index(drop=True)
-    count, angle = len(visits), np.linspace(0, np.pi, 40)
-    figure, order = charts.timeline(inside.case, visits, range(count, 0, -1)), np.argsort(np.argsort(choice.lags))
-    for lag, weight, level in zip(choice.lags, choice.weights, order, strict=True):
-        height, line = 1.2 + 1.1 * level, {"color": inside.mark.colour, "width": 1 + 7 * float(weight)}
-        figure.add_scatter(
-            x=count - lag / 2 * (1 - np.cos(angle)),
-            y=0.35 + height * np.sin(angle),
-            mode="lines",
-            line=line,
-            hoverinfo="skip",
-        )
-        elapsed, place = (
-            text.duration(visits["hours_before"].iat[-lag]),
-            charts.literal([visits["place"].iat[-lag]], 24)[0],
-        )
-        words = f"{lag} back, {elapsed}: {place} ({weight:.0%})"
-        figure.add_annotation(
-            x=count - lag / 2,
-            y=0.45 + height,
-            text=words,
-            showarrow=False,
-            yanchor="bottom",
-            xanchor="center" if lag > count / 4 else "right",
-            bgcolor=charts.paper(),
-            font_size=12,
-        )
-    charts.show(figure, "arcs", 290, yaxis_range=[-0.6, 1.3 + 1.1 * len(order)])
-    st.caption("Arcs run from the visit being predicted to the visits that the model fetches. Thicker ones weigh more.")
+def _correlations(inside: Inside, match: Match) -> None:
+    found, count = inside.found, len(inside.visits)
+    choice = found.channels[match.channel]
+    lags, values = np.arange(1, count), choice.correlation / max(choice.perfect, 1e-12)
+    hover = "lag %{x}: %{y:.3f}<extra></extra>"
+    traces = [
+        go.Scatter(
+            x=lags,
+            y=values,
+            mode="lines+markers",
+            name="Every lag",
+            line={"color": MUTED, "width": 1},
+            marker_size=4,
+            hovertemplate=hover,
+        ),
+        go.Scatter(
+            x=choice.lags,
+            y=values[choice.lags - 1],
+            mode="markers",
+            name=f"The {len(choice.lags)} kept",
+            marker=charts.marker(inside.mark),
+            hovertemplate=hover,
+        ),
+    ]
+    figure = go.Figure(traces).add_annotation(
+        x=match.lag, y=values[match.lag - 1], text=f"lag {match.lag}", ax=26, ay=-16
+    )
+    if not found.wraps:
+        figure.add_vrect(max(0.5, count - FEW_PAIRS - 0.5), count - 0.5, fillcolor=_PLAIN, line_width=0, layer="below")
+    axes: dict[str, Any] = {
+        "xaxis": {"title": "Lag, in visits", **charts.counting(count)},
+        "yaxis_title": "Correlation",
+    }
+    charts.show(figure, "correlations", 400, showlegend=True, **axes)
+    few = "" if found.wraps else f" Shaded lags rest on {FEW_PAIRS} pairs or fewer."
+    st.caption(
+        "The model keeps the highest points, even if they are below zero. Its products are scaled here so that 1 is a "
+        f"perfect match of every pair, in the model's own embeddings.{few}"
+    )
 
 
-def _shifted(inside: Inside, lag: int, by: str) -> None:
+def _map(inside: Inside, match: Match) -> None:
     visits, case = inside.visits, inside.case
-    same = repeated_stretches(visits, lag, by)
-    now = np.arange(max(lag, len(visits) - _SHIFTED_VISITS), len(visits))[::-1]
-    left, right = beside(45, 55)
-    with left:
-        target = (
-            inside.run.dataset.places_by_id([case.truth])[by if by != "poi" else "place"].iat[0] if case.truth else "?"
-        )
-        words = visits[by if by != "poi" else "place"]
-        cells = [
-            [f"★ {target}" if case.truth else "?", words.iat[-lag]],
-            *([words.iat[n], words.iat[n - lag]] for n in now),
-        ]
-        shade = [[0.5, 0.5], *([float(same[n])] * 2 for n in now)]
-        colours = [[0, "rgba(140,155,175,.12)"], [0.5, "rgba(213,94,0,.3)"], [1, "rgba(61,191,154,.55)"]]
-        grid = go.Heatmap(
-            z=shade,
-            x=["The sequence", f"{lag} visits earlier"],
-            text=[charts.literal(row, 26) for row in cells],
-            texttemplate="%{text}",
-            textfont={"size": 11, "color": charts.ink()},
-            colorscale=colours,
-            zmin=0,
-            zmax=1,
-            showscale=False,
-            xgap=3,
-            ygap=2,
-            hoverinfo="skip",
-        )
-        axis = {
-            **charts.ticks(["next", *(len(visits) - now)]),
-            "autorange": "reversed",
-            "title": "Visits back",
-            "showgrid": False,
-            "zeroline": False,
-        }
-        charts.show(grid, "shifted", 70 + 18 * len(cells), xaxis={"side": "top", "showgrid": False}, yaxis=axis)
-        st.caption(
-            f"Green rows have the same {'place' if by == 'poi' else by}: "
-            f"{same.sum()} of all {len(visits) - lag} at this lag. "
-            "The top row is what the lag proposes."
-        )
-    with right:
-        badges = {case.truth: [pins.Badge(TRUTH)]} if case.truth else {}
-        badges.setdefault(visits["poi"].iat[-lag], []).append(pins.Badge(inside.mark))
-        repeats = visits[same]
-        view, notes = case_map.view_around(
-            inside.run.dataset.places_by_id([*badges, *repeats["poi"], *visits["poi"].tail(5)]), 520, 440
-        )
-        stretches = [view.positions(run) for _, run in repeats.groupby((~same).cumsum()[same]) if len(run) > 1]
-        layers = [
-            maps.lines("route", [view.positions(visits)], maps.rgb("route", 45), 1),
-            maps.lines("stretches", stretches, maps.rgb(inside.mark.colour, 220), 3.5),
-            maps.dots("repeats", view, repeats, maps.rgb(inside.mark.colour), 6, case_map.visit_tips(repeats)),
-            case_map.pin_layer(case, view, badges),
-        ]
-        legend: list[Any] = [
-            (Mark(inside.mark.colour, "circle"), "Repeated visits and stretches"),
-            (HISTORY.colour, "Other moves"),
-            (inside.mark, "Fetched"),
-            *case_map.truth_legend(case),
-        ]
-        maps.show(inside.run.dataset, view, layers, legend, name="stretches")
-        st.caption(" ".join(notes))
+    latest = case_map.numbered(case, state.view().past_visits).tail(len(match.later[-_PAIRS_SHOWN:]))
+    earlier = visits.take([*match.earlier[-_PAIRS_SHOWN:], -match.lag])
+    badges = pins.badges_by_place(latest, case.truth, [])
+    badges.setdefault(earlier["poi"].iat[-1], []).append(pins.Badge(inside.mark))
+    view, notes = case_map.view_around(inside.run.dataset.places_by_id([*badges, *earlier["poi"]]), 440, 400)
+    layers = [
+        maps.lines("earlier", [view.positions(earlier)], maps.rgb(inside.mark.colour, 130), 7),
+        maps.lines("route", [view.positions(latest)], maps.rgb("route", 220), 2),
+        case_map.pin_layer(case, view, badges),
+    ]
+    legend: list[tuple[Mark | str, str]] = [(HISTORY, "The latest visits"), (inside.mark.colour, "The earlier stretch")]
+    legend += [(inside.mark, "Proposed"), *case_map.truth_legend(case)]
+    maps.show(inside.run.dataset, view, layers, legend, name="stretches")
+    st.caption(" ".join(notes))
 
 
 def _overall(inside: Inside, channel: str | None) -> None:
@@ -204,27 +203,24 @@ def _overall(inside: Inside, channel: str | None) -> None:
 
 
 def main() -> None:
-    heading(
-        "AutoMTN's lags",
-        "AutoMTN slides the history along itself, finds the shifts that match best, and fetches the visits there.",
-    )
-    if not (inside := open_page("lags", "automtn")):
+    heading("AutoMTN's lags", "Why this prediction? It finds earlier stretches like the latest, and what came next.")
+    if not (inside := open_page("lags", "automtn-plus")):
         return
-    channels, channel = {name: choice for name, choice in inside.found.channels.items() if len(choice.lags)}, None
-    if channels:
-        _correlations(inside, channels)
-        section("Where do the lags point?")
-        with controls("channel"):
-            channel = widgets.one_of(
-                st.segmented_control, "Channel", "channel", channels, format_func=lambda name: _title(inside, name)
-            )
-            choice = channels[channel]
-            lag = widgets.one_of(st.segmented_control, "Lag to lay the sequence against", "lag", choice.lags.tolist())
-        _arcs(inside, choice)
-        _shifted(inside, lag, "category" if channel == "category" and not inside.found.categories_are_cells else "poi")
-    else:
-        st.info("No lag was chosen: the history has one visit, or this run has no auto-correlation.")
-    _overall(inside, channel)
+    channels = [name for name, choice in inside.found.channels.items() if len(choice.lags)]
+    if not channels:
+        inside.picture.info("No lag was chosen: the history has one visit, or this run has no auto-correlation.")
+        return _overall(inside, None)
+    with inside.picture, st.container(gap="xsmall"):
+        match = _choose_match(inside, channels)
+        _stretches(inside, match)
+    left, right = beside(50, 50)
+    with left:
+        section("Which lags correlate?")
+        _correlations(inside, match)
+    with right:
+        section("The two stretches on the map")
+        _map(inside, match)
+    _overall(inside, match.channel)
 
 
 main()

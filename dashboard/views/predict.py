@@ -80,6 +80,9 @@ def _predict(run: Run, case: Case) -> None:
             k = widgets.plain(st.slider, "Predictions", "k", min_value=1, max_value=20)
             count = widgets.plain(st.slider, "Past visits", "past_visits", min_value=1, max_value=24)
             everything = widgets.plain(st.toggle, "Fit far-off places too", "fit_all")
+            always = run.split.protocol.new_places
+            hint = "This run's protocol ranks only new places." if always else "Rank only the places that are new."
+            hide = widgets.plain(st.toggle, "Hide visited places", "hide_visited", disabled=always, help=hint)
         others_shown = widgets.some_of(
             st.multiselect,
             "Beside",
@@ -98,7 +101,7 @@ def _predict(run: Run, case: Case) -> None:
         case_map.case_line(case)
         runs = choosers.able(runs, case)
     with st.spinner("Running the model…"):
-        predictions = [predict_case(each, case, k) for each in runs]
+        predictions = [predict_case(each, case, k, hide) for each in runs]
     labels = marked_labels(runs)
     on_map = k if len(runs) == 1 else min(k, 5)
     marks = marks_for([each.model for each in runs])
@@ -120,9 +123,11 @@ def _predict(run: Run, case: Case) -> None:
         cells = [cell for _ in range(0, len(runs), 2) for cell in st.columns(min(2, len(runs)))]
         for cell, each, label, prediction in zip(cells, runs, labels, predictions, strict=False):
             with cell:
-                _ranking(label, prediction, predict_case(each, original, _RANKS_COMPARED) if case.edited else None)
+                before = predict_case(each, original, _RANKS_COMPARED, hide) if case.edited else None
+                _ranking(label, prediction, before)
         told = " † is told when the next visit happens." if any(each.record.uses_target_time for each in runs) else ""
-        st.caption(f"Distance is from the last visit. Scores compare only within a model.{told}")
+        hidden = "Visited places are hidden. " if predictions[0].hides_visited else ""
+        st.caption(f"{hidden}Distance is from the last visit. Scores compare only within a model.{told}")
         for warning in run.split.warnings()[:1]:
             st.caption(md(warning))
 

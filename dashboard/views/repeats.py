@@ -17,7 +17,8 @@ def main() -> None:
     if not (inside := open_page("revisit", "revisit")):
         return
     found, visits = inside.found, inside.visits
-    left, right = beside(55, 45)
+    with inside.picture:
+        left, right = beside(55, 45)
     with left:
         back, at_truth = np.arange(len(visits), 0, -1), (visits["poi"] == inside.case.truth).to_numpy()
         traces = [

@@ -34,6 +34,10 @@ def _new_runs(split: Split) -> None:
             kinds[name] = model_class(name)
     titles = {name: md(kind.title or name) for name, kind in kinds.items()}
     models = widgets.some_of(st.pills, "Models", "models", kinds, selection_mode="multi", format_func=titles.get)
+    st.caption(
+        "Cite STAN and AutoMTN, the published models. Look inside STAN+ and AutoMTN+: poicore's variants, in which "
+        "the papers' mechanisms decide which past visits count."
+    )
     settings: dict[str, dict[str, Any]] = {model: {} for model in models}
     with st.expander("Settings, seeds and a grid"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -52,14 +56,12 @@ def _new_runs(split: Split) -> None:
         tunable = [model for model in models if kinds[model].config_class.model_fields]
         for model, tab in zip(tunable, st.tabs([titles[model] for model in tunable]) if tunable else [], strict=True):
             with tab:
-                paper = kinds[model].paper if preset else None
-                if paper:
-                    st.caption(md(paper.preset_note()))
-                settings[model] = forms.settings_form(
-                    kinds[model].configure({}, preset if paper else None),
-                    "settings",
-                    f"{model}-paper" if paper else model,
-                )
+                kind = kinds[model]
+                own = preset if kind.is_published() else None
+                if own and kind.paper:
+                    st.caption(md(kind.paper.preset_note()))
+                defaults = kind.configure(kind.defaults_under(split.protocol, own), own)
+                settings[model] = forms.settings_form(defaults, "settings", f"{model}-paper" if own else model)
     # The settings are folded away, and may have come with a link.
     changes: dict[str, object] = {
         f"{kinds[model].title or model}: {settings_text(own)}": own for model, own in settings.items()
@@ -100,7 +102,7 @@ def _details(run: Run) -> None:
             f"Departures from the paper: {'; '.join(record.departures)}.": record.departures,
         }
     )
-    st.caption("  \n".join(map(md, [*lines, *record.notes])))
+    st.caption("  \n".join(map(md, [*record.variant_note, *lines, *record.notes])))
     training.show_log(run.id)
 
 

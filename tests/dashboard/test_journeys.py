@@ -269,7 +269,6 @@ def test_the_pages_under_inside_keep_their_choices(opened, runs):
     page = opened("?user=u04", runs["markov"].id)
     controls = {
         "STAN: attention": "Latest 10",
-        "AutoMTN: lags": "Category from POI",
         "HMT-GRN: beam": "POIs",
         "revisit: repeats": "Earlier",
     }
@@ -279,16 +278,20 @@ def test_the_pages_under_inside_keep_their_choices(opened, runs):
         press(page, words)
         assert on_screen(page) != before
         assert_it_holds(page, title)
+    follow(page, "AutoMTN: lags")
+    pick(page, "Channel", "category from POI")
+    assert link_of(page)["channel"] == ["category from poi"]
+    assert_it_holds(page, "AutoMTN: lags")
     assert link_of(page)["run"] == [runs["markov"].id]
 
 
 def test_a_lasso_outlasts_recolouring(opened):
     page = opened("embeddings")
     expect(page.locator(".js-plotly-plot .nsewdrag")).to_have_count(5)
-    lasso(page, page.locator(".js-plotly-plot").nth(1), [[0.02, 0.02], [0.6, 0.02], [0.6, 0.98], [0.02, 0.98]])
+    lasso(page, page.locator(".js-plotly-plot").nth(2), [[0.02, 0.02], [0.6, 0.02], [0.6, 0.98], [0.02, 0.98]])
     selected = page.get_by_text("Selected places").inner_text()
     press(page, "Popularity")
-    expect(page.get_by_text("Training visits").first).to_be_visible()
+    expect(page.get_by_text("training visits").first).to_be_visible()
     expect(page.get_by_text("Selected places")).to_have_text(selected)
     assert_it_holds(page, "DisenPOI: embeddings")
     click(page, "Clear the lasso")

@@ -104,7 +104,8 @@ def test_a_world_without_categories_draws_on_every_page(workspace):
     for page in ("explore", "predict", "attention", "embeddings", "figures"):
         opened(page)
     app = opened("beam")
-    for level in widget(app, "Level").options:
+    assert widget(app, "Level").options[-2].endswith(" km")
+    for level in (*(f"geohash {length}" for length in range(2, 7)), "POIs"):
         assert layers(use(app, "Level", level))["kept"]
 
 
@@ -132,23 +133,55 @@ def test_runs_stand_side_by_side_and_cases_are_bookmarked(city, runs):
         assert use(app, "Kind of case", kind).metric[1].label.startswith("The reverse")
 
 
+def test_each_page_under_inside_opens_on_a_case_that_a_mechanism_decided(city, runs):
+    app = opened("attention")
+    for page, model in (("attention", "stan"), ("embeddings", "disenpoi")):
+        sound(app.switch_page(f"views/{page}.py").run())
+        found = runs[model].explain(app.query_params["user"], int(app.query_params["step"]))
+        assert max(found.ranks_without.values()) >= 2 * found.rank
+        assert "the truth would rank" in words(app)
+    use(app, "Earlier")
+    chosen = {name: app.query_params[name] for name in ("user", "step")}
+    assert chosen.items() <= sound(app.switch_page("views/lags.py").run()).query_params.items()
+
+
+def test_a_page_retrains_without_each_mechanism_and_stays_on_its_run(workspace, monkeypatch):
+    monkeypatch.setattr(jobs, "_start_worker", jobs.work)
+    data = workspace.import_checkins(random_table(users=4), "made")
+    workspace.train(data, "stan", epochs=1, dim=8)
+    run = workspace.train(data, "stan-plus", epochs=1, dim=8)
+    app = use(opened("attention"), "Retrain without each")
+    (worth,) = (each.proto.body for each in app.get("html") if "<table" in each.proto.body)
+    assert worth.count(" to ") == 3
+    assert "variant of STAN" in words(app)
+    assert "Retrain without each" not in [button.label for button in app.button]
+    assert opened("attention").query_params["inside"] == run.id
+
+
+def test_the_published_forms_and_new_places_draw(workspace):
+    data = workspace.import_checkins(random_table(users=4, pois=40), "made")
+    for page, model in (("attention", "stan"), ("lags", "automtn")):
+        run = workspace.train(data, model, Protocol(new_places=True), preset="paper", epochs=1, dim=8)
+        assert {"attention": "both directions", "lags": "wrap round"}[page] in words(opened(page))
+    revisit = str(data.step[run.split.revisit.argmax()])
+    for page in ("attention", "lags", "predict"):
+        assert "was visited before, so it is not ranked" in words(opened(page, user="u0000", step=revisit))
+
+
+def test_predict_hides_visited_places(city):
+    app = opened("predict", user="u04")
+    assert app.dataframe[0].value["Visited"].any()
+    assert not use(app, "Hide visited places", True).dataframe[0].value["Visited"].any()
+
+
 def test_the_inside_pages_controls(city, runs):
     app = opened("beam")
     assert len(layers(use(app, "Beam width", 2))["kept"]) == 2 < len(layers(use(app, "Beam width", 20))["kept"])
     app = opened("lags")
     for channel in ("category", "poi from category", "category from poi"):
-        assert len(use(app, "Channel", channel).get("plotly_chart")) == 5
-    app = opened("attention")
-    assert (
-        layers(app)["weights"]
-        != layers(
-            use(
-                app,
-                "Light up a candidate",
-                runs["stan"].explain(*(app.query_params[name] for name in ("user", "step"))).candidates[3],
-            )
-        )["weights"]
-    )
+        assert len(use(app, "Channel", channel).get("plotly_chart")) == 4
+    numbered = json.loads(opened("lags", past_visits="7").get("plotly_chart")[0].proto.spec)["data"][0]["text"]
+    assert max(map(int, numbered)) == 7
     app = opened("embeddings")
     for colour in ("Category", "Popularity"):
         use(app, "Colour by", colour)
