@@ -31,7 +31,11 @@ class Ranking:
 def case_line(case: Case) -> None:
     badges = [f":{'orange' if case.part == 'train' else 'blue'}-badge[{PART_NAMES[case.part]}]"]
     badges += text.that_hold(
-        {":violet-badge[edited]": case.edited, ":gray-badge[simulated]": case.split.dataset.simulated}
+        {
+            ":green-badge[new places only]": case.split.protocol.new_places,
+            ":violet-badge[edited]": case.edited,
+            ":gray-badge[simulated]": case.split.dataset.simulated,
+        }
     )
     st.markdown(
         f"**User {md(case.user)}, step {case.step}** · "

@@ -19,6 +19,7 @@ _STYLE = """<style>
 .worth :is(td, th) {padding: 4px 0 4px 8px; text-align: right; border-bottom: 1px solid rgba(140,155,175,.25)}
 .worth :is(td, th):first-child {padding-left: 0; text-align: left}
 .worth small {display: block; opacity: .7; white-space: nowrap; font-size: .74rem}
+.st-key-controls-worth button p {text-align: left}
 </style>"""
 
 

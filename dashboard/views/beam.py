@@ -262,7 +262,7 @@ def main() -> None:
                 "Level",
                 "level",
                 levels,
-                list(levels)[-2:][0],
+                level_name((inside.found.levels_to_map or inside.found.levels)[-1]),
                 format_func=lambda name: level_size(levels[name]),
                 label_visibility="collapsed",
             )

@@ -71,7 +71,8 @@ def _search(run: Run) -> None:
     found = finder.find_cases(kind, runs, k, mechanism)
     if short := [each.record.title for each in runs if f"acc@{k}" in each.record.lower_bounds]:
         st.warning(md(f"The lists of {text.listed(short)} are shorter than {k}, so some of its misses may be hits."))
-    counts = {"It helps" if mechanism else kind: len(found.cases), f"The reverse: {found.reverse}": found.reverse_count}
+    labels = ("It helps", found.reverse) if mechanism else (kind, f"The reverse: {found.reverse}")
+    counts = dict(zip(labels, (len(found.cases), found.reverse_count), strict=True))
     figures_row(
         {label: f"{count:,} ({count / found.total:.1%})" for label, count in counts.items()}
         | {"Test targets": found.total}

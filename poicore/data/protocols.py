@@ -60,7 +60,8 @@ class Protocol(BaseModel):
 
     @property
     def label(self) -> str:
-        return ", ".join([self.name, *(f"{key}={value}" for key, value in self.changed_settings().items())])
+        changes = self.changed_settings().items()
+        return ", ".join([self.name, *("new places" if key == "new_places" else f"{key}={to}" for key, to in changes)])
 
 
 @dataclass(frozen=True)

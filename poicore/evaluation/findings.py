@@ -82,6 +82,8 @@ def _(explanation: kinds.AttentionExplanation, case: Case) -> str:
             f"Now, at {_place(visits, -1)}, is like {_when(visits, at - 1)}, {where}, and the user then went to "
             f"{_place(visits, at)}. {say}"
         )
+    elif term == kinds.RHYTHM and visits["hours_before"].iat[at] < 12:
+        why = f"The next visit comes soon after that to {_place(visits, at)}, on {_when(visits, at)}. {say}"
     elif term == kinds.RHYTHM:
         why = f"The next visit's time is like {_when(visits, at)}, when the user went to {_place(visits, at)}. {say}"
     else:

@@ -157,6 +157,12 @@ class BeamExplanation(Explanation):
     neighbours: dict[str, Neighbours]
 
     @property
+    def levels_to_map(self) -> list[BeamLevel]:
+        """The levels of cells, down to the smallest that can be told apart on a map of a city."""
+        regions = self.levels[:-1]
+        return [level for level in regions if (level.precision or 0) <= 6] or regions[:1]
+
+    @property
     def truth_fell_at(self) -> BeamLevel | None:
         lost = (level for level in self.levels if level.truth and level.truth not in level.cells[level.kept])
         return next(lost, None)

@@ -130,7 +130,7 @@ def test_runs_stand_side_by_side_and_cases_are_bookmarked(city, runs):
     app = sound(app.switch_page("views/cases.py").run())
     assert app.dataframe[-1].value[["User", "Note"]].to_numpy().tolist() == [["u04", "a telling one"]]
     for kind in finder.KINDS:
-        assert use(app, "Kind of case", kind).metric[1].label.startswith("The reverse")
+        assert use(app, "Kind of case", kind).metric[1].label.startswith(("The reverse", "It hurts"))
 
 
 def test_each_page_under_inside_opens_on_a_case_that_a_mechanism_decided(city, runs):

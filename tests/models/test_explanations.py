@@ -1,14 +1,17 @@
 """Each explanation reproduces its model's numbers."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from poicore import Edit, PoicoreError
 from poicore.data.case import find_case
 from poicore.evaluation import embedding, findings
+from poicore.models.explanations import FOLLOWS, RHYTHM
 from poicore.workspace.run import explain_case, stored_results, trained_model
 from tests.making import LEARNED, VARIANTS, random_table
 
@@ -54,6 +57,19 @@ def test_every_forms_parts_add_up_to_what_it_computed(workspace, name, causal):
         lag = findings.telling_lag(found, channel)
         match = findings.match_at(found, case.history, channel, lag)
         assert match.same.tolist() == [pois[at] == pois[at - lag] for at in range(lag if causal else 0, 30)]
+
+
+@pytest.mark.parametrize(
+    ("term", "at", "words"),
+    [(FOLLOWS, 10, "and the user then went to"), (RHYTHM, 10, "time is like"), (RHYTHM, 29, "comes soon after")],
+)
+def test_the_finding_names_what_gave_a_visit_its_say(runs, term, at, words):
+    split = runs["stan"].split
+    case = find_case(split, "u03", 30, time=find_case(split, "u03", 29).time + pd.Timedelta(minutes=5))
+    found, lifted = explain_case(runs["stan"], case), np.eye(30)[at]
+    said = findings.finding(replace(found, say={**found.say, term: 99 * lifted}, shares=lifted[None]), case)
+    assert words in said
+    assert case.history["place"].iat[at] in said
 
 
 def test_a_lag_on_one_pair_is_not_told_as_a_habit(runs):

@@ -21,7 +21,7 @@ _CELLS = LinearSegmentedColormap.from_list("cells", ["#EAF5FC", "#56B4E9", "#0B4
 
 def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
     found: Any = shown.explanation
-    levels = found.levels[:-1]
+    levels = found.levels_to_map
     if not levels:
         return nothing_to_show(figure, box, "This run has no region tasks.")
     left, right = box.beside(box.width - 118, 7)
