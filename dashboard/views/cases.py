@@ -6,7 +6,7 @@ import streamlit as st
 from poicore import Run, text
 from poicore.evaluation import bypassing, finder
 from poicore.evaluation.comparison import marked_labels
-from poicore.models.registry import model_class
+from poicore.models.registry import model_class, model_names
 from ui import choosers, state, widgets
 from ui.bookmarking import show_bookmarks
 from ui.inside import PAGES
@@ -25,7 +25,8 @@ def _choose_runs(kind: str, run: Run, everyone: list[Run]) -> list[str]:
         return widgets.some_of(st.multiselect, "Runs", "wrong_runs", ids, ids, format_func=labels.get, wrap=True) or ids
     eligible = [each.id for each in everyone if kind != finder.BEAM_RESCUE or each.record.explanation == "beam"]
     if kind == finder.DECIDED:
-        eligible = [each.id for each in everyone if not each.record.imported and model_class(each.model).mechanisms]
+        able = [name for name in {each.model for each in everyone} & {*model_names()} if model_class(name).mechanisms]
+        eligible = [each.id for each in everyone if not each.record.imported and each.model in able]
     first = widgets.one_of(st.selectbox, "Run A", "run_a", eligible or [run.id], run.id, format_func=labels.get)
     rivals = [each.id for each in sorted(everyone, key=lambda each: each.model != "markov") if each.id != first]
     if kind != finder.RIGHT_AND_WRONG or not rivals:

@@ -182,7 +182,8 @@ def _may_be_target(dataset: Dataset, rows: np.ndarray, part: np.ndarray, protoco
         for ids in (dataset.user[rows], dataset.poi[rows]):
             scored &= np.isin(ids, ids[part == TRAIN])
     scored |= part == TRAIN
-    return scored & ~revisits(dataset, rows) if protocol.new_places else scored
+    # A visit that the protocol dropped was a visit all the same.
+    return scored & ~revisits(dataset, np.arange(len(dataset)))[rows] if protocol.new_places else scored
 
 
 def _borrowed_validation(dataset: Dataset, target: np.ndarray) -> np.ndarray:

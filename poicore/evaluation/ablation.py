@@ -1,7 +1,6 @@
 """What each mechanism is worth: a run against the same run, retrained without it."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,17 +72,23 @@ def removals(request: Request, split: Split) -> list[Removal]:
     from poicore.workspace.fitting import make_request
 
     kind, settings, earlier = model_class(request.model), request.all_settings, request.trained_with or {}
-    switches = {name: {key: type(settings[key])(0)} for name, key in kind.mechanisms.items()}
+    named = {*kind.mechanisms.values(), *(key for changes in kind.ablations.values() for key in changes)}
+    if unknown := named - settings.keys():
+        raise PoicoreError(f"{request.title}'s mechanisms and ablations name {min(unknown)!r}, which is no setting.")
+    switches = {name: {key: type(settings[key])(0)} for name, key in kind.mechanisms.items() if settings[key]}
     found = []
     for without, changes in {**switches, **kind.ablations}.items():
         if all(settings[key] != value for key, value in changes.items()):
             scoring = {key: settings[key] for key in earlier if key not in changes}
-            with suppress(PoicoreError):
-                stated = {**settings, **earlier, **changes}
-                other = make_request(
-                    split, request.model, stated, request.preset, request.seed, request.device, scoring
-                )
-                found.append(Removal(without, dict(changes), other))
+            stated = {**settings, **earlier, **changes}
+            try:
+                kind.configure(stated)
+            except PoicoreError:
+                # It may be unable to run without a mechanism, as with the last of two branches.
+                if without in switches:
+                    continue
+            other = make_request(split, request.model, stated, request.preset, request.seed, request.device, scoring)
+            found.append(Removal(without, dict(changes), other))
     return found
 
 

@@ -198,12 +198,12 @@ def settings_text(settings: dict[str, Any]) -> str:
 def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
     """The model's title, and the changes from its defaults that tell this row from the model's others."""
     details = [
-        f"{key}={setting_text(value)}"
+        f"{key}={setting_text(value) or 'none'}"
         for key, value in record.changed_settings.items()
         if any(other.all_settings.get(key) != value for other in siblings)
     ]
     if record.preset and all(other.preset != record.preset for other in siblings if other is not record):
-        details = [f"{record.preset} preset"]
+        details = [f"{record.preset} preset", *(["causal"] if record.all_settings.get("causal") else [])]
     if record.trained_with and any(
         other.all_settings == record.all_settings and other.trained_with != record.trained_with for other in siblings
     ):

@@ -145,10 +145,8 @@ def describe_match(explanation: kinds.LagExplanation, visits: pd.DataFrame, matc
     latest = f"{match.repeated} visits have" if match.repeated > 1 else "visit has"
     likeness = f"The last {latest} the same {match.noun} as {back} earlier, and the user then went to"
     if not match.repeated:
-        likeness = (
-            f"At lag {match.lag} the {match.noun} repeats in {match.same.sum()} of {pairs}, but not in the latest."
-        )
-        likeness += " That lag proposes"
+        repeats = f"{match.same.sum()} of {pairs}, but not in the latest" if match.same.any() else f"none of {pairs}"
+        likeness = f"At lag {match.lag} the {match.noun} repeats in {repeats}. That lag proposes"
     share = explanation.shares[0][-match.lag] / explanation.shares[0].sum()
     chance = f" The lag rests on only {pairs}, so it is no habit." if len(match.later) <= FEW_PAIRS else ""
     return f"{likeness} {_place(visits, -match.lag)}. That visit gives {share:.0%} of the first choice's score.{chance}"
@@ -179,6 +177,8 @@ def _(explanation: kinds.BeamExplanation, case: Case) -> str:
     if not explanation.used_beam:
         why = "is a place that the user knows" if explanation.beam else "stands, since the beam is off"
         return f"The beam did not rank this case. The POI head's first choice, {first}, {why}."
+    if not explanation.levels[-1].kept.any():
+        return f"The beam did not rank this case: its cells hold no new place. The POI head puts {first} first."
     regions = [level for level in explanation.levels if level.precision]
     way = f"narrows down to a cell {level_size(regions[-1])} across" if regions else "has no regions to follow"
     said = f"The beam ranked this case. It {way}, and puts {first} first."

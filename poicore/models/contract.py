@@ -84,6 +84,13 @@ class Model(nn.Module):
         return cls.paper is not None and not cls.paper.variant_of
 
     @classmethod
+    def variant_of(cls, settings: Mapping[str, Any]) -> str | None:
+        """The title of the published model that a run with these settings must not pass for."""
+        if cls.paper is None:
+            return None
+        return cls.paper.variant_of or (cls.title if any(settings[key] for key in cls.paper.additions) else None)
+
+    @classmethod
     def configure(cls, settings: Mapping[str, Any], preset: str | None = None) -> Any:
         if preset not in (None, "paper") or (preset and not cls.is_published()):
             offer = "Its only preset is 'paper'." if cls.is_published() else "It has none: leave the preset out."

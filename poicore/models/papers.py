@@ -20,6 +20,8 @@ class Paper:
     """Departures that no setting undoes."""
     variant_of: str | None = None
     """For a form that this project made, the title of the published model. It has no preset."""
+    additions: tuple[str, ...] = ()
+    """This project's switches, any of which makes a run a variant."""
 
     @property
     def preset(self) -> dict[str, Any]:
@@ -52,6 +54,7 @@ STAN = Paper(
     | {"self_attention": True, "time_intervals": True, "distance_intervals": True}
     | {"causal": False, "rhythm": False, "follow_attention": False},
     guessed={"epochs": 50, "batch_size": 64},
+    additions=("rhythm", "follow_attention"),
     changes=(
         "self-attention is masked before its softmax",
         "matching weights visits by recency, since the paper's softmax over visits sums to one for every candidate",
@@ -75,6 +78,7 @@ AUTOMTN = Paper(
         "epochs": 50,
         "batch_size": 32,
     },
+    additions=("fading", "cosine"),
     changes=(
         "lags run from 1 to N - 1, and count from the visit being predicted",
         "distance lowers a score, by a learned multiple of its logarithm",

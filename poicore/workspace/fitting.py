@@ -55,7 +55,7 @@ def make_request(
         split=split.id,
         protocol=split.protocol.model_dump(),
         model=model,
-        title=kind.title or model,
+        title=f"Modified {kind.title}" if kind.variant_of(in_scoring) == kind.title else kind.title or model,
         settings=in_scoring,
         trained_with={key: value for key, value in in_training.items() if value != in_scoring[key]},
         preset=preset,
@@ -126,7 +126,7 @@ def _score_and_store(
         explanation=model.explanation_class.kind if model.explanation_class else None,
         departures=paper.departures(model.config.model_dump()) if paper else [],
         citation=paper.bibtex if paper else None,
-        variant_of=paper.variant_of if paper else None,
+        variant_of=model.variant_of(request.settings),
         notes=[*split.warnings(), *notes, *([paper.preset_note()] if paper and request.preset else [])],
     )
 

@@ -72,6 +72,17 @@ def test_a_plus_form_never_passes_for_the_published_model(workspace, tmp_path, n
     assert "cosine is True (paper: False)" in run.record.departures
     with pytest.raises(PoicoreError, match="not a published model"):
         workspace.train(data, "stan-plus", preset="paper")
+    modified = workspace.train(data, "stan", preset="paper", causal=True, rhythm=True, epochs=1, dim=8)
+    assert modified.record.variant_note == ["Modified STAN is poicore's variant of STAN, not the published model."]
+    assert "Modified STAN (paper preset, causal)" in [row.label for row in poicore.compare(workspace, data).rows]
+
+
+@pytest.mark.parametrize(("changes", "words"), [({"colour": 0}, "'colour', which is no setting"), ({"dim": -1}, "dim")])
+def test_a_faulty_ablation_is_refused_before_any_training(workspace, monkeypatch, changes, words):
+    monkeypatch.setattr("poicore.models.stan.Stan.ablations", {"something": changes})
+    with pytest.raises(PoicoreError, match=words):
+        poicore.ablate(workspace, workspace.import_checkins(random_table(users=4), "made"), "stan")
+    assert not workspace.runs()
 
 
 def test_a_run_from_before_a_setting_existed_keeps_its_form_and_its_row(workspace):

@@ -6,7 +6,7 @@ import torch
 
 from poicore import Edit, Model, PoicoreError, Protocol, Workspace, case_figure, compare, geo
 from poicore.data.dataset import NO_PART, TEST
-from poicore.evaluation import publishing
+from poicore.evaluation import findings, publishing
 from poicore.models.batch import Sequences
 from poicore.models.catalogue import Catalogue
 from poicore.models.config import Config
@@ -33,7 +33,8 @@ def test_the_targets_are_the_protocols_own_less_the_revisits(protocol):
     table = random_table(users=30, pois=40)
     table["split"] = np.array(["train", "validation", "test"])[np.minimum(table.groupby("user").cumcount() // 14, 2)]
     usual, new = split_of(table, protocol), split_of(table, protocol, new_places=True)
-    assert new.assignment.target.tolist() == np.where(usual.revisit, NO_PART, usual.assignment.target).tolist()
+    revisit = usual.dataset.checkins.duplicated(["user", "poi"])
+    assert new.assignment.target.tolist() == np.where(revisit, NO_PART, usual.assignment.target).tolist()
     assert 0 < len(new.targets(TEST)) < len(usual.targets(TEST))
     assert (new.rows.tolist(), new.id != usual.id) == (usual.rows.tolist(), True)
 
@@ -87,6 +88,16 @@ def test_a_revisit_has_no_rank_and_a_what_if_changes_what_is_hidden(home, no_coa
     assert first not in edited.predictions["poi"].tolist()
     figure = case_figure([run], "u0000", step, background="pois")
     assert "Truth visited before" in [each.get_text() for axes in figure.axes for each in axes.texts]
+
+
+def test_a_beam_that_reaches_no_new_place_is_not_said_to_rank(home):
+    run = home.train("made", "hmt-grn", Protocol(new_places=True), epochs=1, dim=8, beam=1)
+    ranked = set()
+    for case in (run.predict(*each).case for each in cases_of(run.split)):
+        found = run.explain(case.user, case.step)
+        ranked.add(said := findings.finding(found, case).startswith("The beam ranked"))
+        assert said == found.levels[-1].kept.any()
+    assert False in ranked
 
 
 def test_a_user_who_has_been_everywhere_gets_a_message(workspace):

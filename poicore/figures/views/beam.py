@@ -102,7 +102,7 @@ def _beam_path(figure: PrintFigure, box: Box, scene: Scene, found: kinds.BeamExp
 
 VIEW = View(
     "beam",
-    "the finest geohash cells, shaded by probability where the beam kept them, and the beam's best path "
+    "geohash cells, shaded by probability where the beam kept them, and the beam's best path "
     "(outlined) with the fate of the truth's cell at each level",
     _draw,
 )
