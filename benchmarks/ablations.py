@@ -1,51 +1,76 @@
-"""What each mechanism and each departure is worth: `python -m benchmarks.ablations [MODEL ...]`."""
+"""What each mechanism and each departure is worth: `python -m benchmarks.ablations [STUDY ...]`."""
 
 import sys
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 import poicore
 from benchmarks.common import print_header, print_row, workspace_with
-from poicore.models.registry import model_class
+from poicore.evaluation.ablation import stored_run
+from poicore.workspace.fitting import make_request
+from poicore.workspace.store import Store
 
-# Model: its data, its seeds, and the changes from its defaults. The slower two use the smaller data.
+
+@dataclass(frozen=True)
+class Study:
+    model: str
+    data: str
+    changes: str
+    """From the defaults, one a row. A row of several settings joins them with a plus."""
+    seeds: int = 1
+    protocol: poicore.Protocol = field(default_factory=poicore.Protocol)
+
+
+_CAUSAL_PRESET = "preset=paper+causal=true+batch_size=512"
+_NEW_PLACES = poicore.Protocol(new_places=True)
+# The slower models and the presets use the smaller data.
 STUDIES = {
-    "stan": ("nyc", 1, "self_attention=false time_intervals=false distance_intervals=false sampler=true matching=sum "
-             "residual=false log_intervals=false recency_power=3 sampled_pois=0 averaging=0"),
-    "automtn": ("nyc", 1, "auto_correlation=false cross_modal=false category_loss=false residual=false "
-                "lags_weight_visits=false"),
-    "hmt-grn": ("calgary", 3, "spatial_graph=false temporal_graph=false precisions=3,4,5,6 precisions=2,4,5,6 "
-                "precisions=2,3,5,6 precisions=2,3,4,6 precisions=2,3,4,5 precisions= beam=0 beam=10 selectivity=false "
-                "tied_head=false neighbours=32 averaging=0 dim=256 dropout=0.9 learning_rate=0.0001"),
-    "disenpoi": ("calgary", 3, "geo_graph=false sequence_graph=false contrastive=false curriculum=false "
-                 "dot_product=false ranking_loss=false scaled_sums=false neighbours=32"),
+    "stan": Study("stan", "nyc", "self_attention=false time_intervals=false distance_intervals=false sampler=true "
+        "matching=sum residual=false log_intervals=false recency_power=3 sampled_pois=0 averaging=0 " + _CAUSAL_PRESET),
+    "stan-plus": Study("stan-plus", "nyc", "self_attention=false time_intervals=false distance_intervals=false "
+        "rhythm=false follow_attention=false"),
+    "automtn": Study("automtn", "nyc", "auto_correlation=false cross_modal=false category_loss=false residual=false "
+        "lags_weight_visits=false " + _CAUSAL_PRESET),
+    "automtn-plus": Study("automtn-plus", "nyc", "auto_correlation=false+cross_modal=false auto_correlation=false "
+        "cross_modal=false category_loss=false fading=false cosine=false lag_factor=1"),
+    "hmt-grn": Study("hmt-grn", "calgary", "spatial_graph=false temporal_graph=false precisions=3,4,5,6 "
+        "precisions=2,4,5,6 precisions=2,3,5,6 precisions=2,3,4,6 precisions=2,3,4,5 precisions= beam=0 beam=10 "
+        "selectivity=false tied_head=false neighbours=32 averaging=0 dim=256 dropout=0.9 learning_rate=0.0001", 3),
+    "disenpoi": Study("disenpoi", "calgary", "geo_graph=false sequence_graph=false contrastive=false curriculum=false "
+        "dot_product=false ranking_loss=false scaled_sums=false neighbours=32", 3),
+    "new-places": Study("nearest", "nyc", "model=popularity model=stan model=stan-plus model=automtn "
+        "model=automtn-plus model=hmt-grn model=disenpoi model=revisit", protocol=_NEW_PLACES),
+    "hmt-grn-new": Study("hmt-grn", "nyc", "beam=0 precisions=2,3,4,5,6 precisions=5,6,7", protocol=_NEW_PLACES),
+    "disenpoi-new": Study("disenpoi", "nyc", "geo_graph=false", protocol=_NEW_PLACES),
+    **{f"{model}-{data}": Study(model, data, f"model={model}-plus", protocol=poicore.Protocol(protocol))
+       for model in ("stan", "automtn") for data, protocol in (("calgary", "chronological"), ("gowalla", "given"))},
+    **{f"{model}-preset": Study(model, "calgary", "preset=paper")
+       for model in ("stan", "automtn", "hmt-grn", "disenpoi")},
 }  # fmt: skip
 
 
-def study(workspace: poicore.Workspace, model: str) -> None:
-    data, seeds, changes = STUDIES[model]
-    split = workspace.split(data)
+def report(workspace: poicore.Workspace, study: Study) -> None:
+    split = workspace.split(study.data, study.protocol)
 
-    def run_of(seed: int = 0, preset: str | None = None, **changes: str) -> poicore.Run:
+    def run_of(seed: int, model: str = study.model, preset: str | None = None, **changes: Any) -> poicore.Run:
         """A study can be stopped and go on, in a workspace that is kept."""
-        settings = model_class(model).configure(changes, preset).model_dump(mode="json")
-        for run in workspace.runs(split):
-            if (run.model, run.record.seed, run.record.settings) == (model, seed, settings):
-                return run
-        if changes.keys() & {"beam", "selectivity"}:
-            return workspace.evaluate(run_of(seed), **changes)
+        scoring = {key: changes.pop(key) for key in changes.keys() & {"beam", "selectivity"}}
+        request = make_request(split, model, changes, preset, seed, "auto", scoring)
+        if run := stored_run(Store(workspace.home), request):
+            return run
+        if scoring:
+            return workspace.evaluate(run_of(seed, model, preset, **changes), **scoring)
         return workspace.train(split, model, seed=seed, preset=preset, **changes)
 
-    defaults = [run_of(seed) for seed in range(seeds)]
+    defaults = [run_of(seed) for seed in range(study.seeds)]
     variants = {"defaults": defaults}
-    for change in changes.split():
-        key, value = change.split("=")
-        variants[change] = [run_of(seed, **{key: value}) for seed in range(seeds)]
-    # HMT-GRN's preset is 1,024 wide and wants a GPU, so its settings are tried one at a time above.
-    if model != "hmt-grn":
-        variants["--preset paper"] = [run_of(preset="paper")]
+    for change in study.changes.split():
+        settings = dict(each.split("=") for each in change.split("+"))
+        variants[change] = [run_of(seed, **settings) for seed in range(study.seeds)]
     comparison = poicore.compare(workspace, split)
-    print(f"\n{model} on {data}, seeds 0 to {seeds - 1} (the preset: 0)\n")
+    print(f"\n{study.model} on {study.data}, {split.protocol.label}, seeds 0 to {study.seeds - 1}\n")
     print_header("change", "validation MRR", "test MRR", "difference, 95% interval")
     for change, runs in variants.items():
         lead = comparison.paired_test(runs[0].id, defaults[0].id).loc["mrr"]
@@ -55,6 +80,6 @@ def study(workspace: poicore.Workspace, model: str) -> None:
 
 
 if __name__ == "__main__":
-    with workspace_with("nyc", "calgary") as workspace:
+    with workspace_with("nyc", "calgary", "gowalla") as workspace:
         for name in sys.argv[1:] or STUDIES:
-            study(workspace, name)
+            report(workspace, STUDIES[name])

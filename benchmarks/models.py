@@ -1,4 +1,4 @@
-"""Accuracy, speed and memory of each model with its defaults: `python -m benchmarks.models [MODEL ...]`."""
+"""Accuracy, speed and memory of each model with its defaults: `python -m benchmarks.models [WORD ...]`."""
 
 import statistics
 import sys
@@ -14,10 +14,13 @@ from poicore.training.ranking import rank_targets
 from poicore.workspace.run import stored_ranks, trained_model
 from tests.literal import literal_scores
 
+PLUS = ("stan-plus", "automtn-plus")
 BASELINES = ("popularity", "visit-counts", "markov")
 PLAN = [
-    *(("nyc", "chronological", model) for model in (*PAPERS, "revisit", "revisit --set target_time=true", *BASELINES)),
-    *(("stan-nyc", "leave-last", model) for model in ("stan", *BASELINES[1:])),
+    *(("nyc", "chronological", model) for model in (*PAPERS, *PLUS, "revisit", "revisit --set target_time=true")),
+    *(("nyc", "chronological", model) for model in BASELINES),
+    ("nyc", "chronological --new-places", "hmt-grn"),
+    *(("stan-nyc", "leave-last", model) for model in ("stan", "stan --preset paper --epochs 8", *BASELINES[1:])),
     *(("gowalla", "given", model) for model in ("hmt-grn", *BASELINES[1:])),
 ]
 
@@ -43,22 +46,27 @@ def speed_up(run: Run) -> float:
 
 
 def main(wanted: list[str]) -> None:
+    """The rows that hold all of the `wanted` words."""
     print_machine()
     speeds, measures = [], []
     with workspace_with("nyc", "stan-nyc", "gowalla") as workspace:
         print_header(
             "data", "model", "Acc@1", "Acc@5", "Acc@10", "NDCG@10", "MRR", "epochs", "whole command", "peak memory"
         )
-        for data, protocol, model in (entry for entry in PLAN if not wanted or entry[2].split()[0] in wanted):
-            result, taken, peak = command("train", data, "--protocol", protocol, "--model", *model.split())
+        for data, protocol, model in (entry for entry in PLAN if set(wanted) <= set(" ".join(entry).split())):
+            result, taken, peak = command("train", data, "--protocol", *protocol.split(), "--model", *model.split())
             run, label = workspace.run(result["run"]), result["title"] + (" †" if result["uses_target_time"] else "")
+            label += ", preset" if run.record.preset else ""
+            data += ", new places" if run.split.protocol.new_places else ""
             metrics = [f"{run.metrics[name]:.3f}" for name in ("acc@1", "acc@5", "acc@10", "ndcg@10", "mrr")]
             print_row(data, label, *metrics, result["epochs"] or "", f"{taken:.0f} s", f"{peak:.2f} GB")
             measures += [f"{label} on {data}: {name} {value:.3f}" for name, value in run.record.measures.items()]
+            if run.record.preset:
+                measures.append(f"{label} on {data}: trains {result['train_targets_per_s']:,.0f} targets/s")
             if data == "nyc" and result["epochs"]:
                 rates = [f"{result[f'{work}_targets_per_s']:,.0f}" for work in ("train", "rank")]
                 milliseconds, same = one_case(run)
-                faster = f"{speed_up(run):.0f}×" if model in PAPERS else ""
+                faster = f"{speed_up(run):.0f}×" if model in PAPERS + PLUS else ""
                 speeds.append([label, result["device"], *rates, faster, f"{milliseconds:.0f} ms", f"{same:.0%}"])
     print()
     print_header(
