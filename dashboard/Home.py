@@ -5,7 +5,7 @@ import logging
 import streamlit as st
 
 from poicore.workspace import logs
-from ui import choosers, state, training
+from ui import choosers, state, training, window
 from ui.page import faults, refusals
 from ui.state import ASSETS
 
@@ -34,20 +34,16 @@ page = st.navigation(
             _page("lags", "AutoMTN: lags", "repeat"),
             _page("beam", "HMT-GRN: beam", "account_tree"),
             _page("embeddings", "DisenPOI: embeddings", "scatter_plot"),
-            _page("repeats", "revisit: repeats", "history"),
+            _page("repeats", "Revisit baseline: repeats", "history"),
         ],
     },
     position="top",
 )
-# The theme cannot set the side margins, keep a map's toolbar off the buttons above it, or close a script's gap.
-st.html("""<style>
-[data-testid="stMainBlockContainer"] {padding-inline: min(2.5rem, 4vw); max-width: 1600px}
-[data-testid="stDeckGlJsonChart"] [data-testid="stElementToolbar"] {top: .1rem !important; right: 3rem}
-[data-testid="stElementContainer"]:has(script) {display: none}
-</style>""")
+st.html(ASSETS / "page.css")
 state.follow_url()
 with faults(page.title), refusals():
     training.note_active_jobs()
     choosers.present()
     page.run()
 state.write_url()
+window.watch()

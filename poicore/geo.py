@@ -89,3 +89,12 @@ def h3_families(lat: np.ndarray, lon: np.ndarray, at_most: int, finest: int = 9)
 def h3_regions(lat: np.ndarray, lon: np.ndarray, about: int) -> np.ndarray:
     """The cell that holds each point, at the finest resolution that needs no more than about that many."""
     return h3_cells(lat, lon, h3_families(lat, lon, about)[1])
+
+
+def in_core(lat: np.ndarray, lon: np.ndarray, weights: ArrayLike) -> np.ndarray:
+    """Which places hold all but the outermost hundredths of the weight."""
+    core = np.ones(len(lat), bool)
+    for axis in (lat, lon):
+        low, high = np.quantile(axis, [0.015, 0.985], weights=np.asarray(weights), method="inverted_cdf")
+        core &= (axis >= low) & (axis <= high)
+    return core

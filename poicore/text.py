@@ -1,7 +1,10 @@
 """Users' text in formats that would otherwise act on it."""
 
 import re
+import zlib
+from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 
 import pandas as pd
 
@@ -19,6 +22,7 @@ _LATEX = {
         "…": r"\ldots{}",
     },
 }
+_FILE_MARKS = {"%": "percent", "#": "hash", "{": "left_brace", "}": "right_brace", "^": "circumflex"}
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
@@ -33,18 +37,49 @@ def without_formula_guard(cells: pd.Series) -> pd.Series:
     return cells.str.replace(f"^'{_FORMULA[1:]}", r"\1", regex=True)
 
 
+@cache
+def _latex_symbols() -> dict[str, str]:
+    """Greek letters and signs such as ≥, which pdfLaTeX cannot read as text."""
+    from pylatexenc.latexencode import get_builtin_uni2latex_dict
+
+    known = get_builtin_uni2latex_dict().items()
+    symbols = {chr(code): form for code, form in known if code > 0xFF and form.startswith(r"\ensuremath")}
+    return symbols | {"★": r"\ensuremath{\star}"} | _LATEX
+
+
 def latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in text)
+    return "".join(_latex_symbols().get(character, character) for character in text)
+
+
+def latex_file_name(name: str) -> str:
+    """A file's name as \\includegraphics will take it. \\detokenize alone does not get % or # through."""
+    return "".join(
+        rf"\csname c_{_FILE_MARKS[piece]}_str\endcsname" if piece in _FILE_MARKS else rf"\detokenize{{{piece}}}"
+        for piece in filter(None, re.split(r"([%#{}^])", name))
+    )
 
 
 def file_stem(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9]+", "-", text).strip("-")[:40] or "data"
 
 
+def distinct_stem(*parts: object) -> str:
+    """For a file or a LaTeX label. Where letters have to go, a checksum keeps different names apart."""
+    whole = "-".join(map(str, parts))
+    stem = re.sub(r"[^A-Za-z0-9]+", "-", whole).strip("-")
+    return (
+        stem
+        if stem and whole.isascii() and len(stem) <= 80
+        else f"{stem[:72]}-{zlib.crc32(whole.encode()):08x}".strip("-")
+    )
+
+
 def duration(hours: float) -> str:
     if hours < 1:
         return f"{hours * 60:.0f} min"
-    return f"{hours:.0f} h" if hours < 48 else f"{hours / 24:.0f} days"
+    if hours < 48:
+        return f"{hours:.0f} h"
+    return f"{hours / 24:.0f} days" if hours < 730 * 24 else f"{hours / 8766:.1f} years"
 
 
 def distance(km: float) -> str:
@@ -62,6 +97,16 @@ def split_tag(label: str) -> tuple[str, str]:
     """A place's label, and the ' #id' that ends it if it has no name. Shortening keeps the id."""
     found = re.search(r" #\S{1,7}$", label)
     return (label[: found.start()], found[0]) if found else (label, "")
+
+
+def told_apart(labels: Mapping[str, str]) -> dict[str, str]:
+    """Labels by POI id, no two alike. Namesakes get the end of their id or, if that is alike too, all of it."""
+    distinct = dict(labels)
+    for ending in (slice(-6, None), slice(None)):
+        uses = Counter(distinct.values())
+        for poi in [poi for poi, label in distinct.items() if uses[label] > 1]:
+            distinct[poi] = f"{labels[poi].removesuffix(f' #{poi[-6:]}')} #{poi if len(poi) <= 7 else poi[ending]}"
+    return distinct
 
 
 def shorten(text: str, width: int) -> str:

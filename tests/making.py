@@ -122,9 +122,11 @@ def wait_for(condition, seconds=120):
     return found
 
 
-def compiled_latex(pdflatex, body, folder):
+ARTICLE = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{times,booktabs,graphicx}\pdfpagewidth=20in"
+
+
+def compiled_latex(pdflatex, body, folder, preamble=ARTICLE):
     """The text that a piece of LaTeX prints, without spaces."""
-    preamble = r"\documentclass{article}\usepackage[T1]{fontenc}\usepackage{times,booktabs,graphicx}\pdfpagewidth=20in"
     (folder / "paper.tex").write_text(f"{preamble}\n\\begin{{document}}\n{body}\n\\end{{document}}\n", encoding="utf-8")
     done = subprocess.run(
         [pdflatex, "-interaction=nonstopmode", "-halt-on-error", "paper.tex"], cwd=folder, capture_output=True

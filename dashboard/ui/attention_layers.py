@@ -8,9 +8,9 @@ import plotly.graph_objects as go
 import streamlit as st
 from plotly.subplots import make_subplots
 
-from poicore import text
 from poicore.data.case import ADDED
 from poicore.figures.palette import HISTORY
+from poicore.figures.pins import Ranking
 from poicore.models.explanations import FOLLOWS
 from ui import case_map, charts, widgets
 from ui.inside import Inside
@@ -22,11 +22,17 @@ _MOST_LABELS = 25
 _HEAT_STOPS = (0, 1 / 9, 4 / 9, 1)
 
 
-def _visit_axis(inside: Inside, first: int, width: int = 30, most: int = _MOST_LABELS) -> dict[str, Any]:
+def _visit_axes(inside: Inside, first: int) -> dict[str, Any]:
+    """Rows go by place and time, and columns by time alone."""
     visits = inside.visits[first:]
-    labelled = visits[::-1][:: -(-len(visits) // most)][::-1]
-    names = [f"{text.shorten(row.place, width - 10)} · {row.local_time:%d %b %H:%M}" for row in labelled.itertuples()]
-    return {**charts.ticks(names, 80, labelled.index), "tickfont_size": 10, "showgrid": False, "zeroline": False}
+    labelled = visits[::-1][:: -(-len(visits) // _MOST_LABELS)][::-1]
+    times = [f"{time:%d %b %H:%M}" for time in labelled["local_time"]]
+    names = [f"{place} · {time}" for place, time in zip(labelled["place"], times, strict=True)]
+    style = {"tickfont_size": 10, "showgrid": False, "zeroline": False}
+    return {
+        "xaxis": charts.ticks(times, at=labelled.index) | style | {"tickangle": -60},
+        "yaxis": charts.ticks(names, 50, labelled.index) | style | {"autorange": "reversed"},
+    }
 
 
 def _heatmap(values: np.ndarray, x: Any, y: Any, rows: list[str], columns: list[str], title: str) -> go.Heatmap:
@@ -67,7 +73,7 @@ def _first_shown(count: int, name: str, choice: str, is_enough: Callable[[int], 
 
 
 def show_votes(inside: Inside, lettered: dict[int, str]) -> None:
-    """Each visit's part of each candidate's score, under what gave the visit its say."""
+    """Each visit's part of each candidate's score, under what gave the visit its weight."""
     found, names, weight = inside.found, inside.candidate_names, np.abs(inside.found.shares).sum(axis=0)
     count = len(weight)
 
@@ -75,10 +81,10 @@ def show_votes(inside: Inside, lettered: dict[int, str]) -> None:
         return weight[-span:].sum() >= 0.9 * weight.sum() and min(lettered) > count - span
 
     first = _first_shown(count, "matching", "matching_span", is_enough)
-    strips = {"The last visit's attention": found.attention[-1], "Say": found.visit_weights}
-    if FOLLOWS in found.say:
-        likeness = np.append(np.exp(found.say[FOLLOWS][1:] - found.say[FOLLOWS].max()), np.nan)
-        strips = {"Looks like now": likeness, "Say": found.visit_weights}
+    strips = {"The last visit's attention": found.attention[-1], "Weight": found.visit_weights}
+    if FOLLOWS in found.weight_terms:
+        likeness = np.append(np.exp(found.weight_terms[FOLLOWS][1:] - found.weight_terms[FOLLOWS].max()), np.nan)
+        strips = {"Looks like now": likeness, "Weight": found.visit_weights}
     scaled = np.array([row / np.fmax(np.fmax.reduce(row), 1e-12) for row in strips.values()])
     columns, visits = inside.visits.index[first:], inside.visit_names[first:]
     figure = make_subplots(2, 1, shared_xaxes=True, row_heights=[2, len(names)], vertical_spacing=0.03)
@@ -87,7 +93,7 @@ def show_votes(inside: Inside, lettered: dict[int, str]) -> None:
     votes = _heatmap(found.shares[:, first:], columns, list(range(len(names))), names, visits, "Part of the score")
     figure.add_trace(votes.update(ygap=2), 2, 1)
     for row, labels in enumerate((list(strips), names), 1):
-        figure.update_yaxes(**charts.ticks(labels, 26), autorange="reversed", showgrid=False, zeroline=False, row=row)
+        figure.update_yaxes(**charts.ticks(labels, 44), autorange="reversed", showgrid=False, zeroline=False, row=row)
     figure.update_xaxes(showgrid=False, zeroline=False)
     days = inside.visits["local_time"][first:][::-1][:: -(-len(columns) // 10)]
     figure.update_xaxes(**charts.ticks([f"{day:%d %b}" for day in days], at=days.index), row=2)
@@ -114,10 +120,7 @@ def show_self_attention(inside: Inside) -> None:
             np.where(found.seen, found.attention, np.nan)[first:, first:],
             inside.visits.index[first:],
         )
-        axes: dict[str, Any] = {
-            "xaxis": _visit_axis(inside, first, 26) | {"tickangle": -60},
-            "yaxis": _visit_axis(inside, first) | {"autorange": "reversed"},
-        }
+        axes = _visit_axes(inside, first)
         charts.show(
             _heatmap(weights, index, index, names[first:], names[first:], "Attention"), "self-attention", 590, **axes
         )
@@ -136,8 +139,10 @@ def show_self_attention(inside: Inside) -> None:
                 label_visibility="collapsed",
             )
         chosen = positions[visit]
-        focus = case_map.Ranking("The visit", HISTORY, [inside.visits["poi"].iat[chosen]])
-        case_map.show_weights(inside.case, inside.visits, found.attention[chosen], inside.mark, "Its attention", focus)
+        focus = Ranking("The visit", HISTORY, [inside.visits["poi"].iat[chosen]])
+        case_map.show_weights(
+            inside.case, inside.visits, found.attention[chosen], inside.mark, "Its attention", focus, 0.42
+        )
         bars = [
             go.Bar(
                 x=[share[chosen]],

@@ -14,15 +14,12 @@ from poicore.evaluation.finder import decided_cases, good_first_case
 from poicore.evaluation.slices import target_facts
 from poicore.models.registry import UNTRAINED_BASELINES
 from poicore.workspace.run import can_predict
-from ui import forms, maps, state, training, widgets
+from ui import basemap, forms, state, training, widgets
 from ui.page import md
+from ui.state import ASSETS
 from ui.view import NO_WHAT_IF
 
 _MOST_LISTED_USERS = 3_000
-_HIDE_CONTROLS = """<style>
-[data-testid="stSidebar"], header, [class*="st-key-controls"],
-[data-testid="stLayoutWrapper"]:has(> [class*="st-key-controls"]) {display: none !important}
-</style>"""
 
 
 def choose_dataset() -> Dataset | None:
@@ -254,13 +251,15 @@ def choose_case(run: Run, kind: str | None = None) -> Case:
             st.button(
                 "Undo the what-if", icon=":material/undo:", on_click=state.choose, kwargs=NO_WHAT_IF, width="stretch"
             )
-        maps.choose_basemap()
-        widgets.plain(st.toggle, "Presentation", "presenting", help="Hide the controls and show a large, light map.")
+        basemap.choose()
+        hint = "A large map and no controls. To leave, press Esc, or point at the top right corner."
+        widgets.plain(st.toggle, "Presentation", "presenting", help=hint)
         _offer_figure(run)
     return _with_what_if(run.split, user, step)
 
 
 def present() -> None:
     if state.view().presenting:
-        st.html(_HIDE_CONTROLS)
-        st.bottom.button("Leave the presentation", type="tertiary", on_click=state.choose, kwargs={"presenting": False})
+        st.html(ASSETS / "presentation.css")
+        leave = {"presenting": False}
+        st.button("Leave the presentation", key="leave", shortcut="Esc", on_click=state.choose, kwargs=leave)

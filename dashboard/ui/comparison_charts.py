@@ -12,8 +12,10 @@ from poicore import Comparison, text
 from poicore.evaluation import publishing, slices
 from poicore.evaluation.comparison import Row, setting_text
 from poicore.figures.palette import marks_for
+from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES, metric_text
-from ui import charts, maps, state, widgets
+from ui import charts, maps, state, widgets, window
+from ui.map_view import MapView
 from ui.page import controls, table
 
 
@@ -26,7 +28,7 @@ def _row_names(comparison: Comparison) -> dict[str, str]:
     return {row.runs[0].id: row.label for row in sorted(comparison.rows, key=lambda row: -row.metrics["mrr"])}
 
 
-def _print_download(name: str, draw: Callable[[Any, str], Any]) -> None:
+def _print_download(comparison: Comparison, name: str, draw: Callable[[Any, str], Any]) -> None:
     size = state.view().chart_size
 
     def made() -> bytes:
@@ -35,9 +37,9 @@ def _print_download(name: str, draw: Callable[[Any, str], Any]) -> None:
         return draw(for_print, size).as_bytes("pdf")
 
     st.download_button(
-        f"PDF, {size}",
+        f"PDF, {SIZES[size].title}",
         made,
-        f"{text.file_stem(name)}.pdf",
+        f"{publishing.own_name([comparison], name, size)}.pdf",
         "application/pdf",
         icon=":material/print:",
         on_click="ignore",
@@ -46,7 +48,9 @@ def _print_download(name: str, draw: Callable[[Any, str], Any]) -> None:
     )
 
 
-def _series(values: pd.DataFrame, rows: list[Row], xlabel: str, ylabel: str, metric: str | None = None) -> None:
+def _series(
+    comparison: Comparison, values: pd.DataFrame, rows: list[Row], xlabel: str, ylabel: str, metric: str | None = None
+) -> None:
     """A line for each row over a numeric index, or else bars in groups."""
     marks, is_scale = _marks(rows), pd.api.types.is_float_dtype(values.index)
     values = values.set_axis([publishing.marked_label(row, metric) for row in rows], axis=1)
@@ -62,14 +66,18 @@ def _series(values: pd.DataFrame, rows: list[Row], xlabel: str, ylabel: str, met
             go.Scatter(x=values.index, **shared, **line) if is_scale else go.Bar(marker_color=mark.colour, **shared)
         )
     axis: dict[str, Any] = (
-        {"type": "log", "dtick": 1, "tickformat": ",~g"} if is_scale else charts.ticks(values.index.tolist(), 60)
+        {"type": "log", "dtick": 1, "tickformat": ",~g"}
+        if is_scale
+        else charts.ticks(values.index.tolist(), max(10, window.width() // (7 * len(values))))
     )
-    if not is_scale:
-        axis["ticktext"] = [name.replace("\n", "<br>") for name in axis["ticktext"]]
     charts.show(
         traces, xlabel, 340 + 8 * len(rows), showlegend=True, xaxis=axis | {"title": xlabel}, yaxis_title=ylabel
     )
-    _print_download(xlabel, lambda draw, size: draw.series_chart(values, marks, size, xlabel, ylabel))
+    _print_download(
+        comparison,
+        f"{metric} by {xlabel}" if metric else "near misses",
+        lambda draw, size: draw.series_chart(values, marks, size, xlabel, ylabel),
+    )
 
 
 def show_intervals(comparison: Comparison, metric: str) -> None:
@@ -93,20 +101,22 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
         charts.show(
             traces,
             "intervals",
-            90 + 28 * len(labels),
+            90 + (13 + 15 * charts.most_lines(labels, 34)) * len(labels),
             yaxis=axis,
             xaxis={
                 "title": f"{publishing.axis_title(comparison.rows, metric)}, 95% interval over users",
                 "zeroline": False,
             },
         )
-        _print_download("intervals", lambda draw, size: draw.interval_chart(comparison, metric, size))
+        _print_download(
+            comparison, f"{metric} intervals", lambda draw, size: draw.interval_chart(comparison, metric, size)
+        )
     with right:
         names = _row_names(comparison)
         with controls("pair"):
-            first = widgets.one_of(st.selectbox, "Is this row", "first_row", names, format_func=names.get)
+            first = widgets.one_of(st.selectbox, "Is this model", "first_row", names, format_func=names.get)
             second = widgets.one_of(
-                st.selectbox, "better than this?", "second_row", names, list(names)[1], format_func=names.get
+                st.selectbox, "better than this one?", "second_row", names, list(names)[1], format_func=names.get
             )
         state.settle(first_row=state.view().first_row or first, second_row=state.view().second_row or second)
         test = comparison.paired_test(first, second)
@@ -131,7 +141,7 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
 def _some_rows(comparison: Comparison) -> list[Row]:
     names = {row.runs[0].id: row.label for row in comparison.rows}
     chosen = widgets.some_of(
-        st.multiselect, "Rows", "rows", names, list(names), format_func=names.get, wrap=True, placeholder="All"
+        st.multiselect, "Models", "rows", names, list(names), format_func=names.get, wrap=True, placeholder="All"
     )
     return list(map(comparison.row, chosen or names))
 
@@ -148,6 +158,7 @@ def show_slices(comparison: Comparison, metric: str) -> None:
         rows = _some_rows(comparison)
     values, counts = slices.sliced(comparison.split, rows, by, metric)
     _series(
+        comparison,
         values.set_axis([f"{group}\nn = {count:,}" for group, count in counts.items()]),
         rows,
         by,
@@ -160,41 +171,34 @@ def show_slices(comparison: Comparison, metric: str) -> None:
 def show_map(comparison: Comparison, metric: str) -> None:
     names = _row_names(comparison)
     with controls("map"):
-        first = comparison.row(widgets.one_of(st.selectbox, "Row", "map_row", names, format_func=names.get))
-        less = widgets.one_or_none("Less this row", "map_less", list(names), format_func=names.get)
+        first = comparison.row(widgets.one_of(st.selectbox, "Model", "map_row", names, format_func=names.get))
+        less = widgets.one_or_none("Compared with", "map_less", list(names), format_func=names.get)
     second = comparison.row(less) if less else None
     if second and metric in first.lower_bounds + second.lower_bounds:
-        st.info(f"One of these rows has only a lower bound of {TITLES[metric]}, so they cannot be subtracted.")
+        st.info(f"One of these models has only a lower bound of {TITLES[metric]}, so they cannot be subtracted.")
         return
-    cells = slices.by_cell(comparison.split, first, metric, second)
-    # Cells with a handful of targets swing widely, so they neither set the scale nor stand out.
-    solid = cells["targets"] >= min(10, cells["targets"].max())
-    reach = max(float(cells["value"][solid].abs().max()), 1e-9)
-    scale = charts.scale("signed" if second else "blue", maps.theme())
-    fills = np.array(maps.shades((cells["value"] / reach + 1) / 2 if second else cells["value"] / reach, scale))
-    fills[:, 3] = np.where(solid, 200, 60)
+    found = slices.CellMap.of(comparison.split, first, metric, second)
+    cells, scale = found.cells, charts.scale("signed" if second else "blue")
+    fills = np.array(maps.shades(found.shades, scale))
+    fills[:, 3] = np.where(found.solid, 200, 60)
     tips = [
         (f"{value:+.3f}" if second else metric_text(value, metric in first.lower_bounds, 3))
-        + f" over {count:,} targets"
+        + f" over {text.counted(count, 'target')}"
         for value, count in zip(cells["value"], cells["targets"], strict=True)
     ]
-    ends = f"{second.label} ahead by {reach:.2f} to {first.label} ahead by" if second else "0 to"
-    words = f"{publishing.axis_title([first], metric)}, from {ends} {reach:.2f}"
-    view = maps.view_of_cells(cells["cell"].tolist(), cells["targets"], 900, 500)
-    maps.show(
-        comparison.split.dataset,
-        view,
-        [maps.hexagons(cells["cell"], fills, tips)],
-        [(scale, words)],
-        name="accuracy",
-        faint_pois=False,
-    )
-    st.caption("Test targets by the H3 cell of the true place. Faint cells hold fewer than ten.")
+    words = f"{publishing.axis_title([first], metric)}, from {' to '.join(found.ends)}"
+    view = MapView.of_cells(cells["cell"].tolist(), cells["targets"], window.room(1, 500))
+    layers = [maps.hexagons(cells["cell"], fills, tips)]
+    maps.show(comparison.split.dataset, view, layers, [(scale, words)], name="accuracy", faint_pois=False)
+    st.caption(f"Test targets by the H3 cell of the true place. {found.faint_note}")
+    name, store = f"{metric} map {first.label}{f' minus {second.label}' if second else ''}", state.store()
+    _print_download(comparison, name, lambda draw, size: draw.cell_chart(store, found, size))
 
 
 def show_misses(comparison: Comparison, metric: str) -> None:
     rows = _some_rows(comparison)
     _series(
+        comparison,
         slices.miss_distances(rows),
         rows,
         "Distance from the first guess to the truth (km)",
@@ -229,7 +233,11 @@ def show_settings(comparison: Comparison, metric: str) -> None:
         xaxis={**charts.ticks(values.index.tolist()), "title": setting},
         yaxis_title=TITLES[metric],
     )
-    _print_download(setting, lambda draw, size: draw.series_chart(values, marks, size, setting, TITLES[metric]))
+    _print_download(
+        comparison,
+        f"{model} {metric} by {setting}",
+        lambda draw, size: draw.series_chart(values, marks, size, setting, TITLES[metric]),
+    )
     st.caption(
         "Rows that differ in this setting alone. Choose by the validation line: the test line must choose nothing."
     )

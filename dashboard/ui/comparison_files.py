@@ -45,7 +45,8 @@ def show_publishing(comparison: Comparison, metric: str) -> None:
     )
     for tab, (content, name, language) in zip(tabs, parts.values(), strict=True):
         tab.code(content, language, wrap_lines=name.endswith("txt"))
-        tab.download_button(name, content, name, icon=":material/download:", on_click="ignore")
+        own = f"{publishing.own_name(every)}-{name}"
+        tab.download_button(name, content, own, icon=":material/download:", on_click="ignore")
 
 
 def _import(split: Split, file: Any, label: str, **options: Any) -> None:

@@ -1,5 +1,6 @@
 """Forms made from settings classes, and the choice of a split."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal, get_args, get_origin
 
@@ -7,9 +8,10 @@ import streamlit as st
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
-from poicore import Dataset, Protocol, Split
+from poicore import Dataset, Protocol, Split, text
 from poicore.data.protocols import DESCRIPTIONS, PROTOCOL_NAMES
 from poicore.evaluation.comparison import setting_text
+from poicore.models.config import MAIN_SETTINGS
 from ui import state, widgets
 from ui.page import figures_row, md
 
@@ -28,8 +30,9 @@ def _widget(form: Form, group: str, name: str, field: FieldInfo, default: Any) -
         state.choose(**{form: others if is_default else others | {key: setting_text(value)}})
 
     def show(widget: widgets.Widget, value: Any, **options: Any) -> Any:
-        about = field.description and md(field.description)
-        return widgets.showing(widget, md(name), f"{form}-{key}", value, keep, help=about, **options)
+        label = md(field.title or name.replace("_", " ").capitalize())
+        about = md(f"{field.description or ''} In commands and tables, it is {name}.".strip())
+        return widgets.showing(widget, label, f"{form}-{key}", value, keep, help=about, **options)
 
     if kind not in (bool, int, float) and get_origin(kind) is not Literal:
         return default if show(st.text_input, typed) == setting_text(default) else typed
@@ -46,18 +49,27 @@ def _widget(form: Form, group: str, name: str, field: FieldInfo, default: Any) -
     return show(st.number_input, float(value), step=0.001 if 0 < default < 0.05 else 0.1, format="%g")
 
 
-def settings_form(defaults: BaseModel, form: Form, group: str, leave_out: tuple[str, ...] = ()) -> dict[str, Any]:
-    """A widget for each setting, with the switches last. Gives those that differ from `defaults`."""
-    values = defaults.model_dump(mode="json")
-    fields = {name: field for name, field in type(defaults).model_fields.items() if name not in leave_out}
-    chosen = {}
+def settings_form(defaults: BaseModel, form: Form, group: str, names: Sequence[str]) -> dict[str, Any]:
+    """A widget for each of these settings, with the switches last. Gives those that differ from `defaults`."""
+    values, fields, chosen = defaults.model_dump(mode="json"), type(defaults).model_fields, {}
     for switches in (False, True):
-        alike = [(name, field) for name, field in fields.items() if (field.annotation is bool) == switches]
+        alike = [name for name in names if (fields[name].annotation is bool) == switches]
         columns = st.columns(4) if alike else []
-        for number, (name, field) in enumerate(alike):
+        for number, name in enumerate(alike):
             with columns[number % 4]:
-                chosen[name] = _widget(form, group, name, field, values[name])
+                chosen[name] = _widget(form, group, name, fields[name], values[name])
     return {name: value for name, value in chosen.items() if value != values[name]}
+
+
+def model_form(defaults: BaseModel, group: str) -> dict[str, Any]:
+    """The few settings that matter most, with the rest folded."""
+    names = list(type(defaults).model_fields)
+    main = [name for name in MAIN_SETTINGS if name in names] or names
+    chosen = settings_form(defaults, "settings", group, main)
+    if rest := [name for name in names if name not in main]:
+        with st.expander(f"{text.counted(len(rest), 'more setting')}", type="compact"):
+            chosen |= settings_form(defaults, "settings", group, rest)
+    return chosen
 
 
 def protocol_name(dataset: Dataset) -> str:
@@ -77,7 +89,8 @@ def choose_split(dataset: Dataset) -> Split:
     name = widgets.one_of(left.selectbox, "Protocol", "protocol", PROTOCOL_NAMES, protocol_name(dataset))
     right.caption(f"Under {name}, {DESCRIPTIONS[name]}.")
     with st.expander("Filters, and new places only"):
-        protocol = Protocol(name, **settings_form(Protocol(name), "filters", name, leave_out=("name",)))
+        settings = [setting for setting in Protocol.model_fields if setting != "name"]
+        protocol = Protocol(name, **settings_form(Protocol(name), "filters", name, settings))
     split, filtered = _split(dataset, (dataset.id, dataset.name), protocol.model_dump_json())
     counts = split.statistics
     figures_row(

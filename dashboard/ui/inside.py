@@ -10,12 +10,14 @@ from poicore import Case, Run, text
 from poicore.evaluation import findings
 from poicore.evaluation.ablation import ablation_of
 from poicore.figures.palette import Mark, marks_for
+from poicore.figures.pins import Ranking
 from poicore.workspace.run import explain_case
 from ui import case_map, choosers, widgets, worth
 from ui.page import beside, md
 
 # The page for each kind of explanation.
 PAGES = {"attention": "attention", "lags": "lags", "beam": "beam", "disentangled": "embeddings", "revisit": "repeats"}
+_PICTURE_PERCENT = 69
 _LARGE = "<style>.st-key-finding p {font-size: 1.17rem; line-height: 1.4}</style>"
 
 
@@ -29,10 +31,12 @@ class Inside:
     mark: Mark
     picture: Any
     """The container for the one picture that shows the finding."""
+    picture_share: float
+    """Of the page's width."""
 
     @property
     def candidate_names(self) -> list[str]:
-        names = self.run.dataset.places_by_id(self.found.candidates)["place"]
+        names = map(self.case.labels(self.found.candidates).get, self.found.candidates)
         ranks = [self.found.rank if poi == self.case.truth else n for n, poi in enumerate(self.found.candidates, 1)]
         return [
             text.starred(f"{rank}. {name}", poi == self.case.truth)
@@ -50,8 +54,8 @@ class Inside:
             widgets.one_of(st.selectbox, label, "candidate", names, format_func=names.get, **options)
         )
 
-    def first_choice(self) -> case_map.Ranking:
-        return case_map.Ranking("First choice", self.mark, [self.found.candidates[0]])
+    def first_choice(self) -> Ranking:
+        return Ranking("First choice", self.mark, [self.found.candidates[0]])
 
 
 def look_inside(run: Run, case: Case, **scoring_settings: Any) -> Inside:
@@ -65,14 +69,15 @@ def look_inside(run: Run, case: Case, **scoring_settings: Any) -> Inside:
         st.container(key="finding").markdown(said)
     ablation = ablation_of(run)
     if ablation.rows or ablation.missing:
-        picture, side = beside(69, 31)
+        share = _PICTURE_PERCENT / 100
+        picture, side = beside(_PICTURE_PERCENT, 100 - _PICTURE_PERCENT)
         with side:
             worth.show_worth(ablation, case, found)
             for note in run.record.variant_note:
                 st.caption(md(note))
     else:
-        picture = st.container()
-    return Inside(run, case, found, findings.visits_read(case, found), marks_for([run.model])[0], picture)
+        picture, share = st.container(), 1.0
+    return Inside(run, case, found, findings.visits_read(case, found), marks_for([run.model])[0], picture, share)
 
 
 def open_page(kind: str, model: str) -> Inside | None:

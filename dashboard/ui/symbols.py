@@ -20,6 +20,15 @@ def _url(width: float, height: float, corner: np.ndarray, body: str) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
 
 
+# It points east. deck.gl gives it a colour.
+ARROWHEAD = {
+    "url": _url(16, 16, np.array([-8, -8]), '<path d="M8 0L-7 6.5L-4 0L-7 -6.5Z"/>'),
+    "width": 16 * _SHARPNESS,
+    "height": 16 * _SHARPNESS,
+    "mask": True,
+}
+
+
 def _badge(badge: pins.Badge, x: float, y: float) -> str:
     points = " ".join(f"{x + dx:.1f},{y - dy:.1f}" for dx, dy in badge.outline * BADGE_PIXELS)
     font = 'font-family="Helvetica,Arial,sans-serif" font-size="12.5" font-weight="700" text-anchor="middle"'
@@ -48,11 +57,17 @@ def pin_icon(badges: Sequence[pins.Badge], offset: np.ndarray, ink: str) -> tupl
     return {"url": _url(width, height, low, body), **icon}, float(height)
 
 
+def badge_image(badge: pins.Badge, height: int = 20) -> str:
+    width = max(32, round(badge.width * BADGE_PIXELS) + 6)
+    url = _url(width, 32, np.array([-width / 2, -16]), _badge(badge, 0, 0))
+    size = f'width="{width * height / 32:.0f}" height="{height}"'
+    return f'<img src="{url}" alt="{badge.text}" {size} style="vertical-align:middle">'
+
+
 def swatch(symbol: Mark | Sequence[str] | str) -> str:
     """HTML for a mark, a scale of colours, or a line of one colour."""
     if isinstance(symbol, Mark):
-        url = _url(32, 32, np.array([-16, -16]), _badge(pins.Badge(symbol), 0, 0))
-        return f'<img src="{url}" alt="" width="20" height="20" style="vertical-align:middle">'
+        return badge_image(pins.Badge(symbol))
     if isinstance(symbol, str):
         paint = f"width:20px;height:3px;background:{symbol}"
     else:

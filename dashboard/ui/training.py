@@ -10,7 +10,7 @@ from poicore import Protocol, Split
 from poicore.models.registry import baselines_under, model_class
 from poicore.workspace import jobs, logs
 from poicore.workspace.records import Request
-from ui import charts, maps, state
+from ui import basemap, charts, state
 from ui.page import md, refusals
 
 _ACTIVE = ("queued", "running")
@@ -55,7 +55,7 @@ def first_steps(primary: bool = True) -> None:
             split = workspace.split(workspace.demo("simulated-demo" if "demo" in taken else "demo"))
             if not any(request.split == split.id for request in _active_jobs().values()):
                 jobs.enqueue(store, demo_requests(store, split))
-        maps.prepare_coast(split.dataset)
+        basemap.prepare_coast(split.dataset)
         state.go_to("welcome", dataset=split.dataset.name, awaiting_demo=split.id)
 
 

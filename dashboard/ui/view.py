@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, NaiveDatetime, ValidationErro
 
 from poicore import Edit
 from poicore.data.explore import FINEST_RESOLUTION
-from poicore.figures.recipe import Background, Panel, Size
+from poicore.figures.recipe import Background, Panel
+from poicore.figures.sizes import Size
 
 # What a page is about. A change to these is a step in the browser's history, and Back restores these alone.
 SUBJECT = ("dataset", "run", "beside", "inside", "user", "step", "leave_out", "add", "time", "presenting")
@@ -80,6 +81,7 @@ class View(BaseModel):
     fit_all: bool = False
     hide_visited: bool = False
     adding: Annotated[bool, _STEP] = False
+    place_search: Annotated[str, _STEP] = ""
 
     # Compare
     metric: str | None = None
@@ -114,12 +116,19 @@ class View(BaseModel):
     size: Size = "acm-page"
     background: Background = "auto"
     # Kept out of links: a tile URL may hold a key, and no link should make the server call a stranger's address.
+    streets: str = Field(default="", exclude=True)
     tile_url: str = Field(default="", exclude=True)
     tile_credit: str = Field(default="", exclude=True)
     boundary: str | None = Field(default=None, pattern=r"^[0-9a-f]{16}\.[A-Za-z0-9-]+$")
     figure_visits: int | None = Field(default=None, ge=1, le=12)
     figure_k: int = Field(default=3, ge=1, le=10)
+    figure_perplexity: int = Field(default=30, ge=2, le=200)
+    dpi: int = Field(default=400, ge=300, le=1_200)
+    place_names: Annotated[dict[str, str], _DATASET] = {}
+    run_names: Annotated[dict[str, str], _DATASET] = {}
+    panel_titles: dict[str, str] = {}
     anonymous: bool = False
+    with_recipe: Annotated[bool, BelongsTo("anonymous")] = False
     format: Literal["pdf", "svg", "png"] = "pdf"
 
     # Inside

@@ -4,7 +4,7 @@ import html
 
 import streamlit as st
 
-from poicore import Case, Explanation, Run
+from poicore import Case, Explanation, Run, text
 from poicore.evaluation import finder
 from poicore.evaluation.ablation import Ablation
 from poicore.workspace import jobs
@@ -55,7 +55,7 @@ def _retraining(ablation: Ablation) -> None:
 
     coming = set(map(removed_by, training.noted_jobs().values()))
     if wanted := [each.request for each in ablation.missing if each.without not in coming]:
-        hint = f"It queues {len(wanted)} runs like this one, each with one part off."
+        hint = f"It queues {text.counted(len(wanted), 'run')} like this one, each with one part off."
         if st.button("Retrain without each", icon=":material/science:", width="stretch", help=hint):
             training.start(ablation.run.split, wanted)
             st.rerun()

@@ -7,7 +7,6 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from poicore import text
 from poicore.data.dataset import HOURS_IN_WEEK
 from poicore.evaluation import findings
 from poicore.figures.palette import MUTED, TRUTH, Mark
@@ -26,7 +25,7 @@ def _in_week(times: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _rhythm_shading(inside: Inside) -> list[go.Heatmap]:
-    """What the rhythm adds to the say of a visit at each hour of the week, given when the next visit is."""
+    """What the rhythm adds to the weight of a visit at each hour of the week, given when the next visit is."""
     if (rhythm := inside.found.rhythm) is None:
         return []
     (hour,), (day,) = _in_week([inside.case.time])
@@ -45,7 +44,9 @@ def _calendar(inside: Inside, lettered: dict[int, str]) -> None:
     y = day + np.linspace(-0.26, 0.26, len(visits))
     size = 5 + 24 * np.sqrt(found.visit_weights / found.visit_weights.max())
     names = charts.literal(inside.visit_names)
-    tips = np.array([f"{name}<br>{say:.1%} of the say" for name, say in zip(names, found.visit_weights, strict=True)])
+    tips = np.array(
+        [f"{name}<br>{weight:.1%} of the weight" for name, weight in zip(names, found.visit_weights, strict=True)]
+    )
     at_first = (visits["poi"] == found.candidates[0]).to_numpy()
     at_truth = (visits["poi"] == case.truth).to_numpy() & ~at_first
     groups = {
@@ -62,7 +63,9 @@ def _calendar(inside: Inside, lettered: dict[int, str]) -> None:
             )
         )
     ring = {"symbol": "circle-open", "size": 13, "color": charts.ink(), "line_width": 1.6}
-    like = [at - 1 for at in lettered if at and FOLLOWS in found.say and findings.chief_term(found, at) == FOLLOWS]
+    like = [
+        at - 1 for at in lettered if at and FOLLOWS in found.weight_terms and findings.chief_term(found, at) == FOLLOWS
+    ]
     marked = {
         "Like now": (x[like], y[like], ring),
         "Now": (x[-1:], y[-1:], ring | {"symbol": "circle-open-dot", "size": 19, "line_width": 2.5}),
@@ -109,14 +112,14 @@ def _calendar(inside: Inside, lettered: dict[int, str]) -> None:
 def _moments(inside: Inside, lettered: dict[int, str]) -> None:
     found, visits, lines = inside.found, inside.visits, []
     for at, letter in lettered.items():
-        place, time = (text.shorten(visits["place"].iat[at], 26), visits["local_time"].iat[at])
-        came = f"{text.shorten(visits['place'].iat[at - 1], 26)} → " if at and FOLLOWS in found.say else ""
+        place, time = visits["place"].iat[at], visits["local_time"].iat[at]
+        came = f"{visits['place'].iat[at - 1]} → " if at and FOLLOWS in found.weight_terms else ""
         lines.append(
             f"**{letter}** &nbsp;{found.visit_weights[at]:.0%} · " + md(f"{time:%a %d %b %H:%M} · {came}{place}")
         )
     st.markdown("  \n".join(lines))
     shading = " Blue hours are those that the learned rhythm favours." if found.rhythm is not None else ""
-    st.caption(f"Each dot is a past visit, as large as its say.{shading}")
+    st.caption(f"Each dot is a past visit, as large as its weight.{shading}")
 
 
 def _rhythm(inside: Inside) -> None:
@@ -126,20 +129,23 @@ def _rhythm(inside: Inside) -> None:
     trace = go.Scatter(x=hours, y=times, mode="lines", line_color=charts.ACCENT, fill="tozeroy", hovertemplate=hover)
     days = charts.ticks([*range(8)], at=range(0, HOURS_IN_WEEK + 1, 24))
     axis = {**days, "title": "Days before the next visit, round the week", "showgrid": True}
-    charts.show(trace, "rhythm", 400, xaxis=axis, yaxis_title="Say, as a multiple of the median gap's")
+    charts.show(trace, "rhythm", 400, xaxis=axis, yaxis_title="Weight, as a multiple of the median gap's")
     st.caption("A peak at a whole number of days is the same hour on another day. The ends are the same weekday too.")
 
 
 def _map(inside: Inside, lettered: dict[int, str]) -> None:
-    pois, follows = inside.visits["poi"], FOLLOWS in inside.found.say
+    pois, follows = inside.visits["poi"], FOLLOWS in inside.found.weight_terms
     moves = [(pois.iat[at - 1] if at and follows else None, pois.iat[at], letter) for at, letter in lettered.items()]
+    share = 1.0 if inside.found.rhythm is None else 0.54
     weights, focus = inside.found.visit_weights, inside.first_choice()
-    case_map.show_weights(inside.case, inside.visits, weights, inside.mark, "Say of its visits", focus, moves=moves)
+    case_map.show_weights(
+        inside.case, inside.visits, weights, inside.mark, "Weight of its visits", focus, share, moves=moves
+    )
 
 
 def main() -> None:
     heading(
-        "STAN's attention", "Why this prediction? Each past visit votes for the next place, and some have more say."
+        "STAN's attention", "Why this prediction? Each past visit votes for the next place, and some count for more."
     )
     if not (inside := open_page("attention", "stan-plus")):
         return

@@ -8,26 +8,30 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import geo, text
+from poicore.data.dataset import with_distinct_labels
 from poicore.evaluation.findings import level_name, level_size
-from poicore.figures import pins
+from poicore.figures import framing, pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
 from poicore.models.explanations import BeamLevel
-from ui import case_map, charts, choosers, maps, state, widgets
+from ui import basemap, case_map, charts, choosers, maps, state, widgets, window
 from ui.inside import Inside, look_inside
+from ui.map_view import MapView
 from ui.page import controls, heading, md, section, table
 
 _KEPT_NODES, _PRUNED_NODES = 5, 2
 _PRUNED = "#B3475F"
-_MAP = (600, 385)
+_MAP_HEIGHT = 385
 _HEAD = Mark("#DDE3EA", "square")
 
 
 def _names(inside: Inside, level: BeamLevel) -> list[str]:
-    return level.cells.tolist() if level.precision else inside.run.dataset.places_by_id(level.cells)["place"].tolist()
+    return (
+        level.cells.tolist() if level.precision else list(map(inside.case.labels(level.cells).__getitem__, level.cells))
+    )
 
 
 def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> None:
-    case, dataset, scale = inside.case, inside.run.dataset, charts.scale("blue", maps.theme())
+    case, dataset, scale = inside.case, inside.run.dataset, charts.scale("blue")
     scale = scale if level.precision else scale[1:]
     probability = np.exp(level.log_probability)
     fills, kept = (
@@ -44,12 +48,13 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
     badges.setdefault(inside.visits["poi"].iat[-1], []).append(pins.Badge(HISTORY))
     focus = (np.cumsum(probability) - probability < 0.8 * probability.sum()) & (np.arange(len(kept)) < 12)
     focus |= np.isin(level.cells, [*level.cells[: 4 if level.precision else 12], level.winner, level.truth or ""])
+    room = window.room(inside.picture_share, _MAP_HEIGHT)
     if level.precision:
         corners = np.array([geo.geohash_outline(cell) for cell in level.cells])
-        near = pins.in_frame(corners[focus, 0, 1], corners[focus, 0, 0]) | (level.cells[focus] == level.winner)
-        view = maps.View.fitting(
-            corners[focus][near, :, 1].ravel(), corners[focus][near, :, 0].ravel(), *_MAP, margin=60
-        )
+        near = framing.in_frame(corners[focus, 0, 1], corners[focus, 0, 0]) | (level.cells[focus] == level.winner)
+        pinned = dataset.places_by_id(badges)[["lon", "lat"]].to_numpy()
+        lon, lat = np.vstack([corners[focus][near].reshape(-1, 2), pinned]).T
+        view = MapView.fitting(lat, lon, room)
         layers = [
             maps.areas(
                 "pruned",
@@ -63,7 +68,7 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
         ]
     else:
         places = dataset.places_by_id(level.cells)
-        view, _ = case_map.view_around(places[focus], *_MAP)
+        view, _ = case_map.view_around(pd.concat([places[focus], dataset.places_by_id(badges)]), room, list(badges))
         layers = [
             maps.dots("pruned", view, places[~kept], maps.rgb(_PRUNED, 170), 3, tips[~kept]),
             maps.dots(
@@ -86,10 +91,10 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
     legend: list[Any] = [
         (scale, f"Kept: probability 0 to {probability.max():.1%}"),
         (Mark("#E3B9C2", "square"), "Pruned"),
-        (charts.ink(), "Winning path"),
+        (basemap.colour_of("ink"), "Winning path"),
         *([(TRUTH.colour, "Truth's path")] if case.truth else []),
         (inside.mark, "Beam's first choice"),
-        (_HEAD, "POI head's"),
+        (_HEAD, "POI head's first choice"),
         (HISTORY, "Last visit"),
         *case_map.truth_legend(case),
     ]
@@ -143,8 +148,16 @@ def _tree(inside: Inside) -> None:
         x, y = [depth] * len(picked), list(own.values())
         nodes.append(go.Scatter(x=x, y=y, mode="markers", marker=marker, hovertext=tips, hoverinfo="text"))
         where = {"yanchor": "bottom", "yshift": 11} if level.precision else {"xanchor": "left", "xshift": 12}
-        style = {"x": depth, "showarrow": False, "font_size": 11, "bgcolor": charts.paper(), "borderpad": 0, **where}
-        for at, name, is_kept in zip(y, charts.literal(names, 26), kept, strict=True):
+        style = {
+            "x": depth,
+            "showarrow": False,
+            "font_size": 11,
+            "bgcolor": charts.paper(),
+            "borderpad": 0,
+            "align": "left",
+            **where,
+        }
+        for at, name, is_kept in zip(y, charts.literal(names, 28), kept, strict=True):
             labels.append(
                 {"y": at, "text": name, **style}
                 | ({} if is_kept else {"text": f"<s>{name}</s>", "font_color": _PRUNED})
@@ -209,7 +222,7 @@ def _selectivity(inside: Inside) -> None:
         with column:
             remarks = text.that_hold({" :green-badge[taken]": taken, f" · the truth ranks {rank or 0:,}": rank})
             st.markdown(f"**{title}**" + "".join(remarks))
-            places = inside.run.dataset.places_by_id(pois[:10])
+            places = with_distinct_labels(inside.run.dataset.places_by_id(pois[:10]))
             names = places["place"].mask(places["poi"] == case.truth, "★ " + places["place"])
             table(
                 pd.DataFrame(
@@ -234,7 +247,7 @@ def _neighbours(inside: Inside) -> None:
                     else f"It has no {graph} neighbour, so it attends to itself alone."
                 )
             else:
-                names = ["itself", *inside.run.dataset.places_by_id(around.pois[1:])["place"]]
+                names = ["itself", *with_distinct_labels(inside.run.dataset.places_by_id(around.pois[1:]))["place"]]
                 charts.bars(
                     names,
                     around.attention.tolist(),

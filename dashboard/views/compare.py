@@ -9,11 +9,11 @@ import streamlit as st
 from poicore import Comparison, Split, compare, text
 from poicore.data.dataset import TEST
 from poicore.evaluation import publishing
-from poicore.figures.recipe import WIDTHS
+from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES
 from poicore.models.registry import baselines_under
 from poicore.workspace.records import variant_notes
-from ui import choosers, comparison_charts, comparison_files, maps, state, training, widgets
+from ui import basemap, choosers, comparison_charts, comparison_files, recipes, state, training, widgets
 from ui.page import heading, md, section, table
 
 # Test targets times POIs: a few seconds of work.
@@ -45,13 +45,21 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
     part = (
         "Validation metrics, on the sample that chose each run's epoch"
         if on_validation
-        else f"{comparison.split.statistics['test_targets']:,} test targets"
+        else text.counted(comparison.split.statistics["test_targets"], "test target")
     )
     st.caption(
         f"{part}, each ranked among {comparison.split.ranked_pois}. The best is shaded. "
         "† is told when the next visit happens, which the others are not. "
         + md(" ".join(variant_notes(row.record for row in comparison.rows)))
     )
+
+
+def _cautions(notes: list[str]) -> None:
+    if len(notes) == 1:
+        st.warning(md(notes[0]))
+    elif notes:
+        with st.expander(f":orange[{len(notes)} things to know before you cite this table]", icon=":material/warning:"):
+            st.markdown("\n".join(f"- {md(note)}" for note in notes))
 
 
 _VIEWS = {
@@ -89,17 +97,16 @@ def main() -> None:
         metric = widgets.one_of(st.selectbox, "Metric", "metric", TITLES, "mrr", format_func=TITLES.get)
         best = widgets.plain(st.toggle, "Best setting of each model", "best_only", help="Chosen by validation MRR.")
         on_validation = widgets.plain(st.toggle, "Show validation metrics", "on_validation")
-        widgets.one_of(st.selectbox, "Size of printed charts", "chart_size", WIDTHS)
-        maps.choose_basemap()
+        widgets.one_of(st.selectbox, "Size of printed charts", "chart_size", SIZES, format_func=recipes.size_name)
+        basemap.choose()
     if _awaits_baselines(run.split):
         return
     with st.spinner("Scoring the baselines…"):
         comparison = compare(state.workspace(), run.split)
     comparison = comparison.best_by_validation() if best else comparison
     section(md(f"{run.dataset.label} under {run.split.protocol.label}"))
-    for note in comparison.notes:
-        st.warning(md(note))
     _results(comparison, metric, on_validation)
+    _cautions(comparison.notes)
     view = widgets.one_of(st.segmented_control, "View", "compare_view", _VIEWS, label_visibility="collapsed")
     if on_validation:
         st.info(

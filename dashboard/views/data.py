@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 import streamlit as st
 
-from poicore import AmbiguousInput, text
+from poicore import AmbiguousInput, PoicoreError, text
 from poicore.data.reading.columns import Tables, candidates, match_columns, open_tables
-from poicore.data.reading.fields import FIELDS
+from poicore.data.reading.fields import COORDINATES, FIELDS, REQUIRED_FIELDS
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, ReadOptions
 from poicore.workspace import jobs
-from ui import maps, state
+from ui import basemap, state
 from ui.page import download_csv, figures_row, heading, md, refusals, section, table
 from ui.state import ASSETS
 
@@ -34,7 +34,7 @@ def _tables(_files: list[Any], _pois: Any, upload: str, member: str | None, enco
     return open_tables(_files, _pois, ReadOptions(member=member, encoding=encoding))
 
 
-def _confirm_columns(tables: Tables, upload: str) -> dict[str, str] | None:
+def _confirm_columns(tables: Tables, upload: str, questions: Any) -> dict[str, str] | None:
     """The user's corrections, or None while a field that two columns fit has no answer."""
     first = tables.checkins[0]
     in_places = match_columns(tables.places, {}, places=True, ask=False) if tables.places else {}
@@ -46,7 +46,7 @@ def _confirm_columns(tables: Tables, upload: str) -> dict[str, str] | None:
     options = [_UNUSED, *tables.headers]
     for number, (field, meaning) in enumerate(FIELDS.items()):
         header = columns[number % 6].selectbox(
-            md(field),
+            md(field) + " :red[\\*]" * (field in (*REQUIRED_FIELDS, *COORDINATES)),
             options,
             index=None if field in doubts else options.index(found.get(field, _UNUSED)),
             format_func=lambda header: header or "(none)",
@@ -58,47 +58,50 @@ def _confirm_columns(tables: Tables, upload: str) -> dict[str, str] | None:
             corrections[field] = header
     unanswered = {field: headers for field, headers in doubts.items() if field not in corrections}
     for field, headers in unanswered.items():
-        st.warning(md(f"Several columns could be the {field}, such as {' or '.join(headers)}. Choose one above."))
+        questions.warning(
+            md(f"Several columns could be the {field}, such as {' or '.join(headers)}. Choose one below.")
+        )
     return None if unanswered else corrections
 
 
 def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
     upload = "-".join(file.file_id for file in [*files, *filter(None, [pois])])
     answers = st.session_state.setdefault(f"answers-{upload}", {})
+    # Whatever stops an import is said by the button, and both are in view without scrolling.
+    button_row, questions = st.container(horizontal=True, vertical_alignment="bottom"), st.container()
     try:
         tables = _tables(files, pois, upload, answers.get("member"), options.encoding)
         first = tables.checkins[0]
         section("Check the columns")
-        table(first.cells.head(5))
+        corrections = _confirm_columns(tables, upload, questions)
+        answered = [f"{f} = {answers[f] or '(none)'}" for f in FIELDS if f in answers and f not in (corrections or {})]
         st.caption(
-            md(
-                f"The first rows of {len(first.cells):,} in {first.name}"
-                + (f", laid out as {first.layout}" if first.layout else "")
-                + "."
-            )
+            ":red[\\*] Required. A point column can stand in for lat and lon."
+            + (md(f" As you answered: {', '.join(answered)}.") if answered else "")
         )
-        corrections = _confirm_columns(tables, upload)
-        if answered := [
-            f"{f} = {answers[f] or '(none)'}" for f in FIELDS if f in answers and f not in (corrections or {})
-        ]:
-            st.caption(md(f"As you answered: {', '.join(answered)}."))
-        with st.container(horizontal=True, vertical_alignment="bottom"):
-            name = st.text_input(
-                "Name", first.name.partition(".")[0][:60].strip(), key=f"name-{upload}", width=320
-            ).strip()
-            clicked = st.button("Import", type="primary", disabled=corrections is None)
+        table(first.cells.head(5))
+        laid_out = f", laid out as {first.layout}" if first.layout else ""
+        st.caption(md(f"The start of {first.name}, which has {text.counted(len(first.cells), 'row')}{laid_out}."))
+        usual = first.name.partition(".")[0][:60].strip()
+        name = button_row.text_input("Name", usual, key=f"name-{upload}", width=320).strip()
+        clicked = button_row.button("Import", type="primary", disabled=corrections is None)
         if not (answers.pop("go", False) or clicked):
             return
         columns = {field: answers[field] for field in FIELDS if field in answers} | (corrections or {})
         stated = {option: getattr(options, option) or answers.get(option) for option in ("date_order", "clock")}
         state.store().require_free(name)
-        with st.spinner("Importing…", show_time=True):
+        with questions, st.spinner("Importing…", show_time=True):
             imported = build_dataset(tables, name, replace(options, columns=columns, **stated))
             state.store().add_dataset(imported.dataset, imported.dropped_rows)
     except AmbiguousInput as doubt:
-        return _ask(doubt, answers)
+        with questions:
+            return _ask(doubt, answers)
+    except PoicoreError:
+        with questions, refusals():
+            raise
+        return
     _tables.clear()
-    maps.prepare_coast(imported.dataset)
+    basemap.prepare_coast(imported.dataset)
     state.choose(dataset=name)
     st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
     st.session_state["just_imported"] = name
@@ -136,8 +139,7 @@ def _upload() -> None:
             on_click="ignore",
         )
     if files:
-        with refusals():
-            _import(files, pois, ReadOptions(date_order=order, clock=clock, encoding=encoding.strip() or None))
+        _import(files, pois, ReadOptions(date_order=order, clock=clock, encoding=encoding.strip() or None))
 
 
 @st.dialog("Delete this dataset?")
@@ -202,7 +204,7 @@ def main() -> None:
         section("Datasets")
     for number, summary in enumerate(summaries):
         label = md(text.dataset_label(summary["name"], summary["simulated"]))
-        with st.expander(f"**{label}** · {summary['checkins']:,} check-ins", expanded=not number):
+        with st.expander(f"**{label}** · {text.counted(summary['checkins'], 'check-in')}", expanded=not number):
             _report(summary)
 
 

@@ -14,8 +14,9 @@ from poicore.evaluation import embedding, findings
 from poicore.evaluation.ablation import ablation_of
 from poicore.figures.palette import BRANCHES, HISTORY, MUTED, TRUTH, Mark
 from poicore.workspace.run import explain_case
-from ui import case_map, charts, maps, state, training, widgets
+from ui import case_map, charts, maps, state, training, widgets, window
 from ui.inside import Inside, open_page
+from ui.map_view import MapView
 from ui.page import controls, figures_row, heading, md, section, table, task_is_done
 
 _BARE = {"xaxis_visible": False, "yaxis_visible": False, "dragmode": "lasso"}
@@ -176,10 +177,10 @@ def _key_map(inside: Inside, kept: embedding.Embedding, colours: np.ndarray, nam
     st.markdown(f"**Selected places ({len(places):,})**" if held.any() else "**The same places on the map**")
     core = places[["lat", "lon"]].rank(pct=True).sub(0.5).abs().max(axis=1) < 0.48
     framed = places[core] if core.sum() > 50 else places
-    view = maps.View.fitting(framed["lat"], framed["lon"], 280, 340, margin=12)
+    view = MapView.fitting(framed["lat"], framed["lon"], (window.width(0.3), 340), margin=12)
     fills = [maps.rgb(colour, 230) for colour in colours[shown]]
     layers = [maps.dots("places", view, places, fills, 4 if held.any() else 2.2, places["place"])]
-    legend = [(Mark(colour, "circle"), text.shorten(name, 24)) for colour, name in names.items()]
+    legend = [(Mark(colour, "circle"), name) for colour, name in names.items()]
     maps.show(dataset, view, layers, legend, name="key", faint_pois=bool(held.any()))
     if held.any():
         _offer_to_clear("lasso_pois")
@@ -190,7 +191,7 @@ def _users_map(inside: Inside, kept: embedding.Embedding) -> None:
     before = np.searchsorted(run.split.rows, kept.rows[_lassoed(run, "lasso_users", len(kept.rows))]) - 1
     pois = np.unique(dataset.poi[run.split.rows[before]])
     places = dataset.places(pois) if len(pois) else inside.visits.drop_duplicates("poi")
-    view, notes = case_map.view_around(places, 280, 420, everything=bool(len(pois)))
+    view, notes = case_map.view_around(places, (window.width(0.3), 420), places["poi"].tolist()[: len(pois)])
     layers = [maps.dots("selected", view, places, maps.rgb(_SELECTED, 220), 5.5, places["place"])]
     words = f"Selected users' last places ({len(places):,})" if len(pois) else "This user's places. Lasso to see others"
     maps.show(dataset, view, layers, [(Mark(_SELECTED, "circle"), words)], name="lasso_users")
@@ -208,11 +209,11 @@ def _attention(inside: Inside) -> None:
     prominence = (weights.abs() / weights.abs().max().clip(lower=1e-12)).max(axis=1)
     weights = weights.loc[prominence.sort_values(ascending=False, kind="stable").index[:_PLACES_SHOWN]]
     places, (lat, lon) = dataset.places_by_id(weights.index), dataset.places_by_id([candidate])[["lat", "lon"]].iloc[0]
-    counts, labels = inside.visits["poi"].value_counts(), []
+    counts, labels, names = inside.visits["poi"].value_counts(), [], inside.case.labels(inside.found.candidates)
     for place, km in zip(places.itertuples(), geo.haversine_km(lat, lon, places["lat"], places["lon"]), strict=True):
         where = "the candidate itself" if place.poi == candidate else f"{text.distance(km)} from it"
         about = f"{text.counted(counts[place.poi], 'visit')}, {where}"
-        labels.append(f"{charts.literal([place.place], 28)[0]}<br><span style='font-size:10px'>{about}</span>")
+        labels.append(f"{charts.literal([names[place.poi]], 48)[0]}<br><span style='font-size:10px'>{about}</span>")
     titles = [f"{branch.capitalize()} branch" for branch in weights]
     figure = make_subplots(1, len(titles), shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.05)
     for column, branch in enumerate(weights, 1):

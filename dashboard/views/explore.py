@@ -3,6 +3,7 @@
 import calendar
 from dataclasses import asdict
 from datetime import timedelta
+from typing import Any
 
 import h3
 import numpy as np
@@ -10,13 +11,15 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from poicore import Dataset
+from poicore import Dataset, text
 from poicore.data import explore
+from poicore.data.dataset import with_distinct_labels
 from poicore.figures.palette import HISTORY, Mark
-from ui import case_map, charts, choosers, forms, maps, state, widgets
-from ui.page import download_csv, figures_row, grouped_digits, heading, md, section, table
+from ui import basemap, case_map, charts, choosers, forms, maps, state, widgets, window
+from ui.map_view import MapView
+from ui.page import beside, download_csv, figures_row, grouped_digits, heading, md, section, table
 
-_FLOW = "#D55E00"
+_FLOW, _LISTED = "#D55E00", "#E11D8E"
 _VISITS_DRAWN = 300
 
 
@@ -55,50 +58,47 @@ def _filters(explorer: explore.Explorer) -> tuple[explore.Filters, int]:
 
 
 def _density(explorer: explore.Explorer, view: explore.View, resolution: int) -> None:
-    left, right = st.columns([7, 3])
-    cells, flows, scale = view.cells, view.flows, charts.scale("blue", maps.theme())
+    left, right = beside(70, 30)
+    cells, flows, scale = view.cells, view.flows, charts.scale("blue")
     most, clicked = int(cells["checkins"].max()), cells[cells["cell"] == state.view().cell]
     listed, count = (clicked if len(clicked) else cells)[["cell", "checkins"]].iloc[0]
     with left:
         fills = maps.shades(np.log(cells["checkins"]) / np.log(most + 1), scale, 205)
-        ends = {end: flows[[f"lon_{end}", f"lat_{end}"]].to_numpy() for end in "ab"}
-        arcs = ends | {
-            "width": 0.5 + 4 * flows["moves"] / flows["moves"].max(),
-            "tip": [f"{n:,} moves" for n in flows["moves"]],
-        }
-        style = {f"get_{end}_color": maps.rgb(_FLOW, 200) for end in ("source", "target")}
+        frame = MapView.of_cells(cells["cell"].tolist(), cells["checkins"], window.room(0.7, 520))
+        ends = [flows[[f"lon_{end}", f"lat_{end}"]].set_axis(["lon", "lat"], axis=1) for end in "ab"]
+        paths = [frame.positions(frame.places_at(arc.points)) for arc in maps.arcs(frame, ends[0], ends[1])]
+        widths, tips = (
+            0.8 + 3.5 * flows["moves"] / flows["moves"].max(),
+            [text.counted(n, "move") for n in flows["moves"]],
+        )
+        outline = [np.fliplr(h3.cell_to_boundary(listed)).tolist()]
         layers = [
-            maps.hexagons(cells["cell"], fills, [f"{count:,} check-ins" for count in cells["checkins"]]),
-            maps.areas("listed", [np.fliplr(h3.cell_to_boundary(listed)).tolist()], None, maps.rgb("ink"), 2),
-            maps.layer(
-                "ArcLayer",
-                "flows",
-                arcs,
-                get_source_position="a",
-                get_target_position="b",
-                get_width="width",
-                get_height=0.3,
-                get_tilt=70,
-                **style,
-            ),
+            maps.hexagons(cells["cell"], fills, [text.counted(count, "check-in") for count in cells["checkins"]]),
+            maps.lines("flows", paths, maps.rgb(_FLOW, 170), "thickness", thickness=widths, tip=tips),
+            # Two outlines, so that one shows on any fill.
+            maps.areas("halo", outline, None, maps.rgb("land"), 6),
+            maps.areas("listed", outline, None, maps.rgb(_LISTED), 3),
         ]
-        frame = maps.view_of_cells(cells["cell"].tolist(), cells["checkins"], 700, 520)
-        legend = [(scale, f"1 to {most:,} check-ins, log scale"), (_FLOW, f"The {len(flows)} commonest moves")]
+        legend: list[Any] = [(scale, f"1 to {text.counted(most, 'check-in')}, log scale")]
+        legend += [(_FLOW, "The commonest moves")] * bool(len(flows))
+        legend += [(_LISTED, "The clicked cell" if len(clicked) else "The busiest cell")]
         name = f"density {view.checkins} {resolution}"
         on_click = {"cells": lambda hexagon: state.choose(cell=hexagon["cell"])}
         maps.show(explorer.dataset, frame, layers, legend, name=name, faint_pois=False, on_click=on_click)
-        left_out = f" The {view.cells_left_out:,} quietest cells are left out." if view.cells_left_out else ""
+        left_out = (
+            f" Left out as too quiet: {text.counted(view.cells_left_out, 'cell')}." if view.cells_left_out else ""
+        )
         st.caption(
             "Hexagons count check-ins, and arcs count moves between cells one size larger. "
             f"Click a hexagon to list its places.{left_out}"
         )
     with right:
         section("In the clicked cell" if len(clicked) else "In the busiest cell")
-        places = explorer.places_in(listed, resolution, view)
+        places = with_distinct_labels(explorer.places_in(listed, resolution, view))
         table(places[["place", "checkins"]].set_axis(["Place", "Check-ins"], axis=1), height=470)
         rest = count - places["checkins"].sum()
         st.caption(
-            f"The outlined cell holds {count:,} check-ins"
+            f"The outlined cell holds {text.counted(count, 'check-in')}"
             + (f", {rest:,} of them at places not listed." if rest else ".")
         )
 
@@ -132,11 +132,16 @@ def _rhythms(view: explore.View) -> None:
         )
         charts.show(days, "days", 260, yaxis={"title": "Check-ins a day", **charts.counting(view.by_day.max())})
         st.caption(
-            f"Gaps in collection fall to zero: {(view.by_day == 0).sum():,} of {len(view.by_day):,} days have none."
+            f"Gaps in collection fall to zero. Days with none: {(view.by_day == 0).sum():,} of {len(view.by_day):,}."
         )
     with right if len(view.top_categories) else st.container():
         section("Top places")
-        charts.bars(view.top_places["place"].tolist(), view.top_places["checkins"].tolist(), "places", "Check-ins")
+        charts.bars(
+            with_distinct_labels(view.top_places)["place"].tolist(),
+            view.top_places["checkins"].tolist(),
+            "places",
+            "Check-ins",
+        )
 
 
 def _distributions(view: explore.View) -> None:
@@ -200,10 +205,10 @@ def _one_user(dataset: Dataset) -> None:
     if within.empty:
         st.info("This user has no check-in in that time.")
         return
-    shown, scale = within.tail(_VISITS_DRAWN), charts.scale("blue", maps.theme())[1:]
-    left, right = st.columns([6, 4])
+    shown, scale = with_distinct_labels(within.tail(_VISITS_DRAWN)), charts.scale("blue")[1:]
+    left, right = beside(60, 40)
     with left:
-        view, notes = case_map.view_around(shown, 600, 480)
+        view, notes = case_map.view_around(shown, window.room(0.6, 480))
         counts = shown.groupby("poi")["poi"].transform("size")
         discs = maps.dots(
             "visits",
@@ -224,7 +229,7 @@ def _one_user(dataset: Dataset) -> None:
         drawn = (
             f"The latest {len(shown):,} of {len(within):,} check-ins"
             if len(shown) < len(within)
-            else f"{len(shown):,} check-ins"
+            else text.counted(len(shown), "check-in")
         )
         st.caption(" ".join([f"{drawn}, joined in order.", *notes]))
     with right:
@@ -257,7 +262,7 @@ def main() -> None:
         parts[widgets.one_of(st.segmented_control, "View", "explore_view", parts, label_visibility="collapsed")](
             dataset
         )
-        maps.choose_basemap()
+        basemap.choose()
 
 
 main()

@@ -12,13 +12,15 @@ from poicore.evaluation.findings import FEW_PAIRS, Match
 from poicore.figures import pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
 from poicore.workspace.run import stored_results
-from ui import case_map, charts, maps, state, widgets
+from ui import case_map, charts, maps, state, widgets, window
 from ui.inside import Inside, open_page
 from ui.page import beside, controls, heading, md, section
 
 _PAIRS_SHOWN = 6
 # The two columns of visits, across a picture 100 wide.
 _NOW, _THEN = (0, 40), (60, 100)
+# Of the whole picture's width, for a letter of a name in a column.
+_PIXELS_A_LETTER = 19
 _PLAIN, _SAME, _NEXT = "rgba(140,155,175,.14)", "rgba(61,191,154,.3)", "rgba(213,94,0,.16)"
 
 
@@ -39,9 +41,9 @@ def _choose_match(inside: Inside, channels: list[str]) -> Match:
             st.selectbox,
             "Lag",
             "lag",
-            found.channels[channel].lags.tolist(),
+            found.channels[channel].weighty_lags.tolist(),
             findings.telling_lag(found, channel),
-            format_func=lambda lag: f"Lag {lag} proposes {text.shorten(visits['place'].iat[-lag], 28)}",
+            format_func=lambda lag: f"Lag {lag} proposes {visits['place'].iat[-lag]}",
             **hidden,
         )
     return findings.match_at(found, visits, channel, lag)
@@ -54,12 +56,14 @@ def _stretches(inside: Inside, match: Match) -> None:
     shapes: list[dict[str, Any]] = []
     notes: list[dict[str, Any]] = []
     numbers: list[tuple[float, int, int]] = []
+    letters, lines = window.room(inside.picture_share, 0)[0] // _PIXELS_A_LETTER, [1]
 
     def box(row: int, side: tuple[int, int], name: str, time: Any, fill: str, edge: str | None = None) -> None:
         corners = {"x0": side[0], "x1": side[1], "y0": row - 0.44, "y1": row + 0.44}
         line = {"color": edge, "width": 2 if edge else 0}
         shapes.append({"type": "rect", **corners, "fillcolor": fill, "line": line, "layer": "below"})
-        words = f"{charts.literal([name], 29)[0]}<br><span style='font-size:11px'>{time:%a %d %b %H:%M}</span>"
+        words = f"{charts.literal([name], letters)[0]}<br><span style='font-size:11px'>{time:%a %d %b %H:%M}</span>"
+        lines.append(charts.most_lines([name], letters))
         notes.append({"x": side[0] + 5.5, "y": row, "text": words, "xanchor": "left", "align": "left"})
 
     def visit(row: int, side: tuple[int, int], at: int, fill: str, edge: str | None = None) -> None:
@@ -78,7 +82,7 @@ def _stretches(inside: Inside, match: Match) -> None:
             {"x": 50, "y": row, "text": f"{part:+.3f}".replace("-", "−"), "yshift": 8 + width / 2, "font_size": 11}
         )
     last = len(match.later[shown])
-    truth = case.split.dataset.places_by_id([case.truth])["place"].iat[0] if case.truth else "Where next?"
+    truth = case.labels(inside.found.candidates)[case.truth] if case.truth else "Where next?"
     box(last, _NOW, truth, case.time, _NEXT)
     visit(last, _THEN, len(visits) - match.lag, _PLAIN, inside.mark.colour)
     notes.append({"x": 50, "y": last, "text": "<b>← proposes</b>"})
@@ -92,7 +96,7 @@ def _stretches(inside: Inside, match: Match) -> None:
     charts.show(
         traces,
         "stretches",
-        30 + 46 * (last + 1),
+        30 + (31 + 15 * max(lines)) * (last + 1),
         shapes=shapes,
         annotations=[{"showarrow": False, "font_color": charts.ink(), **note} for note in notes],
         margin={"t": 0, "b": 0, "l": 0, "r": 2},
@@ -122,10 +126,10 @@ def _correlations(inside: Inside, match: Match) -> None:
             hovertemplate=hover,
         ),
         go.Scatter(
-            x=choice.lags,
-            y=values[choice.lags - 1],
+            x=choice.weighty_lags,
+            y=values[choice.weighty_lags - 1],
             mode="markers",
-            name=f"The {len(choice.lags)} kept",
+            name="Kept, with some weight",
             marker=charts.marker(inside.mark),
             hovertemplate=hover,
         ),
@@ -149,14 +153,17 @@ def _correlations(inside: Inside, match: Match) -> None:
 
 def _map(inside: Inside, match: Match) -> None:
     visits, case = inside.visits, inside.case
-    latest = case_map.numbered(case, state.view().past_visits).tail(len(match.later[-_PAIRS_SHOWN:]))
+    latest = case_map.numbered(case, state.view().past_visits, case.labels()).tail(len(match.later[-_PAIRS_SHOWN:]))
     earlier = visits.take([*match.earlier[-_PAIRS_SHOWN:], -match.lag])
     badges = pins.badges_by_place(latest, case.truth, [])
     badges.setdefault(earlier["poi"].iat[-1], []).append(pins.Badge(inside.mark))
-    view, notes = case_map.view_around(inside.run.dataset.places_by_id([*badges, *earlier["poi"]]), 440, 400)
+    needed = [*pins.key_places(latest, case.truth, []), earlier["poi"].iat[-1]]
+    view, notes = case_map.view_around(
+        case.split.dataset.places_by_id([*badges, *earlier["poi"]]), window.room(0.5, 400), needed
+    )
     layers = [
-        maps.lines("earlier", [view.positions(earlier)], maps.rgb(inside.mark.colour, 130), 7),
-        maps.lines("route", [view.positions(latest)], maps.rgb("route", 220), 2),
+        maps.route("earlier", view, earlier, maps.rgb(inside.mark.colour, 130), 7)[0],
+        *maps.route("route", view, latest, maps.rgb("route", 220), 2),
         case_map.pin_layer(case, view, badges),
     ]
     legend: list[tuple[Mark | str, str]] = [(HISTORY, "The latest visits"), (inside.mark.colour, "The earlier stretch")]
@@ -199,7 +206,7 @@ def _overall(inside: Inside, channel: str | None) -> None:
                 xaxis={"title": "Strongest lag", "range": [0.4, max(10, *reach) + 0.6]},
                 yaxis={"title": "Test targets", "tickformat": charts.PERCENT},
             )
-            st.caption(f"The strongest lag in this channel, over all {len(top):,} test targets.")
+            st.caption(f"The strongest lag in this channel, over {text.counted(len(top), 'test target')}.")
 
 
 def main() -> None:

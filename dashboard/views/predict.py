@@ -1,9 +1,9 @@
 """Predict: a user's trajectory, the top POIs and the truth, on a map."""
 
-from datetime import datetime, timedelta
+import html
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import streamlit as st
 
@@ -11,63 +11,49 @@ from poicore import Case, Prediction, Run, text
 from poicore.data.case import ADDED, find_case
 from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.narration import describe_rank
-from poicore.figures.palette import marks_for
-from poicore.workspace.run import predict_case, steps_read
-from ui import case_map, charts, choosers, state, widgets
+from poicore.figures.palette import TRUTH, marks_for
+from poicore.figures.pins import Badge, Ranking
+from poicore.workspace.run import predict_case
+from ui import case_map, choosers, state, symbols, timeline, what_if, widgets, window
 from ui.bookmarking import offer_bookmark
 from ui.page import beside, controls, heading, md, table
 
 _RANKS_COMPARED = 1_000
-_COLUMN_WIDTHS = {"#": 30, "Was": 42, "Distance": 66, "Visited": 56, "Category": 84}
+_COLUMN_WIDTHS = {"#": 30, "Was": 42, "Distance": 66, "Visited": 56}
+# For one to four runs side by side.
+_MOST_ON_MAP = (20, 5, 3, 2)
+_MAP_HEIGHT, _BESIDE_TABLE, _BESIDE_KEY, _PRESENTED = 470, 0.56, 0.7, 0.76
 
 
-def _add_visit(poi: str) -> None:
-    state.choose(add=(*state.view().add, poi), adding=False)
+def _rank_key(
+    case: Case, rankings: Sequence[Ranking], predictions: Sequence[Prediction], names: Mapping[str, str]
+) -> None:
+    """What each badge on the map stands for."""
+
+    def line(badge: Badge, words: str) -> str:
+        return f"{symbols.badge_image(badge, 25)}<span>{html.escape(words)}</span>"
+
+    parts = [line(Badge(TRUTH), f"Truth: {names[case.truth]}")] if case.truth else []
+    for ranking, prediction in zip(rankings, predictions, strict=True):
+        verdict = f" · truth {prediction.truth_placing}" if case.truth else ""
+        parts.append(f"<p><b>{html.escape(ranking.label)}</b>{verdict}</p>")
+        for rank, poi in ranking.ranked(case.truth):
+            parts.append(line(Badge(ranking.mark, str(rank)), text.starred(names[poi], poi == case.truth)))
+    st.html(f'<div class="rank-key">{"".join(parts)}</div>')
 
 
-def _what_if(runs: list[Run], original: Case) -> bool:
-    """Gives whether a click on the map adds a visit."""
-    with st.spinner("Running the model…"):
-        offered = np.concatenate([state.view().leave_out, *(steps_read(run, original) for run in runs)])
-    past = original.history[original.history["step"].isin(offered)][::-1]
-    names = {
-        step: f"Step {step} · {tip}" for step, tip in zip(past["step"].tolist(), case_map.visit_tips(past), strict=True)
-    }
-    told = any(run.record.uses_target_time for run in runs)
-    with st.popover("What if…", icon=":material/edit:"):
-        hint = "These are the visits that the runs on show read."
-        widgets.some_of(
-            st.multiselect, "Leave out past visits", "leave_out", names, format_func=names.get, help=hint, width=420
-        )
-        adding = widgets.plain(st.toggle, "Add a visit by clicking a place on the map", "adding")
-        usual = original.time.tz_localize(None).floor("min").to_pydatetime()
-        widgets.plain(
-            st.datetime_input,
-            "Time of the next visit",
-            "time",
-            usual,
-            on_change=lambda time: state.choose(time=None if time == usual else time),
-            min_value=datetime(1900, 1, 1),
-            max_value=datetime(2200, 1, 1),
-            step=timedelta(minutes=15),
-            disabled=not told,
-            help="In local time." if told else "These models are not told when the next visit happens.",
-        )
-    return adding
-
-
-def _ranking(label: str, prediction: Prediction, before: Prediction | None) -> None:
+def _ranking(label: str, prediction: Prediction, before: Prediction | None, names: Mapping[str, str]) -> None:
     top, case = prediction.predictions, prediction.case
     change = f" Before the edit, it ranked {before.rank:,}." if before and before.rank else ""
     st.markdown(f"**{md(label)}.** {md(describe_rank(prediction))}{change}")
-    rows = {"#": top["rank"], "Place": top["place"].mask(top["poi"] == case.truth, "★ " + top["place"])}
+    places = [text.starred(names[poi], poi == case.truth) for poi in top["poi"]]
+    rows: dict[str, Any] = {"#": top["rank"], "Place": places}
     if before:
         rows["Was"] = top["poi"].map(before.predictions.set_index("poi")["rank"]).astype("Int64")
+    rows |= {"Distance": top["distance_km"].map(text.distance), "Score": top["score"], "Visited": top["visited_before"]}
     if not all(map(str.startswith, top["place"], top["category"])):
         rows["Category"] = top["category"]
-    rows |= {"Distance": top["distance_km"].map(text.distance), "Score": top["score"], "Visited": top["visited_before"]}
-    widths = _COLUMN_WIDTHS | {"Place": (130 if "Category" in rows else 170) - 30 * ("Was" in rows)}
-    columns: dict[str, Any] = {name: {"width": width} for name, width in widths.items()}
+    columns: dict[str, Any] = {name: {"width": width} for name, width in _COLUMN_WIDTHS.items()}
     table(pd.DataFrame(rows), column_config=columns | {"Score": st.column_config.NumberColumn(format="%.3f", width=56)})
 
 
@@ -95,36 +81,42 @@ def _predict(run: Run, case: Case) -> None:
             max_selections=3,
         )
         runs = [run, *map(state.workspace().run, others_shown)]
-        adding = _what_if(runs, original)
+        adding = what_if.offer(runs, case, original)
         offer_bookmark(case, runs)
     with title:
         case_map.case_line(case)
         runs = choosers.able(runs, case)
     with st.spinner("Running the model…"):
         predictions = [predict_case(each, case, k, hide) for each in runs]
-    labels = marked_labels(runs)
-    on_map = k if len(runs) == 1 else min(k, 5)
-    marks = marks_for([each.model for each in runs])
-    tops = [prediction.predictions["poi"].tolist()[:on_map] for prediction in predictions]
-    rankings = list(map(case_map.Ranking, labels, marks, tops))
-    visits = case_map.numbered(case, count)
+    labels, marks = marked_labels(runs), marks_for([each.model for each in runs])
+    tops = [prediction.predictions["poi"].tolist() for prediction in predictions]
+    rankings = [
+        Ranking(label, mark, top[: _MOST_ON_MAP[len(runs) - 1]], prediction.rank)
+        for label, mark, top, prediction in zip(labels, marks, tops, predictions, strict=True)
+    ]
+    names = case.labels(poi for top in tops for poi in top)
+    visits = case_map.numbered(case, count, names)
 
-    wide = state.view().presenting or len(runs) > 1
-    left, right = (st.container(), st.container()) if wide else st.columns([56, 44])
+    keyed = state.view().presenting or len(runs) > 1
+    share = _PRESENTED if state.view().presenting else _BESIDE_KEY if keyed else _BESIDE_TABLE
+    left, right = st.columns([share, 1 - share])
     with left:
         if adding:
-            st.info("Click a purple dot to add a visit there.")
-        case_map.show_case(case, visits, rankings, everything=everything, wide=wide, add=_add_visit if adding else None)
-    with left if wide else st.container():
-        charts.show(charts.timeline(case, visits, visits["number"].tolist()), "timeline", 145)
-        added = " The visits that you added come last." if (visits["step"] == ADDED).any() else ""
-        st.caption(f"The same numbered visits by day, in local time, and then the one to predict.{added}")
-    with right:
+            st.info("Click a grey dot to add a visit there.")
+        room, add = window.room(share, _MAP_HEIGHT, share, spare=85), what_if.add_visit if adding else None
+        case_map.show_case(case, visits, rankings, room, everything=everything, add=add)
+    if keyed:
+        with right:
+            _rank_key(case, rankings, predictions, names)
+    timeline.show(case, visits, names)
+    added = " The visits that you added come last." if (visits["step"] == ADDED).any() else ""
+    st.caption(f"The same numbered visits by day, in local time, and then the one to predict.{added}")
+    with st.container() if keyed else right:
         cells = [cell for _ in range(0, len(runs), 2) for cell in st.columns(min(2, len(runs)))]
         for cell, each, label, prediction in zip(cells, runs, labels, predictions, strict=False):
             with cell:
                 before = predict_case(each, original, _RANKS_COMPARED, hide) if case.edited else None
-                _ranking(label, prediction, before)
+                _ranking(label, prediction, before, names)
         told = " † is told when the next visit happens." if any(each.record.uses_target_time for each in runs) else ""
         hidden = "Visited places are hidden. " if predictions[0].hides_visited else ""
         st.caption(f"{hidden}Distance is from the last visit. Scores compare only within a model.{told}")

@@ -13,7 +13,7 @@ from ui.page import beside, heading
 
 
 def main() -> None:
-    heading("revisit's repeats", "This baseline picks one past visit to repeat, or else somewhere new.")
+    heading("Revisit baseline", "Why this prediction? It picks one past visit to repeat, or else somewhere new.")
     if not (inside := open_page("revisit", "revisit")):
         return
     found, visits = inside.found, inside.visits
@@ -50,7 +50,14 @@ def main() -> None:
         )
     with right:
         case_map.show_weights(
-            inside.case, visits, found.repeat, inside.mark, "Probability of a repeat", inside.first_choice(), 420
+            inside.case,
+            visits,
+            found.repeat,
+            inside.mark,
+            "Probability of a repeat",
+            inside.first_choice(),
+            0.45 * inside.picture_share,
+            420,
         )
 
 

@@ -61,7 +61,7 @@ def _new_runs(split: Split) -> None:
                 if own and kind.paper:
                     st.caption(md(kind.paper.preset_note()))
                 defaults = kind.configure(kind.defaults_under(split.protocol, own), own)
-                settings[model] = forms.settings_form(defaults, "settings", f"{model}-paper" if own else model)
+                settings[model] = forms.model_form(defaults, f"{model}-paper" if own else model)
     # The settings are folded away, and may have come with a link.
     changes: dict[str, object] = {
         f"{kinds[model].title or model}: {settings_text(own)}": own for model, own in settings.items()
@@ -161,14 +161,19 @@ def _runs(runs: list[Run]) -> None:
 
 
 def _load() -> None:
+    if said := st.session_state.pop("just_loaded", None):
+        st.success(md(said))
+        st.toast(md(said))
     with st.expander("Load runs trained elsewhere"), refusals():
         file = st.file_uploader(
             "A file from Download, or from `poicore export`", key=f"load-{st.session_state.get('loads', 0)}"
         )
         if file:
             with st.spinner("Checking the file…"):
-                run = state.workspace().load(file)[0]
-            state.choose(dataset=run.record.dataset, run=run.id)
+                run, *others = state.workspace().load(file)
+            state.choose(dataset=run.record.dataset, run=run.id, ticked=[each.id for each in (run, *others)])
+            titles = text.listed([each.record.title for each in (run, *others)])
+            st.session_state["just_loaded"] = f"Loaded {titles}, on {run.record.dataset}. See the ticks under Runs."
             st.session_state["loads"] = st.session_state.get("loads", 0) + 1
             st.rerun()
 

@@ -7,6 +7,7 @@ from poicore import text
 from poicore.workspace import jobs
 from ui import state, training
 from ui.page import grouped_digits, md, section, table
+from ui.state import ASSETS
 
 _STEPS = {
     "data": ("Bring check-ins", "upload_file", "CSV, Excel, Parquet or a public set as downloaded. See them on a map."),
@@ -63,14 +64,18 @@ def _holdings() -> None:
 
 
 def main() -> None:
-    st.title("Where will they go next?", anchor=False)
-    st.markdown(
-        "**poicore** is a workbench for next-POI recommendation research. Every model ranks all POIs for the same "
-        "targets, so that the numbers can be compared and the pictures can be trusted."
-    )
-    if not _awaits_demo():
-        training.first_steps(primary=not state.workspace().datasets())
-        st.caption("The demo simulates 48 New Yorkers and trains every model on them, in about a minute.")
+    words, picture = st.columns([42, 58], gap="large", vertical_alignment="center")
+    with words:
+        st.title("Where will they go next?", anchor=False)
+        st.markdown(
+            "**poicore** is a workbench for next-POI recommendation research. Every model ranks all POIs for the same "
+            "targets, so that the numbers can be compared and the pictures can be trusted."
+        )
+        if not (waiting := _awaits_demo()):
+            training.first_steps(primary=not state.workspace().datasets())
+            st.caption("The demo simulates 48 New Yorkers and trains every model on them, in about a minute.")
+    picture.image(str(ASSETS / "case-simulated.png"), "A figure made with poicore, from the demo's simulated data.")
+    if not waiting:
         for column, (page, (title, icon, about)) in zip(st.columns(4, border=True), _STEPS.items(), strict=True):
             column.page_link(f"views/{page}.py", label=f"**{title}**", icon=f":material/{icon}:")
             column.caption(about)

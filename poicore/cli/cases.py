@@ -6,12 +6,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from poicore import text
-from poicore.cli.options import AsJson, Output, RunId, Settings, pairs
+from poicore.cli.options import AsJson, Output, RunId, pairs
 from poicore.cli.output import print_json, print_table, say
 from poicore.data.case import Case, Edit, find_case
 from poicore.errors import PoicoreError
 from poicore.evaluation.findings import describe_explanation
 from poicore.evaluation.narration import describe_case, describe_rank
+from poicore.figures.sizes import SIZES
 from poicore.workspace.run import Run, explain_case, predict_case
 from poicore.workspace.workspace import Workspace
 
@@ -77,12 +78,23 @@ def figure(
     runs: Annotated[list[str] | None, Argument(help="Runs on one split.")] = None,
     user: Annotated[str | None, Option(help="The user's id.")] = None,
     step: Step = None,
-    size: Annotated[str | None, Option(help="acm-page (the default), acm-column, ieee-page or ieee-column.")] = None,
+    size: Annotated[str | None, Option(help=f"{', '.join(SIZES)}. The first is the default.")] = None,
     panels: Annotated[str | None, Option(help="Some of map,timeline,views,ranks.")] = None,
-    background: Annotated[str | None, Option(help="auto (the default), coastline, tiles, boundary or pois.")] = None,
+    background: Annotated[
+        str | None, Option(help="auto (the default), streets, coastline, tiles, boundary or pois.")
+    ] = None,
     boundary: Annotated[Path | None, Option(help="A file of polygons to draw the map on.")] = None,
     anonymous: Annotated[bool, Option("--anonymous", help="Hide the user's id, and rename and move homes.")] = False,
-    settings: Settings = None,
+    name_place: Annotated[list[str] | None, Option(metavar="POI=NAME", help="Rename a place.")] = None,
+    name_run: Annotated[list[str] | None, Option(metavar="RUN=NAME", help="Rename a run.")] = None,
+    name_panel: Annotated[
+        list[str] | None,
+        Option(metavar="PANEL=TITLE", help="Retitle map, timeline, ranks or, by its id, a run's view."),
+    ] = None,
+    refresh: Annotated[bool, Option("--refresh", help="Fetch street tiles again, even those that are cached.")] = False,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Another option, such as k=5 or streets=FOLDER.")
+    ] = None,
     recipe: Annotated[Path | None, Option(help="A recipe written beside an earlier figure.")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -102,7 +114,17 @@ def figure(
     }
     stated |= {"boundary": boundary and str(boundary.resolve()), "anonymous": anonymous or None}
     stated = {key: value for key, value in stated.items() if value is not None} | pairs(settings, "--set")
-    files, notes = write_bundle(Workspace(), make_recipe(**(read_recipe(recipe) if recipe else {}) | stated), output)
+    if stated.get("streets") and "://" not in stated["streets"]:
+        stated["streets"] = Path(stated["streets"]).expanduser().resolve()
+    options = (read_recipe(recipe) if recipe else {}) | stated
+    for option, flag, names in (
+        ("place_names", "--name-place", name_place),
+        ("run_names", "--name-run", name_run),
+        ("panel_titles", "--name-panel", name_panel),
+    ):
+        if names:
+            options[option] = getattr(make_recipe(**options), option) | pairs(names, flag)
+    files, notes = write_bundle(Workspace(), make_recipe(**options), output, refresh)
     for line in (*notes, f"Wrote {text.listed(list(map(str, files)))}."):
         say(line)
     if as_json:

@@ -11,6 +11,7 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
+from poicore import text
 from poicore.metrics import TITLES
 from poicore.training.progress import Listener, Progress
 from poicore.workspace.run import Run
@@ -45,7 +46,9 @@ def print_run(run: Run, as_json: bool) -> None:
     if as_json:
         return print_json(run.summary())
     told = ", told each target's time" if record.uses_target_time else ""
-    trained = f" It trained for {record.epochs} epochs on {record.device} and kept epoch {record.best_epoch}."
+    trained = (
+        f" It trained for {text.counted(record.epochs, 'epoch')} on {record.device} and kept epoch {record.best_epoch}."
+    )
     print(f"Run {run.id}: {record.title}{told}, on split {record.split}.{trained if record.epochs else ''}")
     values = list(map(record.metric_text, TITLES))
     print_table(list(TITLES.values()), [values])

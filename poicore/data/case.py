@@ -1,5 +1,6 @@
 """A user and a step: the history before it, and what really came next."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from functools import cached_property
@@ -7,7 +8,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from poicore.data.dataset import HOUR, NO_PART, PARTS, TEST, local_clock
+from poicore import geo, text
+from poicore.data.dataset import HOUR, NO_PART, PARTS, TEST, local_clock, with_distinct_labels
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 
@@ -81,6 +83,22 @@ class Case:
             hours_before=(microseconds(self.time) - time) / HOUR,
         )
 
+    def labels(self, others: Iterable[str] = ()) -> dict[str, str]:
+        """For the places of the history, the truth and `others`, what to call each so that no two are alike."""
+        pois = dict.fromkeys([*self.history["poi"].unique(), *filter(None, [self.truth]), *others])
+        return text.told_apart(dict(zip(pois, self.split.dataset.places_by_id(pois)["place"], strict=True)))
+
+
+def find_places(case: Case, words: str, most: int) -> pd.DataFrame:
+    """Places that a what-if can add, whose name, category or id hold all the words. The nearest come first."""
+    places, last = case.split.dataset.places(case.split.candidates), case.history.iloc[-1]
+    known_as = (places["place"] + " " + places["category"] + " " + places["poi"]).str.casefold()
+    for word in words.casefold().split():
+        known_as = known_as[known_as.str.contains(word, regex=False)]
+    places = places.loc[known_as.index]
+    km = geo.haversine_km(last["lat"], last["lon"], places["lat"].to_numpy(), places["lon"].to_numpy())
+    return with_distinct_labels(places.assign(distance_km=km).nsmallest(most, "distance_km"))
+
 
 def microseconds(time: pd.Timestamp) -> int:
     return int(time.as_unit("us").asm8.astype(np.int64))
@@ -115,7 +133,7 @@ def _check_step(split: Split, user: str, step: int) -> None:
         return
     first_row = split.dataset.user_start[split.dataset.user_number(user)]
     if not 0 <= step < steps[-1]:
-        why = f"they have {steps[-1]} check-ins"
+        why = f"they have {text.counted(int(steps[-1]), 'check-in')}"
     elif step and split.assignment.part[first_row + step] == NO_PART:
         why = f"the protocol's filters ({split.protocol.label}) dropped that check-in"
     else:

@@ -31,6 +31,13 @@ VISIT_TYPES = {
 }
 
 
+def with_distinct_labels(places: pd.DataFrame) -> pd.DataFrame:
+    """For places that are shown together: namesakes get their ids."""
+    return places.assign(
+        place=places["poi"].map(text.told_apart(dict(zip(places["poi"], places["place"], strict=True))))
+    )
+
+
 def local_clock(time: np.ndarray, utc_offset: np.ndarray) -> np.ndarray:
     """Wall-clock times from microseconds since 1970 and offsets in minutes."""
     return (time + utc_offset.astype(np.int64) * 60 * MICROSECONDS).astype("datetime64[us]")

@@ -30,15 +30,29 @@ class Protocol(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     name: ProtocolName = "chronological"
-    min_poi: int = Field(0, ge=0, description="Keep POIs with at least this many check-ins.")
-    min_user: int = Field(0, ge=0, description="Then keep users with at least this many check-ins.")
-    last_only: bool = Field(False, description="Score only the last check-in of each trajectory.")
-    gap_hours: float = Field(24.0, gt=0, description="A longer gap than this starts a new trajectory.")
+    min_poi: int = Field(
+        0, ge=0, title="Fewest check-ins at a POI", description="Keep POIs with at least this many check-ins."
+    )
+    min_user: int = Field(
+        0, ge=0, title="Fewest check-ins of a user", description="Then keep users with at least this many check-ins."
+    )
+    last_only: bool = Field(
+        False, title="Last check-ins only", description="Score only the last check-in of each trajectory."
+    )
+    gap_hours: float = Field(
+        24.0, gt=0, title="Trajectory gap, in hours", description="A longer gap than this starts a new trajectory."
+    )
     train_fraction: float = Field(
-        1.0, gt=0, le=1, description="Keep only this latest fraction of each user's training check-ins."
+        1.0,
+        gt=0,
+        le=1,
+        title="Share of training data",
+        description="Keep only this latest fraction of each user's training check-ins.",
     )
     new_places: bool = Field(
-        False, description="Score only first visits to a POI, and rank only POIs that the user has not visited."
+        False,
+        title="New places only",
+        description="Score only first visits to a POI, and rank only POIs that the user has not visited.",
     )
 
     def __init__(self, name: str = "chronological", **settings: Any) -> None:

@@ -16,11 +16,12 @@ FEW_PAIRS = 4
 
 def visits_read(case: Case, explanation: kinds.Explanation) -> pd.DataFrame:
     """The part of the history that the model read, numbered as the explanation's arrays are."""
-    return case.history.tail(len(explanation.steps)).reset_index(drop=True)
+    visits = case.history.tail(len(explanation.steps)).reset_index(drop=True)
+    return visits.assign(place=visits["poi"].map(case.labels(explanation.candidates)))
 
 
-def _name(case: Case, poi: str) -> str:
-    return text.shorten(case.split.dataset.places_by_id([poi])["place"].iat[0], 40)
+def _name(explanation: kinds.Explanation, case: Case, poi: str) -> str:
+    return case.labels([*explanation.candidates, poi])[poi]
 
 
 def _when(visits: pd.DataFrame, position: int) -> str:
@@ -28,11 +29,11 @@ def _when(visits: pd.DataFrame, position: int) -> str:
 
 
 def _place(visits: pd.DataFrame, position: int) -> str:
-    return text.shorten(visits["place"].iat[position], 40)
+    return visits["place"].iat[position]
 
 
 def _opening(explanation: kinds.Explanation, case: Case) -> str:
-    return f"{_name(case, explanation.candidates[0])} comes first."
+    return f"{_name(explanation, case, explanation.candidates[0])} comes first."
 
 
 def verdict(explanation: kinds.Explanation, case: Case) -> str:
@@ -41,8 +42,8 @@ def verdict(explanation: kinds.Explanation, case: Case) -> str:
     if case.truth is None:
         return ""
     if rank is None:
-        return f"The truth, {_name(case, case.truth)}, was visited before, so it is not ranked."
-    fared = "That is right" if rank == 1 else f"The truth, {_name(case, case.truth)}, ranks {rank:,}"
+        return f"The truth, {_name(explanation, case, case.truth)}, was visited before, so it is not ranked."
+    fared = "That is right" if rank == 1 else f"The truth, {_name(explanation, case, case.truth)}, ranks {rank:,}"
     chief = next((name for name in without if without[name] >= 2 * rank), None)
     return f"{fared}: without {chief} the truth would rank {without[chief]:,}." if chief else f"{fared}."
 
@@ -56,44 +57,45 @@ def describe_explanation(case: Case, explanation: kinds.Explanation) -> list[str
 @singledispatch
 def finding(explanation: kinds.Explanation, case: Case) -> str:
     """What the model did, in a factual sentence or two."""
-    return f"The model read {len(explanation.steps)} visits."
+    return f"The model read {text.counted(len(explanation.steps), 'visit')}."
 
 
 def telling_visits(explanation: kinds.AttentionExplanation, count: int = 3) -> list[int]:
-    """The visit that gives most to the first choice, then those with the most say."""
+    """The visit that gives most to the first choice, then those with the most weight."""
     by_say = np.argsort(-explanation.visit_weights, kind="stable")
     return list(dict.fromkeys([int(np.argmax(explanation.shares[0])), *by_say.tolist()]))[:count]
 
 
 def chief_term(explanation: kinds.AttentionExplanation, position: int) -> str:
-    """The term that lifts a visit's say furthest above that of the average visit."""
-    lifts = {name: term[position] - term.mean() for name, term in explanation.say.items()}
+    """The term that lifts a visit's weight furthest above that of the average visit."""
+    lifts = {name: term[position] - term.mean() for name, term in explanation.weight_terms.items()}
     return max(lifts, key=lifts.__getitem__, default=kinds.RECENCY)
 
 
 @finding.register
 def _(explanation: kinds.AttentionExplanation, case: Case) -> str:
     visits, at = visits_read(case, explanation), telling_visits(explanation)[0]
-    term, say = chief_term(explanation, at), f"That visit has {explanation.visit_weights[at]:.0%} of the say."
+    term, weight = chief_term(explanation, at), f"That visit has {explanation.visit_weights[at]:.0%} of the weight."
     if term == kinds.FOLLOWS and at:
         same = visits["poi"].iat[at - 1] == visits["poi"].iat[-1]
         where = "there too" if same else f"at {_place(visits, at - 1)}"
         why = (
             f"Now, at {_place(visits, -1)}, is like {_when(visits, at - 1)}, {where}, and the user then went to "
-            f"{_place(visits, at)}. {say}"
+            f"{_place(visits, at)}. {weight}"
         )
     elif term == kinds.RHYTHM and visits["hours_before"].iat[at] < 12:
-        why = f"The next visit comes soon after that to {_place(visits, at)}, on {_when(visits, at)}. {say}"
+        why = f"The next visit comes soon after that to {_place(visits, at)}, on {_when(visits, at)}. {weight}"
     elif term == kinds.RHYTHM:
-        why = f"The next visit's time is like {_when(visits, at)}, when the user went to {_place(visits, at)}. {say}"
+        why = f"The next visit's time is like {_when(visits, at)}, when the user went to {_place(visits, at)}. {weight}"
     else:
         there = (visits["poi"] == explanation.candidates[0]).to_numpy()
         why = f"It draws most on the visit to {_place(visits, at)} on {_when(visits, at)}."
         if there.any():
             share = explanation.visit_weights[there].sum()
-            why = f"It is the place of {there.sum()} of the {len(visits)} visits read, with {share:.0%} of the say."
-        if not {kinds.FOLLOWS, kinds.RHYTHM} & explanation.say.keys():
-            why += " This form gives a visit its say by age, whatever the present place and hour."
+            read = text.counted(len(visits), "visit")
+            why = f"It is the place of {there.sum()} of the {read} read, with {share:.0%} of the weight."
+        if not {kinds.FOLLOWS, kinds.RHYTHM} & explanation.weight_terms.keys():
+            why += " This form gives a visit its weight by age, whatever the present place and hour."
     return f"{_opening(explanation, case)} {why}"
 
 
@@ -136,7 +138,7 @@ def match_at(explanation: kinds.LagExplanation, visits: pd.DataFrame, channel: s
 
 def telling_lag(explanation: kinds.LagExplanation, channel: str) -> int:
     """Of a channel's chosen lags, the one whose visit gives most to the first choice."""
-    lags = explanation.channels[channel].lags
+    lags = explanation.channels[channel].weighty_lags
     return int(lags[np.argmax(explanation.shares[0][-lags])])
 
 
@@ -173,7 +175,7 @@ def level_size(level: kinds.BeamLevel) -> str:
 
 @finding.register
 def _(explanation: kinds.BeamExplanation, case: Case) -> str:
-    first = _name(case, explanation.candidates[0])
+    first = _name(explanation, case, explanation.candidates[0])
     if not explanation.used_beam:
         why = "is a place that the user knows" if explanation.beam else "stands, since the beam is off"
         return f"The beam did not rank this case. The POI head's first choice, {first}, {why}."
@@ -203,7 +205,8 @@ def _(explanation: kinds.DisentangledExplanation, case: Case) -> str:
         if poi == first:
             return "the user's own visits there"
         both = case.split.dataset.places_by_id([poi, first])[["lat", "lon"]].to_numpy()
-        return f"visits to {_name(case, poi)}, {text.distance(float(geo.haversine_km(*both.ravel())))} from it"
+        apart = text.distance(float(geo.haversine_km(*both.ravel())))
+        return f"visits to {_name(explanation, case, poi)}, {apart} from it"
 
     if len(most) > 1 and most.nunique() == 1:
         return f"{_opening(explanation, case)} Both branches draw most on {described(most.iat[0])}."

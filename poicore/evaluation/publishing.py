@@ -18,12 +18,18 @@ from poicore.workspace.run import trained_with
 _SIDE_BY_SIDE = ("acc@1", "acc@10", "mrr")
 
 
+def own_name(comparisons: Sequence[Comparison], *more: object) -> str:
+    """For files and labels, so that those of other data or protocols do not overwrite them."""
+    splits = [part for each in comparisons for part in (each.split.dataset.name, each.split.protocol.label)]
+    return text.distinct_stem(*splits, *more)
+
+
 def as_csv(comparisons: Sequence[Comparison]) -> str:
     return text.csv_bytes(pd.concat([comparison.table() for comparison in comparisons])).decode()
 
 
 def marked_label(row: Row, metric: str | None = None) -> str:
-    """With a `metric`, for a chart of it. The mark of a lower bound comes first, so that shortening keeps it."""
+    """With a `metric`, for a chart of it. A lower bound is marked."""
     return ("≥ " if metric in row.lower_bounds else "") + row.record.marked(row.label)
 
 
@@ -79,6 +85,7 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
         r"\begin{table*}",
         r"\centering",
         rf"\caption{{{' '.join(caption)}}}",
+        rf"\label{{tab:{own_name(comparisons)}}}",
         rf"\begin{{tabular}}{{l{'c' * width * len(comparisons)}}}",
         r"\toprule",
         " & ".join(["", *(rf"\multicolumn{{{width}}}{{c}}{{{text.latex(name)}}}" for name in names)]) + r" \\",

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -49,6 +50,9 @@ def target_facts(split: Split) -> pd.DataFrame:
     )
 
 
+_SOLID_TARGETS = 10
+
+
 def _banded(values: np.ndarray, edges: Sequence[float], names: Sequence[str]) -> pd.Categorical:
     return pd.Categorical.from_codes(np.searchsorted(edges, values, side="right"), names)
 
@@ -80,6 +84,51 @@ def by_cell(split: Split, row: Row, metric: str, against: Row | None = None, cel
     gains = _gains(row, metric) - (_gains(against, metric) if against else 0)
     table = pd.Series(gains).groupby(region).agg(value="mean", targets="size")
     return table.assign(cell=[f"{cell:x}" for cell in table.index]).reset_index(drop=True)
+
+
+@dataclass(frozen=True, eq=False)
+class CellMap:
+    """A row's metric by cell, or its lead over another row, and how a map shades it."""
+
+    split: Split
+    row: Row
+    metric: str
+    against: Row | None
+    cells: pd.DataFrame
+
+    @classmethod
+    def of(cls, split: Split, row: Row, metric: str, against: Row | None = None) -> "CellMap":
+        return cls(split, row, metric, against, by_cell(split, row, metric, against))
+
+    @property
+    def _fewest(self) -> int:
+        return min(_SOLID_TARGETS, int(self.cells["targets"].max()))
+
+    @property
+    def solid(self) -> np.ndarray:
+        """Cells with a handful of targets swing widely, so they neither set the scale nor stand out."""
+        return self.cells["targets"].to_numpy() >= self._fewest
+
+    @property
+    def faint_note(self) -> str:
+        return "" if self.solid.all() else f"Faint cells hold fewer than {self._fewest} targets."
+
+    @property
+    def _reach(self) -> float:
+        return max(float(self.cells["value"][self.solid].abs().max()), 1e-9)
+
+    @property
+    def shades(self) -> np.ndarray:
+        """From 0 to 1."""
+        values = self.cells["value"].to_numpy() / self._reach
+        return np.clip((values + 1) / 2 if self.against else values, 0, 1)
+
+    @property
+    def ends(self) -> list[str]:
+        """What the two ends of the scale stand for."""
+        if self.against:
+            return [f"{row.label} ahead by {self._reach:.2f}" for row in (self.against, self.row)]
+        return ["0", f"{self._reach:.2f}"]
 
 
 def first_guesses(run: Run) -> pd.DataFrame:

@@ -1,123 +1,136 @@
-"""A local projection, and what lies under a map's pins."""
+"""What lies under a printed map's pins: the background that was asked for, or else the best at hand."""
 
 import os
-from concurrent.futures import Future
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import numpy as np
 import shapely
 from matplotlib.axes import Axes
-from matplotlib.patches import PathPatch
-from matplotlib.path import Path as Outline
-from numpy.typing import ArrayLike
-from pyproj import Proj
 
-from poicore import geo, storage
-from poicore._version import __version__
+from poicore import storage
+from poicore.data.dataset import Dataset
 from poicore.errors import PoicoreError
-from poicore.figures import coastline
-from poicore.figures.canvas import RULE, Box, PrintFigure
-from poicore.figures.scene import Scene
-from poicore.workspace.run import store_of
+from poicore.figures import coastline, raster, streets, tiles
+from poicore.figures.canvas import RULE, TYPE, PrintFigure
+from poicore.figures.frame import Frame, draw_shapes
+from poicore.figures.palette import LAND, WATER
+from poicore.figures.streets import PlaceName
+from poicore.workspace.store import Store
 
-_OSM_TILES = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
-_LAND, _WATER, _SHORE, _DOTS = "#F7F6F2", "#D5E3EE", "#A9BCCB", "#B4B9BF"
-_TILE_WAIT_S, _TILES_WAIT_S, _MOST_DOTS = 3, 12, 2_500
-_NARROWEST_M, _WIDEST_M = 900, 2.4e7
-
-
-@dataclass(frozen=True)
-class Frame:
-    """An azimuthal equidistant view, whose map units are the box's points from its top left."""
-
-    box: Box
-    lat: float
-    lon: float
-    metres_per_point: float
-
-    @classmethod
-    def fitting(cls, box: Box, lat: np.ndarray, lon: np.ndarray, margin: float) -> "Frame":
-        first = cls(box, *geo.centre(lat, lon), 1.0)
-        x, y = first.projection(lon, lat)
-        middle_lon, middle_lat = first.projection((x.min() + x.max()) / 2, (y.min() + y.max()) / 2, inverse=True)
-        x, y = cls(box, middle_lat, middle_lon, 1.0).projection(lon, lat)
-        scale = max(np.abs(x).max() / (box.width / 2 - margin), np.abs(y).max() / (box.height / 2 - margin))
-        return cls(box, middle_lat, middle_lon, float(np.clip(scale, _NARROWEST_M / box.height, _WIDEST_M / box.width)))
-
-    @cached_property
-    def projection(self) -> Proj:
-        return Proj(proj="aeqd", lat_0=self.lat, lon_0=self.lon, R=geo.EARTH_RADIUS_KM * 1000)
-
-    def points(self, lat: ArrayLike, lon: ArrayLike) -> np.ndarray:
-        x, y = self.projection(np.asarray(lon, float), np.asarray(lat, float))
-        return np.column_stack([x, -y]) / self.metres_per_point + [self.box.width / 2, self.box.height / 2]
-
-    def holds(self, points: np.ndarray, margin: float = 0) -> np.ndarray:
-        x, y = points.T
-        return (np.minimum(x, self.box.width - x) >= margin) & (np.minimum(y, self.box.height - y) >= margin)
-
-    @cached_property
-    def degrees(self) -> tuple[float, float, float, float]:
-        """West, south, east and north, with a little to spare."""
-        x, y = np.meshgrid(*(np.linspace(-0.52, 0.52, 9) * side for side in (self.box.width, self.box.height)))
-        lon, lat = self.projection(x * self.metres_per_point, y * self.metres_per_point, inverse=True)
-        lon = geo.unwrap(lon, self.lon)
-        return float(lon.min()), float(lat.min()), float(lon.max()), float(lat.max())
+_SHORE, _DOTS, _NAMES = "#A9BCCB", "#B4B9BF", "#7B828A"
+_MOST_DOTS, _AREA_A_NAME = 2_500, 6_000
+_COPYRIGHT = "openstreetmap.org/copyright"
 
 
-def draw_backdrop(figure: PrintFigure, sheet: Axes, frame: Frame, scene: Scene, dots: bool = True) -> str:
-    """Draw the background that the recipe asks for, or else the best at hand. Gives the credit that it needs."""
-    recipe = scene.recipe
-    sheet.set_axis_on()
-    sheet.set(xticks=[], yticks=[], facecolor=_LAND)
-    sheet.spines[:].set(visible=True, color=RULE)
-    credit = _draw_tiles(figure, sheet, frame, scene) if recipe.background == "tiles" else ""
-    if credit:
-        dots = False
-    elif recipe.background == "boundary" or (recipe.background == "auto" and recipe.boundary):
-        _draw_land(sheet, frame, _boundary(recipe.boundary, frame), "#E9ECEF")
-    elif recipe.background != "pois":
-        credit = _draw_coastline(figure, sheet, frame, scene)
-    if dots:
-        dataset = scene.case.split.dataset
-        points = frame.points(dataset.lat, dataset.lon)
-        points = points[frame.holds(points)]
-        sheet.plot(*points[:: len(points) // _MOST_DOTS + 1].T, ".", ms=1.6, mew=0, color=_DOTS, zorder=1.5)
-    figure.credits += [credit] if credit and credit not in figure.credits else []
-    return credit
+def for_print(credit: str) -> str:
+    """Paper has no links, so OpenStreetMap asks that the address be spelled out."""
+    return f"{credit}, {_COPYRIGHT}" if "openstreetmap" in credit.lower() and _COPYRIGHT not in credit else credit
 
 
-def _note(figure: PrintFigure, note: str) -> str:
-    figure.notes += [] if note in figure.notes else [note]
-    return ""
+@dataclass
+class Backdrop:
+    """One for all the maps of a figure. The fields from `kind` to `tile_credit` are a recipe's."""
+
+    store: Store
+    dataset: Dataset
+    kind: str = "auto"
+    boundary: str | None = None
+    streets: str | None = None
+    tile_url: str | None = None
+    tile_credit: str | None = None
+    refresh: bool = False
+    _gave_up: bool = False
+
+    @property
+    def credit(self) -> str:
+        """The credit that it will need if all goes well."""
+        usual = {"streets": streets.CREDIT, "boundary": "", "pois": ""}.get(self.kind, coastline.CREDIT)
+        return for_print((self.kind in ("streets", "tiles") and self.tile_credit) or usual)
+
+    def draw(self, figure: PrintFigure, frame: Frame, dots: bool = True) -> tuple[Axes, list[PlaceName]]:
+        """Gives the map's sheet, and names for `write_names` once the pins are placed."""
+        sheet = figure.sheet_in(frame.box)
+        sheet.set_axis_on()
+        sheet.set(xticks=[], yticks=[], facecolor=LAND, gid="map")
+        sheet.spines[:].set(visible=True, color=RULE)
+        if self.kind in ("streets", "tiles") and (names := self._draw_tiles(figure, sheet, frame)) is not None:
+            _credit(figure, self.credit)
+            return sheet, names
+        if self.kind == "boundary":
+            _draw_land(sheet, frame, _boundary(self.boundary, frame), "#E9ECEF")
+        elif self.kind != "pois":
+            self._draw_coastline(figure, sheet, frame)
+        if dots:
+            points = frame.points(self.dataset.lat, self.dataset.lon)
+            points = points[frame.holds(points)]
+            sheet.plot(*points[:: len(points) // _MOST_DOTS + 1].T, ".", ms=1.6, mew=0, color=_DOTS, zorder=1.5)
+        return sheet, []
+
+    def _draw_tiles(self, figure: PrintFigure, sheet: Axes, frame: Frame) -> list[PlaceName] | None:
+        if self._gave_up:
+            return None
+        where = self.streets or os.environ.get("POICORE_STREETS") or streets.OPENFREEMAP
+        if self.kind == "tiles":
+            where = self.tile_url or os.environ.get("POICORE_TILE_URL") or raster.OPENSTREETMAP
+        try:
+            with tiles.opened(where, self.store.home / "cache", self.refresh) as source:
+                if self.kind == "tiles":
+                    raster.draw_raster(sheet, frame, source)
+                    return []
+                names, is_whole = streets.draw_streets(sheet, frame, source)
+        except tiles.NoTiles as why:
+            # A server that is down would cost each map its wait.
+            self._gave_up = isinstance(why, tiles.Unreachable)
+            figure.note(f"Street tiles could not be had ({why}), so the map is drawn without them.")
+            return None
+        if not is_whole:
+            figure.note("The street tiles cover only a part of the map.")
+        return names
+
+    def _draw_coastline(self, figure: PrintFigure, sheet: Axes, frame: Frame) -> None:
+        if not coastline.is_installed():
+            if self.kind == "coastline":
+                figure.note("The coastline is not installed: pip install roaring-landmask.")
+            return None
+        task = coastline.coastline_task(self.store, self.dataset)
+        try:
+            land = coastline.land_in(task, frame.degrees, 0.15 * frame.metres_per_point / 111_000, wait=True)
+        except PoicoreError as error:
+            return figure.note(f"The coastline could not be prepared ({error}), so the map shows faint POIs alone.")
+        if land is None:
+            return figure.note("The coastline is kept in detail only round the busiest areas, so this map has none.")
+        _draw_land(sheet, frame, land, WATER)
+        return _credit(figure, for_print(coastline.CREDIT))
+
+
+def _credit(figure: PrintFigure, credit: str) -> None:
+    figure.credits += [] if credit in figure.credits else [credit]
+
+
+def write_names(
+    figure: PrintFigure, sheet: Axes, frame: Frame, names: Sequence[PlaceName], filled: Sequence[Sequence[float]]
+) -> None:
+    """A few of them, well apart, where they cover none of the `filled` boxes: (x, y, width, height) about a middle."""
+    boxes, written = np.array(filled).reshape(-1, 4), set[str]()
+    for place in names:
+        size = np.array([figure.width_of(place.name), TYPE]) + 4
+        is_free = not (np.abs(boxes[:, :2] - place.point) < (boxes[:, 2:] + size) / 2).all(axis=1).any()
+        is_inside = frame.holds(np.array([place.point - size / 2, place.point + size / 2])).all()
+        is_wanted = place.name not in written and len(written) < frame.corners[2].prod() / _AREA_A_NAME
+        if is_free and is_inside and is_wanted:
+            sheet.text(place.point[0], place.point[1] + 0.36 * TYPE, place.name, ha="center", color=_NAMES, zorder=1.8)
+            boxes, written = np.vstack([boxes, [*place.point, *size + 24]]), written | {place.name}
 
 
 def _draw_land(sheet: Axes, frame: Frame, shapes: Any, around: str) -> None:
     sheet.set_facecolor(around)
-    for shape in shapely.segmentize(shapely.orient_polygons(np.array(shapes, object)), 1.0):
-        is_area = shape.geom_type == "Polygon"
-        rings = [shapely.get_coordinates(ring) for ring in (shapely.get_rings(shape) if is_area else [shape])]
-        outline = Outline.make_compound_path(*(Outline(frame.points(ring[:, 1], ring[:, 0])) for ring in rings))
-        sheet.add_artist(PathPatch(outline, fc=_LAND if is_area else "none", ec=_SHORE, lw=0.35, zorder=1))
-
-
-def _draw_coastline(figure: PrintFigure, sheet: Axes, frame: Frame, scene: Scene) -> str:
-    if not coastline.is_installed():
-        asked = scene.recipe.background == "coastline"
-        return _note(figure, "The coastline is not installed: pip install roaring-landmask.") if asked else ""
-    task = coastline.coastline_task(store_of(scene.shown[0].run), scene.case.split.dataset)
-    try:
-        land = coastline.land_in(task, frame.degrees, 0.15 * frame.metres_per_point / 111_000, wait=True)
-    except PoicoreError as error:
-        return _note(figure, f"The coastline could not be prepared ({error}), so the map shows faint POIs alone.")
-    if land is None:
-        return _note(figure, "The coastline is kept in detail only round the busiest areas, so this map has none.")
-    _draw_land(sheet, frame, land, _WATER)
-    return coastline.CREDIT
+    shapes = shapely.segmentize(np.array(shapes, object), 1.0)
+    is_area = shapely.get_dimensions(shapes) == 2
+    draw_shapes(sheet, frame, shapes[is_area], fc=LAND, ec=_SHORE, lw=0.35, zorder=1)
+    draw_shapes(sheet, frame, shapes[~is_area], fc="none", ec=_SHORE, lw=0.35, zorder=1)
 
 
 def _boundary(path: str | None, frame: Frame) -> list[shapely.Geometry]:
@@ -132,35 +145,3 @@ def _boundary(path: str | None, frame: Frame) -> list[shapely.Geometry]:
         shapes = (shapes.to_crs(4326) if shapes.crs else shapes).to_numpy()
     parts = shapely.get_parts(shapely.clip_by_rect(shapes, *frame.degrees))
     return [part for part in parts if part.geom_type in ("Polygon", "LineString")]
-
-
-def _draw_tiles(figure: PrintFigure, sheet: Axes, frame: Frame, scene: Scene) -> str:
-    import contextily
-
-    url = scene.recipe.tile_url or os.environ.get("POICORE_TILE_URL") or _OSM_TILES
-    contextily.set_cache_dir(str(store_of(scene.shown[0].run).home / "cache" / "tiles"))
-    west, south, east, north = np.clip(frame.degrees, [-180, -85, -180, -85], [180, 85, 180, 85])
-    # About two tile pixels to a point: sharp in print, with street names that can still be read.
-    zoom = int(np.clip(np.log2(156_543 * np.cos(np.radians(frame.lat)) * 2 / frame.metres_per_point) + 0.5, 0, 18))
-    fetched: Future = Future()
-
-    def fetch() -> None:
-        options: dict[str, Any] = {"headers": {"user-agent": f"poicore/{__version__}"}, "timeout": _TILE_WAIT_S}
-        try:
-            fetched.set_result(
-                contextily.bounds2img(west, south, east, north, zoom, url, ll=True, max_retries=0, **options)
-            )
-        except Exception as error:
-            fetched.set_exception(error)
-
-    Thread(target=fetch, daemon=True).start()
-    try:
-        image, extent = contextily.warp_tiles(*fetched.result(_TILES_WAIT_S), frame.projection.srs)
-    except Exception as error:
-        return _note(
-            figure, f"Street tiles could not be had ({type(error).__name__}), so the map is drawn without them."
-        )
-    x, y = np.array(extent).reshape(2, 2) / frame.metres_per_point
-    where = (*(frame.box.width / 2 + x), *(frame.box.height / 2 - y))
-    sheet.imshow(image, extent=where, aspect="auto", alpha=0.6, interpolation="bilinear", zorder=1)
-    return scene.recipe.tile_credit or coastline.CREDIT

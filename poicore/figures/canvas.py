@@ -1,6 +1,7 @@
 """A figure of exact printed size, laid out in points, that keeps its fonts whenever it is saved."""
 
 import io
+import re
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,10 +20,9 @@ from matplotlib.textpath import text_to_path
 
 from poicore.errors import PoicoreError
 from poicore.figures import fonts, pins
-from poicore.text import split_tag
 
 FORMATS = ("pdf", "svg", "png")
-TYPE, LINE = 7.0, 9.0
+TYPE, LINE = 7.0, 8.6
 BADGE = 5.2
 """A plain badge's radius."""
 INK, SOFT_INK, RULE = "#1A1A1A", "#555555", "#B8BEC6"
@@ -37,6 +37,8 @@ _STYLE: dict[Any, Any] = {
     **{"axes.linewidth": 0.5, "axes.labelpad": 2, "axes.spines.top": False, "axes.spines.right": False},
     **{"text.color": INK, "axes.edgecolor": SOFT_INK, "lines.linewidth": 0.9, "text.hinting": "none"},
 }
+# A line may end after a space, a slash outside an address, or any Chinese or Japanese character.
+_WORD = re.compile(r"(?:\w+\.org/\S+|[\u3000-\u9fff]|[^\s/\u3000-\u9fff]+|/)(?: ?[/†])? ?")
 _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 # matplotlib's settings are global, and a server draws in several threads.
 _DRAWING = threading.RLock()
@@ -68,6 +70,7 @@ class PrintFigure(Figure):
         self.families, self.notes = fonts.families_for(texts)
         self.print_dpi = print_dpi
         self.credits: list[str] = []
+        self._widths: dict[tuple[str, bool], float] = {}
         with self.styled():
             super().__init__(figsize=(width / 72, height / 72), dpi=144)
 
@@ -94,6 +97,17 @@ class PrintFigure(Figure):
         self.savefig(buffer := io.BytesIO(), format=checked_format(form))
         return buffer.getvalue()
 
+    def note(self, words: str) -> None:
+        self.notes += [] if words in self.notes else [words]
+
+    def set_height(self, height: float) -> None:
+        """Move the bottom edge. What is drawn keeps its size, and its distance from the top."""
+        ratio = self.get_figheight() * 72 / height
+        for axes in self.axes:
+            left, bottom, width, tall = axes.get_position(original=True).bounds
+            axes.set_position((left, 1 - (1 - bottom) * ratio, width, tall * ratio))
+        self.set_figheight(height / 72)
+
     def plot_in(self, box: Box) -> Axes:
         width, height = self.get_size_inches() * 72
         return self.add_axes(
@@ -108,33 +122,28 @@ class PrintFigure(Figure):
         return axes
 
     def width_of(self, text: str, bold: bool = False) -> float:
-        font = FontProperties(family=self.families, size=TYPE, weight="bold" if bold else "normal")
-        return text_to_path.get_text_width_height_descent(text, font, False)[0] if text else 0.0
+        if text and (text, bold) not in self._widths:
+            font = FontProperties(family=self.families, size=TYPE, weight="bold" if bold else "normal")
+            self._widths[text, bold] = text_to_path.get_text_width_height_descent(text, font, False)[0]
+        return self._widths.get((text, bold), 0.0)
 
-    def fitted(self, text: str, width: float, bold: bool = False) -> str:
-        if self.width_of(text, bold) <= width:
-            return text
-        words, tag = split_tag(text)
-        ending = f"…{tag}" if self.width_of(tag) < 0.55 * width else "…"
-        return words[: self._fitting(words, width - self.width_of(ending, bold), bold)].rstrip(" /(") + ending
+    def widest_word(self, text: str) -> float:
+        return max((self.width_of(word.rstrip()) for word in _WORD.findall(text)), default=0.0)
 
-    def wrapped(self, text: str, width: float, lines: int) -> str:
-        if lines == 1 or self.width_of(text) <= width:
-            return self.fitted(text, width)
-        end = self._fitting(text, width, False)
-        space = max(text.rfind(" ", 0, end + 1), text.rfind("/", 0, end) + 1)
-        if space > 0:
-            return f"{text[:space]}\n{self.wrapped(text[space:].strip(), width, lines - 1)}"
-        hyphen = "-" if text[end - 1].isascii() and text[end - 1].isalpha() else ""
-        end = max(1, min(end - len(hyphen), len(text.split()[0]) - 3))
-        return f"{text[:end]}{hyphen}\n{self.wrapped(text[end:], width, lines - 1)}"
+    def wrap(self, text: str, width: float, bold: bool = False) -> list[str]:
+        """All of the text, in lines. A word is broken only if it is wider than a whole line."""
+        lines = [""]
+        for word in _WORD.findall(" ".join(text.split())):
+            for piece in [word] if self.width_of(word.rstrip(), bold) <= width else word:
+                if lines[-1] and self.width_of((lines[-1] + piece).rstrip(), bold) > width:
+                    lines.append("")
+                lines[-1] += piece
+        return [line.strip() for line in lines]
 
-    def _fitting(self, text: str, width: float, bold: bool) -> int:
-        """How many of the first letters fit."""
-        count = max(1, min(len(text), int(len(text) * width / self.width_of(text, bold)) + 3))
-        while count > 1 and self.width_of(text[:count], bold) > width:
-            count -= 1
-        return count
+
+def write_lines(sheet: Axes, x: float, baseline: float, lines: Sequence[str], **style: Any) -> None:
+    for number, line in enumerate(lines):
+        sheet.text(x, baseline + number * LINE, line, **style)
 
 
 def pdf_picture(data: bytes, dpi: int) -> Any:
@@ -156,6 +165,6 @@ def draw_badges(sheet: Axes, badges: Sequence[pins.Badge], x: float, y: float, s
     """A row of badges centred on a point of a sheet."""
     for badge, along in zip(badges, pins.centres(badges) * scale, strict=True):
         outline = badge.outline * [scale, -scale] + np.array([x + along, y])
-        sheet.add_patch(Polygon(outline, fc=badge.mark.colour, ec=INK, lw=0.4, zorder=5, clip_on=False))
+        sheet.add_artist(Polygon(outline, fc=badge.mark.colour, ec=INK, lw=0.4, zorder=5, clip_on=False, gid="badge"))
         if badge.text:
             sheet.text(x + along, y + 0.36 * TYPE, badge.text, color=badge.mark.ink, ha="center", zorder=6)

@@ -19,7 +19,7 @@ def _opening(scene: Scene) -> str:
 def _ranks(scene: Scene) -> list[str]:
     if not scene.case.truth:
         return []
-    ranks = [f"{s.prediction.rank or 'beyond the list'} by {s.label.removesuffix(' †')}" for s in scene.shown]
+    ranks = [f"{s.prediction.rank or 'beyond the list'} by {s.name}" for s in scene.shown]
     first, place = scene.shown[0].prediction, scene.names([scene.case.truth])[0]
     if first.truth_is_hidden:
         return [f"Only new places are ranked, and the true next place ({place}) was visited before."]
@@ -27,8 +27,8 @@ def _ranks(scene: Scene) -> list[str]:
     return [f"Among {pois}, the true next place ({place}) is ranked {text.listed(ranks)}."]
 
 
-def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], file_name: str) -> str:
-    told = [shown.label.removesuffix(" †") for shown in scene.shown if shown.run.record.uses_target_time]
+def caption_of(scene: Scene, panels: Sequence[str], credits: Sequence[str]) -> str:
+    told = [shown.name for shown in scene.shown if shown.run.record.uses_target_time]
     sentences = [_opening(scene), *filtered(scene.case, dated=not scene.recipe.anonymous), *panels, *_ranks(scene)]
     sentences += variant_notes(shown.run.record for shown in scene.shown)
     if told:
@@ -36,16 +36,23 @@ def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], f
     if scene.case.truth is None:
         sentences.append("The next visit's time is assumed.")
     if scene.recipe.anonymous:
-        sentences.append("Homes are renamed and moved to the middle of their H3 cell.")
+        sentences.append("Homes are renamed and moved.")
+    return " ".join([*sentences, *(f"Map {credit}." for credit in credits if credit)])
+
+
+def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], file_name: str) -> str:
     route = text.listed(scene.names(scene.visits["poi"]))
-    description = " ".join([f"A case study in {len(panels)} panels. The last visits are to {route}.", *_ranks(scene)])
+    description = " ".join(
+        [f"A case study in {text.counted(len(panels), 'panel')}. The last visits are to {route}.", *_ranks(scene)]
+    )
     departures = [
         f"% {s.label} departs from its paper: {'; '.join(s.run.record.departures)}."
         for s in scene.shown
         if s.run.record.departures
     ]
-    environment, width = ("figure", r"\columnwidth") if scene.recipe.is_column else ("figure*", r"\textwidth")
-    caption = text.latex(" ".join([*sentences, *(f"Map data {credit}." for credit in credits)]))
+    spans = scene.recipe.print_size.spans_columns
+    environment, width = ("figure*", r"\textwidth") if spans else ("figure", r"\columnwidth")
+    caption = text.latex(caption_of(scene, panels, credits))
     is_svg = file_name.lower().endswith(".svg")
     include = r"\includesvg[inkscapelatex=false," if is_svg else r"\includegraphics["
     lines = [
@@ -53,10 +60,11 @@ def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], f
         r"\providecommand{\Description}[1]{}",
         rf"\begin{{{environment}}}",
         r"\centering",
-        rf"{include}width={width}]{{\detokenize{{{file_name}}}}}" + (r" % Needs \usepackage{svg}" if is_svg else ""),
+        rf"{include}width={width}]{{{text.latex_file_name(file_name)}}}"
+        + (r" % Needs \usepackage{svg}" if is_svg else ""),
         rf"\caption{{{caption}}}",
         rf"\Description{{{text.latex(description)}}}",
-        rf"\label{{fig:{text.file_stem(file_name.rpartition('.')[0])}}}",
+        rf"\label{{fig:{text.distinct_stem(file_name.rpartition('.')[0])}}}",
         rf"\end{{{environment}}}",
     ]
     return "\n".join([*lines, ""])

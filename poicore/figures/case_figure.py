@@ -1,5 +1,6 @@
 """A case as a figure of lettered panels, and the files that go with it."""
 
+import hashlib
 import json
 import warnings
 from collections.abc import Callable, Sequence
@@ -9,32 +10,38 @@ from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from poicore import storage, text
 from poicore.errors import PoicoreError
-from poicore.figures import map_panel
-from poicore.figures.canvas import Box, PrintFigure, checked_format
-from poicore.figures.caption import latex_snippet
-from poicore.figures.recipe import WIDTHS, Recipe, make_recipe
+from poicore.figures.canvas import LINE, SOFT_INK, TYPE, Box, PrintFigure, checked_format, write_lines
+from poicore.figures.caption import caption_of, latex_snippet
+from poicore.figures.map_panel import map_with_key
+from poicore.figures.panel import Body
+from poicore.figures.ranks_panel import ranks
+from poicore.figures.recipe import Recipe, make_recipe
 from poicore.figures.scene import Scene
-from poicore.figures.timeline_panel import RANK_LINE, TIMELINE_HEIGHT, draw_ranks, draw_timeline
-from poicore.figures.views import VIEW_HEIGHT, VIEWS
+from poicore.figures.timeline_panel import timeline
+from poicore.figures.views import VIEWS
 from poicore.models.explanations import plain_values
 from poicore.workspace.run import Run
 from poicore.workspace.workspace import Workspace
 
-_EDGE, _TITLE, _GUTTER, _ROW_GAP = 1.0, 12.0, 14.0, 7.0
-_PAGE_MAP, _COLUMN_MAP = 200.0, 165.0
-_TALLEST = 9 * 72
+_EDGE, _UNDER_TITLE, _GUTTER = 1.0, 2.4, 14.0
+_LEAST_GAP, _BEST_GAP = 3.0, 7.0
+_NARROWEST_PANEL = 230.0
+# Panels say more of themselves once they are drawn, such as that the map has an inset.
+_LATE_REMARKS = " " * 30
 
 
 @dataclass(frozen=True)
 class Panel:
+    name: str
+    """What a recipe's `panel_titles` calls it."""
     title: str
     caption: str
-    height: float
-    draw: Callable[[PrintFigure, Box, Scene], dict[str, Any]]
+    measure: Callable[[PrintFigure, Scene, float], Body]
     whole_row: bool = False
 
 
@@ -44,6 +51,18 @@ class Composed:
     scene: Scene
     captions: list[str]
     plotted: dict[str, Any]
+    titles: dict[str, str]
+    """Each panel's, by its name."""
+
+    def _data(self) -> bytes:
+        return json.dumps(plain_values(_case_data(self.scene) | self.plotted), ensure_ascii=False).encode()
+
+    def own_name(self) -> str:
+        """For its files, and so its LaTeX label. An anonymous one is told from others by what it shows."""
+        case, recipe = self.scene.case, self.scene.recipe
+        who = [hashlib.sha256(self._data()).hexdigest()[:6]] if recipe.anonymous else [case.user, case.step]
+        models = dict.fromkeys(shown.run.model for shown in self.scene.shown)
+        return text.distinct_stem(case.split.dataset.name, *who, *["edited"] * case.edited, *models, recipe.size)
 
     def files(self, name: str) -> dict[str, bytes]:
         """The figure, then its LaTeX, data and recipe, by file name."""
@@ -51,9 +70,7 @@ class Composed:
         return {
             name: self.figure.as_bytes(form.lower()),
             f"{stem}.tex": latex_snippet(self.scene, self.captions, self.figure.credits, name).encode(),
-            f"{stem}.data.json": json.dumps(
-                plain_values(_case_data(self.scene) | self.plotted), ensure_ascii=False
-            ).encode(),
+            f"{stem}.data.json": self._data(),
             f"{stem}.recipe.json": storage.record_bytes(self.scene.recipe.model_dump()),
         }
 
@@ -76,98 +93,126 @@ def _case_data(scene: Scene) -> dict[str, Any]:
     }
 
 
-def _map_with_key(scene: Scene) -> Panel:
-    if scene.recipe.is_column:
-        columns, height = 2, _COLUMN_MAP + 4 + map_panel.key_height(scene, 2)
-    else:
-        columns = map_panel.key_columns(scene, _PAGE_MAP)
-        height = max(_PAGE_MAP, map_panel.key_height(scene, columns))
-
-    def draw(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]:
-        key_width = 140 if columns == 1 else 200
-        where, key = box.above(_COLUMN_MAP, 4) if scene.recipe.is_column else box.beside(box.width - key_width, 9)
-        map_panel.draw_key(figure, key, scene, columns)
-        return map_panel.draw_map(figure, where, scene)
-
+def _map(scene: Scene) -> Panel:
     case = scene.case
     marks = text.that_hold(
         {"simulated": case.split.dataset.simulated, "edited": case.edited, "seen in training": case.part == "train"}
     )
-    title = "Trajectory and predictions" + (f" ({', '.join(marks)})" if marks else "")
-    caption = f"The last {len(scene.visits)} visits and each model's top {scene.recipe.k}"
-    return Panel(title, caption + ("; the star is the true next place" if case.truth else ""), height, draw, True)
+    title = scene.recipe.panel_titles.get("map", "Trajectory and predictions")
+    caption = f"The last {text.counted(len(scene.visits), 'visit')} and each model's top {scene.recipe.k}"
+    return Panel("map", title + (f" ({', '.join(marks)})" if marks else ""), caption, map_with_key, True)
 
 
 def _panels(scene: Scene) -> list[Panel]:
-    wanted, panels = scene.recipe.panels, []
+    wanted, titled, panels = scene.recipe.panels, scene.recipe.panel_titles.get, []
     if "map" in wanted:
-        panels.append(_map_with_key(scene))
+        panels.append(_map(scene))
     if "timeline" in wanted:
-        panels.append(Panel("Timeline", "The visits by day, in local time", TIMELINE_HEIGHT, draw_timeline, True))
+        panels.append(Panel("timeline", titled("timeline", "Timeline"), "The visits in local time", timeline, True))
     for shown in scene.shown:
         if shown.explanation and (view := VIEWS.get(shown.explanation.kind)):
-            label, draw = shown.label.removesuffix(" †"), partial(view.draw, shown=shown)  # type: ignore[call-arg]
-            panels.append(Panel(f"{label}: {view.title}", f"{label}: {view.caption}", VIEW_HEIGHT, draw))
+            title, caption = titled(shown.run.id, f"{shown.name}: {view.title}"), f"{shown.name}: {view.caption}"
+            panels.append(Panel(shown.run.id, title, caption, partial(view.measure, shown)))
     if "ranks" in wanted and scene.case.truth:
-        caption = "The rank that each model gave the truth"
-        panels.append(Panel("Rank of the truth", caption, 26 + RANK_LINE * len(scene.shown), draw_ranks))
+        panels.append(Panel("ranks", titled("ranks", "Rank of the truth"), "Each model's rank of the truth", ranks))
     if not panels:
         raise PoicoreError("None of those panels has anything to show for these runs and this case. Add the map.")
     return panels
 
 
-def compose(runs: Sequence[Run], recipe: Recipe) -> Composed:
-    scene, rows = Scene.of(runs, recipe), list[list[Panel]]()
+@dataclass(frozen=True)
+class _Cell:
+    panel: Panel
+    letter: str
+    heading: list[str]
+    body: Body
+    left: float
+    width: float
+
+
+def _rows(figure: PrintFigure, scene: Scene, width: float) -> list[list[_Cell]]:
+    rows, letters, pairs_fit = list[list[Panel]](), iter(ascii_lowercase), width >= 2 * _NARROWEST_PANEL + _GUTTER
     for panel in _panels(scene):
-        joins = rows and len(rows[-1]) == 1 and not (recipe.is_column or panel.whole_row or rows[-1][0].whole_row)
-        if joins:
+        if pairs_fit and rows and len(rows[-1]) == 1 and not (panel.whole_row or rows[-1][0].whole_row):
             rows[-1].append(panel)
         else:
             rows.append([panel])
-    heights = [_TITLE + max(panel.height for panel in row) for row in rows]
-    width, height = WIDTHS[recipe.size] * 72, sum(heights) + _ROW_GAP * (len(rows) - 1) + 2 * _EDGE
-    figure = PrintFigure(width, height, scene.texts, recipe.dpi)
-    if height > _TALLEST:
-        remedy = "use a page's width" if recipe.is_column else "a run"
-        figure.notes.append(f"At {height / 72:.1f} in, the figure is taller than a page. Drop a panel, or {remedy}.")
-    letters, captions, plotted, top = iter(ascii_lowercase), [], {}, _EDGE
+
+    def cell(panel: Panel, column: int, columns: int) -> _Cell:
+        each, letter = (width - _GUTTER * (columns - 1)) / columns, f"({next(letters)})"
+        heading = figure.wrap(f"{letter} {panel.title}", each, bold=True)
+        return _Cell(
+            panel, letter, heading, panel.measure(figure, scene, each), _EDGE + column * (each + _GUTTER), each
+        )
+
+    return [[cell(panel, column, len(row)) for column, panel in enumerate(row)] for row in rows]
+
+
+def _footer(figure: PrintFigure, scene: Scene, credits: Sequence[str], width: float) -> list[str]:
+    is_labelled = {"map", "ranks"} & set(scene.recipe.panels)
+    told = is_labelled and any(shown.run.record.uses_target_time for shown in scene.shown)
+    sentences = ["† Told the time of the next visit"] * bool(told) + [credit for credit in credits if credit]
+    apart = [line for sentence in sentences for line in figure.wrap(sentence, width)]
+    return min(apart, figure.wrap(". ".join(sentences), width), key=len)
+
+
+def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> Composed:
+    """Panels shrink, as far as they stay legible, until the figure and its caption fit the page."""
+    scene, size = Scene.of(runs, recipe, refresh), recipe.print_size
+    figure, width = PrintFigure(size.width, size.text_height, scene.texts, recipe.dpi), size.width - 2 * _EDGE
+    captions, plotted, top = [], {}, _EDGE
     with figure.styled():
-        for row, row_height in zip(rows, heights, strict=True):
-            each = (width - 2 * _EDGE - _GUTTER * (len(row) - 1)) / len(row)
-            for column, panel in enumerate(row):
-                heading, body = Box(_EDGE + column * (each + _GUTTER), top, each, row_height).above(_TITLE)
-                letter = f"({next(letters)})"
-                title = figure.fitted(f"{letter} {panel.title}", each, bold=True)
-                figure.sheet_in(heading).text(0, 7.5, title, weight="bold")
-                plotted[letter] = {"title": panel.title, **panel.draw(figure, body, scene)}
-                captions.append(f"{letter} {panel.caption}{_remark(plotted[letter])}.")
-            top += row_height + _ROW_GAP
-    return Composed(figure, scene, captions, {"panels": plotted})
-
-
-def _remark(plotted: dict[str, Any]) -> str:
-    if plotted.get("off_map"):
-        return "; places beyond the frame stand at its edge, with their distance from its middle"
-    return f" ({plotted['shows']})" if "shows" in plotted else ""
+        rows = _rows(figure, scene, width)
+        cells, credits = [cell for row in rows for cell in row], [scene.backdrop.credit]
+        headings = np.array([LINE * max(len(cell.heading) for cell in row) + _UNDER_TITLE for row in rows])
+        least = headings + [max(cell.body.least for cell in row) + _LEAST_GAP for row in rows]
+        best = headings + [max(cell.body.best for cell in row) + _BEST_GAP for row in rows]
+        drafts = [f"{cell.letter} {cell.panel.caption}." for cell in cells]
+        room = size.room_above(caption_of(scene, drafts, credits) + _LATE_REMARKS) - 2 * _EDGE
+        room -= LINE * len(_footer(figure, scene, credits, width))
+        # A figure that cannot fit whatever is done stays as small as it can be.
+        ease = float(np.clip((room - least.sum()) / (best - least).sum(), 0, 1))
+        gap = _LEAST_GAP + ease * (_BEST_GAP - _LEAST_GAP)
+        for row, heading_height, height in zip(rows, headings, least + ease * (best - least), strict=True):
+            for cell in row:
+                heading, body = Box(cell.left, top, cell.width, height - gap).above(heading_height)
+                write_lines(figure.sheet_in(heading), 0, TYPE, cell.heading, weight="bold")
+                plotted[cell.letter] = {"title": cell.panel.title, **cell.body.draw(body)}
+                remark = plotted[cell.letter].get("shows")
+                captions.append(f"{cell.letter} {cell.panel.caption}{f'; {remark}' if remark else ''}.")
+            top += height
+        footer, top = _footer(figure, scene, figure.credits, width), top - gap + _LEAST_GAP
+        write_lines(figure.sheet_in(Box(_EDGE, top, width, LINE)), 0, TYPE - 1, footer, color=SOFT_INK)
+        figure.set_height(height := top + LINE * len(footer) + _EDGE)
+    if height > (tallest := size.room_above(caption_of(scene, captions, figure.credits))):
+        remedy = "use a page's width" if size.is_column else "a run"
+        figure.note(
+            f"At {height / 72:.1f} in, the figure is taller than the {max(tallest, 0) / 72:.1f} in that a page leaves "
+            f"above its caption. Shorten the caption, drop a panel, or {remedy}."
+        )
+    return Composed(figure, scene, captions, {"panels": plotted}, {cell.panel.name: cell.panel.title for cell in cells})
 
 
 def case_figure(runs: Run | Sequence[Run], user: str, step: int | None = None, **options: Any) -> Figure:
     """A case as a matplotlib figure at its printed size. Its `savefig` embeds TrueType fonts.
 
     The options are those of a recipe: size, panels, visits, k, background, boundary, anonymous, and so on.
+    With `refresh=True`, street tiles are fetched again.
     """
     runs = [runs] if isinstance(runs, Run) else list(runs)
-    options = {key: str(value) if key in ("boundary", "time") and value else value for key, value in options.items()}
-    figure = compose(runs, make_recipe(runs=[run.id for run in runs], user=user, step=step, **options)).figure
+    refresh = options.pop("refresh", False)
+    figure = compose(runs, make_recipe(runs=[run.id for run in runs], user=user, step=step, **options), refresh).figure
     for note in figure.notes:
         warnings.warn(note, stacklevel=2)
     return figure
 
 
-def write_bundle(workspace: Workspace, recipe: Recipe, path: Path) -> tuple[list[Path], list[str]]:
+def write_bundle(
+    workspace: Workspace, recipe: Recipe, path: Path, refresh: bool = False
+) -> tuple[list[Path], list[str]]:
     """Write a figure and its companions. Gives their paths, and what the user should be told."""
     checked_format(path.suffix[1:].lower())
-    composed = compose([workspace.run(run) for run in recipe.runs], recipe)
+    composed = compose([workspace.run(run) for run in recipe.runs], recipe, refresh)
     files = composed.files(path.name)
     for name, data in files.items():
         storage.write_bytes(path.with_name(name), data)

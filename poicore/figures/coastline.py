@@ -65,10 +65,16 @@ def _clip(dataset: Dataset) -> bytes:
 
 
 @lru_cache(maxsize=2)
-def _kept(path: Path) -> tuple[np.ndarray, shapely.Geometry, np.ndarray]:
+def _kept(path: Path) -> tuple[np.ndarray, shapely.Geometry]:
+    """The land, in detail wherever there is detail, and the area in which there is."""
     with storage.reading("The kept coastline", f"Remove {path}."):
         detailed, cover, outline = shapely.get_parts(shapely.from_wkb(path.read_bytes()))
-        return shapely.get_parts(detailed), cover, shapely.get_parts(outline)
+    detailed, outline = shapely.get_parts(detailed), shapely.get_parts(outline)
+    # Pieces that the cover's edge parts are joined again, or a shore would be drawn between them.
+    at_edge, beside = shapely.dwithin(detailed, cover.boundary, 1e-3), shapely.intersects(outline, cover)
+    beyond = shapely.difference(shapely.make_valid(outline[beside]), cover.buffer(-1e-3, join_style="mitre"))
+    joined = shapely.union_all([*shapely.make_valid(detailed[at_edge]), *beyond])
+    return np.concatenate([detailed[~at_edge], outline[~beside], shapely.get_parts(joined)]), cover
 
 
 def land_in(
@@ -83,12 +89,10 @@ def land_in(
         if not wait:
             return None
         time.sleep(0.2)
-    detailed, cover, outline = _kept(task.result)
-    covered = cover.contains(shapely.box(max(box[0], -180), box[1], min(box[2], 180), box[3]))
-    if not covered and box[3] - box[1] < 40 * _COARSE_DEGREES:
+    land, cover = _kept(task.result)
+    if not cover.intersects(shapely.box(*box)) and box[3] - box[1] < 40 * _COARSE_DEGREES:
         return None
-    land, pieces = detailed if covered else outline, []
-    bounds = shapely.bounds(land).reshape(-1, 4)
+    bounds, pieces = shapely.bounds(land).reshape(-1, 4), []
     for shift in (-360, 0, 360):
         found = _within(land, bounds, (box[0] - shift, box[1], box[2] - shift, box[3]))
         pieces += list(shapely.transform(found, lambda xy, shift=shift: xy + np.array([shift, 0])))

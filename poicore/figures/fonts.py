@@ -35,6 +35,10 @@ def _installed() -> list[tuple[str, str]]:
     return sorted(usable, key=lambda font: ("glyf" not in _open(font[1]), "Serif" in font[0], "Mono" in font[0], font))
 
 
+def base_font_has(text: str) -> bool:
+    return set(map(ord, text)) <= _letters(font_manager.findfont(_BASE_FAMILY))
+
+
 def families_for(texts: Iterable[str]) -> tuple[list[str], list[str]]:
     """Families that between them have every letter, and a note if none installed does."""
     families = [_BASE_FAMILY]

@@ -1,162 +1,191 @@
-"""The case on a map, and the key that names what each run predicted."""
+"""The case on a map, with an inset where pins would heap up, and the key that names what each run predicted."""
 
 import math
-from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import shapely
 from matplotlib.axes import Axes
-from matplotlib.patches import FancyArrowPatch, FancyBboxPatch
+from matplotlib.patches import ConnectionPatch, FancyBboxPatch, Polygon
 
 from poicore import geo, text
-from poicore.figures import pins
-from poicore.figures.backdrop import Frame, draw_backdrop
-from poicore.figures.canvas import BADGE, INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
-from poicore.figures.palette import HISTORY, TRUTH
-from poicore.figures.scene import Scene
+from poicore.data.case import ADDED
+from poicore.figures import framing, key, pins
+from poicore.figures.backdrop import write_names
+from poicore.figures.canvas import BADGE, INK, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
+from poicore.figures.frame import Frame, draw_scale
+from poicore.figures.palette import ADDED_VISIT, HISTORY, TRUTH
+from poicore.figures.panel import Body
+from poicore.figures.scene import Scene, Shown
 
-PAPER = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1.0}
-_KEY_LINE = 12.2
-
-
-def draw_scale(figure: PrintFigure, sheet: Axes, frame: Frame, credit: str = "") -> list[tuple[float, ...]]:
-    """The scale bar and the credit. Gives the boxes that they fill, as (x, y, width, height) about their middles."""
-    longest = frame.box.width / 5 * frame.metres_per_point
-    metres = max(step * 10.0 ** math.floor(math.log10(longest / step)) for step in (1, 2, 5))
-    length, label, floor = metres / frame.metres_per_point, text.distance(metres / 1000), frame.box.height - 4
-    sheet.plot([5, 5, 5 + length, 5 + length], [floor - 2.5, floor, floor, floor - 2.5], color=INK, lw=0.7, zorder=4)
-    sheet.text(8, floor - 3.5, label, bbox=PAPER, zorder=3.9)
-    filled = max(length, figure.width_of(label) + 4) + 8
-    boxes = [(filled / 2, floor - 4, filled, 16.0)]
-    if credit:
-        credit = figure.fitted(credit, frame.box.width - filled - 8)
-        sheet.text(frame.box.width - 2.5, floor, credit, ha="right", color=SOFT_INK, bbox=PAPER, zorder=4)
-        boxes.append((frame.box.width - figure.width_of(credit) / 2 - 2, floor - 2, figure.width_of(credit) + 4, 12))
-    return [tuple(box) for box in boxes]
+_BETWEEN, _KEY_COLUMN, _NARROWEST_MAP = 7.0, 116.0, 200.0
+_LEAST_HEIGHT, _COVERED = 100.0, 0.2
 
 
-def draw_map(figure: PrintFigure, box: Box, scene: Scene) -> dict[str, Any]:
-    rankings = [(shown.mark, shown.prediction.predictions["poi"].tolist()) for shown in scene.shown]
-    badges = pins.badges_by_place(scene.visits, scene.case.truth, rankings)
-    places = scene.places(badges)
-    lat, lon = places["lat"].to_numpy(), places["lon"].to_numpy()
-    near = pins.in_frame(lat, lon)
-    frame, sheet = Frame.fitting(box, lat[near], lon[near], margin=28), figure.sheet_in(box)
-    filled = draw_scale(figure, sheet, frame, draw_backdrop(figure, sheet, frame, scene))
-
-    # A place beyond the frame stands at its edge, with its distance.
-    points, middle = frame.points(lat, lon), np.array([box.width, box.height]) / 2
-    inside = frame.holds(points, 3)
-    reach = np.abs((points - middle) / (middle - np.where(points > middle, [4, 17], 4))).max(axis=1, keepdims=True)
-    points = np.where(inside[:, None], points, middle + (points - middle) / np.maximum(reach, 1e-9))
-    away = [
-        "" if near else text.distance(km)
-        for near, km in zip(inside, geo.haversine_km(frame.lat, frame.lon, lat, lon), strict=True)
+def _frames(box: Box, lat: np.ndarray, lon: np.ndarray, plan: framing.Plan) -> list[Frame]:
+    """The overview, and the inset if there is one."""
+    margin = framing.MARGIN * BADGE
+    if not plan.magnified.any():
+        return [Frame.fitting(box, lat[plan.framed], lon[plan.framed], max(margin, 0.12 * box.height))]
+    left, right = box.beside((box.width - _BETWEEN) * (1 - plan.inset_share), _BETWEEN)
+    inset = Frame.fitting(right, lat[plan.magnified], lon[plan.magnified], margin * 1.2, framing.NARROWEST_INSET_KM)
+    corner_lat, corner_lon = inset.places(inset.corners)
+    return [
+        Frame.fitting(left, np.r_[lat[plan.framed], corner_lat], np.r_[lon[plan.framed], corner_lon], margin),
+        inset,
     ]
-    sizes = np.array([pins.size_of(row) for row in badges.values()])
-    extra = np.array([figure.width_of(label) + 6 if label else 0 for label in away])
-    sizes[:, 0] += extra / BADGE
-    spots = BADGE * pins.place(points / BADGE, sizes, (box.width / BADGE, box.height / BADGE), np.array(filled) / BADGE)
 
-    _draw_route(sheet, scene, dict(zip(badges, points, strict=True)))
-    for row, point, spot, size, label, room in zip(
-        badges.values(), points, spots, sizes * BADGE, away, extra, strict=True
-    ):
-        sheet.plot(*np.column_stack([point, spot - [room / 2, 0]]), color=INK, lw=0.45, zorder=3)
+
+def _at_the_edge(frame: Frame, points: np.ndarray) -> np.ndarray:
+    middle = frame.corners[2] / 2
+    reach = np.abs((points - middle) / (middle - 4)).max(axis=1, keepdims=True)
+    return middle + (points - middle) / np.maximum(reach, 1)
+
+
+def _draw_route(sheet: Axes, frame: Frame, scene: Scene, where: dict[str, np.ndarray]) -> None:
+    visits = scene.visits
+    marks = [ADDED_VISIT if step == ADDED else HISTORY for step in visits["step"][1:]]
+    moves = dict(zip(pairwise(visits["poi"]), marks, strict=True))
+    if scene.case.truth:
+        moves[visits["poi"].iat[-1], scene.case.truth] = TRUTH
+    for (start, end), mark in moves.items():
+        if start != end:
+            arc = framing.arc(where[start], where[end], shapely.Polygon(frame.corners), BADGE)
+            sheet.plot(*arc.points.T, color=mark.colour, ls="solid" if mark is HISTORY else "dashed", lw=0.75, zorder=2)
+            if arc.arrow is not None:
+                sheet.add_artist(Polygon(arc.arrow, fc=mark.colour, ec="none", zorder=2.1, gid="arrow"))
+
+
+def _draw_pins(
+    figure: PrintFigure,
+    sheet: Axes,
+    frame: Frame,
+    rows: list[list[pins.Badge]],
+    points: np.ndarray,
+    away: list[str],
+    filled: list[list[float]],
+) -> list[list[float]]:
+    """`away` has the distance of each place that stands at the edge. Gives the boxes that the pins fill."""
+    room, extra = frame.corners[2], np.array([figure.width_of(label) + 6 if label else 0 for label in away])
+    sizes = np.array([pins.size_of(row) for row in rows]).reshape(-1, 2) * BADGE + np.outer(extra, [1, 0])
+    spots = BADGE * pins.place(points / BADGE, sizes / BADGE, tuple(room / BADGE), np.array(filled) / BADGE)
+    for row, point, spot, size, label, more in zip(rows, points, spots, sizes, away, extra, strict=True):
+        sheet.plot(*np.column_stack([point, spot - [more / 2, 0]]), color=INK, lw=0.45, zorder=3)
         if label:
-            heading = math.degrees(math.atan2(middle[1] - point[1], point[0] - middle[0])) - 90
+            heading = math.degrees(math.atan2(room[1] / 2 - point[1], point[0] - room[0] / 2)) - 90
             sheet.plot(*point, marker=(3, 0, heading), ms=5.5, mew=0, color=INK, zorder=3.5)
-            sheet.text(
-                spot[0] + pins.size_of(row)[0] * BADGE / 2 - room / 2 + 2, spot[1] + 0.36 * TYPE, label, zorder=5
-            )
+            sheet.text(spot[0] + size[0] / 2 - more + 2, spot[1] + 0.36 * TYPE, label, zorder=5)
         else:
             sheet.plot(*point, "o", ms=2.8, color=INK, mec="white", mew=0.4, zorder=3.5)
         if len(row) > 1 or label:
             plate = FancyBboxPatch(spot - size / 2, size[0], size[1], "round,pad=0,rounding_size=3")
             plate.set(facecolor="white", edgecolor=SOFT_INK, linewidth=0.4, zorder=4.5)
             sheet.add_artist(plate)
-        draw_badges(sheet, row, spot[0] - room / 2, spot[1])
-    return {"off_map": int((~inside).sum())}
+        draw_badges(sheet, row, spot[0] - more / 2, spot[1])
+    return [*np.hstack([spots, sizes]).tolist(), *([*point, 3, 3] for point in points)]
 
 
-def _draw_route(sheet: Axes, scene: Scene, where: dict[str, np.ndarray]) -> None:
-    moves = dict.fromkeys(pairwise(scene.visits["poi"]), (HISTORY.colour, "solid"))
-    if scene.case.truth:
-        moves[scene.visits["poi"].iat[-1], scene.case.truth] = (TRUTH.colour, "dashed")
-    for (start, end), (colour, line) in moves.items():
-        if np.linalg.norm(where[start] - where[end]) > 16:
-            shape: dict[str, Any] = {"arrowstyle": "-|>", "connectionstyle": "arc3,rad=0.12", "mutation_scale": 6}
-            ends = tuple(where[start]), tuple(where[end])
-            sheet.add_artist(
-                FancyArrowPatch(
-                    *ends, shrinkA=3, shrinkB=5, color=colour, ls=line, lw=0.8, alpha=0.85, zorder=2, **shape
-                )
-            )
+def _window(overview: Frame, inset: Frame) -> np.ndarray:
+    """The middle, width and height of the inset's place on the overview, never too small to see."""
+    corners = overview.points(*inset.places(inset.corners))
+    return np.r_[corners.mean(axis=0), np.maximum(np.ptp(corners, axis=0), 5)]
 
 
-@dataclass(frozen=True)
-class KeyLine:
-    badge: pins.Badge | None
-    text: str
-    bold: bool = False
-
-
-def _key_blocks(scene: Scene) -> list[list[KeyLine]]:
-    general = [KeyLine(pins.Badge(HISTORY, "1"), "Past visits, in order")]
-    if scene.case.truth:
-        general.append(KeyLine(pins.Badge(TRUTH), f"Truth: {scene.names([scene.case.truth])[0]}"))
-    blocks = [general]
-    for shown in scene.shown:
-        pois, rank = shown.prediction.predictions["poi"], shown.prediction.rank
-        verdict = (
-            ""
-            if not scene.case.truth
-            else f"Truth at rank {rank:,}"
-            if rank
-            else f"Truth {shown.prediction.why_unranked}"
+def _tie(overview: Axes, inset: Axes, window: np.ndarray) -> None:
+    corners = window[:2] + window[2:] / 2 * [[-1, -1], [1, -1], [1, 1], [-1, 1]]
+    overview.add_artist(Polygon(corners, fc="none", ec=INK, lw=0.8, zorder=3.6))
+    inset.spines[:].set(color=INK, linewidth=0.8)
+    for corner, side in ((corners[1], 1), (corners[2], 0)):
+        tie = ConnectionPatch(
+            tuple(corner), (0, side), "data", "axes fraction", axesA=overview, axesB=inset, clip_on=False
         )
-        ranked = enumerate(zip(pois, scene.names(pois), strict=True), 1)
-        lines = [
-            KeyLine(pins.Badge(shown.mark, str(n)), text.starred(name, poi == scene.case.truth))
-            for n, (poi, name) in ranked
-        ]
-        blocks.append([KeyLine(None, shown.label, True), *lines, *([KeyLine(None, verdict)] if verdict else [])])
-    return blocks
+        tie.set(color=SOFT_INK, linewidth=0.4, linestyle=(0, (1.5, 3)), zorder=1.9)
+        overview.add_artist(tie)
 
 
-def key_columns(scene: Scene, height: float) -> int:
-    """How many columns the key needs in order to stand within a height."""
-    return 1 if key_height(scene, 1) <= height else 2
+def _draw_map(figure: PrintFigure, box: Box, scene: Scene, badges: dict[str, list[pins.Badge]]) -> dict[str, Any]:
+    places, rows = scene.places(badges), list(badges.values())
+    lat, lon = places["lat"].to_numpy(), places["lon"].to_numpy()
+    needed = pins.key_places(scene.visits, scene.case.truth, [shown.ranking for shown in scene.shown])
+    sizes, room = np.array([pins.size_of(row) for row in rows]), np.array([box.width, box.height]) / BADGE
+    plan = framing.plan(lat, lon, np.isin(list(badges), list(needed)), sizes, room)
+    overview, *insets = frames = _frames(box, lat, lon, plan)
+    magnified = insets[0].holds(insets[0].points(lat, lon), 2) if insets else plan.magnified
+    beyond = ~overview.holds(overview.points(lat, lon), 2)
+    km = geo.haversine_km(overview.lat, overview.lon, lat, lon)
+    windows, sheets = [_window(overview, inset) for inset in insets], []
+    for frame, own in zip(frames, (np.flatnonzero(~magnified), np.flatnonzero(magnified)), strict=False):
+        (sheet, names), points = scene.backdrop.draw(figure, frame), frame.points(lat, lon)
+        filled = []
+        if frame is overview:
+            points, filled = _at_the_edge(frame, points), [window.tolist() for window in windows]
+        filled.append(draw_scale(figure, sheet, frame, points))
+        _draw_route(sheet, frame, scene, dict(zip(badges, points, strict=True)))
+        away = [text.distance(km[number]) if beyond[number] else "" for number in own]
+        filled += _draw_pins(figure, sheet, frame, [rows[number] for number in own], points[own], away, filled)
+        write_names(figure, sheet, frame, names, filled)
+        sheets.append(sheet)
+    for window in windows:
+        _tie(sheets[0], sheets[1], window)
+    remarks = {"the box is magnified": insets, "far places stand at the edge": beyond.any()}
+    return {
+        "off_map": int(beyond.sum()),
+        "frames": [np.column_stack(frame.places(frame.corners)) for frame in frames],
+        "shows": "; ".join(text.that_hold(remarks)),
+    }
 
 
-def _key_rows(scene: Scene, columns: int) -> list[list[list[KeyLine]]]:
-    general, *blocks = _key_blocks(scene)
-    if columns == 2 and len(blocks) == 1:
-        return [[general, blocks[0]]]
-    return [[general], *(blocks[start : start + columns] for start in range(0, len(blocks), columns))]
+def _run_entries(scene: Scene, shown: Shown) -> list[key.Entry]:
+    truth, verdict = scene.case.truth, f"truth {shown.prediction.truth_placing}"
+    return [
+        key.Entry(None, shown.label, verdict if truth else ""),
+        *(
+            key.Entry(pins.Badge(shown.mark, str(rank)), text.starred(scene.labels[poi], poi == truth))
+            for rank, poi in shown.ranking.ranked(truth)
+        ),
+    ]
 
 
-def key_height(scene: Scene, columns: int) -> float:
-    return sum(max(map(len, row)) * _KEY_LINE + 5 for row in _key_rows(scene, columns)) + LINE * _is_told(scene)
+def _key(figure: PrintFigure, scene: Scene, width: float, columns: int) -> key.Key:
+    general = [key.Entry(pins.Badge(HISTORY, "1"), "Past visits")]
+    if (scene.visits["step"] == ADDED).any():
+        general.append(key.Entry(pins.Badge(ADDED_VISIT, "+"), "Added as a what-if"))
+    if scene.case.truth:
+        general.append(key.Entry(pins.Badge(TRUTH), f"Truth: {scene.labels[scene.case.truth]}"))
+    whole, columns = key.flowing(figure, general, width), min(columns, len(scene.shown))
+    each = (width + 3) / columns
+    for start in range(0, len(scene.shown), columns):
+        blocks = [key.listed(figure, _run_entries(scene, shown), each - 3) for shown in scene.shown[start:][:columns]]
+        row = reduce(lambda row, pair: row.beside(pair[1], pair[0] * each), enumerate(blocks), key.Key())
+        whole = whole.above(row, 1.5 if columns > 1 else 4)
+    return whole
 
 
-def _is_told(scene: Scene) -> bool:
-    return any(shown.run.record.uses_target_time for shown in scene.shown)
+def map_with_key(figure: PrintFigure, scene: Scene, width: float) -> Body:
+    """The key stands beside the map where it fits, and otherwise under it."""
+    badges = pins.badges_by_place(scene.visits, scene.case.truth, [shown.ranking for shown in scene.shown])
+    area, best = sum(math.prod(pins.size_of(row)) for row in badges.values()) * BADGE**2, min(200, 0.65 * width)
+    for columns in (1, 2):
+        key_width = columns * _KEY_COLUMN + (min(24, width - 330) if columns == 1 else 0)
+        if (
+            width - key_width - _BETWEEN >= _NARROWEST_MAP
+            and (side := _key(figure, scene, key_width, columns)).height <= best
+        ):
 
+            def draw_beside(box: Box, side: key.Key = side, key_width: float = key_width) -> dict[str, Any]:
+                left, right = box.beside(width - key_width - _BETWEEN, _BETWEEN)
+                side.draw(figure, right)
+                return _draw_map(figure, left, scene, badges)
 
-def draw_key(figure: PrintFigure, box: Box, scene: Scene, columns: int) -> None:
-    sheet, top = figure.sheet_in(box), 0.0
-    for row in _key_rows(scene, columns):
-        width = box.width / (len(row) if len(row[0]) <= 2 else columns)
-        for column, block in enumerate(row):
-            for number, line in enumerate(block):
-                x, y, indent = column * width, top + (number + 0.55) * _KEY_LINE, 17 * bool(line.badge)
-                if line.badge:
-                    draw_badges(sheet, [line.badge], x + 7, y, BADGE * 0.9)
-                label = figure.fitted(line.text, width - indent - 4, line.bold)
-                colour = INK if line.bold or line.badge else SOFT_INK
-                sheet.text(x + indent, y + 0.36 * TYPE, label, weight="bold" if line.bold else "normal", color=colour)
-        top += max(map(len, row)) * _KEY_LINE + 5
-    if _is_told(scene):
-        sheet.text(0, top + TYPE - 1, "† told the time of the next visit", color=SOFT_INK)
+            least = max(1.25 * _LEAST_HEIGHT, side.height, area / (_COVERED * (width - key_width)))
+            return Body(least, max(least, best), draw_beside)
+    under, least = _key(figure, scene, width, int(width // _KEY_COLUMN)), max(_LEAST_HEIGHT, area / (_COVERED * width))
+
+    def draw_above(box: Box) -> dict[str, Any]:
+        top, bottom = box.above(box.height - under.height - 2, 2)
+        under.draw(figure, bottom)
+        return _draw_map(figure, top, scene, badges)
+
+    return Body(least + under.height + 2, max(least, best) + under.height + 2, draw_above)

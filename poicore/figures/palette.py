@@ -42,8 +42,11 @@ class Mark:
 
 
 HISTORY = Mark("#3D4F66", "circle", "#FFFFFF")
+ADDED_VISIT = Mark("#7A3FD1", "circle", "#FFFFFF")
 TRUTH = Mark("#D55E00", "star")
 MUTED = "#9AA5B1"
+RISING, SIGNED = ["#E3EFF8", "#7DB7DF", "#1F6FA8", "#0A3557"], ["#B35806", "#F4F1EC", "#1F6FA8"]
+LAND, WATER = "#F7F6F2", "#D5E3EE"
 _MODELS = {
     "stan": Mark("#F0B233", "square"),
     "automtn": Mark("#3DBF9A", "diamond"),
@@ -57,7 +60,8 @@ _MODELS = {
     "popularity": Mark("#CFCFCF", "circle"),
     "nearest": Mark("#4D4D4D", "diamond", "#FFFFFF"),
 }
-_SPARE_COLOURS = ("#F0E442", "#B39DDB", "#C9A27E", "#9CCC65", "#FF9E80", "#80DEEA", "#E57373", "#A1A83A", "#7F8FE0")
+# The first are the furthest from every model's own colour.
+_SPARE_COLOURS = ("#B39DFF", "#A6D608", "#FF6FB5", "#5CE1E6", "#C9A27E", "#FF9E80", "#7F8FE0", "#A1A83A", "#E57373")
 BRANCHES = {"sequential": Mark("#0072B2", "circle", "#FFFFFF"), "geographical": Mark("#E69F00", "triangle-up")}
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from poicore import geo
-from poicore.figures.palette import HISTORY, SHAPES, TRUTH, Mark
+from poicore.data.case import ADDED
+from poicore.figures.palette import ADDED_VISIT, HISTORY, SHAPES, TRUTH, Mark
 
+MODEST_RANK = 20
 _MOST_NUMBERS = 4
 _DIGIT_WIDTH, _GAP, _PLATE = 0.86, 0.12, 0.45
 _LONE_WIDTH = 3.2
@@ -46,28 +47,43 @@ def size_of(badges: Sequence[Badge]) -> tuple[float, float]:
     return sum(badge.width for badge in badges) + margin, 2 * float(np.abs(heights).max()) + margin / 2
 
 
-def badges_by_place(
-    visits: pd.DataFrame, truth: str | None, rankings: Sequence[tuple[Mark, Sequence[str]]]
-) -> dict[str, list[Badge]]:
-    """`visits` has poi and number. Repeat visits share a badge."""
+@dataclass(frozen=True)
+class Ranking:
+    """A run's answer, as a map shows it."""
+
+    label: str
+    mark: Mark
+    pois: list[str]
+    truth_rank: int | None = None
+
+    def ranked(self, truth: str | None) -> list[tuple[int, str]]:
+        """Ranks and POIs. A truth that lies a little past the list is added to it."""
+        is_near = truth is not None and len(self.pois) < (self.truth_rank or 0) <= MODEST_RANK
+        return [*enumerate(self.pois, 1), *([(self.truth_rank or 0, truth or "")] if is_near else [])]
+
+
+def visit_badge(numbers: Sequence[int], added: bool = False) -> Badge:
+    shown = [*map(str, numbers)]
+    shown = shown if len(shown) <= _MOST_NUMBERS else [shown[0], "…", *shown[-2:]]
+    return Badge(ADDED_VISIT, "+" + ",".join(shown)) if added else Badge(HISTORY, ",".join(shown))
+
+
+def badges_by_place(visits: pd.DataFrame, truth: str | None, rankings: Sequence[Ranking]) -> dict[str, list[Badge]]:
+    """`visits` has poi, step and number. Repeat visits share a badge."""
     badges = defaultdict(list)
     if truth is not None:
         badges[truth].append(Badge(TRUTH))
-    for poi, numbers in visits.groupby("poi", sort=False)["number"]:
-        shown = [*map(str, numbers)]
-        shown = shown if len(shown) <= _MOST_NUMBERS else [shown[0], "…", *shown[-2:]]
-        badges[str(poi)].append(Badge(HISTORY, ",".join(shown)))
-    for mark, pois in rankings:
-        for rank, poi in enumerate(pois, 1):
-            badges[poi].append(Badge(mark, str(rank)))
+    for (poi, added), numbers in visits.groupby(["poi", visits["step"] == ADDED], sort=False)["number"]:
+        badges[str(poi)].append(visit_badge(numbers.tolist(), bool(added)))
+    for ranking in rankings:
+        for rank, poi in ranking.ranked(truth):
+            badges[poi].append(Badge(ranking.mark, str(rank)))
     return dict(badges)
 
 
-def in_frame(lat: np.ndarray, lon: np.ndarray, always_km: float = 2.0) -> np.ndarray:
-    """Which places a map should fit. A few far-off ones would shrink the rest to a dot."""
-    km = geo.haversine_km(lat[:, None], lon[:, None], lat, lon) if len(lat) <= 500 else None
-    reach = geo.haversine_km(*geo.centre(lat, lon), lat, lon) if km is None else km[np.argmin(km.sum(axis=1))]
-    return reach <= max(3.5 * np.quantile(reach, 0.6, method="lower"), always_km)
+def key_places(visits: pd.DataFrame, truth: str | None, rankings: Sequence[Ranking]) -> set[str]:
+    """What a case's map must hold: the last visit, the truth and each run's first guess."""
+    return {visits["poi"].iat[-1], *filter(None, [truth]), *(poi for each in rankings for poi in each.pois[:1])}
 
 
 def place(
@@ -85,7 +101,9 @@ def place(
     offsets = np.vstack([[0, 0], rings])
     boxes = [list(box) for box in avoid]
     placed = np.zeros_like(anchors, dtype=float)
-    for number, (anchor, size) in enumerate(zip(anchors, sizes, strict=True)):
+    # The widest go first, while there is room for them.
+    for number in np.argsort(-sizes[:, 0], kind="stable"):
+        anchor, size = anchors[number], sizes[number]
         options = anchor + offsets * [1 + size[0] / 12, 1]
         if bounds:
             options = np.clip(options, size / 2 + 0.3, np.array(bounds) - size / 2 - 0.3)
@@ -94,7 +112,7 @@ def place(
         # A lone badge can sit on its place. Anything else stands clear, so that the dot and its leader show.
         touching = (np.abs(options - anchor) < size / 2 + 0.9).all(axis=1)
         cost += 200 * (touching & ((cost > 0) | (size[0] > _LONE_WIDTH)))
-        for others, penalty in ((np.array(boxes).reshape(-1, 4), 1e4), (dots, 30)):
+        for others, penalty in ((np.array(boxes).reshape(-1, 4), 1e4), (dots, 60)):
             apart = np.abs(options[:, None] - others[:, :2]) - (size + others[:, 2:]) / 2
             cost += penalty * (apart < 0.25).all(axis=2).sum(axis=1)
         # A leader that runs under another pin would seem to end there.

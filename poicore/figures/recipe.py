@@ -1,17 +1,21 @@
 """All that decides a case figure, so that it can be drawn again."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from poicore import storage
 from poicore.errors import bad_settings
+from poicore.figures.sizes import SIZES, PrintSize, Size
 
-Size = Literal["acm-page", "acm-column", "ieee-page", "ieee-column"]
 Panel = Literal["map", "timeline", "views", "ranks"]
-Background = Literal["auto", "coastline", "tiles", "boundary", "pois"]
-WIDTHS: dict[str, float] = {"acm-page": 7.006, "acm-column": 3.337, "ieee-page": 7.16, "ieee-column": 3.5}
+Background = Literal["auto", "streets", "coastline", "tiles", "boundary", "pois"]
+LONGEST_NAME = 120
+_REMEDY = "Give the .recipe.json that was written beside a figure."
+_Name = Annotated[
+    str, AfterValidator(lambda name: " ".join(name.split())), Field(min_length=1, max_length=LONGEST_NAME)
+]
 
 
 class Recipe(BaseModel):
@@ -30,9 +34,15 @@ class Recipe(BaseModel):
     k: int = Field(3, ge=1, le=10)
     background: Background = "auto"
     boundary: str | None = None
+    streets: str | None = None
+    """A folder of vector tiles, an MBTiles or PMTiles file, or a server."""
     tile_url: str | None = None
     tile_credit: str | None = None
     anonymous: bool = False
+    place_names: dict[str, _Name] = {}
+    run_names: dict[str, _Name] = {}
+    panel_titles: dict[str, _Name] = {}
+    """By map, timeline or ranks, or for a run's own view by the run's id."""
     perplexity: int = Field(30, ge=2, le=200)
     dpi: int = Field(400, ge=300, le=1_200)
 
@@ -41,9 +51,21 @@ class Recipe(BaseModel):
     def _listed(cls, value: Any) -> Any:
         return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
+    @field_validator("boundary", "streets", "time", mode="before")
+    @classmethod
+    def _as_text(cls, value: Any) -> Any:
+        return str(value) if value else None
+
     @property
-    def is_column(self) -> bool:
-        return self.size.endswith("column")
+    def print_size(self) -> PrintSize:
+        return SIZES[self.size]
+
+    @property
+    def ground(self) -> Background:
+        """The background, with `auto` settled by the files that are given."""
+        if self.background != "auto":
+            return self.background
+        return "boundary" if self.boundary else "streets" if self.streets else "auto"
 
 
 def make_recipe(**options: Any) -> Recipe:
@@ -53,6 +75,12 @@ def make_recipe(**options: Any) -> Recipe:
         raise bad_settings(error, "A figure", Recipe.model_fields) from None
 
 
+def parse_recipe(data: bytes, name: str) -> dict[str, Any]:
+    """A recipe file's options."""
+    with storage.reading(f"The recipe {name}", _REMEDY):
+        return storage.parse_record(data, f"The recipe {name}")
+
+
 def read_recipe(path: Path) -> dict[str, Any]:
-    with storage.reading(f"The recipe {path}", "Give the .recipe.json that was written beside a figure."):
-        return storage.read_record(path, f"The recipe {path}")
+    with storage.reading(f"The recipe {path}", _REMEDY):
+        return parse_recipe(path.read_bytes(), str(path))

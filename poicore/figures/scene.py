@@ -11,20 +11,24 @@ import h3
 import numpy as np
 import pandas as pd
 
+from poicore import text
 from poicore.data.case import Case, Edit, find_case
 from poicore.data.dataset import hour_of_week
 from poicore.errors import PoicoreError
 from poicore.evaluation.comparison import marked_labels
+from poicore.figures.backdrop import Backdrop
 from poicore.figures.palette import Mark, marks_for
+from poicore.figures.pins import Ranking
 from poicore.figures.recipe import Recipe
 from poicore.models.explanations import Explanation
-from poicore.text import split_tag
 from poicore.workspace.prediction import Prediction
-from poicore.workspace.run import Run, explain_case, predict_case
+from poicore.workspace.run import Run, explain_case, predict_case, store_of
 
 _CANDIDATES_EXPLAINED = 5
 _HOME = re.compile(r"\bhome\b(?! (goods|store|improvement))|residen|apartment|\bdorm|housing", re.IGNORECASE)
-_BLUR_RESOLUTION = 8
+_BLUR_RESOLUTION, _TIMELINE_SLOT = 8, 48
+_TITLED = ("map", "timeline", "ranks")
+_RUN_ID = re.compile("[0-9a-f]{8}")
 
 
 @dataclass(frozen=True)
@@ -35,24 +39,49 @@ class Shown:
     prediction: Prediction
     explanation: Explanation | None
 
+    @property
+    def name(self) -> str:
+        return self.label.removesuffix(" †")
+
+    @property
+    def ranking(self) -> Ranking:
+        return Ranking(self.label, self.mark, self.prediction.predictions["poi"].tolist(), self.prediction.rank)
+
+
+def _check_renaming(recipe: Recipe, case: Case) -> None:
+    for poi in recipe.place_names:
+        case.split.dataset.poi_number(poi)
+    # A recipe that is drawn again with other runs may still name the old ones, so those pass.
+    for panel in recipe.panel_titles:
+        if panel not in (*_TITLED, *recipe.runs) and not _RUN_ID.fullmatch(panel):
+            raise PoicoreError(f"There is no panel {panel!r} to rename. Give {', '.join(_TITLED)}, or a run's id.")
+    for run in recipe.run_names:
+        if run not in recipe.runs and not _RUN_ID.fullmatch(run):
+            raise PoicoreError(f"There is no run {run!r} to rename. Give its id: {', '.join(recipe.runs)}.")
+
 
 @dataclass(frozen=True, eq=False)
 class Scene:
     recipe: Recipe
     case: Case
     shown: list[Shown]
+    backdrop: Backdrop
 
     @classmethod
-    def of(cls, runs: Sequence[Run], recipe: Recipe) -> "Scene":
+    def of(cls, runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> "Scene":
         if len({run.record.split for run in runs}) > 1:
             raise PoicoreError("These runs are on different splits, so they share no case. Choose runs on one split.")
         case = find_case(runs[0].split, recipe.user, recipe.step, recipe.time, Edit(recipe.leave_out, recipe.add))
+        _check_renaming(recipe, case)
         shown = []
         for run, label, mark in zip(runs, marked_labels(runs), marks_for([run.model for run in runs]), strict=True):
             has_view = "views" in recipe.panels and run.record.explanation
             explanation = explain_case(run, case, _CANDIDATES_EXPLAINED) if has_view else None
+            label = run.record.marked(recipe.run_names[run.id]) if run.id in recipe.run_names else label
             shown.append(Shown(run, label, mark, predict_case(run, case, recipe.k), explanation))
-        return cls(recipe.model_copy(update={"step": case.step}), case, shown)
+        sources = recipe.model_dump(include={"boundary", "streets", "tile_url", "tile_credit"})
+        backdrop = Backdrop(store_of(runs[0]), case.split.dataset, recipe.ground, **sources, refresh=refresh)
+        return cls(recipe.model_copy(update={"step": case.step}), case, shown, backdrop)
 
     @cached_property
     def _night_place(self) -> str | None:
@@ -78,33 +107,36 @@ class Scene:
         return places
 
     def names(self, pois: Iterable[str]) -> list[str]:
-        """Places' labels. An unnamed place keeps its id only if its category alone would not tell it apart."""
-        labels = map(split_tag, self.places(pois)["place"])
-        return [words + (tag if self._namesakes[words] > 1 or words == "POI" else "") for words, tag in labels]
+        return [self.labels[poi] for poi in pois]
 
     @cached_property
-    def _named_pois(self) -> list[str]:
+    def labels(self) -> dict[str, str]:
+        """For each place that the figure may name, a label of its own. It has an id only if it needs one."""
         pois = [*self.visits["poi"], *filter(None, [self.case.truth])]
-        for shown in self.shown:
-            pois += [*shown.prediction.predictions["poi"], *(shown.explanation.candidates if shown.explanation else [])]
-            pois += [*getattr(shown.explanation, "beam_ranking", [])[:1]]
-        return list(dict.fromkeys(pois))
-
-    @cached_property
-    def _namesakes(self) -> Counter[str]:
-        return Counter(split_tag(label)[0] for label in self.places(self._named_pois)["place"])
+        pois = list(dict.fromkeys([*pois, *(poi for shown in self.shown for poi in shown.ranking.pois)]))
+        places, renamed = self.places(pois), self.recipe.place_names
+        labels = {
+            poi: renamed.get(poi) or (category if category and place.startswith(f"{category} #") else place)
+            for poi, place, category in zip(pois, places["place"], places["category"], strict=True)
+        }
+        # A hidden home's id would give it away.
+        uses, hidden = Counter(labels.values()), np.array(pois)[places["poi"] == ""]
+        for number, poi in enumerate(poi for poi in hidden if uses[labels[poi]] > 1):
+            labels[poi] += f" {chr(ord('A') + number) if number < 26 else number}"
+        return text.told_apart(labels)
 
     @cached_property
     def visits(self) -> pd.DataFrame:
-        """The numbered visits: number, poi, local_time, hours_before."""
-        count = self.recipe.visits or (4 if self.recipe.is_column else 8)
-        visits = self.case.history.tail(count)[["poi", "local_time", "hours_before"]].reset_index(drop=True)
+        """The numbered visits: number, step, poi, local_time, hours_before."""
+        count = self.recipe.visits or min(8, int(self.recipe.print_size.width // _TIMELINE_SLOT) - 1)
+        visits = self.case.history.tail(count)[["step", "poi", "local_time", "hours_before"]].reset_index(drop=True)
         return visits.assign(number=np.arange(1, len(visits) + 1))
 
     @property
     def texts(self) -> list[str]:
         """All of users' text that may be drawn."""
-        return [*self.names(self._named_pois), *(shown.label for shown in self.shown), self.recipe.tile_credit or ""]
+        named = [*self.labels.values(), *(shown.label for shown in self.shown), *self.recipe.panel_titles.values()]
+        return [*named, self.recipe.tile_credit or ""]
 
     def place_records(self, pois: Iterable[str], **columns: Any) -> list[dict[str, Any]]:
         return self.places(pois).assign(**columns).to_dict("records")

@@ -23,8 +23,8 @@ class Lags:
     """[B, T, k] their softmax."""
     chosen: Tensor
     """[B, T, k] false beyond a position's own number of lags."""
-    say: Tensor
-    """[B, T, T] what the lags add to the say of the visits that they point at."""
+    lift: Tensor
+    """[B, T, T] what the lags add to the weight of the visits that they point at."""
     pairs: Tensor
     """[B, T, T] each visit's product with the one 0, 1, ... before it."""
     query: Tensor
@@ -74,11 +74,11 @@ class AutoCorrelation(nn.Module):
             return torch.zeros_like(products).scatter_add(2, fetched, values.expand_as(fetched))
 
         by_visit = on_visits(weights)
-        say = on_visits(best.masked_fill(~chosen, 0)) if self.cosine else by_visit
+        lift = on_visits(best.masked_fill(~chosen, 0)) if self.cosine else by_visit
         correlation, lags, weights, chosen = (
             values.expand(-1, length, -1) for values in (correlation, lags, weights, chosen)
         )
-        return by_visit @ self.value(answering), Lags(correlation, lags, weights, chosen, say, pairs, query, key)
+        return by_visit @ self.value(answering), Lags(correlation, lags, weights, chosen, lift, pairs, query, key)
 
     def _pair_weights(self, count: Tensor, position: Tensor) -> Tensor:
         """[..., T] each visit's weight in the correlation of the first `count` [..., 1] visits."""

@@ -30,14 +30,16 @@ class AutoMtnConfig(config.TrainingConfig):
     auto_correlation: bool = config.switch("Gather earlier visits at the best-correlated lags in each channel.")
     cross_modal: bool = config.switch("Let each channel gather from the other.")
     category_loss: bool = config.switch("Also train to predict the next category.")
-    eta: float = Field(0.5, ge=0, description="Weight of the category loss.")
+    eta: float = Field(0.5, ge=0, title="Category loss weight", description="Weight of the category loss.")
     residual: bool = config.switch("Add each auto-correlation layer's input to its output.")
-    lags_weight_visits: bool = config.switch("Give the visits that the lags point at more say in the predictor.")
+    lags_weight_visits: bool = config.switch("Give the visits that the lags point at more weight in the predictor.")
     causal: bool = config.switch(
         "Give each prefix its own lags. Off, as published, wraps round: one slow pass a target."
     )
     fading: bool = Field(False, description="Let a pair's part in the correlation fade with age, at a learned rate.")
-    cosine: bool = Field(False, description="Correlate by cosine, and give a lag's visit as much say as it correlates.")
+    cosine: bool = Field(
+        False, description="Correlate by cosine, and give a lag's visit as much weight as it correlates."
+    )
     lag_factor: float = Field(1.0, gt=0, le=100, description="Keep this many times ln N lags of a history of N visits.")
 
 
@@ -61,7 +63,7 @@ class VisitWeights(nn.Module):
         for gain, channel in zip(self.gain, self.channels, strict=True):
             if channel in lags:
                 # Scaled, so that Adam's small steps can take it to several logits within an epoch.
-                logits = logits + 10 * gain * batch.at_steps(lags[channel].say)
+                logits = logits + 10 * gain * batch.at_steps(lags[channel].lift)
         return logits
 
 

@@ -5,6 +5,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 VALIDATION_TARGETS = 5_000
+# Those that are tuned first. Forms fold the rest away.
+MAIN_SETTINGS = ("dim", "window", "epochs", "learning_rate")
 
 
 class Config(BaseModel):
@@ -16,17 +18,27 @@ class Config(BaseModel):
 class TrainingConfig(Config):
     """The settings that the trainer reads. Subclass it to add a model's own."""
 
-    epochs: int = Field(15, ge=1, le=10_000, description="Most passes over the training targets.")
-    patience: int = Field(3, ge=1, description="Stop after this many epochs with no better validation MRR.")
+    epochs: int = Field(15, ge=1, le=10_000, title="Most epochs", description="Most passes over the training targets.")
+    patience: int = Field(
+        3, ge=1, title="Patience, in epochs", description="Stop after this many epochs with no better validation MRR."
+    )
     learning_rate: float = Field(0.01, gt=0, description="Adam's step size.")
     weight_decay: float = Field(0.0, ge=0, description="Decoupled weight decay.")
     averaging: float = Field(
-        1.0, ge=0, description="Score with the weights' moving average over about this many epochs. 0 turns it off."
+        1.0,
+        ge=0,
+        title="Weight averaging",
+        description="Score with the weights' moving average over about this many epochs. 0 turns it off.",
     )
     batch_size: int = Field(512, ge=1, description="Targets in a training step.")
-    window: int = Field(100, ge=1, le=1_000, description="Most past check-ins that the model reads.")
+    window: int = Field(
+        100, ge=1, le=1_000, title="Past visits read", description="Most past check-ins that the model reads."
+    )
     sampled_pois: int = Field(
-        1024, ge=0, description="POIs drawn for each step's softmax, beside the batch's own. 0 takes all."
+        1024,
+        ge=0,
+        title="Sampled POIs",
+        description="POIs drawn for each step's softmax, beside the batch's own. 0 takes all.",
     )
     validation_targets: int = Field(
         VALIDATION_TARGETS, ge=0, description="Validate on a fixed sample of about this many targets. 0 takes all."
@@ -42,11 +54,11 @@ def default(name: str, value: Any, base: type[Config] = TrainingConfig) -> Any:
     limits = {
         key: getattr(rule, key) for rule in inherited.metadata for key in ("ge", "gt", "le") if hasattr(rule, key)
     }
-    return Field(value, description=inherited.description, **limits)
+    return Field(value, title=inherited.title, description=inherited.description, **limits)
 
 
 def width(value: int) -> Any:
-    return Field(value, ge=2, le=2_048, description="Width of the embeddings.")
+    return Field(value, ge=2, le=2_048, title="Embedding size", description="Width of the embeddings.")
 
 
 def dropout(value: float) -> Any:

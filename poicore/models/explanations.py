@@ -57,7 +57,7 @@ class AttentionExplanation(Explanation):
     time: np.ndarray
     distance: np.ndarray
     visit_weights: np.ndarray
-    """[T] each visit's say in the matching layer."""
+    """[T] each visit's weight in the matching layer."""
     shares: np.ndarray
     """[K, T] each visit's part of each candidate's score. A row adds up to the score."""
     gap_hours: np.ndarray
@@ -67,10 +67,10 @@ class AttentionExplanation(Explanation):
     distance_effect: dict[str, np.ndarray]
     causal: bool = True
     """Whether a visit draws only on itself and earlier ones."""
-    say: dict[str, np.ndarray] = field(default_factory=dict)
+    weight_terms: dict[str, np.ndarray] = field(default_factory=dict)
     """[T] the terms of which `visit_weights` is the softmax of the sum."""
     rhythm: np.ndarray | None = None
-    """[168] what a gap of so many hours, round the week, adds to a visit's say."""
+    """[168] what a gap of so many hours, round the week, adds to a visit's weight."""
 
     @property
     def seen(self) -> np.ndarray:
@@ -96,13 +96,18 @@ class LagChoice:
     perfect: float = 1.0
     """The correlation that these queries and keys would have if every pair matched perfectly."""
 
+    @property
+    def weighty_lags(self) -> np.ndarray:
+        """The chosen lags whose weights do not round to 0%."""
+        return self.lags[: max(1, int((self.weights > 0.005).sum()))]
+
 
 @dataclass(frozen=True, kw_only=True)
 class LagExplanation(Explanation):
     kind: ClassVar[str] = "lags"
     channels: dict[str, LagChoice]
     visit_weights: np.ndarray
-    """[T] each visit's say in the predictor."""
+    """[T] each visit's weight in the predictor."""
     categories: np.ndarray
     """The likeliest next categories."""
     category_probabilities: np.ndarray

@@ -17,7 +17,7 @@ class VisitMixture:
     candidates: Tensor
     """[C, d]"""
     weight_logits: Tensor
-    """[B, Q, T] each visit's say at each step, before a softmax."""
+    """[B, Q, T] each visit's weight at each step, before a softmax."""
     place_bias: Callable[[slice], Tensor] | None = None
     """[U, a block of C] added to the logits of the visits to each place."""
     place_of: Tensor | None = None

@@ -23,7 +23,9 @@ class RevisitConfig(config.TrainingConfig):
     learning_rate: float = config.default("learning_rate", 0.005)
     sampled_pois: int = config.default("sampled_pois", 256)
     dim: int = config.width(16)
-    hidden: int = Field(32, ge=1, le=1_024, description="Width of the network that scores past visits.")
+    hidden: int = Field(
+        32, ge=1, le=1_024, title="Hidden layer size", description="Width of the network that scores past visits."
+    )
     dropout: float = config.dropout(0.3)
     target_time: bool = Field(False, description="Tell the model when the next visit happens.")
 

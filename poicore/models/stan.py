@@ -32,7 +32,10 @@ class StanConfig(config.TrainingConfig):
         "mixture", description="Mix a softmax for each past visit, or sum the visits' logits."
     )
     recency_power: float = Field(
-        0.5, ge=0, le=10, description="How steeply visits' say falls with age when training starts. 3 suits routines."
+        0.5,
+        ge=0,
+        le=10,
+        description="How steeply visits' weight falls with age when training starts. 3 suits routines.",
     )
     residual: bool = config.switch("Add each visit's own embedding to the self-attention's output.")
     log_intervals: bool = config.switch("Interpolate on the logarithm of gaps and distances.")
@@ -110,7 +113,7 @@ class Pass:
     matching: VisitMixture
     gap_term: Tensor
     attention: dict[str, Tensor]
-    say: dict[str, Tensor]
+    weight_terms: dict[str, Tensor]
     """[B, Q, T] the terms whose sum weights the visits."""
 
 
@@ -175,22 +178,22 @@ class Stan(Model):
                 term = torch.zeros(len(batch.places), len(candidates), device=candidates.device)
             return term + batch.log_weight[block] if weighted else term
 
-        say = {RECENCY: self.recency(batch)}
-        gap_term = torch.zeros_like(say[RECENCY])
+        weight_terms = {RECENCY: self.recency(batch)}
+        gap_term = torch.zeros_like(weight_terms[RECENCY])
         if self.config.time_intervals:
             gaps = (batch.target_hours[..., None] - batch.hours[:, None]).float().abs()
             gap_term = self.candidate_intervals.time(gaps)
             if self.config.matching == "mixture":
                 # The gap is the same for all candidates and would cancel in their softmax, so it weights the visit.
-                say[GAP] = gap_term
+                weight_terms[GAP] = gap_term
             if self.rhythm:
-                say[RHYTHM] = self.rhythm(gaps)
+                weight_terms[RHYTHM] = self.rhythm(gaps)
         if self.config.self_attention and self.config.follow_attention:
             likeness = batch.at_steps(attention["content"] + attention["distance"])
-            say[FOLLOWS] = functional.pad(likeness, (1, 0))[..., :-1]
-        states, weight_logits = states / math.sqrt(self.config.dim), reduce(torch.add, say.values())
+            weight_terms[FOLLOWS] = functional.pad(likeness, (1, 0))[..., :-1]
+        states, weight_logits = states / math.sqrt(self.config.dim), reduce(torch.add, weight_terms.values())
         matching = VisitMixture(states, batch.of_candidates(self.pois), weight_logits, bias, batch.place_of)
-        return Pass(matching, gap_term, attention, say)
+        return Pass(matching, gap_term, attention, weight_terms)
 
     def score(self, batch: Batch) -> Tensor:
         result = self._pass(batch)
@@ -258,8 +261,8 @@ class Stan(Model):
             distance_km=as_array(km),
             distance_effect=effect("distance", km, self.config.distance_intervals),
             causal=self.config.causal,
-            say={name: as_array(values[0, 0]) for name, values in result.say.items()},
-            rhythm=as_array(self.rhythm.curve()) if self.rhythm and RHYTHM in result.say else None,
+            weight_terms={name: as_array(values[0, 0]) for name, values in result.weight_terms.items()},
+            rhythm=as_array(self.rhythm.curve()) if self.rhythm and RHYTHM in result.weight_terms else None,
         )
 
 

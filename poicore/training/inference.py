@@ -36,7 +36,9 @@ def _window_start(model: Model, case: Case) -> int:
     steps, window = case.visits["step"].to_numpy(), _window_steps(model, case)
     before = int(np.count_nonzero((steps != ADDED) & (steps < window[0])))
     if before == len(steps) and model.reads_history == "window":
-        raise PoicoreError(f"That leaves none of the {len(window)} visits that the model reads. Keep at least one.")
+        raise PoicoreError(
+            f"That leaves none of the visits that the model reads (the last {len(window)}). Keep at least one."
+        )
     return max(min(before, len(steps) - 1), len(steps) - window_of(model))
 
 

@@ -50,6 +50,10 @@ class Prediction:
         return self.hides_visited and self.case.is_revisit
 
     @property
+    def truth_placing(self) -> str:
+        return f"at rank {self.rank:,}" if self.rank else self.why_unranked
+
+    @property
     def why_unranked(self) -> str:
         """For a truth with no rank."""
         return "visited before" if self.truth_is_hidden else "not listed"

@@ -255,7 +255,7 @@ def test_training_imports_no_map_or_page_library(run):
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert loaded[0] == "False"
-    assert {"streamlit", "pydeck", "plotly", "matplotlib", "geopandas", "contextily", "shapely"} & set(loaded) == set()
+    assert {"streamlit", "pydeck", "plotly", "matplotlib", "geopandas", "pyogrio", "shapely"} & set(loaded) == set()
 
 
 def test_every_public_name_exists():

@@ -1,12 +1,9 @@
 """Figures, read back from their files."""
 
 import base64
-import http.server
 import io
-import itertools
-import json
 import re
-import threading
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -14,52 +11,32 @@ import pandas as pd
 import pytest
 import shapely
 from fontTools.ttLib import TTFont
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.text import Text
+from matplotlib.colors import to_rgb
 from PIL import Image
 from pypdf import PdfReader
+from scipy.spatial.distance import pdist
 
 from poicore import PoicoreError, case_figure, compare
 from poicore.evaluation import slices
-from poicore.figures import charts, coastline, fonts, palette, pins
-from poicore.figures.canvas import pdf_picture
-from poicore.figures.case_figure import write_bundle
+from poicore.figures import charts, fonts, palette, pins
+from poicore.figures.case_figure import compose, write_bundle
 from poicore.figures.recipe import make_recipe, read_recipe
 from poicore.workspace.store import Store
-from tests.browser import free_port
 from tests.conftest import unavailable
 from tests.making import AWKWARD_NAMES, LEARNED, PAPERS, compiled_latex, scattered, table_of
-
-PLAIN = {"background": "pois", "perplexity": 5}
-
-
-def pdf_of(figure):
-    figure.savefig(file := io.BytesIO(), format="pdf")
-    return PdfReader(file).pages[0]
-
-
-def assert_legible(figure):
-    """Every text is 7 pt or more, inside the figure, and clear of every other."""
-    drawn, draw = [], Text.draw
-
-    def record(text, renderer):
-        if text.get_visible() and text.get_text().strip():
-            drawn.append((text.get_text(), text.get_fontsize(), text.get_window_extent(renderer).frozen()))
-        return draw(text, renderer)
-
-    with figure.styled(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Text, "draw", record)
-        FigureCanvasAgg(figure).draw()
-    assert min(size for _, size, _ in drawn) >= 7
-    page = figure.bbox.padded(1.5)
-    assert [words for words, _, box in drawn if not (page.contains(*box.min) and page.contains(*box.max))] == []
-    assert [
-        (a[0], b[0]) for a, b in itertools.combinations(drawn, 2) if a[2].padded(-1).overlaps(b[2].padded(-1))
-    ] == []
+from tests.printed import PLAIN, assert_legible, assert_pins_are_clear, pdf_of, places_on_the_map
 
 
 @pytest.mark.parametrize(
-    ("size", "inches"), [("acm-page", 7.006), ("acm-column", 3.337), ("ieee-page", 7.16), ("ieee-column", 3.5)]
+    ("size", "inches"),
+    [
+        ("acm-page", 7.006),
+        ("acm-column", 3.337),
+        ("ieee-page", 7.16),
+        ("ieee-column", 3.5),
+        ("lncs", 4.803),
+        ("elsevier-column", 3.487),
+    ],
 )
 @pytest.mark.filterwarnings("ignore:At .* in, the figure is taller")
 def test_a_pdf_has_its_exact_width_truetype_fonts_and_no_bitmap(runs, size, inches):
@@ -158,71 +135,10 @@ def test_runs_differ_in_shape_so_that_they_read_in_greyscale():
     assert len({mark.shape for mark in marks} | {palette.HISTORY.shape, palette.TRUTH.shape}) == 8
 
 
-def colour_share(figure, colour):
-    return (
-        np.abs(np.array(pdf_picture(figure.as_bytes("pdf"), 60).convert("RGB")).astype(int) - colour).max(axis=2) < 6
-    ).mean()
-
-
-def test_tiles_are_credited_cached_and_asked_for_by_name(runs):
-    asked = []
-
-    class Tiles(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.headers["User-Agent"])
-            self.send_response(200)
-            self.end_headers()
-            Image.new("RGB", (256, 256), (0, 255, 0)).save(self.wfile, "png")
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Tiles) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        options = {
-            "background": "tiles",
-            "tile_url": f"http://127.0.0.1:{server.server_port}/{{z}}/{{x}}/{{y}}.png",
-            "tile_credit": "© Test tiles",
-        }
-        figure = case_figure(runs["markov"], "u03", **options)
-        server.shutdown()
-    assert 0 < len(asked) <= 30
-    assert asked[0].startswith("poicore/")
-    assert colour_share(figure, (99, 251, 97)) > 0.35
-    page = pdf_of(case_figure(runs["markov"], "u03", **options))
-    assert len(page.images) == 1
-    assert "© Test tiles" in page.extract_text()
-
-
-def test_without_tiles_the_figure_is_still_made_and_says_so(runs, no_coastline, monkeypatch):
-    monkeypatch.setenv("POICORE_TILE_URL", f"http://127.0.0.1:{free_port()}/{{z}}/{{x}}/{{y}}.png")
-    with pytest.warns(UserWarning, match="tiles could not be had"):
-        assert not pdf_of(case_figure(runs["markov"], "u03", background="tiles")).images
-
-
-def test_a_boundary_file_is_drawn(runs, tmp_path):
-    middle = runs["markov"].predict("u03").case.history["lon"].tail(8).median()
-    (tmp_path / "half.geojson").write_text(json.dumps(shapely.box(-75, 40, middle, 42).__geo_interface__))
-    figure = case_figure(runs["markov"], "u03", boundary=tmp_path / "half.geojson")
-    assert min(colour_share(figure, (247, 246, 242)), colour_share(figure, (233, 236, 239))) > 0.05
-    (tmp_path / "half.geojson").write_text("{")
-    with pytest.raises(PoicoreError, match="boundary file is damaged"):
-        case_figure(runs["markov"], "u03", boundary=tmp_path / "half.geojson")
-
-
-def test_the_coastline_parts_manhattan_from_new_jersey(trained, runs):
-    if not coastline.is_installed():
-        unavailable("the coastline extra is not installed")
-    task = coastline.coastline_task(Store(trained.home), runs["stan"].dataset)
-    land = shapely.GeometryCollection(coastline.land_in(task, (-74.1, 40.6, -73.8, 40.9), 1e-4, wait=True))
-    manhattan, hudson, hoboken = (shapely.Point(lon, 40.745) for lon in (-73.99, -74.017, -74.035))
-    assert [land.intersects(point) for point in (manhattan, hudson, hoboken)] == [True, False, True]
-    assert "OpenStreetMap" in pdf_of(case_figure(runs["stan"], "u03")).extract_text()
-
-
 @pytest.mark.parametrize("size", ["acm-column", "ieee-page"])
-def test_comparison_charts_print_at_the_same_sizes(trained, size):
+def test_comparison_charts_print_at_the_same_sizes(trained, size, no_coastline):
     comparison = compare(trained, "city")
+    best, *_, worst = comparison.rows
     marks = palette.marks_for([row.record.model for row in comparison.rows])
     tables = (
         slices.sliced(comparison.split, comparison.rows, "Time gap", "mrr")[0],
@@ -230,6 +146,10 @@ def test_comparison_charts_print_at_the_same_sizes(trained, size):
     )
     for figure in (
         charts.interval_chart(comparison, "mrr", size),
+        *(
+            charts.cell_chart(Store(trained.home), slices.CellMap.of(comparison.split, best, "mrr", against), size)
+            for against in (None, worst)
+        ),
         *(charts.series_chart(table, marks, size, "x", "y") for table in tables),
     ):
         assert float(pdf_of(figure).mediabox.width) == pytest.approx(
@@ -244,3 +164,94 @@ def test_many_groups_keep_their_names_in_a_narrow_chart():
     figure = charts.series_chart(table, palette.marks_for(["stan"]), "acm-column", "Category", "MRR")
     assert [name for name in names if name not in pdf_of(figure).extract_text()] == []
     assert_legible(figure)
+
+
+@pytest.mark.parametrize("index", [["a", "b", "c", "d"], np.geomspace(0.05, 20, 60)])
+def test_markers_of_equal_values_do_not_hide_each_other(index):
+    table = pd.DataFrame({f"Model {number}": np.linspace(0.1, 0.9, len(index)) for number in range(6)}, index)
+    figure = charts.series_chart(table, palette.marks_for(list(table)), "acm-column", "x", "y")
+    lines = [line for axes in figure.axes for line in axes.lines if line.get_markersize() == 5.5]
+    shown = [line.get_transform().transform(line.get_xydata()[line.get_markevery() or slice(None)]) for line in lines]
+    assert len(shown) == 6
+    assert pdist(np.vstack(shown) * 72 / figure.dpi, "chebyshev").min() >= 5.5
+
+
+def composed(runs, user="u03", **options):
+    return compose(runs, make_recipe(runs=[run.id for run in runs], user=user, **PLAIN | options))
+
+
+def printed(figure):
+    return " ".join(pdf_of(figure).extract_text().split())
+
+
+def test_a_truth_at_a_modest_rank_is_shown_past_the_top_k():
+    ranking = pins.Ranking("A", palette.HISTORY, ["a", "b", "c"], truth_rank=5)
+    assert ranking.ranked("t") == [(1, "a"), (2, "b"), (3, "c"), (5, "t")]
+    assert len(replace(ranking, truth_rank=400).ranked("t")) == len(replace(ranking, truth_rank=2).ranked("b")) == 3
+
+
+def test_a_heap_of_pins_with_a_far_truth_gets_an_inset(workspace):
+    places = scattered(9, spread=0.003)
+    places.loc[8, "lat"] += 0.3
+    run = workspace.train(workspace.import_checkins(table_of([[*range(8)] * 2 + [8]] * 3, places), "heap"), "markov")
+    made = composed([run], "u0000")
+    assert len(made.plotted["panels"]["(a)"]["frames"]) == 2
+    assert places_on_the_map(made, run.dataset.poi_ids) == set(run.dataset.poi_ids)
+    drawn = [each.get_gid() for each in made.figure.findobj()]
+    assert drawn.count("scale") == 2
+    assert drawn.count("arrow") >= 4
+    assert_pins_are_clear(made.figure)
+
+
+def test_an_imported_run_has_a_colour_of_its_own():
+    *known, imported = (np.array(to_rgb(mark.colour)) for mark in palette.marks_for([*PAPERS, "imported"]))
+    assert min(np.linalg.norm(imported - colour) for colour in known) > 0.25
+
+
+def test_namesakes_are_told_apart_and_long_names_are_whole(workspace):
+    table = table_of([[0, 1, 2, 3] * 3] * 3, scattered(4, spread=0.01))
+    long = "The Metropolitan Museum of Modern and Contemporary Art"
+    table["name"] = table["poi"].map(dict(zip(sorted(set(table["poi"])), ["Starbucks"] * 3 + [long], strict=True)))
+    made = composed([workspace.train(workspace.import_checkins(table, "twins"), "markov")], "u0000", size="acm-column")
+    assert len(set(made.scene.labels.values())) == len(set(made.scene.case.labels().values())) == 4
+    assert long in printed(made.figure)
+    assert_legible(made.figure)
+
+
+def test_a_timeline_shows_years_when_it_spans_them(workspace):
+    table = table_of([[0, 1, 2, 3] * 2] * 3, scattered(4, spread=0.01))
+    table["time"] = np.tile(pd.date_range("2012-11-01 12:00", periods=8, freq="14D"), 3)
+    run = workspace.train(workspace.import_checkins(table, "years"), "markov")
+    assert re.search("2012.*2013", printed(composed([run], "u0000", panels="timeline").figure))
+    assert "2012" not in printed(composed([run], "u0000", step=3, panels="timeline").figure)
+
+
+def test_places_runs_and_panels_are_renamed_and_the_recipe_keeps_it(trained, runs, tmp_path, pdflatex):
+    run = runs["stan"]
+    names = {
+        "place_names": {run.predict("u03").case.truth: "My café"},
+        "run_names": {run.id: "Ours (λ=0.95)"},
+        "panel_titles": {"map": "A day out", run.id: "Inside ours"},
+    }
+    recipe = make_recipe(runs=[run.id], user="u03", **names, **PLAIN)
+    write_bundle(trained, recipe, tmp_path / "50%_#1.pdf")
+    words = " ".join(PdfReader(tmp_path / "50%_#1.pdf").pages[0].extract_text().split())
+    assert [name for kind in names.values() for name in kind.values() if name not in words] == []
+    assert read_recipe(tmp_path / "50%_#1.recipe.json").items() >= names.items()
+    snippet = (tmp_path / "50%_#1.tex").read_text(encoding="utf-8")
+    assert "byOurs(λ=0.95)" in compiled_latex(pdflatex, snippet, tmp_path)
+    with pytest.raises(PoicoreError, match="no panel 'mpa'"):
+        composed([run], panel_titles={"mpa": "A day out"})
+
+
+def test_each_figure_has_a_name_of_its_own_that_an_anonymous_user_is_not_in(runs):
+    stan, markov = [runs["stan"]], [runs["markov"]]
+    made = [composed(markov), composed(markov, "u04"), composed(markov, size="lncs"), composed(stan, panels="map")]
+    hidden = [composed(markov, user, anonymous=True).own_name() for user in ("u03", "u04")]
+    assert len({*(each.own_name() for each in made), *hidden}) == 6
+    assert "u03" not in hidden[0]
+
+
+def test_a_figure_that_is_too_tall_for_the_page_says_so(runs):
+    with pytest.warns(UserWarning, match="taller than"):
+        case_figure([runs[name] for name in PAPERS], "u03", size="acm-column", **PLAIN)

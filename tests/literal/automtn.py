@@ -20,7 +20,7 @@ def chosen_lags(settings, layer, query, key):
 
 
 def auto_correlation(settings, layer, asking, answering):
-    """The new visits, and what the last one's lags add to each visit's say."""
+    """The new visits, and what the last one's lags add to each visit's weight."""
     query, key, value = layer.query(asking), layer.key(answering), layer.value(answering)
     if settings.cosine:
         query, key = (2 * vectors / vectors.norm(dim=1, keepdim=True) for vectors in (query, key))
@@ -39,10 +39,10 @@ def auto_correlation(settings, layer, asking, answering):
 
 
 def predict(settings, weights, logits, own, crossed):
-    say = weights.recency.logits[: len(logits), 0].flip(0)
+    visit_logits = weights.recency.logits[: len(logits), 0].flip(0)
     if settings.lags_weight_visits:
-        say = say + 10 * (weights.gain[0] * own + weights.gain[1] * crossed)
-    return say.softmax(0) @ logits.softmax(1)
+        visit_logits = visit_logits + 10 * (weights.gain[0] * own + weights.gain[1] * crossed)
+    return visit_logits.softmax(0) @ logits.softmax(1)
 
 
 def probabilities(model, prefix):

@@ -29,17 +29,17 @@ def score(model, prefix):
     gaps = interpolated(model.candidate_intervals.time, (prefix.target_hours - hours).float())
     distances = interpolated(model.candidate_intervals.distance, km(model.catalogue, prefix.pois))
     logits = (states @ model.pois.weight.T + distances + gaps[:, None]) / root
-    say = model.recency.logits[:count, 0].flip(0).clone()
+    weight = model.recency.logits[:count, 0].flip(0).clone()
     for visit in range(count):
         if settings.rhythm:
             gap = round(prefix.target_hours - prefix.hours[visit])
-            say[visit] += 5 * model.rhythm.day[gap % 24] + 2 * model.rhythm.week[gap % 168]
+            weight[visit] += 5 * model.rhythm.day[gap % 24] + 2 * model.rhythm.week[gap % 168]
         if settings.follow_attention and visit:
             apart = km(model.catalogue, [prefix.pois[-1]], [prefix.pois[visit - 1]])[0, 0]
-            say[visit] += (query[-1] @ key[visit - 1] + interpolated(model.visit_intervals.distance, apart)) / root
+            weight[visit] += (query[-1] @ key[visit - 1] + interpolated(model.visit_intervals.distance, apart)) / root
     if settings.matching == "sum":
-        return say.softmax(0) @ logits
-    return (say + gaps / root).softmax(0) @ logits.softmax(1)
+        return weight.softmax(0) @ logits
+    return (weight + gaps / root).softmax(0) @ logits.softmax(1)
 
 
 def losses(model, windows, epoch):

@@ -46,7 +46,9 @@ def test_every_forms_parts_add_up_to_what_it_computed(workspace, name, causal):
     found, case = run.explain("u0001", 30), find_case(run.split, "u0001", 30)
     np.testing.assert_allclose(found.shares.sum(axis=1), found.scores, rtol=1e-4)
     if found.kind == "attention":
-        np.testing.assert_allclose(torch.tensor(sum(found.say.values())).softmax(0), found.visit_weights, atol=1e-6)
+        np.testing.assert_allclose(
+            torch.tensor(sum(found.weight_terms.values())).softmax(0), found.visit_weights, atol=1e-6
+        )
         np.testing.assert_allclose(found.attention.sum(axis=1), 1, atol=1e-5)
         assert np.triu(found.attention, 1).any() != causal
         return
@@ -67,7 +69,9 @@ def test_the_finding_names_what_gave_a_visit_its_say(runs, term, at, words):
     split = runs["stan"].split
     case = find_case(split, "u03", 30, time=find_case(split, "u03", 29).time + pd.Timedelta(minutes=5))
     found, lifted = explain_case(runs["stan"], case), np.eye(30)[at]
-    said = findings.finding(replace(found, say={**found.say, term: 99 * lifted}, shares=lifted[None]), case)
+    said = findings.finding(
+        replace(found, weight_terms={**found.weight_terms, term: 99 * lifted}, shares=lifted[None]), case
+    )
     assert words in said
     assert case.history["place"].iat[at] in said
 

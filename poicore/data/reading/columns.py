@@ -3,7 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from poicore.data.reading.fields import FIELDS, PLACE_FIELDS, headers_for, part_in_name, plain
+from poicore.data.reading.fields import (
+    COORDINATES,
+    FIELDS,
+    PLACE_FIELDS,
+    REQUIRED_FIELDS,
+    headers_for,
+    part_in_name,
+    plain,
+)
 from poicore.data.reading.options import ReadOptions
 from poicore.data.reading.sources import Member, Source, members
 from poicore.data.reading.table import Table, check_size
@@ -142,11 +150,11 @@ def _which_column(table: Table, field: str, options: list[str]) -> AmbiguousInpu
 
 def require_fields(table: Table, columns: dict[str, str], place_columns: dict[str, str] | None) -> None:
     def located(found: dict[str, str]) -> bool:
-        return "point" in found or {"lat", "lon"} <= found.keys()
+        return "point" in found or {*COORDINATES} <= found.keys()
 
-    missing = [field for field in ("user", "time") if field not in columns]
+    missing = [field for field in REQUIRED_FIELDS if field not in columns]
     if not located(columns) and not located(place_columns or {}):
-        missing += [field for field in ("lat", "lon") if field not in columns]
+        missing += [field for field in COORDINATES if field not in columns]
     if place_columns is not None and not ("poi" in columns and "poi" in place_columns):
         missing.append("poi (in both the check-ins and the POI table)")
     if missing:

@@ -17,6 +17,7 @@ FIELDS = {
     "split": "train, validation or test",
     "trajectory": "the trip's id",
 }
+REQUIRED_FIELDS, COORDINATES = ("user", "time"), ("lat", "lon")
 PLACE_FIELDS = ("lat", "lon", "point", "category", "name")
 
 _PLACE = "(poi|venue|location|loc|place|spot|item|business|gmap)"

@@ -2,7 +2,6 @@
 
 from poicore.figures.views import attention, beam, disentangled, lags, revisit
 
-VIEW_HEIGHT = 118.0
 VIEWS = {
     "attention": attention.VIEW,
     "lags": lags.VIEW,

@@ -6,16 +6,17 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.patches import Polygon
 
-from poicore import geo
-from poicore.figures import pins
-from poicore.figures.backdrop import Frame, draw_backdrop
+from poicore import geo, text
+from poicore.figures import framing, pins
 from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
-from poicore.figures.map_panel import PAPER, draw_scale
+from poicore.figures.frame import Frame, draw_scale
 from poicore.figures.palette import MUTED, TRUTH
+from poicore.figures.panel import Body
 from poicore.figures.scene import Scene, Shown
-from poicore.figures.views.parts import GAMMA, View, nothing_to_show, scale_strip
+from poicore.figures.views.parts import BEST_HEIGHT, GAMMA, View, nothing_to_show, scale_strip
 from poicore.models import explanations as kinds
 
+_TABLE_WIDTH = 126
 _CELLS = LinearSegmentedColormap.from_list("cells", ["#EAF5FC", "#56B4E9", "#0B4F7A"])
 
 
@@ -24,18 +25,15 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     levels = found.levels_to_map
     if not levels:
         return nothing_to_show(figure, box, "This run has no region tasks.")
-    left, right = box.beside(box.width - 118, 7)
+    left, right = box.beside(box.width - _TABLE_WIDTH - 7, 7)
     finest, (where, strip) = levels[-1], left.above(left.height - LINE - 2, 2)
     weight = np.exp(finest.log_probability)
     focus = np.concatenate(
         [geo.geohash_outline(cell) for cell in (*finest.cells[:4], finest.winner, *filter(None, [finest.truth]))]
     )
-    near = pins.in_frame(focus[:, 1], focus[:, 0]) | (np.arange(len(focus)) < 5)
-    frame, sheet = Frame.fitting(where, focus[near, 1], focus[near, 0], margin=15), figure.sheet_in(where)
-    credit = draw_backdrop(figure, sheet, frame, scene, dots=False)
-    if credit and "map" not in scene.recipe.panels:
-        credit = figure.fitted(credit.removesuffix(" contributors"), where.width - 4)
-        sheet.text(where.width - 2, TYPE + 1, credit, ha="right", color=SOFT_INK, bbox=PAPER, zorder=4)
+    near = framing.in_frame(focus[:, 1], focus[:, 0]) | (np.arange(len(focus)) < 5)
+    frame = Frame.fitting(where, focus[near, 1], focus[near, 0], margin=0.12 * where.height)
+    sheet, _ = scene.backdrop.draw(figure, frame, dots=False)
 
     def outline(cell: str, **style: Any) -> None:
         corners = geo.geohash_outline(cell)
@@ -60,7 +58,7 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
         point = frame.points(truth["lat"], truth["lon"])
         if frame.holds(point, 4)[0]:
             draw_badges(sheet, [pins.Badge(TRUTH)], point[0, 0], point[0, 1], scale=3.2)
-    draw_scale(figure, sheet, frame)
+    draw_scale(figure, sheet, frame, frame.points(focus[:, 1], focus[:, 0]))
     scale_strip(figure, strip, _CELLS, "P(cell): 0", f"{weight.max():.2g}")
     return {
         "path": _beam_path(figure, right, scene, found),
@@ -74,35 +72,35 @@ def _fate_of_truth(level: kinds.BeamLevel) -> str:
     if level.truth is None:
         return ""
     if level.truth == level.winner:
-        return "same"
-    return "kept" if level.truth in level.cells[level.kept] else "out"
+        return "on the path"
+    return "in the beam" if level.truth in level.cells[level.kept] else "pruned"
 
 
 def _beam_path(figure: PrintFigure, box: Box, scene: Scene, found: kinds.BeamExplanation) -> list[list[str]]:
-    sheet, rows = figure.sheet_in(box), []
+    """A level goes by the width of its cell. The data gives the geohash, and the POI at the path's end."""
+    sheet, rows, path = figure.sheet_in(box), [], []
     for level in found.levels:
         probability = np.exp(level.log_probability[level.cells == level.winner][0])
-        name = level.winner if level.precision else scene.names([level.winner])[0]
-        rows.append([name, f"{probability:.2f}" if probability >= 0.005 else "<0.01", _fate_of_truth(level)])
-    pitch = min(13.5, (box.height - 2 * LINE - 8) / len(rows))
-    heights = 11 + pitch * (np.arange(len(rows)) + 0.5)
-    sheet.plot([3] * len(rows), heights, "o-", color=INK, ms=2.6, lw=0.7, clip_on=False)
-    headers = ["Best path", "P", "Truth" if scene.case.truth else ""]
-    for y, (cell, probability, fate), colour in zip(
-        [TYPE - 2.5, *heights], [headers, *rows], [SOFT_INK] + [INK] * len(rows), strict=True
-    ):
-        sheet.text(9, y + 2.5, figure.fitted(cell, box.width - 60), color=colour)
-        sheet.text(box.width - 28, y + 2.5, probability, ha="right", color=colour)
-        sheet.text(box.width - 1, y + 2.5, fate, ha="right", color=colour, weight="bold" if fate == "out" else "normal")
-    sheet.text(
-        0, box.height - 2, f"Ranked by the {f'beam of {found.beam}' if found.used_beam else 'POI head'}", color=SOFT_INK
-    )
-    return rows
+        size = text.kilometres(geo.geohash_sides_km(level.winner)[0]) if level.precision else "POI"
+        rows.append([size, f"{probability:.2f}" if probability >= 0.005 else "<0.01", _fate_of_truth(level)])
+        path.append([level.winner if level.precision else scene.places([level.winner])["place"].iat[0], *rows[-1][1:]])
+    heights = TYPE - 3 + min(13.5, (box.height - 2 * LINE - 1) / len(rows)) * np.arange(len(rows) + 1)
+    sheet.plot([2] * len(rows), heights[1:], "o-", color=INK, ms=2.6, lw=0.7, clip_on=False)
+    headers = ["Cell width", "P", "The truth is" if scene.case.truth else ""]
+    for y, (size, probability, fate) in zip(heights + 2.5, [headers, *rows], strict=True):
+        colour = SOFT_INK if size == headers[0] else INK
+        sheet.text(8, y, size, color=colour)
+        sheet.text(72, y, probability, ha="right", color=colour)
+        sheet.text(78, y, fate, color=colour, weight="bold" if fate == "pruned" else "normal")
+    verdict = f"This beam of {found.beam} ranked." if found.used_beam else "Unused: the POI head ranked."
+    sheet.text(0, box.height - 2, verdict, weight="normal" if found.used_beam else "bold", color=SOFT_INK)
+    return path
 
 
-VIEW = View(
-    "beam",
-    "geohash cells, shaded by probability where the beam kept them, and the beam's best path "
-    "(outlined) with the fate of the truth's cell at each level",
-    _draw,
-)
+def _measure(shown: Shown, figure: PrintFigure, scene: Scene, width: float) -> Body:
+    found: Any = shown.explanation
+    least = max(62, 2 * LINE + 1 + 8.3 * len(found.levels))
+    return Body(least, max(least, BEST_HEIGHT), lambda box: _draw(figure, box, scene, shown))
+
+
+VIEW = View("beam", "the cells that its beam kept, by probability, and its best path (outlined)", _measure)

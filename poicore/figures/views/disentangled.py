@@ -8,16 +8,16 @@ from poicore.evaluation import embedding
 from poicore.figures.canvas import INK, LINE, RULE, SOFT_INK, Box, PrintFigure
 from poicore.figures.palette import BRANCHES
 from poicore.figures.scene import Scene, Shown
-from poicore.figures.views.parts import View
+from poicore.figures.views.parts import View, at_least
 
 
 def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
     found: Any = shown.explanation
     kept = embedding.embedding_of(shown.run, scene.recipe.perplexity)
-    left, right = box.beside(box.width - 98, 5)
+    left, right = box.beside(box.width - 116, 5)
     axes, sheet, points = figure.plot_in(left.inset(bottom=1)), figure.sheet_in(right), kept.points(embedding.USERS)
     own = {kind: kept.locate(embedding.USERS, vector) for kind, vector in found.vectors.items()}
-    for number, kind in enumerate(own):
+    for kind in own:
         mark, is_proxy = BRANCHES[kind.split()[0]], kind.endswith("proxy")
         style: dict[str, Any] = {"marker": "o" if mark.shape == "circle" else "^", "ls": "", "mec": mark.colour}
         style["mfc"] = "none" if is_proxy else mark.colour
@@ -30,15 +30,18 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
             path_effects=[withStroke(linewidth=2.6, foreground=INK)] * is_proxy,
             **style | large,
         )
-        sheet.plot(4, 6 + 10.5 * number, ms=4, mew=0.6, **style)
-        sheet.text(11, 8.5 + 10.5 * number, kind.capitalize())
-    sheet.text(0, 8.5 + 10.5 * len(own), "Large marks: this case")
+        x, y = 80 * is_proxy, 5 + 10 * list(BRANCHES).index(kind.split()[0])
+        sheet.plot(x + 4, y, ms=4, mew=0.6, **style)
+        sheet.text(x + 10, y + 2.5, "proxy" if is_proxy else kind.capitalize())
+    sheet.text(0, 27.5, "Large marks: this case")
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set(visible=True, color=RULE)
-    lines = ["Cosine with own and", "other proxy, full space:"]
+    lines = ["Cosine with own, other proxy:"]
     for kind, cosines in kept.proxy_similarity().items():
         ordered = sorted(cosines, key=lambda proxy: not proxy.startswith(kind))
-        lines.append(f"{kind[:3]}. " + ", ".join(f"{cosines[proxy]:.2f}".replace("-", "−") for proxy in ordered))
+        lines.append(
+            f"{kind.capitalize()} " + ", ".join(f"{cosines[proxy]:.2f}".replace("-", "−") for proxy in ordered)
+        )
     for number, line in enumerate(reversed(lines)):
         sheet.text(0, right.height - 3 - number * LINE, line, color=SOFT_INK)
     return {"kind": kept.kinds, "points": points, "case": own, "shows": kept.sample_note(embedding.USERS)}
@@ -46,7 +49,6 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
 
 VIEW = View(
     "t-SNE of users",
-    "t-SNE of users' representations and proxies at their last test case, queried by the top prediction; the "
-    "large marks are the points nearest to this case's vectors in the full space",
-    _draw,
+    "t-SNE of users' representations and proxies; large marks are the points nearest this case's",
+    at_least(62, _draw),
 )

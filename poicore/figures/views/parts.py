@@ -11,18 +11,26 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from poicore.figures.canvas import SOFT_INK, TYPE, Box, PrintFigure
+from poicore.figures.panel import Body
 from poicore.figures.scene import Scene, Shown
 
 # Colour follows the root of a value, so that small ones show beside a dominant one.
 GAMMA = 0.5
+BEST_HEIGHT = 112.0
 
 
 @dataclass(frozen=True)
 class View:
     title: str
     caption: str
-    draw: Callable[[PrintFigure, Box, Scene, Shown], dict[str, Any]]
-    """It gives back the numbers that it plotted."""
+    measure: Callable[[Shown, PrintFigure, Scene, float], Body]
+
+
+def at_least(
+    height: float, draw: Callable[[PrintFigure, Box, Scene, Shown], dict[str, Any]]
+) -> Callable[[Shown, PrintFigure, Scene, float], Body]:
+    """For a view whose least height does not depend on the case."""
+    return lambda shown, figure, scene, _: Body(height, BEST_HEIGHT, lambda box: draw(figure, box, scene, shown))
 
 
 def scale_strip(figure: PrintFigure, box: Box, colours: LinearSegmentedColormap, low: str, high: str) -> None:

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from poicore.figures.canvas import INK, LINE, Box, PrintFigure
 from poicore.figures.palette import TRUTH
 from poicore.figures.scene import Scene, Shown
-from poicore.figures.views.parts import View, visits_back
+from poicore.figures.views.parts import View, at_least, visits_back
 
 
 def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
@@ -27,4 +27,4 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     return {"repeat": found.repeat, "somewhere_new": found.somewhere_new}
 
 
-VIEW = View("visits to repeat", "the probability of repeating each past visit", _draw)
+VIEW = View("visits to repeat", "the probability of repeating each past visit", at_least(62, _draw))

@@ -24,14 +24,18 @@ SEQUENTIAL, GEOGRAPHICAL = "sequential", "geographical"
 
 class DisenPoiConfig(config.TrainingConfig):
     validation_targets: int = config.default("validation_targets", 1_500)
-    sampled_pois: int = Field(32, ge=1, description="POIs drawn for each window's loss, beside the window's own.")
+    sampled_pois: int = Field(
+        32, ge=1, title="Sampled POIs", description="POIs drawn for each window's loss, beside the window's own."
+    )
     dim: int = config.width(32)
-    hidden: int = Field(32, ge=1, le=2_048, description="Width of the MLP's hidden layer.")
+    hidden: int = Field(32, ge=1, le=2_048, title="Hidden layer size", description="Width of the MLP's hidden layer.")
     dropout: float = config.dropout(0.1)
     geo_graph: bool = config.switch("Use the geographical branch.")
     sequence_graph: bool = config.switch("Use the sequential branch.")
-    geo_layers: int = Field(2, ge=1, le=4, description="Layers of geographic propagation.")
-    radius_km: float = Field(1.0, gt=0, le=1_000, description="POIs within this distance are neighbours.")
+    geo_layers: int = Field(2, ge=1, le=4, title="Geographic layers", description="Layers of geographic propagation.")
+    radius_km: float = Field(
+        1.0, gt=0, le=1_000, title="Neighbour radius, in km", description="POIs within this distance are neighbours."
+    )
     neighbours: int = Field(8, ge=1, le=128, description="Most neighbours of a POI.")
     contrastive: bool = config.switch("Pull each branch's representation to its own proxy, away from the other.")
     contrastive_weight: float = Field(0.2, ge=0, description="Final weight of the contrastive loss.")

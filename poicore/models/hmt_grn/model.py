@@ -29,11 +29,17 @@ class HmtGrnConfig(config.TrainingConfig):
     spatial_graph: bool = config.switch("Attend to POIs in the same geohash cell.")
     temporal_graph: bool = config.switch("Attend to POIs visited at the same times of the week.")
     neighbours: int = Field(8, ge=1, le=128, description="Most neighbours of a POI in each graph.")
-    spatial_precision: int = Field(4, ge=1, le=9, description="Geohash length of the spatial graph's cells.")
-    precisions: tuple[Annotated[int, Field(ge=1, le=9)], ...] = Field(
-        (2, 3, 4, 5, 6), description="Geohash lengths of the region tasks, such as 4,5,6. Leave one out to drop it."
+    spatial_precision: int = Field(
+        4, ge=1, le=9, title="Spatial geohash length", description="Geohash length of the spatial graph's cells."
     )
-    beam: int = Field(100, ge=0, description="Paths kept at each level. 0 ranks by the POI head alone.")
+    precisions: tuple[Annotated[int, Field(ge=1, le=9)], ...] = Field(
+        (2, 3, 4, 5, 6),
+        title="Geohash lengths",
+        description="Geohash lengths of the region tasks, such as 4,5,6. Leave one out to drop it.",
+    )
+    beam: int = Field(
+        100, ge=0, title="Beam width", description="Paths kept at each level. 0 ranks by the POI head alone."
+    )
     selectivity: bool = config.switch("Rank by the POI head when its first choice is in the history.")
     tied_head: bool = config.switch("Let the POI head share weights with the POI embeddings.")
 

@@ -1,0 +1,55 @@
+"""The widths that publishers print at, and how much of a page a float may take."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+Size = Literal[
+    "acm-page",
+    "acm-column",
+    "ieee-page",
+    "ieee-column",
+    "lncs",
+    "elsevier-page",
+    "elsevier-column",
+    "elsevier-preprint",
+]
+_ABOVE_CAPTION = 14.0
+
+
+@dataclass(frozen=True)
+class PrintSize:
+    """Lengths other than `inches` are in points, as measured in the publisher's LaTeX class."""
+
+    title: str
+    inches: float
+    text_height: float
+    caption_letter: float
+    """A generous mean width for a letter of the caption."""
+    caption_line: float
+    spans_columns: bool = False
+
+    @property
+    def width(self) -> float:
+        return self.inches * 72
+
+    @property
+    def is_column(self) -> bool:
+        return self.inches < 4
+
+    def room_above(self, caption: str) -> float:
+        """The tallest figure that shares a page with this caption."""
+        lines = math.ceil(len(f"Figure 10: {caption}") * self.caption_letter / self.width)
+        return self.text_height - _ABOVE_CAPTION - lines * self.caption_line
+
+
+SIZES: dict[str, PrintSize] = {
+    "acm-page": PrintSize("ACM page", 7.006, 623, 5.2, 11, spans_columns=True),
+    "acm-column": PrintSize("ACM column", 3.337, 623, 5.2, 11),
+    "ieee-page": PrintSize("IEEE page", 7.16, 669, 3.7, 9, spans_columns=True),
+    "ieee-column": PrintSize("IEEE column", 3.5, 669, 3.7, 9),
+    "lncs": PrintSize("LNCS", 4.803, 547, 4.5, 11),
+    "elsevier-page": PrintSize("Elsevier page", 7.223, 679, 4.2, 9.5, spans_columns=True),
+    "elsevier-column": PrintSize("Elsevier column", 3.487, 679, 4.2, 9.5),
+    "elsevier-preprint": PrintSize("Elsevier preprint", 4.774, 547, 4.2, 9.5),
+}

@@ -1,0 +1,159 @@
+"""Map tiles from a server, a folder, or an MBTiles or PMTiles file."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Protocol
+from urllib.parse import urljoin, urlsplit
+
+import mercantile
+import numpy as np
+import requests
+from mercantile import Tile
+from pmtiles.reader import MmapSource, Reader
+from requests_cache import CachedSession
+
+from poicore._version import __version__
+from poicore.errors import PoicoreError
+from poicore.figures.frame import Frame
+
+EQUATOR_M = 40_075_016.7
+_TILE_WAIT_S, _TILES_WAIT_S, _AT_ONCE = 4, 12, 2
+# For a server that states no lifetime. It is the least that OpenStreetMap's policy allows.
+_KEPT = timedelta(days=7)
+_ABSENT = (204, 404)
+
+
+class NoTiles(PoicoreError):
+    """Says why, as a clause. It never holds a whole URL, in which there may be a key."""
+
+
+class Unreachable(NoTiles):
+    pass
+
+
+@dataclass(frozen=True)
+class TileData:
+    content: bytes
+    may_be_kept: bool = True
+
+
+class Source(Protocol):
+    def read(self, tiles: Sequence[Tile]) -> dict[Tile, TileData]:
+        """Those that it has."""
+
+    def forget(self, tile: Tile) -> None:
+        """The tile was unreadable, so no copy of it should stay."""
+
+
+def zoom_for(frame: Frame, tile_points: float) -> int:
+    """The zoom at which a tile is printed about so wide."""
+    return max(0, round(np.log2(EQUATOR_M * np.cos(np.radians(frame.lat)) / (frame.metres_per_point * tile_points))))
+
+
+def tiles_under(frame: Frame, zoom: int) -> list[Tile]:
+    west, south, east, north = frame.degrees
+    west, east = (west + 180) % 360 - 180, (east + 180) % 360 - 180
+    return list(dict.fromkeys(mercantile.tiles(west, max(south, -85), east, min(north, 85), zoom)))
+
+
+class Server:
+    """A URL with {z}, {x} and {y}, or that of a TileJSON. Replies are kept for as long as their headers allow."""
+
+    def __init__(self, url: str, cache: Path, refresh: bool) -> None:
+        self.host, self.refresh = urlsplit(url).hostname or "the server", refresh
+        self.session = CachedSession(
+            cache / "tiles.sqlite",
+            cache_control=True,
+            expire_after=_KEPT,
+            stale_if_error=True,
+            allowable_codes=(200, *_ABSENT),
+        )
+        self.session.headers["User-Agent"] = f"poicore/{__version__}"
+        self.template, self.deepest = url, 99
+        if "{x}" not in url:
+            try:
+                about = self._get(url).json()
+                self.template, self.deepest = urljoin(url, about["tiles"][0]), int(about.get("maxzoom", 99))
+            except (ValueError, LookupError, TypeError):
+                self.session.cache.delete(urls=[url])
+                raise NoTiles(f"{self.host} sent no TileJSON, and the URL has no {{z}}, {{x}} and {{y}}") from None
+
+    def _get(self, url: str) -> requests.Response:
+        try:
+            reply = self.session.get(url, timeout=_TILE_WAIT_S, force_refresh=self.refresh)
+        except requests.RequestException:
+            raise Unreachable(f"{self.host} could not be reached") from None
+        if reply.status_code not in (200, *_ABSENT):
+            raise NoTiles(f"{self.host} answered {reply.status_code} {reply.reason}")
+        return reply
+
+    def _url(self, tile: Tile) -> str:
+        url = self.template
+        for name, value in {**tile._asdict(), "s": "a", "r": ""}.items():
+            url = url.replace(f"{{{name}}}", str(value))
+        return url
+
+    def read(self, tiles: Sequence[Tile]) -> dict[Tile, TileData]:
+        tiles, pool = [tile for tile in tiles if tile.z <= self.deepest], ThreadPoolExecutor(_AT_ONCE)
+        try:
+            replies = list(pool.map(self._get, map(self._url, tiles), timeout=_TILES_WAIT_S))
+        except TimeoutError:
+            raise Unreachable(f"{self.host} took over {_TILES_WAIT_S} s") from None
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+        return {
+            tile: TileData(
+                reply.content,
+                not any(word in reply.headers.get("Cache-Control", "") for word in ("no-cache", "no-store")),
+            )
+            for tile, reply in zip(tiles, replies, strict=True)
+            if reply.status_code == 200 and reply.content
+        }
+
+    def forget(self, tile: Tile) -> None:
+        self.session.cache.delete(urls=[self._url(tile)])
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    path: Path
+
+    def _contents(self, tiles: Sequence[Tile]) -> list[bytes | None]:
+        if self.path.is_dir():
+            files = (next((self.path / str(z) / str(x)).glob(f"{y}.*"), None) for x, y, z in tiles)
+            return [file.read_bytes() if file else None for file in files]
+        if self.path.suffix.lower() == ".pmtiles":
+            with self.path.open("rb") as file:
+                reader = Reader(MmapSource(file))
+                return [reader.get(z, x, y) for x, y, z in tiles]
+        query = "SELECT max(tile_data) FROM tiles WHERE zoom_level = ? AND tile_column = ? AND tile_row = ?"
+        with closing(sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+            # MBTiles counts rows from the south.
+            return [database.execute(query, (z, x, 2**z - 1 - y)).fetchone()[0] for x, y, z in tiles]
+
+    def read(self, tiles: Sequence[Tile]) -> dict[Tile, TileData]:
+        if not self.path.exists():
+            raise NoTiles(f"there is no {self.path}")
+        try:
+            contents = self._contents(tiles)
+        except Exception as error:
+            raise NoTiles(f"{self.path.name} cannot be read as a folder of tiles, MBTiles or PMTiles") from error
+        return {tile: TileData(content) for tile, content in zip(tiles, contents, strict=True) if content}
+
+    def forget(self, tile: Tile) -> None:
+        """They are the user's files, and no copy is made."""
+
+
+@contextmanager
+def opened(where: str, cache: Path, refresh: bool) -> Iterator[Source]:
+    if not where.lower().startswith(("http://", "https://")):
+        yield OnDisk(Path(where).expanduser())
+        return
+    server = Server(where, cache, refresh)
+    with server.session:
+        yield server
