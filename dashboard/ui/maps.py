@@ -192,7 +192,7 @@ def draw(
     ground = basemap.ground(dataset, view)
     under = [areas("land", ground.land, [rgb("land")] * len(ground.land), rgb("shore"), 0.8)] if ground.land else []
     if faint_pois and not ground.has_streets:
-        under.append(dots("pois", view, places_near(dataset, view), rgb("dots", 120), 1.6))
+        under.append(dots("pois", view, places_near(dataset, view), rgb("dots", 85), 1.4))
     start = pdk.ViewState(latitude=view.lat, longitude=view.lon, zoom=view.zoom)
     deck = _Deck(
         [*under, *layers, *_scale_bar(view)],

@@ -67,7 +67,6 @@ def _new_runs(split: Split) -> None:
         f"{kinds[model].title or model}: {settings_text(own)}": own for model, own in settings.items()
     }
     changes |= {"The papers' settings": preset, f"Seeds {seeds}": seeds != "0", f"{varied} over {values}": varied}
-    st.caption(md(". ".join(text.that_hold(changes)) or "Default settings") + ".")
     with st.container(horizontal=True, vertical_alignment="bottom"):
         devices = available_devices()
         device = widgets.one_of(
@@ -82,6 +81,7 @@ def _new_runs(split: Split) -> None:
             vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
             training.start(split, grid_requests(split, settings, _seeds(seeds), vary, preset, device))
             st.rerun()
+        st.caption(md(". ".join(text.that_hold(changes)) or "Default settings") + ".")
 
 
 def _exported(runs: list[Run]) -> bytes:
@@ -184,9 +184,9 @@ def main() -> None:
         "Jobs run in their own process, one after another. They go on if you close this page or stop the server.",
     )
     if (dataset := choosers.choose_dataset()) is not None:
+        training.show_jobs()
         with refusals():
             _new_runs(forms.choose_split(dataset))
-        training.show_jobs()
         if runs := state.workspace().runs(dataset):
             section("Runs")
             _runs(runs[::-1])

@@ -134,7 +134,7 @@ def _curves(figure: PrintFigure, top: Box, table: pd.DataFrame, marks: Sequence[
         points, own = axes.transData.transform(np.asarray(line.get_xydata())) * 72 / figure.dpi, list[int]()
         for at in np.roll(np.arange(len(points)), -number * len(points) // (4 * len(marks))):
             is_clear = (np.abs(taken - points[at]).max(axis=1) >= _MARKER_PITCH).all()
-            if is_clear and all(abs(at - other) >= len(points) / 5 for other in own):
+            if is_clear and all(abs(at - other) >= len(points) / min(5, max(1, 16 // len(marks))) for other in own):
                 own, taken = [*own, int(at)], np.vstack([taken, points[at]])
         line.set(color=mark.colour, markevery=own, **_marker(mark))
     return axes, 150

@@ -2,9 +2,11 @@
 
 import io
 import re
+import zipfile
 from urllib.parse import quote, urlsplit
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from pypdf import PdfReader
@@ -38,7 +40,7 @@ INSIDE = {
     "AutoMTN: lags": AUTOMTN,
     "HMT-GRN: beam": HMT_GRN,
     "DisenPOI: embeddings": "#CA6CA6",
-    "revisit: repeats": REVISIT,
+    "Revisit baseline: repeats": REVISIT,
 }
 LIKELIEST_POI = "#2B506D"
 
@@ -62,14 +64,14 @@ def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
                 pixels_of(the_map(page), colour, 100)
             link = link_of(page)
             assert (link.keys(), link["run"]) == ({"dataset", "run", "user", "step"}, [workspace.runs()[0].id])
-            assert {urlsplit(asked).hostname for asked in page.refused} == {"basemaps.cartocdn.com"}
+            assert {urlsplit(asked).hostname for asked in page.refused} == {"tiles.openfreemap.org"}
 
             page.get_by_role("button", name="What if").click()
             page.get_by_text("Add a visit by clicking").click()
-            expect(page.get_by_text("Click a purple dot")).to_be_visible()
+            expect(page.get_by_text("Click a grey dot")).to_be_visible()
             page.keyboard.press("Escape")
             settle(page)
-            dots = pixels_of(the_map(page), "#A783F5", 10)
+            dots = pixels_of(the_map(page), "#B9BFC4", 10)
             click_map(page, the_map(page), *dots[len(dots) // 2])
             expect(page.get_by_text("Before the edit")).to_be_visible()
 
@@ -100,6 +102,48 @@ def test_each_page_shows_awkward_names_literally(awkward, awkward_url):
                 expect(main).to_contain_text(re.compile("\u2060?".join(map(re.escape, name))))
             assert title not in ("Data", "Compare") or awkward.datasets()[0] in main.text_content()
             assert page.locator('img[src="y"], .katex').count() == 0
+
+
+@pytest.mark.parametrize(("width", "height", "scheme"), [(1280, 800, "light"), (1440, 900, "dark")])
+def test_a_presentation_shows_the_whole_map_and_its_legend_and_no_control(awkward_url, width, height, scheme):
+    with browsing(width, height, scheme) as page:
+        for name, colour in (("predict", TRUTH.colour), ("beam", HMT_GRN)):
+            visit(page, f"{awkward_url}/{name}?presenting=true")
+            # With no network, the ground is filled, in the theme's colour, right up to the map's top.
+            assert pixels_of(the_map(page), {"light": "#D5E3EE", "dark": "#121C28"}[scheme], 5_000)[:, 0].min() < 5
+            pixels_of(the_map(page), colour)
+            for part in (page.get_by_test_id("stHeading").first, the_map(page), page.locator(".map-legend").first):
+                expect(part).to_be_in_viewport(ratio=1)
+            assert the_map(page).bounding_box()["height"] > 0.6 * height
+            assert page.locator("button:visible").count() == page.locator(".st-key-leave button:visible").count()
+            expect(page.locator(".st-key-leave")).to_have_css("opacity", "0")
+        page.keyboard.press("Escape")
+        expect(page.get_by_test_id("stSidebar")).to_be_visible()
+
+
+def test_the_importers_question_is_in_view(awkward_url, tmp_path):
+    table = demo_table(people=4, weeks=1)
+    table.assign(time=pd.to_datetime(table["time"]).dt.strftime("%d/%m/%Y %H:%M")).to_csv(tmp_path / "doubt.csv")
+    with browsing(maps=False) as page:
+        visit(page, f"{awkward_url}/data")
+        page.locator("input[type=file]").first.set_input_files(tmp_path / "doubt.csv")
+        page.get_by_role("button", name="Import", exact=True).click()
+        expect(page.get_by_role("button", name="day-first")).to_be_in_viewport(ratio=1)
+
+
+def test_an_anonymous_download_has_the_recipe_only_on_request(awkward_url):
+    def downloaded(label):
+        with page.expect_download() as download:
+            page.get_by_role("button", name=label).click()
+        archive = zipfile.ZipFile(download.value.path())
+        names = [download.value.suggested_filename, *archive.namelist()]
+        return b"".join([*map(str.encode, names), *map(archive.read, archive.namelist())])
+
+    with browsing(maps=False) as page:
+        visit(page, f"{awkward_url}/figures?anonymous=true&background=pois&panels=map&format=svg")
+        assert not re.search(b'"user"|User |recipe', downloaded("With LaTeX and data"))
+        page.get_by_text("Add the recipe").click()
+        assert b'"user"' in downloaded("With LaTeX, data and recipe")
 
 
 def test_each_map_draws_and_a_click_reaches_the_server(awkward_url):

@@ -207,12 +207,12 @@ def test_explore_keeps_its_filters(opened):
 
 def test_compare_keeps_its_pair_and_asks_before_an_import_is_replaced(opened, home, runs, tmp_path):
     page = opened("compare")
-    pick(page, "Is this row", "popularity")
-    pick(page, "better than this?", "HMT-GRN")
+    pick(page, "Is this model", "popularity")
+    pick(page, "better than this one?", "HMT-GRN")
     pick(page, "Metric", "Acc@5")
     expect(page.get_by_text("Test Acc@5, 95% interval")).to_be_visible()
-    expect(page.get_by_role("combobox", name="Is this row")).to_have_value("popularity")
-    expect(page.get_by_role("combobox", name="better than this?")).to_have_value("HMT-GRN")
+    expect(page.get_by_role("combobox", name="Is this model")).to_have_value("popularity")
+    expect(page.get_by_role("combobox", name="better than this one?")).to_have_value("HMT-GRN")
     assert_it_holds(page, "Compare")
 
     def imported():
@@ -246,7 +246,7 @@ def test_train_keeps_its_form_and_its_ticks_when_a_job_ends(opened, home, runs):
     press(page, "revisit")
     press(page, "STAN")
     press(page, "Settings, seeds and a grid")
-    page.get_by_role("spinbutton", name="epochs").fill("1")
+    page.get_by_role("spinbutton", name="Most epochs").fill("1")
     page.keyboard.press("Enter")
     settle(page)
     page.get_by_test_id("stDataFrame").click(position={"x": 16, "y": 50})
@@ -270,7 +270,7 @@ def test_the_pages_under_inside_keep_their_choices(opened, runs):
     controls = {
         "STAN: attention": "Latest 10",
         "HMT-GRN: beam": "POIs",
-        "revisit: repeats": "Earlier",
+        "Revisit baseline: repeats": "Earlier",
     }
     for title, words in controls.items():
         follow(page, title)

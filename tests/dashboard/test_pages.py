@@ -14,11 +14,13 @@ from poicore import Protocol, Workspace
 from poicore.data.case import steps_of
 from poicore.evaluation import finder, slices
 from poicore.evaluation.embedding import embedding_of
+from poicore.figures.recipe import make_recipe
 from poicore.models.stan import Stan
+from poicore.storage import record_bytes
 from poicore.workspace import jobs
 from poicore.workspace.fitting import make_request
 from poicore.workspace.store import Store
-from tests.making import PAPERS, random_table, scattered, wait_for
+from tests.making import PAPERS, random_table, scattered, table_of, wait_for
 
 HOME = Path(__file__).resolve().parents[2] / "dashboard" / "Home.py"
 PAGES = sorted(path.stem for path in (HOME.parent / "views").glob("*.py"))
@@ -49,6 +51,7 @@ def widget(app, label):
         "text_input",
         "button_group",
         "file_uploader",
+        "checkbox",
     )
     return next(each for kind in kinds for each in app.get(kind) if each.label.replace("\\", "") == label)
 
@@ -120,6 +123,51 @@ def test_the_case_holds_across_pages_and_a_what_if_follows_it(city, runs):
         assert "User u04, step 60" in words(sound(app.switch_page(f"views/{page}.py").run()))
         assert "[edited]" in words(app)
     assert "[edited]" not in words(use(app, "Undo the what-if"))
+
+
+def test_a_visit_is_added_by_search_looks_added_and_is_removed_by_itself(city, runs):
+    app = opened("predict", run=runs["stan"].id, user="u03")
+    first, second = runs["stan"].dataset.places(runs["stan"].split.candidates[:2]).itertuples()
+    for place in (first, second):
+        use(app, "Add a visit", f" {place.poi.upper()} ")
+        sound(app.button(key=f"add-{place.poi}").click().run())
+    assert app.query_params["add"] == [first.poi, second.poi]
+    assert len(layers(app)["added moves"]) == 2
+    assert '"+10"' in app.get("plotly_chart")[0].proto.spec
+    sound(app.button(key="remove-0").click().run())
+    assert app.session_state["view"].add == (second.poi,)
+    assert "No place of this split matches" in words(use(app, "Add a visit", "(no such"))
+
+
+def test_predict_frames_a_far_truth_and_magnifies_the_rest(workspace):
+    places = scattered(9, spread=0.003)
+    places.loc[8, "lat"] += 0.5
+    run = workspace.train(workspace.import_checkins(table_of([[*range(8)] * 2 + [8]] * 3, places), "heap"), "markov")
+    app = opened("predict", user="u0000")
+    overview, inset = (json.loads(each.proto.json)["initialViewState"] for each in app.get("deck_gl_json_chart"))
+    assert overview["latitude"] == pytest.approx(places["lat"].max() - 0.25, abs=0.02)
+    assert inset["zoom"] > overview["zoom"] + 3
+    assert [pin["poi"] for pin in layers(app)["pins"]] == [run.predict("u0000").case.truth]
+    assert "Zoom out" not in words(app)
+
+
+def test_figures_opens_a_recipe_and_keeps_new_names(city, runs):
+    stan, truth = runs["stan"], runs["stan"].predict("u05", 40).case.truth
+    options = {"size": "lncs", "k": 2, "leave_out": (39,), "background": "pois", "place_names": {truth: "A = B"}}
+    recipe = make_recipe(runs=[stan.id, runs["markov"].id], user="u05", step=40, **options)
+    app, label = opened("figures", user="u01"), "The .recipe.json of an earlier figure"
+    widget(app, label).set_value(("old.recipe.json", b"{", "application/json")).run()
+    assert "damaged" in app.error[0].value
+    use(app, label, ("old.recipe.json", record_bytes(recipe.model_dump()), "application/json"))
+    use(app, "markov", "Chain")
+    again = opened("figures", **app.query_params)
+    for said in ("User u05 at step 40", "edited", "top 2", "(A = B)", "by Chain", "-lncs}"):
+        assert said in again.code[0].value
+
+
+def test_a_street_basemap_is_the_figures_choice_of_streets(city):
+    assert "Street tiles could not be had" in words(app := opened("figures"))
+    assert "Street tiles" not in words(use(app, "Basemap", "None"))
 
 
 def test_runs_stand_side_by_side_and_cases_are_bookmarked(city, runs):
@@ -211,7 +259,7 @@ def test_every_view_of_compare(city, runs):
     use(app, "View", "Slices")
     for by in slices.SLICES:
         assert use(app, "Slice by", by).get("plotly_chart")
-    assert layers(use(use(app, "View", "Map"), "Less this row", runs["markov"].id))["cells"]
+    assert layers(use(use(app, "View", "Map"), "Compared with", runs["markov"].id))["cells"]
     opened("figures", run=city.runs()[-1].id)
     app = use(opened("predict", run=runs["stan"].id), "Beside", [city.runs()[-1].id])
     assert (len(app.dataframe), len(use(app, "Where next?").dataframe)) == (2, 1)

@@ -6,7 +6,8 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.patches import Polygon
 
-from poicore import geo, text
+from poicore import geo
+from poicore.evaluation.findings import level_size
 from poicore.figures import framing, pins
 from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
 from poicore.figures.frame import Frame, draw_scale
@@ -77,16 +78,16 @@ def _fate_of_truth(level: kinds.BeamLevel) -> str:
 
 
 def _beam_path(figure: PrintFigure, box: Box, scene: Scene, found: kinds.BeamExplanation) -> list[list[str]]:
-    """A level goes by the width of its cell. The data gives the geohash, and the POI at the path's end."""
+    """A level goes by the size of its cell. The data gives the geohash, and the POI at the path's end."""
     sheet, rows, path = figure.sheet_in(box), [], []
     for level in found.levels:
         probability = np.exp(level.log_probability[level.cells == level.winner][0])
-        size = text.kilometres(geo.geohash_sides_km(level.winner)[0]) if level.precision else "POI"
+        size = level_size(level)
         rows.append([size, f"{probability:.2f}" if probability >= 0.005 else "<0.01", _fate_of_truth(level)])
         path.append([level.winner if level.precision else scene.places([level.winner])["place"].iat[0], *rows[-1][1:]])
     heights = TYPE - 3 + min(13.5, (box.height - 2 * LINE - 1) / len(rows)) * np.arange(len(rows) + 1)
     sheet.plot([2] * len(rows), heights[1:], "o-", color=INK, ms=2.6, lw=0.7, clip_on=False)
-    headers = ["Cell width", "P", "The truth is" if scene.case.truth else ""]
+    headers = ["Cell size", "P", "The truth is" if scene.case.truth else ""]
     for y, (size, probability, fate) in zip(heights + 2.5, [headers, *rows], strict=True):
         colour = SOFT_INK if size == headers[0] else INK
         sheet.text(8, y, size, color=colour)
