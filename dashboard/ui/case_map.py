@@ -160,7 +160,9 @@ def show_case(
         layers = []
         if add:
             near = maps.places_near(dataset, view, case.split.candidates)
-            layers.append(maps.dots("places", view, near, maps.rgb("dots", 150), 2.4, near["place"]))
+            # Small dots leave the case in view, and unseen discs over them are easy to hit.
+            layers.append(maps.dots("offered", view, near, maps.rgb("dots", 150), 2.4))
+            layers.append(maps.dots("places", view, near, maps.rgb("dots", 1), 7, near["place"]))
         layers += _routes(case, view, visits)
         is_overview = view is overview
         layers += (

@@ -48,7 +48,7 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
     badges.setdefault(inside.visits["poi"].iat[-1], []).append(pins.Badge(HISTORY))
     focus = (np.cumsum(probability) - probability < 0.8 * probability.sum()) & (np.arange(len(kept)) < 12)
     focus |= np.isin(level.cells, [*level.cells[: 4 if level.precision else 12], level.winner, level.truth or ""])
-    room = window.room(inside.picture_share, _MAP_HEIGHT)
+    room = window.room(inside.picture_share, _MAP_HEIGHT, spare=40)
     if level.precision:
         corners = np.array([geo.geohash_outline(cell) for cell in level.cells])
         near = framing.in_frame(corners[focus, 0, 1], corners[focus, 0, 0]) | (level.cells[focus] == level.winner)

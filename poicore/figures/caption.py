@@ -27,7 +27,7 @@ def _ranks(scene: Scene) -> list[str]:
     return [f"Among {pois}, the true next place ({place}) is ranked {text.listed(ranks)}."]
 
 
-def caption_of(scene: Scene, panels: Sequence[str], credits: Sequence[str]) -> str:
+def caption_of(scene: Scene, panels: Sequence[str]) -> str:
     told = [shown.name for shown in scene.shown if shown.run.record.uses_target_time]
     sentences = [_opening(scene), *filtered(scene.case, dated=not scene.recipe.anonymous), *panels, *_ranks(scene)]
     sentences += variant_notes(shown.run.record for shown in scene.shown)
@@ -37,10 +37,10 @@ def caption_of(scene: Scene, panels: Sequence[str], credits: Sequence[str]) -> s
         sentences.append("The next visit's time is assumed.")
     if scene.recipe.anonymous:
         sentences.append("Homes are renamed and moved.")
-    return " ".join([*sentences, *(f"Map {credit}." for credit in credits if credit)])
+    return " ".join(sentences)
 
 
-def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], file_name: str) -> str:
+def latex_snippet(scene: Scene, panels: Sequence[str], file_name: str) -> str:
     route = text.listed(scene.names(scene.visits["poi"]))
     description = " ".join(
         [f"A case study in {text.counted(len(panels), 'panel')}. The last visits are to {route}.", *_ranks(scene)]
@@ -52,7 +52,7 @@ def latex_snippet(scene: Scene, panels: Sequence[str], credits: Sequence[str], f
     ]
     spans = scene.recipe.print_size.spans_columns
     environment, width = ("figure*", r"\textwidth") if spans else ("figure", r"\columnwidth")
-    caption = text.latex(caption_of(scene, panels, credits))
+    caption = text.latex(caption_of(scene, panels))
     is_svg = file_name.lower().endswith(".svg")
     include = r"\includesvg[inkscapelatex=false," if is_svg else r"\includegraphics["
     lines = [

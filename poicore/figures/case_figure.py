@@ -32,7 +32,7 @@ _EDGE, _UNDER_TITLE, _GUTTER = 1.0, 2.4, 14.0
 _LEAST_GAP, _BEST_GAP = 3.0, 7.0
 _NARROWEST_PANEL = 230.0
 # Panels say more of themselves once they are drawn, such as that the map has an inset.
-_LATE_REMARKS = " " * 30
+_LATE_REMARKS = " " * 95
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Composed:
         stem, _, form = name.rpartition(".")
         return {
             name: self.figure.as_bytes(form.lower()),
-            f"{stem}.tex": latex_snippet(self.scene, self.captions, self.figure.credits, name).encode(),
+            f"{stem}.tex": latex_snippet(self.scene, self.captions, name).encode(),
             f"{stem}.data.json": self._data(),
             f"{stem}.recipe.json": storage.record_bytes(self.scene.recipe.model_dump()),
         }
@@ -168,7 +168,7 @@ def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> Compo
         least = headings + [max(cell.body.least for cell in row) + _LEAST_GAP for row in rows]
         best = headings + [max(cell.body.best for cell in row) + _BEST_GAP for row in rows]
         drafts = [f"{cell.letter} {cell.panel.caption}." for cell in cells]
-        room = size.room_above(caption_of(scene, drafts, credits) + _LATE_REMARKS) - 2 * _EDGE
+        room = size.room_above(caption_of(scene, drafts) + _LATE_REMARKS) - 2 * _EDGE
         room -= LINE * len(_footer(figure, scene, credits, width))
         # A figure that cannot fit whatever is done stays as small as it can be.
         ease = float(np.clip((room - least.sum()) / (best - least).sum(), 0, 1))
@@ -184,7 +184,7 @@ def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> Compo
         footer, top = _footer(figure, scene, figure.credits, width), top - gap + _LEAST_GAP
         write_lines(figure.sheet_in(Box(_EDGE, top, width, LINE)), 0, TYPE - 1, footer, color=SOFT_INK)
         figure.set_height(height := top + LINE * len(footer) + _EDGE)
-    if height > (tallest := size.room_above(caption_of(scene, captions, figure.credits))):
+    if height > (tallest := size.room_above(caption_of(scene, captions))):
         remedy = "use a page's width" if size.is_column else "a run"
         figure.note(
             f"At {height / 72:.1f} in, the figure is taller than the {max(tallest, 0) / 72:.1f} in that a page leaves "

@@ -50,7 +50,7 @@ LAND, WATER = "#F7F6F2", "#D5E3EE"
 _MODELS = {
     "stan": Mark("#F0B233", "square"),
     "automtn": Mark("#3DBF9A", "diamond"),
-    "stan-plus": Mark("#9A6200", "octagon", "#FFFFFF"),
+    "stan-plus": Mark("#9A6200", "square", "#FFFFFF"),
     "automtn-plus": Mark("#00785A", "triangle-down", "#FFFFFF"),
     "hmt-grn": Mark("#56B4E9", "hexagon"),
     "disenpoi": Mark("#DB95BC", "triangle-up"),

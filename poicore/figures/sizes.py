@@ -44,12 +44,12 @@ class PrintSize:
 
 
 SIZES: dict[str, PrintSize] = {
-    "acm-page": PrintSize("ACM page", 7.006, 623, 5.2, 11, spans_columns=True),
-    "acm-column": PrintSize("ACM column", 3.337, 623, 5.2, 11),
-    "ieee-page": PrintSize("IEEE page", 7.16, 669, 3.7, 9, spans_columns=True),
-    "ieee-column": PrintSize("IEEE column", 3.5, 669, 3.7, 9),
+    "acm-page": PrintSize("ACM page", 7.006, 623, 4.8, 11, spans_columns=True),
+    "acm-column": PrintSize("ACM column", 3.337, 623, 4.8, 11),
+    "ieee-page": PrintSize("IEEE page", 7.16, 669, 3.5, 9, spans_columns=True),
+    "ieee-column": PrintSize("IEEE column", 3.5, 669, 3.5, 9),
     "lncs": PrintSize("LNCS", 4.803, 547, 4.5, 11),
-    "elsevier-page": PrintSize("Elsevier page", 7.223, 679, 4.2, 9.5, spans_columns=True),
-    "elsevier-column": PrintSize("Elsevier column", 3.487, 679, 4.2, 9.5),
-    "elsevier-preprint": PrintSize("Elsevier preprint", 4.774, 547, 4.2, 9.5),
+    "elsevier-page": PrintSize("Elsevier page", 7.223, 679, 4.0, 9.5, spans_columns=True),
+    "elsevier-column": PrintSize("Elsevier column", 3.487, 679, 4.0, 9.5),
+    "elsevier-preprint": PrintSize("Elsevier preprint", 4.774, 547, 4.0, 9.5),
 }

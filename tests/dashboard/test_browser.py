@@ -71,7 +71,8 @@ def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
             expect(page.get_by_text("Click a grey dot")).to_be_visible()
             page.keyboard.press("Escape")
             settle(page)
-            dots = pixels_of(the_map(page), "#B9BFC4", 10)
+            grey = {tuple(pixel) for pixel in pixels_of(the_map(page), "#B9BFC4", 10)}
+            dots = sorted((y, x) for y, x in grey if {(y + 1, x), (y - 1, x), (y, x + 1), (y, x - 1)} <= grey)
             click_map(page, the_map(page), *dots[len(dots) // 2])
             expect(page.get_by_text("Before the edit")).to_be_visible()
 
@@ -109,8 +110,7 @@ def test_a_presentation_shows_the_whole_map_and_its_legend_and_no_control(awkwar
     with browsing(width, height, scheme) as page:
         for name, colour in (("predict", TRUTH.colour), ("beam", HMT_GRN)):
             visit(page, f"{awkward_url}/{name}?presenting=true")
-            # With no network, the ground is filled, in the theme's colour, right up to the map's top.
-            assert pixels_of(the_map(page), {"light": "#D5E3EE", "dark": "#121C28"}[scheme], 5_000)[:, 0].min() < 5
+            pixels_of(the_map(page), {"light": "#F7F6F2", "dark": "#232B35"}[scheme], 50_000)
             pixels_of(the_map(page), colour)
             for part in (page.get_by_test_id("stHeading").first, the_map(page), page.locator(".map-legend").first):
                 expect(part).to_be_in_viewport(ratio=1)

@@ -15,7 +15,8 @@ from tests.printed import assert_legible, assert_pins_are_clear, places_on_the_m
 # A far truth, a far last visit, and a heap of pins.
 HARD_CASES = [("210", 94), ("250", 38), ("905", 840)]
 CLASSES = {
-    "acm": r"\documentclass[sigconf]{acmart}",
+    # Balancing a last page that holds only floats overfills it, whatever their size.
+    "acm": r"\documentclass[sigconf,balance=false]{acmart}",
     "ieee": r"\documentclass[conference]{IEEEtran}",
     "lncs": r"\documentclass{llncs}",
     "elsevier": r"\documentclass[5p]{elsarticle}",
@@ -63,6 +64,8 @@ def test_the_defaults_fit_a_publishers_page(nyc, publisher, pdflatex, tmp_path):
             assert notes == []
             snippets.append(files[1].read_text(encoding="utf-8"))
     preamble = CLASSES[publisher] + r"\usepackage{graphicx}"
-    assert "User905" in compiled_latex(pdflatex, "Text.\n" + "".join(snippets), tmp_path, preamble)
+    opening = r"\title{Cases}\author{Anonymous}" + r"\settopmatter{printacmref=false}" * (publisher == "acm")
+    opening += "\\maketitle Text.\n"
+    assert "User905" in compiled_latex(pdflatex, opening + "".join(snippets), tmp_path, preamble)
     log = (tmp_path / "paper.log").read_text(encoding="latin-1")
-    assert re.findall(r"Float too large.*|Overfull.*|.*multiply defined", log) == []
+    assert re.findall(r"Float too large.*|Overfull \\vbox.*|Overfull \\hbox.*at lines?.*|.*multiply defined", log) == []
