@@ -201,7 +201,8 @@ def _tree(inside: Inside) -> None:
     )
     st.caption(
         "The best few paths that the beam kept at each level, as dots that are larger if likelier, and the best that "
-        "it pruned, crossed and struck out. The dark line is the winning path, and the thick one the truth's."
+        "it pruned, crossed and struck out. The dark line is the winning path, and the thick one the truth's. "
+        "A cell goes by its geohash, in which each further letter names a smaller cell within the last."
     )
 
 
