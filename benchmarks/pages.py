@@ -7,13 +7,23 @@ from pathlib import Path
 
 from streamlit.testing.v1 import AppTest
 
-from benchmarks.common import PAPERS, command, print_header, print_machine, print_row, seconds, workspace_with
+from benchmarks.common import (
+    PAPERS,
+    command,
+    print_header,
+    print_machine,
+    print_row,
+    real_file,
+    seconds,
+    workspace_with,
+)
 from poicore import Run, Split, Workspace, case_figure
 from poicore.evaluation.embedding import embedding_of
 from poicore.figures import coastline
 from poicore.workspace.store import Store
 
 HOME = Path(__file__).resolve().parents[1] / "dashboard" / "Home.py"
+DORTMUND = (51.511, 7.462)
 CASE_PAGES = ("predict", "attention", "lags", "beam", "embeddings", "repeats")
 
 
@@ -56,6 +66,15 @@ def prepared(workspace: Workspace, name: str | Split, **settings: object) -> lis
     return runs
 
 
+def streets_time(workspace: Workspace, path: Path) -> str:
+    """Four models on the simulated city, moved to where the test data has real tiles."""
+    table = workspace.demo().checkins[["user", "poi", "lat", "lon", "time", "category"]]
+    table[["lat", "lon"]] += DORTMUND - table[["lat", "lon"]].median()
+    runs = prepared(workspace, workspace.split(workspace.import_checkins(table, "moved")), epochs=1)[:4]
+    tiles = real_file("nyc").with_name("tiles")
+    return median_seconds(lambda user: case_figure(runs, str(user), streets=tiles).savefig(path), ["u01", "u02", "u03"])
+
+
 def main() -> None:
     print_machine()
     with workspace_with("nyc") as workspace, tempfile.TemporaryDirectory() as folder:
@@ -74,11 +93,12 @@ def main() -> None:
             lambda user: case_figure(runs[:4], str(user)).savefig(Path(folder) / "case.pdf"), range(100, 103)
         )
         print_row("a four-model figure, in a running program", drawing)
+        print_row("the same with streets from disk", streets_time(workspace, Path(folder) / "case.pdf"))
         ids = [run.id for run in runs[:4]]
         whole = median_seconds(
             lambda user: command("figure", *ids, "--user", user, "-o", Path(folder) / "case.pdf"), range(100, 103)
         )
-        print_row("the same as a whole `poicore figure`", whole)
+        print_row("the first as a whole `poicore figure`", whole)
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def file_stem(text: str) -> str:
 
 def distinct_stem(*parts: object) -> str:
     """For a file or a LaTeX label. Where letters have to go, a checksum keeps different names apart."""
-    whole = "-".join(map(str, parts))
+    whole = "-".join(map(str, parts)).replace("+", "-plus-")
     stem = re.sub(r"[^A-Za-z0-9]+", "-", whole).strip("-")
     return (
         stem
@@ -100,12 +100,13 @@ def split_tag(label: str) -> tuple[str, str]:
 
 
 def told_apart(labels: Mapping[str, str]) -> dict[str, str]:
-    """Labels by POI id, no two alike. Namesakes get the end of their id or, if that is alike too, all of it."""
-    distinct = dict(labels)
-    for ending in (slice(-6, None), slice(None)):
+    """Labels by POI id, no two alike. Namesakes get as much of the end of their ids as tells them apart."""
+    distinct, longest = dict(labels), max(map(len, labels), default=0)
+    for letters in range(6, max(longest, 6) + 1):
         uses = Counter(distinct.values())
         for poi in [poi for poi, label in distinct.items() if uses[label] > 1]:
-            distinct[poi] = f"{labels[poi].removesuffix(f' #{poi[-6:]}')} #{poi if len(poi) <= 7 else poi[ending]}"
+            ending = poi if len(poi) <= 7 else poi[-letters:]
+            distinct[poi] = f"{labels[poi].removesuffix(f' #{poi[-6:]}')} #{ending}"
     return distinct
 
 

@@ -220,7 +220,7 @@ def show_legend(dataset: Dataset, legend: Legend, has_coast: bool) -> None:
     )
     spans = "".join(f"<span>{entry}</span>" for entry in entries)
     # The colour shows only where no basemap covers it.
-    backing = f"<style>#deckgl-wrapper {{background: {colour_of('land')}}}</style>"
+    backing = f"<style>#deckgl-wrapper {{background: {colour_of('water' if has_coast else 'land')}}}</style>"
     st.html(f'{backing}<div class="map-legend">{spans}</div>')
 
 

@@ -69,9 +69,9 @@ def interval_chart(comparison: Comparison, metric: str, size: str) -> PrintFigur
 def cell_chart(store: Store, found: CellMap, size: str) -> PrintFigure:
     """The map of a metric, under its scale of colours."""
     width, cells, dataset = SIZES[size].width, found.cells, found.split.dataset
-    title = (
-        f"{axis_title([found.row], found.metric)} of {marked_label(found.row)} on {dataset.label}, by the true place"
-    )
+    rows = [found.row, found.against] if found.against else [found.row]
+    whose = " minus ".join(map(marked_label, rows))
+    title = f"{axis_title(rows, found.metric)} of {whose} on {dataset.label}, by the true place"
     colours = LinearSegmentedColormap.from_list("shades", SIGNED if found.against else RISING)
     outlines = [np.array(h3.cell_to_boundary(cell)) for cell in cells["cell"]]
     lat, lon = np.array([h3.cell_to_latlng(cell) for cell in cells["cell"]]).T
@@ -129,12 +129,12 @@ def _curves(figure: PrintFigure, top: Box, table: pd.DataFrame, marks: Sequence[
     axes.set_xticks([], minor=True)
     axes.autoscale_view()
     # Curves may run together, so each takes its markers where no other has one.
-    taken = np.empty((0, 2))
+    taken, apart = np.empty((0, 2)), len(table) / min(5, max(2, 16 // len(marks)))
     for number, (line, mark) in enumerate(zip(axes.lines, marks, strict=True)):
         points, own = axes.transData.transform(np.asarray(line.get_xydata())) * 72 / figure.dpi, list[int]()
-        for at in np.roll(np.arange(len(points)), -number * len(points) // (4 * len(marks))):
+        for at in np.roll(np.arange(len(points)), -round(apart * (number + 0.5) / len(marks))):
             is_clear = (np.abs(taken - points[at]).max(axis=1) >= _MARKER_PITCH).all()
-            if is_clear and all(abs(at - other) >= len(points) / min(5, max(1, 16 // len(marks))) for other in own):
+            if is_clear and all(abs(at - other) >= apart for other in own):
                 own, taken = [*own, int(at)], np.vstack([taken, points[at]])
         line.set(color=mark.colour, markevery=own, **_marker(mark))
     return axes, 150

@@ -16,7 +16,7 @@ from PIL import Image
 from pypdf import PdfReader
 from scipy.spatial.distance import pdist
 
-from poicore import PoicoreError, case_figure, compare
+from poicore import PoicoreError, case_figure, compare, text
 from poicore.evaluation import slices
 from poicore.figures import charts, fonts, palette, pins
 from poicore.figures.case_figure import compose, write_bundle
@@ -216,6 +216,15 @@ def test_namesakes_are_told_apart_and_long_names_are_whole(workspace):
     assert len(set(made.scene.labels.values())) == len(set(made.scene.case.labels().values())) == 4
     assert long in printed(made.figure)
     assert_legible(made.figure)
+
+
+def test_ids_that_end_alike_are_shown_only_as_far_as_they_differ():
+    ids = ["4b05b6e8f964a520777422e3", "4b05b6e8f964a520787422e3"]
+    assert list(text.told_apart(dict.fromkeys(ids, "Bar")).values()) == ["Bar #77422e3", "Bar #87422e3"]
+
+
+def test_a_plus_form_has_file_names_of_its_own():
+    assert [text.distinct_stem("nyc", title) for title in ("STAN", "STAN+")] == ["nyc-STAN", "nyc-STAN-plus"]
 
 
 def test_a_timeline_shows_years_when_it_spans_them(workspace):
