@@ -23,7 +23,7 @@ from poicore.figures import coastline
 from poicore.workspace.store import Store
 
 HOME = Path(__file__).resolve().parents[1] / "dashboard" / "Home.py"
-DORTMUND = (51.511, 7.462)
+DORTMUND = [51.511, 7.462]
 CASE_PAGES = ("predict", "attention", "lags", "beam", "embeddings", "repeats")
 
 
@@ -67,9 +67,9 @@ def prepared(workspace: Workspace, name: str | Split, **settings: object) -> lis
 
 
 def streets_time(workspace: Workspace, path: Path) -> str:
-    """Four models on the simulated city, moved to where the test data has real tiles."""
+    """Four models on the simulated city, shrunk and moved to where the test data has real tiles."""
     table = workspace.demo().checkins[["user", "poi", "lat", "lon", "time", "category"]]
-    table[["lat", "lon"]] += DORTMUND - table[["lat", "lon"]].median()
+    table[["lat", "lon"]] = (table[["lat", "lon"]] - table[["lat", "lon"]].median()) / 3 + DORTMUND
     runs = prepared(workspace, workspace.split(workspace.import_checkins(table, "moved")), epochs=1)[:4]
     tiles = real_file("nyc").with_name("tiles")
     return median_seconds(lambda user: case_figure(runs, str(user), streets=tiles).savefig(path), ["u01", "u02", "u03"])

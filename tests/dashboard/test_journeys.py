@@ -188,7 +188,8 @@ def test_figures_keeps_its_options_and_the_user_stays_hidden(opened):
     with page.expect_download() as download:
         page.get_by_role("button", name="With LaTeX").click()
     with zipfile.ZipFile(download.value.path()) as files:
-        sheet, caption = PdfReader(io.BytesIO(files.read("case.pdf"))).pages[0], files.read("case.tex").decode()
+        figure, latex, _ = map(files.read, files.namelist())
+    sheet, caption = PdfReader(io.BytesIO(figure)).pages[0], latex.decode()
     assert (float(sheet.mediabox.width), "markov" in sheet.extract_text(), "u04" in caption) == (3.5 * 72, True, False)
 
 

@@ -87,7 +87,7 @@ def test_a_revisit_has_no_rank_and_a_what_if_changes_what_is_hidden(home, no_coa
     assert edited.rank
     assert first not in edited.predictions["poi"].tolist()
     figure = case_figure([run], "u0000", step, background="pois")
-    assert "Truth visited before" in [each.get_text() for axes in figure.axes for each in axes.texts]
+    assert "truth visited before" in [each.get_text() for axes in figure.axes for each in axes.texts]
 
 
 def test_a_beam_that_reaches_no_new_place_is_not_said_to_rank(home):
