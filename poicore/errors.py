@@ -1,13 +1,60 @@
 """The refusals that poicore raises. Each message names the cause and the remedy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import islice
+from typing import Any, Literal
 
 from pydantic import ValidationError
+
+_NO_MEMORY = ("out of memory", "not enough memory", "allocate memory", "alloc_failed", "bad_alloc")
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """Something to do, which pages, commands and Python each word in their own terms, as a clause.
+
+    It gives an `option` of the call, a `column` for a field or a `setting` of the model, or takes an `action`.
+    """
+
+    kind: Literal["option", "column", "setting", "action"]
+    name: str
+    value: str | int | float | None = None
+    """None leaves it to the user. For an action, it is a run's id."""
+
+
+Wording = Callable[[Remedy], str]
+Part = str | Remedy
+
+
+def in_python(remedy: Remedy) -> str:
+    value = "..." if remedy.value is None else repr(remedy.value)
+    if remedy.kind == "column":
+        return f"pass columns={{{remedy.name!r}: {value}}}"
+    if remedy.kind != "action":
+        return f"pass {remedy.name}={value}"
+    if remedy.name == "unfinished":
+        return "look in the workspace's folder jobs"
+    return f"call workspace.{remedy.name}({'' if remedy.value is None else value})"
+
+
+def worded(parts: Iterable[Part], wording: Wording) -> str:
+    return "".join(part if isinstance(part, str) else wording(part) for part in parts)
 
 
 class PoicoreError(Exception):
     """A request that poicore cannot carry out. The workspace is as it was."""
+
+    parts: tuple[Part, ...] = ()
+
+    def __init__(self, *parts: Any) -> None:
+        self.parts = tuple(part if isinstance(part, Remedy) else str(part) for part in parts)
+        super().__init__(worded(self.parts, in_python))
+
+    @property
+    def remedies(self) -> list[Remedy]:
+        return [part for part in self.parts if isinstance(part, Remedy)]
 
 
 class AmbiguousInput(PoicoreError):
@@ -16,15 +63,50 @@ class AmbiguousInput(PoicoreError):
     `option` is the field or the import option that settles it, and `choices` are its likely values.
     """
 
-    def __init__(self, question: str, option: str, choices: Sequence[str], flag: str) -> None:
-        super().__init__(f"{question} Choose with {flag}")
+    def __init__(self, question: str, option: str, choices: Sequence[str], flag: str | Sequence[Part]) -> None:
+        super().__init__(f"{question} To choose, ", *([flag] if isinstance(flag, str) else flag))
         self.question = question
         self.option = option
         self.choices = list(choices)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.question, self.option, self.choices, self.parts[1:]), self.__dict__
+
+
+def question(words: str, kind: Literal["option", "column"], name: str, choices: Sequence[str]) -> AmbiguousInput:
+    """A few choices are each spelt out as a remedy."""
+    remedies = [Remedy(kind, name, choice) for choice in choices] if len(choices) <= 3 else [Remedy(kind, name)]
+    parts: list[Part] = [part for remedy in remedies for part in (", or ", remedy)]
+    return AmbiguousInput(words, name, choices, [*parts[1:], "."])
+
+
+class Damaged(PoicoreError):
+    """A file is not as it was written."""
+
+
+class Unsound(ValueError):
+    """What is wrong with a file, as a clause in plain words. `storage.reading` makes a refusal of it."""
+
 
 class Diverged(PoicoreError):
     """Training blew up, so its checkpoint is not worth resuming."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only some of the ways in which libraries say so have a class of their own."""
+    said = f"{error}".lower() if isinstance(error, RuntimeError | OSError) else ""
+    named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
+    return named or any(words in said for words in _NO_MEMORY)
+
+
+@contextmanager
+def advising_on_memory(*advice: Part) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise PoicoreError(*advice) from None
 
 
 def some_of(values: Iterable[object], limit: int = 8) -> str:

@@ -1,20 +1,23 @@
 """Writing and reading stored forms. A write lands whole under its final name, or not at all."""
 
 import errno
+import hashlib
 import json
 import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from poicore._version import __version__
-from poicore.errors import PoicoreError
+from poicore.errors import Damaged, Part, PoicoreError, Unsound, is_out_of_memory
 
 FORMAT_VERSION = 1
+CHECKSUMS = "checksums.json"
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _SCRATCH_PREFIX = ".partial-"
 _ABANDONED_AFTER_S = 24 * 3600
 
@@ -30,11 +33,15 @@ def _erase(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def is_abandoned(path: Path) -> bool:
+    return time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S
+
+
 def sweep(folder: Path) -> None:
     """Clear what killed writes left behind long ago."""
     for path in folder.glob(f"{_SCRATCH_PREFIX}*"):
         with suppress(OSError):
-            if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_S:
+            if is_abandoned(path):
                 _erase(path)
 
 
@@ -78,6 +85,25 @@ def write_bytes(path: Path, data: bytes) -> None:
         scratch.write_bytes(data)
 
 
+def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Files that belong together, over any earlier ones. Old and new never stand side by side."""
+    with ExitStack() as scratches:
+        new = {folder / name: scratches.enter_context(scratch_for(folder / name)) for name in files}
+        for (path, scratch), data in zip(new.items(), files.values(), strict=True):
+            with writing(path), scratch.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+        old = {path: _scratch_beside(path) for path in new if path.exists()}
+        with writing(folder), ExitStack() as undo:
+            for source, target in [*old.items(), *((scratch, path) for path, scratch in new.items())]:
+                source.replace(target)
+                undo.callback(target.replace, source)
+            undo.pop_all()
+        for path in old.values():
+            _erase(path)
+
+
 def remove(folder: Path) -> None:
     """Delete a folder or a file. It is renamed first, so that a kill leaves nothing half deleted in view."""
     scratch = _scratch_beside(folder)
@@ -115,15 +141,40 @@ def read_record(path: Path, what: str) -> dict[str, Any]:
     return parse_record(path.read_bytes(), what)
 
 
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def seal(folder: Path) -> None:
+    """Note each file's checksum."""
+    sums = {path.name: _checksum(path) for path in sorted(folder.iterdir()) if path.name != CHECKSUMS}
+    write_record(folder / CHECKSUMS, {"sha256": sums})
+
+
+def is_sealed(folder: Path) -> bool:
+    return (folder / CHECKSUMS).exists()
+
+
+def verify(folder: Path, *names: str) -> None:
+    """Within `reading`. A folder from before there were checksums passes."""
+    sums = read_record(folder / CHECKSUMS, "A list of checksums")["sha256"] if is_sealed(folder) else {}
+    for name in names:
+        if name in sums and _checksum(folder / name) != sums[name]:
+            raise Unsound(f"{name} does not match its checksum")
+
+
 @contextmanager
-def reading(what: str, remedy: str) -> Iterator[None]:
-    """Turn whatever a damaged file makes its parser raise into a refusal."""
+def reading(what: str, *remedy: Part) -> Iterator[None]:
+    """Turn whatever a damaged file makes its parser raise into a refusal. The parser's own words mean little."""
     try:
         yield
-    except (PoicoreError, MemoryError):
+    except PoicoreError:
         raise
     except Exception as error:
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        if is_out_of_memory(error) or (isinstance(error, OSError) and error.errno in _NO_ROOM):
             raise
-        cause = " ".join(str(error).split())[:160] or type(error).__name__
-        raise PoicoreError(f"{what} is damaged or incomplete ({cause}). {remedy}") from error
+        if isinstance(error, PermissionError):
+            raise PoicoreError(f"{what} cannot be read: permission is denied. Check who owns it.") from error
+        cause = error if isinstance(error, Unsound) else "a file is missing" * isinstance(error, FileNotFoundError)
+        raise Damaged(f"{what} is damaged or incomplete{f' ({cause})' if cause else ''}. ", *remedy) from error

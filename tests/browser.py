@@ -35,9 +35,9 @@ def free_port():
 
 
 @contextmanager
-def serving(home, command=(sys.executable, "-m", "poicore"), cwd=None, log=subprocess.DEVNULL):
+def serving(home, command=(sys.executable, "-m", "poicore"), cwd=None, log=subprocess.DEVNULL, flags=()):
     port = free_port()
-    line = [*command, "dashboard", "--port", str(port), "--no-browser"]
+    line = [*command, "dashboard", "--port", str(port), "--no-browser", *flags]
     server = subprocess.Popen(line, env={**os.environ, "POICORE_HOME": str(home)}, cwd=cwd, stdout=log, stderr=log)
     url, direct = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:

@@ -18,6 +18,7 @@ from ui import basemap, forms, state, training, widgets
 from ui.page import md
 from ui.state import ASSETS
 from ui.view import NO_WHAT_IF
+from ui.wording import for_pages
 
 _MOST_LISTED_USERS = 3_000
 
@@ -70,7 +71,7 @@ def _settled_run(runs: list[Run]) -> Run | None:
         try:
             state.store().run_record(wanted)
         except PoicoreError as error:
-            st.warning(md(error))
+            st.warning(md(for_pages(error.parts)))
 
     def merit(run: Run) -> tuple[bool, ...]:
         return run.record.explanation == "attention", run.model not in UNTRAINED_BASELINES, *_shows_well(run)
@@ -178,7 +179,7 @@ def _settled_case(run: Run) -> tuple[str, int]:
     try:
         steps = steps_of(run.split, user)
     except PoicoreError as error:
-        st.warning(md(error))
+        st.warning(md(for_pages(error.parts)))
         user, nearest = good_first_case(run)
     else:
         if step is None:

@@ -10,8 +10,10 @@ import pandas as pd
 import streamlit as st
 
 from poicore import PoicoreError, text
+from poicore.errors import advising_on_memory
 from poicore.workspace.background import Task
 from ui import state
+from ui.wording import for_pages
 
 _LOG = logging.getLogger("poicore.dashboard")
 _WORD_JOINER = "\u2060"
@@ -27,11 +29,12 @@ def md(words: object) -> str:
 @contextmanager
 def refusals() -> Iterator[None]:
     try:
-        yield
+        with advising_on_memory("The server ran out of memory. Close other programs, or use less data."):
+            yield
     except PoicoreError as error:
         if error.__cause__:
             _LOG.warning("A page refused: %s", error, exc_info=True)
-        st.error(md(error), icon=":material/error:")
+        st.error(md(for_pages(error.parts)), icon=":material/error:")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from poicore.workspace import jobs, logs
 from poicore.workspace.records import Request
 from ui import basemap, charts, state
 from ui.page import md, refusals
+from ui.wording import for_pages
 
 _ACTIVE = ("queued", "running")
 
@@ -114,7 +115,7 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
             else:
                 _offer_resume_or_remove(job, len(status.progress.curves))
         if status.state == "failed":
-            st.error(md(status.error))
+            st.error(md(for_pages(status.cause)))
         if status.state == "running":
             st.progress(min(1.0, status.progress.fraction), status.progress.describe())
             if status.progress.curves:

@@ -1,22 +1,28 @@
 """Data: upload, confirm the columns, read the report; list and delete datasets."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
+import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import AmbiguousInput, PoicoreError, text
-from poicore.data.reading.columns import Tables, candidates, match_columns, open_tables
+from poicore.data.reading.columns import candidates, match_columns
 from poicore.data.reading.fields import COORDINATES, FIELDS, REQUIRED_FIELDS
 from poicore.data.reading.importer import build_dataset
-from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, ReadOptions
+from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, Clock, DateOrder, PointOrder, ReadOptions
+from poicore.data.reading.roles import Tables, open_tables
+from poicore.errors import some_of
 from poicore.workspace import jobs
-from ui import basemap, state
+from ui import basemap, charts, state
 from ui.page import download_csv, figures_row, heading, md, refusals, section, table
 from ui.state import ASSETS
+from ui.wording import LABELS
 
 _UNUSED = ""
+_CHOICES = {"clock": Clock, "date_order": DateOrder, "point_order": PointOrder}
+_ENCODINGS = ("utf-8", "windows-1252", "shift_jis", "gb18030", "big5", "euc-kr", "windows-1251", "windows-1250")
 
 
 def _ask(doubt: AmbiguousInput, answers: dict[str, str]) -> None:
@@ -24,8 +30,6 @@ def _ask(doubt: AmbiguousInput, answers: dict[str, str]) -> None:
     with st.container(horizontal=True):
         for choice in doubt.choices:
             reply = {doubt.option: choice, "go": doubt.option != "member"}
-            if doubt.option == "lat":
-                reply["lon"] = next(other for other in doubt.choices if other != choice)
             st.button(md(choice or "Leave it out"), key=f"answer-{choice}", on_click=answers.update, args=(reply,))
 
 
@@ -71,6 +75,9 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
     button_row, questions = st.container(horizontal=True, vertical_alignment="bottom"), st.container()
     try:
         tables = _tables(files, pois, upload, answers.get("member"), options.encoding)
+        if samples := tables.unusual_text(tables.headers):
+            read_as = f"The text is read as {tables.encoding}, which gives {some_of(samples, 4)}."
+            st.caption(md(f"{read_as} If that is garbled, choose another encoding under “Reading options”."))
         first = tables.checkins[0]
         section("Check the columns")
         corrections = _confirm_columns(tables, upload, questions)
@@ -88,7 +95,7 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
         if not (answers.pop("go", False) or clicked):
             return
         columns = {field: answers[field] for field in FIELDS if field in answers} | (corrections or {})
-        stated = {option: getattr(options, option) or answers.get(option) for option in ("date_order", "clock")}
+        stated = {option: getattr(options, option) or answers.get(option) for option in _CHOICES}
         state.store().require_free(name)
         with questions, st.spinner("Importing…", show_time=True):
             imported = build_dataset(tables, name, replace(options, columns=columns, **stated))
@@ -115,19 +122,14 @@ def _upload() -> None:
     files = st.file_uploader(about, accept_multiple_files=True, key=f"files-{turn}", help=limits)
     with st.container(horizontal=True):
         with st.popover("Reading options", icon=":material/tune:"):
-            pois = st.file_uploader("A separate table of POIs", key=f"pois-{turn}")
-            clock: Any = st.selectbox(
-                "The times are", ["local", "utc"], None, placeholder="As the file says", key=f"clock-{turn}"
-            )
-            order: Any = st.selectbox(
-                "Dates such as 3/4/2012",
-                ["day-first", "month-first"],
-                None,
-                placeholder="Work it out",
-                key=f"order-{turn}",
-            )
-            encoding = st.text_input(
-                "Encoding, if not UTF-8, UTF-16 or Latin-1", placeholder="shift_jis", key=f"encoding-{turn}"
+            pois = st.file_uploader(LABELS["pois"], key=f"pois-{turn}")
+            unset: dict[str, Any] = {"index": None, "placeholder": "As the file says"}
+            stated: dict[str, Any] = {
+                name: st.selectbox(LABELS[name], get_args(kind), key=f"{name}-{turn}", **unset)
+                for name, kind in _CHOICES.items()
+            }
+            stated["encoding"] = st.selectbox(
+                LABELS["encoding"], _ENCODINGS, key=f"encoding-{turn}", accept_new_options=True, **unset
             )
         sample = ASSETS / "sample-simulated.csv"
         st.download_button(
@@ -139,7 +141,7 @@ def _upload() -> None:
             on_click="ignore",
         )
     if files:
-        _import(files, pois, ReadOptions(date_order=order, clock=clock, encoding=encoding.strip() or None))
+        _import(files, pois, ReadOptions(**stated))
 
 
 @st.dialog("Delete this dataset?")
@@ -170,7 +172,13 @@ def _report(summary: dict[str, Any]) -> None:
         | {"From (UTC)": summary["first"][:10], "To (UTC)": summary["last"][:10]}
     )
     columns = ", ".join(f"{field} = {header}" for field, header in summary["columns"].items())
-    st.caption("  \n".join(map(md, [f"Columns: {columns}.", *summary["notes"]])))
+    words, chart = st.columns([62, 38], gap="medium")
+    words.markdown("\n".join(f"- {md(note)}" for note in [f"Columns: {columns}.", *summary["notes"]]))
+    if hours := summary.get("hours"):
+        with chart:
+            bars = go.Bar(y=hours, x0=0.5, marker_color=charts.ACCENT, hovertemplate="%{y:,}<extra></extra>")
+            axis = {"title": "Local hour. Nights should be quiet.", "tickvals": [0, 6, 12, 18, 24], "range": [0, 24.3]}
+            charts.show(bars, f"hours {name}", 170, xaxis=axis, yaxis_title="Check-ins")
     if summary["dropped"]:
         examples = [
             {"Dropped because": why, "Rows": summary["dropped"][why], "For example": row}
@@ -193,13 +201,16 @@ def _report(summary: dict[str, Any]) -> None:
 def main() -> None:
     heading(
         "Data",
-        "Upload check-ins as you have them: CSV, TSV, Excel, Parquet or GeoJSON, zipped or not, "
+        "Upload check-ins as you have them: CSV, TSV, Excel, Parquet, JSON or GeoJSON, zipped or not, "
         "in one file or several.",
     )
     _upload()
     if name := st.session_state.pop("just_imported", None):
         st.success(f"Imported {md(name)}.")
-    summaries = sorted(state.store().dataset_summaries(), key=lambda summary: summary["name"] != state.view().dataset)
+    problems: list[str] = []
+    summaries = sorted(state.store().dataset_summaries(problems), key=lambda each: each["name"] != state.view().dataset)
+    for problem in problems:
+        st.warning(md(problem))
     if summaries:
         section("Datasets")
     for number, summary in enumerate(summaries):

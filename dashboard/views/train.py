@@ -10,7 +10,7 @@ from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
 from poicore.evaluation.comparison import marked_labels, settings_text
 from poicore.models.registry import model_class, model_names
-from poicore.workspace import archive
+from poicore.workspace import archive, jobs
 from ui import choosers, forms, state, training, widgets
 from ui.deleting import confirm_deleting
 from ui.page import heading, md, refusals, section, table
@@ -25,7 +25,7 @@ def _seeds(typed: str) -> list[int]:
 
 def _new_runs(split: Split) -> None:
     with st.spinner("Loading PyTorch…"):
-        from poicore.training.devices import available_devices
+        from poicore.training.devices import available_devices, settle_device
         from poicore.workspace.grid import grid_requests
 
     kinds = {}
@@ -67,6 +67,8 @@ def _new_runs(split: Split) -> None:
         f"{kinds[model].title or model}: {settings_text(own)}": own for model, own in settings.items()
     }
     changes |= {"The papers' settings": preset, f"Seeds {seeds}": seeds != "0", f"{varied} over {values}": varied}
+    if fault := settle_device("auto", tries=False)[1]:
+        st.warning(md(fault))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         devices = available_devices()
         device = widgets.one_of(
@@ -192,6 +194,7 @@ def main() -> None:
             _runs(runs[::-1])
     damaged: dict[str, str] = {}
     state.store().run_records(damaged)
+    jobs.all_jobs(state.store(), damaged)
     for run, fault in damaged.items():
         st.warning(md(fault))
         if st.button(f"Delete run {md(run)}"):

@@ -10,7 +10,8 @@ import typer
 
 from poicore._version import __version__
 from poicore.cli import cases, comparing, data, serving, training
-from poicore.errors import PoicoreError
+from poicore.cli.output import in_flags
+from poicore.errors import PoicoreError, advising_on_memory, worded
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: dict[str, Callable[..., None]] = {
@@ -54,6 +55,7 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     try:
-        app(prog_name="poicore")
+        with advising_on_memory("This machine ran out of memory. Close other programs, or use less data."):
+            app(prog_name="poicore")
     except PoicoreError as error:
-        sys.exit(f"poicore: {error}")
+        sys.exit(f"poicore: {worded(error.parts, in_flags)}")

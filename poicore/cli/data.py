@@ -1,5 +1,6 @@
 """Commands that bring things into the workspace, list them and take them out."""
 
+import math
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,15 +8,18 @@ from typer import Argument, Option, confirm
 
 from poicore import storage, text
 from poicore.cli.options import AsJson, Output, Seed, pairs
-from poicore.cli.output import print_json, print_table, say
+from poicore.cli.output import in_flags, print_json, print_table, say
 from poicore.data.dataset import Dataset
 from poicore.data.protocols import Protocol
 from poicore.data.reading.fields import FIELDS
-from poicore.data.reading.options import Clock, DateOrder
+from poicore.data.reading.options import Clock, DateOrder, PointOrder
+from poicore.errors import worded
 from poicore.workspace import archive, jobs
 from poicore.workspace.records import RunRecord
 from poicore.workspace.store import Store, is_id
 from poicore.workspace.workspace import Workspace
+
+_BARS = " ▁▂▃▄▅▆▇█"
 
 
 def _print_dataset(dataset: Dataset, as_json: bool) -> None:
@@ -27,13 +31,17 @@ def _print_dataset(dataset: Dataset, as_json: bool) -> None:
         "categories, from {first} to {last}.".format(**summary)
     )
     print("Columns: " + ", ".join(f"{field}={header}" for field, header in report.columns.items()))
+    if report.encoding:
+        print(f"Encoding: {report.encoding}")
+    bars = "".join(_BARS[math.ceil((len(_BARS) - 1) * count / max(report.hours))] for count in report.hours)
+    print(f"Check-ins by local hour: 00:00 |{bars}| 24:00")
     for reason, count in report.dropped.items():
         print(f"Dropped {count:,}: {reason}", *report.examples[reason], sep="\n  ")
     print(*report.notes, sep="\n")
 
 
 def import_checkins(
-    files: Annotated[list[Path], Argument(help="Files of check-ins, or an archive of them.")],
+    files: Annotated[list[Path], Argument(help="Files of check-ins, or an archive or a folder of them.")],
     name: Annotated[str, Option(help="What to call the dataset.")],
     pois: Annotated[Path | None, Option(help="A separate table of POIs.")] = None,
     column: Annotated[
@@ -43,12 +51,14 @@ def import_checkins(
     clock: Annotated[Clock | None, Option(help="Read the times as this, whatever they are marked with.")] = None,
     member: Annotated[str | None, Option(help="The file in an archive, or the sheet in a workbook.")] = None,
     encoding: Annotated[str | None, Option(help="For text that is not UTF-8, UTF-16 or Latin-1.")] = None,
+    point_order: Annotated[PointOrder | None, Option(help="Of two coordinates in one cell.")] = None,
     dropped: Annotated[Path | None, Option(help="Write the dropped rows, with their lines, to this CSV.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Import check-ins as a dataset."""
     workspace = Workspace()
     reading: dict[str, Any] = {"date_order": date_order, "clock": clock, "member": member, "encoding": encoding}
+    reading["point_order"] = point_order
     dataset = workspace.import_checkins(files, name, pois=pois, columns=pairs(column, "--column"), **reading)
     if dropped:
         storage.write_bytes(dropped, text.csv_bytes(workspace.dropped_rows(name)))
@@ -74,7 +84,7 @@ def _run_line(run: RunRecord) -> list[object]:
 
 def _job_summary(job: jobs.Job) -> dict[str, str]:
     status, about = job.status(), {"run": job.id, "dataset": job.request.dataset, "model": job.request.model}
-    return about | {"state": status.state, "error": status.error, "log": str(job.log_file)}
+    return about | {"state": status.state, "error": worded(status.cause, in_flags), "log": str(job.log_file)}
 
 
 def list_all(as_json: AsJson = False) -> None:
@@ -83,7 +93,7 @@ def list_all(as_json: AsJson = False) -> None:
     store, problems = Store(workspace.home), list[str]()
     damaged: dict[str, str] = {}
     datasets, runs = store.dataset_summaries(problems), store.run_records(damaged)
-    unfinished = list(map(_job_summary, jobs.all_jobs(store)))
+    unfinished = list(map(_job_summary, jobs.all_jobs(store, damaged)))
     problems += damaged.values()
     if as_json:
         summaries = [run.summary() for run in workspace.runs()]
@@ -92,7 +102,7 @@ def list_all(as_json: AsJson = False) -> None:
     print(f"Workspace: {workspace.home}")
     if datasets:
         print_table(["dataset", "check-ins", "users", "POIs"], map(_dataset_line, datasets))
-    else:
+    elif not problems:
         print("It is empty. Try `poicore demo` or `poicore import`.")
     if runs:
         print_table(["run", "model", "dataset", "protocol", "split", "seed", "MRR"], map(_run_line, runs))
@@ -112,11 +122,10 @@ def delete(
     """Delete a run, or a dataset with its runs."""
     workspace = Workspace()
     store = Store(workspace.home)
-    unfinished = {job.id: job for job in jobs.all_jobs(store)}
-    if name in unfinished or (is_id(name) and store.run_folder(name).exists()):
+    if is_id(name) and (store.run_folder(name).exists() or store.job_folder(name).exists()):
         if not yes:
             confirm(f"Delete run {name}?", abort=True)
-        return unfinished[name].discard() if name in unfinished else workspace.delete_run(name)
+        return workspace.delete_run(name)
     runs = ", ".join(jobs.dependent_runs(store, name))
     if yes or confirm(f"Delete the dataset {name!r}{f' and its runs {runs}' if runs else ''}?", abort=True):
         workspace.delete_dataset(name)

@@ -1,6 +1,7 @@
 """Results to standard output, and everything else to standard error."""
 
 import json
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from poicore import text
+from poicore.errors import Remedy
 from poicore.metrics import TITLES
 from poicore.training.progress import Listener, Progress
 from poicore.workspace.run import Run
@@ -22,6 +24,17 @@ _LOG_EVERY_S = 20
 def _console(stderr: bool = False) -> Console:
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if is_terminal else 240)
+
+
+def in_flags(remedy: Remedy) -> str:
+    if remedy.kind == "action":
+        return f"run `poicore resume {remedy.value}`" if remedy.name == "resume" else "run `poicore list`"
+    unknown = "HEADER" if remedy.kind == "column" else {"pois": "FILE", "member": "NAME"}.get(remedy.name, "VALUE")
+    value = unknown if remedy.value is None else str(remedy.value)
+    # Double quotes work in every shell.
+    value = f'"{value}"' if re.search(r"[^\w.:/+-]", value) else value
+    flag = {"column": f"--column {remedy.name}=", "setting": f"--set {remedy.name}="}
+    return f"add {flag.get(remedy.kind, '--' + remedy.name.replace('_', '-') + ' ')}{value}"
 
 
 def print_json(result: dict[str, Any]) -> None:

@@ -15,9 +15,9 @@ from poicore.cli.options import (
     pairs,
     with_split_options,
 )
-from poicore.cli.output import print_json, print_run, print_table, progress_display, say
+from poicore.cli.output import in_flags, print_json, print_run, print_table, progress_display, say
 from poicore.data.split import Split
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, worded
 from poicore.evaluation.ablation import ablate_request
 from poicore.metrics import TITLES
 from poicore.models.registry import model_class
@@ -111,7 +111,7 @@ def grid(
         try:
             runs.append(_train(workspace, request, split))
         except PoicoreError as error:
-            failures.append(f"{request.title}, seed {request.seed}: {error}")
+            failures.append(f"{request.title}, seed {request.seed}: {worded(error.parts, in_flags)}")
     if as_json:
         print_json({"runs": [run.id for run in runs], "split": split.id, "failures": failures})
     else:

@@ -129,7 +129,7 @@ def default_step(split: Split, user: str) -> int:
 
 def _check_step(split: Split, user: str, step: int) -> None:
     steps = steps_of(split, user)
-    if step in steps:
+    if step in steps.tolist():
         return
     first_row = split.dataset.user_start[split.dataset.user_number(user)]
     if not 0 <= step < steps[-1]:
@@ -139,7 +139,7 @@ def _check_step(split: Split, user: str, step: int) -> None:
     else:
         kept = " that the filters kept" if step else ""
         why = f"it is their first check-in{kept}, so there is no history to predict from"
-    nearest = steps[np.abs(steps - step).argmin()]
+    nearest = steps[np.abs(steps - min(max(step, 0), int(steps[-1]))).argmin()]
     raise PoicoreError(f"Step {step} of user {user!r} cannot be predicted: {why}. The nearest that can is {nearest}.")
 
 

@@ -13,14 +13,16 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from poicore import storage, text
-from poicore.errors import PoicoreError, some_of
+from poicore.errors import PoicoreError, Unsound, some_of
 
+DATASET_FILES = ("dataset.json", "checkins.parquet", "pois.parquet", "users.parquet")
 PARTS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
 NO_PART = -1
 MICROSECONDS = 1_000_000
 HOUR = 3600 * MICROSECONDS
 HOURS_IN_WEEK = 168
+_LONGEST_WORDY_ID = 48
 VISIT_TYPES = {
     "user": "int32",
     "poi": "int32",
@@ -61,6 +63,9 @@ class ImportReport:
     examples: dict[str, list[str]] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    hours: list[int] = field(default_factory=list)
+    """The check-ins in each local hour of the day. Early datasets have none."""
+    encoding: str | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,7 +94,7 @@ class Dataset:
             and (np.abs(self.lon) <= 180).all()
         )
         if not sound:
-            raise ValueError("the check-in table is not in the stored form")
+            raise Unsound("the check-in table is not in the stored form")
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {len(self):,} check-ins, {len(self.users):,} users, {len(self.pois):,} POIs)"
@@ -167,11 +172,18 @@ class Dataset:
 
     def places(self, pois: np.ndarray) -> pd.DataFrame:
         """Rows of the POI table, with what to call each place: its name, else its category and the end of its id."""
-        places = self.pois.take(pois).reset_index(drop=True)
-        short_id = places["poi"].mask(places["poi"].str.len() > 7, places["poi"].str.slice(-6))
-        unnamed = places["category"].replace("", "POI") + " #" + short_id
-        names = places.pop("name")
-        return places.assign(place=names.mask(names == "", unnamed))
+        return self.pois.take(pois).reset_index(drop=True).drop(columns="name").assign(place=self._labels.array[pois])
+
+    @cached_property
+    def _labels(self) -> pd.Series:
+        ids, names = self.pois["poi"], self.pois["name"]
+        # An id such as blue-door-cafe is a name of sorts, and its end alone says nothing.
+        is_wordy = ids.str.contains("(?i)[g-z][a-z]*[-_ ][a-z]{2}") & (ids.str.len() <= _LONGEST_WORDY_ID)
+        tags = ids.where((ids.str.len() <= 7) | is_wordy, ids.str.slice(-6))
+        labels = names.mask(names == "", self.pois["category"].replace("", "POI") + " #" + tags)
+        alike = labels.duplicated(keep=False) & (names == "")
+        labels[alike] = list(text.told_apart(dict(zip(ids[alike], labels[alike], strict=True))).values())
+        return labels
 
     def places_by_id(self, ids: Iterable[str]) -> pd.DataFrame:
         return self.places(self.poi_ids.get_indexer(list(ids)))
@@ -208,13 +220,16 @@ def write_dataset(dataset: Dataset, folder: Path) -> None:
     storage.write_record(folder / "dataset.json", dataset.summary())
 
 
+def _read_tables(folder: Path) -> dict[str, Any]:
+    users, pois, visits = (pd.read_parquet(folder / f"{name}.parquet") for name in ("users", "pois", "checkins"))
+    return {"users": pd.Index(users["user"]), "pois": pois, "visits": visits}
+
+
+def id_of_tables(folder: Path) -> str:
+    return Dataset("", report=ImportReport(0), **_read_tables(folder)).id
+
+
 def read_dataset(folder: Path, what: str) -> Dataset:
     record = storage.read_record(folder / "dataset.json", what)
-    return Dataset(
-        name=record["name"],
-        users=pd.Index(pd.read_parquet(folder / "users.parquet")["user"]),
-        pois=pd.read_parquet(folder / "pois.parquet"),
-        visits=pd.read_parquet(folder / "checkins.parquet"),
-        report=TypeAdapter(ImportReport).validate_python(record),
-        simulated=bool(record["simulated"]),
-    )
+    report = TypeAdapter(ImportReport).validate_python(record)
+    return Dataset(record["name"], report=report, simulated=bool(record["simulated"]), **_read_tables(folder))

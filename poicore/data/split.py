@@ -13,8 +13,9 @@ import pandas as pd
 from poicore import storage
 from poicore.data.dataset import NO_PART, TEST, TRAIN, VALIDATION, Dataset
 from poicore.data.protocols import RULES_VERSION, USUAL_MINIMUM, Assignment, Protocol, Stage, assign, revisits
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, Unsound
 
+SPLIT_FILES = ("split.json", "rows.parquet", "pois.parquet")
 FEW_TARGETS = 200
 _LONG_TAIL_SHARE = 0.1
 _VISITED_ONCE_SHARE = 0.25
@@ -81,6 +82,12 @@ class Split:
         count = f"{len(self.candidates):,} POIs"
         return f"those of the {count} that the user has not visited" if self.protocol.new_places else f"all {count}"
 
+    def has_parts_of(self, other: "Split") -> bool:
+        own, others = self.assignment, other.assignment
+        return all(
+            np.array_equal(getattr(own, name), getattr(others, name)) for name in ("part", "target", "candidate")
+        )
+
     def targets(self, part: int) -> np.ndarray:
         return np.flatnonzero(self.assignment.target == part)
 
@@ -110,6 +117,12 @@ class Split:
 
     def require_targets(self) -> None:
         missing = [name for name, part in (("training", TRAIN), ("test", TEST)) if not len(self.targets(part))]
+        given = self.dataset.visits["split"].unique() if self.protocol.name == "given" else (TRAIN, TEST)
+        if absent := [name for name, part in (("training", TRAIN), ("test", TEST)) if part not in given]:
+            raise PoicoreError(
+                f"{self.dataset.name!r} came with no {' part and no '.join(absent)} part, which the protocol 'given' "
+                "needs. Import all of its parts together, or choose another protocol."
+            )
         if missing:
             raise PoicoreError(
                 f"{self.dataset.name!r} has too little data for the protocol ({self.protocol.label}): it keeps "
@@ -164,5 +177,5 @@ def read_split(folder: Path, dataset: Dataset, what: str) -> Split:
     verdict = Assignment(rows["part"].to_numpy(np.int8), rows["target"].to_numpy(np.int8), candidate, stages)
     split = Split(dataset, Protocol(**record["protocol"]), verdict, record["rules_version"])
     if (split.id, len(rows), len(candidate)) != (record["id"], len(dataset), len(dataset.pois)):
-        raise ValueError("the split does not belong to its dataset")
+        raise Unsound("the split does not belong to its dataset")
     return split

@@ -17,6 +17,7 @@ from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import statistics
 from poicore.metrics import GAINS, metric_text
 from poicore.models.registry import UNTRAINED_BASELINES, baselines_under, model_names
+from poicore.workspace import locks
 from poicore.workspace.records import RunRecord
 from poicore.workspace.run import Run, stored_ranks, trained_with
 from poicore.workspace.workspace import Data, Workspace
@@ -246,20 +247,33 @@ def _rows_of(runs: list[Run]) -> list[Row]:
     return list(map(Row, _run_labels([group[0] for group in members]), members))
 
 
-def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = None) -> Comparison:
-    """The runs on a split. Baselines that it lacks are worked out and stored."""
-    split = workspace.split(data, protocol)
-    runs, notes = [], split.warnings()
+def _readable_runs(workspace: Workspace, split: Split) -> tuple[list[Run], list[str]]:
+    """And what is wrong with the others."""
+    runs, faults = [], []
     for run in workspace.runs(split):
         try:
             stored_ranks(run)
             runs.append(run)
         except PoicoreError as error:
-            notes.append(str(error))
+            faults.append(str(error))
+    return runs, faults
+
+
+def _missing_baselines(split: Split, runs: list[Run]) -> list[str]:
     present = {run.model for run in runs if not run.record.imported}
-    runs += [
-        workspace.train(split, model, device="cpu") for model in baselines_under(split.protocol) if model not in present
-    ]
+    return [model for model in baselines_under(split.protocol) if model not in present]
+
+
+def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = None) -> Comparison:
+    """The runs on a split. Baselines that it lacks are worked out and stored."""
+    split = workspace.split(data, protocol)
+    runs, faults = _readable_runs(workspace, split)
+    if _missing_baselines(split, runs):
+        # Another comparison may be working them out.
+        with locks.holding(workspace.home / ".baselines.lock"):
+            runs, faults = _readable_runs(workspace, split)
+            runs += [workspace.train(split, model, device="cpu") for model in _missing_baselines(split, runs)]
+    notes = split.warnings() + faults
     for library in ("poicore", "torch"):
         used = sorted({run.record.versions.get(library, "?") for run in runs if not run.record.imported})
         if len(used) > 1:

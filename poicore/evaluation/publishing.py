@@ -11,6 +11,7 @@ from poicore.data.protocols import DESCRIPTIONS
 from poicore.evaluation import statistics
 from poicore.evaluation.comparison import SIGNIFICANT, Comparison, Row, setting_text, settings_text
 from poicore.metrics import GAINS, TITLES
+from poicore.models import papers
 from poicore.models.registry import baselines_under
 from poicore.workspace.records import variant_notes
 from poicore.workspace.run import trained_with
@@ -155,8 +156,10 @@ def methods_paragraph(comparison: Comparison) -> str:
 
 
 def bibtex(comparisons: Sequence[Comparison]) -> str:
-    citations = (row.record.citation for comparison in comparisons for row in comparison.rows)
-    return "\n\n".join(dict.fromkeys(filter(None, citations)))
+    # A run keeps the citation that it was stored with, which may have been completed since.
+    records = (row.record for comparison in comparisons for row in comparison.rows)
+    citations = (papers.current_citation(record.citation) for record in records if record.citation)
+    return "\n\n".join(dict.fromkeys(citations))
 
 
 def commands(comparison: Comparison) -> str:

@@ -214,7 +214,6 @@ def write_bundle(
     checked_format(path.suffix[1:].lower())
     composed = compose([workspace.run(run) for run in recipe.runs], recipe, refresh)
     files = composed.files(path.name)
-    for name, data in files.items():
-        storage.write_bytes(path.with_name(name), data)
+    storage.write_together(path.parent, files)
     private = ["The recipe names the user, so keep it to yourself."] if recipe.anonymous else []
     return [path.with_name(name) for name in files], [*composed.figure.notes, *private]

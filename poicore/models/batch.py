@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from poicore.data.dataset import HOUR, hour_of_week
 from poicore.data.split import Split
+from poicore.models.occurrences import Occurrences
 
 # Finite, so that a softmax stays a number even for a user who has been everywhere.
 _NO_SHARE = -1e9
@@ -53,6 +54,18 @@ class Sequences:
             device,
             split.protocol.new_places,
         )
+
+    @cached_property
+    def visits(self) -> Occurrences:
+        """By user."""
+        return Occurrences(self.host_first, self.host_poi, self.pois, self.device)
+
+    @cached_property
+    def moves(self) -> Occurrences:
+        """By user and the POI that they came from, which for their first check-in is none."""
+        is_first = self.host_first == np.arange(len(self.host_poi))
+        origin = np.where(is_first, self.pois, np.roll(self.host_poi, 1))
+        return Occurrences(self.host_first * (self.pois + 1) + origin, self.host_poi, self.pois, self.device)
 
     def first_visit(self, user: Tensor, poi: Tensor) -> Tensor:
         """Under `new_places`: the place of each user's first visit to each POI, or one past every place."""
@@ -164,15 +177,12 @@ class Batch:
         """[B, T, ...] to [N, ...]: the values at the last visit before each target."""
         return self.unpad(self.at_steps(values))
 
-    def whole_history(self, with_future: bool = False) -> tuple[Tensor, Tensor]:
-        """Every check-in before each target, however long ago: the target's number, and the check-in's place."""
+    def visit_counts(self, with_future: bool = False) -> Tensor:
+        """[N, all POIs] the user's visits before each target, however long ago."""
         targets = self.unpad(self.target_index)
-        first = self.sequences.first[targets]
-        lengths = (self.sequences.end[targets] if with_future else targets) - first
-        owner = torch.repeat_interleave(lengths)
-        return owner, torch.arange(len(owner), device=owner.device) + (first - lengths.cumsum(0) + lengths)[owner]
+        return self.sequences.visits.counts(targets, self.sequences.end[targets] if with_future else targets)
 
-    def count_pois(self, owner: Tensor, index: Tensor) -> Tensor:
-        """[N, all POIs] how often each POI occurs among some of `whole_history`."""
-        pois = self.sequences.pois
-        return torch.bincount(owner * pois + self.sequences.poi[index], minlength=len(self.real) * pois).view(-1, pois)
+    def move_counts(self) -> Tensor:
+        """[N, all POIs] how often, before each target, the user went from the last POI to each."""
+        targets = self.unpad(self.target_index)
+        return self.sequences.moves.counts(targets, targets)

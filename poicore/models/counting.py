@@ -34,7 +34,7 @@ class VisitCounts(Popularity):
     reads_history = "all"
 
     def score(self, batch: Batch) -> Tensor:
-        return batch.count_pois(*batch.whole_history()) + self.popularity / (self.popularity.max() + 1)
+        return batch.visit_counts() + self.popularity / (self.popularity.max() + 1)
 
 
 class Markov(VisitCounts):
@@ -43,12 +43,8 @@ class Markov(VisitCounts):
     title = "markov"
 
     def score(self, batch: Batch) -> Tensor:
-        owner, index = batch.whole_history()
-        poi, first = batch.sequences.poi, batch.sequences.first
-        followed_last = (poi[index - 1] == batch.at_targets(batch.poi)[owner]) & (index > first[index])
         counts = super().score(batch)
-        transitions = batch.count_pois(owner[followed_last], index[followed_last])
-        return transitions + counts / (counts.amax(1, keepdim=True) + 1)
+        return batch.move_counts() + counts / (counts.amax(1, keepdim=True) + 1)
 
 
 class Nearest(Model):

@@ -12,6 +12,8 @@ class Paper:
     authors: str
     venue: str
     year: int
+    pages: str
+    doi: str
     stated: Mapping[str, Any]
     """The settings that the paper states or its equations imply."""
     guessed: Mapping[str, Any]
@@ -30,6 +32,7 @@ class Paper:
     @property
     def bibtex(self) -> str:
         fields = {"title": f"{{{self.title}}}", "author": self.authors, "booktitle": self.venue, "year": self.year}
+        fields |= {"pages": self.pages, "doi": self.doi}
         return f"@inproceedings{{{self.key},\n" + "".join(f"  {k} = {{{v}}},\n" for k, v in fields.items()) + "}"
 
     def departures(self, settings: Mapping[str, Any]) -> list[str]:
@@ -41,14 +44,19 @@ class Paper:
         return f"The preset guesses {guesses}. It still departs from the paper: {'; '.join(self.changes)}."
 
 
+_SIGIR_2022 = (
+    "Proceedings of the 45th International ACM SIGIR Conference on Research and Development in Information Retrieval"
+)
 _PLAIN_TRAINING = {"averaging": 0.0, "weight_decay": 0.0}
 
 STAN = Paper(
     "luo2021stan",
     "STAN: Spatio-Temporal Attention Network for Next Location Recommendation",
     "Luo, Yingtao and Liu, Qiang and Liu, Zhaocheng",
-    "Proceedings of the Web Conference (WWW)",
+    "Proceedings of the Web Conference 2021 (WWW)",
     2021,
+    "2177--2185",
+    "10.1145/3442381.3449998",
     stated={"dim": 50, "window": 100, "learning_rate": 0.003, "dropout": 0.2, "sampler": True, "negatives": 10}
     | {"matching": "sum", "residual": False, "log_intervals": False, **_PLAIN_TRAINING}
     | {"self_attention": True, "time_intervals": True, "distance_intervals": True}
@@ -64,8 +72,10 @@ AUTOMTN = Paper(
     "qin2022automtn",
     "Next Point-of-Interest Recommendation with Auto-Correlation Enhanced Multi-Modal Transformer Network",
     "Qin, Yanjun and Fang, Yuchen and Luo, Haiyong and Zhao, Fang and Wang, Chenxing",
-    "Proceedings of the 45th International ACM SIGIR Conference",
+    _SIGIR_2022,
     2022,
+    "2612--2616",
+    "10.1145/3477495.3531905",
     stated={"residual": False, "lags_weight_visits": False, "sampled_pois": 0, **_PLAIN_TRAINING}
     | {"auto_correlation": True, "cross_modal": True, "category_loss": True}
     | {"causal": False, "fading": False, "cosine": False, "lag_factor": 1.0},
@@ -89,8 +99,10 @@ HMT_GRN = Paper(
     "lim2022hmtgrn",
     "Hierarchical Multi-Task Graph Recurrent Network for Next POI Recommendation",
     "Lim, Nicholas and Hooi, Bryan and Ng, See-Kiong and Goh, Yong Liang and Weng, Renrong and Tan, Rui",
-    "Proceedings of the 45th International ACM SIGIR Conference",
+    _SIGIR_2022,
     2022,
+    "1133--1143",
+    "10.1145/3477495.3531989",
     stated={"dim": 1024, "dropout": 0.9, "learning_rate": 0.0001, "epochs": 20, "beam": 100, "sampled_pois": 0}
     | {"spatial_graph": True, "temporal_graph": True, "selectivity": True, "spatial_precision": 4}
     | {"precisions": (2, 3, 4, 5, 6), "tied_head": False, **_PLAIN_TRAINING},
@@ -108,6 +120,8 @@ DISENPOI = Paper(
     "Lei, Jun and Zhang, Ming",
     "Proceedings of the 16th ACM International Conference on Web Search and Data Mining (WSDM)",
     2023,
+    "508--516",
+    "10.1145/3539597.3570408",
     stated={"dim": 64, "geo_layers": 2, "radius_km": 1.0, "learning_rate": 0.001, "contrastive_weight": 0.2}
     | {"curriculum_epochs": 5, "dot_product": False, "ranking_loss": False, "scaled_sums": False, **_PLAIN_TRAINING}
     | {"geo_graph": True, "sequence_graph": True, "contrastive": True, "curriculum": True},
@@ -117,3 +131,9 @@ DISENPOI = Paper(
         "transitions are normalised by the receiving node's own degree",
     ),
 )
+
+
+def current_citation(bibtex: str) -> str:
+    """Today's entry with the same key, if there is one."""
+    entries = (paper.bibtex for paper in (STAN, AUTOMTN, HMT_GRN, DISENPOI))
+    return next((entry for entry in entries if entry.partition(",")[0] == bibtex.partition(",")[0]), bibtex)

@@ -1,36 +1,106 @@
 """Choosing a device, and what goes wrong on one."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import shutil
+import warnings
+from contextlib import AbstractContextManager
 
 import torch
 
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, Remedy, advising_on_memory, is_out_of_memory
+
+_SELECTOR = "with the command that pytorch.org gives"
+_OLDER_BUILD = f"install PyTorch's build for CUDA 12.6 (cu126), {_SELECTOR}"
+# The newest cards that the build for CUDA 12.6 has kernels for.
+_NEWEST_IN_OLDER_BUILD = 9
+
+
+def _why_no_card() -> str | None:
+    """If the machine seems to have a GPU that PyTorch does not see."""
+    if not torch.version.cuda:
+        advice = f"This build of PyTorch has no CUDA support. To use the GPU, install a CUDA build, {_SELECTOR}."
+        return advice if shutil.which("nvidia-smi") else None
+    try:
+        torch.cuda.init()
+    except (RuntimeError, AssertionError) as error:
+        if re.search("too old|insufficient|newer driver|forward compatibility", str(error)):
+            needed = " (580 or later)" if torch.version.cuda.startswith("13") else ""
+            return (
+                f"The NVIDIA driver is too old for this PyTorch, which is built for CUDA {torch.version.cuda}. "
+                f"Update the driver{needed}, or {_OLDER_BUILD}."
+            )
+    return None
+
+
+def _no_kernels(number: int) -> str:
+    major, minor = torch.cuda.get_device_capability(number)
+    build = _OLDER_BUILD if major <= _NEWEST_IN_OLDER_BUILD else f"install its build for the newest CUDA, {_SELECTOR}"
+    return (
+        f"The {torch.cuda.get_device_name(number)} has compute capability {major}.{minor}, for which this PyTorch, "
+        f"built for CUDA {torch.version.cuda}, has no kernels. To use the card, {build}."
+    )
+
+
+def _fault_of(number: int, tries: bool) -> str | None:
+    """Why a card cannot be used. Trying it takes some of its memory for good, so only training does."""
+    built_for = [int(digits) for digits in re.findall(r"\d+", " ".join(torch.cuda.get_arch_list()))]
+    major, minor = torch.cuda.get_device_capability(number)
+    if 10 * major + minor < min(built_for, default=0):
+        return _no_kernels(number)
+    try:
+        if tries:
+            torch.ones(1, device=f"cuda:{number}").add(1).item()
+    except RuntimeError as error:
+        if "no kernel image" in str(error):
+            return _no_kernels(number)
+        state = "has no free memory" if is_out_of_memory(error) else "is busy or does not answer"
+        return f"The {torch.cuda.get_device_name(number)} (cuda:{number}) {state}. See nvidia-smi for what is using it."
+    return None
+
+
+def _card_count() -> int:
+    # PyTorch's own warnings say less than the faults here do.
+    with warnings.catch_warnings(action="ignore"):
+        return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
 def available_devices() -> dict[str, str]:
     """Each device that can be asked for, and its name."""
-    cards = {f"cuda:{number}": torch.cuda.get_device_name(number) for number in range(torch.cuda.device_count())}
-    return {**cards, "cpu": "CPU"}
+    usable = [number for number in range(_card_count()) if not _fault_of(number, tries=False)]
+    return {**{f"cuda:{number}": torch.cuda.get_device_name(number) for number in usable}, "cpu": "CPU"}
 
 
 def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
 
 
-def choose_device(name: str) -> torch.device:
+def settle_device(name: str, tries: bool = True) -> tuple[torch.device, str | None]:
+    """The device and, if `auto` has to pass over a GPU for the CPU, why."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
         raise PoicoreError(f"There is no device called {name!r}. Use auto, cpu, cuda or cuda:N.")
-    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
-    if not torch.cuda.is_available():
-        cause = "no CUDA GPU was found" if torch.version.cuda else "this build of PyTorch has no CUDA support"
-        raise PoicoreError(f"Cannot train on {name}: {cause}. Use --device cpu, or a machine with a GPU.")
-    number = int(name.partition(":")[2] or 0)
-    if number >= torch.cuda.device_count():
-        raise PoicoreError(f"There is no GPU {name}. Choose from {', '.join(available_devices())}.")
-    return torch.device("cuda", number)
+    if name == "cpu":
+        return torch.device("cpu"), None
+    cards = list(range(_card_count()))
+    if cards and name != "auto":
+        if (number := int(name.partition(":")[2] or 0)) not in cards:
+            raise PoicoreError(f"There is no GPU {name}. Choose from {', '.join(available_devices())}.")
+        cards = [number]
+    fault = None if cards else _why_no_card()
+    for number in cards:
+        if not (fault := _fault_of(number, tries)):
+            return torch.device("cuda", number), None
+    if name == "auto":
+        return torch.device("cpu"), fault
+    absent = "No CUDA GPU was found." if torch.version.cuda else "This build of PyTorch has no CUDA support."
+    refusal = f"Cannot train on {name}. {fault or absent} To do without a GPU, "
+    raise PoicoreError(refusal, Remedy("option", "device", "cpu"), ".")
+
+
+def choose_device(name: str) -> torch.device:
+    device, fault = settle_device(name)
+    if fault:
+        warnings.warn(f"Training on the CPU. {fault}", stacklevel=2)
+    return device
 
 
 def keep_freed_memory() -> None:
@@ -38,13 +108,6 @@ def keep_freed_memory() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
-@contextmanager
-def memory_advice() -> Iterator[None]:
-    try:
-        yield
-    except (RuntimeError, MemoryError) as error:
-        if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "can't allocate memory" not in str(error):
-            raise
-        raise PoicoreError(
-            "The device ran out of memory. Lower batch_size (--set batch_size=128), and then window or dim."
-        ) from None
+def memory_advice() -> AbstractContextManager[None]:
+    smaller = Remedy("setting", "batch_size", 128)
+    return advising_on_memory("The device ran out of memory. Lower batch_size (", smaller, "), and then window or dim.")

@@ -92,7 +92,7 @@ def predict(model: Model, case: Case, k: int, hides_visited: bool) -> tuple[int 
     with scoring():
         scores = as_ranked(model.score(batch), batch)
         if hides_visited:
-            scores = hiding(scores, batch.count_pois(*batch.whole_history()) > 0)
+            scores = hiding(scores, batch.visit_counts() > 0)
         top = _top(scores, case, k, hides_visited)
         rank = None if truth is None else _rank(scores, truth)
     return rank, case.split.candidates[top.numpy()], scores[0, top].numpy()

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, is_out_of_memory
 from poicore.metrics import NO_POI, TOP_KEPT
 from poicore.models import layers, windows
 from poicore.models.batch import Batch, Sequences
@@ -81,9 +81,9 @@ def rank_targets(
     while True:
         try:
             return _rank_groups(model, sequences, windows.pack(cut, visits), on_batch)
-        except torch.OutOfMemoryError:
+        except RuntimeError as error:
             # No setting governs this batch, so on a small or shared card it shrinks by itself.
-            if visits <= 1:
+            if visits <= 1 or not is_out_of_memory(error):
                 raise
             visits //= 4
 

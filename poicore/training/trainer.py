@@ -13,7 +13,7 @@ from torch import Tensor
 
 from poicore.data.dataset import TEST, TRAIN, VALIDATION
 from poicore.data.split import Split
-from poicore.errors import Diverged, PoicoreError
+from poicore.errors import Diverged, PoicoreError, Remedy
 from poicore.metrics import metrics_of
 from poicore.models import windows
 from poicore.models.batch import Sequences
@@ -185,8 +185,9 @@ class Trainer:
         mean = float(total) / len(self.train)
         if not math.isfinite(mean) or mean > 1_000 * max([1.0, *(abs(point["loss"]) for point in self.curves[:1])]):
             raise Diverged(
-                f"The loss diverged in epoch {epoch + 1} (it is {mean:.3g}). Lower learning_rate, for instance with "
-                f"--set learning_rate={min(settings.learning_rate / 10, 0.003):g}."
+                f"The loss diverged in epoch {epoch + 1} (it is {mean:.3g}). Lower learning_rate: for instance, ",
+                Remedy("setting", "learning_rate", float(f"{min(settings.learning_rate / 10, 0.003):g}")),
+                ".",
             )
         return mean
 

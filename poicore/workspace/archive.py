@@ -2,39 +2,45 @@
 
 import shutil
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as compute
 import pyarrow.parquet as parquet
 
 from poicore import storage
-from poicore.data.dataset import TEST
+from poicore.data.dataset import DATASET_FILES, Dataset
 from poicore.data.reading.options import MAX_BYTES
-from poicore.errors import PoicoreError
-from poicore.metrics import NO_POI
-from poicore.models.registry import model_class, model_names
-from poicore.workspace.results import RESULTS_FILE, TOP_COLUMNS, WEIGHTS_FILE
-from poicore.workspace.run import Run, stored_results
-from poicore.workspace.store import Store, check_name, is_id
+from poicore.data.split import SPLIT_FILES
+from poicore.errors import Damaged, PoicoreError, Unsound
+from poicore.workspace import soundness
+from poicore.workspace.results import RUN_FILES
+from poicore.workspace.run import Run
+from poicore.workspace.store import Store, check_name, is_id, put
 
 NOTICE = "This file holds the check-ins that its runs were trained on. Share it only as you would share those."
-_FILES = {
-    "datasets": ("dataset.json", "checkins.parquet", "pois.parquet", "users.parquet"),
-    "splits": ("split.json", "rows.parquet", "pois.parquet"),
-    "runs": ("run.json", RESULTS_FILE, WEIGHTS_FILE),
-}
+_FILES = {"datasets": DATASET_FILES, "splits": SPLIT_FILES, "runs": RUN_FILES}
 _LARGEST_RECORD = 2**24
 # Honest files open to a few times their size.
 _ALLOWANCE, _GROWTH = 2**27, 50
 
 
-def export(store: Store, runs: Sequence[Run], target: IO[bytes]) -> None:
+def check_exportable(store: Store, runs: Sequence[Run]) -> None:
     if not runs:
         raise PoicoreError("There is nothing to export. Name at least one run.")
+    for name in {run.dataset.name for run in runs}:
+        store.check_dataset(name)
+    for split in {run.split.id: run.split for run in runs}.values():
+        store.repair_split(split)
+    for run in runs:
+        soundness.check_run(run)
+
+
+def export(store: Store, runs: Sequence[Run], target: IO[bytes]) -> None:
+    check_exportable(store, runs)
     folders = {
         "datasets": {store.dataset_folder(run.dataset.name) for run in runs},
         "splits": {store.split_folder(run.split.id) for run in runs},
@@ -44,22 +50,45 @@ def export(store: Store, runs: Sequence[Run], target: IO[bytes]) -> None:
     with zipfile.ZipFile(target, "w") as archive:
         archive.writestr("manifest.json", storage.record_bytes({"notice": NOTICE, **manifest}))
         for kind, found in folders.items():
-            for path in (folder / file for folder in sorted(found) for file in _FILES[kind]):
+            for path in (folder / file for folder in sorted(found) for file in (*_FILES[kind], storage.CHECKSUMS)):
                 if path.exists():
                     archive.write(path, f"{kind}/{path.parent.name}/{path.name}")
 
 
 def load(store: Store, source: Path | IO[bytes], name: str) -> list[str]:
-    """Add the file's runs, and give their ids. What the workspace already has is left alone."""
-    with storage.scratch_for(store.home / "load", folder=True) as scratch:
+    """Add the file's runs, and give their ids. What the workspace already has is left alone, unless it is damaged."""
+    with storage.scratch_for(store.home / "runs", folder=True) as scratch:
         incoming = Store(scratch)
-        with storage.reading(f"The model file {name}", "Export it again with `poicore export`, and copy it whole."):
-            runs = [Run(incoming, incoming.run_record(run_id)) for run_id in _unpack(source, scratch, name)]
-            for run in runs:
-                _check(run, incoming)
+        try:
+            with storage.reading(f"The model file {name}"):
+                runs = _checked_runs(incoming, _unpack(source, scratch, name))
+        except Damaged as error:
+            # What the checks would advise is for a workspace, not for this file.
+            cause = f" ({error.__cause__})" if isinstance(error.__cause__, Unsound) else ""
+            remedy = "Export it again, and copy it whole."
+            raise Damaged(f"The model file {name} is damaged or incomplete{cause}. {remedy}") from error
         with store.locked():
             _adopt(store, incoming, runs)
     return [run.id for run in runs]
+
+
+def _checked_runs(incoming: Store, ids: list[str]) -> list[Run]:
+    """Anyone can write a checksum, so the contents are checked too. They go first, since they tell more."""
+    mismatch: Unsound | None = None
+    for kind, files in _FILES.items():
+        for folder in storage.entries(incoming.home / kind):
+            try:
+                storage.verify(folder, *files)
+            except Unsound as error:
+                mismatch = error
+            (folder / storage.CHECKSUMS).unlink(missing_ok=True)
+    runs = [Run(incoming, incoming.run_record(run_id)) for run_id in ids]
+    for run in runs:
+        check_name(run.dataset.name)
+        soundness.check_contents(run)
+    if mismatch:
+        raise mismatch
+    return runs
 
 
 def _unpack(source: Path | IO[bytes], scratch: Path, name: str) -> list[str]:
@@ -74,8 +103,9 @@ def _unpack(source: Path | IO[bytes], scratch: Path, name: str) -> list[str]:
         manifest = storage.parse_record(archive.read("manifest.json"), f"The model file {name}")
         # Paths come from checked ids and fixed names, never from the archive's own listing.
         if not manifest["runs"] or not all(is_id(entry) for kind in _FILES for entry in manifest[kind]):
-            raise ValueError("its list of contents is not valid")
-        wanted = {f"{kind}/{entry}/{file}" for kind in _FILES for entry in manifest[kind] for file in _FILES[kind]}
+            raise Unsound("its list of contents is not valid")
+        folders = [(kind, entry) for kind in _FILES for entry in manifest[kind]]
+        wanted = {f"{kind}/{entry}/{file}" for kind, entry in folders for file in (*_FILES[kind], storage.CHECKSUMS)}
         for path in sorted(wanted & entries.keys()):
             (scratch / path).parent.mkdir(parents=True, exist_ok=True)
             with archive.open(path) as packed, (scratch / path).open("wb") as file:
@@ -92,7 +122,7 @@ def _size_in_memory(path: Path, room: int) -> int:
     text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
     numeric = [field for field in schema if field.name not in text]
     if not all(pa.types.is_primitive(field.type) for field in numeric):
-        raise ValueError("a table has a column of an unknown kind")
+        raise Unsound("a table has a column of an unknown kind")
     row_bytes = 8 * len(text) + sum(max(1, field.type.bit_width // 8) for field in numeric)
     size = sum(max(group.total_byte_size, group.num_rows * row_bytes) for group in groups)
     if size <= room:
@@ -102,59 +132,53 @@ def _size_in_memory(path: Path, room: int) -> int:
     return size
 
 
-def _check(run: Run, incoming: Store) -> None:
-    check_name(run.dataset.name)
-    results, targets = stored_results(run), run.split.targets(TEST)
-    top = results[TOP_COLUMNS].to_numpy(np.int64)
-    in_range = NO_POI <= top.min() <= top.max() < len(run.dataset.pois) and (results["rank"] >= 1).all()
-    if len(results) != len(targets) or not in_range:
-        raise ValueError(f"the results of run {run.id} do not fit its split")
-    if run.record.imported or run.model not in model_names():
-        return
-    import safetensors
-    import torch
+def _moving(source: Path, record: str, contents: dict[str, Any]) -> Callable[[Path], None]:
+    """What fills a folder with the files of another, under a new record."""
 
-    from poicore.models.catalogue import Catalogue
+    def fill(folder: Path) -> None:
+        for file in source.iterdir():
+            shutil.copyfile(file, folder / file.name)
+        storage.write_record(folder / record, contents)
 
-    # On the meta device a model has shapes and no memory, so settings cannot claim more than the file holds.
-    kind, weights = model_class(run.model), incoming.run_folder(run.id) / WEIGHTS_FILE
-    settings = kind.configure(run.record.settings)
-    # Graphs are the exception: they are really built, so the file must be large enough to hold one.
-    if len(run.split.candidates) * getattr(settings, "neighbours", 0) > weights.stat().st_size:
-        raise ValueError(f"the graphs of run {run.id} do not fit its settings")
-    with torch.device("meta"):
-        expected = kind(settings, Catalogue.of(run.split)).state_dict()
-    with safetensors.safe_open(weights, "pt") as file:
-        stored = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
-    if stored != {name: list(value.shape) for name, value in expected.items()}:
-        raise ValueError(f"the weights of run {run.id} do not fit its settings")
-    run.predict(run.dataset.users[run.dataset.user[targets[0]]], k=1)
+    return fill
+
+
+def _name_for(store: Store, dataset: Dataset) -> tuple[str, bool]:
+    """What the workspace calls a dataset or will call it, and whether it has to be written."""
+    name, present = dataset.name, store.names_of(dataset.id)
+    if store.can_repair(name, dataset.id):
+        return name, True
+    if present:
+        name = name if name in present else present[0]
+        return name, store.can_repair(name)
+    while store.dataset_folder(name).exists() and not store.can_repair(name, dataset.id):
+        name = f"{name[-70:].strip()}-{dataset.id[:6]}"
+    return name, True
 
 
 def _adopt(store: Store, incoming: Store, runs: list[Run]) -> None:
-    moves, names = {}, {}
-    for dataset in {run.dataset.id: run.dataset for run in runs}.values():
-        present = store.names_of(dataset.id)
-        name = dataset.name
-        if present:
-            name = name if name in present else present[0]
-        else:
-            while store.dataset_folder(name).exists() or store.dataset_folder(name) in moves:
-                name = f"{name[-70:].strip()}-{dataset.id[:6]}"
-            source = moves[store.dataset_folder(name)] = incoming.dataset_folder(dataset.name)
-            storage.write_record(source / "dataset.json", dataset.summary() | {"name": name})
-        names[dataset.id] = name
-    moves |= {store.split_folder(run.split.id): incoming.split_folder(run.split.id) for run in runs}
-    for run in runs:
-        source = moves[store.run_folder(run.id)] = incoming.run_folder(run.id)
-        storage.write_record(source / "run.json", run.record.model_dump() | {"dataset": names[run.dataset.id]})
-    moved = []
-    try:
-        for target, source in moves.items():
-            if not target.exists():
-                target.parent.mkdir(exist_ok=True)
-                moved.append(source.replace(target))
-    except OSError:
-        for target in reversed(moved):
-            storage.remove(target)
-        raise
+    names = {}
+    with ExitStack() as undo:
+
+        def undone_on_failure(folder: Path) -> Path:
+            if not folder.exists():
+                undo.callback(storage.remove, folder)
+            return folder
+
+        for dataset in {run.dataset.id: run.dataset for run in runs}.values():
+            name, is_needed = _name_for(store, dataset)
+            if is_needed:
+                fill = _moving(
+                    incoming.dataset_folder(dataset.name), "dataset.json", dataset.summary() | {"name": name}
+                )
+                put(undone_on_failure(store.dataset_folder(name)), fill)
+            names[dataset.id] = name
+        for run in runs:
+            undone_on_failure(store.split_folder(run.split.id))
+            store.add_split(run.split)
+            if not (folder := undone_on_failure(store.run_folder(run.id))).exists() or soundness.is_worse_copy(
+                store, run
+            ):
+                record = run.record.model_dump() | {"dataset": names[run.dataset.id]}
+                put(folder, _moving(incoming.run_folder(run.id), "run.json", record))
+        undo.pop_all()

@@ -1,4 +1,4 @@
-"""Processes that outlive the one that starts them, and locks that tell whether they are alive."""
+"""Processes that outlive the one that starts them."""
 
 import subprocess
 import sys
@@ -10,11 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
 from poicore import storage
-from poicore.errors import PoicoreError
-from poicore.workspace import logs
+from poicore.errors import Damaged, PoicoreError, in_python, worded
+from poicore.workspace import locks, logs
 from poicore.workspace.store import Store
 
 STARTS_WITHIN_S = 20
@@ -24,7 +22,8 @@ _WORKERS = "workers"
 def start(kind: str, store: Store, *arguments: object) -> None:
     """Start a worker. What it prints, a crash included, goes to the workers' log."""
     command = [sys.executable, "-P", "-m", "poicore._worker", kind, *map(str, (store.home, *arguments))]
-    flags = getattr(subprocess, "DETACHED_PROCESS", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
+    # On Windows, a detached worker's child would open a console, and closing that would end it.
+    flags = getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
     path = store.log_file(_WORKERS)
     with storage.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -33,20 +32,6 @@ def start(kind: str, store: Store, *arguments: object) -> None:
                 command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True, creationflags=flags
             )
     threading.Thread(target=child.wait, daemon=True).start()
-
-
-def is_held(lock: Path) -> bool:
-    """The system frees a lock when its process dies, however it dies."""
-    if not lock.exists():
-        return False
-    try:
-        # The wait tells a holder from another process that is only looking.
-        with FileLock(lock, timeout=0.02, poll_interval=0.01):
-            return False
-    except Timeout:
-        return True
-    except OSError:
-        return False
 
 
 @dataclass(frozen=True)
@@ -69,12 +54,12 @@ class Task:
         """Compute in this process, unless another has done so."""
         if self.done:
             return
-        with FileLock(self._beside(".lock")):
+        with locks.holding(self._beside(".lock")):
             try:
                 if not self.done:
                     storage.write_bytes(self.result, compute(self._note))
             except Exception as error:
-                self._note(0.0, logs.cause_of(error, self.store.log_file(_WORKERS)))
+                self._note(0.0, worded(logs.cause_of(error, self.store.log_file(_WORKERS)), in_python))
                 raise
 
     def _note(self, fraction: float, error: str = "") -> None:
@@ -83,9 +68,9 @@ class Task:
     def advance(self) -> float:
         """Start it in the background if nothing is at work on it, and say how far it has come."""
         note: dict[str, Any] = {"fraction": 0.0, "error": "", "at": 0.0}
-        with suppress(OSError):
+        with suppress(Damaged), storage.reading("A note of progress"):
             note = storage.read_record(self._beside(".json"), "A note of progress")
-        if time.time() - note["at"] > STARTS_WITHIN_S and not self.done and not is_held(self._beside(".lock")):
+        if time.time() - note["at"] > STARTS_WITHIN_S and not self.done and not locks.is_held(self._beside(".lock")):
             self._note(0.0)
             start(self.kind, self.store, *self.arguments)
         elif note["error"]:

@@ -44,6 +44,6 @@ def split_files(split: Split) -> dict[str, bytes]:
 
 
 def export_split(store: Store, split: Split, folder: Path) -> None:
-    for name, data in split_files(split).items():
-        storage.write_bytes(folder / name, data)
+    files = split_files(split)
     store.add_split(split)
+    storage.write_together(folder, files)

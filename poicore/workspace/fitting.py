@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from poicore import threads
 from poicore.data.split import Split
@@ -45,7 +46,7 @@ def make_request(
     settings = {**kind.defaults_under(split.protocol, preset), **(settings or {})}
     in_training = kind.configure(settings, preset).model_dump(mode="json")
     in_scoring = kind.configure({**settings, **(scoring or {})}, preset).model_dump(mode="json")
-    devices.choose_device(device)
+    devices.settle_device(device, tries=False)
     split.require_targets()
     if not 0 <= seed < 2**63:
         raise PoicoreError(f"The seed is {seed}. Use a whole number from 0 up.")
@@ -79,7 +80,7 @@ def train(store: Store, request: Request, split: Split, listener: Listener | Non
             "train_targets_per_s": len(trainer.curves) * len(trainer.train) / seconds if seconds else None,
         }
         if request.trained_with:
-            trainer = _scorer(model, request, split, listener)
+            trainer = _scorer(model, request, split, trainer.device, listener)
         return _score_and_store(store, request, split, trainer, training, [])
 
 
@@ -89,15 +90,15 @@ def evaluate(store: Store, run: Run, settings: Mapping[str, Any], device: str, l
     request = request.model_copy(update={"trained_with": differing_in_training(run, request.settings)})
     with devices.memory_advice(), threads.sharing_cores():
         training = record.model_dump(include={"epochs", "best_epoch", "curves", "train_seconds", "train_targets_per_s"})
-        trainer = _scorer(trained, request, run.split, listener)
+        trainer = _scorer(trained, request, run.split, devices.choose_device(device), listener)
         return _score_and_store(store, request, run.split, trainer, training, [f"It has the weights of run {run.id}."])
 
 
-def _scorer(trained: Model, request: Request, split: Split, listener: Listener | None) -> Trainer:
+def _scorer(trained: Model, request: Request, split: Split, device: torch.device, listener: Listener | None) -> Trainer:
     """A model's weights, under the request's settings."""
     model = new_model(type(trained), trained.configure(request.settings), split, request.seed)
     model.load_state_dict(trained.state_dict())
-    return Trainer(model, split, devices.choose_device(request.device), listener)
+    return Trainer(model, split, device, listener)
 
 
 def _score_and_store(

@@ -101,7 +101,7 @@ def _read(source: Source) -> pd.DataFrame:
     if missing := [column for column in _REQUIRED if not {column, f"{column}_index"} & set(cells)]:
         raise PoicoreError(
             f"{table.name} has no column for: {', '.join(missing)}. Predictions need {', '.join(_REQUIRED)}, as in "
-            "the example that `poicore export-split` writes."
+            "the example in the exported split."
         )
     if len(table.overlong):
         raise PoicoreError(f"Line {table.overlong.index[0]} has more cells than the header. Quote text with commas.")
@@ -163,7 +163,7 @@ class _Column:
     def checked(self) -> np.ndarray:
         if (self.stated < 0).any():
             strangers, kind = self.cells[self.stated < 0].unique(), "ids" if self.header == self.field else "indices"
-            remedy = "Use those that `poicore export-split` wrote." if self.mistaken is None else self.mix_up
+            remedy = "Use those in the exported split." if self.mistaken is None else self.mix_up
             raise PoicoreError(
                 f"The file has {len(strangers):,} {_NOUNS[self.field]} {kind} that this split does not: "
                 f"{some_of(strangers)}. {remedy}"
@@ -200,14 +200,14 @@ def _refuse_mix_up(split: Split, users: _Column, pois: _Column, step: np.ndarray
         causes = text.that_hold({users.mix_up: target is not targets[0], pois.mix_up: poi is not pois.stated})
         raise PoicoreError(
             f"{' '.join(causes)} The lists then score MRR {best.mean():.3f}, and as they stand {stated.mean():.3f}. "
-            "If the file is right as it is, give ids and indices side by side, as `poicore export-split` does."
+            "If the file is right as it is, give ids and indices side by side, as the exported split does."
         )
 
 
 def _another_split(split: Split, evidence: str) -> PoicoreError:
     return PoicoreError(
         f"This file was made for another split than {split.id} ({split.protocol.label}): {evidence}. Import it "
-        "with the protocol, or the --split, that it was made for."
+        "with the protocol, or the split's id, that it was made for."
     )
 
 

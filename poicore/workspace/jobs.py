@@ -3,18 +3,16 @@
 import logging
 import time
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
-
-from filelock import FileLock, Timeout
+from typing import Literal
 
 from poicore import storage
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
-from poicore.errors import Diverged, PoicoreError
+from poicore.errors import Damaged, Diverged, Part, PoicoreError, Remedy, in_python, worded
 from poicore.training.progress import Listener, Progress
-from poicore.workspace import background, logs
+from poicore.workspace import background, locks, logs
 from poicore.workspace.records import Request, versions
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, is_id
@@ -31,7 +29,12 @@ class Cancelled(PoicoreError):
 class Status:
     state: State
     progress: Progress
-    error: str = ""
+    cause: tuple[Part, ...] = ()
+    """Of a failure, as a refusal's parts."""
+
+    @property
+    def error(self) -> str:
+        return worded(self.cause, in_python)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class Job:
 
     @property
     def folder(self) -> Path:
-        return self.store.home / "jobs" / self.id
+        return self.store.job_folder(self.id)
 
     @property
     def log_file(self) -> Path:
@@ -61,30 +64,36 @@ class Job:
 
     @classmethod
     def find(cls, store: Store, job_id: str) -> "Job":
-        path = store.home / "jobs" / job_id / "job.json"
+        path = store.job_folder(job_id) / "job.json"
+        if is_id(job_id) and store.run_folder(job_id).exists() and not path.exists():
+            raise PoicoreError(f"Run {job_id} has finished, so there is nothing to resume.")
         if not is_id(job_id) or not path.exists():
-            finished = is_id(job_id) and store.run_folder(job_id).exists()
-            raise PoicoreError(
-                f"Run {job_id} has finished, so there is nothing to resume."
-                if finished
-                else f"There is no unfinished run {job_id!r}. `poicore list` shows those that can be resumed."
-            )
-        with storage.reading(f"Job {job_id}", f"Remove {path.parent} and train again."):
+            unknown = f"There is no unfinished run {job_id!r}. To see those that can be resumed, "
+            raise PoicoreError(unknown, Remedy("action", "unfinished"), ".")
+        with storage.reading(f"The unfinished run {job_id}", "Delete it, and train again."):
             return cls(store, Request(**storage.read_record(path, f"Job {job_id}")))
 
     def status(self) -> Status:
-        record: dict[str, Any] = {"state": "interrupted", "progress": {"stage": "Stopped", "fraction": 0.0}}
-        with suppress(OSError, ValueError):
+        status = Status("interrupted", Progress("Stopped", 0.0))
+        with suppress(Damaged), storage.reading("A job's status"):
             record = storage.read_record(self.folder / "status.json", f"Job {self.id}")
+            # Early jobs kept the cause as text.
+            cause = record.get("cause", [record.get("error", "")])
+            parts = tuple(part if isinstance(part, str) else Remedy(**part) for part in cause)
+            status = Status(record["state"], Progress(**record["progress"]), parts)
         if self.store.run_folder(self.id).exists():
-            record["state"] = "running"  # It has finished, and its folder is on its way out.
-        elif record["state"] == "running" and not background.is_held(self.folder / "lock"):
-            record["state"] = "interrupted"
-        return Status(record["state"], Progress(**record["progress"]), record.get("error", ""))
+            return replace(status, state="running")  # It has finished, and its folder is on its way out.
+        if status.state == "running" and not locks.is_held(self.folder / "lock"):
+            return replace(status, state="interrupted")
+        return status
 
-    def _note(self, state: State, progress: Progress | None = None, error: str = "") -> None:
-        if self.folder.exists():
-            status = Status(state, progress or self.status().progress, error)
+    @property
+    def was_deleted(self) -> bool:
+        return not (self.folder / "job.json").exists()
+
+    def _note(self, state: State, progress: Progress | None = None, cause: tuple[Part, ...] = ()) -> None:
+        if not self.was_deleted:
+            status = Status(state, progress or self.status().progress, cause)
             storage.write_record(self.folder / "status.json", asdict(status))
 
     def cancel(self) -> None:
@@ -100,9 +109,7 @@ class Job:
             wake_worker(self.store)
 
     def discard(self) -> None:
-        self.cancel()
-        storage.remove(self.folder)
-        storage.remove(self.log_file)
+        delete(self.store, self.id)
 
     def resume(self, listener: Listener | None = None) -> Run:
         (self.folder / "cancel").unlink(missing_ok=True)
@@ -110,22 +117,24 @@ class Job:
 
     def run(self, listener: Listener | None = None, split: Split | None = None) -> Run:
         """Train here and now, from the last finished epoch."""
-        try:
-            lock = FileLock(self.folder / "lock").acquire(timeout=1)
-        except Timeout:
-            raise PoicoreError(f"Run {self.id} is training in another process. Wait for it, or cancel it.") from None
-        with lock, logs.logging_to(self.log_file) as log:
+        busy = f"Run {self.id} is training in another process. Wait for it, or cancel it."
+        with locks.holding(self.folder / "lock", if_taken=busy), logs.logging_to(self.log_file) as log:
             try:
                 log.info("Starting %s, with %s", self.request.model_dump_json(), versions())
                 run = self._train(listener, split, log)
                 log.info("Finished: %s", run.metrics)
             except Exception as error:
+                if self.was_deleted:
+                    # A checkpoint that was being written may have brought the folder back.
+                    with suppress(PoicoreError):
+                        delete(self.store, self.id)
+                    raise Cancelled(f"Run {self.id} was deleted before it finished. Train it again.") from None
                 cancelled = isinstance(error, Cancelled)
                 log.log(logging.INFO if cancelled else logging.ERROR, "Stopped: %s", error, exc_info=not cancelled)
                 error.add_note(f"The log of run {self.id} is {self.log_file}.")
                 # A full disk may refuse this note too. The job then shows as interrupted.
                 with suppress(PoicoreError):
-                    self._note("cancelled" if cancelled else "failed", error=logs.cause_of(error, self.log_file))
+                    self._note("cancelled" if cancelled else "failed", cause=logs.cause_of(error, self.log_file))
                 raise
         storage.remove(self.folder)
         return run
@@ -141,8 +150,9 @@ class Job:
             for epoch in progress.curves[len(curves) :]:
                 log.info(", ".join(f"{name} {value:.5g}" for name, value in epoch.items()))
             curves = progress.curves
-            if (self.folder / "cancel").exists() or not (self.folder / "job.json").exists():
-                raise Cancelled(f"Run {self.id} was cancelled. `poicore resume {self.id}` goes on with it.")
+            if (self.folder / "cancel").exists() or self.was_deleted:
+                cancelled = f"Run {self.id} was cancelled. To go on with it, "
+                raise Cancelled(cancelled, Remedy("action", "resume", self.id), ".")
             # Windows refuses to replace a file that a page is reading, and that is no reason to stop.
             with suppress(PoicoreError):
                 self._note("running", progress)
@@ -157,11 +167,23 @@ class Job:
         return fitting.train(self.store, self.request, split, report, self.folder / _CHECKPOINT)
 
 
-def all_jobs(store: Store) -> list[Job]:
+def delete(store: Store, job_id: str) -> None:
+    """An unfinished run, even a damaged one. If it is training, it stops."""
+    with suppress(OSError):
+        (store.job_folder(job_id) / "cancel").touch()
+    storage.remove(store.job_folder(job_id))
+    storage.remove(store.log_file(job_id))
+
+
+def all_jobs(store: Store, damaged: dict[str, str] | None = None) -> list[Job]:
+    """The readable jobs, oldest first. The others' ids and faults go into `damaged`."""
     jobs = []
     for folder in storage.entries(store.home / "jobs"):
-        with suppress(PoicoreError):
+        try:
             jobs.append(Job.find(store, folder.name))
+        except PoicoreError as error:
+            if damaged is not None and (folder / "job.json").exists() and not store.run_folder(folder.name).exists():
+                damaged[folder.name] = str(error)
     return sorted((job for job in jobs if not store.run_folder(job.id).exists()), key=lambda job: job.request.created)
 
 
@@ -172,9 +194,8 @@ def dependent_runs(store: Store, dataset: str) -> list[str]:
 
 
 def dependent_jobs(store: Store, dataset: str) -> list[Job]:
-    dataset_id = store.dataset_summary(dataset)["id"]
-    alone = store.names_of(dataset_id) == [dataset]
-    return [job for job in all_jobs(store) if alone and job.request.dataset_id == dataset_id]
+    dataset_id = store.goes_with(dataset)
+    return [job for job in all_jobs(store) if job.request.dataset_id == dataset_id]
 
 
 def train_now(store: Store, request: Request, split: Split, listener: Listener | None = None) -> Run:
@@ -188,7 +209,8 @@ def train_now(store: Store, request: Request, split: Split, listener: Listener |
         if isinstance(error, Diverged) or not (job.folder / _CHECKPOINT).exists():
             storage.remove(job.folder)
         elif isinstance(error, PoicoreError):
-            raise PoicoreError(f"{error} The finished epochs are kept: `poicore resume {job.id}`.") from error
+            kept = " The finished epochs are kept. To go on from them, "
+            raise PoicoreError(*error.parts, kept, Remedy("action", "resume", job.id), ".") from error
         raise
 
 
@@ -207,13 +229,13 @@ def wake_worker(store: Store) -> None:
     """Start a worker, unless one is at work or on its way."""
     woken = store.home / "jobs" / ".woken"
     on_its_way = woken.exists() and time.time() - woken.stat().st_mtime < background.STARTS_WITHIN_S
-    if not on_its_way and not background.is_held(store.home / "jobs" / ".queue"):
+    if not on_its_way and not locks.is_held(store.home / "jobs" / ".queue"):
         _start_worker(store)
 
 
 def work(store: Store) -> None:
     """Train the queued jobs, oldest first. One worker has the queue at a time."""
-    with FileLock(store.home / "jobs" / ".queue"):
+    with locks.holding(store.home / "jobs" / ".queue"):
         (store.home / "jobs" / ".woken").unlink(missing_ok=True)
         stuck: set[str] = set()
         while queued := [job for job in all_jobs(store) if job.status().state == "queued" and job.id not in stuck]:

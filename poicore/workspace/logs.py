@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from poicore import storage
-from poicore.errors import PoicoreError
+from poicore.errors import Part, PoicoreError
 
 FORMAT = "%(asctime)s %(levelname)s %(message)s"
 _LINES_SHOWN = 200
@@ -25,11 +25,11 @@ def logging_to(path: Path) -> Iterator[logging.Logger]:
         yield log
 
 
-def cause_of(error: Exception, log: Path) -> str:
+def cause_of(error: Exception, log: Path) -> tuple[Part, ...]:
     """A refusal speaks for itself. Anything else is a bug, and needs its traceback."""
     if isinstance(error, PoicoreError):
-        return str(error)
-    return f"An unexpected error stopped it ({type(error).__name__}: {error}). The traceback is in {log}."
+        return error.parts
+    return (f"An unexpected error stopped it ({type(error).__name__}: {error}). The traceback is in {log}.",)
 
 
 def ending_of(path: Path) -> str:

@@ -8,6 +8,7 @@ import pandas as pd
 from poicore.metrics import NO_POI, TOP_KEPT
 
 RESULTS_FILE, WEIGHTS_FILE = "test.parquet", "weights.safetensors"
+RUN_FILES = ("run.json", RESULTS_FILE, WEIGHTS_FILE)
 TOP_COLUMNS = [f"poi {rank}" for rank in range(1, TOP_KEPT + 1)]
 SCORE_COLUMNS = [f"score {rank}" for rank in range(1, TOP_KEPT + 1)]
 

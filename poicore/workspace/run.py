@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from poicore import storage
 from poicore.data.case import Case, Edit, find_case
 from poicore.data.dataset import TEST, Dataset
 from poicore.data.split import Split
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, Unsound
 from poicore.metrics import NO_POI
 from poicore.models.explanations import Explanation
 from poicore.models.registry import model_class
@@ -133,6 +134,7 @@ def _stamp(run: Run, file: str) -> tuple[Path, int]:
 
 @lru_cache(maxsize=64)
 def _read_results(path: Path, changed: int, columns: tuple[str, ...]) -> pd.DataFrame:
+    storage.verify(path.parent, path.name)
     return pd.read_parquet(path, columns=list(columns) or None)
 
 
@@ -142,7 +144,7 @@ def stored_results(run: Run, *columns: str) -> pd.DataFrame:
         read = _read_results if columns else _read_results.__wrapped__
         results = read(*_stamp(run, RESULTS_FILE), columns)
         if len(results) != run.record.test_targets:
-            raise ValueError("it does not hold every test target")
+            raise Unsound("it does not hold every test target")
         return results
 
 
@@ -157,6 +159,7 @@ def _load_model(path: Path, changed: int, split: Split, record_json: str) -> "Mo
     from poicore.training.ranking import make_ready
     from poicore.training.trainer import new_model
 
+    storage.verify(path.parent, path.name)
     record = RunRecord.model_validate_json(record_json)
     kind = model_class(record.model)
     model = new_model(kind, kind.configure(record.settings), split, record.seed)

@@ -4,24 +4,26 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import platformdirs
-from filelock import FileLock
 
 from poicore import storage
-from poicore.data.dataset import Dataset, read_dataset, write_dataset
-from poicore.data.split import Split, read_split, write_split
-from poicore.errors import PoicoreError, some_of
+from poicore.data.dataset import DATASET_FILES, Dataset, id_of_tables, read_dataset, write_dataset
+from poicore.data.protocols import Protocol
+from poicore.data.split import SPLIT_FILES, Split, read_split, write_split
+from poicore.errors import Damaged, PoicoreError, Remedy, Unsound, some_of
+from poicore.workspace import locks
 from poicore.workspace.records import RunRecord
 
 _LONGEST_NAME = 80
-_DATASET_REMEDY = "Delete it and import it again."
+_DROPPED = "dropped.parquet"
+_DATASET_REMEDY = "To repair it and keep its runs, import its file again under the same name, or load an export of it."
 
 
 def default_home() -> Path:
@@ -41,19 +43,38 @@ def check_name(name: str, what: str = "dataset") -> None:
         )
 
 
-@lru_cache(maxsize=4)
-def _dataset(folder: Path, name: str, stored_id: str) -> Dataset:
+def _checked_dataset(folder: Path, name: str, stored_id: str) -> Dataset:
     with storage.reading(f"The dataset {name!r}", _DATASET_REMEDY):
+        storage.verify(folder, *DATASET_FILES)
         dataset = read_dataset(folder, f"The dataset {name!r}")
         if dataset.id != stored_id:
-            raise ValueError("its values do not match its id")
+            raise Unsound("its values do not match its id")
     return dataset
 
 
-@lru_cache(maxsize=8)
-def _split(folder: Path, dataset: Dataset) -> Split:
-    with storage.reading(f"The split {folder.name}", "Delete the runs on it and train them again."):
-        return read_split(folder, dataset, f"The split {folder.name}")
+def _checked_split(folder: Path, dataset: Dataset) -> Split:
+    with storage.reading(f"The split {folder.name}", "Name its protocol instead, and it is made again."):
+        split = read_split(folder, dataset, f"The split {folder.name}")
+        storage.verify(folder, *SPLIT_FILES)
+        return split
+
+
+_dataset, _split = lru_cache(maxsize=4)(_checked_dataset), lru_cache(maxsize=8)(_checked_split)
+
+
+def put(folder: Path, fill: Callable[[Path], None]) -> None:
+    """Write a folder's files, with their checksums. Over a damaged folder, its other files stay."""
+    if not folder.exists():
+        with storage.staged(folder, folder=True) as new:
+            fill(new)
+            storage.seal(new)
+        return
+    with storage.scratch_for(folder, folder=True) as new:
+        fill(new)
+        storage.seal(new)
+        for file in sorted(new.iterdir(), key=lambda file: file.name == storage.CHECKSUMS):
+            with storage.staged(folder / file.name) as mended:
+                file.replace(mended)
 
 
 @dataclass(frozen=True)
@@ -63,10 +84,19 @@ class Store:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Held while checking and then changing what the workspace holds."""
-        with storage.writing(self.home), FileLock(self.home / ".lock", is_singleton=True):
-            for folder in (self.home, self.home / "datasets", self.home / "splits", self.home / "runs"):
-                storage.sweep(folder)
+        with locks.holding(self.home / ".lock", reentrant=True), storage.writing(self.home):
+            self._sweep()
             yield
+
+    def _sweep(self) -> None:
+        for folder in (self.home, *(self.home / kind for kind in ("datasets", "splits", "runs", "jobs", "cache"))):
+            storage.sweep(folder)
+        for job in storage.entries(self.home / "jobs"):
+            with suppress(OSError, PoicoreError):
+                is_orphan = not (job / "job.json").exists() and storage.is_abandoned(job)
+                if (is_orphan or self.run_folder(job.name).exists()) and not locks.is_held(job / "lock"):
+                    storage.remove(job)
+                storage.sweep(job)
 
     def dataset_folder(self, name: str) -> Path:
         # Named by a hash, so that no name can point outside, or clash on a file system that ignores case.
@@ -78,6 +108,9 @@ class Store:
     def run_folder(self, run_id: str) -> Path:
         return self.home / "runs" / run_id
 
+    def job_folder(self, job_id: str) -> Path:
+        return self.home / "jobs" / job_id
+
     def cache_folder(self, owner_id: str) -> Path:
         """For what can be worked out again from a run or a dataset."""
         return self.home / "cache" / owner_id
@@ -86,20 +119,27 @@ class Store:
         """A run's log, or the worker's. It lies apart, so that it outlasts a job that failed."""
         return self.home / "logs" / f"{owner}.log"
 
-    def _summary(self, folder: Path, what: str) -> dict[str, Any]:
-        with storage.reading(what, f"Remove {folder} and import it again."):
+    def _summary(self, folder: Path, name: str | None = None) -> dict[str, Any]:
+        what = f"The dataset in {folder}" if name is None else f"The dataset {name!r}"
+        with storage.reading(what, _DATASET_REMEDY):
             record = storage.read_record(folder / "dataset.json", what)
             if self.dataset_folder(record["name"]) != folder or not is_id(record["id"]):
-                raise ValueError("its name or id was changed")
+                raise Unsound("its name or id was changed")
+            storage.verify(folder, "dataset.json")
             return record
 
     def dataset_summaries(self, problems: list[str] | None = None) -> list[dict[str, Any]]:
         found = []
         for folder in storage.entries(self.home / "datasets"):
-            try:
-                found.append(self._summary(folder, "A dataset"))
-            except PoicoreError as error:
-                if problems is not None:
+            with suppress(PoicoreError):
+                found.append(self._summary(folder))
+                continue
+            if problems is not None:
+                # Its runs still know its name.
+                names = {self.dataset_folder(record.dataset): record.dataset for record in self.run_records()}
+                try:
+                    self._summary(folder, names.get(folder))
+                except PoicoreError as error:
                     problems.append(str(error))
         return sorted(found, key=lambda summary: summary["name"])
 
@@ -108,7 +148,29 @@ class Store:
             names = some_of(summary["name"] for summary in self.dataset_summaries())
             advice = f"The workspace has {names}." if names else "Import one first."
             raise PoicoreError(f"There is no dataset called {name!r}. {advice}")
-        return self._summary(self.dataset_folder(name), f"The dataset {name!r}")
+        return self._summary(self.dataset_folder(name), name)
+
+    def dataset_id(self, name: str) -> str | None:
+        """Even of a damaged dataset, if its tables or its runs still tell."""
+        with suppress(Damaged):
+            return self.dataset_summary(name)["id"]
+        with suppress(Damaged), storage.reading(name):
+            return id_of_tables(self.dataset_folder(name))
+        ids = {record.dataset_id for record in self.run_records() if record.dataset == name}
+        return next((each for each in ids if not self.names_of(each)), None)
+
+    def check_dataset(self, name: str) -> None:
+        """Read it afresh, and refuse it if it is damaged."""
+        _checked_dataset(self.dataset_folder(name), name, self.dataset_summary(name)["id"])
+
+    def can_repair(self, name: str, dataset_id: str | None = None) -> bool:
+        """Whether a damaged dataset has this name, and is not known to have had other values."""
+        try:
+            if self.dataset_folder(name).exists():
+                self.check_dataset(name)
+        except Damaged:
+            return dataset_id is None or self.dataset_id(name) in (None, dataset_id)
+        return False
 
     def dataset(self, name: str) -> Dataset:
         return _dataset(self.dataset_folder(name), name, self.dataset_summary(name)["id"])
@@ -120,67 +182,101 @@ class Store:
     def dataset_by_id(self, dataset_id: str, name: str) -> Dataset:
         names = self.names_of(dataset_id)
         if not names:
+            if self.dataset_folder(name).exists():
+                self.dataset_summary(name)
             raise PoicoreError(f"The dataset {name!r} has been deleted. Import it again.")
         return self.dataset(name if name in names else names[0])
 
-    def require_free(self, name: str) -> None:
+    def require_free(self, name: str, dataset_id: str | None = None) -> None:
         check_name(name)
-        if self.dataset_folder(name).exists():
+        if self.dataset_folder(name).exists() and not self.can_repair(name, dataset_id):
             raise PoicoreError(f"The name {name!r} is already taken. Choose another, or delete that dataset first.")
 
     def add_dataset(self, dataset: Dataset, dropped_rows: pd.DataFrame | None = None) -> None:
+        def fill(folder: Path) -> None:
+            write_dataset(dataset, folder)
+            if dropped_rows is not None and len(dropped_rows):
+                dropped_rows.to_parquet(folder / _DROPPED, index=False)
+
         with self.locked():
-            self.require_free(dataset.name)
-            with storage.staged(self.dataset_folder(dataset.name), folder=True) as folder:
-                write_dataset(dataset, folder)
-                if dropped_rows is not None and len(dropped_rows):
-                    dropped_rows.to_parquet(folder / "dropped.parquet", index=False)
+            self.require_free(dataset.name, dataset.id)
+            put(self.dataset_folder(dataset.name), fill)
 
     def dropped_rows(self, name: str) -> pd.DataFrame:
-        path = self.dataset_folder(name) / "dropped.parquet"
-        with storage.reading(f"The dataset {name!r}", _DATASET_REMEDY):
+        path = self.dataset_folder(name) / _DROPPED
+        with storage.reading(f"The list of rows that {name!r} dropped", "Import the file under another name for one."):
+            storage.verify(path.parent, _DROPPED)
             return pd.read_parquet(path) if path.exists() else pd.DataFrame(columns=["file", "line", "reason", "row"])
 
     def split(self, split_id: str, dataset: Dataset) -> Split:
-        if split_id not in self.split_ids(dataset.id):
-            raise PoicoreError(f"{dataset.name!r} has no split {split_id!r}. `poicore list` shows each run's split.")
-        return _split(self.split_folder(split_id), dataset)
+        """One that is damaged is made again from its dataset."""
+        fault: PoicoreError | None = None
+        if is_id(split_id) and self._split_record(split_id).get("dataset") == dataset.id:
+            try:
+                return _split(self.split_folder(split_id), dataset)
+            except Damaged as error:
+                fault = error
+        protocols = [record.protocol for record in self.run_records() if record.split == split_id][:1]
+        for protocol in protocols + ([self._split_record(split_id).get("protocol", {})] if fault else []):
+            with suppress(PoicoreError, TypeError):
+                if (split := Split.of(dataset, Protocol(**protocol))).id == split_id:
+                    # A workspace that cannot be written to still opens.
+                    with suppress(PoicoreError):
+                        self.add_split(split)
+                    return split
+        known = some_of(self.split_ids(dataset.id)) or "none"
+        raise fault or PoicoreError(f"{dataset.name!r} has no split {split_id!r}. Its stored splits are: {known}.")
+
+    def _split_record(self, split_id: str) -> dict[str, Any]:
+        with suppress(Damaged), storage.reading("A split"):
+            return storage.read_record(self.split_folder(split_id) / "split.json", f"The split {split_id}")
+        return {}
 
     def split_ids(self, dataset_id: str) -> list[str]:
-        def belongs(folder: Path) -> bool:
-            try:
-                return storage.read_record(folder / "split.json", "A split")["dataset"] == dataset_id
-            except (OSError, ValueError, KeyError, PoicoreError):
-                return False
-
-        return [folder.name for folder in storage.entries(self.home / "splits") if belongs(folder)]
+        ids = []
+        for folder in storage.entries(self.home / "splits"):
+            with suppress(PoicoreError):
+                ids += [folder.name] * (self._split_record(folder.name).get("dataset") == dataset_id)
+        return ids
 
     def add_split(self, split: Split) -> None:
+        """Store it, unless a sound copy is there."""
         with self.locked():
             if not self.names_of(split.dataset.id):
-                raise PoicoreError(f"The dataset {split.dataset.name!r} is not in this workspace. Import it again.")
-            if split.id not in self.split_ids(split.dataset.id):
-                storage.remove(self.split_folder(split.id))
-                with storage.staged(self.split_folder(split.id), folder=True) as folder:
-                    write_split(split, folder)
+                self.dataset_by_id(split.dataset.id, split.dataset.name)
+            with suppress(Damaged):
+                if _checked_split(self.split_folder(split.id), split.dataset).has_parts_of(split):
+                    return
+            put(self.split_folder(split.id), partial(write_split, split))
+
+    def repair_split(self, split: Split) -> None:
+        """A split that is held in memory outlasts damage to its files."""
+        try:
+            _checked_split(self.split_folder(split.id), split.dataset)
+        except Damaged:
+            self.add_split(split)
 
     def add_run(self, record: RunRecord, split: Split, fill: Callable[[Path], None]) -> None:
+        def fill_with_record(folder: Path) -> None:
+            fill(folder)
+            storage.write_record(folder / "run.json", record.model_dump())
+
         with self.locked():
             self.add_split(split)
-            with storage.staged(self.run_folder(record.id), folder=True) as folder:
-                fill(folder)
-                storage.write_record(folder / "run.json", record.model_dump())
+            put(self.run_folder(record.id), fill_with_record)
 
     def require_run(self, run_id: str) -> Path:
         if not is_id(run_id) or not self.run_folder(run_id).exists():
-            raise PoicoreError(f"There is no run {run_id!r}. It may have been deleted; `poicore list` shows the runs.")
+            gone = f"There is no run {run_id!r}. It may have been deleted. To see the runs, "
+            raise PoicoreError(gone, Remedy("action", "runs"), ".")
         return self.run_folder(run_id)
 
     def run_record(self, run_id: str) -> RunRecord:
         with reading_run(run_id):
             record = RunRecord(**storage.read_record(self.require_run(run_id) / "run.json", f"Run {run_id}"))
             if record.id != run_id:
-                raise ValueError("its id was changed")
+                raise Unsound("its id was changed")
+            storage.verify(self.run_folder(run_id), "run.json")
             return record
 
     def run_records(self, damaged: dict[str, str] | None = None) -> list[RunRecord]:
@@ -194,11 +290,15 @@ class Store:
                     damaged[folder.name] = str(error)
         return sorted(records, key=lambda record: record.created)
 
+    def goes_with(self, name: str) -> str | None:
+        """The dataset's id, unless its values are here under another name too."""
+        dataset_id = self.dataset_id(name)
+        return dataset_id if dataset_id and set(self.names_of(dataset_id)) <= {name} else None
+
     def dependents(self, name: str) -> list[RunRecord]:
         """The runs that would have no dataset if this one went."""
-        dataset_id = self.dataset_summary(name)["id"]
-        alone = self.names_of(dataset_id) == [name]
-        return [record for record in self.run_records() if alone and record.dataset_id == dataset_id]
+        dataset_id = self.goes_with(name)
+        return [record for record in self.run_records() if record.dataset_id == dataset_id]
 
     def delete_run(self, run_id: str) -> None:
         with self.locked():
@@ -208,14 +308,15 @@ class Store:
 
     def delete_dataset(self, name: str) -> None:
         with self.locked():
-            dataset_id = self.dataset_summary(name)["id"]
-            for record in self.dependents(name):
+            dataset_id, records = self.goes_with(name), self.dependents(name)
+            for record in records:
                 self.delete_run(record.id)
-            if self.names_of(dataset_id) == [name]:
-                for folder in (*map(self.split_folder, self.split_ids(dataset_id)), self.cache_folder(dataset_id)):
+            if dataset_id:
+                splits = {*self.split_ids(dataset_id), *(record.split for record in records)}
+                for folder in (*map(self.split_folder, splits), self.cache_folder(dataset_id)):
                     storage.remove(folder)
             storage.remove(self.dataset_folder(name))
 
 
 def reading_run(run_id: str) -> Any:
-    return storage.reading(f"Run {run_id}", "Delete it, then train or load it again.")
+    return storage.reading(f"Run {run_id}", "Load an export of it to repair it, or delete it and train again.")

@@ -12,14 +12,15 @@ from poicore.data.dataset import Dataset
 from poicore.data.demo import demo_dataset
 from poicore.data.protocols import Protocol, parts_ignored
 from poicore.data.reading.importer import read_checkins
-from poicore.data.reading.options import Clock, DateOrder, ReadOptions
+from poicore.data.reading.options import Clock, DateOrder, PointOrder, ReadOptions
+from poicore.data.reading.roles import OUT_OF_MEMORY
 from poicore.data.reading.sources import Source, as_sources
 from poicore.data.split import Split
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, advising_on_memory
 from poicore.training.progress import Listener
 from poicore.workspace import archive, exchange, importing, jobs
 from poicore.workspace.run import Run
-from poicore.workspace.store import Store, default_home
+from poicore.workspace.store import Store, default_home, is_id
 
 Data = Dataset | Split | str
 
@@ -45,19 +46,21 @@ class Workspace:
         clock: Clock | None = None,
         member: str | None = None,
         encoding: str | None = None,
+        point_order: PointOrder | None = None,
     ) -> Dataset:
         """Read paths, open files or data frames as one dataset. Its `report` says what was assumed and dropped."""
         self._store.require_free(name)
-        options = ReadOptions(dict(columns or {}), date_order, clock, member, encoding)
+        options = ReadOptions(dict(columns or {}), date_order, clock, member, encoding, point_order)
         imported = read_checkins(as_sources(files), name, pois, options)
-        self._store.add_dataset(imported.dataset, imported.dropped_rows)
+        with advising_on_memory(OUT_OF_MEMORY):
+            self._store.add_dataset(imported.dataset, imported.dropped_rows)
         return imported.dataset
 
     def demo(self, name: str = "demo", seed: int = 0) -> Dataset:
         """The simulated city, added to the workspace unless it is there."""
         dataset = demo_dataset(name, seed)
         with self._store.locked():
-            if name not in self._store.names_of(dataset.id):
+            if name not in self._store.names_of(dataset.id) or self._store.can_repair(name):
                 self._store.add_dataset(dataset)
         return dataset
 
@@ -137,7 +140,11 @@ class Workspace:
         return Run(self._store, self._store.run_record(run if isinstance(run, str) else run.id))
 
     def delete_run(self, run: Run | str) -> None:
-        self._store.delete_run(run if isinstance(run, str) else run.id)
+        """Delete a run, whether it is finished, unfinished or damaged."""
+        run_id, store = run if isinstance(run, str) else run.id, self._store
+        if is_id(run_id) and store.job_folder(run_id).exists() and not store.run_folder(run_id).exists():
+            return jobs.delete(store, run_id)
+        self._store.delete_run(run_id)
 
     def export(self, runs: Run | str | Sequence[Run | str], file: str | Path | IO[bytes]) -> None:
         """Write runs to one file. It holds their check-ins too."""
@@ -148,11 +155,13 @@ class Workspace:
             archive.export(self._store, chosen, target)
 
     def load(self, file: str | Path | IO[bytes]) -> list[Run]:
-        """Add an exported file's runs. Loading it twice changes nothing."""
+        """Add an exported file's runs. Loading it twice changes nothing, but to repair a damaged copy."""
         source = Path(file) if isinstance(file, str) else file
         if isinstance(source, Path) and not source.is_file():
             raise PoicoreError(f"There is no file {source}. Check the path.")
-        return [self.run(run) for run in archive.load(self._store, source, str(getattr(source, "name", "given")))]
+        return [
+            self.run(run) for run in archive.load(self._store, source, Path(str(getattr(source, "name", "given"))).name)
+        ]
 
     def export_split(self, data: Data, folder: str | Path, protocol: Protocol | str | None = None) -> Split:
         """Write a split's parts and targets as CSV, for a model in any code."""
@@ -182,6 +191,6 @@ class Workspace:
             for record in earlier:
                 self.delete_run(record.id)
         elif earlier:
-            kept = "It is kept, but tables now show this one. To delete it, import with replace (--replace)."
+            kept = "It is kept, but tables now show this one. To delete it, import with the option replace."
             warnings.warn(f"{importing.already_imported(earlier)} {kept}", stacklevel=2)
         return run

@@ -152,6 +152,7 @@ def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, t
 
     # As the first release stored them, with only a note to say where the weights came from.
     for path in workspace.home.glob("runs/*/run.json"):
+        path.with_name("checksums.json").unlink()
         path.write_text(
             json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "trained_with"})
         )

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import pickle
 import zipfile
 from pathlib import Path
 
@@ -12,9 +13,12 @@ import pytest
 
 from benchmarks.generated import write_tsmc_zip
 from poicore import AmbiguousInput, PoicoreError
+from poicore.cli.output import in_flags
 from poicore.data.reading import sources, table
 from poicore.data.reading.importer import read_checkins
 from poicore.data.reading.options import ReadOptions
+from poicore.errors import worded
+from ui.wording import for_pages
 
 CLEAN = """user,poi,lat,lon,time,category
 007,NA,40.75,-73.98,2012-04-13 18:00:00,Café
@@ -129,6 +133,32 @@ SAME = {
     "compact": lambda: timed(WHEN.dt.strftime("%Y%m%d%H%M%S")),
     "spreadsheet days": lambda: timed((WHEN - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1)),
     "two columns": lambda: csv(FRAME.assign(date=WHEN.dt.strftime("%d/%m/%Y"), time=WHEN.dt.strftime("%H:%M"))),
+    "a spreadsheet's short dates": lambda: timed(WHEN.dt.strftime("%d-%b-%y %H:%M")),
+    "oracle": lambda: timed(WHEN.dt.strftime("%d-%b-%y %I.%M.%S.000000 %p").str.upper()),
+    "dots in the time": lambda: timed(WHEN.dt.strftime("%d.%m.%Y %H.%M")),
+    "h in the time": lambda: timed(WHEN.dt.strftime("%d/%m/%Y %Hh%M")),
+    "a zone's name": lambda: timed(UTC.dt.tz_convert("Asia/Tokyo").dt.strftime("%Y-%m-%d %H:%M:%S Asia/Tokyo")),
+    "java's zone": lambda: timed(UTC.dt.strftime("%Y-%m-%dT%H:%M+00:00[Africa/Abidjan]")),
+    "a zone's abbreviation": lambda: timed(UTC.dt.tz_convert("America/Denver").dt.strftime("%a %b %d %H:%M:%S %Z %Y")),
+    "date and hour": lambda: csv(FRAME.assign(time=WHEN.dt.date, hour=WHEN.dt.strftime("%H:%M"))),
+    "date, hour and minute": lambda: csv(
+        FRAME.drop(columns="time").assign(date=WHEN.dt.date, hour=WHEN.dt.hour, minute=WHEN.dt.minute)
+    ),
+    "exact scientific times": lambda: timed(EPOCH.map("{:.18e}".format)),
+    "json": lambda: file(NUMBERS.to_json(orient="records"), "made.json"),
+    "json lines": lambda: file(NUMBERS.to_json(orient="records", lines=True), "made.jsonl"),
+    "json by columns": lambda: file(NUMBERS.to_json(), "made.json"),
+    "json under a key": lambda: file(NUMBERS.to_json(orient="table", index=False), "made.json"),
+    "aligned with spaces": lambda: csv(sep="\t", quoting=1).replace("\t", "    ").replace("\n", " \n  "),
+    "lat and lon in one cell": lambda: csv(
+        FRAME.drop(columns=["lat", "lon"]).assign(coords=FRAME["lat"] + ", " + FRAME["lon"])
+    ),
+    "lon first by the header": lambda: csv(
+        FRAME.drop(columns=["lat", "lon"]).assign(lon_lat=FRAME["lon"] + " " + FRAME["lat"])
+    ),
+    "categories as records": lambda: FRAME.assign(category=[[{"id": 1, "name": name}] for name in FRAME["category"]]),
+    "a second id that groups alike": lambda: csv(FRAME.assign(venue_id=["x", "y", "y"], uid=[5, 5, 6])),
+    "the same instants twice": lambda: csv(FRAME.assign(time=UTC, timestamp=EPOCH)),
     "offset in minutes": lambda: csv(FRAME.assign(utc_offset=[-240, -240, -300])),
     "offset in hours": lambda: csv(FRAME.assign(timezone=[-4, -4, -5])),
     "offset spelt": lambda: csv(FRAME.assign(offset=["-04:00", "UTC-4", "-0500"])),
@@ -201,7 +231,7 @@ def test_files_named_as_parts_give_the_split():
 
 def test_an_archive_of_two_cities_asks_which(tmp_path):
     write_tsmc_zip(tmp_path / "tsmc.zip", 2_000, 30, 400)
-    with pytest.raises(AmbiguousInput, match="--member") as asked:
+    with pytest.raises(AmbiguousInput, match="member=") as asked:
         read(tmp_path / "tsmc.zip")
     assert [choice[-7:] for choice in asked.value.choices] == ["NYC.txt", "TKY.txt"]
     dataset = read(tmp_path / "tsmc.zip", member="nyc").dataset
@@ -210,13 +240,24 @@ def test_an_archive_of_two_cities_asks_which(tmp_path):
 
 SWAPPED = FRAME.rename(columns={"lat": "lon", "lon": "lat"})
 QUESTIONS = [
-    (timed(["3/4/2012 10:00"] * 3), "--date-order", {"date_order": "day-first"}),
-    (timed(["13/4/2012 10:00", "4/14/2012 10:00", "1/1/2012"]), "--date-order", {"date_order": "month-first"}),
-    (csv(FRAME.assign(venue_id=["x", "y", "z"])), "--column poi=", {"columns": {"poi": "venue_id"}}),
-    (csv(FRAME.assign(local_time=UTC)), "--column time=", {"columns": {"time": "time"}}),
-    (timed(UTC, "local_time"), "--clock", {"clock": "utc"}),
-    (csv(FRAME.assign(zone=[3, 7, 7])), "--column utc_offset=", {"columns": {"utc_offset": ""}}),
-    (csv(SWAPPED), "--column lat=lon --column lon=lat", {"columns": {"lat": "lon", "lon": "lat"}}),
+    (timed(["3/4/2012 10:00"] * 3), "date_order=", {"date_order": "day-first"}),
+    (timed(["13/4/2012 10:00", "4/14/2012 10:00", "1/1/2012"]), "date_order=", {"date_order": "month-first"}),
+    (csv(FRAME.assign(venue_id=["x", "y", "z"])), "be the poi", {"columns": {"poi": "venue_id"}}),
+    (csv(FRAME.assign(local_time=UTC)), "be the time", {"columns": {"time": "time"}}),
+    (timed(UTC, "local_time"), "clock=", {"clock": "utc"}),
+    (csv(FRAME.assign(zone=[3, 7, 7])), "Are they offsets", {"columns": {"utc_offset": ""}}),
+    (csv(SWAPPED), "Antarctica", {"columns": {"lat": "lon"}}),
+    (
+        timed(["24-04-13 10:00", "24-04-14 10:00", "24-05-15 10:00"]),
+        "the day or the year",
+        {"date_order": "year-first"},
+    ),
+    (timed(FRAME["time"] + " CST"), "not the name of one time zone", {"clock": "local"}),
+    (
+        csv(SWAPPED.assign(geom="[" + SWAPPED["lon"] + "," + SWAPPED["lat"] + "]").drop(columns=["lat", "lon"])),
+        "first in 'geom'",
+        {"point_order": "lat-first"},
+    ),
     (csv(FRAME.assign(lat=139.7, lon=35.6)), "beyond 90", {"columns": {"lat": "lon", "lon": "lat"}}),
     (csv(FRAME.assign(lat=-0.1, lon=65, offset=-60)), "offsets", {"columns": {"lat": "lat", "lon": "lon"}}),
 ]
@@ -237,6 +278,99 @@ def test_stated_options_are_obeyed():
     )
     assert not len(read(CLEAN, columns={"category": ""}).dataset.categories)
     assert "喫茶" in read(CLEAN.replace("Café", "喫茶").encode("shift_jis"), encoding="shift_jis").dataset.categories
+
+
+@pytest.mark.parametrize(
+    ("dates", "options", "first"),
+    [
+        (["24-04-13", "24-04-14"], {"date_order": "year-first"}, "2024-04-13"),
+        (["99-04-13", "99-04-14"], {}, "1999-04-13"),
+        ([f"{day}/04/12" for day in range(13, 20)], {}, "2012-04-13"),
+        (["1/1/2012", "2/2/2012"], {}, "2012-01-01"),
+        (["-31536000", "1334354400", "1334354401"], {"clock": "local"}, "1969-01-01"),
+        (["-31536000", "-31535000"], {"clock": "local"}, "1969-01-01"),
+    ],
+)
+def test_dates_that_need_no_question_or_have_their_answer(dates, options, first):
+    dataset = read(FRAME.iloc[[0] * len(dates)].assign(time=dates), **options).dataset
+    assert (len(dataset), dataset.checkins["local_time"].min()) == (len(dates), pd.Timestamp(first))
+
+
+LONG_IDS = 1234567890123456789 + np.arange(3) * 10**12
+ROUNDED = {
+    "shortened ids": ("user", lambda: csv(FRAME.assign(user="1.23457E+18"))),
+    "with a decimal comma": ("poi", lambda: csv(FRAME.assign(poi="1,23457E+18"), sep=";")),
+    "ids padded with zeros": ("poi", lambda: csv(FRAME.assign(poi=LONG_IDS // 10**4 * 10**4))),
+    "floats": ("poi", lambda: FRAME.assign(poi=LONG_IDS.astype(float))),
+    "small floats": ("user", lambda: FRAME.assign(user=np.float32([20_000_001, 20_000_002, 20_000_003]))),
+    "a workbook": ("poi", lambda: saved(lambda to: FRAME.assign(poi=LONG_IDS).to_excel(to, index=False), "a.xlsx")),
+    "shortened times": ("time", lambda: timed((EPOCH * 1000).map("{:.5E}".format))),
+}
+
+
+@pytest.mark.parametrize("form", ROUNDED)
+def test_a_column_that_lost_digits_is_used_only_if_named(form):
+    field, make = ROUNDED[form]
+    with pytest.raises(AmbiguousInput, match=f"'{field}' has lost digits in 3 of 3"):
+        read(make())
+    assert "lost digits" in " ".join(read(make(), columns={field: field}).dataset.report.notes)
+
+
+def test_whole_long_ids_pass_and_one_rounded_id_gets_a_caution():
+    assert "digits" not in " ".join(read(FRAME.assign(poi=LONG_IDS, user=["1e+05", "12e45", "7"])).dataset.report.notes)
+    assert "lost digits in 1 of 3" in " ".join(read(FRAME.assign(poi=["4.00E+10", "b", "b"])).dataset.report.notes)
+
+
+def test_one_column_is_not_both_coordinates():
+    with pytest.raises(PoicoreError, match="cannot be both lat and lon"):
+        read(CLEAN, columns={"lat": "lat", "lon": "LAT"})
+
+
+def test_a_categorys_id_is_not_offered_as_the_poi():
+    with pytest.raises(AmbiguousInput) as asked:
+        read(FRAME.assign(venue_id=["x", "y", "z"], venueCategoryId=1, root_cat_id=2, org_id=3))
+    assert asked.value.choices == ["poi", "venue_id", "org_id"]
+
+
+def test_of_ids_that_group_alike_the_one_that_joins_the_places_is_taken():
+    visits = FRAME[["user", "poi", "time"]].assign(venue_id=["x", "y", "y"])
+    places = pd.DataFrame({"venue_id": ["x", "y"], "lat": [40.75, 40.7], "lon": -74})
+    assert read(visits, pois=places).dataset.checkins["lat"].tolist() == [40.75, 40.7, 40.7]
+
+
+def test_each_city_in_an_archive_gets_its_own_places():
+    inter, item = LAYOUTS["recbole"].values()
+    files = {
+        "fs_NYC.inter": inter,
+        "fs_NYC.item": item,
+        "fs_TKY.inter": inter,
+        "fs_TKY.item": item.replace("Bar", "Inn"),
+    }
+    for city, category in (("NYC", "Bar"), ("TKY", "Inn")):
+        assert read(zipped(files), member=f"fs_{city}.inter").dataset.categories.tolist() == [category]
+
+
+def test_data_with_no_revisits_gets_a_note():
+    table = FRAME.iloc[[0] * 4].assign(poi=list("abcd"))
+    assert "no revisits" in " ".join(read(table).dataset.report.notes)
+    assert "revisits" not in " ".join(
+        read(table.assign(poi=list("abca"), time=EPOCH[0] + np.arange(4))).dataset.report.notes
+    )
+
+
+def test_the_report_names_the_encoding_and_shows_text_as_read():
+    report = read(CLEAN.encode() + "u,c,40.7,-74,2012-05-01,José".encode("latin-1")).dataset.report
+    assert report.encoding == "windows-1252"
+    assert "'CafÃ©', 'José'" in " ".join(report.notes)
+
+
+def test_a_question_survives_pickling_and_is_worded_for_python():
+    with pytest.raises(AmbiguousInput, match="pass clock='local', or pass clock='utc'") as asked:
+        read(timed(UTC, "local_time"))
+    copy = pickle.loads(pickle.dumps(asked.value))
+    assert (str(copy), vars(copy)) == (str(asked.value), vars(asked.value))
+    assert worded(copy.parts, in_flags).endswith("add --clock local, or add --clock utc.")
+    assert for_pages(copy.parts).endswith("choose utc for “The times are”, under “Reading options”.")
 
 
 def test_unusable_rows_are_counted_with_their_lines():
@@ -290,7 +424,18 @@ REFUSED = {
     "no column for: time, lat, lon": "user,category\n1,Bar\n",
     "no column for: user, time": "1,2,3\n4,5,6\n",
     "no usable rows .unreadable time: 3": timed(["soon"] * 3),
-    "unreadable time: 3": timed(["Tue Apr 03 18:00:09 CST 2012"] * 3),
+    "marked CST": timed(["Tue Apr 03 18:00:09 CST 2012"] * 3),
+    "Write the times as": timed(["13.04.2012 18.3"] * 3),
+    "NumPy array.*numpy.load": saved(lambda to: np.save(to, np.eye(3)), "made.npy"),
+    "made.npz is a NumPy array": saved(lambda to: np.savez(to, np.eye(3)), "made.npz"),
+    "pickle.*save it as CSV": saved(FRAME.to_pickle, "made.dat"),
+    "In it, a.pkl is a Python pickle": zipped({"a.pkl": b""}),
+    "Google Timeline": file('{"semanticSegments": [{"visit": {}}]}', "Timeline.json"),
+    "not a list of records": file("[1, 2]", "made.json"),
+    "stops being JSON at line 2": file('[{"user": 1},\n{"user"', "made.json"),
+    "a web page": "<!DOCTYPE html><title>Sign in</title>",
+    r"^made.gpkg is damaged or incomplete\. Download": file(b"SQLite format 3\0", "made.gpkg"),
+    "60 s and 0 m apart": csv(TRACK.assign(lat=40 + TRACK.index // 5 / 1e4, datetime=1334354400 + 60 * TRACK.index)),
     "not dates": timed([1, 2, 3]),
     "stay points": csv(TRACK),
     "not a text table": b"\x89PNG\r\n\x1a\n\0\0\0",
@@ -325,9 +470,18 @@ def test_what_unpacks_past_the_limit_is_refused(monkeypatch, pack):
 
 def test_too_many_rows_are_refused(monkeypatch):
     monkeypatch.setattr(table, "MAX_ROWS", 2)
-    for source in (CLEAN, SAME["parquet"]()):
+    # They are refused before any is parsed.
+    monkeypatch.setattr(sources, "read_delimited", None)
+    halves = ["\n".join(CLEAN.splitlines()[:3]) + "\n"] * 2
+    for files in ([CLEAN], [SAME["parquet"]()], [SAME["gzip"]()], [SAME["zip"]()], [SAME["cr"]()], halves):
         with pytest.raises(PoicoreError, match="past the limit"):
-            read(source)
+            read(*files)
+
+
+def test_running_out_of_memory_has_a_message(monkeypatch):
+    monkeypatch.setattr(sources, "read_delimited", lambda *_: np.empty(2**60, np.int8))
+    with pytest.raises(PoicoreError, match="ran out of memory while importing"):
+        read(CLEAN)
 
 
 def test_projected_points_come_back_as_degrees():

@@ -78,7 +78,7 @@ def test_splits_and_baselines(workspace, real_data, file, protocol, kept, target
 def test_files_as_downloaded(workspace, real_data, files, columns, expected, first):
     paths = [real_data / "formats" / name for name in files.split()]
     if columns:
-        with pytest.raises(AmbiguousInput, match="--column"):
+        with pytest.raises(AmbiguousInput, match="several columns"):
             workspace.import_checkins(paths, "real")
     summary = workspace.import_checkins(paths, "real", columns=columns).summary()
     assert ((summary["checkins"], summary["users"], summary["pois"]), summary["first"]) == (expected, first)

@@ -89,6 +89,7 @@ def test_a_run_from_before_a_setting_existed_keeps_its_form_and_its_row(workspac
     data = workspace.import_checkins(random_table(users=4), "made")
     old = workspace.train(data, "stan", preset="paper", epochs=1, causal=True, batch_size=512)
     path = workspace.home / "runs" / old.id / "run.json"
+    path.with_name("checksums.json").unlink()
     record = json.loads(path.read_text(encoding="utf-8"))
     for key in ("causal", "rhythm", "follow_attention"):
         del record["settings"][key]

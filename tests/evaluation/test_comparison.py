@@ -90,6 +90,7 @@ def test_rows_group_seeds_and_are_named_by_what_differs(workspace, grid):
     assert f"same model, settings and seed: {workspace.runs()[1].id}." in " ".join(comparison.notes)
 
     path = workspace.home / "runs" / best.runs[0].id / "run.json"
+    path.with_name("checksums.json").unlink()
     path.write_text(json.dumps(json.loads(path.read_text()) | {"versions": {"poicore": "0.9", "torch": "2.6"}}))
     assert "different versions of poicore: 0.9" in " ".join(compare(workspace, comparison.split).notes)
 

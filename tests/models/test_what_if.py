@@ -24,7 +24,7 @@ def test_an_edit_does_not_move_the_window(runs, name):
         run.predict("u03", 101, edit=Edit(leave_out=(unread,))).predictions["score"].tolist()
         == before["score"].tolist()
     )
-    with pytest.raises(PoicoreError, match="none of the visits .*the last 81"):
+    with pytest.raises(PoicoreError, match=r"none of the visits .*the last 81"):
         run.predict("u03", 101, edit=Edit(leave_out=tuple(read)))
 
 

@@ -52,7 +52,7 @@ def test_the_time_left_is_in_units_that_suit_it(seconds, words):
 
 @pytest.mark.parametrize("name", ["stan", "hmt-grn"])
 def test_a_diverging_loss_stops_with_advice(workspace, name):
-    with pytest.raises(PoicoreError, match=r"diverged.*--set learning_rate="):
+    with pytest.raises(PoicoreError, match=r"diverged.*pass learning_rate="):
         workspace.train(workspace.import_checkins(random_table(), "made"), name, learning_rate=1e12)
     assert not list(workspace.home.glob("*/*/run.json")) + list(workspace.home.glob("jobs/*"))
 
@@ -69,7 +69,7 @@ def test_running_out_of_memory_names_the_setting(workspace, monkeypatch):
 def test_devices_are_found_or_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert devices.choose_device("auto").type == "cpu"
-    with pytest.raises(PoicoreError, match="--device cpu"):
+    with pytest.raises(PoicoreError, match="device='cpu'"):
         devices.choose_device("cuda")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
@@ -107,6 +107,6 @@ def test_a_fault_after_the_first_epoch_keeps_what_was_learned(workspace):
         if progress.curves:
             raise torch.OutOfMemoryError("CUDA out of memory")
 
-    with pytest.raises(PoicoreError, match="poicore resume") as refusal:
+    with pytest.raises(PoicoreError, match=r"workspace\.resume") as refusal:
         workspace.train(workspace.import_checkins(random_table(), "made"), "stan", epochs=2, progress=exhausted)
     assert workspace.resume(str(refusal.value).split()[-1].strip("`.")).record.epochs == 2

@@ -66,7 +66,7 @@ ATTACKS = {
     "a graph that points nowhere": ("weights.safetensors", with_bad_graph, "damaged"),
     "a path for an id": ("manifest.json", with_keys(runs=["../../outside"]), "damaged"),
     "a path for a split": ("run.json", with_keys(split="../../outside"), "damaged"),
-    "a path for a name": ("dataset.json", with_keys(name="../outside"), "deleted|damaged"),
+    "a path for a name": ("dataset.json", with_keys(name="../outside"), "damaged"),
     "a larger model than the file": ("run.json", with_keys(settings={"dim": 2048}), "do not fit"),
     "an absurd setting": ("run.json", with_keys(settings={"neighbours": 10**9}), "cannot take"),
     "an unknown protocol": ("run.json", with_keys(protocol={"name": "x"}), "cannot take"),

@@ -1,93 +1,32 @@
-"""Which table holds what, and which of its columns is which field."""
+"""Which of a table's columns is which field."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from contextlib import suppress
 
+import numpy as np
+import pandas as pd
+
+from poicore.data.reading import values
 from poicore.data.reading.fields import (
     COORDINATES,
     FIELDS,
+    HOUR,
     PLACE_FIELDS,
     REQUIRED_FIELDS,
     headers_for,
-    part_in_name,
+    names_a_field,
     plain,
 )
-from poicore.data.reading.options import ReadOptions
-from poicore.data.reading.sources import Member, Source, members
-from poicore.data.reading.table import Table, check_size
-from poicore.errors import AmbiguousInput, PoicoreError, some_of
+from poicore.data.reading.roles import Tables
+from poicore.data.reading.table import Table
+from poicore.data.reading.times import read_times
+from poicore.data.reading.zones import instants
+from poicore.errors import AmbiguousInput, Part, PoicoreError, Remedy, question, some_of
 
 _TIME_OF_DAY = r"(?i)\d{1,2}[:.]\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(z|[+-]\d\d:?\d\d)?"
+_DATE_ALONE = r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}|(?:19|20)\d{6}"
 # A wrong guess at one of these would change results, so two candidates are a question. The rest take the first.
 _ASKED = ("user", "poi", "lat", "lon", "time", "category", "split")
-
-
-@dataclass(frozen=True)
-class Tables:
-    checkins: list[Table]
-    places: Table | None
-
-    @property
-    def headers(self) -> list[str]:
-        tables = [*self.checkins, *([self.places] if self.places else [])]
-        return list(dict.fromkeys(header for table in tables for header in table.headers))
-
-
-def open_tables(files: Sequence[Source], pois: Source | None, options: ReadOptions) -> Tables:
-    """Read the files, and tell the check-ins from a table of places."""
-    if not files:
-        raise PoicoreError("No file was given. Name at least one file of check-ins.")
-    places = members(pois, options.encoding)[0].read() if pois is not None else None
-    checkins = []
-    for file in files:
-        read = {member.name: member.read() for member in _wanted(members(file, options.encoding), options.member)}
-        if len(files) > 1 or len(read) > 1:
-            found = [name for name, table in read.items() if _holds_places(table, options)]
-            if found and places is None:
-                places = read[found[0]]
-            read = {name: table for name, table in read.items() if name not in found}
-        checkins += _one_dataset(read, options)
-    if not checkins:
-        raise PoicoreError(
-            "These files hold only places. Add the file of check-ins, with a user and a time in each row."
-        )
-    check_size("The data", sum(len(table.cells) for table in checkins))
-    return Tables(checkins, places)
-
-
-def _wanted(found: list[Member], name: str | None) -> list[Member]:
-    if not name or not found[0].packed:
-        return found
-    matching = [member for member in found if name.lower() in member.name.lower()]
-    if not matching:
-        raise PoicoreError(f"No file or sheet is called {name!r}. There are {some_of(item.name for item in found)}.")
-    exact = [member for member in matching if member.name == name] or matching
-    return exact + [member for member in found if _named_as_places(member.name) and member not in exact]
-
-
-def _named_as_places(name: str) -> bool:
-    return name.lower().endswith((".geo", ".item")) or plain(name.rsplit(".", 1)[0]).endswith(("pois", "venues"))
-
-
-def _has(table: Table, field: str, options: ReadOptions) -> bool:
-    return bool(options.columns.get(field) in table.headers or headers_for(field, table.headers))
-
-
-def _holds_places(table: Table, options: ReadOptions) -> bool:
-    return not _has(table, "user", options) and (_has(table, "lat", options) or _has(table, "point", options))
-
-
-def _one_dataset(read: dict[str, Table], options: ReadOptions) -> list[Table]:
-    """Of an archive's tables, the check-ins. Several are one dataset only if they are named as its parts."""
-    if len(read) <= 1:
-        return list(read.values())
-    usable = {name: table for name, table in read.items() if _has(table, "user", options)}
-    usable = usable or {name: table for name, table in read.items() if len(table.cells)} or read
-    parts = [part_in_name(name) for name in usable]
-    if len(usable) > 1 and (None in parts or len(set(parts)) < len(parts)):
-        question = f"There are several tables of check-ins: {some_of(usable)}. Which one is to be imported?"
-        raise AmbiguousInput(question, "member", list(usable), "--member NAME.")
-    return list(usable.values())
 
 
 def candidates(table: Table, field: str) -> list[str]:
@@ -95,13 +34,22 @@ def candidates(table: Table, field: str) -> list[str]:
     found = headers_for(field, table.headers)
     if field == "time":
         whole = [header for header in found if not _is_time_of_day(table, header)]
-        return whole or found or headers_for("date", table.headers)
+        dates = whole or headers_for("date", table.headers)
+        hours = [header for header in table.headers if re.fullmatch(HOUR, plain(header))]
+        if len(dates) == 1 and (whole or not found) and _holds_mostly(table, dates[0], _DATE_ALONE):
+            return [header for header in found + hours if _is_time_of_day(table, header)][:1] or dates
+        return whole or found or dates
     return found
 
 
-def _is_time_of_day(table: Table, header: str) -> bool:
+def _holds_mostly(table: Table, header: str, pattern: str) -> bool:
     cells = table.cells[header].head(200)
-    return bool(cells[cells != ""].str.fullmatch(_TIME_OF_DAY).mean() > 0.5)
+    return bool(cells[cells != ""].str.fullmatch(pattern).mean() > 0.5)
+
+
+def _is_time_of_day(table: Table, header: str) -> bool:
+    whole_hours = bool(re.fullmatch(HOUR, plain(header)))
+    return _holds_mostly(table, header, _TIME_OF_DAY + r"|[012]?\d(?:\.0)?" * whole_hours)
 
 
 def check_columns(tables: Tables, chosen: dict[str, str]) -> None:
@@ -110,15 +58,58 @@ def check_columns(tables: Tables, chosen: dict[str, str]) -> None:
             raise PoicoreError(f"There is no field called {field!r}. The fields are: {', '.join(FIELDS)}.")
         if header and not _spelt_like(header, tables.headers):
             raise PoicoreError(f"There is no column {header!r}. The columns are {some_of(tables.headers, 30)}.")
+    for pair in (COORDINATES, ("user", "poi")):
+        first, second = (_spelt_like(chosen.get(field, ""), tables.headers) for field in pair)
+        if first and first == second:
+            doubled = f"The column {first[0]!r} cannot be both {' and '.join(pair)}. "
+            if pair == COORDINATES:
+                both = "Give each its own column or, if that one holds both, "
+                raise PoicoreError(doubled, both, Remedy("column", "point", first[0]), ".")
+            raise PoicoreError(doubled, "Give each its own column.")
 
 
 def _spelt_like(header: str, headers: list[str]) -> list[str]:
-    return [header] if header in headers else [other for other in headers if other.lower() == header.strip().lower()]
+    """A column with no header also goes by its number."""
+    spellings = (header.strip().lower(), f"column {header.strip()}")
+    return [header] if header in headers else [other for other in headers if other.lower() in spellings]
+
+
+def _say_the_same(field: str, first: pd.Series, second: pd.Series) -> bool:
+    """Whether it makes no difference which of two columns is the field."""
+    if first.equals(second):
+        return True
+    if field in COORDINATES:
+        return np.array_equal(values.numbers(first), values.numbers(second), equal_nan=True)
+    if field == "time":
+        with suppress(PoicoreError):
+            # The first rows settle most doubts cheaply.
+            return _same_instants(first.head(1000), second.head(1000)) and _same_instants(first, second)
+        return False
+    groups = [pd.factorize(values.identifiers(cells).where(cells != ""))[0] for cells in (first, second)]
+    return field != "split" and np.array_equal(*groups)
+
+
+def _same_instants(*columns: pd.Series) -> bool:
+    first, second = (read_times(cells, "", None) for cells in columns)
+    if np.isnan(first.zone[~np.isnat(first.clock)]).any():
+        # With no zone, what the header says of the clock counts too.
+        return False
+    own, others = (instants(each.clock, np.nan_to_num(each.zone)) for each in (first, second))
+    return np.array_equal(np.isnan(first.zone), np.isnan(second.zone)) and np.array_equal(own, others)
+
+
+def _with_other_coordinate(table: Table, chosen: dict[str, str]) -> dict[str, str]:
+    """To call the longitudes' column the latitude is to swap the two."""
+    for field, other in (COORDINATES, COORDINATES[::-1]):
+        own, others = headers_for(field, table.headers), headers_for(other, table.headers)
+        if other not in chosen and own and others and _spelt_like(chosen.get(field, ""), others):
+            return chosen | {other: own[0]}
+    return chosen
 
 
 def match_columns(table: Table, chosen: dict[str, str], *, places: bool = False, ask: bool = True) -> dict[str, str]:
     """Field to header. With `ask` off, a field that two columns fit is left out instead of raised."""
-    columns = {}
+    columns, chosen = {}, _with_other_coordinate(table, chosen)
     for field in ("poi", *PLACE_FIELDS) if places else FIELDS:
         if chosen.get(field) == "":
             continue
@@ -128,13 +119,17 @@ def match_columns(table: Table, chosen: dict[str, str], *, places: bool = False,
             options = [header for header in candidates(table, field) if header not in taken]
         if places and field == "poi" and not options:
             options = [header for header in table.headers if plain(header) == "id"]
-        if field in _ASKED and any(not table.cells[other].equals(table.cells[options[0]]) for other in options[1:]):
+        others = options[1:] if field in _ASKED else []
+        if not all(_say_the_same(field, table.cells[options[0]], table.cells[other]) for other in others):
             if ask:
                 raise _which_column(table, field, options)
         elif options:
             columns[field] = options[0]
-    if "date" in columns and not ("time" in columns and _is_time_of_day(table, columns["time"])):
-        del columns["date"]
+    if "time" not in columns or not _is_time_of_day(table, columns["time"]):
+        columns.pop("date", None)
+    elif "date" not in chosen and (dates := headers_for("time", table.headers)):
+        dates = [header for header in dates if _holds_mostly(table, header, _DATE_ALONE)]
+        columns = ({"date": dates[0]} if dates else {}) | columns
     if "lat" in columns and "lon" in columns:
         columns.pop("point", None)
     return columns
@@ -142,10 +137,27 @@ def match_columns(table: Table, chosen: dict[str, str], *, places: bool = False,
 
 def _which_column(table: Table, field: str, options: list[str]) -> AmbiguousInput:
     if field == "poi":
-        known = {header for other in FIELDS for header in headers_for(other, table.headers)}
-        options = options + [header for header in table.headers if plain(header).endswith("id") and header not in known]
-    question = f"In {table.name}, several columns could be the {field}: {some_of(options)}."
-    return AmbiguousInput(question, field, options, f"--column {field}=HEADER.")
+        ids = [header for header in table.headers if plain(header).endswith("id") and not names_a_field(header)]
+        options = options + [header for header in ids if not re.search("cat(?!ion)|type", plain(header))]
+    return question(
+        f"In {table.name}, several columns could be the {field}: {some_of(options)}.", "column", field, options
+    )
+
+
+def settle_shared_id(checkins: Table, places: Table, columns: dict[str, str], place_columns: dict[str, str]) -> None:
+    """Of id columns that group the rows alike, take a pair that joins the two tables."""
+    pairs = [(own, listed) for own in _alike_ids(checkins, columns) for listed in _alike_ids(places, place_columns)]
+
+    def joined(pair: tuple[str, str]) -> float:
+        own, listed = values.identifiers(checkins.cells[pair[0]]), values.identifiers(places.cells[pair[1]])
+        return own.isin(listed).sum() + (plain(pair[0]) == plain(pair[1])) / 2
+
+    if len(pairs) > 1:
+        columns["poi"], place_columns["poi"] = max(pairs, key=joined)
+
+
+def _alike_ids(table: Table, columns: dict[str, str]) -> list[str]:
+    return candidates(table, "poi") or [columns["poi"]]
 
 
 def require_fields(table: Table, columns: dict[str, str], place_columns: dict[str, str] | None) -> None:
@@ -158,8 +170,11 @@ def require_fields(table: Table, columns: dict[str, str], place_columns: dict[st
     if place_columns is not None and not ("poi" in columns and "poi" in place_columns):
         missing.append("poi (in both the check-ins and the POI table)")
     if missing:
-        elsewhere = " Coordinates can also come from a second file, with --pois FILE." if "lat" in missing else ""
+        elsewhere: list[Part] = [" If the coordinates are in a second file, ", Remedy("option", "pois"), "."]
         raise PoicoreError(
             f"{table.name} has no column for: {', '.join(missing)}. Its columns are {some_of(table.headers, 30)}. "
-            f"Add what is missing, or say which column it is with --column FIELD=HEADER.{elsewhere}"
+            "Add what is missing or, if it goes by another name, ",
+            Remedy("column", missing[0].split()[0]),
+            ", and so on." if len(missing) > 1 else ".",
+            *(elsewhere if "lat" in missing and place_columns is None else []),
         )

@@ -45,30 +45,35 @@ def find_heading(rows: list[list[str]]) -> Heading:
     return Heading(line + 1, rows[line], 0)
 
 
-def _decode(data: bytes, encoding: str | None) -> str:
+def _decode(data: bytes, encoding: str | None) -> tuple[str, str | None]:
+    """The text, and the encoding that it was read in."""
     from bs4 import UnicodeDammit
 
     stated = [encoding] if encoding else []
-    return UnicodeDammit(data, stated, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    decoded = UnicodeDammit(data, stated, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    return decoded.unicode_markup or "", decoded.original_encoding
 
 
 def _cells(line: str, separator: str) -> list[str]:
     if separator == "\t" and line.count('"') % 2:
         return line.split(separator)
+    line = line.strip(" ") if separator == " " and "  " in line else line
     return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
 
 
 def read_delimited(name: str, data: bytes, encoding: str | None = None) -> Table:
-    text = _decode(data, encoding).rstrip("\x1a") if len(data) > len(codecs.BOM_UTF8) else ""
+    text, encoding = _decode(data, encoding) if len(data) > len(codecs.BOM_UTF8) else ("", None)
+    text = text.rstrip("\x1a")
     head = re.split(r"\r\n|\r|\n", text[:1_000_000])[:_HEAD_LINES]
     if not any(map(str.strip, head)):
         raise PoicoreError(f"{name} is empty. It needs a header and a row for each check-in.")
     if "\0" in text[:10_000]:
         raise PoicoreError(f"{name} is not a text table. Save it as CSV, Excel or Parquet.")
-    check_size(name, text.count("\n"))
     headings = {mark: find_heading([_cells(line, mark) for line in head]) for mark in _SEPARATORS}
+    widths = {mark: len(heading.headers) for mark, heading in headings.items()}
+    # Spaces are common within cells, so they part columns only if the header says so or nothing else does.
     separator = max(
-        _SEPARATORS, key=lambda mark: (headings[mark].evidence, mark != " " and len(headings[mark].headers))
+        headings, key=lambda mark: (headings[mark].evidence, mark != " " and widths[mark] > 1, widths[mark])
     )
     heading = headings[separator]
     check_size(name, 0, len(heading.headers))
@@ -77,10 +82,18 @@ def read_delimited(name: str, data: bytes, encoding: str | None = None) -> Table
     if quoted and f'{separator} "' in "\n".join(head):
         # A space typed before a quoted cell would make its quotation marks part of the text.
         text = re.sub(f'(?m)(?:^|(?<={re.escape(separator)})) *("[^"]*(?:""[^"]*)*")', r"\1", text)
+    if separator == " " and _is_padded(head, len(heading.headers)):
+        text = re.sub(r'(?m)("[^"\n]*")|^ +| +(?= |\r|$)', r"\1", text)
     body = text.encode(errors="replace")
     del text
     cells, overlong = _parse(name, body, separator, heading, quoted)
-    return Table(name, tidy(cells, heading.headers), heading.layout, overlong)
+    return Table(name, tidy(cells, heading.headers), heading.layout, overlong, encoding)
+
+
+def _is_padded(lines: list[str], width: int) -> bool:
+    """Whether a run of spaces is one separator, rather than several with empty cells between."""
+    apart = sum(len(row) == width for row in csv.reader((line[:10_000] for line in lines), delimiter=" "))
+    return sum(len(_cells(line, " ")) == width for line in lines) > apart
 
 
 def _parse(name: str, body: bytes, separator: str, heading: Heading, quoted: bool) -> tuple[pd.DataFrame, pd.Series]:

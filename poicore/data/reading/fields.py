@@ -10,7 +10,7 @@ FIELDS = {
     "lon": "longitude",
     "time": "when",
     "date": "the date, if the time column holds only the time of day",
-    "point": "both coordinates, as WKT or [lon, lat]",
+    "point": "both coordinates, as WKT, [lon, lat] or lat, lon",
     "category": "the kind of place",
     "name": "the place's name",
     "utc_offset": "local time's offset from UTC",
@@ -24,27 +24,31 @@ _PLACE = "(poi|venue|location|loc|place|spot|item|business|gmap)"
 _ID = "(id|idx|index|no)"
 # For each field, patterns of its header in lower case without punctuation. An earlier pattern beats a later one, and
 # two headers that match the same pattern are a question for the user.
+LAT_FIRST, LON_FIRST = "lat(itude)?(lon|lng|long|longitude)", "(lon|lng|long|longitude)lat(itude)?"
+HOUR = "(local)?(hour|hourofday|timeofday|hhmm)"
 _HEADERS = {
     "user": [f"(user|person|entity|customer|participant){_ID}?|uid", "(device|agent)id|username|u"],
     "poi": [f"{_PLACE}{_ID}|poi|[plv]id", f"{_PLACE}|geoid"],
     "lat": [f"{_PLACE}?(lat|latitude)(deg)?", "y"],
     "lon": [f"{_PLACE}?(lon|lng|long|longitude)(deg)?", "x"],
-    "point": ["geom|geometry|wkt|point|coordinates"],
+    "point": ["geom|geometry|wkt|point|coordinates", f"{LAT_FIRST}|{LON_FIRST}|coords|geocoordinates"],
     "time": [
         "(checkin)?(utc(date)?time(stamp)?|(date)?time(stamp)?utc|utc)",
         "(local|final|checkin|visit|start|arrival|unix|epoch)?(date)?(time|timestamp)(local|true|s|ms)?"
         "|(unix|epoch)(s|ms|seconds)?|(started|created|tracked|visited)at|ts|when",
+        "datetaken|utctimeoffset",
     ],
     "date": ["(local|utc|checkin|visit)?date(utc|local)?"],
     "category": [
         f"{_PLACE}?cat(egory)?name",
         f"{_PLACE}?cat(egory|egories)?",
         f"{_PLACE}?cat(egory)?{_ID}|{_PLACE}type",
+        f"{_PLACE}?theme",
     ],
     "name": [f"{_PLACE}name", "name"],
     "utc_offset": ["(utc|tz|timezone|time)?offset(in)?(min|mins|minutes|h|hours)?", "timezone|zone|tz"],
     "split": ["split|splittag|part|partition|subset"],
-    "trajectory": [f"(traj|trajectory|trail|trip|session){_ID}?"],
+    "trajectory": [f"(traj|trajectory|trail|trip|session){_ID}?", f"(seq|sequence|pseudosessiontrajectory){_ID}"],
 }
 _PART_WORDS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 
@@ -60,6 +64,10 @@ def headers_for(field: str, headers: list[str]) -> list[str]:
         if matches := [header for header in headers if re.fullmatch(pattern, plain(header))]:
             return matches
     return []
+
+
+def names_a_field(header: str) -> bool:
+    return any(headers_for(field, [header]) for field in FIELDS)
 
 
 def count_fields(headers: list[str]) -> int:

@@ -6,16 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from poicore.data.dataset import MICROSECONDS, VISIT_TYPES, Dataset, ImportReport
-from poicore.data.reading import values, zones
-from poicore.data.reading.columns import Tables, check_columns, match_columns, open_tables, require_fields
+from poicore import text
+from poicore.data.dataset import VISIT_TYPES, Dataset, ImportReport, local_clock
+from poicore.data.reading import cautions, rhythm, values, zones
+from poicore.data.reading.columns import check_columns, match_columns, require_fields, settle_shared_id
 from poicore.data.reading.fields import part_in_name
 from poicore.data.reading.options import ReadOptions
-from poicore.data.reading.rows import REASONS, USABLE, checkin_rows, place_rows
+from poicore.data.reading.roles import OUT_OF_MEMORY, Tables, open_tables
+from poicore.data.reading.rows import REASONS, USABLE, Places, checkin_rows, is_libcity, place_rows
 from poicore.data.reading.sources import Source
 from poicore.data.reading.table import Table
-from poicore.errors import PoicoreError, some_of
+from poicore.errors import Part, PoicoreError, Remedy, advising_on_memory, some_of
 
+_UNLISTED = "POI not in the POI table"
 _EXAMPLES = 3
 
 
@@ -33,12 +36,14 @@ def read_checkins(
     return build_dataset(open_tables(files, pois, options), name, options)
 
 
+@advising_on_memory(OUT_OF_MEMORY)
 def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
-    rows, columns, notes = _typed_rows(tables, options)
+    rows, columns, notes, place_faults = _typed_rows(tables, options)
     reason = rows.pop("reason").to_numpy(copy=True)
     usable = np.flatnonzero(reason == USABLE)
     if not len(usable):
-        raise _nothing_usable(_dropped_rows(tables.checkins, reason))
+        raise _nothing_usable(_dropped_rows(tables.checkins, reason), place_faults)
+    notes += place_faults
     rows = rows.take(usable) if len(usable) < len(rows) else rows
     if "poi" not in columns:
         rows["poi"] = _rounded(rows["lat"]) + "," + _rounded(rows["lon"])
@@ -60,9 +65,20 @@ def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
     trajectory = rows["trajectory"].take(order[~repeated])
     visits = visits[~repeated].assign(trajectory=pd.factorize(trajectory.where(trajectory != ""))[0])
     visits = visits.astype(VISIT_TYPES).reset_index(drop=True)
+    clusters = []
     if "poi" not in columns:
-        _refuse_gps_track(visits, len(pois))
-    notes += _cautions(visits, len(users), len(pois))
+        cautions.refuse_gps_track(visits, pois)
+        clusters = cautions.on_clusters(tables.checkins[0], columns, len(pois))
+    clock = rows["clock"].to_numpy()
+    notes += cautions.on_dates_alone(clock, int(repeated.sum())) or _check_clock(rows, time, offset, tables, options)
+    notes += clusters or cautions.on_density(visits, len(users), len(pois))
+    notes += cautions.on_revisits(visits, len(users)) if "poi" in columns else []
+    samples = tables.unusual_text([columns[field] for field in ("name", "category", "poi", "user") if field in columns])
+    if samples:
+        notes.append(
+            f"The text was read as {tables.encoding}, which gives {some_of(samples, 4)}. If that is garbled, import "
+            "again with another encoding."
+        )
 
     dropped = _dropped_rows(tables.checkins, reason)
     by_reason = dropped.groupby("reason")
@@ -72,11 +88,42 @@ def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
         examples={str(why): _examples(group) for why, group in by_reason},
         columns=columns,
         notes=list(dict.fromkeys(notes)),
+        hours=rhythm.hour_counts(local_clock(visits["time"].to_numpy(), visits["utc_offset"].to_numpy())).tolist(),
+        encoding=tables.encoding,
     )
     return Imported(Dataset(name, users, pois, visits, report), dropped)
 
 
-def _typed_rows(tables: Tables, options: ReadOptions) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
+def _check_clock(
+    rows: pd.DataFrame, time: np.ndarray, offset: np.ndarray, tables: Tables, options: ReadOptions
+) -> list[str]:
+    clock, is_local = rows["clock"].to_numpy(), np.isnan(rows["zone"].to_numpy())
+    otherwise = np.where(is_local, local_clock(clock.astype(np.int64), offset), clock)
+    # A file's own word stands until there is much to say against it. LibCity's says nothing.
+    may_ask = not options.clock and (len(rows) >= rhythm.ENOUGH_TO_ASK or is_libcity(tables.checkins[0]))
+    return rhythm.check_clock(local_clock(time, offset), otherwise, is_local.mean() > 0.5, may_ask)
+
+
+def _place_faults(places: Places, rows: pd.DataFrame) -> list[str]:
+    """Why the table of places lacks some."""
+    table, faults = places.table, []
+    if len(table.overlong):
+        faults.append(
+            f"{table.name} has {text.counted(len(table.overlong), 'row')} with more cells than its header, which "
+            f"could not be used, such as line {table.overlong.index[0]}: {table.overlong.iloc[0][:200]!r}. Quote text "
+            "that holds the separator, or give every column a header."
+        )
+    unlisted = rows["poi"][rows["reason"] == REASONS.index(_UNLISTED)]
+    if len(unlisted) and len(places.rows):
+        faults.append(
+            f"The check-ins have POI ids such as {some_of(unlisted[:1])}, which {table.name} lacks. Its ids look like "
+            f"{some_of(places.rows['poi'][:1])}."
+        )
+    return faults
+
+
+def _typed_rows(tables: Tables, options: ReadOptions) -> tuple[pd.DataFrame, dict[str, str], list[str], list[str]]:
+    """The rows, the columns used, notes, and the faults of the table of places."""
     check_columns(tables, options.columns)
     place_columns = match_columns(tables.places, options.columns, places=True) if tables.places else None
     matched = [match_columns(table, options.columns) for table in tables.checkins]
@@ -84,19 +131,28 @@ def _typed_rows(tables: Tables, options: ReadOptions) -> tuple[pd.DataFrame, dic
         require_fields(table, columns, place_columns)
     if len({"poi" in columns for columns in matched}) > 1:
         raise PoicoreError("Some of these files have a POI id and some have none. Give them the same columns.")
-    places = place_rows(tables.places, place_columns) if tables.places and place_columns else None
+    places = None
+    if tables.places and place_columns:
+        for table, columns in zip(tables.checkins, matched, strict=True):
+            if "poi" not in options.columns:
+                settle_shared_id(table, tables.places, columns, place_columns)
+        places = Places(tables.places, place_columns, place_rows(tables.places, place_columns, options))
     parts = [part_in_name(table.name) for table in tables.checkins]
-    frames, notes = [], []
+    frames, notes = [], list(tables.notes)
+    notes += [
+        f"{table.name} has no header. Its rows have the layout of {table.layout}."
+        for table in tables.all
+        if table.layout
+    ]
     for table, columns, part in zip(tables.checkins, matched, parts, strict=True):
         rows, assumed = checkin_rows(table, columns, places, options)
-        if table.layout:
-            notes.append(f"There is no header. The rows have the layout of {table.layout}.")
         if len(parts) > 1 and None not in parts and "split" not in columns:
             rows["split"] = part
             notes.append("Each file's name gave its part, for the protocol 'given'.")
         frames.append(rows)
         notes += assumed
-    return pd.concat(frames, ignore_index=True), {**(place_columns or {}), **matched[0]}, notes
+    rows = pd.concat(frames, ignore_index=True)
+    return rows, {**(place_columns or {}), **matched[0]}, notes, _place_faults(places, rows) if places else []
 
 
 def _rounded(degrees: pd.Series) -> pd.Series:
@@ -121,9 +177,10 @@ def _commonest(poi: np.ndarray, value: np.ndarray) -> tuple[np.ndarray, int]:
 def _poi_table(rows: pd.DataFrame, poi: np.ndarray, ids: pd.Index, notes: list[str]) -> pd.DataFrame:
     lat, lon = rows["lat"].to_numpy(), rows["lon"].to_numpy()
     (lat_code, _), (lon_code, lons) = pd.factorize(lat, sort=True), pd.factorize(lon, sort=True)
-    chosen, several = _commonest(poi, pd.factorize(lat_code * len(lons) + lon_code, sort=True)[0])
+    chosen, _ = _commonest(poi, pd.factorize(lat_code * len(lons) + lon_code, sort=True)[0])
     pois = pd.DataFrame({"poi": ids, "lat": lat[chosen] + 0.0, "lon": lon[chosen] + 0.0, "category": "", "name": ""})
-    disagreeing = {"coordinates": several}
+    notes += cautions.on_spread(poi, lat, lon, pois)
+    disagreeing = {}
     for field, plural in (("category", "categories"), ("name", "names")):
         filled = np.flatnonzero(rows[field] != "")
         if len(filled):
@@ -155,32 +212,13 @@ def _repeats(visits: pd.DataFrame) -> np.ndarray:
     return tied
 
 
-def _refuse_gps_track(visits: pd.DataFrame, places: int) -> None:
-    gaps = np.diff(visits["time"])[np.diff(visits["user"]) == 0] / MICROSECONDS
-    if len(gaps) >= 10 and np.median(gaps) <= 120 and places > len(visits) / 2:
-        raise PoicoreError(
-            f"This looks like a raw GPS track: there is no POI id, points are {np.median(gaps):.0f} s apart, and "
-            "few repeat. Models need visits to places. Detect stay points first, for instance with trackintel or "
-            "scikit-mobility, and import those."
-        )
-
-
-def _cautions(visits: pd.DataFrame, users: int, places: int) -> list[str]:
-    if len(visits) >= 3 * users and len(visits) >= 1.5 * places:
-        return []
-    return [
-        f"The data is too thin to learn from: {len(visits) / users:.1f} check-ins a user and "
-        f"{len(visits) / places:.1f} a POI. Import a longer period, or the whole file."
-    ]
-
-
 def _dropped_rows(tables: list[Table], reason: np.ndarray) -> pd.DataFrame:
     pieces = []
     starts = np.cumsum([len(table.cells) for table in tables])[:-1]
     for table, codes in zip(tables, np.split(reason, starts), strict=True):
         cells = table.cells[codes != USABLE]
-        text = cells.iloc[:, 0].str.cat([cells[header] for header in table.headers[1:]], sep=",")
-        for rows, why in ((text, np.array(REASONS)[codes[codes != USABLE]]), (table.overlong, "too many cells")):
+        joined = cells.iloc[:, 0].str.cat([cells[header] for header in table.headers[1:]], sep=",")
+        for rows, why in ((joined, np.array(REASONS)[codes[codes != USABLE]]), (table.overlong, "too many cells")):
             pieces.append(pd.DataFrame({"file": table.name, "line": rows.index, "reason": why, "row": rows.array}))
     return pd.concat(pieces, ignore_index=True).astype({"file": "str", "line": "int64", "reason": "str", "row": "str"})
 
@@ -189,12 +227,23 @@ def _examples(dropped: pd.DataFrame) -> list[str]:
     return [f"{row.file} line {row.line}: {row.row[:200]}" for row in dropped.head(_EXAMPLES).itertuples()]
 
 
-def _nothing_usable(dropped: pd.DataFrame) -> PoicoreError:
+def _nothing_usable(dropped: pd.DataFrame, place_faults: list[str]) -> PoicoreError:
     if dropped.empty:
         return PoicoreError("There is a header but no rows. Add a row for each check-in.")
     counts = dropped["reason"].value_counts()
+    other = " If the wrong column was taken, "
+    remedies: dict[str, list[Part]] = {
+        "unreadable time": ["Write the times as 2012-04-03 18:00:00.", other, Remedy("column", "time"), "."],
+        "unreadable coordinates": [
+            "Write coordinates in decimal degrees: in two columns, or in one as 40.75, -73.98 or as "
+            "POINT (-73.98 40.75)."
+        ],
+        "too many cells": ["Quote text that holds the separator, or give every column a header."],
+        _UNLISTED: [" ".join([*place_faults, "Give both files the same ids."])],
+    }
+    field = {"no user": "user", "no POI id": "poi", "no time": "time"}.get(counts.index[0], "lat")
     return PoicoreError(
         f"There are no usable rows ({', '.join(f'{why}: {count:,}' for why, count in counts.items())}). For example, "
-        f"{_examples(dropped[dropped['reason'] == counts.index[0]])[0]}. Check which column is which, and correct "
-        "it with --column FIELD=HEADER."
+        f"{_examples(dropped[dropped['reason'] == counts.index[0]])[0]}. ",
+        *remedies.get(counts.index[0], ["Correct the file.", other, Remedy("column", field), "."]),
     )

@@ -5,8 +5,9 @@ from typing import Literal, get_args
 
 from poicore.errors import PoicoreError
 
-DateOrder = Literal["day-first", "month-first"]
+DateOrder = Literal["day-first", "month-first", "year-first"]
 Clock = Literal["local", "utc"]
+PointOrder = Literal["lat-first", "lon-first"]
 
 MAX_ROWS = 50_000_000
 MAX_BYTES = 4 * 2**30
@@ -23,8 +24,10 @@ class ReadOptions:
     member: str | None = None
     """The file to read from an archive, or the sheet from a workbook: its name, or a part of it."""
     encoding: str | None = None
+    point_order: PointOrder | None = None
+    """Of two coordinates in one cell."""
 
     def __post_init__(self) -> None:
-        for name, kind in (("date_order", DateOrder), ("clock", Clock)):
+        for name, kind in (("date_order", DateOrder), ("clock", Clock), ("point_order", PointOrder)):
             if getattr(self, name) not in (None, *get_args(kind)):
                 raise PoicoreError(f"{name} cannot be {getattr(self, name)!r}. Use {' or '.join(get_args(kind))}.")

@@ -1,16 +1,18 @@
 """One table's cells as typed rows, each with the reason, if any, why it cannot be used."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from poicore.data.dataset import NO_PART
-from poicore.data.reading import values
+from poicore.data.reading import rounding, values
 from poicore.data.reading.fields import part_number, plain
 from poicore.data.reading.options import Clock, ReadOptions
 from poicore.data.reading.table import Table
 from poicore.data.reading.times import read_times
 from poicore.data.reading.zones import read_offsets
-from poicore.errors import AmbiguousInput, PoicoreError, some_of
+from poicore.errors import PoicoreError, Remedy, question, some_of
 
 USABLE = 0
 REASONS = (
@@ -29,21 +31,42 @@ REASONS = (
 )
 
 
-def place_rows(table: Table, columns: dict[str, str]) -> pd.DataFrame:
-    lat, lon = values.coordinates(table, columns)
-    text = {field: values.labels(_cells(table, columns, field)) for field in ("category", "name")}
-    return pd.DataFrame({"poi": values.identifiers(_cells(table, columns, "poi")), "lat": lat, "lon": lon, **text})
+# Weeplaces' times are UTC, and say so nowhere.
+_WEEPLACES = ["userid", "placeid", "datetime", "lat", "lon", "city", "category"]
+
+
+@dataclass(frozen=True)
+class Places:
+    """A separate table of POIs."""
+
+    table: Table
+    columns: dict[str, str]
+    rows: pd.DataFrame
+
+
+def place_rows(table: Table, columns: dict[str, str], options: ReadOptions) -> pd.DataFrame:
+    lat, lon = values.coordinates(table, columns, options.point_order)
+    poi, category, name = (_cells(table, columns, field) for field in ("poi", "category", "name"))
+    text = {"category": values.categories(category), "name": values.labels(name)}
+    return pd.DataFrame({"poi": values.identifiers(poi), "lat": lat, "lon": lon, **text})
+
+
+def is_libcity(table: Table) -> bool:
+    """It marks every time with Z: local ones in some of its sets, and true UTC in others."""
+    return "dynaid" in map(plain, table.headers)
 
 
 def checkin_rows(
-    table: Table, columns: dict[str, str], places: pd.DataFrame | None, options: ReadOptions
+    table: Table, columns: dict[str, str], places: Places | None, options: ReadOptions
 ) -> tuple[pd.DataFrame, list[str]]:
     """The typed rows, and notes on what was assumed."""
-    rows = place_rows(table, columns)
+    cautions = rounding.check_digits(table, columns, options.columns)
+    rows, located_by = place_rows(table, columns, options), (table, columns)
     unlisted = np.zeros(len(rows), bool)
     if places is not None:
-        listed = places.drop_duplicates("poi").set_index("poi").reindex(rows["poi"]).set_axis(rows.index)
+        listed = places.rows.drop_duplicates("poi").set_index("poi").reindex(rows["poi"]).set_axis(rows.index)
         unlisted = listed["name"].isna().to_numpy()
+        located_by = (places.table, places.columns) if listed["lat"].notna().any() else located_by
         rows[["lat", "lon"]] = listed[["lat", "lon"]].fillna(rows[["lat", "lon"]])
         for field in ("category", "name"):
             rows[field] = listed[field].where(listed[field].fillna("") != "", rows[field])
@@ -55,14 +78,16 @@ def checkin_rows(
     when = table.cells[columns["time"]]
     if "date" in columns:
         day = table.cells[columns["date"]].str.replace(r"[T ]00:00:00$", "", regex=True)
+        day = day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", regex=True)
+        when = when.mask(when.str.fullmatch(r"\d\d?(?:\.0)?"), _hours_and_minutes(table, when))
         when = (day + " " + when).where((day != "") & (when != ""), "")
-    readings = read_times(when, columns["time"], options.date_order)
+    readings = read_times(when, columns["time"], options.date_order, bool(options.clock))
     rows["clock"] = readings.clock
     rows["zone"], clock_note = _zones(table, columns, readings.zone, np.isnat(readings.clock), options.clock)
 
     lat, lon = rows["lat"].to_numpy(), rows["lon"].to_numpy()
-    if not ("lat" in options.columns and "lon" in options.columns):
-        _check_not_swapped(table, columns, lat, lon, rows["utc_offset"].to_numpy())
+    if not (options.point_order if "point" in located_by[1] else "lat" in options.columns):
+        _check_not_swapped(*located_by, lat, lon, rows["utc_offset"].to_numpy())
     if "utc_offset" not in options.columns and "lon" not in options.columns:
         _check_offsets(columns, lon, rows["utc_offset"].to_numpy())
     filled = {field: _cells(table, columns, field) != "" for field in ("lat", "lon", "point")}
@@ -79,7 +104,13 @@ def checkin_rows(
         "coordinates at 0,0": (lat == 0) & (lon == 0),
     }
     rows["reason"] = np.select(list(faults.values()), [REASONS.index(reason) for reason in faults]).astype(np.int8)
-    return rows, [*readings.notes, clock_note]
+    return rows, [*readings.notes, clock_note, *cautions]
+
+
+def _hours_and_minutes(table: Table, hours: pd.Series) -> pd.Series:
+    headers = [header for header in table.headers if plain(header) in ("minute", "minutes", "min")]
+    minutes = table.cells[headers[0]].str.removesuffix(".0").str.zfill(2) if headers else "00"
+    return hours.str.removesuffix(".0") + ":" + minutes
 
 
 def _cells(table: Table, columns: dict[str, str], field: str) -> pd.Series:
@@ -95,7 +126,9 @@ def _parts(table: Table, columns: dict[str, str]) -> np.ndarray:
         unknown = [word for word, part in zip(words, parts, strict=True) if part is None]
         raise PoicoreError(
             f"The column {columns['split']!r} holds {some_of(unknown)}, but a split is train, validation or test. "
-            "Rename those values, or leave the column out with --column split="
+            "Rename those values or, to leave the column out, ",
+            Remedy("column", "split", ""),
+            ".",
         )
     return np.array(parts, np.int8)[codes]
 
@@ -107,25 +140,21 @@ def _zones(
     if stated:
         note = f"Times were read as {'UTC' if stated == 'utc' else 'local'}, as asked."
         return np.full(len(marked), 0.0 if stated == "utc" else np.nan), note
-    if "dynaid" in map(plain, table.headers):
-        return np.full(len(marked), np.nan), "LibCity marks local times with Z, so they were read as local."
+    if is_libcity(table):
+        return np.full(len(marked), np.nan), "LibCity may mark local times with Z, and these were read as local."
     header = columns["time"]
     if "local" in header.lower() and (marked[~unread] == 0).all() and unread.mean() < 1:
-        raise AmbiguousInput(
-            f"The column {header!r} is called local, but its times are written as UTC. Which are they?",
-            "clock",
-            ["local", "utc"],
-            "--clock local or --clock utc.",
-        )
+        doubt = f"The column {header!r} is called local, but its times are written as UTC. Which are they?"
+        raise question(doubt, "option", "clock", ["local", "utc"])
     if not np.isnan(marked[~unread]).any():
         return marked, "Times carry their own zone."
+    if plain(header) == "utctimeoffset":
+        return marked, f"In STHGCN's layout, {header} has the offset added, so it was read as local time."
+    if list(map(plain, table.headers)) == _WEEPLACES:
+        return np.nan_to_num(marked), "The header is that of Weeplaces, whose times are UTC, so they were read as UTC."
     if any(word in columns.get(field, "").lower() for field in ("time", "date") for word in ("utc", "gmt")):
         return np.nan_to_num(marked), "Times have no zone and were read as UTC, as their header says."
-    return (
-        marked,
-        "Times have no zone and were read as local time. If they are UTC, "
-        "import again with that reading option (--clock utc).",
-    )
+    return marked, "Times have no zone and were read as local. If they are UTC, import again with the clock set so."
 
 
 def _hours_off(offset: np.ndarray, lon: np.ndarray) -> np.ndarray:
@@ -138,12 +167,11 @@ def _check_offsets(columns: dict[str, str], lon: np.ndarray, offset: np.ndarray)
     """A column called 'zone' may hold districts, and some programs write offsets with the sign reversed."""
     if len(lon) and ((_hours_off(offset, lon) > 4) & (offset != 0) & (lon != 0)).mean() > 0.5:
         header = columns["utc_offset"]
-        raise AmbiguousInput(
-            f"Read as offsets from UTC, the values in {header!r} do not fit the longitudes. Are they offsets?",
-            "utc_offset",
-            [header, ""],
-            f"--column utc_offset={header} if so, or --column utc_offset= to take local time from the coordinates.",
+        doubt = (
+            f"Read as offsets from UTC, the values in {header!r} do not fit the longitudes. Are they offsets? "
+            "Without that column, local time comes from the coordinates."
         )
+        raise question(doubt, "column", "utc_offset", [header, ""])
 
 
 def _check_not_swapped(
@@ -162,10 +190,9 @@ def _check_not_swapped(
         evidence = "the UTC offsets fit the other way round"
     else:
         return
-    first, second = columns.get("lat", "LATITUDE"), columns.get("lon", "LONGITUDE")
-    raise AmbiguousInput(
-        f"In {table.name}, latitude and longitude look swapped: {evidence}. Which column is the latitude?",
-        "lat",
-        [second, first],
-        f"--column lat={second} --column lon={first}, or the other way round to keep them.",
-    )
+    swapped = f"In {table.name}, latitude and longitude look swapped: {evidence}."
+    if "point" in columns:
+        read_as = values.point_order(table.cells[columns["point"]], columns["point"])
+        orders = sorted(("lat-first", "lon-first"), key=lambda order: order == read_as)
+        raise question(f"{swapped} Which comes first in {columns['point']!r}?", "option", "point_order", orders)
+    raise question(f"{swapped} Which column is the latitude?", "column", "lat", [columns["lon"], columns["lat"]])

@@ -1,29 +1,39 @@
-"""Opening files: archives, and each format's way to a table of text."""
+"""Opening files, folders and archives. Each is measured before it is held in memory."""
 
 import codecs
 import gzip
 import io
-import warnings
+import re
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path, PurePosixPath
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 import pandas as pd
 import pyarrow.parquet as parquet
 
 from poicore import storage
-from poicore.data.reading.delimited import find_heading, read_delimited
+from poicore.data.reading import foreign, formats
+from poicore.data.reading.delimited import read_delimited
 from poicore.data.reading.options import MAX_BYTES
-from poicore.data.reading.table import Table, check_size, tidy
+from poicore.data.reading.table import Table, check_size
 from poicore.errors import PoicoreError
 
 Source: TypeAlias = str | Path | IO[bytes] | pd.DataFrame
-_POINT_FILES = {".geojson", ".json", ".gpkg", ".fgb", ".kml", ".gml", ".shp"}
-_TABLE_FILES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz", ".dyna", ".geo", ".inter", ".item", *_POINT_FILES}
+Opener: TypeAlias = Callable[[], AbstractContextManager[Any]]
+"""Gives a binary stream at its start."""
+_JSON_FILES = {".json", ".jsonl", ".ndjson"}
+_POINT_FILES = {".geojson", ".gpkg", ".fgb", ".kml", ".gml", ".shp"}
+_TABLE_FILES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz", ".dyna", ".geo", ".inter", ".item"}
+_TABLE_FILES |= _JSON_FILES | _POINT_FILES
+# LibCity's and RecBole's tables of users and relations.
+_COMPANIONS = {".usr", ".rel", ".ext", ".user", ".link", ".kg", ".net"}
+_GEOJSON = rb'"type"\s*:\s*"(Feature|FeatureCollection|Topology)"|"features"\s*:'
 _REMEDY = "Download or save it again, as CSV, Excel or Parquet."
+_CHUNK, _START = 2**24, 2**16
 
 
 @dataclass(frozen=True)
@@ -33,28 +43,65 @@ class Member:
     name: str
     read: Callable[[], Table]
     packed: bool = False
-    """Whether it is one of the files in an archive or the sheets in a workbook."""
+    """Whether it is one of the files in an archive or a folder, or of the sheets in a workbook."""
+    rows: Callable[[], int] = int
+    """About how many it has, or 0 if only reading it can tell."""
 
 
 def members(source: Source, encoding: str | None = None) -> list[Member]:
     if isinstance(source, pd.DataFrame):
-        return [Member("the table", partial(_from_frame, "the table", source))]
+        return [Member("the table", partial(formats.from_frame, "the table", source), rows=source.__len__)]
     if encoding:
         try:
             codecs.lookup(encoding)
         except LookupError:
             raise PoicoreError(f"There is no encoding called {encoding!r}. Try utf-8, latin-1 or shift_jis.") from None
     if not isinstance(source, str | Path):
-        source.seek(0)
-        return _open(Path(getattr(source, "name", "the file")).name, source.read(MAX_BYTES + 1), encoding)
+        return _open(Path(str(getattr(source, "name", "the file"))).name, partial(_rewound, source), encoding)
     path = Path(source).expanduser()
     try:
+        if path.is_dir():
+            files = {file.name: partial(file.open, "rb") for file in sorted(path.iterdir()) if file.is_file()}
+            return _packed(path.resolve().name, files, encoding)
+        with path.open("rb") as file:
+            # A pipe can be read only once.
+            held = None if file.seekable() else io.BytesIO(file.read(MAX_BYTES + 1))
         _check_bytes(path.name, path.stat().st_size)
-        if path.suffix.lower() == ".shp":
-            return [_guarded(path.name, partial(_from_points, path.name, path))]
-        return _open(path.name, path.read_bytes(), encoding)
     except OSError as error:
         raise PoicoreError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
+    if path.suffix.lower() == ".shp":
+        return [_guarded(path.name, partial(formats.from_points, path.name, path))]
+    return _open(path.name, partial(_rewound, held) if held else partial(path.open, "rb"), encoding)
+
+
+def is_companion(name: str) -> bool:
+    """Whether a file is of a kind that comes with check-ins, but has neither them nor their places."""
+    path = PurePosixPath(name.lower())
+    hidden = any(part.startswith((".", "__macosx")) for part in path.parts)
+    return hidden or path.suffix in _COMPANIONS or "readme" in path.name or path.name == "config.json"
+
+
+@contextmanager
+def _rewound(stream: IO[bytes]) -> Iterator[IO[bytes]]:
+    stream.seek(0)
+    yield stream
+
+
+@contextmanager
+def _gunzipped(opener: Opener) -> Iterator[Any]:
+    with opener() as packed, gzip.open(packed) as stream:
+        yield stream
+
+
+@contextmanager
+def _unzipped(opener: Opener, path: str) -> Iterator[IO[bytes]]:
+    with opener() as packed, zipfile.ZipFile(packed) as archive, archive.open(path) as stream:
+        yield stream
+
+
+def _bytes(opener: Opener, most: int = -1) -> bytes:
+    with opener() as stream:
+        return stream.read(most)
 
 
 def _check_bytes(name: str, size: int) -> None:
@@ -64,103 +111,80 @@ def _check_bytes(name: str, size: int) -> None:
         )
 
 
-def _guarded(name: str, read: Callable[[], Table], packed: bool = False) -> Member:
-    return Member(name, storage.reading(name, _REMEDY)(read), packed)
+def _measure(name: str, opener: Opener, has_lines: bool) -> int:
+    """Its rows, if they are lines. It is refused as soon as it passes a limit, and nothing is kept."""
+    size = rows = 0
+    with opener() as stream:
+        while chunk := stream.read(_CHUNK):
+            _check_bytes(name, size := size + len(chunk))
+            rows += (chunk.count(b"\n") or chunk.count(b"\r")) if has_lines else 0
+            check_size(name, rows - 1)
+    return max(rows - 1, 0)
 
 
-def _open(name: str, data: bytes, encoding: str | None) -> list[Member]:
-    _check_bytes(name, len(data))
+def _parquet_rows(name: str, opener: Opener) -> int:
+    with opener() as stream:
+        metadata = parquet.read_metadata(stream)
+    check_size(name, metadata.num_rows)
+    _check_bytes(name, sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups)))
+    return metadata.num_rows
+
+
+def _guarded(name: str, read: Callable[[], Table], packed: bool = False, rows: Callable[[], int] = int) -> Member:
+    guard = partial(storage.reading, name, _REMEDY)
+    count = cache(guard()(rows))
+
+    def measured_and_read() -> Table:
+        count()
+        return read()
+
+    return Member(name, guard()(measured_and_read), packed, count)
+
+
+def _open(name: str, opener: Opener, encoding: str | None) -> list[Member]:
     with storage.reading(name, _REMEDY):
-        if data.startswith(b"\x1f\x8b"):
-            name, data = name.removesuffix(".gz"), _gunzip(name, data)
-        if data.startswith(b"PK\x03\x04"):
-            return _open_zip(name, data, encoding)
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
-        raise PoicoreError(f"{name} is an old or protected Excel file. Save it as .xlsx or CSV.")
-    if data.startswith(b"PAR1"):
-        return [_guarded(name, partial(_from_parquet, name, data))]
-    if PurePosixPath(name).suffix.lower() in _POINT_FILES:
-        return [_guarded(name, partial(_from_points, name, io.BytesIO(data)))]
-    return [_guarded(name, partial(read_delimited, name, data, encoding))]
+        if _bytes(opener, 2) == b"\x1f\x8b":
+            name, opener = name.removesuffix(".gz"), partial(_gunzipped, opener)
+        foreign.refuse_if_known(name, start := _bytes(opener, _START))
+        if start.startswith(b"PK\x03\x04"):
+            return _open_zip(name, opener, encoding)
+    if start.startswith(b"PAR1"):
+        rows = partial(_parquet_rows, name, opener)
+        return [_guarded(name, lambda: formats.from_parquet(name, _bytes(opener)), rows=rows)]
+    suffix, size = PurePosixPath(name).suffix.lower(), partial(_measure, name, opener, False)
+    if suffix in _POINT_FILES or (suffix == ".json" and re.search(_GEOJSON, start)):
+        return [_guarded(name, lambda: formats.from_points(name, io.BytesIO(_bytes(opener))), rows=size)]
+    if suffix in _JSON_FILES or re.match(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', start):
+        return [_guarded(name, lambda: formats.from_json(name, _bytes(opener)), rows=size)]
+    rows = partial(_measure, name, opener, True)
+    return [_guarded(name, lambda: read_delimited(name, _bytes(opener), encoding), rows=rows)]
 
 
-def _gunzip(name: str, data: bytes) -> bytes:
-    # A gzip file does not state its full size, so it is measured first, with nothing kept.
-    with gzip.open(io.BytesIO(data)) as stream:
-        _check_bytes(name, stream.seek(MAX_BYTES + 1))
-    return gzip.decompress(data)
-
-
-def _open_zip(name: str, data: bytes, encoding: str | None) -> list[Member]:
-    archive = zipfile.ZipFile(io.BytesIO(data))
-    _check_bytes(name, sum(entry.file_size for entry in archive.infolist()))
-    if "xl/workbook.xml" in archive.namelist():
-        book = pd.ExcelFile(io.BytesIO(data), engine="openpyxl")
-        return [_guarded(str(sheet), partial(_from_sheet, book, str(sheet)), True) for sheet in book.sheet_names]
-    paths = [path for path in archive.namelist() if _may_hold_table(PurePosixPath(path.lower()))]
+def _open_zip(name: str, opener: Opener, encoding: str | None) -> list[Member]:
+    with opener() as packed, zipfile.ZipFile(packed) as archive:
+        _check_bytes(name, sum(entry.file_size for entry in archive.infolist()))
+        paths, is_locked = archive.namelist(), any(entry.flag_bits & 1 for entry in archive.infolist())
+    if is_locked:
+        raise PoicoreError(f"{name} has a password. Unpack it, and import the tables in it.")
+    if "xl/workbook.xml" in paths:
+        book = pd.ExcelFile(io.BytesIO(_bytes(opener)), engine="openpyxl")
+        return [_guarded(str(sheet), partial(formats.from_sheet, book, str(sheet)), True) for sheet in book.sheet_names]
     if any(path.lower().endswith(".shp") for path in paths):
-        return [_guarded(name, partial(_from_points, name, io.BytesIO(data)))]
+        return [_guarded(name, lambda: formats.from_points(name, io.BytesIO(_bytes(opener))))]
+    is_export = "manifest.json" in paths and any(path.endswith("/run.json") for path in paths)
+    return _packed(name, {path: partial(_unzipped, opener, path) for path in paths if not is_export}, encoding)
+
+
+def _packed(name: str, files: dict[str, Any], encoding: str | None) -> list[Member]:
+    paths = [path for path in files if PurePosixPath(path.lower()).suffix in _TABLE_FILES and not is_companion(path)]
     if not paths:
-        raise PoicoreError(f"{name} holds no table. Pack CSV, Excel or Parquet files, or import them directly.")
+        raise foreign.no_table_in(name, files)
 
-    def read(path: str) -> Table:
-        return _open(PurePosixPath(path).name, archive.read(path), encoding)[0].read()
+    def member(path: str) -> Member:
+        inner = cache(lambda: _open(PurePosixPath(path).name, files[path], encoding)[0])
+        return Member(path, lambda: inner().read(), True, lambda: inner().rows())
 
-    return [_guarded(path, partial(read, path), True) for path in paths]
-
-
-def _may_hold_table(path: PurePosixPath) -> bool:
-    hidden = any(part.startswith((".", "__macosx")) for part in path.parts)
-    return path.suffix in _TABLE_FILES and not hidden and "readme" not in path.name and path.name != "config.json"
-
-
-def _from_frame(name: str, frame: pd.DataFrame) -> Table:
-    check_size(name, *frame.shape)
-    if any(frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
-    cells = pd.DataFrame({number: _as_text(column) for number, (_, column) in enumerate(frame.items())})
-    cells.index = pd.RangeIndex(1, len(frame) + 1)
-    return Table(name, tidy(cells, list(map(str, frame.columns))))
-
-
-def _as_text(column: pd.Series) -> pd.Series:
-    if column.dtype.name == "geometry":
-        from shapely import to_wkt
-
-        return pd.Series(to_wkt(column.to_numpy(), rounding_precision=-1), column.index)
-    return column.astype("str")
-
-
-def _from_parquet(name: str, data: bytes) -> Table:
-    file = parquet.ParquetFile(io.BytesIO(data))
-    check_size(name, file.metadata.num_rows)
-    _check_bytes(name, sum(file.metadata.row_group(group).total_byte_size for group in range(file.num_row_groups)))
-    if b"geo" in (file.schema_arrow.metadata or {}):
-        import geopandas
-
-        return _from_frame(name, _in_degrees(geopandas.read_parquet(io.BytesIO(data))))
-    return _from_frame(name, file.read().to_pandas(integer_object_nulls=True))
-
-
-def _from_points(name: str, source: Path | IO[bytes]) -> Table:
-    import geopandas
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*non conformant file extension")
-        return _from_frame(name, _in_degrees(geopandas.read_file(source)))
-
-
-def _in_degrees(points: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(points.to_crs(4326) if getattr(points, "crs", None) else points)
-
-
-def _from_sheet(book: pd.ExcelFile, sheet: str) -> Table:
-    cells = pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False).astype("str").fillna("")
-    if cells.empty:
-        return Table(sheet, pd.DataFrame())
-    heading = find_heading(cells.head(40).to_numpy().tolist())
-    cells.index += 1
-    return Table(sheet, tidy(cells.iloc[heading.first_row :], heading.headers), heading.layout)
+    return list(map(member, paths))
 
 
 def as_sources(files: Source | Sequence[Source]) -> list[Source]:

@@ -1,12 +1,16 @@
 """A file's cells, all as text, with where each row came from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from poicore.data.reading.options import MAX_COLUMNS, MAX_ROWS
 from poicore.errors import PoicoreError
+
+_SHOWN_CELLS = 4
 
 
 @dataclass
@@ -17,10 +21,24 @@ class Table:
     layout: str | None = None
     overlong: pd.Series = field(default_factory=lambda: pd.Series(dtype="str"))
     """By line, the rows that have more cells than the header."""
+    encoding: str | None = None
+    """What its text was decoded as."""
+    inexact: frozenset[str] = frozenset()
+    """The columns that held floats too large to keep every digit."""
 
     @property
     def headers(self) -> list[str]:
         return list(self.cells.columns)
+
+    @property
+    def has_header(self) -> bool:
+        return self.headers != [f"column {number + 1}" for number in range(len(self.headers))]
+
+    def unusual_text(self, headers: Iterable[str]) -> list[str]:
+        """A few cells that are not ASCII, by which to judge the encoding."""
+        columns = (self.cells[header] for header in headers if header in self.cells and self.encoding)
+        cells = (cell for column in columns for cell in column[~column.str.isascii()].unique()[:_SHOWN_CELLS])
+        return list(islice(dict.fromkeys(cells), _SHOWN_CELLS))
 
 
 def check_size(name: str, rows: int, columns: int = 0) -> None:

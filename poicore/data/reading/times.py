@@ -1,6 +1,8 @@
 """Cells to clock readings, with the zone that each is marked with."""
 
 import warnings
+import zoneinfo
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +12,25 @@ from poicore.data.dataset import MICROSECONDS
 from poicore.data.reading.options import DateOrder
 from poicore.data.reading.table import normalised
 from poicore.data.reading.values import numbers
-from poicore.errors import AmbiguousInput, PoicoreError
+from poicore.errors import PoicoreError, Remedy, question
 
 _ZONE = r"(?i)^(.*\d:\d\d(?:[.,]\d+)?(?: ?[ap]m)?) ?(z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)$"
 _ZONE_NAME_AFTER_OFFSET = r"([+-]\d\d:?\d\d) \(?[A-Za-z ]+\)?$"
 _ZONE_LEFT_OVER = r"(?i)\d:\d\d\S*(?: ?[ap]m)? ?(?:[+-]\d|z\b|[a-z]{1,4}t\b|utc)"
 _FOURSQUARE = r"^[A-Za-z]{3} ([A-Za-z]{3}) +(\d\d?) (\d\d:\d\d:\d\d) ([+-]\d{4}|UTC|GMT) (\d{4})$"
 _NUMERIC_DATE = r"^(\d\d?)[/.-] ?(\d\d?)[/.-] ?(\d{4}|\d\d)(?:,? +|T|$)(.*)$"
+_SHORT_NAMED_DATE = r"(?i)^(\d\d?)[-/ ]([a-z]{3})[-/ ](\d\d)(,? +\d\d?[:.h]\d.*|)$"
+_DOTTED_TIME = r"(?i)^([^:]*\d{1,4}[-/. ]\w+[-/. ]\d{1,4},?[ T]+\d\d?)[.h](\d\d)"
+# A zone's name or abbreviation after a time, as in 18:00 America/Chicago, 18:00-05:00[America/Chicago] or 18:00 EST.
+_NAMED_ZONE = (
+    r"^(.*\d:\d\d[\d:.Z+-]*(?: ?[APap][Mm])?) ?[\[(]?([A-Z][a-z]*[A-Z]?(?:/[\w+-]+)+|[A-Z]{1,4}[TK])[\])]?( \d{4}|)$"
+)
+# Those that stand for one offset, in hours. CST, IST, BST and others stand for several.
+_ABBREVIATIONS = {"GMT": 0, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "HST": -10}
+_ABBREVIATIONS |= {"AKST": -9, "AKDT": -8, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3}
+_ABBREVIATIONS |= {"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AWST": 8, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+# What programs write for a time that they do not have.
+_PLACEHOLDERS = (0, -1, -9, -99, -999, -9999, -99999)
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _EARLIEST, _LATEST = np.datetime64("1900-01-01"), np.datetime64("2200-01-01")
 _NOT_A_TIME = np.datetime64("NaT", "us")
@@ -32,7 +46,7 @@ class Readings:
     notes: list[str]
 
 
-def read_times(cells: pd.Series, header: str, date_order: DateOrder | None) -> Readings:
+def read_times(cells: pd.Series, header: str, date_order: DateOrder | None, clock_is_stated: bool = False) -> Readings:
     cells = normalised(cells, "NFKC")
     sample = cells[cells != ""].head(1000)
     if len(sample) and np.isfinite(numbers(sample)).mean() > 0.5:
@@ -42,9 +56,56 @@ def read_times(cells: pd.Series, header: str, date_order: DateOrder | None) -> R
         date_order = date_order or _evident_order(cells[numeric], header)
         notes.append(f"Dates were read {date_order}.")
         cells = cells.where(~numeric, _year_first(cells[numeric], date_order))
-    pieces = [_from_text(cells.iloc[start : start + _CHUNK]) for start in range(0, max(len(cells), 1), _CHUNK)]
+    starts = range(0, max(len(cells), 1), _CHUNK)
+    pieces = [_with_named_zones(cells.iloc[start : start + _CHUNK], header, clock_is_stated) for start in starts]
     clock, zone = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
     return Readings(_plausible(clock), zone, notes)
+
+
+def offsets_in_zone(clock: np.ndarray, zone: str, is_local: bool) -> np.ndarray:
+    """In minutes. The hour that repeats in autumn is read as the earlier one."""
+    times, rules = pd.DatetimeIndex(clock), zoneinfo.ZoneInfo(zone)
+    if is_local:
+        aware = times.tz_localize(rules, ambiguous=np.ones(len(times), bool), nonexistent="shift_backward")
+    else:
+        aware = times.tz_localize("UTC").tz_convert(rules)
+    return np.round(np.array((aware.tz_localize(None) - aware.tz_convert(None)) / pd.Timedelta(minutes=1)))
+
+
+def _with_named_zones(cells: pd.Series, header: str, clock_is_stated: bool) -> tuple[np.ndarray, np.ndarray]:
+    cells = _respelt(cells)
+    if not (is_named := cells.str.match(_NAMED_ZONE)).any():
+        return _from_text(cells)
+    names = cells.str.replace(_NAMED_ZONE, r"\2", regex=True).where(is_named, "")
+    clock, zone = _from_text(cells.str.replace(_NAMED_ZONE, r"\1\3", regex=True))
+    clock = _plausible(clock)
+    for name in filter(None, names.unique()):
+        rows = (names == name).to_numpy() & np.isnan(zone) & ~np.isnat(clock)
+        if name in _ABBREVIATIONS:
+            zone[rows] = 60 * _ABBREVIATIONS[name]
+        elif "/" in name:
+            with suppress(zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+                zone[rows] = offsets_in_zone(clock[rows], name, True)
+        if np.isnan(zone[rows]).any() and not clock_is_stated:
+            raise question(
+                f"In the column {header!r}, times are marked {name} (line {cells.index[rows.argmax()]}), which is not "
+                "the name of one time zone. Are they the local times of their places? If not, write their offsets.",
+                "option",
+                "clock",
+                ["local"],
+            )
+    return clock, zone
+
+
+def _respelt(cells: pd.Series) -> pd.Series:
+    """03-Apr-12 with its century, and 18.30 or 18h30 with a colon."""
+    if (is_short := cells.str.match(_SHORT_NAMED_DATE)).any():
+        dates = _with_century(cells[is_short].str.replace(_SHORT_NAMED_DATE, r"\3-\2-\1\4", regex=True))
+        cells = cells.mask(is_short, dates.str.replace(r"^(\d+)-(\w+)-(\d+)", r"\3 \2 \1", regex=True))
+    if cells.str.match(_DOTTED_TIME).any():
+        cells = cells.str.replace(_DOTTED_TIME + r"\.(\d\d)", r"\1:\2:\3", regex=True)
+        cells = cells.str.replace(_DOTTED_TIME + r"(\D|$)", r"\1:\2\3", regex=True)
+    return cells
 
 
 def offset_minutes(cells: pd.Series) -> np.ndarray:
@@ -71,13 +132,19 @@ def _from_numbers(values: np.ndarray, header: str) -> Readings:
     if 25_000 < typical < 75_000:
         clock = _since_1970(np.round((values - 25_569) * 86_400) * MICROSECONDS)
         return Readings(clock, unmarked, ["Times were read as a spreadsheet's day numbers."])
+    values = np.where(np.isin(values, _PLACEHOLDERS), np.nan, values)
+    # Small numbers are more likely counts than the early 1970s, unless some lie before 1970.
+    size = float(np.nanmedian(np.abs(values))) if np.isfinite(values).any() else 0.0
+    least = 1e5 if (values < -1e5).any() else 1e8
     for unit, per_second in (("seconds", 1), ("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9)):
-        if 1e8 <= typical / per_second < 7e9:
-            clock = _since_1970(np.where(values > 0, values, np.nan) * (MICROSECONDS / per_second))
+        if least <= size / per_second < 7e9:
+            clock = _since_1970(values * (MICROSECONDS / per_second))
             return Readings(clock, np.zeros(len(values)), [f"Times were read as {unit} since 1970."])
     raise PoicoreError(
         f"The column {header!r} holds numbers such as {typical:g}, which are not dates or seconds since 1970. "
-        "Choose another with --column time=HEADER, or write the times as 2012-04-03 18:00:00."
+        "Write the times as 2012-04-03 18:00:00 or, to use another column, ",
+        Remedy("column", "time"),
+        ".",
     )
 
 
@@ -88,24 +155,36 @@ def _since_1970(microseconds: np.ndarray) -> np.ndarray:
 
 
 def _evident_order(cells: pd.Series, header: str) -> DateOrder:
-    first, second = (numbers(cells.str.replace(_NUMERIC_DATE, group, regex=True)) for group in (r"\1", r"\2"))
-    day_first, month_first = ((first > 12) & (second <= 12)).any(), ((second > 12) & (first <= 12)).any()
-    if day_first != month_first:
-        return "day-first" if day_first else "month-first"
-    row = int(np.argmax(first != second))
-    doubt = "some dates have the day first and some the month" if day_first else "the day or the month could be first"
-    raise AmbiguousInput(
-        f"In the column {header!r}, {doubt} (line {cells.index[row]} has {cells.iloc[row]!r}).",
-        "date_order",
-        ["day-first", "month-first"],
-        "--date-order day-first or --date-order month-first.",
+    dates = cells.str.replace(_NUMERIC_DATE, r"\1-\2-\3", regex=True).drop_duplicates()
+    first, second, third = (
+        numbers(dates.str.replace(r"^(\d+)-(\d+)-(\d+)$", n, regex=True)) for n in (r"\1", r"\2", r"\3")
     )
+    fits: dict[DateOrder, np.ndarray] = {
+        "day-first": (first <= 31) & (second <= 12),
+        "month-first": (first <= 12) & (second <= 31),
+    }
+    # If the first number takes many values and the last few, the last is the year.
+    is_year_last = len(set(first)) >= max(5, 3 * len(set(third)))
+    if dates.str.fullmatch(r"\d\d-\d+-\d\d").all() and not (is_year_last and first.max() <= 31):
+        fits["year-first"] = (second <= 12) & (third >= 1) & (third <= 31)
+    readable = np.any(list(fits.values()), axis=0)
+    orders = [order for order, fit in fits.items() if fit[readable].all()]
+    if orders and ((first == second).all() or len(orders) == 1) and orders[1:] in ([], ["month-first"]):
+        return orders[0]
+    leads = " or the ".join(order.removesuffix("-first") for order in orders)
+    doubt = f"the {leads} could be first" if orders else "no one order of day, month and year fits all dates"
+    line = dates.index[np.argmax(first != second)]
+    example = f"line {line} has {cells[line]!r}"
+    raise question(f"In the column {header!r}, {doubt} ({example}).", "option", "date_order", orders or list(fits))
+
+
+def _with_century(cells: pd.Series) -> pd.Series:
+    return cells.str.replace(r"^([7-9]\d-)", r"19\1", regex=True).str.replace(r"^(\d\d-)", r"20\1", regex=True)
 
 
 def _year_first(cells: pd.Series, order: DateOrder) -> pd.Series:
-    cells = cells.str.replace(_NUMERIC_DATE, r"\3-\2-\1 \4" if order == "day-first" else r"\3-\1-\2 \4", regex=True)
-    cells = cells.str.replace(r"^([7-9]\d-)", r"19\1", regex=True).str.replace(r"^(\d\d-)", r"20\1", regex=True)
-    return cells.str.strip()
+    form = {"day-first": r"\3-\2-\1 \4", "month-first": r"\3-\1-\2 \4", "year-first": r"\1-\2-\3 \4"}[order]
+    return _with_century(cells.str.replace(_NUMERIC_DATE, form, regex=True)).str.strip()
 
 
 def _clock(parsed: pd.Series) -> np.ndarray:
@@ -125,7 +204,7 @@ def _from_text(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     clock = _clock(pd.to_datetime(cells.where(iso), format="ISO8601", errors="coerce"))
     spelt = np.isnat(clock) & cells.str.match(r"(?i)^\d{4}[-/.]\d\d?[-/.]\d|.*[a-z]{3}.*\b\d{4}\b").to_numpy()
     if spelt.any():
-        spelt &= ~cells.str.contains(_ZONE_LEFT_OVER).to_numpy()
+        spelt &= ~cells.str.contains(_ZONE_LEFT_OVER + r"|\d[ T]\d\d?\.\d$").to_numpy()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             clock[spelt] = _clock(pd.to_datetime(cells[spelt], format="mixed", errors="coerce", utc=True))

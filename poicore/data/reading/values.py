@@ -1,9 +1,16 @@
 """Cells to ids, numbers and coordinates."""
 
+import ast
+import json
+import re
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from poicore.data.reading.fields import LAT_FIRST, LON_FIRST, plain
+from poicore.data.reading.options import PointOrder
 from poicore.data.reading.table import Table, normalised
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -32,17 +39,45 @@ def spelling_key(cells: pd.Series) -> pd.Series:
     return normalised(cells, "NFKC").str.lower().str.rstrip(".")
 
 
-def coordinates(table: Table, columns: dict[str, str]) -> tuple[np.ndarray, np.ndarray]:
+def categories(cells: pd.Series) -> pd.Series:
+    """A list, or a record with a name, stands for its first name."""
+    nested = cells[cells.str.match(r"""\[\s*(?:[\]{]|u?['"])|\{\s*u?['"]""")].unique()
+    if len(nested):
+        cells = cells.mask(cells.isin(nested), cells.map({cell: _first_name(cell) for cell in nested}))
+    return labels(cells)
+
+
+def _first_name(cell: str) -> str:
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+            value = parse(cell)
+            value = next(iter(value), "") if isinstance(value, list) else value
+            return str(value.get("name", cell) if isinstance(value, dict) else value).strip()
+    return cell
+
+
+def point_order(cells: pd.Series, header: str) -> PointOrder:
+    """As the header says. Otherwise WKT and brackets have the longitude first, and a bare pair the latitude."""
+    name = plain(header)
+    if re.search(LAT_FIRST, name) or re.search(LON_FIRST, name):
+        return "lat-first" if re.search(LAT_FIRST, name) else "lon-first"
+    sample = cells[cells != ""].head(200)
+    return "lon-first" if sample.str.match(r"(?i)\[|SRID|POINT").mean() > 0.5 else "lat-first"
+
+
+def coordinates(table: Table, columns: dict[str, str], order: PointOrder | None) -> tuple[np.ndarray, np.ndarray]:
     """Latitude and longitude, NaN where the table has none."""
     if "lat" in columns and "lon" in columns:
         return _degrees(table.cells[columns["lat"]], "N", "S"), _degrees(table.cells[columns["lon"]], "E", "W")
     if "point" not in columns:
         return np.full(len(table.cells), np.nan), np.full(len(table.cells), np.nan)
-    pattern = rf"(?i)^(?:SRID=4326;)?(?:POINT ?Z? ?\(|\[)\s*({_NUMBER})[ ,]+({_NUMBER})[^()]*[)\]]$"
-    lon, lat = (
-        numbers(table.cells[columns["point"]].str.replace(pattern, group, regex=True)) for group in (r"\1", r"\2")
+    cells = table.cells[columns["point"]].str.replace("['\"°]", "", regex=True)
+    opening = r"(?:SRID=4326;)?(?:POINT ?Z? ?\(|[\[(]|geo:)?"
+    pair = rf"(?i)^{opening}\s*({_NUMBER})[ ,;]+({_NUMBER})(?:(?:[ ,;]+{_NUMBER})*\s*[)\]])?$"
+    first, second = (
+        numbers(cells.str.replace(pair, n, regex=True).where(cells.str.match(pair), "")) for n in (r"\1", r"\2")
     )
-    return lat, lon
+    return (first, second) if (order or point_order(cells, columns["point"])) == "lat-first" else (second, first)
 
 
 def _degrees(cells: pd.Series, positive: str, negative: str) -> np.ndarray:

@@ -1,12 +1,10 @@
 """From clock readings to instants and local offsets."""
 
-import zoneinfo
-
 import numpy as np
 import pandas as pd
 
 from poicore.data.dataset import MICROSECONDS
-from poicore.data.reading.times import offset_minutes
+from poicore.data.reading.times import offset_minutes, offsets_in_zone
 from poicore.data.reading.values import numbers
 
 _MINUTE = 60 * MICROSECONDS
@@ -30,18 +28,12 @@ def zone_names(lat: np.ndarray, lon: np.ndarray) -> pd.Categorical:
 
 
 def offsets_in_zones(clock: np.ndarray, is_local: np.ndarray, zones: pd.Categorical) -> np.ndarray:
-    """Offsets in minutes. The hour that repeats in autumn is read as the earlier one."""
+    """In minutes."""
     offsets = np.zeros(len(clock))
     groups = pd.DataFrame({"zone": zones, "local": is_local}).groupby(["zone", "local"], observed=True).indices
     for (name, local), rows in groups.items():
-        zone, times = zoneinfo.ZoneInfo(name), pd.DatetimeIndex(clock[rows])
-        if local:
-            earlier = np.ones(len(rows), bool)
-            aware = times.tz_localize(zone, ambiguous=earlier, nonexistent="shift_backward")
-        else:
-            aware = times.tz_localize("UTC").tz_convert(zone)
-        offsets[rows] = (aware.tz_localize(None) - aware.tz_convert(None)) / pd.Timedelta(minutes=1)
-    return np.round(offsets)
+        offsets[rows] = offsets_in_zone(clock[rows], name, local)
+    return offsets
 
 
 def instants(clock: np.ndarray, offset: np.ndarray) -> np.ndarray:

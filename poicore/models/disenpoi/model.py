@@ -229,7 +229,7 @@ class DisenPoi(Model):
     def assess(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         scores = self.score(batch)
         # The paper's test: the truth against one POI that the user never visits, here fixed by a hash of the target.
-        visited = batch.count_pois(*batch.whole_history(with_future=True)) > 0
+        visited = batch.visit_counts(with_future=True) > 0
         shuffled = (batch.unpad(batch.target_index)[:, None] + 1) * 48_271 % 2_147_483_647 + batch.candidates
         for _ in range(2):
             shuffled = shuffled * (shuffled + 16_807) % 2_147_483_647

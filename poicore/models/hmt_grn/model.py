@@ -206,9 +206,7 @@ class HmtGrn(Model):
         parents = [*(task.parents for task in self.regions), self.poi_parents]
         hidden = None if batch.hidden is None else batch.unpad(batch.hidden)
         steps = beam.search([*regions, head], parents, self.config.beam or self.catalogue.pois, hidden)
-        owner, index = batch.whole_history()
-        visited = torch.zeros(len(head), dtype=torch.bool, device=head.device)
-        visited[owner[batch.sequences.poi[index] == head.argmax(1)[owner]]] = True
+        visited = batch.visit_counts().gather(1, head.argmax(1, keepdim=True))[:, 0] > 0
         used_beam = ~(visited & self.config.selectivity) & (self.config.beam > 0)
         return Search(steps, head, beam.ranking_scores(steps[-1]), visited, used_beam)
 

@@ -1,0 +1,111 @@
+"""Each format's way to a table of text, but for delimited text."""
+
+import io
+import json
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.parquet as parquet
+
+from poicore.data.reading.delimited import find_heading
+from poicore.data.reading.table import Table, check_size, tidy
+from poicore.errors import PoicoreError, Unsound
+
+# A spreadsheet keeps 15 digits of a number.
+_LARGEST_EXACT_CELL = 1e15
+
+
+def from_frame(name: str, frame: pd.DataFrame) -> Table:
+    check_size(name, *frame.shape)
+    if any(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = [column for _, column in frame.items()]
+    cells = pd.DataFrame(dict(enumerate(map(_as_text, columns))))
+    cells.index = pd.RangeIndex(1, len(frame) + 1)
+    return _with_inexact(Table(name, tidy(cells, list(map(str, frame.columns)))), list(map(_is_inexact, columns)))
+
+
+def _with_inexact(table: Table, flags: list[bool]) -> Table:
+    return replace(table, inexact=frozenset(header for header, flag in zip(table.headers, flags, strict=True) if flag))
+
+
+def _is_inexact(column: pd.Series) -> bool:
+    if column.dtype.kind != "f":
+        return False
+    digits = np.finfo(getattr(column.dtype, "numpy_dtype", column.dtype)).nmant + 1
+    return bool((column.abs() > 2.0**digits).any())
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    if column.dtype.name == "geometry":
+        from shapely import to_wkt
+
+        return pd.Series(to_wkt(column.to_numpy(), rounding_precision=-1), column.index)
+    if column.dtype == object and any(isinstance(cell, np.ndarray) for cell in column.head(100)):
+        column = column.map(lambda cell: cell.tolist() if isinstance(cell, np.ndarray) else cell)
+    return column.astype("str")
+
+
+def from_parquet(name: str, data: bytes) -> Table:
+    file = parquet.ParquetFile(io.BytesIO(data))
+    if b"geo" in (file.schema_arrow.metadata or {}):
+        import geopandas
+
+        return from_frame(name, _in_degrees(geopandas.read_parquet(io.BytesIO(data))))
+    return from_frame(name, file.read().to_pandas(integer_object_nulls=True))
+
+
+def from_points(name: str, source: Path | IO[bytes]) -> Table:
+    import geopandas
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*non conformant file extension")
+        return from_frame(name, _in_degrees(geopandas.read_file(source)))
+
+
+def _in_degrees(points: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(points.to_crs(4326) if getattr(points, "crs", None) else points)
+
+
+def _documents(data: bytes) -> Any:
+    """One JSON document, or a list of those on its lines. Whole numbers stay text, so that no id becomes a float."""
+    try:
+        return json.loads(data, parse_int=str)
+    except json.JSONDecodeError as error:
+        if error.msg != "Extra data":
+            raise Unsound(f"it stops being JSON at line {error.lineno}") from None
+    return [json.loads(line, parse_int=str) for line in data.splitlines() if line.strip()]
+
+
+def from_json(name: str, data: bytes) -> Table:
+    """Records in a list, on lines or under one key, or a table as pandas saves it."""
+    document = _documents(data)
+    if isinstance(document, dict):
+        lists = [value for value in document.values() if value and isinstance(value, list)]
+        nested = [value for value in lists if isinstance(value[0], dict)]
+        if {"columns", "data"} <= document.keys():
+            return from_frame(name, pd.DataFrame(document["data"], columns=document["columns"]))
+        if len(nested) != 1 and document and all(isinstance(value, list | dict) for value in document.values()):
+            columns = {key: pd.Series(value, dtype=object) for key, value in document.items()}
+            return from_frame(name, pd.DataFrame(columns))
+        document = nested[0] if len(nested) == 1 else [document]
+    if not isinstance(document, list) or not document or not all(isinstance(record, dict) for record in document):
+        raise PoicoreError(f"{name} is JSON, but not a list of records. Write an object for each check-in, or use CSV.")
+    return from_frame(name, pd.json_normalize(document))
+
+
+def from_sheet(book: pd.ExcelFile, sheet: str) -> Table:
+    values = pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False)
+    if (cells := values.astype("str").fillna("")).empty:
+        return Table(sheet, pd.DataFrame())
+    heading = find_heading(cells.head(40).to_numpy().tolist())
+    cells.index += 1
+    inexact = [
+        any(isinstance(cell, int | float) and abs(cell) > _LARGEST_EXACT_CELL for cell in column)
+        for _, column in values.items()
+    ]
+    return _with_inexact(Table(sheet, tidy(cells.iloc[heading.first_row :], heading.headers), heading.layout), inexact)

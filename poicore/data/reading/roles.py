@@ -1,0 +1,139 @@
+"""Which of the tables hold check-ins, and which holds their places."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from poicore import text
+from poicore.data.reading import values
+from poicore.data.reading.fields import headers_for, part_in_name, plain
+from poicore.data.reading.options import ReadOptions
+from poicore.data.reading.sources import Member, Source, is_companion, members
+from poicore.data.reading.table import Table, check_size
+from poicore.errors import PoicoreError, advising_on_memory, question, some_of
+
+OUT_OF_MEMORY = "This machine ran out of memory while importing. Import one city or period, or use a machine with more."
+
+
+@dataclass(frozen=True)
+class Tables:
+    checkins: list[Table]
+    places: Table | None
+    notes: list[str]
+
+    @property
+    def all(self) -> list[Table]:
+        return [*self.checkins, *([self.places] if self.places else [])]
+
+    @property
+    def headers(self) -> list[str]:
+        return list(dict.fromkeys(header for table in self.all for header in table.headers))
+
+    @property
+    def encoding(self) -> str | None:
+        return text.listed(list(dict.fromkeys(table.encoding for table in self.all if table.encoding))) or None
+
+    def unusual_text(self, headers: Sequence[str]) -> list[str]:
+        return list(dict.fromkeys(cell for table in self.all for cell in table.unusual_text(headers)))
+
+
+@advising_on_memory(OUT_OF_MEMORY)
+def open_tables(files: Sequence[Source], pois: Source | None, options: ReadOptions) -> Tables:
+    """Read the files, and tell the check-ins from a table of places."""
+    if not files:
+        raise PoicoreError("No file was given. Name at least one file of check-ins.")
+    groups = [_wanted(members(file, options.encoding), options.member) for file in files]
+    groups = [group for group in groups if group[0].packed or not is_companion(group[0].name)] or groups
+    together = (each for group in groups for each in group if len(group) == 1 or part_in_name(each.name) is not None)
+    rows = 0
+    for member in together:
+        check_size("The data", rows := rows + (0 if _named_as_places(member.name) else member.rows()))
+
+    read = [{member.name: member.read() for member in group} for group in groups]
+    places: dict[str, Table] = {}
+    if sum(map(len, read)) > 1:
+        tables = {name: table for group in read for name, table in group.items()}
+        if any(_has(table, "user", options) for table in tables.values()):
+            tables = {name: _headed_as_places(table, options) for name, table in tables.items()}
+        places = {name: table for name, table in tables.items() if _holds_places(table, options)}
+    chosen = [_one_dataset({name: group[name] for name in group if name not in places}, options) for group in read]
+    checkins = [(name, table) for group in chosen for name, table in group.items()]
+    if not checkins:
+        raise PoicoreError(
+            "These files hold only places. Add the file of check-ins, with a user and a time in each row."
+        )
+    check_size("The data", sum(len(table.cells) for _, table in checkins))
+    if pois is not None:
+        places = {member.name: _headed_as_places(member.read(), options) for member in members(pois, options.encoding)}
+    name = max(places, key=lambda name: _fit(name, places[name], *checkins[0], options), default=None)
+    notes = [f"Of several tables of places, {name} was used."] if len(places) > 1 else []
+    return Tables([table for _, table in checkins], None if name is None else places[name], notes)
+
+
+def _wanted(found: list[Member], name: str | None) -> list[Member]:
+    if not name or not found[0].packed:
+        return found
+    matching = [member for member in found if name.lower() in member.name.lower()]
+    if not matching:
+        raise PoicoreError(f"No file or sheet is called {name!r}. There are {some_of(item.name for item in found)}.")
+    exact = [member for member in matching if member.name == name] or matching
+    return exact + [member for member in found if _named_as_places(member.name) and member not in exact]
+
+
+def _named_as_places(name: str) -> bool:
+    words = ("pois", "venues", "spots", "places")
+    return name.lower().endswith((".geo", ".item")) or plain(name.rsplit(".", 1)[0]).endswith(words)
+
+
+def _has(table: Table, field: str, options: ReadOptions) -> bool:
+    return bool(options.columns.get(field) in table.headers or headers_for(field, table.headers))
+
+
+def _is_located(table: Table, options: ReadOptions) -> bool:
+    return _has(table, "lat", options) or _has(table, "point", options)
+
+
+def _holds_places(table: Table, options: ReadOptions) -> bool:
+    return not _has(table, "user", options) and _is_located(table, options)
+
+
+def _headed_as_places(table: Table, options: ReadOptions) -> Table:
+    """A table with no header, given one if its rows are a distinct id, two coordinates and perhaps a name."""
+    if table.has_header or not 3 <= len(table.headers) <= 4 or set(options.columns.values()) & set(table.headers):
+        return table
+    sample = table.cells.head(1000)
+    first, *others = table.headers
+    degrees = [header for header in others if sample[header].str.fullmatch(r"-?\d{1,3}[.,]\d+").mean() > 0.8]
+    names = [header for header in others if sample[header].str.contains("[^\\d\\s:.,/TZ+-]").mean() > 0.5]
+    if len(degrees) != 2 or len(degrees + names) != len(others) or not sample[first].is_unique:
+        return table
+    headers = {first: "poi", degrees[0]: "lat", degrees[1]: "lon", **dict.fromkeys(names, "name")}
+    cells = table.cells.rename(columns=headers)
+    return replace(table, cells=cells, layout=f"a table of places: {', '.join(cells.columns)}")
+
+
+def _fit(name: str, places: Table, checkins_name: str, checkins: Table, options: ReadOptions) -> tuple[float, ...]:
+    """How well a table of places goes with check-ins. Its name counts first, since cities may number POIs alike."""
+    own, listed = (
+        values.identifiers(table.cells[headers[0]]) if (headers := headers_for("poi", table.headers)) else None
+        for table in (checkins, places)
+    )
+    known = 0.0 if own is None or listed is None or own.empty else float(np.mean(own.head(10_000).isin(listed)))
+    stem, other_stem = (each.lower().rpartition(".")[0] for each in (name, checkins_name))
+    likeness = SequenceMatcher(None, stem, other_stem).ratio()
+    return _is_located(places, options), known > 0, likeness, known
+
+
+def _one_dataset(read: dict[str, Table], options: ReadOptions) -> dict[str, Table]:
+    """Of an archive's tables, the check-ins. Several are one dataset only if they are named as its parts."""
+    if len(read) <= 1:
+        return read
+    usable = {name: table for name, table in read.items() if _has(table, "user", options)}
+    usable = usable or {name: table for name, table in read.items() if len(table.cells)} or read
+    parts = [part_in_name(name) for name in usable]
+    if len(usable) > 1 and (None in parts or len(set(parts)) < len(parts)):
+        doubt = f"There are several tables of check-ins: {some_of(usable)}. Which one is to be imported?"
+        raise question(doubt, "option", "member", list(usable))
+    return usable
