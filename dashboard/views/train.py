@@ -10,7 +10,7 @@ from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
 from poicore.evaluation.comparison import marked_labels, settings_text
 from poicore.models.registry import model_class, model_names
-from poicore.workspace import archive, jobs
+from poicore.workspace import archive, jobs, soundness
 from ui import choosers, forms, state, training, widgets
 from ui.deleting import confirm_deleting
 from ui.page import heading, md, refusals, section, table
@@ -143,6 +143,14 @@ def _runs(runs: list[Run]) -> None:
     st.caption(
         "Test metrics, newest run first. † is told when the next visit happens. Tick runs to download or delete them."
     )
+    # A download that fails cannot say why.
+    are_sound = bool(chosen)
+    for run in chosen:
+        try:
+            soundness.check_run(run)
+        except PoicoreError as error:
+            are_sound = False
+            st.warning(md(error))
     with st.container(horizontal=True):
         if st.button("Predict", icon=":material/location_on:", disabled=len(chosen) != 1):
             state.go_to("predict", run=chosen[0].id)
@@ -152,7 +160,7 @@ def _runs(runs: list[Run]) -> None:
             lambda: _exported(chosen),
             name,
             icon=":material/download:",
-            disabled=not chosen,
+            disabled=not are_sound,
             help=archive.NOTICE,
             on_click="ignore",
         )

@@ -413,7 +413,7 @@ def upload(name, data):
 
 
 def test_the_page_asks_where_two_readings_fit():
-    rows = "user,poi,venue_id,lat,lon,time\nu,a,b,-73.9,40.7,3/4/2012 10:00\n"
+    rows = "user,poi,venue_id,lat,lon,time\nu,a,b,-73.9,40.7,3/4/2012 10:00\nu,c,b,-73.9,40.7,3/4/2012 10:00\n"
     app = upload("two.csv", rows.encode())
     assert widget(app, "Import").disabled
     use(use(use(use(app, "poi", "venue_id"), "Import"), "month-first"), "lon")

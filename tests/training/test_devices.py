@@ -32,6 +32,14 @@ def assert_passed_over(cause):
         devices.choose_device("cuda")
 
 
+def test_cards_that_work_are_found_by_number(cuda, monkeypatch):
+    cuda(device_count=2)
+    monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))
+    assert [str(devices.choose_device(name)) for name in ("auto", "cuda:1", "cpu")] == ["cuda:0", "cuda:1", "cpu"]
+    with pytest.raises(PoicoreError, match="cuda:0, cuda:1, cpu"):
+        devices.choose_device("cuda:2")
+
+
 def test_a_card_that_is_too_old(cuda):
     cuda(get_device_capability=(7, 0))
     assert_passed_over("compute capability 7.0.*cu126")
@@ -65,3 +73,9 @@ def test_a_machine_with_no_card_hears_nothing(cuda):
 def test_each_way_to_run_out_of_memory_gets_the_advice(error):
     with pytest.raises(PoicoreError, match="pass batch_size=128"), devices.memory_advice():
         raise error
+
+
+def test_a_card_that_is_asked_for_must_be_there(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(PoicoreError, match="Cannot train on cuda"):
+        devices.choose_device("cuda")

@@ -5,7 +5,6 @@ import torch
 from poicore import PoicoreError
 from poicore.metrics import metrics_of
 from poicore.models.stan import Stan
-from poicore.training import devices
 from poicore.training.progress import Forecast, Progress
 from tests.making import fit, random_table, split_of
 
@@ -66,19 +65,6 @@ def test_running_out_of_memory_names_the_setting(workspace, monkeypatch):
         workspace.train(workspace.import_checkins(random_table(), "made"), "stan")
 
 
-def test_devices_are_found_or_refused(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert devices.choose_device("auto").type == "cpu"
-    with pytest.raises(PoicoreError, match="device='cpu'"):
-        devices.choose_device("cuda")
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
-    monkeypatch.setattr(torch.cuda, "get_device_name", lambda number: "A card")
-    assert [str(devices.choose_device(name)) for name in ("auto", "cuda:1", "cpu")] == ["cuda:0", "cuda:1", "cpu"]
-    with pytest.raises(PoicoreError, match="cuda:0, cuda:1, cpu"):
-        devices.choose_device("cuda:2")
-
-
 def test_held_out_check_ins_between_training_ones_never_reach_the_weights():
     table = random_table(pois=8)
     table["split"] = np.where(table.groupby("user").cumcount() % 5 == 2, "test", "train")
@@ -109,4 +95,4 @@ def test_a_fault_after_the_first_epoch_keeps_what_was_learned(workspace):
 
     with pytest.raises(PoicoreError, match=r"workspace\.resume") as refusal:
         workspace.train(workspace.import_checkins(random_table(), "made"), "stan", epochs=2, progress=exhausted)
-    assert workspace.resume(str(refusal.value).split()[-1].strip("`.")).record.epochs == 2
+    assert workspace.resume(refusal.value.remedies[-1].value).record.epochs == 2
