@@ -22,7 +22,7 @@ NO_PART = -1
 MICROSECONDS = 1_000_000
 HOUR = 3600 * MICROSECONDS
 HOURS_IN_WEEK = 168
-_LONGEST_WORDY_ID = 48
+_LONGEST_WHOLE_ID, _LONGEST_WORDY_ID = 7, 48
 VISIT_TYPES = {
     "user": "int32",
     "poi": "int32",
@@ -31,6 +31,14 @@ VISIT_TYPES = {
     "split": "int8",
     "trajectory": "int32",
 }
+
+
+def _labels(pois: pd.DataFrame) -> pd.Series:
+    ids, names = pois["poi"], pois["name"]
+    # An id such as blue-door-cafe is a name of sorts, and its end alone says nothing.
+    is_wordy = ids.str.contains("(?i)[g-z][a-z]*[-_ ][a-z]{2}") & (ids.str.len() <= _LONGEST_WORDY_ID)
+    tags = ids.where((ids.str.len() <= _LONGEST_WHOLE_ID) | is_wordy, ids.str.slice(-6))
+    return names.mask(names == "", pois["category"].replace("", "POI") + " #" + tags)
 
 
 def with_distinct_labels(places: pd.DataFrame) -> pd.DataFrame:
@@ -172,18 +180,20 @@ class Dataset:
 
     def places(self, pois: np.ndarray) -> pd.DataFrame:
         """Rows of the POI table, with what to call each place: its name, else its category and the end of its id."""
-        return self.pois.take(pois).reset_index(drop=True).drop(columns="name").assign(place=self._labels.array[pois])
+        places = self.pois.take(pois).reset_index(drop=True)
+        labels = _labels(places)
+        if len(self._alike_labels):
+            rivals = self._alike_labels[self._alike_labels.isin(labels)]
+            labels = places["poi"].map(text.told_apart(dict(rivals))).astype("str").fillna(labels)
+        return places.drop(columns="name").assign(place=labels)
 
     @cached_property
-    def _labels(self) -> pd.Series:
-        ids, names = self.pois["poi"], self.pois["name"]
-        # An id such as blue-door-cafe is a name of sorts, and its end alone says nothing.
-        is_wordy = ids.str.contains("(?i)[g-z][a-z]*[-_ ][a-z]{2}") & (ids.str.len() <= _LONGEST_WORDY_ID)
-        tags = ids.where((ids.str.len() <= 7) | is_wordy, ids.str.slice(-6))
-        labels = names.mask(names == "", self.pois["category"].replace("", "POI") + " #" + tags)
-        alike = labels.duplicated(keep=False) & (names == "")
-        labels[alike] = list(text.told_apart(dict(zip(ids[alike], labels[alike], strict=True))).values())
-        return labels
+    def _alike_labels(self) -> pd.Series:
+        """By POI id, the labels that the end of an id does not make distinct."""
+        shortened = self.pois[(self.pois["name"] == "") & (self.pois["poi"].str.len() > _LONGEST_WHOLE_ID)]
+        alike = shortened[shortened["poi"].str.slice(-6).duplicated(keep=False)]
+        labels = _labels(alike).set_axis(alike["poi"])
+        return labels[labels.duplicated(keep=False)]
 
     def places_by_id(self, ids: Iterable[str]) -> pd.DataFrame:
         return self.places(self.poi_ids.get_indexer(list(ids)))

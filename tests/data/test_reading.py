@@ -487,3 +487,9 @@ def test_running_out_of_memory_has_a_message(monkeypatch):
 def test_projected_points_come_back_as_degrees():
     found = read(saved(lambda to: points().to_crs(3857).to_file(to, driver="GPKG", layer="made"), "made.gpkg")).dataset
     assert found.checkins["lon"].tolist() == pytest.approx([-73.98, -74, -74])
+
+
+def test_a_place_has_one_label_however_many_are_asked_for():
+    dataset = read(FRAME.assign(poi=["4b05a777422e3", "4b05a787422e3", "4b05a000001e3"], category="Bar")).dataset
+    labels = [dataset.places(np.array([number]))["place"][0] for number in range(3)]
+    assert labels == dataset.places(np.arange(3))["place"].tolist() == ["Bar #0001e3", "Bar #77422e3", "Bar #87422e3"]
