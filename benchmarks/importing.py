@@ -8,7 +8,6 @@ from benchmarks import generated
 from benchmarks.common import command, print_header, print_machine, print_row, real_file, seconds, workspace_with
 from benchmarks.pages import filter_time, opened
 from poicore.figures import coastline
-from poicore.workspace.store import Store
 
 
 def main() -> None:
@@ -38,7 +37,7 @@ def main() -> None:
             result, taken, peak = command("import", *arguments, "--name", label)
             if coastline.is_installed():
                 coastline.land_in(
-                    coastline.coastline_task(Store(workspace.home), workspace.dataset(label)),
+                    coastline.coastline_task(workspace, workspace.dataset(label).id),
                     (0, 0, 1, 1),
                     1,
                     wait=True,

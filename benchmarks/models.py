@@ -11,7 +11,7 @@ from poicore import Run
 from poicore.data.dataset import TEST
 from poicore.models.batch import Sequences
 from poicore.training.ranking import rank_targets
-from poicore.workspace.run import stored_ranks, trained_model
+from poicore.workspace.stored_run import stored_ranks, trained_model
 from tests.literal import literal_scores
 
 PLUS = ("stan-plus", "automtn-plus")

@@ -20,7 +20,6 @@ from benchmarks.common import (
 from poicore import Run, Split, Workspace, case_figure
 from poicore.evaluation.embedding import embedding_of
 from poicore.figures import coastline
-from poicore.workspace.store import Store
 
 HOME = Path(__file__).resolve().parents[1] / "dashboard" / "Home.py"
 DORTMUND = [51.511, 7.462]
@@ -62,7 +61,7 @@ def prepared(workspace: Workspace, name: str | Split, **settings: object) -> lis
     runs = [have.get(model) or workspace.train(name, model, **settings) for model in (*PAPERS, "revisit")]
     embedding_of(runs[3])
     if coastline.is_installed():
-        coastline.land_in(coastline.coastline_task(Store(workspace.home), runs[0].dataset), (0, 0, 1, 1), 1, wait=True)
+        coastline.land_in(coastline.coastline_task(workspace, runs[0].dataset.id), (0, 0, 1, 1), 1, wait=True)
     return runs
 
 

@@ -12,7 +12,7 @@ WIDTHS = (256, 1_024)
 def rates(split: Split, model: str, dim: int) -> str:
     settings = {"device": choose_device("auto"), "dim": dim, "epochs": 1, "validation_targets": 1}
     trainers = (fit(split, model, precision=kind, **settings) for kind in PRECISIONS)
-    return " / ".join(f"{len(trainer.train) / trainer.curves[0]['seconds']:,.0f}" for trainer in trainers)
+    return " / ".join(f"{len(trainer.targets) / trainer.curves[0]['seconds']:,.0f}" for trainer in trainers)
 
 
 if __name__ == "__main__":

@@ -14,14 +14,10 @@ from benchmarks.common import PAPERS, command, print_header, print_machine, prin
 from benchmarks.pages import CASE_PAGES, median_seconds, opened, prepared
 from poicore import Split, Workspace, compare
 from poicore.models.batch import Sequences
-from poicore.models.registry import model_class
 from poicore.training.devices import keep_freed_memory
 from poicore.training.ranking import rank_targets
-from poicore.training.trainer import new_model
-from poicore.workspace import jobs
-from poicore.workspace.store import Store
 from tests.literal import literal_scores
-from tests.making import CPU, all_scores, places_of, shaken
+from tests.making import CPU, all_scores, places_of, shaken, untrained
 
 TIMED_TARGETS, ROUNDS = 1_000, 7
 MODELS = (*PAPERS, "revisit")
@@ -44,7 +40,7 @@ def first_estimate(workspace: Workspace, training: Future) -> str:
     """When the job first said how long it had left, what it said, and what was really left."""
     started = time.perf_counter()
     while not training.done():
-        for job in jobs.all_jobs(Store(workspace.home)):
+        for job in workspace.jobs():
             if left := job.status().progress.seconds_left:
                 return (
                     f"after {time.perf_counter() - started:.0f} s: {left:.0f} s, for {seconds(training.result):.0f} s"
@@ -96,7 +92,7 @@ def ranking(workspace: Workspace) -> None:
         rankings = [
             partial(
                 rank_targets,
-                new_model(kind, kind.configure({}), split, 0),
+                untrained(split, name),
                 Sequences.of(split, CPU),
                 places_of(split)[:TIMED_TARGETS],
             )

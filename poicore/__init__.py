@@ -12,17 +12,22 @@ from poicore.data.split import Split
 from poicore.errors import AmbiguousInput, PoicoreError
 from poicore.evaluation.ablation import Ablation, ablate
 from poicore.evaluation.comparison import Comparison, compare
+from poicore.evaluation.finder import FoundCases, find_cases
 from poicore.models.catalogue import Catalogue
 from poicore.models.config import TrainingConfig
 from poicore.models.explanations import Explanation
+from poicore.workspace.bookmarks import Bookmark
+from poicore.workspace.jobs import Job
 from poicore.workspace.prediction import Prediction
 from poicore.workspace.run import Run
 from poicore.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from poicore.figures.case_figure import case_figure
+    from poicore.figures.comparison_chart import comparison_chart
     from poicore.models.batch import Batch
     from poicore.models.contract import Model
+    from poicore.training.trainer import Trainer
 
 threads.prefer_sleeping()
 
@@ -30,31 +35,39 @@ threads.prefer_sleeping()
 _LATE = {
     "Batch": "poicore.models.batch",
     "Model": "poicore.models.contract",
+    "Trainer": "poicore.training.trainer",
     "case_figure": "poicore.figures.case_figure",
+    "comparison_chart": "poicore.figures.comparison_chart",
 }
 
 __all__ = [
     "Ablation",
     "AmbiguousInput",
     "Batch",
+    "Bookmark",
     "Case",
     "Catalogue",
     "Comparison",
     "Dataset",
     "Edit",
     "Explanation",
+    "FoundCases",
+    "Job",
     "Model",
     "PoicoreError",
     "Prediction",
     "Protocol",
     "Run",
     "Split",
+    "Trainer",
     "TrainingConfig",
     "Workspace",
     "__version__",
     "ablate",
     "case_figure",
     "compare",
+    "comparison_chart",
+    "find_cases",
 ]
 
 

@@ -35,7 +35,9 @@ def in_python(remedy: Remedy) -> str:
     if remedy.kind != "action":
         return f"pass {remedy.name}={value}"
     if remedy.name == "unfinished":
-        return "look in the workspace's folder jobs"
+        return "call workspace.jobs()"
+    if remedy.name == "apply":
+        return f"call workspace.apply({value}, dataset)"
     return f"call workspace.{remedy.name}({'' if remedy.value is None else value})"
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from poicore.errors import PoicoreError
+
 TOP_KEPT = 20
 # What stands in a list of top POIs past its end.
 NO_POI = -1
@@ -21,6 +23,12 @@ GAINS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 TITLES = {name: name.upper().replace("ACC", "Acc") for name in GAINS}
 DEPTH = {name: int(name.partition("@")[2] or 0) or np.inf for name in GAINS}
+
+
+def checked_metric(name: str) -> str:
+    if name.lower() not in GAINS:
+        raise PoicoreError(f"There is no metric called {name!r}. Choose from: {', '.join(GAINS)}.")
+    return name.lower()
 
 
 def metric_text(value: float, is_lower_bound: bool, digits: int = 4) -> str:

@@ -15,7 +15,7 @@ from typing import Any
 from poicore._version import __version__
 from poicore.errors import Damaged, Part, PoicoreError, Unsound, is_out_of_memory
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CHECKSUMS = "checksums.json"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _SCRATCH_PREFIX = ".partial-"

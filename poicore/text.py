@@ -1,9 +1,10 @@
 """Users' text in formats that would otherwise act on it."""
 
+import html
 import re
 import zlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import pandas as pd
@@ -30,7 +31,15 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     safe = table.copy()
     for header in safe.select_dtypes(["str", "object", "category"]):
         safe[header] = safe[header].astype("str").str.replace(_FORMULA, r"'\1", regex=True)
-    return safe.to_csv(index=False, lineterminator="\n").encode()
+    headers = [re.sub(_FORMULA, r"'\1", str(header)) for header in safe]
+    return safe.to_csv(index=False, header=headers, lineterminator="\n").encode()
+
+
+def html_table(table: pd.DataFrame, notes: Sequence[str] = (), title: str = "") -> str:
+    """For a notebook. Its classes keep MathJax from reading dollar signs."""
+    above, *below = (f"<p>{html.escape(line)}</p>" if line else "" for line in (title, *notes))
+    cells = table.to_html(index=False, na_rep="", float_format="{:.4f}".format, border=0)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{above}{cells}{"".join(below)}</div>'
 
 
 def without_formula_guard(cells: pd.Series) -> pd.Series:

@@ -17,7 +17,6 @@ from PIL import Image, ImageColor
 from playwright.sync_api import expect, sync_playwright
 
 from poicore.figures import coastline
-from poicore.workspace.store import Store
 
 LOAD_MS = 60_000
 expect.set_options(timeout=LOAD_MS)
@@ -151,4 +150,4 @@ def lasso(page, plot, corners):
 def without_a_coast(workspace, dataset):
     """Clipping a coastline takes many seconds, so an empty one stands in."""
     empty = shapely.from_wkt("GEOMETRYCOLLECTION (POLYGON EMPTY, POLYGON EMPTY, POLYGON EMPTY)").wkb
-    coastline.coastline_task(Store(workspace.home), dataset).run(lambda _: empty)
+    coastline.coastline_task(workspace, dataset.id).run(lambda _: empty)

@@ -11,7 +11,7 @@ from poicore import Workspace
 from poicore.data.demo import demo_table
 from poicore.evaluation.embedding import embedding_of
 from poicore.models.registry import COUNTING_BASELINES
-from poicore.training import trainer
+from poicore.training import seeding
 from tests.making import LEARNED, awkward_table
 
 # The tests' models are tiny, and threads that wait on each other would only slow the other test process.
@@ -34,10 +34,10 @@ def pytest_addoption(parser):
 
 @pytest.fixture(scope="session", autouse=True)
 def _training_seed(pytestconfig):
-    seeded, other = trainer._seeded, pytestconfig.getoption("training_seed")
+    seeded, other = seeding.seeded, pytestconfig.getoption("training_seed")
     with pytest.MonkeyPatch.context() as patch:
         if other:
-            patch.setattr(trainer, "_seeded", lambda device, *seeds: seeded(device, other, *seeds))
+            patch.setattr(seeding, "seeded", lambda device, *seeds: seeded(device, other, *seeds))
         yield
 
 

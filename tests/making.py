@@ -15,8 +15,11 @@ from poicore.data.split import Split
 from poicore.models import windows
 from poicore.models.batch import Sequences
 from poicore.models.registry import model_class
+from poicore.models.vocabulary import Vocabulary
+from poicore.training.histories import Histories
 from poicore.training.ranking import make_ready, scoring, scoring_windows
-from poicore.training.trainer import Trainer, new_model
+from poicore.training.seeding import new_model
+from poicore.training.trainer import Trainer
 
 PAPERS = ("stan", "automtn", "hmt-grn", "disenpoi")
 LEARNED = (*PAPERS, "revisit")
@@ -72,17 +75,25 @@ def split_of(table, protocol="chronological", **settings):
     return Split.of(dataset_of(table), Protocol(protocol, **settings))
 
 
-def fit(split, name, seed=0, device=CPU, preset=None, **settings):
+def untrained(split, name, seed=0, preset=None, **settings):
     kind = model_class(name)
-    trainer = Trainer(new_model(kind, kind.configure(settings, preset), split, seed), split, device)
-    trainer.fit(seed)
+    return new_model(kind, kind.configure(settings, preset), Vocabulary.of(split).catalogue, seed)
+
+
+def fit(split, name, seed=0, device=CPU, preset=None, **settings):
+    trainer = Trainer(untrained(split, name, seed, preset, **settings), split, device, seed)
+    trainer.fit()
     return trainer
+
+
+def ranked(trainer, part=TEST):
+    model, split = trainer.model, trainer.split
+    return Histories(model.catalogue, split, trainer.device).rank(model, split.targets(part))
 
 
 def shaken(split, name, preset=None, **settings):
     """An untrained model in which no weight is at a special value, so that every term matters."""
-    kind = model_class(name)
-    model = new_model(kind, kind.configure(settings, preset), split, 0)
+    model = untrained(split, name, 0, preset, **settings)
     generator = torch.Generator().manual_seed(1)
     for parameter in model.parameters():
         parameter.data += 0.15 * torch.randn(parameter.shape, generator=generator)

@@ -61,5 +61,5 @@ def assert_pins_are_clear(figure):
 def places_on_the_map(composed, pois):
     """Those of the POIs that lie in one of the map's frames."""
     frames = shapely.union_all([shapely.Polygon(corners) for corners in composed.plotted["panels"]["(a)"]["frames"]])
-    places = composed.scene.case.split.dataset.places_by_id(pois)
+    places = composed.scene.case.dataset.places_by_id(pois)
     return set(places["poi"][shapely.contains_xy(frames, places["lat"], places["lon"])])

@@ -11,7 +11,7 @@ import poicore
 from poicore.cli import app
 from poicore.evaluation.ablation import ablation_of
 from poicore.models.registry import model_class, model_names
-from poicore.workspace.run import trained_model
+from poicore.workspace.stored_run import trained_model
 from tests.making import training_batch
 
 ROOT = Path(__file__).resolve().parents[1]

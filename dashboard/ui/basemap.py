@@ -47,14 +47,14 @@ def prepare_coast(dataset: Dataset) -> None:
     """Start on the coastline before a map asks for it."""
     if coastline.is_installed():
         with suppress(PoicoreError):
-            coastline.coastline_task(state.store(), dataset).advance()
+            coastline.coastline_task(state.workspace(), dataset.id).advance()
 
 
 def _land(dataset: Dataset, view: MapView) -> list[Any] | None:
     if not coastline.is_installed():
         return None
     try:
-        task = coastline.coastline_task(state.store(), dataset)
+        task = coastline.coastline_task(state.workspace(), dataset.id)
         land = coastline.land_in(task, view.surroundings(), 0.4 * view.degrees_a_pixel, wait=False)
     except PoicoreError:
         return None

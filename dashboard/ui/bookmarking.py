@@ -3,10 +3,8 @@
 import pandas as pd
 import streamlit as st
 
-from poicore import Case, Run, Split, text
+from poicore import Bookmark, Case, Run, Split, text
 from poicore.evaluation.comparison import marked_labels
-from poicore.workspace import bookmarks
-from poicore.workspace.bookmarks import Bookmark
 from ui import state, widgets
 from ui.page import clicked_row, controls, md, refusals, section
 from ui.view import NO_WHAT_IF
@@ -15,15 +13,15 @@ _DISPLAY, _WHAT_IF = {"k", "past_visits", "fit_all", "hide_visited"}, set(NO_WHA
 
 
 def offer_bookmark(case: Case, runs: list[Run]) -> None:
-    view, store = state.view(), state.store()
+    view, workspace, split = state.view(), state.workspace(), runs[0].split
     what_if, display = view.model_dump(include=_WHAT_IF if case.edited else set()), view.model_dump(include=_DISPLAY)
     shown = Bookmark(user=case.user, step=case.step, runs=tuple(run.id for run in runs), display=display, **what_if)
-    kept = next((each for each in bookmarks.bookmarks(store, case.split) if each.stands_for(shown)), None)
+    kept = next((each for each in workspace.bookmarks(split) if each.stands_for(shown)), None)
     key = widgets.key_of("note", shown)
 
     @refusals()
     def keep() -> None:
-        bookmarks.keep(store, case.split, shown.model_copy(update={"note": st.session_state[key]}))
+        workspace.keep_bookmark(split, shown.model_copy(update={"note": st.session_state[key]}))
 
     # A form sends the note with the click. A lone box would send it only after Enter.
     with st.popover("Bookmark", icon=":material/bookmark_check:" if kept else ":material/bookmark:"):
@@ -36,12 +34,12 @@ def offer_bookmark(case: Case, runs: list[Run]) -> None:
 def _open(bookmark: Bookmark, runs: list[str]) -> None:
     display = {name: value for name, value in bookmark.display.items() if name in _DISPLAY}
     case = bookmark.model_dump(include={"user", "step", *_WHAT_IF})
-    state.go_to("predict", **({"run": runs[0], "beside": runs[1:]} if runs else {}), **case, **display)
+    state.go_to("predict", **({"run": runs[0], "beside": runs[1:]} if runs else {}), **case, **display, visiting=False)
 
 
 @refusals()
 def _forget(split: Split, bookmark: Bookmark) -> None:
-    bookmarks.forget(state.store(), split, bookmark)
+    state.workspace().forget_bookmark(split, bookmark)
     st.session_state.setdefault(f"forgotten-{split.id}", []).append(bookmark)
 
 
@@ -49,7 +47,7 @@ def _forget(split: Split, bookmark: Bookmark) -> None:
 def _undo(split: Split) -> None:
     forgotten = st.session_state[f"forgotten-{split.id}"]
     if forgotten:
-        bookmarks.keep(state.store(), split, forgotten[-1])
+        state.workspace().keep_bookmark(split, forgotten[-1])
         forgotten.pop()
 
 
@@ -61,7 +59,7 @@ def _name(bookmark: Bookmark) -> str:
 
 def show_bookmarks(split: Split) -> None:
     section("Bookmarks")
-    kept, runs = bookmarks.bookmarks(state.store(), split), state.workspace().runs(split)
+    kept, runs = state.workspace().bookmarks(split), state.workspace().runs(split)
     labels = dict(zip((run.id for run in runs), marked_labels(runs), strict=True))
     if kept:
         rows = [

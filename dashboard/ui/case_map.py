@@ -10,7 +10,7 @@ import streamlit as st
 from poicore import Case, text
 from poicore.data.case import ADDED
 from poicore.data.dataset import with_distinct_labels
-from poicore.evaluation.narration import PART_NAMES, filtered
+from poicore.evaluation.narration import filtered, part_name, who
 from poicore.figures import framing, pins
 from poicore.figures.palette import ADDED_VISIT, HISTORY, TRUTH, Mark
 from poicore.figures.pins import Ranking
@@ -28,16 +28,16 @@ _BETWEEN_MAPS, _INSET_ZOOM = 8, 17.0
 
 
 def case_line(case: Case) -> None:
-    badges = [f":{'orange' if case.part == 'train' else 'blue'}-badge[{PART_NAMES[case.part]}]"]
+    badges = [f":{'orange' if case.part == 'train' else 'blue'}-badge[{part_name(case)}]"]
     badges += text.that_hold(
         {
             ":green-badge[new places only]": case.split.protocol.new_places,
             ":violet-badge[edited]": case.edited,
-            ":gray-badge[simulated]": case.split.dataset.simulated,
+            ":gray-badge[simulated]": case.dataset.simulated,
         }
     )
     st.markdown(
-        f"**User {md(case.user)}, step {case.step}** · "
+        f"**{md(who(case))}{f', step {case.step}' * (not case.visitor)}** · "
         f"{'if at ' if case.truth is None else ''}{case.time:%a %d %b %Y, %H:%M} " + " ".join(badges)
     )
     for sentence in filtered(case):
@@ -81,7 +81,7 @@ def _offsets(view: MapView, places: pd.DataFrame, sizes: np.ndarray, avoid: np.n
 
 def pin_layer(case: Case, view: MapView, badges: Badges, avoid: Sequence[Sequence[float]] = ()) -> pdk.Layer:
     """`avoid` holds the middles, widths and heights of boxes to keep clear."""
-    places = case.split.dataset.places_by_id(badges)
+    places = case.dataset.places_by_id(badges)
     places["place"] = places["poi"].map(case.labels(badges)).astype("str")
     sizes = np.array([pins.size_of(row) for row in badges.values()]).reshape(-1, 2)
     offsets, ink = _offsets(view, places, sizes, np.reshape(avoid, (-1, 4))), basemap.colour_of("ink")
@@ -119,7 +119,7 @@ def _views(places: pd.DataFrame, badges: Badges, needed: np.ndarray, room: Room)
 
 def _routes(case: Case, view: MapView, visits: pd.DataFrame) -> list[pdk.Layer]:
     real = int((visits["step"] != ADDED).sum())
-    last_move = case.split.dataset.places_by_id([visits["poi"].iat[-1], *filter(None, [case.truth])])
+    last_move = case.dataset.places_by_id([visits["poi"].iat[-1], *filter(None, [case.truth])])
     return [
         *maps.route("route", view, visits[:real], maps.rgb("route", 190), 1.8),
         *maps.route("added moves", view, visits[max(real - 1, 0) :], maps.rgb(ADDED_VISIT.colour), 1.8),
@@ -132,7 +132,7 @@ def _overview_layers(case: Case, overview: MapView, inset: MapView, badges: Badg
     corners = overview.pixels(inset.places_at(inset.corners))
     middle, size = corners.mean(axis=0), np.maximum(np.ptp(corners, axis=0), 9)
     box = overview.positions(overview.places_at(middle + size * (inset.corners / inset.size - 0.5)))
-    magnified = inset.holds(case.split.dataset.places_by_id(badges))
+    magnified = inset.holds(case.dataset.places_by_id(badges))
     rest = {poi: row for (poi, row), is_magnified in zip(badges.items(), magnified, strict=True) if not is_magnified}
     return [
         maps.areas("inset", [box], None, maps.rgb("ink"), 1.6),
@@ -150,7 +150,7 @@ def show_case(
     add: Callable[[str], None] | None,
 ) -> None:
     """With `add`, the faint places can be clicked, and it is given their ids."""
-    dataset, badges = case.split.dataset, pins.badges_by_place(visits, case.truth, rankings)
+    dataset, badges = case.dataset, pins.badges_by_place(visits, case.truth, rankings)
     places = dataset.places_by_id(badges)
     needed = places["poi"].isin(pins.key_places(visits, case.truth, rankings)).to_numpy() | everything
     overview, *insets = views = _views(places, badges, needed, room)
@@ -198,7 +198,7 @@ def show_weights(
     """Past places as discs whose areas are their summed weights. `moves` go from a POI, if any, to a lettered one."""
     totals = visits.assign(weight=weights).groupby("poi", sort=False)["weight"].sum()
     totals = totals[totals.abs().sort_values(ascending=False).index]
-    dataset, share = case.split.dataset, totals.abs().to_numpy() / max(totals.abs().max(), 1e-12)
+    dataset, share = case.dataset, totals.abs().to_numpy() / max(totals.abs().max(), 1e-12)
     places = with_distinct_labels(dataset.places_by_id(totals.index))
     badges = {case.truth: [pins.Badge(TRUTH)]} if case.truth else {}
     for poi in focus.pois:

@@ -7,44 +7,56 @@ import numpy as np
 import streamlit as st
 
 from poicore import Case, Dataset, PoicoreError, Protocol, Run, Split, text
-from poicore.data.case import default_step, find_case, steps_of
+from poicore.data.case import default_step, steps_of
 from poicore.evaluation.bypassing import mechanisms_of
 from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.finder import decided_cases, good_first_case
 from poicore.evaluation.slices import target_facts
-from poicore.models.registry import UNTRAINED_BASELINES
-from poicore.workspace.run import can_predict
-from ui import basemap, forms, state, training, widgets
+from poicore.models.registry import UNTRAINED_BASELINES, model_class
+from poicore.workspace.answers import can_predict, case_of, ground_of
+from ui import basemap, forms, state, training, visitor, widgets
 from ui.page import md
 from ui.state import ASSETS
-from ui.view import NO_WHAT_IF
+from ui.view import MODELS_ALONE, NO_WHAT_IF
 from ui.wording import for_pages
 
 _MOST_LISTED_USERS = 3_000
 
 
-def choose_dataset() -> Dataset | None:
-    """The chosen dataset or, if there is none, the buttons that get one."""
-    summaries = {summary["name"]: summary for summary in state.store().dataset_summaries()}
-    name = state.view().dataset
-    if name is not None and name not in summaries:
-        st.warning(f"The dataset {md(repr(name))} is not in this workspace. It may have been deleted.")
+def _models_alone() -> list[Run]:
+    return [run for run in state.workspace().runs() if run.record.model_only]
+
+
+def _choose_dataset_name(with_models: bool) -> str | None:
+    summaries, view = state.workspace().dataset_summaries(), state.view()
+    labels = {summary["name"]: text.dataset_label(summary["name"], summary["simulated"]) for summary in summaries}
+    if view.dataset not in (None, MODELS_ALONE, *labels):
+        st.warning(f"The dataset {md(repr(view.dataset))} is not in this workspace. It may have been deleted.")
         state.choose(dataset=None)
-    if not summaries:
+    labels |= {MODELS_ALONE: "None: models by themselves"} if with_models and _models_alone() else {}
+    if not labels:
         st.info("There is no dataset yet.")
         training.first_steps()
         return None
-    if name not in summaries:
-        records = state.store().run_records()
-        linked = [record for record in records if record.id == state.view().run]
-        name = next((r.dataset for r in linked + records[::-1] if r.dataset in summaries), next(iter(summaries)))
-        state.settle(dataset=name)
+    if state.view().dataset not in labels:
+        runs = state.workspace().runs()
+        linked = [run for run in runs if run.id == state.view().run]
+        homes = (MODELS_ALONE if run.record.model_only else run.record.dataset for run in linked + runs[::-1])
+        state.settle(dataset=next((name for name in homes if name in labels), next(iter(labels))))
+    return widgets.one_of(st.sidebar.selectbox, "Dataset", "dataset", labels, format_func=labels.get)
 
-    def label(name: str) -> str:
-        return text.dataset_label(name, summaries[name]["simulated"])
 
-    name = widgets.one_of(st.sidebar.selectbox, "Dataset", "dataset", summaries, format_func=label)
-    return state.workspace().dataset(name)
+def choose_dataset() -> Dataset | None:
+    """The chosen dataset or, if there is none, the buttons that get one."""
+    name = _choose_dataset_name(with_models=False)
+    return None if name is None else state.workspace().dataset(name)
+
+
+def peers(run: Run) -> list[Run]:
+    """The runs that can be shown with it, itself among them."""
+    if run.record.model_only:
+        return [each for each in _models_alone() if each.record.split == run.record.split]
+    return state.workspace().runs(run.split)
 
 
 def labelled(runs: list[Run]) -> dict[str, str]:
@@ -69,7 +81,7 @@ def _settled_run(runs: list[Run]) -> Run | None:
         return chosen
     if wanted:
         try:
-            state.store().run_record(wanted)
+            state.workspace().run(wanted)
         except PoicoreError as error:
             st.warning(md(for_pages(error.parts)))
 
@@ -112,13 +124,20 @@ def _inside_run(fitting: list[Run], main: Run) -> Run:
     return run
 
 
-def choose_run(kind: str | None = None, model: str = "stan") -> Run | None:
-    """The chosen run, or one whose explanations are of a `kind`. With none, an offer to train `model`."""
-    if (dataset := choose_dataset()) is None:
+def choose_run(kind: str | None = None, model: str = "stan", with_models: bool = False) -> Run | None:
+    """The chosen run, or one whose explanations are of a `kind`. With none, an offer to train `model`.
+
+    A page that can show a visitor is also offered the models that came without check-ins.
+    """
+    if (name := _choose_dataset_name(with_models)) is None:
         return None
-    runs = state.workspace().runs(dataset)
+    runs = _models_alone() if name == MODELS_ALONE else state.workspace().runs(name)
     main, fitting = _settled_run(runs), [run for run in runs if kind in (None, run.record.explanation)]
+    if name == MODELS_ALONE and not fitting:
+        st.info(f"None of the loaded models is {md(model_class(model).title)}. Load one on Train, or choose a dataset.")
+        return None
     if not (main and fitting):
+        dataset = state.workspace().dataset(name)
         split = main.split if main else state.workspace().split(dataset, forms.protocol_name(dataset))
         training.offer(split if main else split.suggested_filter() or split, model)
         return None
@@ -132,7 +151,12 @@ def able(runs: list[Run], case: Case) -> list[Run]:
     """The runs that can predict a case. If none can, the first, whose refusal says why."""
     kept = [run for run in runs if can_predict(run, case)]
     if kept and len(kept) < len(runs):
-        st.caption("Imported predictions cover only unedited test cases, so those runs are left out here.")
+        left_out = {run.record.imported for run in runs if run not in kept}
+        causes = {
+            "Imported predictions cover only unedited test cases, so those runs are left out here.": True in left_out,
+            "Runs that do not know these places are left out here.": False in left_out,
+        }
+        st.caption(" ".join(text.that_hold(causes)))
     return kept or runs[:1]
 
 
@@ -146,7 +170,7 @@ def choose_user(dataset: Dataset, user: str, container: Any = st) -> None:
 
 def shares_split(run: Run) -> bool:
     """Whether a run is on the split of the run that Predict shows."""
-    return run.record.split == state.store().run_record(state.view().run or run.id).split
+    return run.record.split == state.workspace().run(state.view().run or run.id).record.split
 
 
 @st.cache_data(max_entries=32, show_spinner="Looking for a case that a mechanism decided…")
@@ -222,14 +246,17 @@ def _step_controls(split: Split, user: str, step: int) -> None:
     cells[3].button("Random", on_click=_random_case, args=(split,), width="stretch", help="Any test case")
 
 
-def _with_what_if(split: Split, user: str, step: int) -> Case:
-    view = state.view()
-    if (user, step) == (view.user, view.step):
+def _with_what_if(runs: list[Run], user: str | None, step: int | None) -> Case:
+    """A case among the places of all these runs. With no user, it is the visitor's."""
+    view, history = state.view(), visitor.history() if user is None else None
+    if user is None or (user, step) == (view.user, view.step):
         try:
-            return find_case(split, user, step, view.time, view.edit)
+            return case_of(runs, user, step, view.time, view.edit, history)
         except PoicoreError as error:
+            if not _has_what_if():
+                raise
             st.warning(md(f"The what-if is not applied. {error}"))
-    return find_case(split, user, step)
+    return case_of(runs, user, step, history=history)
 
 
 def _offer_figure(run: Run) -> None:
@@ -241,13 +268,38 @@ def _offer_figure(run: Run) -> None:
         state.go_to("figures", **({"figure_runs": (*drawn, run.id)} if shares_split(run) else {"run": run.id}))
 
 
-def choose_case(run: Run, kind: str | None = None) -> Case:
-    """The chosen case, with any what-if edit. A page under Inside gives its `kind`."""
-    _suggest_case(run, kind)
-    user, step = _settled_case(run)
+def _is_visiting(run: Run) -> bool:
+    if run.record.imported or run.record.model_only:
+        return run.record.model_only
+    widgets.showing(
+        st.segmented_control,
+        "Whose next visit",
+        "visiting",
+        state.view().visiting,
+        lambda visiting: state.choose(visiting=visiting, **NO_WHAT_IF),
+        options=[False, True],
+        format_func=lambda visiting: "A visitor" if visiting else "A user",
+        required=True,
+        label_visibility="collapsed",
+        width="stretch",
+    )
+    return state.view().visiting
+
+
+def choose_case(run: Run, kind: str | None = None) -> Case | None:
+    """The chosen case, with any what-if edit. A page under Inside gives its `kind`. A visitor may have none yet."""
+    user, step, runs = None, None, [run, *(each for each in peers(run) if each.id in state.view().beside)]
     with st.sidebar:
-        choose_user(run.dataset, user)
-        _step_controls(run.split, user, step)
+        is_visiting = _is_visiting(run)
+    if not is_visiting:
+        _suggest_case(run, kind)
+        user, step = _settled_case(run)
+    with st.sidebar:
+        if user is None or step is None:
+            visitor.edit(ground_of(runs))
+        else:
+            choose_user(run.dataset, user)
+            _step_controls(run.split, user, step)
         if _has_what_if():
             st.button(
                 "Undo the what-if", icon=":material/undo:", on_click=state.choose, kwargs=NO_WHAT_IF, width="stretch"
@@ -256,7 +308,10 @@ def choose_case(run: Run, kind: str | None = None) -> Case:
         hint = "A large map and no controls. To leave, press Esc, or point at the top right corner."
         widgets.plain(st.toggle, "Presentation", "presenting", help=hint)
         _offer_figure(run)
-    return _with_what_if(run.split, user, step)
+    if is_visiting and not state.view().visitor:
+        visitor.invite()
+        return None
+    return _with_what_if(runs, user, step)
 
 
 def present() -> None:

@@ -1,6 +1,6 @@
 """Where the differences between a comparison's rows lie."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import Comparison, text
-from poicore.evaluation import publishing, slices
-from poicore.evaluation.comparison import Row, setting_text
+from poicore.evaluation import plotted, publishing, slices
+from poicore.evaluation.comparison import Row
 from poicore.figures.palette import marks_for
 from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES, metric_text
@@ -28,13 +28,15 @@ def _row_names(comparison: Comparison) -> dict[str, str]:
     return {row.runs[0].id: row.label for row in sorted(comparison.rows, key=lambda row: -row.metrics["mrr"])}
 
 
-def _print_download(comparison: Comparison, name: str, draw: Callable[[Any, str], Any]) -> None:
+def _print_download(
+    comparison: Comparison, name: str, kind: str, metric: str, rows: Sequence[Row] = (), by: str | None = None
+) -> None:
     size = state.view().chart_size
 
     def made() -> bytes:
-        from poicore.figures import charts as for_print
+        from poicore.figures.comparison_chart import draw
 
-        return draw(for_print, size).as_bytes("pdf")
+        return draw(comparison, kind, metric, size, [row.label for row in rows], by).as_bytes("pdf")
 
     st.download_button(
         f"PDF, {SIZES[size].title}",
@@ -48,12 +50,10 @@ def _print_download(comparison: Comparison, name: str, draw: Callable[[Any, str]
     )
 
 
-def _series(
-    comparison: Comparison, values: pd.DataFrame, rows: list[Row], xlabel: str, ylabel: str, metric: str | None = None
-) -> None:
+def _show_series(series: plotted.Series) -> None:
     """A line for each row over a numeric index, or else bars in groups."""
-    marks, is_scale = _marks(rows), pd.api.types.is_float_dtype(values.index)
-    values = values.set_axis([publishing.marked_label(row, metric) for row in rows], axis=1)
+    values, marks, xlabel = series.values, marks_for(series.models), series.xlabel
+    is_scale = pd.api.types.is_float_dtype(values.index)
     traces = []
     for (label, own), mark in zip(values.items(), marks, strict=True):
         shared = {"y": own, "name": charts.literal([label], 50)[0]}
@@ -70,14 +70,8 @@ def _series(
         if is_scale
         else charts.ticks(values.index.tolist(), max(10, window.width() // (7 * len(values))))
     )
-    charts.show(
-        traces, xlabel, 340 + 8 * len(rows), showlegend=True, xaxis=axis | {"title": xlabel}, yaxis_title=ylabel
-    )
-    _print_download(
-        comparison,
-        f"{metric} by {xlabel}" if metric else "near misses",
-        lambda draw, size: draw.series_chart(values, marks, size, xlabel, ylabel),
-    )
+    height = 340 + 8 * len(marks)
+    charts.show(traces, xlabel, height, showlegend=True, xaxis=axis | {"title": xlabel}, yaxis_title=series.ylabel)
 
 
 def show_intervals(comparison: Comparison, metric: str) -> None:
@@ -108,9 +102,7 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
                 "zeroline": False,
             },
         )
-        _print_download(
-            comparison, f"{metric} intervals", lambda draw, size: draw.interval_chart(comparison, metric, size)
-        )
+        _print_download(comparison, f"{metric} intervals", "intervals", metric)
     with right:
         names = _row_names(comparison)
         with controls("pair"):
@@ -149,22 +141,11 @@ def _some_rows(comparison: Comparison) -> list[Row]:
 def show_slices(comparison: Comparison, metric: str) -> None:
     with controls("slices"):
         by = widgets.one_of(
-            st.selectbox,
-            "Slice by",
-            "slice_by",
-            [s for s in slices.SLICES if s != "Category" or len(comparison.split.dataset.categories)],
-            width=200,
+            st.selectbox, "Slice by", "slice_by", slices.slices_of(comparison.split).values(), width=200
         )
         rows = _some_rows(comparison)
-    values, counts = slices.sliced(comparison.split, rows, by, metric)
-    _series(
-        comparison,
-        values.set_axis([f"{group}\nn = {count:,}" for group, count in counts.items()]),
-        rows,
-        by,
-        publishing.axis_title(rows, metric),
-        metric,
-    )
+    _show_series(plotted.by_slice(comparison.split, rows, by, metric))
+    _print_download(comparison, f"{metric} by {by}", "slices", metric, rows, by)
     st.caption("Each group gives its number of test targets. Differences in a small group may be chance.")
 
 
@@ -174,9 +155,6 @@ def show_map(comparison: Comparison, metric: str) -> None:
         first = comparison.row(widgets.one_of(st.selectbox, "Model", "map_row", names, format_func=names.get))
         less = widgets.one_or_none("Compared with", "map_less", list(names), format_func=names.get)
     second = comparison.row(less) if less else None
-    if second and metric in first.lower_bounds + second.lower_bounds:
-        st.info(f"One of these models has only a lower bound of {TITLES[metric]}, so they cannot be subtracted.")
-        return
     found = slices.CellMap.of(comparison.split, first, metric, second)
     cells, scale = found.cells, charts.scale("signed" if second else "blue")
     fills = np.array(maps.shades(found.shades, scale))
@@ -191,19 +169,13 @@ def show_map(comparison: Comparison, metric: str) -> None:
     layers = [maps.hexagons(cells["cell"], fills, tips)]
     maps.show(comparison.split.dataset, view, layers, [(scale, words)], name="accuracy", faint_pois=False)
     st.caption(f"Test targets by the H3 cell of the true place. {found.faint_note}")
-    name, store = f"{metric} map {first.label}{f' minus {second.label}' if second else ''}", state.store()
-    _print_download(comparison, name, lambda draw, size: draw.cell_chart(store, found, size))
+    name = f"{metric} map {first.label}{f' minus {second.label}' if second else ''}"
+    _print_download(comparison, name, "map", metric, [first, second] if second else [first])
 
 
 def show_misses(comparison: Comparison, metric: str) -> None:
-    rows = _some_rows(comparison)
-    _series(
-        comparison,
-        slices.miss_distances(rows),
-        rows,
-        "Distance from the first guess to the truth (km)",
-        "Share of test targets within it",
-    )
+    _show_series(plotted.near_misses(rows := _some_rows(comparison)))
+    _print_download(comparison, "near misses", "near-misses", metric, rows)
     st.caption("A higher line means that first guesses land nearer to the true place, even when they are wrong.")
 
 
@@ -215,15 +187,11 @@ def show_settings(comparison: Comparison, metric: str) -> None:
     pairs = {": ".join(pair): pair for pair in varied}
     model, setting = pairs[widgets.one_of(st.selectbox, "Setting", "setting", pairs, width=320)]
     rows = varied[model, setting]
-    parts = {
-        "validation": [row.validation_metrics.get(metric) for row in rows],
-        "test": [row.metrics[metric] for row in rows],
-    }
-    values = pd.DataFrame(parts, [setting_text(row.record.settings[setting]) for row in rows], dtype=float)
-    marks = marks_for(["visit-counts", rows[0].record.model])
+    series = plotted.by_setting(rows, setting, metric)
+    values, marks = series.values, marks_for(series.models)
     traces = [
         go.Scatter(y=values[part], name=part, mode="lines+markers", line_color=mark.colour, marker=charts.marker(mark))
-        for part, mark in zip(parts, marks, strict=True)
+        for part, mark in zip(values, marks, strict=True)
     ]
     charts.show(
         traces,
@@ -233,11 +201,7 @@ def show_settings(comparison: Comparison, metric: str) -> None:
         xaxis={**charts.ticks(values.index.tolist()), "title": setting},
         yaxis_title=TITLES[metric],
     )
-    _print_download(
-        comparison,
-        f"{model} {metric} by {setting}",
-        lambda draw, size: draw.series_chart(values, marks, size, setting, TITLES[metric]),
-    )
+    _print_download(comparison, f"{model} {metric} by {setting}", "setting", metric, rows, setting)
     st.caption(
         "Rows that differ in this setting alone. Choose by the validation line: the test line must choose nothing."
     )

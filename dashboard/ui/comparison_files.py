@@ -17,7 +17,8 @@ from ui.page import controls, md, refusals
 
 def show_publishing(comparison: Comparison, metric: str) -> None:
     workspace = state.workspace()
-    others = {run.record.split: run for run in workspace.runs() if run.record.split != comparison.split.id}
+    others = {run.record.split: run for run in workspace.runs() if not run.record.model_only}
+    others.pop(comparison.split.id, None)
     beside = widgets.some_of(
         st.multiselect,
         "Set beside",
@@ -58,9 +59,11 @@ def _import(split: Split, file: Any, label: str, **options: Any) -> None:
 
 @st.dialog("Replace the earlier import?")
 def _ask_to_replace(split: Split, file: Any, label: str, seed: int, told: bool) -> None:
-    if earlier := importing.namesakes(state.store(), split, label, seed, told):
+    if earlier := importing.namesakes(state.workspace().runs(split), label, seed, told):
         st.markdown(md(f"{importing.already_imported(earlier)} To keep both as separate rows, give another name."))
-    free = next(each for each in count(seed) if not importing.namesakes(state.store(), split, label, each, told))
+    free = next(
+        each for each in count(seed) if not importing.namesakes(state.workspace().runs(split), label, each, told)
+    )
     with st.container(horizontal=True):
         replacing, adding = st.button("Replace it", type="primary"), st.button(f"Add as seed {free}")
         if st.button("Cancel"):
@@ -104,7 +107,7 @@ def show_own_model(comparison: Comparison, metric: str) -> None:
         told = widgets.plain(st.checkbox, "It was told the target's time", "import_told")
         clicked = st.button("Import predictions", type="primary", disabled=not file)
     if clicked and file:
-        if importing.namesakes(state.store(), split, label.strip(), seed, told):
+        if importing.namesakes(state.workspace().runs(split), label.strip(), seed, told):
             _ask_to_replace(split, file, label.strip(), seed, told)
         else:
             _import(split, file, label.strip(), seed=seed, uses_target_time=told)

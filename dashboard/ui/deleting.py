@@ -15,7 +15,7 @@ def confirm_deleting(runs: dict[str, str]) -> None:
     )
     if st.button("Delete for good", type="primary"):
         with refusals():
-            records = state.store().run_records()
+            records = [run.record for run in state.workspace().runs()]
             for run in runs:
                 state.workspace().delete_run(run)
             if (chosen := state.view().run) in runs:

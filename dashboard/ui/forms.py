@@ -10,8 +10,7 @@ from pydantic.fields import FieldInfo
 
 from poicore import Dataset, Protocol, Split, text
 from poicore.data.protocols import DESCRIPTIONS, PROTOCOL_NAMES
-from poicore.evaluation.comparison import setting_text
-from poicore.models.config import MAIN_SETTINGS
+from poicore.models.config import MAIN_SETTINGS, setting_text
 from ui import state, widgets
 from ui.page import figures_row, md
 

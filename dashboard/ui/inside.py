@@ -11,7 +11,7 @@ from poicore.evaluation import findings
 from poicore.evaluation.ablation import ablation_of
 from poicore.figures.palette import Mark, marks_for
 from poicore.figures.pins import Ranking
-from poicore.workspace.run import explain_case
+from poicore.workspace.answers import explain_case, predict_case
 from ui import case_map, choosers, widgets, worth
 from ui.page import beside, md
 
@@ -67,8 +67,10 @@ def look_inside(run: Run, case: Case, **scoring_settings: Any) -> Inside:
         case_map.case_line(case)
         said = md(f"{findings.finding(found, case)} {findings.verdict(found, case)}")
         st.container(key="finding").markdown(said)
+        if (case.visitor or run.record.trained_on) and (notes := predict_case(run, case, 1).notes):
+            st.caption(md(" ".join(notes)))
     ablation = ablation_of(run)
-    if ablation.rows or ablation.missing:
+    if ablation.rows or ablation.missing or found.ranks_without:
         share = _PICTURE_PERCENT / 100
         picture, side = beside(_PICTURE_PERCENT, 100 - _PICTURE_PERCENT)
         with side:
@@ -81,5 +83,6 @@ def look_inside(run: Run, case: Case, **scoring_settings: Any) -> Inside:
 
 
 def open_page(kind: str, model: str) -> Inside | None:
-    run = choosers.choose_run(kind, model)
-    return look_inside(run, choosers.choose_case(run, kind)) if run else None
+    run = choosers.choose_run(kind, model, with_models=True)
+    case = run and choosers.choose_case(run, kind)
+    return look_inside(run, case) if run and case else None

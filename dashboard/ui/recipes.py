@@ -7,14 +7,13 @@ from typing import Any, get_args
 
 import streamlit as st
 
-from poicore import Case, Edit, Run, storage, text
-from poicore.data.case import find_case
+from poicore import Case, Run, storage, text
 from poicore.evaluation.comparison import marked_labels
 from poicore.figures import recipe as recipes
 from poicore.figures.sizes import SIZES
-from ui import basemap, choosers, state, widgets
+from ui import basemap, choosers, state, visitor, widgets
 from ui.page import md, refusals
-from ui.view import NO_WHAT_IF
+from ui.view import MODELS_ALONE, NO_WHAT_IF
 
 _BACKGROUNDS = {
     "auto": "As the sidebar's basemap",
@@ -31,7 +30,7 @@ _IN_VIEW = {"runs": "figure_runs", "visits": "figure_visits", "k": "figure_k", "
 
 def _keep_boundary(data: bytes, suffix: str) -> str:
     """It is kept in the workspace, so that a link and the recipe can find it again."""
-    path = state.store().home / "boundaries" / f"{hashlib.sha256(data).hexdigest()[:16]}.{text.file_stem(suffix)}"
+    path = state.workspace().home / "boundaries" / f"{hashlib.sha256(data).hexdigest()[:16]}.{text.file_stem(suffix)}"
     if not path.exists():
         storage.write_bytes(path, data)
     return path.name
@@ -40,7 +39,7 @@ def _keep_boundary(data: bytes, suffix: str) -> str:
 def _choose_boundary() -> str | None:
     if file := st.file_uploader("GeoJSON, GeoPackage or a zipped shapefile"):
         state.choose(boundary=_keep_boundary(file.getvalue(), Path(file.name).suffix))
-    if not (kept := state.view().boundary) or not (path := state.store().home / "boundaries" / kept).exists():
+    if not (kept := state.view().boundary) or not (path := state.workspace().home / "boundaries" / kept).exists():
         return None
     if not file:
         st.caption("The file that you gave before is in use.")
@@ -67,8 +66,11 @@ def _background() -> dict[str, Any]:
 
 
 def choose(run: Run, case: Case) -> recipes.Recipe:
-    labels, view = choosers.labelled(state.workspace().runs(run.split)), state.view()
-    options: dict[str, Any] = {"user": case.user, "step": case.step, "perplexity": view.figure_perplexity}
+    labels, view = choosers.labelled(choosers.peers(run)), state.view()
+    options: dict[str, Any] = (
+        {"history": visitor.checkins()} if case.visitor else {"user": case.user, "step": case.step}
+    )
+    options["perplexity"] = view.figure_perplexity
     options |= view.model_dump(mode="json", include={"dpi", *_RENAMED, *(NO_WHAT_IF if case.edited else ())})
     listing: dict[str, Any] = {"format_func": labels.get, "max_selections": 8, "wrap": True}
     chosen = widgets.some_of(st.multiselect, "Runs", "figure_runs", labels, [run.id, *view.beside], **listing)
@@ -117,17 +119,20 @@ def offer_renaming(recipe: recipes.Recipe, case: Case, places: dict[str, str], p
 
 
 def _choices_of(recipe: recipes.Recipe) -> dict[str, Any]:
-    first, *_ = map(state.workspace().run, recipe.runs)
-    case = find_case(first.split, recipe.user, recipe.step, recipe.time, Edit(recipe.leave_out, recipe.add))
-    choices = {_IN_VIEW.get(name, name): value for name, value in recipe.model_dump().items()}
+    first, *_ = runs = list(map(state.workspace().run, recipe.runs))
+    case, own = recipe.case_of(runs), recipe.model_dump(exclude={"history", "same_user"})
+    choices = {_IN_VIEW.get(name, name): value for name, value in own.items()}
     choices |= {name: choices[name] or "" for name in ("streets", "tile_url", "tile_credit")}
     time: datetime | None = case.time.tz_localize(None).to_pydatetime() if recipe.time else None
     if recipe.boundary:
         with storage.reading(f"The recipe's boundary file {recipe.boundary}", "Put it back there."):
             choices["boundary"] = _keep_boundary(Path(recipe.boundary).read_bytes(), Path(recipe.boundary).suffix)
     background = "coastline" if recipe.ground == "auto" else recipe.ground
-    settled = {"step": case.step, "time": time, "background": background}
-    return choices | settled | {"dataset": first.record.dataset, "run": first.id}
+    settled: dict[str, Any] = {"step": case.step, "time": time, "background": background}
+    settled |= {"visiting": bool(case.visitor), "run": first.id}
+    if case.visitor:
+        settled |= {"user": None, "step": None, "visitor": visitor.as_choice(list(recipe.history))}
+    return choices | settled | {"dataset": MODELS_ALONE if first.record.model_only else first.record.dataset}
 
 
 def offer_opening() -> None:

@@ -9,7 +9,6 @@ import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from poicore import Workspace, text
-from poicore.workspace.store import Store
 from ui.view import SUBJECT, View
 
 ASSETS = Path(__file__).resolve().parents[2] / "assets" / "app"
@@ -17,10 +16,6 @@ ASSETS = Path(__file__).resolve().parents[2] / "assets" / "app"
 
 def workspace() -> Workspace:
     return Workspace()
-
-
-def store() -> Store:
-    return Store(workspace().home)
 
 
 def view() -> View:

@@ -7,18 +7,16 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import Protocol, Split
-from poicore.models.registry import baselines_under, model_class
+from poicore.models.registry import model_class
 from poicore.workspace import jobs, logs
 from poicore.workspace.records import Request
 from ui import basemap, charts, state
 from ui.page import md, refusals
 from ui.wording import for_pages
 
-_ACTIVE = ("queued", "running")
-
 
 def _active_jobs() -> dict[str, Request]:
-    return {job.id: job.request for job in jobs.all_jobs(state.store()) if job.status().state in _ACTIVE}
+    return {job.id: job.request for job in state.workspace().jobs() if job.status().is_active}
 
 
 def note_active_jobs() -> None:
@@ -30,32 +28,19 @@ def noted_jobs() -> dict[str, Request]:
     return st.session_state["active_jobs"]
 
 
-def start(split: Split, requests: list[Request]) -> None:
-    """Queue jobs, and after them the baselines that every table needs."""
-    from poicore.workspace.grid import grid_requests, missing_models
-
-    store = state.store()
-    waiting = list(_active_jobs().values())
-    coming = {request.model for request in requests + waiting if request.split == split.id}
-    baselines = [
-        model for model in missing_models(store, split, baselines_under(split.protocol)) if model not in coming
-    ]
-    jobs.enqueue(store, requests + grid_requests(split, {model: {} for model in baselines}, device="cpu"))
-
-
 def first_steps(primary: bool = True) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         clicked = st.button("Try the demo", type="primary" if primary else "secondary", icon=":material/play_arrow:")
         st.page_link("views/data.py", label="Upload your check-ins", icon=":material/upload_file:")
     if clicked:
         with st.spinner("Building the simulated city…"):
-            from poicore.workspace.grid import demo_requests
+            from poicore.workspace.grid import demo_models
 
-            store, workspace = state.store(), state.workspace()
-            taken = {summary["name"] for summary in store.dataset_summaries() if not summary["simulated"]}
+            workspace = state.workspace()
+            taken = {summary["name"] for summary in workspace.dataset_summaries() if not summary["simulated"]}
             split = workspace.split(workspace.demo("simulated-demo" if "demo" in taken else "demo"))
             if not any(request.split == split.id for request in _active_jobs().values()):
-                jobs.enqueue(store, demo_requests(store, split))
+                workspace.queue(split, demo_models(workspace.runs(split)))
         basemap.prepare_coast(split.dataset)
         state.go_to("welcome", dataset=split.dataset.name, awaiting_demo=split.id)
 
@@ -63,15 +48,13 @@ def first_steps(primary: bool = True) -> None:
 def offer(split: Split, model: str) -> None:
     """For a page that has no run to show."""
     title = model_class(model).title
-    unfinished = [*noted_jobs().values(), *(job.request for job in jobs.all_jobs(state.store()))]
+    unfinished = [*noted_jobs().values(), *(job.request for job in state.workspace().jobs())]
     if any((request.dataset_id, request.model) == (split.dataset.id, model) for request in unfinished):
         return show_jobs()
     st.info(f"{md(split.dataset.name)} has no run of {title} yet.")
     st.caption(f"With default settings, under {md(split.protocol.label)}. {md(split.describe())}")
     if st.button(f"Train {title}", type="primary", icon=":material/model_training:"):
-        from poicore.workspace.fitting import make_request
-
-        start(split, [make_request(split, model)])
+        state.workspace().queue(split, [model])
         st.rerun()
 
 
@@ -88,7 +71,7 @@ def show_curves(curves: list[dict[str, float]], name: str) -> None:
 
 
 def show_log(run: str) -> None:
-    if lines := logs.ending_of(path := state.store().log_file(run)):
+    if lines := logs.ending_of(path := state.workspace().log_file(run)):
         with st.expander("Log"):
             st.caption(md(path))
             st.code(lines, None)
@@ -109,8 +92,8 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             colour = {"running": "blue", "queued": "gray", "failed": "red"}.get(status.state, "orange")
             about = md(f"{request.dataset}, {Protocol(**request.protocol).label}, seed {request.seed}, run {job.id}")
-            st.markdown(f"**{md(request.title)}** :{colour}-badge[{status.state}] {about}", width="stretch")
-            if status.state in _ACTIVE:
+            st.markdown(f"**{md(request.full_title)}** :{colour}-badge[{status.state}] {about}", width="stretch")
+            if status.is_active:
                 st.button("Cancel", key=f"cancel-{job.id}", on_click=refusals()(job.cancel), size="small")
             else:
                 _offer_resume_or_remove(job, len(status.progress.curves))
@@ -124,7 +107,9 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
             show_log(job.id)
 
 
-def show_jobs(show: Callable[[jobs.Job, jobs.Status], None] = _show_job) -> None:
+def show_jobs(
+    show: Callable[[jobs.Job, jobs.Status], None] = _show_job, only: Callable[[Request], bool] = lambda request: True
+) -> None:
     """Unfinished runs, kept up to date. The whole page is drawn again when one ends."""
     watched = noted_jobs().keys()
 
@@ -133,10 +118,11 @@ def show_jobs(show: Callable[[jobs.Job, jobs.Status], None] = _show_job) -> None
         if _active_jobs().keys() != watched:
             st.rerun()
         with refusals():
-            for job in jobs.all_jobs(state.store()):
+            for job in state.workspace().jobs():
                 status = job.status()
                 if status.state == "queued":
-                    jobs.wake_worker(state.store())
-                show(job, status)
+                    job.wake_worker()
+                if only(job.request):
+                    show(job, status)
 
     watch()

@@ -17,7 +17,22 @@ from poicore.figures.recipe import Background, Panel
 from poicore.figures.sizes import Size
 
 # What a page is about. A change to these is a step in the browser's history, and Back restores these alone.
-SUBJECT = ("dataset", "run", "beside", "inside", "user", "step", "leave_out", "add", "time", "presenting")
+SUBJECT = (
+    "dataset",
+    "run",
+    "beside",
+    "inside",
+    "user",
+    "step",
+    "visiting",
+    "visitor",
+    "leave_out",
+    "add",
+    "time",
+    "presenting",
+)
+# In place of a dataset, the models that were loaded without one. No dataset's name has a slash.
+MODELS_ALONE = "/"
 NO_WHAT_IF: dict[str, Any] = {"leave_out": (), "add": (), "time": None}
 
 
@@ -43,6 +58,10 @@ class View(BaseModel):
     """The runs on the pages under Inside, at most one of a kind."""
     user: Annotated[str | None, _DATASET] = None
     step: Annotated[int | None, _USER] = None
+    visiting: Annotated[bool, _STEP] = False
+    """Whether the case is the visitor's, in place of the user's."""
+    visitor: Annotated[Names, _DATASET] = ()
+    """Their check-ins, each a time, a space and a POI."""
     leave_out: Annotated[tuple[int, ...], _STEP] = ()
     add: Annotated[Names, _STEP] = ()
     time: Annotated[NaiveDatetime | None, _STEP] = None
@@ -82,6 +101,12 @@ class View(BaseModel):
     hide_visited: bool = False
     adding: Annotated[bool, _STEP] = False
     place_search: Annotated[str, _STEP] = ""
+    visitor_search: Annotated[str, _DATASET] = ""
+    visitor_time: Annotated[NaiveDatetime | None, _DATASET] = None
+
+    # Data
+    applied_run: Annotated[str | None, _DATASET] = None
+    same_users: Annotated[str | None, _DATASET] = None
 
     # Compare
     metric: str | None = None

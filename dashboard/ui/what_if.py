@@ -7,7 +7,7 @@ import streamlit as st
 
 from poicore import Case, Run, text
 from poicore.data.case import find_places
-from poicore.workspace.run import steps_read
+from poicore.workspace.answers import steps_read
 from ui import case_map, state, widgets
 from ui.page import md
 
@@ -48,7 +48,7 @@ def _search(case: Case) -> None:
 
 def _offer_removal(case: Case) -> None:
     added = state.view().add
-    known = [poi for poi in added if poi in case.split.dataset.poi_ids]
+    known = [poi for poi in added if poi in case.dataset.poi_ids]
     labels = case.labels(known)
     for number, poi in enumerate(added):
         st.button(

@@ -17,7 +17,9 @@ LABELS = {
 def _on_a_page(remedy: Remedy) -> str:
     name, value = remedy.name, remedy.value
     if remedy.kind == "action":
-        return "press Resume on Train" if name == "resume" else "open Train"
+        return {"resume": "press Resume on Train", "apply": "press Apply on Data"}.get(name, "open Train")
+    if name in ("user", "history"):
+        return "keep only their rows in the file" if name == "user" else "choose “A visitor” on Predict"
     if remedy.kind == "setting":
         return f"set {name} to {value} under “Settings, seeds and a grid”"
     if remedy.kind == "column":

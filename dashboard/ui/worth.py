@@ -54,10 +54,10 @@ def _retraining(ablation: Ablation) -> None:
             st.caption(md(f"Retraining without {without} failed. Train says why."))
 
     coming = set(map(removed_by, training.noted_jobs().values()))
-    if wanted := [each.request for each in ablation.missing if each.without not in coming]:
+    if wanted := [each.without for each in ablation.missing if each.without not in coming]:
         hint = f"It queues {text.counted(len(wanted), 'run')} like this one, each with one part off."
         if st.button("Retrain without each", icon=":material/science:", width="stretch", help=hint):
-            training.start(ablation.run.split, wanted)
+            ablation.queue(*wanted)
             st.rerun()
     elif ablation.missing:
         st.caption(f"{len(ablation.missing)} still to train. They go on if you leave this page.")
@@ -74,7 +74,7 @@ def _other_cases(run: Run, case: Case) -> None:
             icon=":material/skip_next:",
             type="tertiary",
             on_click=state.choose,
-            kwargs={"user": user, "step": step, **NO_WHAT_IF},
+            kwargs={"user": user, "step": step, "visiting": False, **NO_WHAT_IF},
         )
     if st.button("How often does it help or hurt?", icon=":material/search:", type="tertiary"):
         own = {"run_a": run.id} if choosers.shares_split(run) else {"run": run.id}
@@ -92,4 +92,5 @@ def show_worth(ablation: Ablation, case: Case, found: Explanation) -> None:
         st.html(_table(found, ablation))
         with controls("worth", horizontal=False, vertical_alignment="top", gap="xxsmall"):
             _retraining(ablation)
-            _other_cases(ablation.run, case)
+            if not ablation.run.record.model_only:
+                _other_cases(ablation.run, case)

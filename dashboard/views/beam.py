@@ -31,7 +31,7 @@ def _names(inside: Inside, level: BeamLevel) -> list[str]:
 
 
 def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> None:
-    case, dataset, scale = inside.case, inside.run.dataset, charts.scale("blue")
+    case, dataset, scale = inside.case, inside.case.dataset, charts.scale("blue")
     scale = scale if level.precision else scale[1:]
     probability = np.exp(level.log_probability)
     fills, kept = (
@@ -209,8 +209,8 @@ def _tree(inside: Inside) -> None:
 def _selectivity(inside: Inside) -> None:
     found, case = inside.found, inside.case
     section("Which ranking did the selectivity layer take?")
-    share = inside.run.record.measures["ranked by the beam"]
-    elsewhere = "" if inside.run.split.protocol.new_places else " With new places only, on Train, it ranks them all."
+    share = inside.run.record.measures.get("ranked by the beam", 0.0)
+    elsewhere = "" if inside.case.split.protocol.new_places else " With new places only, on Train, it ranks them all."
     st.caption(
         "If the POI head's first choice is a place that the user knows, its ranking stands. Otherwise the user may be "
         f"exploring, and the beam's does. The beam ranks {share:.1%} of this run's test targets.{elsewhere}"
@@ -223,7 +223,7 @@ def _selectivity(inside: Inside) -> None:
         with column:
             remarks = text.that_hold({" :green-badge[taken]": taken, f" · the truth ranks {rank or 0:,}": rank})
             st.markdown(f"**{title}**" + "".join(remarks))
-            places = with_distinct_labels(inside.run.dataset.places_by_id(pois[:10]))
+            places = with_distinct_labels(inside.case.dataset.places_by_id(pois[:10]))
             names = places["place"].mask(places["poi"] == case.truth, "★ " + places["place"])
             table(
                 pd.DataFrame(
@@ -248,7 +248,7 @@ def _neighbours(inside: Inside) -> None:
                     else f"It has no {graph} neighbour, so it attends to itself alone."
                 )
             else:
-                names = ["itself", *with_distinct_labels(inside.run.dataset.places_by_id(around.pois[1:]))["place"]]
+                names = ["itself", *with_distinct_labels(inside.case.dataset.places_by_id(around.pois[1:]))["place"]]
                 charts.bars(
                     names,
                     around.attention.tolist(),
@@ -262,12 +262,13 @@ def _neighbours(inside: Inside) -> None:
 
 def main() -> None:
     heading("HMT-GRN's beam", "Why this prediction? It follows the likeliest regions, large to small, down to a place.")
-    if not (run := choosers.choose_run("beam", "hmt-grn")):
+    run = choosers.choose_run("beam", "hmt-grn", with_models=True)
+    if not run or not (case := choosers.choose_case(run, "beam")):
         return
     own = run.record.settings["beam"]
     widths = sorted({1, 2, 3, 5, 10, 20, 50, 100, 200, own})
     width = state.view().beam_width if state.view().beam_width in widths else own
-    inside = look_inside(run, choosers.choose_case(run, "beam"), beam=width)
+    inside = look_inside(run, case, beam=width)
     levels = {level_name(level): level for level in inside.found.levels}
     with inside.picture, st.container(gap="xsmall"):
         with controls("beam", gap="xsmall"):

@@ -56,9 +56,8 @@ def _open(kind: str, runs: list[Run], **case: object) -> None:
 def _search(run: Run) -> None:
     everyone = state.workspace().runs(run.split)
     with controls("finder"):
-        kind = widgets.one_of(
-            st.selectbox, "Kind of case", "kind", finder.KINDS, finder.KINDS[len(everyone) == 1], width=250
-        )
+        usual = finder.NEW_PLACE if len(everyone) == 1 else finder.RIGHT_AND_WRONG
+        kind = widgets.one_of(st.selectbox, "Kind of case", "kind", finder.KINDS.values(), usual, width=250)
         chosen = _choose_runs(kind, run, everyone)
         runs, mechanism = list(map(state.workspace().run, chosen)), ""
         if kind == finder.DECIDED and (mechanisms := bypassing.mechanisms_of(runs[0])):
@@ -69,7 +68,7 @@ def _search(run: Run) -> None:
         return
     if mechanism and not _is_ranked(runs[0], mechanism):
         return
-    found = finder.find_cases(kind, runs, k, mechanism)
+    found = finder.find_cases(runs, kind, k, mechanism)
     if short := [each.record.title for each in runs if f"acc@{k}" in each.record.lower_bounds]:
         st.warning(md(f"The lists of {text.listed(short)} are shorter than {k}, so some of its misses may be hits."))
     labels = ("It helps", found.reverse) if mechanism else (kind, f"The reverse: {found.reverse}")
@@ -100,7 +99,7 @@ def _search(run: Run) -> None:
             "Jump": cases["km"].map(text.distance),
         }
         if (row := clicked_row(pd.DataFrame(rows), widgets.key_of("found", kind, chosen, k, mechanism))) is not None:
-            _open(kind, runs, user=cases["user"].iat[row], step=int(cases["step"].iat[row]))
+            _open(kind, runs, user=cases["user"].iat[row], step=int(cases["step"].iat[row]), visiting=False)
         st.caption(f"The {len(cases):,} most telling, with each user's best first. Click one to open it.")
 
 

@@ -11,7 +11,6 @@ from poicore.data.dataset import TEST
 from poicore.evaluation import publishing
 from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES
-from poicore.models.registry import baselines_under
 from poicore.workspace.records import variant_notes
 from ui import basemap, choosers, comparison_charts, comparison_files, recipes, state, training, widgets
 from ui.page import heading, md, section, table
@@ -76,15 +75,13 @@ _VIEWS = {
 
 def _awaits_baselines(split: Split) -> bool:
     """On large data, missing baselines are jobs with progress, not a long wait."""
-    present = {run.model for run in state.workspace().runs(split)}
-    if (
-        present >= set(baselines_under(split.protocol))
-        or len(split.targets(TEST)) * len(split.candidates) < _SCORED_AT_ONCE
+    if len(split.targets(TEST)) * len(split.candidates) < _SCORED_AT_ONCE or not state.workspace().missing_baselines(
+        split
     ):
         return False
     st.info("The table needs the baselines, which take a while on this much data.")
     if st.button("Score the baselines", type="primary"):
-        training.start(split, [])
+        state.workspace().queue(split)
     training.show_jobs()
     return True
 

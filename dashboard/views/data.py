@@ -10,12 +10,10 @@ import streamlit as st
 from poicore import AmbiguousInput, PoicoreError, text
 from poicore.data.reading.columns import candidates, match_columns
 from poicore.data.reading.fields import COORDINATES, FIELDS, REQUIRED_FIELDS
-from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, Clock, DateOrder, PointOrder, ReadOptions
 from poicore.data.reading.roles import Tables, open_tables
 from poicore.errors import some_of
-from poicore.workspace import jobs
-from ui import basemap, charts, state
+from ui import applying, basemap, charts, state
 from ui.page import download_csv, figures_row, heading, md, refusals, section, table
 from ui.state import ASSETS
 from ui.wording import LABELS
@@ -96,10 +94,8 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
             return
         columns = {field: answers[field] for field in FIELDS if field in answers} | (corrections or {})
         stated = {option: getattr(options, option) or answers.get(option) for option in _CHOICES}
-        state.store().require_free(name)
         with questions, st.spinner("Importing…", show_time=True):
-            imported = build_dataset(tables, name, replace(options, columns=columns, **stated))
-            state.store().add_dataset(imported.dataset, imported.dropped_rows)
+            dataset = state.workspace().import_tables(tables, name, replace(options, columns=columns, **stated))
     except AmbiguousInput as doubt:
         with questions:
             return _ask(doubt, answers)
@@ -108,7 +104,7 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
             raise
         return
     _tables.clear()
-    basemap.prepare_coast(imported.dataset)
+    basemap.prepare_coast(dataset)
     state.choose(dataset=name)
     st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
     st.session_state["just_imported"] = name
@@ -147,7 +143,7 @@ def _upload() -> None:
 @st.dialog("Delete this dataset?")
 def _confirm_delete(name: str) -> None:
     with refusals():
-        runs = jobs.dependent_runs(state.store(), name)
+        runs = state.workspace().dependent_runs(name)
         st.markdown(
             f"**{md(name)}** will be deleted" + (f", and with it these runs: {md(', '.join(runs))}." if runs else ".")
         )
@@ -158,7 +154,7 @@ def _confirm_delete(name: str) -> None:
             st.rerun()
 
 
-def _report(summary: dict[str, Any]) -> None:
+def _report(summary: dict[str, Any], is_chosen: bool) -> None:
     name = summary["name"]
     counts = {
         "Rows read": "rows_read",
@@ -171,6 +167,9 @@ def _report(summary: dict[str, Any]) -> None:
         {label: summary[key] for label, key in counts.items()}
         | {"From (UTC)": summary["first"][:10], "To (UTC)": summary["last"][:10]}
     )
+    if is_chosen:
+        with refusals():
+            applying.offer(state.workspace().dataset(name))
     columns = ", ".join(f"{field} = {header}" for field, header in summary["columns"].items())
     words, chart = st.columns([62, 38], gap="medium")
     words.markdown("\n".join(f"- {md(note)}" for note in [f"Columns: {columns}.", *summary["notes"]]))
@@ -190,6 +189,9 @@ def _report(summary: dict[str, Any]) -> None:
         for page, icon in (("explore", "travel_explore"), ("train", "model_training")):
             if st.button(page.capitalize(), key=f"{page}-{name}", icon=f":material/{icon}:"):
                 state.go_to(page, dataset=name)
+        if not is_chosen:
+            choice: dict[str, Any] = {"on_click": state.choose, "kwargs": {"dataset": name}}
+            st.button("Apply a trained run", key=f"apply-{name}", icon=":material/move_down:", **choice)
         if summary["dropped"]:
             download_csv(
                 "Dropped rows", lambda: state.workspace().dropped_rows(name), "dropped-rows", key=f"dropped-{name}"
@@ -207,16 +209,16 @@ def main() -> None:
     _upload()
     if name := st.session_state.pop("just_imported", None):
         st.success(f"Imported {md(name)}.")
-    problems: list[str] = []
-    summaries = sorted(state.store().dataset_summaries(problems), key=lambda each: each["name"] != state.view().dataset)
-    for problem in problems:
-        st.warning(md(problem))
+    summaries = sorted(state.workspace().dataset_summaries(), key=lambda each: each["name"] != state.view().dataset)
+    for problem in state.workspace().problems():
+        if not problem.run:
+            st.warning(md(problem.message))
     if summaries:
         section("Datasets")
     for number, summary in enumerate(summaries):
         label = md(text.dataset_label(summary["name"], summary["simulated"]))
         with st.expander(f"**{label}** · {text.counted(summary['checkins'], 'check-in')}", expanded=not number):
-            _report(summary)
+            _report(summary, is_chosen=not number)
 
 
 main()

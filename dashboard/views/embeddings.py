@@ -9,11 +9,11 @@ import streamlit as st
 from plotly.colors import qualitative, unlabel_rgb
 from plotly.subplots import make_subplots
 
-from poicore import Run, geo, text
+from poicore import Dataset, Run, geo, text
 from poicore.evaluation import embedding, findings
 from poicore.evaluation.ablation import ablation_of
 from poicore.figures.palette import BRANCHES, HISTORY, MUTED, TRUTH, Mark
-from poicore.workspace.run import explain_case
+from poicore.workspace.answers import case_split, explain_case
 from ui import case_map, charts, maps, state, training, widgets, window
 from ui.inside import Inside, open_page
 from ui.map_view import MapView
@@ -29,6 +29,11 @@ _SELECTED, _OTHERS = "#C2569A", "#C5CCD4"
 def _kept(run: Run, perplexity: int) -> embedding.Embedding | None:
     done = task_is_done(embedding.embedding_task(run, perplexity), "Working out t-SNE")
     return embedding.embedding_of(run, perplexity) if done else None
+
+
+def _ground(run: Run) -> Dataset:
+    """What numbers the POIs of its t-SNE."""
+    return case_split(run).dataset
 
 
 def _lassoed(run: Run, choice: str, count: int) -> np.ndarray:
@@ -108,17 +113,17 @@ def _without_contrast(inside: Inside, perplexity: int) -> None:
         if kept := _kept(other, perplexity):
             _users(other, kept, found.vectors, "users without contrast")
         return
-    wanted = [each.request for each in ablation.missing if each.changes == loss]
-    if any(wanted[0].trains_as(request) for request in training.noted_jobs().values()):
+    (wanted,) = (each for each in ablation.missing if each.changes == loss)
+    if any(wanted.request.trains_as(request) for request in training.noted_jobs().values()):
         st.info("The run without the contrastive loss is on its way. Its progress is at the top of the page.")
     elif st.button("Train the same run without the contrastive loss", type="primary"):
-        training.start(inside.run.split, wanted)
+        ablation.queue(wanted.without)
         st.rerun()
 
 
 def _poi_colours(run: Run, kept: embedding.Embedding, by: str) -> tuple[np.ndarray, dict[str, str]]:
     """Each sampled POI's colour, and the names of those colours that the map does not explain."""
-    places, palette = run.dataset.places(kept.pois), [*map(_as_hex, qualitative.Safe[:_GROUPS])]
+    places, palette = _ground(run).places(kept.pois), [*map(_as_hex, qualitative.Safe[:_GROUPS])]
     if by == "Region":
         return np.array(palette)[geo.even_regions(places["lat"].to_numpy(), places["lon"].to_numpy(), 3)], {}
     if by == "Category":
@@ -127,7 +132,9 @@ def _poi_colours(run: Run, kept: embedding.Embedding, by: str) -> tuple[np.ndarr
     else:
         bands = ["0 to 9", "10 to 29", "30 to 99", "100 or more"]
         names = np.array([f"{band} training visits" for band in bands])
-        groups = pd.Series(names[np.searchsorted([10, 30, 100], run.split.popularity[kept.pois], "right")])
+        groups = pd.Series(
+            names[np.searchsorted([10, 30, 100], embedding.training_visits(run, places["poi"]), "right")]
+        )
         named = dict(zip(names, ("#B9C4CF", *charts.scale("blue")[1:]), strict=True))
     return groups.map(named).fillna(_OTHERS).to_numpy(), {colour: name or "(none)" for name, colour in named.items()}
 
@@ -144,7 +151,7 @@ def _pois(inside: Inside, kept: embedding.Embedding, plot: str, colours: np.ndar
             y=points[:, 1],
             mode="markers",
             marker={"color": colours, "size": 4.5},
-            hovertext=charts.literal(run.dataset.places(kept.pois)["place"]),
+            hovertext=charts.literal(_ground(run).places(kept.pois)["place"]),
             hoverinfo="text",
             customdata=list(range(len(points))),
             showlegend=False,
@@ -157,8 +164,8 @@ def _pois(inside: Inside, kept: embedding.Embedding, plot: str, colours: np.ndar
         "truth": (case.truth, TRUTH),
     }
     for label, (poi, mark) in marked.items():
-        if poi is not None:
-            x, y = kept.locate(plot, vectors[run.split.candidate_number[run.dataset.poi_number(poi)]])
+        if poi in vectors.index:
+            x, y = kept.locate(plot, vectors.loc[poi].to_numpy())
             traces.append(
                 go.Scatter(x=[x], y=[y], mode="markers", name=label, marker=charts.marker(mark, 14), hoverinfo="name")
             )
@@ -171,7 +178,7 @@ def _offer_to_clear(choice: str) -> None:
 
 def _key_map(inside: Inside, kept: embedding.Embedding, colours: np.ndarray, names: dict[str, str]) -> None:
     """The plots' POIs on the ground, in the same colours: all of them, or those in the lasso."""
-    dataset, held = inside.run.dataset, _lassoed(inside.run, "lasso_pois", len(kept.pois))
+    dataset, held = _ground(inside.run), _lassoed(inside.run, "lasso_pois", len(kept.pois))
     shown = held if held.any() else ~held
     places = dataset.places(kept.pois[shown])
     st.markdown(f"**Selected places ({len(places):,})**" if held.any() else "**The same places on the map**")
@@ -187,7 +194,7 @@ def _key_map(inside: Inside, kept: embedding.Embedding, colours: np.ndarray, nam
 
 
 def _users_map(inside: Inside, kept: embedding.Embedding) -> None:
-    run, dataset = inside.run, inside.run.dataset
+    run, dataset = inside.run, _ground(inside.run)
     before = np.searchsorted(run.split.rows, kept.rows[_lassoed(run, "lasso_users", len(kept.rows))]) - 1
     pois = np.unique(dataset.poi[run.split.rows[before]])
     places = dataset.places(pois) if len(pois) else inside.visits.drop_duplicates("poi")
@@ -204,7 +211,7 @@ def _users_map(inside: Inside, kept: embedding.Embedding) -> None:
 def _attention(inside: Inside) -> None:
     with controls("candidate"):
         chosen = inside.choose_candidate("For the candidate", width=360, label_visibility="collapsed")
-    dataset, candidate = inside.run.dataset, inside.found.candidates[chosen]
+    dataset, candidate = inside.case.dataset, inside.found.candidates[chosen]
     weights = findings.place_weights(inside.found, inside.visits, chosen)
     prominence = (weights.abs() / weights.abs().max().clip(lower=1e-12)).max(axis=1)
     weights = weights.loc[prominence.sort_values(ascending=False, kind="stable").index[:_PLACES_SHOWN]]
@@ -281,6 +288,9 @@ def main() -> None:
         return
     with inside.picture, st.container(gap="xsmall"):
         _attention(inside)
+    if inside.run.record.model_only:
+        st.caption("The t-SNE plots are of a dataset's test cases. Apply this model to one, on Data, to see them.")
+        return
     section("Do the two branches' descriptions of a user come apart?")
     with controls("tsne", gap="large"):
         perplexity = widgets.one_of(
@@ -292,7 +302,8 @@ def main() -> None:
             width=260,
             help=md("About how many neighbours each point tries to keep."),
         )
-        with_twin = inside.run.record.settings["contrastive"] and widgets.plain(
+        can_retrain = inside.run.record.is_trained_here and inside.run.record.settings["contrastive"]
+        with_twin = can_retrain and widgets.plain(
             st.toggle, "Beside a run without the contrastive loss", "without_contrast"
         )
     if kept := _kept(inside.run, perplexity):

@@ -6,7 +6,6 @@ from typing import Any
 
 import streamlit as st
 
-from poicore import Case
 from poicore.evaluation.embedding import embedding_task
 from poicore.figures.recipe import Recipe
 from ui import choosers, recipes, state, widgets
@@ -52,13 +51,14 @@ def _downloads(files: dict[str, bytes], recipe: Recipe) -> None:
         widgets.plain(st.checkbox, "Add the recipe, which names the user", "with_recipe")
 
 
-def _figure(recipe: Recipe, case: Case, form: str, refresh: bool) -> dict[str, bytes] | None:
-    needing = [run for run in map(state.workspace().run, recipe.runs) if run.record.explanation == "disentangled"]
+def _figure(recipe: Recipe, form: str, refresh: bool) -> dict[str, bytes] | None:
+    runs = list(map(state.workspace().run, recipe.runs))
+    needing = [run for run in runs if run.record.explanation == "disentangled" and not run.record.model_only]
     if "views" in recipe.panels and not all(task_is_done(embedding_task(run), "Working out t-SNE") for run in needing):
         return None
     if refresh:
         _draw.clear()
-    files, notes, (places, panels) = _draw(recipe.model_dump_json(), form, str(state.store().home), refresh)
+    files, notes, (places, panels) = _draw(recipe.model_dump_json(), form, str(state.workspace().home), refresh)
     figure, latex, *_ = files.values()
     if notes:
         st.warning(md(" ".join(notes)))
@@ -66,7 +66,7 @@ def _figure(recipe: Recipe, case: Case, form: str, refresh: bool) -> dict[str, b
     page.image(_preview(figure, form), width="stretch", output_format="PNG")
     with controls("figure", horizontal=False):
         with st.expander("Rename places, runs and panels"):
-            recipes.offer_renaming(recipe, case, places, panels)
+            recipes.offer_renaming(recipe, recipe.case_of(runs), places, panels)
         with st.expander("LaTeX, with a draft caption"):
             st.code(latex.decode(), "latex", wrap_lines=True)
     return files
@@ -77,9 +77,9 @@ def main() -> None:
         heading("Figures", "The chosen case at its printed size. What you see is the file that you download.")
         with controls("recipe", width="content"):
             recipes.offer_opening()
-    if not (run := choosers.choose_run()):
+    run = choosers.choose_run(with_models=True)
+    if not run or not (case := choosers.choose_case(run)):
         return
-    case = choosers.choose_case(run)
     left, right = st.columns([72, 28], gap="medium")
     with right, controls("options", horizontal=False, vertical_alignment="top"):
         downloads = st.container(gap="xsmall")
@@ -88,7 +88,7 @@ def main() -> None:
         has_tiles = recipe.ground in ("streets", "tiles")
         refresh = has_tiles and st.button("Fetch the streets again", icon=":material/refresh:", type="tertiary")
     with left:
-        files = _figure(recipe, case, form, refresh)
+        files = _figure(recipe, form, refresh)
     if files:
         with downloads:
             _downloads(files, recipe)

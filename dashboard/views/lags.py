@@ -11,7 +11,7 @@ from poicore.evaluation import findings
 from poicore.evaluation.findings import FEW_PAIRS, Match
 from poicore.figures import pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
-from poicore.workspace.run import stored_results
+from poicore.workspace.stored_run import stored_results
 from ui import case_map, charts, maps, state, widgets, window
 from ui.inside import Inside, open_page
 from ui.page import beside, controls, heading, md, section
@@ -52,7 +52,7 @@ def _choose_match(inside: Inside, channels: list[str]) -> Match:
 def _stretches(inside: Inside, match: Match) -> None:
     case, visits, shown = inside.case, inside.visits, slice(-_PAIRS_SHOWN, None)
     # Predict numbers its latest visits from 1.
-    first_numbered = len(visits) - min(len(case.history), state.view().past_visits)
+    on_predict = findings.visit_numbers(case, visits, state.view().past_visits)
     shapes: list[dict[str, Any]] = []
     notes: list[dict[str, Any]] = []
     numbers: list[tuple[float, int, int]] = []
@@ -68,8 +68,8 @@ def _stretches(inside: Inside, match: Match) -> None:
 
     def visit(row: int, side: tuple[int, int], at: int, fill: str, edge: str | None = None) -> None:
         box(row, side, visits["place"].iat[at], visits["local_time"].iat[at], fill, edge)
-        if at >= first_numbered:
-            numbers.append((side[0] + 3, row, at - first_numbered + 1))
+        if on_predict[at] > 0:
+            numbers.append((side[0] + 3, row, on_predict[at]))
 
     pairs = zip(match.later[shown], match.earlier[shown], match.same[shown], match.parts[shown], strict=True)
     for row, (later, earlier, same, part) in enumerate(pairs):
@@ -159,7 +159,7 @@ def _map(inside: Inside, match: Match) -> None:
     badges.setdefault(earlier["poi"].iat[-1], []).append(pins.Badge(inside.mark))
     needed = [*pins.key_places(latest, case.truth, []), earlier["poi"].iat[-1]]
     view, notes = case_map.view_around(
-        case.split.dataset.places_by_id([*badges, *earlier["poi"]]), window.room(0.5, 400), needed
+        case.dataset.places_by_id([*badges, *earlier["poi"]]), window.room(0.5, 400), needed
     )
     layers = [
         maps.route("earlier", view, earlier, maps.rgb(inside.mark.colour, 130), 7)[0],
@@ -168,7 +168,7 @@ def _map(inside: Inside, match: Match) -> None:
     ]
     legend: list[tuple[Mark | str, str]] = [(HISTORY, "The latest visits"), (inside.mark.colour, "The earlier stretch")]
     legend += [(inside.mark, "Proposed"), *case_map.truth_legend(case)]
-    maps.show(inside.run.dataset, view, layers, legend, name="stretches")
+    maps.show(case.dataset, view, layers, legend, name="stretches")
     st.caption(" ".join(notes))
 
 
@@ -187,7 +187,7 @@ def _overall(inside: Inside, channel: str | None) -> None:
             else ""
         )
         st.caption(stand_in + (f"The true one is {md(found.true_category)}." if found.true_category else ""))
-    if channel:
+    if channel and not inside.run.record.model_only and inside.run.record.measures:
         with right:
             section("Across the test set")
             top = stored_results(inside.run, f"top lag {channel}").iloc[:, 0]

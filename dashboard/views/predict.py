@@ -8,12 +8,12 @@ import pandas as pd
 import streamlit as st
 
 from poicore import Case, Prediction, Run, text
-from poicore.data.case import ADDED, find_case
+from poicore.data.case import ADDED
 from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.narration import describe_rank
 from poicore.figures.palette import TRUTH, marks_for
 from poicore.figures.pins import Badge, Ranking
-from poicore.workspace.run import predict_case
+from poicore.workspace.answers import predict_case
 from ui import case_map, choosers, state, symbols, timeline, what_if, widgets, window
 from ui.bookmarking import offer_bookmark
 from ui.page import beside, controls, heading, md, table
@@ -58,15 +58,15 @@ def _ranking(label: str, prediction: Prediction, before: Prediction | None, name
 
 
 def _predict(run: Run, case: Case) -> None:
-    others = choosers.labelled([other for other in state.workspace().runs(run.split) if other.id != run.id])
-    original = find_case(case.split, case.user, case.step) if case.edited else case
+    others = choosers.labelled([other for other in choosers.peers(run) if other.id != run.id])
+    original = case.unedited()
     title, row = beside(38, 62)
     with row, controls("predict", horizontal_alignment="right", gap="xsmall"):
         with st.popover("Show", icon=":material/tune:"):
             k = widgets.plain(st.slider, "Predictions", "k", min_value=1, max_value=20)
             count = widgets.plain(st.slider, "Past visits", "past_visits", min_value=1, max_value=24)
             everything = widgets.plain(st.toggle, "Fit far-off places too", "fit_all")
-            always = run.split.protocol.new_places
+            always = case.split.protocol.new_places
             hint = "This run's protocol ranks only new places." if always else "Rank only the places that are new."
             hide = widgets.plain(st.toggle, "Hide visited places", "hide_visited", disabled=always, help=hint)
         others_shown = widgets.some_of(
@@ -82,7 +82,8 @@ def _predict(run: Run, case: Case) -> None:
         )
         runs = [run, *map(state.workspace().run, others_shown)]
         adding = what_if.offer(runs, case, original)
-        offer_bookmark(case, runs)
+        if not case.visitor:
+            offer_bookmark(case, runs)
     with title:
         case_map.case_line(case)
         runs = choosers.able(runs, case)
@@ -120,15 +121,16 @@ def _predict(run: Run, case: Case) -> None:
         told = " † is told when the next visit happens." if any(each.record.uses_target_time for each in runs) else ""
         hidden = "Visited places are hidden. " if predictions[0].hides_visited else ""
         st.caption(f"{hidden}Distance is from the last visit. Scores compare only within a model.{told}")
-        for warning in run.split.warnings()[:1]:
+        for warning in [] if case.visitor else run.split.warnings(run.record.is_trained_here)[:1]:
             st.caption(md(warning))
 
 
 def main() -> None:
     heading("Predict", "Where does the model think that this user goes next, and where did they go?")
-    if run := choosers.choose_run():
+    if run := choosers.choose_run(with_models=True):
         state.choose(awaiting_demo=None)
-        _predict(run, choosers.choose_case(run))
+        if case := choosers.choose_case(run):
+            _predict(run, case)
 
 
 main()

@@ -8,12 +8,14 @@ import streamlit as st
 
 from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
-from poicore.evaluation.comparison import marked_labels, settings_text
+from poicore.evaluation.comparison import marked_labels
+from poicore.models.config import settings_text
 from poicore.models.registry import model_class, model_names
-from poicore.workspace import archive, jobs, soundness
+from poicore.workspace import archive, soundness
 from ui import choosers, forms, state, training, widgets
 from ui.deleting import confirm_deleting
 from ui.page import heading, md, refusals, section, table
+from ui.view import MODELS_ALONE
 
 
 def _seeds(typed: str) -> list[int]:
@@ -26,7 +28,6 @@ def _seeds(typed: str) -> list[int]:
 def _new_runs(split: Split) -> None:
     with st.spinner("Loading PyTorch…"):
         from poicore.training.devices import available_devices, settle_device
-        from poicore.workspace.grid import grid_requests
 
     kinds = {}
     for name in model_names():
@@ -81,14 +82,21 @@ def _new_runs(split: Split) -> None:
         )
         if st.button("Start training", type="primary", icon=":material/play_arrow:", disabled=not models):
             vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
-            training.start(split, grid_requests(split, settings, _seeds(seeds), vary, preset, device))
+            state.workspace().queue(split, settings, seeds=_seeds(seeds), vary=vary, preset=preset, device=device)
             st.rerun()
         st.caption(md(". ".join(text.that_hold(changes)) or "Default settings") + ".")
 
 
-def _exported(runs: list[Run]) -> bytes:
-    state.workspace().export(runs, file := io.BytesIO())
-    return file.getvalue()
+def _download(label: str, runs: list[Run], model_only: bool, disabled: bool = False) -> None:
+    def exported() -> bytes:
+        state.workspace().export(runs, file := io.BytesIO(), model_only=model_only)
+        return file.getvalue()
+
+    name = f"{text.file_stem(runs[0].record.origin.dataset if runs else '')}{'-model' * model_only}.poicore"
+    hint = md(archive.MODEL_NOTICE if model_only else archive.NOTICE)
+    st.download_button(
+        label, exported, name, icon=":material/download:", disabled=disabled, help=hint, on_click="ignore"
+    )
 
 
 def _details(run: Run) -> None:
@@ -154,36 +162,45 @@ def _runs(runs: list[Run]) -> None:
     with st.container(horizontal=True):
         if st.button("Predict", icon=":material/location_on:", disabled=len(chosen) != 1):
             state.go_to("predict", run=chosen[0].id)
-        name = f"{text.file_stem(runs[0].record.dataset)}.poicore"
-        st.download_button(
-            "Download",
-            lambda: _exported(chosen),
-            name,
-            icon=":material/download:",
-            disabled=not are_sound,
-            help=archive.NOTICE,
-            on_click="ignore",
-        )
+        _download("Download", chosen, False, not are_sound)
+        _download("The model alone", chosen, True, not are_sound or any(run.record.imported for run in chosen))
         if st.button("Delete", icon=":material/delete:", disabled=not chosen):
-            confirm_deleting({run.id: run.record.title for run in chosen})
+            confirm_deleting({run.id: run.record.full_title for run in chosen})
     if len(chosen) == 1:
         _details(chosen[0])
 
 
-def _load() -> None:
+def _models_alone(runs: list[Run]) -> None:
+    section("Models by themselves")
+    for run, label in zip(runs, marked_labels(runs), strict=True):
+        with st.container(horizontal=True, vertical_alignment="center", border=True):
+            there = f"MRR {run.record.metric_text('mrr', 3)} there, run {run.id}"
+            st.markdown(f"**{md(label)}**  \n:gray[{md(there)}]", width="stretch")
+            if st.button("Apply to check-ins", key=f"apply-{run.id}", icon=":material/upload_file:"):
+                state.go_to("data", applied_run=run.id)
+            if st.button("Predict for a visitor", key=f"visit-{run.id}", icon=":material/location_on:"):
+                state.go_to("predict", dataset=MODELS_ALONE, run=run.id)
+            if st.button("Delete", key=f"delete-{run.id}", icon=":material/delete:"):
+                confirm_deleting({run.id: run.record.full_title})
+
+
+def _load(expanded: bool) -> None:
     if said := st.session_state.pop("just_loaded", None):
         st.success(md(said))
         st.toast(md(said))
-    with st.expander("Load runs trained elsewhere"), refusals():
+    with st.expander("Load runs trained elsewhere", expanded), refusals():
         file = st.file_uploader(
             "A file from Download, or from `poicore export`", key=f"load-{st.session_state.get('loads', 0)}"
         )
         if file:
             with st.spinner("Checking the file…"):
                 run, *others = state.workspace().load(file)
-            state.choose(dataset=run.record.dataset, run=run.id, ticked=[each.id for each in (run, *others)])
-            titles = text.listed([each.record.title for each in (run, *others)])
-            st.session_state["just_loaded"] = f"Loaded {titles}, on {run.record.dataset}. See the ticks under Runs."
+            titles = text.listed([each.record.full_title for each in (run, *others)])
+            said = f"Loaded {titles}, with no check-ins. Bring some, or make a visitor."
+            if not run.record.model_only:
+                state.choose(dataset=run.record.dataset, run=run.id, ticked=[each.id for each in (run, *others)])
+                said = f"Loaded {titles}, on {run.record.dataset}. See the ticks under Runs."
+            st.session_state["just_loaded"] = said
             st.session_state["loads"] = st.session_state.get("loads", 0) + 1
             st.rerun()
 
@@ -200,14 +217,14 @@ def main() -> None:
         if runs := state.workspace().runs(dataset):
             section("Runs")
             _runs(runs[::-1])
-    damaged: dict[str, str] = {}
-    state.store().run_records(damaged)
-    jobs.all_jobs(state.store(), damaged)
-    for run, fault in damaged.items():
-        st.warning(md(fault))
-        if st.button(f"Delete run {md(run)}"):
-            confirm_deleting({run: "The unreadable run"})
-    _load()
+    if alone := [run for run in state.workspace().runs() if run.record.model_only]:
+        _models_alone(alone[::-1])
+    for problem in state.workspace().problems():
+        if problem.run:
+            st.warning(md(problem.message))
+            if st.button(f"Delete run {md(problem.run)}"):
+                confirm_deleting({problem.run: "The unreadable run"})
+    _load(expanded=dataset is None)
 
 
 main()

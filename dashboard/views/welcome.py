@@ -4,7 +4,6 @@ import pandas as pd
 import streamlit as st
 
 from poicore import text
-from poicore.workspace import jobs
 from ui import state, training
 from ui.page import grouped_digits, md, section, table
 from ui.state import ASSETS
@@ -32,7 +31,7 @@ def _awaits_demo() -> bool:
         st.info("Training every model on the simulated city takes about a minute. The map opens when they are done.")
         return True
     state.choose(awaiting_demo=None)
-    if any(job.request.split == split for job in jobs.all_jobs(state.store())):
+    if any(job.request.split == split for job in state.workspace().jobs()):
         st.warning("Some of the demo's models did not finish. They are listed below, and the rest are on Predict.")
     else:
         state.go_to("predict")
@@ -40,16 +39,17 @@ def _awaits_demo() -> bool:
 
 
 def _holdings() -> None:
-    problems: list[str] = []
-    datasets, records = state.store().dataset_summaries(problems), state.store().run_records()
-    for problem in problems:
-        st.warning(md(problem))
+    workspace = state.workspace()
+    datasets, records = workspace.dataset_summaries(), [run.record for run in workspace.runs()]
+    for problem in workspace.problems():
+        if not problem.run:
+            st.warning(md(problem.message))
     if not datasets:
         return
     section("In this workspace")
     rows = []
     for summary in datasets:
-        own = [record for record in records if record.dataset_id == summary["id"]]
+        own = [record for record in records if record.dataset_id == summary["id"] and not record.model_only]
         counts = {
             "Check-ins": summary["checkins"],
             "Users": summary["users"],

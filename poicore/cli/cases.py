@@ -8,15 +8,21 @@ from typer import Argument, Option
 from poicore import text
 from poicore.cli.options import AsJson, Output, RunId, pairs
 from poicore.cli.output import print_json, print_table, say
-from poicore.data.case import Case, Edit, find_case
+from poicore.data.case import Edit
 from poicore.errors import PoicoreError
 from poicore.evaluation.findings import describe_explanation
 from poicore.evaluation.narration import describe_case, describe_rank
 from poicore.figures.sizes import SIZES
-from poicore.workspace.run import Run, explain_case, predict_case
+from poicore.workspace.answers import case_of, explain_case, predict_case
 from poicore.workspace.workspace import Workspace
 
-User = Annotated[str, Option(help="The user's id.")]
+User = Annotated[str | None, Option(help="The user's id.")]
+History = Annotated[
+    Path | None, Option(metavar="FILE", help="Anyone's check-ins, with poi and time. It asks where next.")
+]
+SameUser = Annotated[
+    bool | None, Option(help="Whether the history is of the model's user of that id. By default, its check-ins decide.")
+]
 Step = Annotated[int | None, Option(help="The target's position, from 0. By default, their last test target.")]
 Top = Annotated[int, Option("-k", help="How many POIs to show.")]
 Time = Annotated[str | None, Option(help="When the next visit happens, as 2013-02-14T18:30 in local time.")]
@@ -24,26 +30,30 @@ LeaveOut = Annotated[list[int] | None, Option(metavar="STEP", help="What if this
 Add = Annotated[list[str] | None, Option(metavar="POI", help="What if this place had been visited last?")]
 
 
-def _case(run: Run, user: str, step: int | None, time: str | None, leave_out: LeaveOut, add: Add) -> Case:
-    return find_case(run.split, user, step, time, Edit(tuple(leave_out or ()), tuple(add or ())))
+def _edit(leave_out: LeaveOut, add: Add) -> Edit:
+    return Edit(tuple(leave_out or ()), tuple(add or ()))
 
 
 def predict(
     run: RunId,
-    user: User,
+    user: User = None,
     step: Step = None,
     k: Top = 10,
     time: Time = None,
     leave_out: LeaveOut = None,
     add: Add = None,
+    history: History = None,
+    same_user: SameUser = None,
     hide_visited: Annotated[
         bool, Option("--hide-visited", help="Leave out the places that they have visited.")
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Predict a user's check-in, or with the step after their last, where they go next."""
+    """Predict a user's check-in, or where they go next: with the step after their last, or with --history."""
     chosen = Workspace().run(run)
-    prediction = predict_case(chosen, _case(chosen, user, step, time, leave_out, add), k, hide_visited)
+    prediction = predict_case(
+        chosen, case_of([chosen], user, step, time, _edit(leave_out, add), history, same_user), k, hide_visited
+    )
     if as_json:
         return print_json({"run": run, **prediction.to_dict()})
     print(describe_case(prediction.case), describe_rank(prediction))
@@ -56,17 +66,19 @@ def predict(
 
 def explain(
     run: RunId,
-    user: User,
+    user: User = None,
     step: Step = None,
     k: Top = 10,
     time: Time = None,
     leave_out: LeaveOut = None,
     add: Add = None,
+    history: History = None,
+    same_user: SameUser = None,
     as_json: AsJson = False,
 ) -> None:
     """Show what the model computed for a case. With --json, all of its arrays."""
     chosen = Workspace().run(run)
-    case = _case(chosen, user, step, time, leave_out, add)
+    case = case_of([chosen], user, step, time, _edit(leave_out, add), history, same_user)
     explanation = explain_case(chosen, case, k)
     if as_json:
         return print_json({"run": run, "user": case.user, "step": case.step, **explanation.to_dict()})
@@ -76,8 +88,10 @@ def explain(
 def figure(
     output: Output,
     runs: Annotated[list[str] | None, Argument(help="Runs on one split.")] = None,
-    user: Annotated[str | None, Option(help="The user's id.")] = None,
+    user: User = None,
     step: Step = None,
+    history: History = None,
+    same_user: SameUser = None,
     size: Annotated[str | None, Option(help=f"{', '.join(SIZES)}. The first is the default.")] = None,
     panels: Annotated[str | None, Option(help="Some of map,timeline,views,ranks.")] = None,
     background: Annotated[
@@ -100,14 +114,15 @@ def figure(
 ) -> None:
     """Draw a case-study figure as PDF, SVG or PNG, with its LaTeX, data and recipe beside it."""
     from poicore.figures.case_figure import write_bundle
-    from poicore.figures.recipe import make_recipe, read_recipe
+    from poicore.figures.recipe import make_recipe, read_recipe, visitor_options
 
-    if not recipe and not (runs and user is not None):
-        raise PoicoreError("Name one or more runs and --user, or give --recipe FILE.")
+    if not recipe and not (runs and (user is not None or history)):
+        raise PoicoreError("Name one or more runs and --user or --history, or give --recipe FILE.")
     stated: dict[str, Any] = {
         "runs": runs,
         "user": user,
         "step": step,
+        "same_user": same_user,
         "size": size,
         "panels": panels,
         "background": background,
@@ -117,6 +132,8 @@ def figure(
     if stated.get("streets") and "://" not in stated["streets"]:
         stated["streets"] = Path(stated["streets"]).expanduser().resolve()
     options = (read_recipe(recipe) if recipe else {}) | stated
+    if history:
+        options |= visitor_options(list(map(Workspace().run, options["runs"])), history, user)
     for option, flag, names in (
         ("place_names", "--name-place", name_place),
         ("run_names", "--name-run", name_run),

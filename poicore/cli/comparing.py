@@ -10,8 +10,8 @@ from poicore.cli.options import AsJson, DatasetName, Output, RunId, Seed, SplitC
 from poicore.cli.output import print_json, print_run, print_table, say
 from poicore.evaluation import publishing
 from poicore.evaluation.comparison import Comparison, compare
-from poicore.metrics import TITLES
-from poicore.workspace.records import variant_notes
+from poicore.evaluation.slices import SLICES
+from poicore.metrics import TITLES, checked_metric
 from poicore.workspace.workspace import Workspace
 
 
@@ -32,8 +32,7 @@ def _print_comparison(comparison: Comparison) -> None:
     print_table(
         ["model", "runs", *TITLES.values(), "MRR, 95%", "MRR sd", "validation MRR", "on targets", "train s"], lines
     )
-    told = ["† told each target's time"] if any(r.record.uses_target_time for r in comparison.rows) else []
-    print(*told, *variant_notes(row.record for row in comparison.rows), *comparison.notes, sep="\n")
+    print(*comparison.footnotes, sep="\n")
 
 
 @with_split_options
@@ -70,6 +69,40 @@ def compare_runs(
             print_table(
                 ["metric", *test.columns], ([name, *(f"{v:.4f}" for v in row)] for name, *row in test.itertuples())
             )
+
+
+@with_split_options
+def slices(
+    choice: SplitChoice,
+    name: DatasetName,
+    by: Annotated[str | None, Option(help=f"{', '.join(SLICES)}. By default, each in turn.")] = None,
+    metric: Annotated[str, Option(help=f"{', '.join(TITLES)}.")] = "mrr",
+    form: Annotated[Literal["table", "csv"], Option("--format", help="How to print it.")] = "table",
+    as_json: AsJson = False,
+) -> None:
+    """Compare the runs on a split within groups of test targets, such as revisits and new places."""
+    workspace, metric = Workspace(), checked_metric(metric)
+    comparison = compare(workspace, choice.of(workspace, name))
+    table, split = comparison.slices(by, metric), comparison.split
+    if as_json:
+        labels, lines = [row.label for row in comparison.rows], table.itertuples(index=False)
+        rows = [
+            {"slice": kind, "group": group, "targets": targets, "values": dict(zip(labels, values, strict=True))}
+            for kind, group, targets, *values in lines
+        ]
+        about = {"dataset": split.dataset.name, "split": split.id, "metric": metric}
+        return print_json(about | {"rows": rows, "notes": comparison.notes})
+    if form == "csv":
+        return print(text.csv_bytes(table).decode(), end="")
+    print(f"Test {TITLES[metric]} on {split.dataset.label}, {split.protocol.label}")
+    print_table(
+        ["slice", "group", "targets", *(publishing.marked_label(row, metric) for row in comparison.rows)],
+        (
+            [kind, group, f"{n:,}", *(f"{v:.4f}" for v in values)]
+            for kind, group, n, *values in table.itertuples(index=False)
+        ),
+    )
+    print(*comparison.footnotes, sep="\n")
 
 
 @with_split_options

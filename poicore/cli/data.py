@@ -78,8 +78,8 @@ def _dataset_line(summary: dict[str, Any]) -> list[object]:
 
 
 def _run_line(run: RunRecord) -> list[object]:
-    protocol = Protocol(**run.protocol).label
-    return [run.id, run.marked(run.title), run.dataset, protocol, run.split, run.seed, run.metric_text("mrr")]
+    protocol, dataset = Protocol(**run.protocol).label, "(the model alone)" if run.model_only else run.dataset
+    return [run.id, run.marked(run.full_title), dataset, protocol, run.split, run.seed, run.metric_text("mrr")]
 
 
 def _job_summary(job: jobs.Job) -> dict[str, str]:
@@ -90,11 +90,8 @@ def _job_summary(job: jobs.Job) -> dict[str, str]:
 def list_all(as_json: AsJson = False) -> None:
     """List datasets, runs and unfinished runs."""
     workspace = Workspace()
-    store, problems = Store(workspace.home), list[str]()
-    damaged: dict[str, str] = {}
-    datasets, runs = store.dataset_summaries(problems), store.run_records(damaged)
-    unfinished = list(map(_job_summary, jobs.all_jobs(store, damaged)))
-    problems += damaged.values()
+    datasets, runs = workspace.dataset_summaries(), [run.record for run in workspace.runs()]
+    unfinished, problems = list(map(_job_summary, workspace.jobs())), [each.message for each in workspace.problems()]
     if as_json:
         summaries = [run.summary() for run in workspace.runs()]
         found = {"datasets": datasets, "runs": summaries, "unfinished": unfinished, "problems": problems}
@@ -102,7 +99,7 @@ def list_all(as_json: AsJson = False) -> None:
     print(f"Workspace: {workspace.home}")
     if datasets:
         print_table(["dataset", "check-ins", "users", "POIs"], map(_dataset_line, datasets))
-    elif not problems:
+    elif not (problems or runs):
         print("It is empty. Try `poicore demo` or `poicore import`.")
     if runs:
         print_table(["run", "model", "dataset", "protocol", "split", "seed", "MRR"], map(_run_line, runs))
@@ -126,17 +123,24 @@ def delete(
         if not yes:
             confirm(f"Delete run {name}?", abort=True)
         return workspace.delete_run(name)
-    runs = ", ".join(jobs.dependent_runs(store, name))
+    runs = ", ".join(workspace.dependent_runs(name))
     if yes or confirm(f"Delete the dataset {name!r}{f' and its runs {runs}' if runs else ''}?", abort=True):
         workspace.delete_dataset(name)
 
 
-def export(runs: Annotated[list[str], Argument(help="Runs' ids.")], output: Output, as_json: AsJson = False) -> None:
-    """Write runs, with their splits and check-ins, to one file."""
-    Workspace().export(runs, output)
-    say(f"Wrote {output}. {archive.NOTICE}")
+def export(
+    runs: Annotated[list[str], Argument(help="Runs' ids.")],
+    output: Output,
+    model_only: Annotated[bool, Option("--model-only", help="Leave out the check-ins and the results.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write runs to one file: with their splits and check-ins, or their models alone."""
+    workspace = Workspace()
+    workspace.export(runs, output, model_only=model_only)
+    notice = archive.notice_for(list(map(workspace.run, runs)), model_only)
+    say(f"Wrote {output}. {notice}")
     if as_json:
-        print_json({"runs": runs, "file": str(output), "notice": archive.NOTICE})
+        print_json({"runs": runs, "file": str(output), "notice": notice})
 
 
 def load(file: Annotated[Path, Argument(help="A file from `poicore export`.")], as_json: AsJson = False) -> None:
@@ -145,4 +149,5 @@ def load(file: Annotated[Path, Argument(help="A file from `poicore export`.")], 
     if as_json:
         return print_json({"runs": [run.id for run in runs]})
     for run in runs:
-        print(f"Run {run.id}: {run.record.title} on {run.record.dataset}")
+        alone = f"by itself. Score it on a dataset with `poicore apply {run.id} NAME`."
+        print(f"Run {run.id}: {run.record.full_title} {alone if run.record.model_only else f'on {run.record.dataset}'}")

@@ -28,8 +28,13 @@ def _console(stderr: bool = False) -> Console:
 
 def in_flags(remedy: Remedy) -> str:
     if remedy.kind == "action":
-        return f"run `poicore resume {remedy.value}`" if remedy.name == "resume" else "run `poicore list`"
-    unknown = "HEADER" if remedy.kind == "column" else {"pois": "FILE", "member": "NAME"}.get(remedy.name, "VALUE")
+        commands = {"resume": f"resume {remedy.value}", "apply": f"apply {remedy.value} NAME"}
+        return f"run `poicore {commands.get(remedy.name, 'list')}`"
+    unknown = (
+        "HEADER"
+        if remedy.kind == "column"
+        else {"pois": "FILE", "history": "FILE", "member": "NAME", "user": "ID"}.get(remedy.name, "VALUE")
+    )
     value = unknown if remedy.value is None else str(remedy.value)
     # Double quotes work in every shell.
     value = f'"{value}"' if re.search(r"[^\w.:/+-]", value) else value
@@ -62,7 +67,10 @@ def print_run(run: Run, as_json: bool) -> None:
     trained = (
         f" It trained for {text.counted(record.epochs, 'epoch')} on {record.device} and kept epoch {record.best_epoch}."
     )
-    print(f"Run {run.id}: {record.title}{told}, on split {record.split}.{trained if record.epochs else ''}")
+    if record.trained_on:
+        trained = f" It knows the POIs of {record.coverage:.1%} of the test targets."
+    about = trained if record.epochs or record.trained_on else ""
+    print(f"Run {run.id}: {record.full_title}{told}, on split {record.split}.{about}")
     values = list(map(record.metric_text, TITLES))
     print_table(list(TITLES.values()), [values])
     for line in (

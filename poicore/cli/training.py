@@ -161,9 +161,30 @@ def resume(run: RunId, as_json: AsJson = False) -> None:
 
 def evaluate(run: RunId, settings: Settings = None, device: Device = "auto", as_json: AsJson = False) -> None:
     """Score a run's weights again, as a new run, under settings that need no retraining."""
-    from poicore.workspace import fitting
+    from poicore.workspace import applying
 
     workspace = Workspace()
     with progress_display() as listener:
-        scored = fitting.evaluate(Store(workspace.home), workspace.run(run), pairs(settings, "--set"), device, listener)
+        scored = applying.evaluate(
+            Store(workspace.home), workspace.run(run), pairs(settings, "--set"), device, listener
+        )
     print_run(scored, as_json)
+
+
+@with_split_options
+def apply(
+    choice: SplitChoice,
+    run: RunId,
+    name: DatasetName,
+    same_users: Annotated[
+        bool | None, Option(help="Whether equal user ids are the same people. By default, their check-ins decide.")
+    ] = None,
+    device: Device = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Score a trained run on another dataset, with no retraining."""
+    workspace = Workspace()
+    source, split = workspace.run(run), choice.of(workspace, name)
+    with progress_display() as listener:
+        applied = workspace.apply(source, split, same_users=same_users, device=device, progress=listener)
+    print_run(applied, as_json)

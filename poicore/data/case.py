@@ -1,7 +1,7 @@
 """A user and a step: the history before it, and what really came next."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from poicore import geo, text
-from poicore.data.dataset import HOUR, NO_PART, PARTS, TEST, local_clock, with_distinct_labels
+from poicore.data.dataset import HOUR, NO_PART, PARTS, TEST, Dataset, local_clock, with_distinct_labels
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 
@@ -27,6 +27,16 @@ class Edit:
     """POI ids, visited in this order between the last check-in and the target."""
 
 
+@dataclass(frozen=True)
+class Visitor:
+    """What is known of someone whose check-ins are in no stored dataset."""
+
+    same_user: bool | None
+    """Whether they are the model's user of that id. None leaves it to their check-ins."""
+    unknown_pois: tuple[str, ...] = ()
+    """Of the check-ins that were left out, because no run knows the POI."""
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Case:
     split: Split
@@ -41,9 +51,15 @@ class Case:
     visits: pd.DataFrame
     """The history in the dataset's numbers: step, poi, time, utc_offset."""
     edited: bool
+    visitor: Visitor | None = None
 
     def __repr__(self) -> str:
         return f"Case(user={self.user!r}, step={self.step}, part={self.part!r}{', edited' if self.edited else ''})"
+
+    @property
+    def dataset(self) -> Dataset:
+        """It has every place that the case's runs can name."""
+        return self.split.dataset
 
     @property
     def truth_number(self) -> int | None:
@@ -58,15 +74,18 @@ class Case:
         """Whether the truth is in the history, as edited."""
         return bool((self.visits["poi"] == self.truth_number).any())
 
-    def pois_ranked(self, hides_visited: bool) -> int:
-        return len(self.split.candidates) - hides_visited * self.visits["poi"].nunique()
+    def unedited(self) -> "Case":
+        return replace(find_case(self.split, self.user, self.step), visitor=self.visitor) if self.edited else self
 
     @cached_property
+    def unedited_rows(self) -> np.ndarray:
+        """The dataset's rows of the history as it was before any edit."""
+        rows = self.split.user_rows(self.dataset.user_number(self.user))
+        return rows[self.dataset.step[rows] < self.step]
+
+    @property
     def unedited_steps(self) -> np.ndarray:
-        """The steps of the history as it was before any edit."""
-        dataset = self.split.dataset
-        steps = dataset.step[self.split.user_rows(dataset.user_number(self.user))]
-        return steps[steps < self.step]
+        return self.dataset.step[self.unedited_rows]
 
     @property
     def filtered_since(self) -> int:
@@ -89,22 +108,30 @@ class Case:
         return text.told_apart(dict(zip(pois, self.split.dataset.places_by_id(pois)["place"], strict=True)))
 
 
-def find_places(case: Case, words: str, most: int) -> pd.DataFrame:
-    """Places that a what-if can add, whose name, category or id hold all the words. The nearest come first."""
-    places, last = case.split.dataset.places(case.split.candidates), case.history.iloc[-1]
+def matching_places(places: pd.DataFrame, words: str) -> pd.DataFrame:
+    """The labelled places whose name, category or id hold all the words."""
     known_as = (places["place"] + " " + places["category"] + " " + places["poi"]).str.casefold()
     for word in words.casefold().split():
         known_as = known_as[known_as.str.contains(word, regex=False)]
-    places = places.loc[known_as.index]
-    km = geo.haversine_km(last["lat"], last["lon"], places["lat"].to_numpy(), places["lon"].to_numpy())
+    return places.loc[known_as.index]
+
+
+def nearest_places(places: pd.DataFrame, to: pd.Series, most: int) -> pd.DataFrame:
+    km = geo.haversine_km(to["lat"], to["lon"], places["lat"].to_numpy(), places["lon"].to_numpy())
     return with_distinct_labels(places.assign(distance_km=km).nsmallest(most, "distance_km"))
+
+
+def find_places(case: Case, words: str, most: int) -> pd.DataFrame:
+    """Places that a what-if can add. The nearest come first."""
+    places = matching_places(case.dataset.places(case.split.candidates), words)
+    return nearest_places(places, case.history.iloc[-1], most)
 
 
 def microseconds(time: pd.Timestamp) -> int:
     return int(time.as_unit("us").asm8.astype(np.int64))
 
 
-def _zone(offset: int) -> timezone:
+def zone_of(offset: int) -> timezone:
     return timezone(timedelta(minutes=int(offset)))
 
 
@@ -127,7 +154,7 @@ def default_step(split: Split, user: str) -> int:
     return int(split.dataset.step[tests[-1]] if len(tests) else steps[-2:][0])
 
 
-def _check_step(split: Split, user: str, step: int) -> None:
+def check_step(split: Split, user: str, step: int) -> None:
     steps = steps_of(split, user)
     if step in steps.tolist():
         return
@@ -148,7 +175,7 @@ def find_case(
 ) -> Case:
     dataset, user, edit = split.dataset, str(user), edit or Edit()
     step = default_step(split, user) if step is None else int(step)
-    _check_step(split, user, step)
+    check_step(split, user, step)
     number = dataset.user_number(user)
     rows, row = split.user_rows(number), int(dataset.user_start[number] + step)
     past = rows[rows < row]
@@ -160,7 +187,7 @@ def find_case(
     else:
         as_target = split.assignment.target[row]
         part, instant = PARTS[split.assignment.part[row] if as_target == NO_PART else as_target], dataset.time[row]
-    zone = _zone(dataset.visits["utc_offset"].iat[past[-1] if is_next else row])
+    zone = zone_of(dataset.visits["utc_offset"].iat[past[-1] if is_next else row])
     usual = pd.Timestamp(instant, unit="us", tz="UTC").tz_convert(zone)
     when = usual if time is None else _asked_time(time, zone, int(dataset.time[past[-1]]))
     edited = edit != Edit() or when != usual

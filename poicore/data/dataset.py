@@ -23,6 +23,7 @@ MICROSECONDS = 1_000_000
 HOUR = 3600 * MICROSECONDS
 HOURS_IN_WEEK = 168
 _LONGEST_WHOLE_ID, _LONGEST_WORDY_ID = 7, 48
+POI_COLUMNS = {"poi": "str", "lat": "float64", "lon": "float64", "category": "str", "name": "str"}
 VISIT_TYPES = {
     "user": "int32",
     "poi": "int32",
@@ -39,6 +40,11 @@ def _labels(pois: pd.DataFrame) -> pd.Series:
     is_wordy = ids.str.contains("(?i)[g-z][a-z]*[-_ ][a-z]{2}") & (ids.str.len() <= _LONGEST_WORDY_ID)
     tags = ids.where((ids.str.len() <= _LONGEST_WHOLE_ID) | is_wordy, ids.str.slice(-6))
     return names.mask(names == "", pois["category"].replace("", "POI") + " #" + tags)
+
+
+def labelled(pois: pd.DataFrame) -> pd.DataFrame:
+    """Rows of a POI table, with what to call each place: its name, else its category and the end of its id."""
+    return pois[list(POI_COLUMNS)].drop(columns="name").assign(place=_labels(pois))
 
 
 def with_distinct_labels(places: pd.DataFrame) -> pd.DataFrame:
@@ -88,13 +94,15 @@ class Dataset:
     """One row a check-in, in numbers: the columns of VISIT_TYPES. Time is in microseconds since 1970, UTC."""
     report: ImportReport
     simulated: bool = False
+    stands_for: str | None = None
+    """The id of the stored dataset whose ground this one shows, with more POIs or with a visitor's check-ins."""
 
     def __post_init__(self) -> None:
         same_user = np.diff(self.user) == 0
         sound = (
             len(self.visits) > 0
             and self.visits.dtypes.astype(str).to_dict() == VISIT_TYPES
-            and list(self.pois.columns) == ["poi", "lat", "lon", "category", "name"]
+            and list(self.pois.columns) == list(POI_COLUMNS)
             and np.array_equal(self.user[np.r_[True, ~same_user]], np.arange(len(self.users)))
             and (np.diff(self.time)[same_user] >= 0).all()
             and 0 <= self.poi.min() <= self.poi.max() < len(self.pois)
@@ -113,6 +121,8 @@ class Dataset:
     @cached_property
     def id(self) -> str:
         """A hash of the values, whatever the file's form or the dataset's name."""
+        if self.stands_for:
+            return self.stands_for
         words = [self.users.tolist(), *(self.pois[column].tolist() for column in ("poi", "category", "name"))]
         digest = hashlib.sha256(json.dumps(words).encode())
         for values in (self.lat, self.lon, *(self.visits[column].to_numpy() for column in VISIT_TYPES)):
@@ -179,13 +189,12 @@ class Dataset:
         return ids.join(places).assign(time=when, local_time=self.clock)
 
     def places(self, pois: np.ndarray) -> pd.DataFrame:
-        """Rows of the POI table, with what to call each place: its name, else its category and the end of its id."""
-        places = self.pois.take(pois).reset_index(drop=True)
-        labels = _labels(places)
+        """Labelled rows of the POI table. A place has one label, whichever others are asked for."""
+        places = labelled(self.pois.take(pois).reset_index(drop=True))
         if len(self._alike_labels):
-            rivals = self._alike_labels[self._alike_labels.isin(labels)]
-            labels = places["poi"].map(text.told_apart(dict(rivals))).astype("str").fillna(labels)
-        return places.drop(columns="name").assign(place=labels)
+            rivals = self._alike_labels[self._alike_labels.isin(places["place"])]
+            places["place"] = places["poi"].map(text.told_apart(dict(rivals))).astype("str").fillna(places["place"])
+        return places
 
     @cached_property
     def _alike_labels(self) -> pd.Series:
@@ -196,7 +205,10 @@ class Dataset:
         return labels[labels.duplicated(keep=False)]
 
     def places_by_id(self, ids: Iterable[str]) -> pd.DataFrame:
-        return self.places(self.poi_ids.get_indexer(list(ids)))
+        numbers = self.poi_ids.get_indexer(wanted := list(ids))
+        if (numbers < 0).any():
+            self.poi_number(wanted[numbers.argmin()])
+        return self.places(numbers)
 
     def user_number(self, user: str) -> int:
         if str(user) not in self.users:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from poicore import storage
-from poicore.data.dataset import NO_PART, TEST, TRAIN, VALIDATION, Dataset
+from poicore.data.dataset import NO_PART, POI_COLUMNS, TEST, TRAIN, VALIDATION, Dataset
 from poicore.data.protocols import RULES_VERSION, USUAL_MINIMUM, Assignment, Protocol, Stage, assign, revisits
 from poicore.errors import PoicoreError, Unsound
 
@@ -82,6 +82,17 @@ class Split:
         count = f"{len(self.candidates):,} POIs"
         return f"those of the {count} that the user has not visited" if self.protocol.new_places else f"all {count}"
 
+    def widened(self, pois: pd.DataFrame) -> "Split":
+        """For showing cases: the same check-ins, with these POIs among the candidates. Others keep their numbers."""
+        numbers = self.dataset.poi_ids.get_indexer(pois["poi"])
+        if (numbers >= 0).all() and self.assignment.candidate[numbers].all():
+            return self
+        table = pd.concat([self.dataset.pois, pois.loc[numbers < 0, list(POI_COLUMNS)]], ignore_index=True)
+        candidate = np.pad(self.assignment.candidate, (0, len(table) - len(self.dataset.pois)), constant_values=True)
+        candidate[numbers[numbers >= 0]] = True
+        dataset = replace(self.dataset, pois=table, stands_for=self.dataset.id)
+        return replace(self, dataset=dataset, assignment=replace(self.assignment, candidate=candidate))
+
     def has_parts_of(self, other: "Split") -> bool:
         own, others = self.assignment, other.assignment
         return all(
@@ -115,10 +126,11 @@ class Split:
             "{revisit_share:.0%} are revisits and {unseen_share:.1%} are at POIs never seen in training."
         ).format(**self.statistics)
 
-    def require_targets(self) -> None:
-        missing = [name for name, part in (("training", TRAIN), ("test", TEST)) if not len(self.targets(part))]
+    def require_targets(self, training: bool = True) -> None:
+        needed = {"training": TRAIN, "test": TEST} if training else {"test": TEST}
+        missing = [name for name, part in needed.items() if not len(self.targets(part))]
         given = self.dataset.visits["split"].unique() if self.protocol.name == "given" else (TRAIN, TEST)
-        if absent := [name for name, part in (("training", TRAIN), ("test", TEST)) if part not in given]:
+        if absent := [name for name, part in needed.items() if part not in given]:
             raise PoicoreError(
                 f"{self.dataset.name!r} came with no {' part and no '.join(absent)} part, which the protocol 'given' "
                 "needs. Import all of its parts together, or choose another protocol."
@@ -130,10 +142,13 @@ class Split:
                 "another protocol, or import users with three or more check-ins."
             )
 
-    def warnings(self) -> list[str]:
+    def warnings(self, training: bool = True) -> list[str]:
+        """Without `training`, only those that hold for a model that was trained elsewhere."""
         counts, warnings = self.statistics, []
         if counts["test_targets"] < FEW_TARGETS:
             warnings.append(f"Metrics rest on too few targets to rely on: {counts['test_targets']} in the test part.")
+        if not training:
+            return warnings
         if not counts["validation_targets"]:
             warnings.append("There is no validation target, so models train for the set number of epochs.")
         part, user = self.assignment.part[self.rows], self.dataset.user[self.rows]

@@ -16,9 +16,10 @@ from poicore.models.registry import model_class
 from poicore.training.progress import Listener
 from poicore.workspace import jobs
 from poicore.workspace.records import Request
-from poicore.workspace.run import Run, store_of, stored_ranks, trained_with
+from poicore.workspace.run import Run
 from poicore.workspace.store import Store
-from poicore.workspace.workspace import Data, Workspace
+from poicore.workspace.stored_run import store_of, stored_ranks, trained_with
+from poicore.workspace.workspace import Data, Workspace, workspace_of
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Ablation:
     rows: list[AblationRow]
     missing: list[Removal]
     """What has not been trained yet."""
+
+    def queue(self, *without: str) -> list[jobs.Job]:
+        """Train in the background the runs that are missing, or those of them without these mechanisms."""
+        wanted = [each.request for each in self.missing if not without or each.without in without]
+        return workspace_of(self.run).queue_requests(self.run.split, wanted)
 
     def to_dict(self) -> dict[str, Any]:
         rows = [
@@ -95,7 +101,7 @@ def removals(request: Request, split: Split) -> list[Removal]:
 def stored_run(store: Store, request: Request) -> Run | None:
     """The latest run that training this request would repeat."""
     alike = (
-        Run(store, each) for each in reversed(store.run_records()) if not each.imported and each.trains_as(request)
+        Run(store, each) for each in reversed(store.run_records()) if each.is_trained_here and each.trains_as(request)
     )
     return next((run for run in alike if trained_with(run) == (request.trained_with or {})), None)
 
@@ -109,6 +115,9 @@ def _row(whole: Run, removal: Removal, run: Run) -> AblationRow:
 
 def ablation_of(run: Run, device: str = "auto") -> Ablation:
     """From the runs that are stored. `device` is for those still to be trained."""
+    if not run.record.is_trained_here:
+        # Retraining here would say nothing of a model that was trained elsewhere.
+        return Ablation(run, [], [])
     request, rows, missing = run.record.model_copy(update={"trained_with": trained_with(run), "device": device}), [], []
     for removal in removals(request, run.split):
         if other := stored_run(store_of(run), removal.request):

@@ -1,6 +1,7 @@
 """The test targets' ranks with a mechanism bypassed and the weights kept: which cases did it decide?"""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import safetensors.numpy
@@ -9,7 +10,9 @@ from poicore import storage, text
 from poicore.data.dataset import TEST
 from poicore.errors import PoicoreError
 from poicore.workspace.background import Task
-from poicore.workspace.run import Run, store_of, stored_results, trained_model
+from poicore.workspace.run import Run
+from poicore.workspace.stored_run import store_of, stored_results, trained_model
+from poicore.workspace.workspace import Workspace
 
 # HMT-GRN's runs hold these ranks already.
 _STORED = {("beam", "the beam"): "head rank"}
@@ -29,15 +32,15 @@ def ranks_without(
 ) -> np.ndarray:
     """For some ascending numbers among the test targets."""
     if column := _STORED.get((run.record.explanation or "", mechanism)):
-        return stored_results(run, column)[column].to_numpy()[chosen]
+        return stored_results(run, column)[column].fillna(np.inf).to_numpy()[chosen]
     import torch
 
-    from poicore.models.batch import Sequences
-    from poicore.training.ranking import rank_targets
+    from poicore.training.histories import Histories
 
     split, model = run.split, trained_model(run).bypassed()[mechanism]
-    targets = np.searchsorted(split.rows, split.targets(TEST)[chosen])
-    return rank_targets(model, Sequences.of(split, torch.device("cpu")), targets, on_batch).ranks
+    return (
+        Histories(model.catalogue, split, torch.device("cpu")).rank(model, split.targets(TEST)[chosen], on_batch).ranks
+    )
 
 
 def bypass_task(run: Run, mechanism: str) -> Task:
@@ -45,7 +48,11 @@ def bypass_task(run: Run, mechanism: str) -> Task:
         choice = f"Choose from: {'; '.join(known)}." if known else "It has none: choose a run of another model."
         raise PoicoreError(f"{run.record.title} has no mechanism called {mechanism!r} to bypass. {choice}")
     store, name = store_of(run), f"without-{text.file_stem(mechanism)}.safetensors"
-    return Task(store.cache_folder(run.id) / name, "bypass", store, (run.id, mechanism))
+    return Task(store.cache_folder(run.id) / name, _in_worker, store.home, (run.id, mechanism))
+
+
+def _in_worker(home: Path, run: str, mechanism: str) -> None:
+    all_ranks_without(Workspace(home).run(run), mechanism)
 
 
 def all_ranks_without(run: Run, mechanism: str) -> np.ndarray:

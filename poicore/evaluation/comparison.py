@@ -10,16 +10,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poicore import text
 from poicore.data.dataset import TEST
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
-from poicore.evaluation import statistics
-from poicore.metrics import GAINS, metric_text
-from poicore.models.registry import UNTRAINED_BASELINES, baselines_under, model_names
-from poicore.workspace import locks
-from poicore.workspace.records import RunRecord
-from poicore.workspace.run import Run, stored_ranks, trained_with
+from poicore.evaluation import slices, statistics
+from poicore.metrics import GAINS, TITLES, metric_text
+from poicore.models.config import setting_text, settings_text
+from poicore.models.registry import UNTRAINED_BASELINES, model_names
+from poicore.workspace import baselines, locks
+from poicore.workspace.records import RunRecord, variant_notes
+from poicore.workspace.run import Run
+from poicore.workspace.stored_run import stored_ranks, trained_with
 from poicore.workspace.workspace import Data, Workspace
 
 SIGNIFICANT = 0.05
@@ -76,11 +79,41 @@ class Row:
         return _mean_of([run.record.measures for run in self.runs])
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     split: Split
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def _title(self) -> str:
+        return f"{self.split.dataset.label} under {self.split.protocol.label}"
+
+    def _shown(self) -> tuple[pd.DataFrame, list[str]]:
+        lines = [
+            {"model": row.record.marked(row.label), "runs": len(row.runs)}
+            | {title: row.metric_text(name) for name, title in TITLES.items()}
+            | {"MRR, 95%": self.interval_text(row, "mrr")}
+            for row in self.rows
+        ]
+        return pd.DataFrame(lines), self.footnotes
+
+    def __repr__(self) -> str:
+        table, notes = self._shown()
+        return "\n".join([self._title, table.to_string(index=False), *notes])
+
+    def _repr_html_(self) -> str:
+        return text.html_table(*self._shown(), self._title)
+
+    @property
+    def footnotes(self) -> list[str]:
+        records = [row.record for row in self.rows]
+        told = ["† told each target's time"] * any(record.uses_target_time for record in records)
+        return [*told, *variant_notes(records), *self.notes]
+
+    def slices(self, by: str | None = None, metric: str = "mrr") -> pd.DataFrame:
+        """A line for each group of test targets: slice, group, targets, and each row's metric. None is all slices."""
+        return slices.slice_table(self.split, self.rows, by, metric)
 
     @cached_property
     def _user(self) -> np.ndarray:
@@ -137,7 +170,9 @@ class Comparison:
         """Of each model's rows, only that with the best validation MRR."""
         rivals = defaultdict(list)
         for row in self.rows:
-            rivals[row.record.model, row.record.uses_target_time, row.record.imported].append(row)
+            rivals[row.record.model, row.record.uses_target_time, row.record.imported, row.record.weights_from].append(
+                row
+            )
         kept = []
         for group in rivals.values():
             validated = [row for row in group if row.validation_metrics]
@@ -163,6 +198,9 @@ class Comparison:
                 "settings": row.record.settings,
                 "departures": row.record.departures,
                 "variant_of": row.record.variant_of,
+                "trained_on": row.record.trained_on and row.record.trained_on.dataset,
+                "coverage": row.record.coverage,
+                "seen_targets": row.record.seen_targets,
             }
             for row in self.rows
         ]
@@ -182,18 +220,9 @@ class Comparison:
                 "validation_targets": row.record.validation_targets,
             }
             line["train_seconds"] = row.train_seconds
-            lines.append(line | {"lower_bounds": " ".join(row.lower_bounds)})
+            line |= {"lower_bounds": " ".join(row.lower_bounds), "trained_on": row.record.origin.dataset}
+            lines.append(line | {"coverage": row.record.coverage, "seen_targets": row.record.seen_targets})
         return pd.DataFrame(lines)
-
-
-def setting_text(value: Any) -> str:
-    if isinstance(value, list):
-        return ",".join(map(str, value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def settings_text(settings: dict[str, Any]) -> str:
-    return ", ".join(f"{key}={setting_text(value)}" for key, value in settings.items())
 
 
 def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
@@ -211,6 +240,7 @@ def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
         details.append(f"trained with {settings_text(record.trained_with)}")
     if record.imported and len(siblings) > 1:
         details = ["imported, told the time" if record.uses_target_time else "imported"]
+    details = [*record.origin_marks, *details]
     if len({other.versions.get("poicore") for other in siblings}) > 1:
         details.append(f"poicore {record.versions.get('poicore')}")
     return f"{record.title} ({', '.join(details)})" if details else record.title
@@ -219,7 +249,9 @@ def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
 def _run_labels(runs: Sequence[Run]) -> list[str]:
     """A name for each run that tells it from the others."""
     records = [run.record.model_copy(update={"trained_with": trained_with(run)}) for run in runs]
-    labels = [_label(record, [other for other in records if other.title == record.title]) for record in records]
+    labels = [
+        _label(record, [other for other in records if other.full_title == record.full_title]) for record in records
+    ]
     named = []
     for label, record in zip(labels, records, strict=True):
         alike = [other for name, other in zip(labels, records, strict=True) if name == label and other is not record]
@@ -240,40 +272,36 @@ def _rows_of(runs: list[Run]) -> list[Row]:
         about = run.record
         key = [about.model, about.imported, about.uses_target_time, about.all_settings, about.versions.get("poicore")]
         seed = 0 if run.model in UNTRAINED_BASELINES and not (about.imported or about.settings) else about.seed
-        groups[json.dumps([*key, trained_with(run) or {}], sort_keys=True)][seed] = run
+        groups[json.dumps([*key, about.weights_from, trained_with(run) or {}], sort_keys=True)][seed] = run
     members = [list(seeds.values()) for seeds in groups.values()]
     order = list(dict.fromkeys([*UNTRAINED_BASELINES, *model_names(), *(run.model for run in runs)]))
     members.sort(key=lambda group: order.index(group[0].model))
     return list(map(Row, _run_labels([group[0] for group in members]), members))
 
 
-def _readable_runs(workspace: Workspace, split: Split) -> tuple[list[Run], list[str]]:
-    """And what is wrong with the others."""
-    runs, faults = [], []
-    for run in workspace.runs(split):
-        try:
-            stored_ranks(run)
-            runs.append(run)
-        except PoicoreError as error:
-            faults.append(str(error))
-    return runs, faults
-
-
-def _missing_baselines(split: Split, runs: list[Run]) -> list[str]:
-    present = {run.model for run in runs if not run.record.imported}
-    return [model for model in baselines_under(split.protocol) if model not in present]
+def _own_notes(rows: list[Row], known: list[str]) -> list[str]:
+    """Of the runs that were not trained on this split, each note once, with the rows that it is about."""
+    about = defaultdict(list)
+    for row in rows:
+        for note in [] if row.record.is_trained_here else row.record.notes:
+            about[note].append(row.label)
+    return [f"{text.listed(labels)}: {note}" for note, labels in about.items() if note not in known]
 
 
 def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = None) -> Comparison:
     """The runs on a split. Baselines that it lacks are worked out and stored."""
     split = workspace.split(data, protocol)
-    runs, faults = _readable_runs(workspace, split)
-    if _missing_baselines(split, runs):
+    if workspace.missing_baselines(split):
         # Another comparison may be working them out.
         with locks.holding(workspace.home / ".baselines.lock"):
-            runs, faults = _readable_runs(workspace, split)
-            runs += [workspace.train(split, model, device="cpu") for model in _missing_baselines(split, runs)]
-    notes = split.warnings() + faults
+            for model in workspace.missing_baselines(split):
+                workspace.train(split, model, device="cpu")
+    runs, faults = baselines.readable(workspace.runs(split))
+    if not runs:
+        split.require_targets()
+    has_training = split.statistics["train_targets"] > 0
+    notes = split.warnings(has_training) + faults
+    notes += [] if has_training else ["This split has no training target, so it has no baselines."]
     for library in ("poicore", "torch"):
         used = sorted({run.record.versions.get(library, "?") for run in runs if not run.record.imported})
         if len(used) > 1:
@@ -282,6 +310,4 @@ def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = 
     standing = {run.id for row in rows for run in row.runs}
     if repeats := [run.id for run in runs if run.id not in standing and (run.record.settings or run.record.imported)]:
         notes.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")
-    for row in rows:
-        notes += [f"{row.label}: {note}" for note in row.record.notes if row.record.imported and note not in notes]
-    return Comparison(split, rows, notes)
+    return Comparison(split, rows, notes + _own_notes(rows, notes))

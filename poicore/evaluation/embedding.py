@@ -5,17 +5,22 @@ import re
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import safetensors.numpy
 
 from poicore import geo, storage
 from poicore.data.dataset import TEST
 from poicore.errors import PoicoreError
+from poicore.workspace.answers import case_split
 from poicore.workspace.background import Task
 from poicore.workspace.results import TOP_COLUMNS
-from poicore.workspace.run import Run, store_of, stored_results, trained_model
+from poicore.workspace.run import Run
+from poicore.workspace.stored_run import store_of, stored_ranks, stored_results, trained_model
+from poicore.workspace.workspace import Workspace
 
 USERS, BEFORE, AFTER = "users", "before", "after"
 _VECTOR_KINDS = ("sequential", "sequential proxy", "geographical", "geographical proxy")
@@ -43,6 +48,7 @@ class Embedding:
 
     @property
     def pois(self) -> np.ndarray:
+        """Numbered as in the run's results."""
         return self.arrays["poi"]
 
     def points(self, plot: str) -> np.ndarray:
@@ -76,7 +82,13 @@ class Embedding:
 
 def embedding_task(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Task:
     store = store_of(run)
-    return Task(store.cache_folder(run.id) / f"tsne-{perplexity}.safetensors", "embedding", store, (run.id, perplexity))
+    return Task(
+        store.cache_folder(run.id) / f"tsne-{perplexity}.safetensors", _in_worker, store.home, (run.id, perplexity)
+    )
+
+
+def _in_worker(home: Path, run: str, perplexity: str) -> None:
+    embedding_of(Workspace(home).run(run), int(perplexity))
 
 
 def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Embedding:
@@ -87,9 +99,16 @@ def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Embedding:
         return Embedding(safetensors.numpy.load_file(task.result))
 
 
-def poi_vectors(run: Run) -> dict[str, np.ndarray]:
+def poi_vectors(run: Run) -> dict[str, pd.DataFrame]:
+    """By POI id."""
     model: Any = trained_model(run)
-    return {BEFORE: _unit(model.pois.weight.detach().numpy()), AFTER: _unit(model.propagated.numpy())}
+    tables = {BEFORE: model.pois.weight.detach(), AFTER: model.propagated}
+    return {plot: pd.DataFrame(_unit(table.numpy()), model.catalogue.poi_ids) for plot, table in tables.items()}
+
+
+def training_visits(run: Run, pois: pd.Series) -> np.ndarray:
+    catalogue = trained_model(run).catalogue
+    return catalogue.popularity[catalogue.numbers_of(pois)]
 
 
 def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
@@ -97,21 +116,19 @@ def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
     import torch
 
     from poicore.models import windows
-    from poicore.models.batch import Sequences
+    from poicore.training.histories import Histories
     from poicore.training.ranking import scoring, window_of
 
     model: Any = trained_model(run)
-    split, found = run.split, []
-    sequences = Sequences.of(split, torch.device("cpu"))
-    targets = np.searchsorted(split.rows, split.targets(TEST)[chosen])
-    first_choice = stored_results(run, TOP_COLUMNS[0])[TOP_COLUMNS[0]].to_numpy()[chosen]
+    histories, found = Histories(model.catalogue, run.split, torch.device("cpu")), []
+    sequences, targets = histories.sequences, histories.places(run.split.targets(TEST)[chosen])
+    stored = stored_results(run, TOP_COLUMNS[0])[TOP_COLUMNS[0]].to_numpy()[chosen]
+    first_choice = model.catalogue.numbers_of(case_split(run).dataset.poi_ids.take(stored))
     each = windows.scoring_windows(sequences, targets, window_of(model))
     starts = range(0, len(each), 32)
     with scoring():
         for start, batch in zip(starts, windows.batches(sequences, [each[s : s + 32] for s in starts]), strict=True):
-            found.append(
-                model.representations(batch, torch.tensor(split.candidate_number[first_choice[start : start + 32]]))
-            )
+            found.append(model.representations(batch, torch.tensor(first_choice[start : start + 32])))
     return {kind: _unit(torch.cat([part[kind] for part in found]).numpy()) for kind in found[0]}
 
 
@@ -124,11 +141,13 @@ def _compute(run: Run, perplexity: int, report: Callable[[float], None]) -> byte
 
     if run.record.explanation != "disentangled":
         raise PoicoreError(f"{run.record.title} has no such embeddings. Choose a run of DisenPOI.")
-    split, dataset, test = run.split, run.dataset, run.split.targets(TEST)
-    last_cases = np.flatnonzero(np.r_[np.diff(dataset.user[test]) != 0, True])
-    chosen, pois = _sample(last_cases, _MOST_USERS), _sample(np.arange(len(split.candidates)), _MOST_POIS)
-    users, places = _user_vectors(run, chosen), poi_vectors(run)
-    lat, lon = dataset.lat[split.candidates], dataset.lon[split.candidates]
+    dataset, test, catalogue = case_split(run).dataset, run.split.targets(TEST), trained_model(run).catalogue
+    if not len(ranked := np.flatnonzero(np.isfinite(stored_ranks(run)))):
+        raise PoicoreError("The model knows the POI of no test target here, so there are no users to plot.")
+    last_cases = ranked[np.r_[np.diff(dataset.user[test[ranked]]) != 0, True]]
+    chosen, pois = _sample(last_cases, _MOST_USERS), _sample(np.arange(catalogue.pois), _MOST_POIS)
+    users, lat, lon = _user_vectors(run, chosen), catalogue.lat, catalogue.lon
+    places = {plot: table.to_numpy() for plot, table in poi_vectors(run).items()}
     count = min(_NEIGHBOURS + 1, len(lat))
     near = [
         NearestNeighbors(n_neighbors=count).fit(v).kneighbors(v[pois])[1][:, min(1, count - 1) :]
@@ -138,7 +157,7 @@ def _compute(run: Run, perplexity: int, report: Callable[[float], None]) -> byte
     arrays = {
         "kind": np.repeat([_VECTOR_KINDS.index(kind) for kind in users], len(chosen)),
         "row": np.tile(test[chosen], len(users)),
-        "poi": split.candidates[pois],
+        "poi": dataset.poi_ids.get_indexer(catalogue.poi_ids[pois]),
         "totals": np.array([len(last_cases), len(lat)]),
         "ground km": np.array(
             [np.median(geo.haversine_km(lat[pois, None], lon[pois, None], lat[n], lon[n])) for n in near]

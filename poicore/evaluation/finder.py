@@ -6,11 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from poicore import text
 from poicore.errors import PoicoreError
 from poicore.evaluation import bypassing
 from poicore.evaluation.slices import first_guesses, target_facts
 from poicore.metrics import TOP_KEPT
-from poicore.workspace.run import Run, stored_ranks, stored_results
+from poicore.workspace.answers import check_k
+from poicore.workspace.run import Run
+from poicore.workspace.stored_run import stored_ranks, stored_results
 
 RIGHT_AND_WRONG = "A right, B wrong"
 NEW_PLACE = "A new place found"
@@ -18,7 +21,15 @@ WRONG_REGION = "Right category, wrong region"
 BEAM_RESCUE = "The beam rescues the POI head"
 DECIDED = "A mechanism decides"
 ALL_WRONG = "All models wrong"
-KINDS = (RIGHT_AND_WRONG, NEW_PLACE, WRONG_REGION, DECIDED, BEAM_RESCUE, ALL_WRONG)
+# Each kind's name in Python, and on the page.
+KINDS = {
+    "a-beats-b": RIGHT_AND_WRONG,
+    "new-place": NEW_PLACE,
+    "wrong-region": WRONG_REGION,
+    "mechanism": DECIDED,
+    "beam-rescue": BEAM_RESCUE,
+    "all-wrong": ALL_WRONG,
+}
 REGION_KM = 2.0
 WITHOUT = "rank without"
 # How many hits to try for a case to open on, and then how many more.
@@ -27,20 +38,34 @@ _TRIED = (48, 300)
 _FAR_WORSE = 4
 
 
-@dataclass(frozen=True)
-class Found:
+@dataclass(frozen=True, repr=False)
+class FoundCases:
     cases: pd.DataFrame
     """The targets' facts with a column of ranks for each run id. Each user's most telling case comes first."""
     reverse_count: int
     reverse: str
     total: int
 
+    @property
+    def _counts(self) -> str:
+        return (
+            f"{len(self.cases):,} of {self.total:,} test targets. The reverse ({self.reverse}): {self.reverse_count:,}."
+        )
 
-def find_cases(kind: str, runs: Sequence[Run], k: int = 1, mechanism: str = "") -> Found:
+    def __repr__(self) -> str:
+        return f"{self._counts}\n{self.cases!r}"
+
+    def _repr_html_(self) -> str:
+        return text.html_table(self.cases.head(20), title=self._counts)
+
+
+def find_cases(runs: Run | Sequence[Run], kind: str, k: int = 1, mechanism: str | None = None) -> FoundCases:
     """Right means that the truth is in the top `k`. Run A is the first, and run B the second.
 
-    A `mechanism` decides a case if A is right with it, and wrong with it bypassed.
+    A `mechanism`, by default the model's chief one, decides a case if A is right with it, and wrong with it bypassed.
     """
+    runs, kind = [runs] if isinstance(runs, Run) else runs, KINDS.get(kind, kind)
+    check_k(k)
     if len({run.record.split for run in runs}) != 1 or (kind == RIGHT_AND_WRONG and len(runs) < 2):
         raise PoicoreError("Choose two runs on the same split.")
     facts, ranks = target_facts(runs[0].split), np.stack([stored_ranks(run) for run in runs])
@@ -59,9 +84,9 @@ def find_cases(kind: str, runs: Sequence[Run], k: int = 1, mechanism: str = "") 
         km, meaning = guess["km"].to_numpy(), "Right region, wrong category"
         found, reverse = same & (km > REGION_KM), ~same & (km <= REGION_KM) & (ranks[0] > 1)
     elif kind == DECIDED:
-        without = bypassing.all_ranks_without(runs[0], mechanism)
+        without = bypassing.all_ranks_without(runs[0], mechanism or next(iter(bypassing.mechanisms_of(runs[0])), ""))
         found, reverse, meaning = right[0] & (without > k), ~right[0] & (without <= k), "It hurts"
-        facts, order = facts.assign(**{WITHOUT: without}), ranks[0] / without
+        facts, order = facts.assign(**{WITHOUT: without}), np.nan_to_num(ranks[0]) / without
     elif kind == BEAM_RESCUE:
         if runs[0].record.explanation != "beam":
             raise PoicoreError("Only a model with a beam has such cases. Choose a run of HMT-GRN as A.")
@@ -71,19 +96,20 @@ def find_cases(kind: str, runs: Sequence[Run], k: int = 1, mechanism: str = "") 
     elif kind == ALL_WRONG:
         found, reverse, meaning, order = ~right.any(axis=0), right.all(axis=0), "All models right", -ranks.min(axis=0)
     else:
-        raise PoicoreError(f"There is no kind of case called {kind!r}. Choose from: {'; '.join(KINDS)}.")
+        raise PoicoreError(f"There is no kind of case called {kind!r}. Choose from: {', '.join(KINDS)}.")
     cases = facts.assign(**{run.id: own for run, own in zip(runs, ranks, strict=True)})
     chosen = np.flatnonzero(found)
     cases = cases.take(chosen[np.argsort(order[chosen], kind="stable")])
     # Users take turns, or one very active user would fill the top of the list.
     turn = cases.groupby("user").cumcount().to_numpy()
-    return Found(cases.take(np.argsort(turn, kind="stable")), int(reverse.sum()), meaning, len(facts))
+    return FoundCases(cases.take(np.argsort(turn, kind="stable")), int(reverse.sum()), meaning, len(facts))
 
 
 def good_first_case(run: Run) -> tuple[str, int]:
     """A user's last test target that shows well: a fair history, a real move, and a hit if there is one."""
     facts = target_facts(run.split).assign(rank=stored_ranks(run)).drop_duplicates("user", keep="last")
     merit = (facts["rank"] <= 5) * 4 + facts["km"].between(0.5, 8) * 2 + facts["history"].between(30, 300)
+    merit += np.isfinite(facts["rank"]) * 8
     best = facts.loc[(merit + (facts["hours"] < 24) * 0.5).idxmax()]
     return str(best["user"]), int(best["step"])
 
@@ -98,7 +124,7 @@ def decided_cases(run: Run, mechanism: str) -> list[tuple[str, int]]:
     order = np.lexsort((np.random.default_rng(0).random(len(ranks)), ranks > 1, ~shows_well, ranks > 5))
     fall = np.zeros(len(ranks))
     for chosen in [order] if bypassing.is_stored(run, mechanism) else np.split(order, np.cumsum(_TRIED))[:-1]:
-        if len(chosen := np.sort(chosen)) and np.count_nonzero(fall >= _FAR_WORSE) < 3:
+        if len(chosen := np.sort(chosen[np.isfinite(ranks[chosen])])) and np.count_nonzero(fall >= _FAR_WORSE) < 3:
             fall[chosen] = bypassing.ranks_without(run, mechanism, chosen) / ranks[chosen]
     best = np.lexsort((-fall, ranks > 1, ~shows_well, ranks > 5, fall < _FAR_WORSE))
     found = best[(fall[best] >= 2) & (ranks[best] <= TOP_KEPT)]

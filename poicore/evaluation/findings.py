@@ -16,8 +16,15 @@ FEW_PAIRS = 4
 
 def visits_read(case: Case, explanation: kinds.Explanation) -> pd.DataFrame:
     """The part of the history that the model read, numbered as the explanation's arrays are."""
-    visits = case.history.tail(len(explanation.steps)).reset_index(drop=True)
+    # Visits to POIs that the model does not know are not among its steps.
+    visits = case.history[case.history["step"].isin(explanation.steps)]
+    visits = visits.tail(len(explanation.steps)).reset_index(names="position")
     return visits.assign(place=visits["poi"].map(case.labels(explanation.candidates)))
+
+
+def visit_numbers(case: Case, visits: pd.DataFrame, numbered: int) -> np.ndarray:
+    """For the visits read, their numbers where the history's last few are numbered from 1. Earlier ones are below 1."""
+    return visits["position"].to_numpy() + 1 - max(0, len(case.history) - numbered)
 
 
 def _name(explanation: kinds.Explanation, case: Case, poi: str) -> str:
@@ -42,7 +49,8 @@ def verdict(explanation: kinds.Explanation, case: Case) -> str:
     if case.truth is None:
         return ""
     if rank is None:
-        return f"The truth, {_name(explanation, case, case.truth)}, was visited before, so it is not ranked."
+        why = "was visited before" if case.split.protocol.new_places and case.is_revisit else "is unknown to the model"
+        return f"The truth, {_name(explanation, case, case.truth)}, {why}, so it is not ranked."
     fared = "That is right" if rank == 1 else f"The truth, {_name(explanation, case, case.truth)}, ranks {rank:,}"
     chief = next((name for name in without if without[name] >= 2 * rank), None)
     return f"{fared}: without {chief} the truth would rank {without[chief]:,}." if chief else f"{fared}."
@@ -204,7 +212,7 @@ def _(explanation: kinds.DisentangledExplanation, case: Case) -> str:
     def described(poi: str) -> str:
         if poi == first:
             return "the user's own visits there"
-        both = case.split.dataset.places_by_id([poi, first])[["lat", "lon"]].to_numpy()
+        both = case.dataset.places_by_id([poi, first])[["lat", "lon"]].to_numpy()
         apart = text.distance(float(geo.haversine_km(*both.ravel())))
         return f"visits to {_name(explanation, case, poi)}, {apart} from it"
 

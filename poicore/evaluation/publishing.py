@@ -7,14 +7,15 @@ from typing import Any
 import pandas as pd
 
 from poicore import text
-from poicore.data.protocols import DESCRIPTIONS
+from poicore.data.protocols import DESCRIPTIONS, Protocol
 from poicore.evaluation import statistics
-from poicore.evaluation.comparison import SIGNIFICANT, Comparison, Row, setting_text, settings_text
+from poicore.evaluation.comparison import SIGNIFICANT, Comparison, Row
 from poicore.metrics import GAINS, TITLES
 from poicore.models import papers
+from poicore.models.config import setting_text, settings_text
 from poicore.models.registry import baselines_under
 from poicore.workspace.records import variant_notes
-from poicore.workspace.run import trained_with
+from poicore.workspace.stored_run import trained_with
 
 _SIDE_BY_SIDE = ("acc@1", "acc@10", "mrr")
 
@@ -100,7 +101,7 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
         for row in comparison.rows:
             record = row.record
             earlier = sorted((trained_with(row.runs[0]) or {}).items())
-            key = repr((record.title, record.uses_target_time, sorted(record.all_settings.items()), earlier))
+            key = repr((record.full_title, record.uses_target_time, sorted(record.all_settings.items()), earlier))
             same.setdefault(key + (row.label if column in same.get(key, {}) else ""), {})[column] = row
     labels = [max((row.label for row in line.values()), key=len) for line in same.values()]
     for label, line in zip(labels, same.values(), strict=True):
@@ -110,7 +111,7 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
             {settings_text(record.changed_settings): record.changed_settings, f"trained with {trained}": trained}
         )
         if labels.count(label) > 1 and details:
-            label = f"{record.title} ({', '.join(details)})"
+            label = f"{record.title} ({', '.join([*record.origin_marks, *details])})"
         cells = [_latex_cell(c, line.get(n), metric) for n, c in enumerate(comparisons) for metric in metrics]
         dagger = r"$^{\dagger}$" if record.uses_target_time else ""
         lines.append(" & ".join([f"{{{text.latex(label)}}}{dagger}", *cells]) + r" \\")
@@ -144,6 +145,11 @@ def methods_paragraph(comparison: Comparison) -> str:
             )
             seeds = f"{len(row.runs)} seeds" if len(row.runs) > 1 else "one seed"
             sentences.append(f"{row.label} uses {settings or 'the default settings'}, with {seeds}.")
+        if origin := record.trained_on:
+            under = Protocol(**origin.protocol).label
+            sentences.append(
+                f"{row.label} was trained on {origin.dataset} ({under}), and is applied with no retraining."
+            )
         if earlier := trained_with(row.runs[0]):
             sentences.append(f"Its weights were trained with {settings_text(earlier)}.")
         sentences += record.variant_note
@@ -163,17 +169,17 @@ def bibtex(comparisons: Sequence[Comparison]) -> str:
 
 
 def commands(comparison: Comparison) -> str:
-    """The commands that make this table again, once the dataset is imported."""
+    """The commands that make this table again, once the dataset is imported and any applied model is loaded."""
     split = comparison.split
     on_split = ["--protocol", split.protocol.name]
     for key, value in split.protocol.changed_settings().items():
         flag = key.replace("_", "-")
         on_split += [f"--{'' if value else 'no-'}{flag}"] if isinstance(value, bool) else [f"--{flag}", str(value)]
 
-    def line(command: str, options: list[str], *files: str) -> str:
-        named, options = [split.dataset.name, *files], [*on_split, *options]
+    def line(command: str, options: list[str], *files: str, run: str = "") -> str:
+        named, options = [*filter(None, [run]), split.dataset.name, *files], [*on_split, *options]
         # Only after "--" can a name start with a dash.
-        words = [*options, "--", *named] if named[0].startswith("-") else [*named, *options]
+        words = [*options, "--", *named] if split.dataset.name.startswith("-") else [*named, *options]
         return shlex.join(["poicore", command, *words])
 
     runs = [run for row in comparison.rows for run in row.runs]
@@ -183,6 +189,9 @@ def commands(comparison: Comparison) -> str:
         if record.imported:
             file = f"PREDICTIONS-{run.id}.csv" if len(imported) > 1 else "PREDICTIONS.csv"
             lines.append(line("import-predictions", options + ["--uses-target-time"] * record.uses_target_time, file))
+        elif record.trained_on:
+            said = [] if record.same_users is None else [f"--{'' if record.same_users else 'no-'}same-users"]
+            lines.append(line("apply", said, run=record.trained_on.run))
         elif run.model not in baselines_under(split.protocol):
             if (earlier := trained_with(run)) is None:
                 lines.append(f"# Run {run.id} has the weights of a run that is gone, so this may train them otherwise.")

@@ -1,9 +1,12 @@
 """Where a model does well: test targets by their kind and their place."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,10 +15,15 @@ from poicore import geo
 from poicore.data.dataset import HOUR, TEST, hour_of_week
 from poicore.data.protocols import positions
 from poicore.data.split import Split
-from poicore.evaluation.comparison import Row
-from poicore.metrics import GAINS, NO_POI
+from poicore.errors import PoicoreError
+from poicore.metrics import GAINS, NO_POI, TITLES, checked_metric
+from poicore.workspace.answers import case_split
 from poicore.workspace.results import TOP_COLUMNS
-from poicore.workspace.run import Run, stored_results, trained_with
+from poicore.workspace.run import Run
+from poicore.workspace.stored_run import stored_results, trained_with
+
+if TYPE_CHECKING:
+    from poicore.evaluation.comparison import Row
 
 _DISTANCES = ("km", [0.1, 0.5, 2, 10, 50], ["under 100 m", "100–500 m", "0.5–2 km", "2–10 km", "10–50 km", "50+ km"])
 # Slice: its column of `target_facts`, the bands' inner edges, and their names.
@@ -27,7 +35,10 @@ _BANDS: dict[str, tuple[str, Sequence[float], list[str]]] = {
     "Hour": ("hour", [6, 10, 14, 18, 22], ["0–6", "6–10", "10–14", "14–18", "18–22", "22–24"]),
     "POI popularity": ("popularity", [1, 10, 30, 100], ["unseen", "1–9", "10–29", "30–99", "100+"]),
 }
-SLICES = (*_BANDS, "Category")
+# Each slice's name in commands and Python, and on the page.
+SLICES = dict(
+    zip(("revisit", "history", "gap", "distance", "hour", "popularity", "category"), (*_BANDS, "Category"), strict=True)
+)
 _CATEGORIES_SHOWN = 10
 
 
@@ -58,7 +69,9 @@ def _banded(values: np.ndarray, edges: Sequence[float], names: Sequence[str]) ->
 
 
 def _groups(split: Split, by: str) -> pd.Categorical:
-    facts = target_facts(split)
+    facts, by = target_facts(split), SLICES.get(by, by)
+    if by not in SLICES.values():
+        raise PoicoreError(f"There is no slice called {by!r}. Choose from: {', '.join(SLICES)}.")
     if by in _BANDS:
         column, edges, names = _BANDS[by]
         return _banded(facts[column].to_numpy(float), edges, names)
@@ -68,13 +81,26 @@ def _groups(split: Split, by: str) -> pd.Categorical:
 
 
 def _gains(row: Row, metric: str) -> np.ndarray:
-    return GAINS[metric](row.ranks).mean(axis=0)
+    return GAINS[checked_metric(metric)](row.ranks).mean(axis=0)
 
 
 def sliced(split: Split, rows: Sequence[Row], by: str, metric: str) -> tuple[pd.DataFrame, pd.Series]:
     """The metric for each group (index) and row (column), and how many targets each group has."""
     groups = pd.DataFrame({row.label: _gains(row, metric) for row in rows}).groupby(_groups(split, by), observed=True)
     return groups.mean(), groups.size()
+
+
+def slices_of(split: Split) -> dict[str, str]:
+    return {name: title for name, title in SLICES.items() if name != "category" or len(split.dataset.categories)}
+
+
+def slice_table(split: Split, rows: Sequence[Row], by: str | None, metric: str) -> pd.DataFrame:
+    tables = []
+    for name in [by] if by else slices_of(split):
+        values, counts = sliced(split, rows, name, metric)
+        groups = pd.DataFrame({"slice": name, "group": counts.index.astype("str"), "targets": counts.to_numpy()})
+        tables.append(pd.concat([groups, values.reset_index(drop=True)], axis=1))
+    return pd.concat(tables, ignore_index=True)
 
 
 def by_cell(split: Split, row: Row, metric: str, against: Row | None = None, cells: int = 450) -> pd.DataFrame:
@@ -97,7 +123,11 @@ class CellMap:
     cells: pd.DataFrame
 
     @classmethod
-    def of(cls, split: Split, row: Row, metric: str, against: Row | None = None) -> "CellMap":
+    def of(cls, split: Split, row: Row, metric: str, against: Row | None = None) -> CellMap:
+        if against and metric in row.lower_bounds + against.lower_bounds:
+            raise PoicoreError(
+                f"One of these has only a lower bound of {TITLES[metric]}, so they cannot be subtracted."
+            )
         return cls(split, row, metric, against, by_cell(split, row, metric, against))
 
     @property
@@ -134,7 +164,7 @@ class CellMap:
 def first_guesses(run: Run) -> pd.DataFrame:
     """For each test target, the run's first choice and its distance from the truth, NaN if it made none."""
     first, facts = stored_results(run, TOP_COLUMNS[0])[TOP_COLUMNS[0]].to_numpy(), target_facts(run.split)
-    guesses = run.dataset.places(np.maximum(first, 0))
+    guesses = case_split(run).dataset.places(np.maximum(first, 0))
     guesses["km"] = geo.haversine_km(guesses["lat"], guesses["lon"], facts["lat"], facts["lon"])
     return guesses.where(pd.Series(first != NO_POI), axis=0)
 
@@ -154,7 +184,9 @@ def varied_settings(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
         for key, value in row.record.all_settings.items():
             rest = {other: kept for other, kept in sorted(row.record.all_settings.items()) if other != key}
             earlier = {other: kept for other, kept in (trained_with(row.runs[0]) or {}).items() if other != key}
-            groups[row.record.title, key, repr((rest, earlier))].setdefault(repr(value), row)
+            groups[row.record.full_title, key, repr((rest, earlier, row.record.weights_from))].setdefault(
+                repr(value), row
+            )
     return {
         (title, key): sorted(group.values(), key=lambda row: row.record.all_settings[key])
         for (title, key, _), group in sorted(groups.items(), key=lambda item: len(item[1]))

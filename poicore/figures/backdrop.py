@@ -18,7 +18,7 @@ from poicore.figures.canvas import RULE, TYPE, PrintFigure
 from poicore.figures.frame import Frame, draw_shapes
 from poicore.figures.palette import LAND, WATER
 from poicore.figures.streets import PlaceName
-from poicore.workspace.store import Store
+from poicore.workspace.workspace import Workspace
 
 _SHORE, _DOTS, _NAMES = "#A9BCCB", "#B4B9BF", "#7B828A"
 _MOST_DOTS, _AREA_A_NAME = 2_500, 6_000
@@ -34,7 +34,7 @@ def for_print(credit: str) -> str:
 class Backdrop:
     """One for all the maps of a figure. The fields from `kind` to `tile_credit` are a recipe's."""
 
-    store: Store
+    workspace: Workspace
     dataset: Dataset
     kind: str = "auto"
     boundary: str | None = None
@@ -76,7 +76,7 @@ class Backdrop:
         if self.kind == "tiles":
             where = self.tile_url or os.environ.get("POICORE_TILE_URL") or raster.OPENSTREETMAP
         try:
-            with tiles.opened(where, self.store.home / "cache", self.refresh) as source:
+            with tiles.opened(where, self.workspace.home / "cache", self.refresh) as source:
                 if self.kind == "tiles":
                     raster.draw_raster(sheet, frame, source)
                     return []
@@ -95,7 +95,7 @@ class Backdrop:
             if self.kind == "coastline":
                 figure.note("The coastline is not installed: pip install roaring-landmask.")
             return None
-        task = coastline.coastline_task(self.store, self.dataset)
+        task = coastline.coastline_task(self.workspace, self.dataset.id)
         try:
             land = coastline.land_in(task, frame.degrees, 0.15 * frame.metres_per_point / 111_000, wait=True)
         except PoicoreError as error:

@@ -3,27 +3,39 @@
 from collections.abc import Sequence
 
 from poicore import text
-from poicore.evaluation.narration import PART_NAMES, filtered
-from poicore.figures.scene import Scene
+from poicore.evaluation.narration import filtered, part_name
+from poicore.figures.scene import Scene, Shown
 from poicore.workspace.records import variant_notes
 
 
 def _opening(scene: Scene) -> str:
-    case, dataset = scene.case, scene.case.split.dataset
+    case, dataset = scene.case, scene.case.dataset
     who = "One user" if scene.recipe.anonymous else f"User {case.user} at step {case.step}"
     simulated = ", a simulated dataset" if dataset.simulated else ""
-    marks = [PART_NAMES[case.part], *(["edited as a what-if"] if case.edited else [])]
+    seen = scene.was_seen and case.part != "train"
+    marks = [part_name(case), *text.that_hold({"seen in training": seen, "edited as a what-if": case.edited})]
+    if case.visitor:
+        return f"A visitor to the POIs of {dataset.name}{simulated} ({', '.join(marks)})."
     return f"{who} of {dataset.name}{simulated} ({', '.join(marks)})."
 
 
 def _ranks(scene: Scene) -> list[str]:
     if not scene.case.truth:
         return []
-    ranks = [f"{s.prediction.rank or 'beyond the list'} by {s.name}" for s in scene.shown]
+    counts = {shown.prediction.pois_ranked for shown in scene.shown}
+
+    def placing(shown: Shown) -> str:
+        own = shown.prediction
+        unranked = "nowhere (it is unknown)" if own.truth_is_unknown else "beyond the list"
+        return (
+            f"{own.rank or unranked}{f' of {own.pois_ranked:,}' * (len(counts) > 1 and bool(own.rank))} by {shown.name}"
+        )
+
+    ranks = list(map(placing, scene.shown))
     first, place = scene.shown[0].prediction, scene.names([scene.case.truth])[0]
     if first.truth_is_hidden:
         return [f"Only new places are ranked, and the true next place ({place}) was visited before."]
-    pois = f"{scene.case.pois_ranked(first.hides_visited):,} POIs{' not yet visited' * first.hides_visited}"
+    pois = f"{f'{first.pois_ranked:,}' if len(counts) == 1 else 'the'} POIs{' not yet visited' * first.hides_visited}"
     return [f"Among {pois}, the true next place ({place}) is ranked {text.listed(ranks)}."]
 
 

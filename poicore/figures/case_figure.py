@@ -20,7 +20,7 @@ from poicore.figures.caption import caption_of, latex_snippet
 from poicore.figures.map_panel import map_with_key
 from poicore.figures.panel import Body
 from poicore.figures.ranks_panel import ranks
-from poicore.figures.recipe import Recipe, make_recipe
+from poicore.figures.recipe import Recipe, make_recipe, visitor_options
 from poicore.figures.scene import Scene
 from poicore.figures.timeline_panel import timeline
 from poicore.figures.views import VIEWS
@@ -62,7 +62,7 @@ class Composed:
         case, recipe = self.scene.case, self.scene.recipe
         who = [hashlib.sha256(self._data()).hexdigest()[:6]] if recipe.anonymous else [case.user, case.step]
         models = dict.fromkeys(shown.run.model for shown in self.scene.shown)
-        return text.distinct_stem(case.split.dataset.name, *who, *["edited"] * case.edited, *models, recipe.size)
+        return text.distinct_stem(case.dataset.name, *who, *["edited"] * case.edited, *models, recipe.size)
 
     def files(self, name: str) -> dict[str, bytes]:
         """The figure, then its LaTeX, data and recipe, by file name."""
@@ -96,7 +96,7 @@ def _case_data(scene: Scene) -> dict[str, Any]:
 def _map(scene: Scene) -> Panel:
     case = scene.case
     marks = text.that_hold(
-        {"simulated": case.split.dataset.simulated, "edited": case.edited, "seen in training": case.part == "train"}
+        {"simulated": case.dataset.simulated, "edited": case.edited, "seen in training": scene.was_seen}
     )
     title = scene.recipe.panel_titles.get("map", "Trajectory and predictions")
     caption = f"The last {text.counted(len(scene.visits), 'visit')} and each model's top {scene.recipe.k}"
@@ -193,15 +193,17 @@ def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> Compo
     return Composed(figure, scene, captions, {"panels": plotted}, {cell.panel.name: cell.panel.title for cell in cells})
 
 
-def case_figure(runs: Run | Sequence[Run], user: str, step: int | None = None, **options: Any) -> Figure:
+def case_figure(runs: Run | Sequence[Run], user: str | None = None, step: int | None = None, **options: Any) -> Figure:
     """A case as a matplotlib figure at its printed size. Its `savefig` embeds TrueType fonts.
 
     The options are those of a recipe: size, panels, visits, k, background, boundary, anonymous, and so on.
-    With `refresh=True`, street tiles are fetched again.
+    With `refresh=True`, street tiles are fetched again. With a `history`, the case is a visitor's.
     """
     runs = [runs] if isinstance(runs, Run) else list(runs)
     refresh = options.pop("refresh", False)
-    figure = compose(runs, make_recipe(runs=[run.id for run in runs], user=user, step=step, **options), refresh).figure
+    history = options.pop("history", None)
+    options |= {"user": user} if history is None else visitor_options(runs, history, user)
+    figure = compose(runs, make_recipe(runs=[run.id for run in runs], step=step, **options), refresh).figure
     for note in figure.notes:
         warnings.warn(note, stacklevel=2)
     return figure
@@ -215,5 +217,9 @@ def write_bundle(
     composed = compose([workspace.run(run) for run in recipe.runs], recipe, refresh)
     files = composed.files(path.name)
     storage.write_together(path.parent, files)
-    private = ["The recipe names the user, so keep it to yourself."] if recipe.anonymous else []
+    private = (
+        [f"The recipe {'holds their check-ins' if recipe.history else 'names the user'}, so keep it to yourself."]
+        if recipe.anonymous
+        else []
+    )
     return [path.with_name(name) for name in files], [*composed.figure.notes, *private]

@@ -22,7 +22,7 @@ from poicore.figures.frame import Frame, draw_scale
 from poicore.figures.palette import RISING, SHAPES, SIGNED, Mark, marks_for
 from poicore.figures.pins import Badge
 from poicore.figures.sizes import SIZES
-from poicore.workspace.store import Store
+from poicore.workspace.workspace import workspace_of
 
 # In points: a marker's size, and the room that it needs to stand clear of the next.
 _MARKER, _MARKER_PITCH = 5.5, 6.5
@@ -66,7 +66,7 @@ def interval_chart(comparison: Comparison, metric: str, size: str) -> PrintFigur
     return figure
 
 
-def cell_chart(store: Store, found: CellMap, size: str) -> PrintFigure:
+def cell_chart(found: CellMap, size: str) -> PrintFigure:
     """The map of a metric, under its scale of colours."""
     width, cells, dataset = SIZES[size].width, found.cells, found.split.dataset
     rows = [found.row, found.against] if found.against else [found.row]
@@ -91,7 +91,7 @@ def cell_chart(store: Store, found: CellMap, size: str) -> PrintFigure:
             write_lines(page, x, LINE * (len(heading) + 1) + 6, lines, ha=side)
         top = LINE * (len(heading) + max(map(len, ends))) + 12
         frame = Frame.fitting(Box(1, top, width - 2, height := min(width, 300)), lat, lon, 4)
-        sheet, _ = Backdrop(store, dataset).draw(figure, frame)
+        sheet, _ = Backdrop(workspace_of(found.row.runs[0]), dataset).draw(figure, frame)
         fills = colours(found.shades, np.where(found.solid, 0.9, 0.25))
         hexagons = [frame.points(*outline.T) for outline in outlines]
         sheet.add_collection(PolyCollection(hexagons, fc=fills, ec="white", lw=0.2, zorder=2), autolim=False)

@@ -6,13 +6,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from poicore import storage
-from poicore.data.dataset import Dataset
 from poicore.errors import PoicoreError
 from poicore.workspace.background import Task
 from poicore.workspace.store import Store
+from poicore.workspace.stored_run import fitted_of
+from poicore.workspace.workspace import Workspace
 
 CREDIT = "© OpenStreetMap contributors"
 _LONGEST_WAIT_S = 180
@@ -23,12 +25,26 @@ def is_installed() -> bool:
     return find_spec("roaring_landmask") is not None
 
 
-def coastline_task(store: Store, dataset: Dataset) -> Task:
-    return Task(store.cache_folder(dataset.id) / "coastline.wkb", "coastline", store, (dataset.name,))
+def coastline_task(workspace: Workspace, dataset_id: str) -> Task:
+    return Task(
+        Store(workspace.home).cache_folder(dataset_id) / "coastline.wkb", _in_worker, workspace.home, (dataset_id,)
+    )
 
 
-def clip_coastline(store: Store, dataset: Dataset) -> None:
-    coastline_task(store, dataset).run(lambda report: _clip(dataset))
+def _pois_of(workspace: Workspace, dataset_id: str) -> pd.DataFrame:
+    """A model that came by itself has the POIs of a dataset that is not here."""
+    for summary in workspace.dataset_summaries():
+        if summary["id"] == dataset_id:
+            return workspace.dataset(summary["name"]).pois
+    for run in workspace.runs():
+        if run.record.dataset_id == dataset_id:
+            return fitted_of(run).vocabulary.pois
+    raise PoicoreError("its dataset has been deleted")
+
+
+def _in_worker(home: Path, dataset_id: str) -> None:
+    workspace = Workspace(home)
+    coastline_task(workspace, dataset_id).run(lambda report: _clip(_pois_of(workspace, dataset_id)))
 
 
 def _world() -> np.ndarray:
@@ -48,17 +64,15 @@ def _merged(pieces: np.ndarray, tolerance: float) -> shapely.Geometry:
     return shapely.GeometryCollection(list(simple[~shapely.is_empty(simple)]))
 
 
-def _clip(dataset: Dataset) -> bytes:
+def _clip(pois: pd.DataFrame) -> bytes:
     """Detailed land round the busiest places, the area which that covers, and the rest in outline."""
-    land = _world()
+    land, lat, lon = _world(), pois["lat"].to_numpy(), pois["lon"].to_numpy()
     bounds = shapely.bounds(land)
-    tiles, counts = np.unique(
-        np.round(np.column_stack([dataset.lon, dataset.lat]) / _TILE_DEGREES), axis=0, return_counts=True
-    )
+    tiles, counts = np.unique(np.round(np.column_stack([lon, lat]) / _TILE_DEGREES), axis=0, return_counts=True)
     busiest = tiles[np.argsort(-counts, kind="stable")[:_MOST_TILES]] * _TILE_DEGREES
     cover = shapely.union_all(shapely.box(*(busiest - 2 * _TILE_DEGREES).T, *(busiest + 2 * _TILE_DEGREES).T))
     detailed = np.concatenate([_within(land, bounds, area.bounds) for area in shapely.get_parts(cover)])
-    reach = (dataset.lon.min() - 30, dataset.lat.min() - 30, dataset.lon.max() + 30, dataset.lat.max() + 30)
+    reach = (lon.min() - 30, lat.min() - 30, lon.max() + 30, lat.max() + 30)
     large = (bounds[:, 2] - bounds[:, 0]) > 2 * _COARSE_DEGREES
     outline = _merged(_within(land[large], bounds[large], reach), _COARSE_DEGREES)
     return shapely.to_wkb(shapely.GeometryCollection([_merged(detailed, 5e-5), cover, outline]))

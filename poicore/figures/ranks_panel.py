@@ -10,7 +10,7 @@ from poicore.figures.scene import Scene
 
 
 def ranks(figure: PrintFigure, scene: Scene, width: float) -> Body:
-    pois = scene.case.pois_ranked(scene.shown[0].prediction.hides_visited)
+    pois = max(shown.prediction.pois_ranked for shown in scene.shown)
     labels, room, lines = row_labels(figure, [shown.label for shown in scene.shown], 0.4 * width)
 
     def draw(box: Box) -> dict[str, Any]:

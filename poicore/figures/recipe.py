@@ -1,13 +1,19 @@
 """All that decides a case figure, so that it can be drawn again."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from poicore import storage
+from poicore.data.case import Case, Edit
+from poicore.data.reading.sources import Source
+from poicore.data.visitor import checkins_as_text, checkins_of_text
 from poicore.errors import bad_settings
 from poicore.figures.sizes import SIZES, PrintSize, Size
+from poicore.workspace.answers import case_of
+from poicore.workspace.run import Run
 
 Panel = Literal["map", "timeline", "views", "ranks"]
 Background = Literal["auto", "streets", "coastline", "tiles", "boundary", "pois"]
@@ -22,7 +28,10 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     runs: tuple[str, ...] = Field(min_length=1, max_length=8)
-    user: str
+    user: str | None = None
+    history: tuple[tuple[str, str], ...] = ()
+    """A visitor's check-ins, each a POI and a time."""
+    same_user: bool | None = None
     step: int | None = None
     time: str | None = None
     leave_out: tuple[int, ...] = ()
@@ -56,6 +65,10 @@ class Recipe(BaseModel):
     def _as_text(cls, value: Any) -> Any:
         return str(value) if value else None
 
+    def case_of(self, runs: Sequence[Run]) -> Case:
+        history = checkins_of_text(self.history) if self.history else None
+        return case_of(runs, self.user, self.step, self.time, Edit(self.leave_out, self.add), history, self.same_user)
+
     @property
     def print_size(self) -> PrintSize:
         return SIZES[self.size]
@@ -66,6 +79,12 @@ class Recipe(BaseModel):
         if self.background != "auto":
             return self.background
         return "boundary" if self.boundary else "streets" if self.streets else "auto"
+
+
+def visitor_options(runs: Sequence[Run], history: Source, user: str | None) -> dict[str, Any]:
+    """A recipe's `user` and `history`, from a visitor's file or data frame."""
+    case = case_of(runs, user, history=history)
+    return {"user": case.user, "history": checkins_as_text(case)}
 
 
 def make_recipe(**options: Any) -> Recipe:

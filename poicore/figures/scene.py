@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from poicore import text
-from poicore.data.case import Case, Edit, find_case
+from poicore.data.case import Case
 from poicore.data.dataset import hour_of_week
 from poicore.errors import PoicoreError
 from poicore.evaluation.comparison import marked_labels
@@ -21,8 +21,10 @@ from poicore.figures.palette import Mark, marks_for
 from poicore.figures.pins import Ranking
 from poicore.figures.recipe import Recipe
 from poicore.models.explanations import Explanation
+from poicore.workspace.answers import explain_case, predict_case
 from poicore.workspace.prediction import Prediction
-from poicore.workspace.run import Run, explain_case, predict_case, store_of
+from poicore.workspace.run import Run
+from poicore.workspace.workspace import workspace_of
 
 _CANDIDATES_EXPLAINED = 5
 _HOME = re.compile(r"\bhome\b(?! (goods|store|improvement))|residen|apartment|\bdorm|housing", re.IGNORECASE)
@@ -48,9 +50,14 @@ class Shown:
         return Ranking(self.label, self.mark, self.prediction.predictions["poi"].tolist(), self.prediction.rank)
 
 
+def has_own_view(run: Run) -> bool:
+    """DisenPOI's view sets a case among the test cases, which a model by itself does not have."""
+    return bool(run.record.explanation) and not (run.record.model_only and run.record.explanation == "disentangled")
+
+
 def _check_renaming(recipe: Recipe, case: Case) -> None:
     for poi in recipe.place_names:
-        case.split.dataset.poi_number(poi)
+        case.dataset.poi_number(poi)
     # A recipe that is drawn again with other runs may still name the old ones, so those pass.
     for panel in recipe.panel_titles:
         if panel not in (*_TITLED, *recipe.runs) and not _RUN_ID.fullmatch(panel):
@@ -69,19 +76,21 @@ class Scene:
 
     @classmethod
     def of(cls, runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> "Scene":
-        if len({run.record.split for run in runs}) > 1:
-            raise PoicoreError("These runs are on different splits, so they share no case. Choose runs on one split.")
-        case = find_case(runs[0].split, recipe.user, recipe.step, recipe.time, Edit(recipe.leave_out, recipe.add))
+        case = recipe.case_of(runs)
         _check_renaming(recipe, case)
         shown = []
         for run, label, mark in zip(runs, marked_labels(runs), marks_for([run.model for run in runs]), strict=True):
-            has_view = "views" in recipe.panels and run.record.explanation
+            has_view = "views" in recipe.panels and has_own_view(run)
             explanation = explain_case(run, case, _CANDIDATES_EXPLAINED) if has_view else None
             label = run.record.marked(recipe.run_names[run.id]) if run.id in recipe.run_names else label
             shown.append(Shown(run, label, mark, predict_case(run, case, recipe.k), explanation))
         sources = recipe.model_dump(include={"boundary", "streets", "tile_url", "tile_credit"})
-        backdrop = Backdrop(store_of(runs[0]), case.split.dataset, recipe.ground, **sources, refresh=refresh)
+        backdrop = Backdrop(workspace_of(runs[0]), case.dataset, recipe.ground, **sources, refresh=refresh)
         return cls(recipe.model_copy(update={"step": case.step}), case, shown, backdrop)
+
+    @property
+    def was_seen(self) -> bool:
+        return self.case.part == "train" or any(shown.prediction.seen_in_training for shown in self.shown)
 
     @cached_property
     def _night_place(self) -> str | None:
@@ -93,7 +102,7 @@ class Scene:
 
     def places(self, pois: Iterable[str]) -> pd.DataFrame:
         """Places as the figure may show them. In an anonymous one, a home is 'Home' in the middle of its H3 cell."""
-        places = self.case.split.dataset.places_by_id(pois)
+        places = self.case.dataset.places_by_id(pois)
         if self.recipe.anonymous:
             named = (places["category"] + " " + places["place"]).map(_HOME.search).notna()
             for row in places.index[named | (places["poi"] == self._night_place)]:

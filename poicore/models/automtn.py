@@ -81,6 +81,7 @@ class AutoMtn(Model):
     paper = papers.AUTOMTN
     explanation_class = LagExplanation
     scoring_batch = 12
+    user_tables = ("users.weight",)
     mechanisms: ClassVar = {"auto-correlation": "auto_correlation", "the cross-modal layer": "cross_modal"}
     ablations: ClassVar = {
         "both lag layers": {"auto_correlation": False, "cross_modal": False},

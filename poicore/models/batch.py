@@ -27,18 +27,21 @@ class Sequences:
         pois: int,
         device: torch.device,
         new_places: bool = False,
+        owner: np.ndarray | None = None,
     ) -> None:
+        """`owner` numbers the sequences, where a user has several."""
+        owner = user if owner is None else owner
         self.pois, self.device, self.new_places = pois, device, new_places
         # Batches are planned from the host's copies, so that no step waits for the device.
         self.host_poi = poi
-        self.host_first = np.searchsorted(user, user)
+        self.host_first = np.searchsorted(owner, owner)
         self.user, self.poi, self.first, self.end, self.hour_of_week = (
             torch.tensor(values, dtype=torch.long, device=device)
-            for values in (user, poi, self.host_first, np.searchsorted(user, user, "right"), hour_of_week(clock))
+            for values in (user, poi, self.host_first, np.searchsorted(owner, owner, "right"), hour_of_week(clock))
         )
         self.hours = torch.tensor(time / HOUR, dtype=torch.float64, device=device)
         if new_places:
-            pairs = np.unique(user.astype(np.int64) * pois + poi, return_index=True)
+            pairs = np.unique(self.host_first * pois + poi, return_index=True)
             self._pairs, self._first_visits = (torch.tensor(values, device=device) for values in pairs)
 
     @classmethod
@@ -67,9 +70,9 @@ class Sequences:
         origin = np.where(is_first, self.pois, np.roll(self.host_poi, 1))
         return Occurrences(self.host_first * (self.pois + 1) + origin, self.host_poi, self.pois, self.device)
 
-    def first_visit(self, user: Tensor, poi: Tensor) -> Tensor:
-        """Under `new_places`: the place of each user's first visit to each POI, or one past every place."""
-        wanted = user * self.pois + poi
+    def first_visit(self, place: Tensor, poi: Tensor) -> Tensor:
+        """Under `new_places`: where the sequence that holds a place first visits each POI, or one past every place."""
+        wanted = self.first[place] * self.pois + poi
         at = torch.searchsorted(self._pairs, wanted).clamp_max_(len(self._pairs) - 1)
         return self._first_visits[at].masked_fill_(self._pairs[at] != wanted, len(self.poi))
 
@@ -151,7 +154,7 @@ class Batch:
         """[B, Q, K] for POIs [B or 1, K]: under `new_places`, those that the user has visited before each target."""
         if not self.sequences.new_places:
             return None
-        return self.sequences.first_visit(self.user[:, None], pois)[:, None] < self.target_index[..., None]
+        return self.sequences.first_visit(self.index[:, :1], pois)[:, None] < self.target_index[..., None]
 
     def without_hidden(self, logits: Tensor) -> Tensor:
         """Logits [N, C] or [B, Q, C] in which hidden candidates have no share of a softmax."""

@@ -1,13 +1,16 @@
 """What a model may know before it sees a history: the POIs, and the training part's visits."""
 
+import copy
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from poicore.data.dataset import HOUR, TRAIN, hour_of_week
-from poicore.data.split import Split
+from poicore.errors import PoicoreError
+
+UNKNOWN = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,36 +23,53 @@ class Catalogue:
     lon: np.ndarray
     category_names: np.ndarray
     """Each POI's category, or empty text."""
-    training_pois: np.ndarray
-    training_hours: np.ndarray
-    """The local hour of the week of each training visit, from Monday 00:00."""
+    popularity: np.ndarray
+    """Training visits to each POI."""
     training_span_hours: float
-
-    @classmethod
-    def of(cls, split: Split) -> "Catalogue":
-        dataset, training = split.dataset, split.assignment.part == TRAIN
-        pois = dataset.pois.take(split.candidates)
-        return cls(
-            users=len(dataset.users),
-            poi_ids=pois["poi"].to_numpy(),
-            lat=pois["lat"].to_numpy(),
-            lon=pois["lon"].to_numpy(),
-            category_names=pois["category"].to_numpy(),
-            training_pois=split.candidate_number[dataset.poi[training]],
-            training_hours=hour_of_week(dataset.clock[training]),
-            training_span_hours=float(np.ptp(dataset.time[training]) / HOUR),
-        )
+    visits: pd.DataFrame | None
+    """The training visits' poi and hour."""
 
     @property
     def pois(self) -> int:
         return len(self.poi_ids)
 
-    @cached_property
-    def popularity(self) -> np.ndarray:
-        """Training visits to each POI."""
-        return np.bincount(self.training_pois, minlength=self.pois)
+    @property
+    def has_visits(self) -> bool:
+        """False when a model is built only to take stored weights, away from its check-ins."""
+        return self.visits is not None
+
+    def _of_visits(self, column: str) -> np.ndarray:
+        if self.visits is None:
+            raise PoicoreError(
+                "This model is built from its training visits, which a model by itself does not hold. Its class has "
+                "to keep what it derives from them in persistent buffers, and read them only if catalogue.has_visits."
+            )
+        return self.visits[column].to_numpy(np.int64)
+
+    @property
+    def training_pois(self) -> np.ndarray:
+        return self._of_visits("poi")
+
+    @property
+    def training_hours(self) -> np.ndarray:
+        """The local hour of the week of each training visit, from Monday 00:00."""
+        return self._of_visits("hour")
 
     @cached_property
     def categories(self) -> tuple[np.ndarray, np.ndarray]:
         """Each POI's category as a number, and the names."""
         return pd.factorize(self.category_names, sort=True)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.poi_ids)
+
+    def numbers_of(self, ids: Iterable[str]) -> np.ndarray:
+        """Each POI's number, or UNKNOWN."""
+        return self._index.get_indexer(ids)
+
+    def with_users(self, users: int) -> "Catalogue":
+        # A copy keeps what has been worked out for the POIs.
+        other = copy.copy(self)
+        object.__setattr__(other, "users", users)
+        return other

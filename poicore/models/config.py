@@ -67,3 +67,13 @@ def dropout(value: float) -> Any:
 
 def switch(description: str) -> Any:
     return Field(True, description=description)
+
+
+def setting_text(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def settings_text(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={setting_text(value)}" for key, value in settings.items())

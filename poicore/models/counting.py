@@ -17,6 +17,7 @@ class Popularity(Model):
 
     title = "popularity"
     config_class = Config
+    user_tables = ()
     reads_history: ClassVar[Literal["all", "none"]] = "none"
 
     def __init__(self, config: Config, catalogue: Catalogue) -> None:
@@ -52,6 +53,7 @@ class Nearest(Model):
 
     title = "nearest"
     config_class = Config
+    user_tables = ()
     reads_history = "all"
 
     def __init__(self, config: Config, catalogue: Catalogue) -> None:

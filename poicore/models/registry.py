@@ -44,6 +44,10 @@ def model_names() -> list[str]:
     return list(_entry_points())
 
 
+def is_built_in(name: str) -> bool:
+    return name in _BUILT_IN and _entry_points()[name].value == _BUILT_IN[name]
+
+
 def model_class(name: str) -> type["Model"]:
     points = _entry_points()
     if name not in points:

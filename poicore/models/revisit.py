@@ -65,6 +65,7 @@ class Revisit(Model):
     title = "revisit"
     config_class = RevisitConfig
     explanation_class = RevisitExplanation
+    user_tables = ("users.weight",)
     config: RevisitConfig
 
     def __init__(self, settings: RevisitConfig, catalogue: Catalogue) -> None:

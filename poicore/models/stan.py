@@ -123,6 +123,7 @@ class Stan(Model):
     paper = papers.STAN
     explanation_class = AttentionExplanation
     scoring_batch = 12
+    user_tables = ("users.weight",)
     mechanisms: ClassVar = {
         "self-attention": "self_attention",
         "time gaps": "time_intervals",

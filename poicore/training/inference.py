@@ -1,8 +1,10 @@
 """One case through a trained model, in the very window that evaluation used."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
@@ -11,109 +13,132 @@ from poicore.data.dataset import local_clock
 from poicore.errors import PoicoreError
 from poicore.models import layers, windows
 from poicore.models.batch import Batch, Sequences
+from poicore.models.catalogue import UNKNOWN
 from poicore.models.contract import Model
 from poicore.models.explanations import Explanation
 from poicore.training.ranking import as_ranked, hiding, scoring, window_of
-
-
-def _window_steps(model: Model, case: Case) -> np.ndarray:
-    """The steps in the window of the case before any edit."""
-    start = windows.window_start(np.array(len(case.unedited_steps)), window_of(model), model.one_target_a_pass)
-    return case.unedited_steps[start:]
-
-
-def steps_read(model: Model, case: Case) -> np.ndarray:
-    """The steps that the model reads of the case before any edit."""
-    steps = case.unedited_steps
-    return {"window": _window_steps(model, case), "all": steps, "none": steps[:0]}[model.reads_history]
-
-
-def _window_start(model: Model, case: Case) -> int:
-    """Where the unedited case's window starts, so that an edit brings in no older visit and drops none.
-
-    Only a window that is already full loses its oldest visit, to make room for an added one.
-    """
-    steps, window = case.visits["step"].to_numpy(), _window_steps(model, case)
-    before = int(np.count_nonzero((steps != ADDED) & (steps < window[0])))
-    if before == len(steps) and model.reads_history == "window":
-        raise PoicoreError(
-            f"That leaves none of the visits that the model reads (the last {len(window)}). Keep at least one."
-        )
-    return max(min(before, len(steps) - 1), len(steps) - window_of(model))
-
-
-def _case_batch(model: Model, case: Case) -> Batch:
-    split, visits = case.split, case.visits
-    # The target's slot holds POI 0, so the truth cannot reach a score.
-    poi = np.append(split.candidate_number[visits["poi"].to_numpy()], 0)
-    time = np.append(visits["time"].to_numpy(), microseconds(case.time))
-    offset = np.append(visits["utc_offset"].to_numpy(), int(case.time.utcoffset().total_seconds() // 60))
-    user = np.full(len(poi), split.dataset.user_number(case.user))
-    sequences = Sequences(
-        user,
-        poi,
-        time,
-        local_clock(time, offset),
-        len(split.candidates),
-        torch.device("cpu"),
-        split.protocol.new_places,
-    )
-    return next(windows.batches(sequences, [[windows.Window(_window_start(model, case), np.array([len(visits)]))]]))
-
-
-def pushed_out(model: Model, case: Case) -> np.ndarray:
-    """The steps that added visits push out of a full window."""
-    before_window = case.visits["step"].to_numpy()[: _window_start(model, case)]
-    return np.intersect1d(before_window, steps_read(model, case) if model.reads_history == "window" else [])
-
-
-def _truth(case: Case, hides_visited: bool) -> int | None:
-    """Its number among the candidates, if there is a truth and it is ranked."""
-    if case.truth_number is None or (hides_visited and case.is_revisit):
-        return None
-    return int(case.split.candidate_number[case.truth_number])
 
 
 def _rank(scores: Tensor, truth: int) -> int:
     return int(layers.ranks_of(scores, torch.tensor([truth], device=scores.device)))
 
 
-def _top(scores: Tensor, case: Case, k: int, hides_visited: bool) -> Tensor:
-    if not (ranked := case.pois_ranked(hides_visited)):
-        raise PoicoreError(
-            f"User {case.user!r} has visited every POI, so no new place is left. Choose an earlier step."
-        )
-    return layers.top_pois(scores, min(k, ranked))[0]
+@dataclass(frozen=True)
+class Reading:
+    """A case as a model reads it: by POI id, and without the visits to POIs that it does not know."""
 
+    model: Model
+    case: Case
 
-def predict(model: Model, case: Case, k: int, hides_visited: bool) -> tuple[int | None, np.ndarray, np.ndarray]:
-    """The truth's rank, and the top POIs in the dataset's numbers with their scores."""
-    batch, truth = _case_batch(model, case), _truth(case, hides_visited)
-    with scoring():
-        scores = as_ranked(model.score(batch), batch)
-        if hides_visited:
-            scores = hiding(scores, batch.visit_counts() > 0)
-        top = _top(scores, case, k, hides_visited)
-        rank = None if truth is None else _rank(scores, truth)
-    return rank, case.split.candidates[top.numpy()], scores[0, top].numpy()
+    def _numbers(self, pois: np.ndarray) -> np.ndarray:
+        return self.model.catalogue.numbers_of(self.case.dataset.poi_ids.take(pois))
 
+    @cached_property
+    def visits(self) -> pd.DataFrame:
+        """The history, with the model's POI numbers."""
+        visits = self.case.visits.assign(poi=self._numbers(self.case.visits["poi"].to_numpy()))
+        return visits[visits["poi"] != UNKNOWN]
 
-def explain(model: Model, case: Case, k: int) -> Explanation:
-    hides_visited = case.split.protocol.new_places
-    batch, truth = _case_batch(model, case), _truth(case, hides_visited)
-    with scoring():
-        scores = as_ranked(model.score(batch), batch)
-        shown, rank, ranks_without = _top(scores, case, k, hides_visited), None, {}
-        if truth is not None:
-            shown = shown if truth in shown else torch.cat([shown, shown.new_tensor([truth])])
-            rank = _rank(scores, truth)
-            for mechanism, other in model.bypassed().items():
-                ranks_without[mechanism] = _rank(as_ranked(other.score(batch), batch), truth)
-        return replace(
-            model.explain(batch, shown, truth),
-            steps=case.visits["step"].to_numpy()[-batch.poi.shape[1] :],
-            candidates=model.catalogue.poi_ids[shown.numpy()],
-            scores=scores[0, shown].numpy(),
-            rank=rank,
-            ranks_without=ranks_without,
-        )
+    @cached_property
+    def _unedited_steps(self) -> np.ndarray:
+        return self.case.unedited_steps[self._numbers(self.case.dataset.poi[self.case.unedited_rows]) != UNKNOWN]
+
+    @property
+    def _window_steps(self) -> np.ndarray:
+        """The steps in the window of the case before any edit."""
+        length, alone = np.array(len(self._unedited_steps)), self.model.one_target_a_pass
+        return self._unedited_steps[windows.window_start(length, window_of(self.model), alone) :]
+
+    @property
+    def steps_read(self) -> np.ndarray:
+        """The steps that the model reads of the case before any edit."""
+        steps = self._unedited_steps
+        return {"window": self._window_steps, "all": steps, "none": steps[:0]}[self.model.reads_history]
+
+    @cached_property
+    def _window_start(self) -> int:
+        """Where the unedited case's window starts, so that an edit brings in no older visit and drops none.
+
+        Only a window that is already full loses its oldest visit, to make room for an added one.
+        """
+        steps, window = self.visits["step"].to_numpy(), self._window_steps
+        if not len(steps):
+            raise PoicoreError(
+                f"The model knows none of the POIs that user {self.case.user!r} visited before step {self.case.step}, "
+                "so it has no history to predict from. Choose a later step, or another user."
+            )
+        before = int(np.count_nonzero((steps != ADDED) & (steps < window[0]))) if len(window) else 0
+        if before == len(steps) and self.model.reads_history == "window":
+            raise PoicoreError(
+                f"That leaves none of the visits that the model reads (the last {len(window)}). Keep at least one."
+            )
+        return max(min(before, len(steps) - 1), len(steps) - window_of(self.model))
+
+    @property
+    def pushed_out(self) -> np.ndarray:
+        """The steps that added visits push out of a full window."""
+        before_window = self.visits["step"].to_numpy()[: self._window_start]
+        return np.intersect1d(before_window, self.steps_read if self.model.reads_history == "window" else [])
+
+    @cached_property
+    def _batch(self) -> Batch:
+        case, visits = self.case, self.visits
+        # The target's slot holds POI 0, so the truth cannot reach a score.
+        poi = np.append(visits["poi"].to_numpy(), 0)
+        time = np.append(visits["time"].to_numpy(), microseconds(case.time))
+        offset = np.append(visits["utc_offset"].to_numpy(), int(case.time.utcoffset().total_seconds() // 60))
+        user, cpu = np.full(len(poi), case.dataset.user_number(case.user)), torch.device("cpu")
+        clock, new_places = local_clock(time, offset), case.split.protocol.new_places
+        sequences = Sequences(user, poi, time, clock, self.model.catalogue.pois, cpu, new_places)
+        return next(windows.batches(sequences, [[windows.Window(self._window_start, np.array([len(visits)]))]]))
+
+    @property
+    def knows_truth(self) -> bool:
+        return self._truth(hides_visited=False) is not None
+
+    def _truth(self, hides_visited: bool) -> int | None:
+        """Its number, if there is a truth and it is ranked."""
+        if self.case.truth_number is None or (hides_visited and self.case.is_revisit):
+            return None
+        number = int(self._numbers(np.array([self.case.truth_number]))[0])
+        return None if number == UNKNOWN else number
+
+    def pois_ranked(self, hides_visited: bool) -> int:
+        return self.model.catalogue.pois - hides_visited * self.visits["poi"].nunique()
+
+    def _top(self, scores: Tensor, k: int, hides_visited: bool) -> Tensor:
+        if not (ranked := self.pois_ranked(hides_visited)):
+            raise PoicoreError(
+                f"User {self.case.user!r} has visited every POI, so no new place is left. Choose an earlier step."
+            )
+        return layers.top_pois(scores, min(k, ranked))[0]
+
+    def predict(self, k: int, hides_visited: bool) -> tuple[int | None, np.ndarray, np.ndarray]:
+        """The truth's rank, and the top POIs' ids and scores."""
+        batch, truth = self._batch, self._truth(hides_visited)
+        with scoring():
+            scores = as_ranked(self.model.score(batch), batch)
+            if hides_visited:
+                scores = hiding(scores, batch.visit_counts() > 0)
+            top = self._top(scores, k, hides_visited)
+            rank = None if truth is None else _rank(scores, truth)
+        return rank, self.model.catalogue.poi_ids[top.numpy()], scores[0, top].numpy()
+
+    def explain(self, k: int) -> Explanation:
+        model, batch, hides_visited = self.model, self._batch, self.case.split.protocol.new_places
+        with scoring():
+            scores = as_ranked(model.score(batch), batch)
+            shown, rank, ranks_without = self._top(scores, k, hides_visited), None, {}
+            if (truth := self._truth(hides_visited)) is not None:
+                shown = shown if truth in shown else torch.cat([shown, shown.new_tensor([truth])])
+                rank = _rank(scores, truth)
+                for mechanism, other in model.bypassed().items():
+                    ranks_without[mechanism] = _rank(as_ranked(other.score(batch), batch), truth)
+            return replace(
+                model.explain(batch, shown, truth),
+                steps=self.visits["step"].to_numpy()[-batch.poi.shape[1] :],
+                candidates=model.catalogue.poi_ids[shown.numpy()],
+                scores=scores[0, shown].numpy(),
+                rank=rank,
+                ranks_without=ranks_without,
+            )

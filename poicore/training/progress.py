@@ -1,9 +1,11 @@
 """How far a run has come."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 _ENOUGH_TO_JUDGE_S = 1.0
+_REPORT_EVERY_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -52,3 +54,35 @@ class Forecast:
 
 
 Listener = Callable[[Progress], None]
+
+
+class Reporter:
+    """Times each batch for the forecast, and tells a listener now and then."""
+
+    def __init__(self, pois: int, listener: Listener | None = None) -> None:
+        self.forecast, self.listener = Forecast(pois), listener
+        self.curves: list[dict[str, float]] = []
+        self._reported = time.perf_counter()
+
+    def expect(self, train: int = 0, rank: int = 0) -> None:
+        """More targets are to come or, with negative counts, fewer."""
+        self.forecast.left["train"] += train
+        self.forecast.left["rank"] += rank
+
+    def counter(self, work: str, stage: str) -> Callable[[int], None]:
+        """For work that starts now: a function to call with each batch's number of targets."""
+        ticked = time.perf_counter()
+
+        def count(targets: int) -> None:
+            nonlocal ticked
+            earlier, ticked = ticked, time.perf_counter()
+            self.forecast.count(work, targets, ticked - earlier)
+            if ticked - self._reported >= _REPORT_EVERY_S:
+                self.report(stage)
+
+        return count
+
+    def report(self, stage: str) -> None:
+        self._reported = time.perf_counter()
+        if self.listener:
+            self.listener(self.forecast.progress(stage, list(self.curves)))

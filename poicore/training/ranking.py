@@ -18,13 +18,18 @@ from poicore.models.batch import Batch, Sequences
 from poicore.models.contract import Model
 
 _WINDOW_WITHOUT_SETTING = 100
+Counter = Callable[[int], None]
+
+
+def uncounted(targets: int) -> None:
+    pass
 
 
 @dataclass(frozen=True)
 class Ranked:
     ranks: np.ndarray
     top: np.ndarray
-    """[N, up to 20] candidate numbers, then NO_POI where too few are ranked."""
+    """[N, up to k] candidate numbers, then NO_POI where too few are ranked."""
     top_scores: np.ndarray
     details: dict[str, np.ndarray]
 
@@ -73,14 +78,14 @@ def scoring_windows(model: Model, sequences: Sequences, targets: np.ndarray) -> 
 
 
 def rank_targets(
-    model: Model, sequences: Sequences, targets: np.ndarray, on_batch: Callable[[int], None] = lambda done: None
+    model: Model, sequences: Sequences, targets: np.ndarray, on_batch: Counter = uncounted, k: int = TOP_KEPT
 ) -> Ranked:
     """Rank ascending places in the sequences. `on_batch` hears how many targets each batch held."""
     visits = model.scoring_batch * layers.chunk_size(sequences.device) // max(sequences.pois, 512)
     cut = scoring_windows(model, sequences, targets)
     while True:
         try:
-            return _rank_groups(model, sequences, windows.pack(cut, visits), on_batch)
+            return _rank_groups(model, sequences, windows.pack(cut, visits), on_batch, k)
         except RuntimeError as error:
             # No setting governs this batch, so on a small or shared card it shrinks by itself.
             if visits <= 1 or not is_out_of_memory(error):
@@ -89,7 +94,7 @@ def rank_targets(
 
 
 def _rank_groups(
-    model: Model, sequences: Sequences, groups: list[list[windows.Window]], on_batch: Callable[[int], None]
+    model: Model, sequences: Sequences, groups: list[list[windows.Window]], on_batch: Counter, k: int
 ) -> Ranked:
     found: dict[str, list[Tensor]] = defaultdict(list)
     make_ready(model)
@@ -97,7 +102,7 @@ def _rank_groups(
         for batch in windows.batches(sequences, groups):
             scores, details = model.assess(batch)
             scores = as_ranked(scores, batch)
-            top = layers.top_pois(scores, TOP_KEPT)
+            top = layers.top_pois(scores, k)
             results = {"ranks": layers.ranks_of(scores, batch.target), "top": top, "top_scores": scores.gather(1, top)}
             for name, values in (results | details).items():
                 found[name].append(values)

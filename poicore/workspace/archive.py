@@ -1,6 +1,7 @@
-"""Runs as one file, with their splits and dataset. A file from a stranger is checked before anything is kept."""
+"""Runs as one file: whole, or their models alone. A file from a stranger is checked before anything is kept."""
 
 import shutil
+import tempfile
 import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -17,42 +18,77 @@ from poicore.data.reading.options import MAX_BYTES
 from poicore.data.split import SPLIT_FILES
 from poicore.errors import Damaged, PoicoreError, Unsound
 from poicore.workspace import soundness
-from poicore.workspace.results import RUN_FILES
+from poicore.workspace.results import RESULTS_FILE
 from poicore.workspace.run import Run
-from poicore.workspace.store import Store, check_name, is_id, put
+from poicore.workspace.store import Store, check_name, is_id, put, reading_run
+from poicore.workspace.stored_run import RUN_FILES, fitted_of, trained_with
 
 NOTICE = "This file holds the check-ins that its runs were trained on. Share it only as you would share those."
+MODEL_NOTICE = (
+    "This file holds no check-ins. It has the settings, metrics and weights; each POI's id, coordinates, category, "
+    "name and number of training visits; each user's id, number of training visits and embedding, which can hint at "
+    "their usual places; and short hashes, by which someone who has the training check-ins can recognise them."
+)
 _FILES = {"datasets": DATASET_FILES, "splits": SPLIT_FILES, "runs": RUN_FILES}
 _LARGEST_RECORD = 2**24
 # Honest files open to a few times their size.
 _ALLOWANCE, _GROWTH = 2**27, 50
 
 
-def check_exportable(store: Store, runs: Sequence[Run]) -> None:
-    if not runs:
-        raise PoicoreError("There is nothing to export. Name at least one run.")
-    for name in {run.dataset.name for run in runs}:
+def notice_for(runs: Sequence[Run], model_only: bool) -> str:
+    return MODEL_NOTICE if model_only or all(run.record.model_only for run in runs) else NOTICE
+
+
+def _pack(store: Store, runs: Sequence[Run], notice: str, target: IO[bytes]) -> None:
+    whole = [run for run in runs if not run.record.model_only]
+    for name in {run.dataset.name for run in whole}:
         store.check_dataset(name)
-    for split in {run.split.id: run.split for run in runs}.values():
+    for split in {run.split.id: run.split for run in whole}.values():
         store.repair_split(split)
     for run in runs:
         soundness.check_run(run)
-
-
-def export(store: Store, runs: Sequence[Run], target: IO[bytes]) -> None:
-    check_exportable(store, runs)
     folders = {
-        "datasets": {store.dataset_folder(run.dataset.name) for run in runs},
-        "splits": {store.split_folder(run.split.id) for run in runs},
+        "datasets": {store.dataset_folder(run.dataset.name) for run in whole},
+        "splits": {store.split_folder(run.split.id) for run in whole},
         "runs": {store.require_run(run.id) for run in runs},
     }
     manifest = {kind: sorted(folder.name for folder in found) for kind, found in folders.items()}
     with zipfile.ZipFile(target, "w") as archive:
-        archive.writestr("manifest.json", storage.record_bytes({"notice": NOTICE, **manifest}))
+        archive.writestr("manifest.json", storage.record_bytes({"notice": notice, **manifest}))
         for kind, found in folders.items():
             for path in (folder / file for folder in sorted(found) for file in (*_FILES[kind], storage.CHECKSUMS)):
                 if path.exists():
                     archive.write(path, f"{kind}/{path.parent.name}/{path.name}")
+
+
+def _model_alone(run: Run, store: Store) -> Run:
+    """A run's model, as it was trained, in another store."""
+    soundness.check_run(run)
+    fitted = fitted_of(run)
+    earlier = fitted.source.trained_with if run.record.trained_on else trained_with(run)
+    record = fitted.source.model_copy(update={"model_only": True, "trained_with": earlier})
+
+    def fill(folder: Path) -> None:
+        fitted.write(folder, fitted.vocabulary.without_visits())
+        storage.write_record(folder / "run.json", record.model_dump())
+
+    put(store.run_folder(record.id), fill)
+    alone = Run(store, record)
+    if fitted.vocabulary.visits is not None:
+        # Whoever gets the file must be able to build the model without them.
+        with reading_run(run.id):
+            soundness.check_contents(alone)
+    return alone
+
+
+def export(store: Store, runs: Sequence[Run], target: IO[bytes], model_only: bool = False) -> None:
+    if not runs:
+        raise PoicoreError("There is nothing to export. Name at least one run.")
+    if not model_only:
+        return _pack(store, runs, notice_for(runs, model_only), target)
+    with tempfile.TemporaryDirectory() as scratch:
+        models = Store(Path(scratch))
+        _pack(models, [_model_alone(run, models) for run in runs], MODEL_NOTICE, target)
 
 
 def load(store: Store, source: Path | IO[bytes], name: str) -> list[str]:
@@ -84,7 +120,7 @@ def _checked_runs(incoming: Store, ids: list[str]) -> list[Run]:
             (folder / storage.CHECKSUMS).unlink(missing_ok=True)
     runs = [Run(incoming, incoming.run_record(run_id)) for run_id in ids]
     for run in runs:
-        check_name(run.dataset.name)
+        check_name(run.record.dataset if run.record.model_only else run.dataset.name)
         soundness.check_contents(run)
     if mismatch:
         raise mismatch
@@ -157,7 +193,7 @@ def _name_for(store: Store, dataset: Dataset) -> tuple[str, bool]:
 
 
 def _adopt(store: Store, incoming: Store, runs: list[Run]) -> None:
-    names = {}
+    names, whole = {}, [run for run in runs if not run.record.model_only]
     with ExitStack() as undo:
 
         def undone_on_failure(folder: Path) -> Path:
@@ -165,7 +201,7 @@ def _adopt(store: Store, incoming: Store, runs: list[Run]) -> None:
                 undo.callback(storage.remove, folder)
             return folder
 
-        for dataset in {run.dataset.id: run.dataset for run in runs}.values():
+        for dataset in {run.dataset.id: run.dataset for run in whole}.values():
             name, is_needed = _name_for(store, dataset)
             if is_needed:
                 fill = _moving(
@@ -173,12 +209,14 @@ def _adopt(store: Store, incoming: Store, runs: list[Run]) -> None:
                 )
                 put(undone_on_failure(store.dataset_folder(name)), fill)
             names[dataset.id] = name
-        for run in runs:
+        for run in whole:
             undone_on_failure(store.split_folder(run.split.id))
             store.add_split(run.split)
-            if not (folder := undone_on_failure(store.run_folder(run.id))).exists() or soundness.is_worse_copy(
-                store, run
-            ):
-                record = run.record.model_dump() | {"dataset": names[run.dataset.id]}
+        for run in runs:
+            folder = undone_on_failure(store.run_folder(run.id))
+            if run.record.model_only and (folder / RESULTS_FILE).exists():
+                continue
+            if not folder.exists() or soundness.is_worse_copy(store, run):
+                record = run.record.model_dump() | {"dataset": names.get(run.record.dataset_id, run.record.dataset)}
                 put(folder, _moving(incoming.run_folder(run.id), "run.json", record))
         undo.pop_all()

@@ -17,14 +17,17 @@ from poicore.workspace.store import Store
 
 STARTS_WITHIN_S = 20
 _WORKERS = "workers"
+Work = Callable[..., object]
+"""A module's function, which takes a workspace's folder and then arguments as text."""
 
 
-def start(kind: str, store: Store, *arguments: object) -> None:
+def start(work: Work, home: Path, *arguments: object) -> None:
     """Start a worker. What it prints, a crash included, goes to the workers' log."""
-    command = [sys.executable, "-P", "-m", "poicore._worker", kind, *map(str, (store.home, *arguments))]
+    function = f"{work.__module__}:{work.__name__}"
+    command = [sys.executable, "-P", "-m", "poicore.workspace.worker", function, *map(str, (home, *arguments))]
     # On Windows, a detached worker's child would open a console, and closing that would end it.
     flags = getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
-    path = store.log_file(_WORKERS)
+    path = Store(home).log_file(_WORKERS)
     with storage.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as log:
@@ -36,11 +39,11 @@ def start(kind: str, store: Store, *arguments: object) -> None:
 
 @dataclass(frozen=True)
 class Task:
-    """A slow computation whose result is kept in a file. The worker, given `kind` and `arguments`, must call `run`."""
+    """A slow computation whose result is kept in a file. In the worker, `work` must call `run`."""
 
     result: Path
-    kind: str
-    store: Store
+    work: Work
+    home: Path
     arguments: tuple[object, ...]
 
     def _beside(self, suffix: str) -> Path:
@@ -59,7 +62,7 @@ class Task:
                 if not self.done:
                     storage.write_bytes(self.result, compute(self._note))
             except Exception as error:
-                self._note(0.0, worded(logs.cause_of(error, self.store.log_file(_WORKERS)), in_python))
+                self._note(0.0, worded(logs.cause_of(error, Store(self.home).log_file(_WORKERS)), in_python))
                 raise
 
     def _note(self, fraction: float, error: str = "") -> None:
@@ -72,7 +75,7 @@ class Task:
             note = storage.read_record(self._beside(".json"), "A note of progress")
         if time.time() - note["at"] > STARTS_WITHIN_S and not self.done and not locks.is_held(self._beside(".lock")):
             self._note(0.0)
-            start(self.kind, self.store, *self.arguments)
+            start(self.work, self.home, *self.arguments)
         elif note["error"]:
             raise PoicoreError(note["error"])
         return note["fraction"]

@@ -4,23 +4,27 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from poicore import threads
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.metrics import NO_POI, metrics_of
 from poicore.models.contract import Model
 from poicore.models.registry import model_class
+from poicore.models.vocabulary import Vocabulary
 from poicore.training import devices
 from poicore.training.checkpoint import tensor_bytes
-from poicore.training.progress import Listener
-from poicore.training.trainer import Trainer, new_model
-from poicore.workspace.records import Request, RunRecord
-from poicore.workspace.results import WEIGHTS_FILE, write_results
-from poicore.workspace.run import Run, differing_in_training, trained_model
+from poicore.training.progress import Listener, Reporter
+from poicore.training.seeding import new_model
+from poicore.training.trainer import Trainer
+from poicore.workspace import testing
+from poicore.workspace.fitted import WEIGHTS_FILE, fingerprints_of, vocabulary_of
+from poicore.workspace.records import Request
+from poicore.workspace.run import Run
 from poicore.workspace.store import Store
+from poicore.workspace.stored_run import differing_in_training, trained_model
+
+TRAINING_FACTS = {"epochs", "best_epoch", "curves", "train_seconds", "train_targets_per_s"}
 
 
 def _require_scoring_settings(kind: type[Model], settings: Mapping[str, Any]) -> None:
@@ -51,10 +55,7 @@ def make_request(
     if not 0 <= seed < 2**63:
         raise PoicoreError(f"The seed is {seed}. Use a whole number from 0 up.")
     return Request(
-        dataset=split.dataset.name,
-        dataset_id=split.dataset.id,
-        split=split.id,
-        protocol=split.protocol.model_dump(),
+        **on_split(split),
         model=model,
         title=f"Modified {kind.title}" if kind.variant_of(in_scoring) == kind.title else kind.title or model,
         settings=in_scoring,
@@ -65,76 +66,96 @@ def make_request(
     )
 
 
-def train(store: Store, request: Request, split: Split, listener: Listener | None, checkpoint: Path | None) -> Run:
-    kind = model_class(request.model)
-    with devices.memory_advice(), threads.sharing_cores():
-        model = new_model(kind, kind.configure(request.settings | (request.trained_with or {})), split, request.seed)
-        trainer = Trainer(model, split, devices.choose_device(request.device), listener)
-        trainer.fit(request.seed, checkpoint)
-        seconds = sum(epoch["seconds"] for epoch in trainer.curves)
+def on_split(split: Split) -> dict[str, Any]:
+    dataset = split.dataset
+    return {
+        "dataset": dataset.name,
+        "dataset_id": dataset.id,
+        "split": split.id,
+        "protocol": split.protocol.model_dump(),
+    }
+
+
+def rescoring_request(run: Run, split: Split, scoring: Mapping[str, Any], device: str) -> Request:
+    """For a run's weights, under settings that need no retraining."""
+    record, kind = run.record, model_class(run.model)
+    _require_scoring_settings(kind, scoring)
+    devices.settle_device(device, tries=False)
+    settings = kind.configure({**record.all_settings, **scoring}, record.preset).model_dump(mode="json")
+    return Request(
+        **on_split(split),
+        **record.model_dump(include={"model", "title", "preset", "seed"}),
+        settings=settings,
+        trained_with=differing_in_training(run, settings),
+        device=device,
+    )
+
+
+class RequestTrainer(Trainer):
+    """A trainer that can become a run."""
+
+    def __init__(self, request: Request, split: Split, listener: Listener | None = None) -> None:
+        kind, catalogue = model_class(request.model), Vocabulary.of(split).catalogue
+        self.request, self.reporter = request, Reporter(catalogue.pois, listener)
+        with devices.memory_advice():
+            settings = kind.configure(request.settings | (request.trained_with or {}))
+            model, device = new_model(kind, settings, catalogue, request.seed), devices.choose_device(request.device)
+            super().__init__(model, split, device, request.seed, self.reporter)
+        self.reporter.expect(rank=testing.targets_ranked(model, split))
+
+    def store_as_run(self, store: Store, request: Request) -> Run:
+        seconds = sum(epoch["seconds"] for epoch in self.curves)
         training = {
-            "epochs": len(trainer.curves),
-            "best_epoch": trainer.best_epoch,
-            "curves": trainer.curves,
+            "epochs": len(self.curves),
+            "best_epoch": self.best_epoch,
+            "curves": self.curves,
             "train_seconds": seconds,
-            "train_targets_per_s": len(trainer.curves) * len(trainer.train) / seconds if seconds else None,
+            "train_targets_per_s": len(self.curves) * len(self.targets) / seconds if seconds else None,
         }
-        if request.trained_with:
-            trainer = _scorer(model, request, split, trainer.device, listener)
-        return _score_and_store(store, request, split, trainer, training, [])
+        model = under_settings(self.model, request) if request.trained_with else self.model
+        return _store_trained(store, request, self.split, model, self.device, self.reporter, training, [])
+
+
+def train(store: Store, request: Request, split: Split, listener: Listener | None, checkpoint: Path | None) -> Run:
+    with devices.memory_advice(), threads.sharing_cores():
+        trainer = RequestTrainer(request, split, listener)
+        trainer.fit(checkpoint)
+        return trainer.store_as_run(store, request)
 
 
 def evaluate(store: Store, run: Run, settings: Mapping[str, Any], device: str, listener: Listener | None) -> Run:
-    trained, record = trained_model(run), run.record
-    request = make_request(run.split, run.model, record.all_settings, record.preset, record.seed, device, settings)
-    request = request.model_copy(update={"trained_with": differing_in_training(run, request.settings)})
+    """For a run that was trained on its own split."""
+    trained, request = trained_model(run), rescoring_request(run, run.split, settings, device)
+    reporter, training = Reporter(trained.catalogue.pois, listener), run.record.model_dump(include=TRAINING_FACTS)
+    reporter.expect(rank=testing.targets_ranked(trained, run.split))
     with devices.memory_advice(), threads.sharing_cores():
-        training = record.model_dump(include={"epochs", "best_epoch", "curves", "train_seconds", "train_targets_per_s"})
-        trainer = _scorer(trained, request, run.split, devices.choose_device(device), listener)
-        return _score_and_store(store, request, run.split, trainer, training, [f"It has the weights of run {run.id}."])
+        model, notes = under_settings(trained, request), [f"It has the weights of run {run.id}."]
+        return _store_trained(
+            store, request, run.split, model, devices.choose_device(device), reporter, training, notes
+        )
 
 
-def _scorer(trained: Model, request: Request, split: Split, device: torch.device, listener: Listener | None) -> Trainer:
-    """A model's weights, under the request's settings."""
-    model = new_model(type(trained), trained.configure(request.settings), split, request.seed)
+def under_settings(trained: Model, request: Request) -> Model:
+    """A model's weights, in a new one that has the request's settings."""
+    model = new_model(type(trained), trained.configure(request.settings), trained.catalogue, request.seed)
     model.load_state_dict(trained.state_dict())
-    return Trainer(model, split, device, listener)
+    return model
 
 
-def _score_and_store(
-    store: Store, request: Request, split: Split, trainer: Trainer, training: dict[str, Any], notes: list[str]
+def _store_trained(
+    store: Store,
+    request: Request,
+    split: Split,
+    model: Model,
+    device: torch.device,
+    reporter: Reporter,
+    training: dict[str, Any],
+    notes: list[str],
 ) -> Run:
-    model, scored = trainer.model, trainer.score()
-    test, paper, defaults = (
-        scored.test,
-        model.paper,
-        model.configure(model.defaults_under(split.protocol)).model_dump(mode="json"),
-    )
-    record = RunRecord(
-        **request.model_dump(exclude={"device"}),
-        **training,
-        device=str(trainer.device),
-        device_name=devices.device_name(trainer.device),
-        changed_settings={key: value for key, value in request.settings.items() if value != defaults[key]},
-        uses_target_time=model.uses_target_time,
-        train_targets=split.statistics["train_targets"],
-        validation_targets=len(trainer.validation),
-        test_targets=len(trainer.test),
-        metrics=metrics_of(test.ranks),
-        validation_metrics=metrics_of(scored.validation.ranks) if scored.validation else {},
-        measures=model.measures(test.details),
-        rank_targets_per_s=len(trainer.test) / scored.rank_seconds,
-        explanation=model.explanation_class.kind if model.explanation_class else None,
-        departures=paper.departures(model.config.model_dump()) if paper else [],
-        citation=paper.bibtex if paper else None,
-        variant_of=model.variant_of(request.settings),
-        notes=[*split.warnings(), *notes, *([paper.preset_note()] if paper and request.preset else [])],
-    )
-
-    def fill(folder: Path) -> None:
-        top = np.where(test.top == NO_POI, NO_POI, split.candidates[test.top])
-        write_results(folder, test.ranks, top, test.top_scores, test.details)
+    def write_model(folder: Path) -> None:
         (folder / WEIGHTS_FILE).write_bytes(tensor_bytes(model.state_dict()))
+        vocabulary_of(split, request.model).write(folder)
+        fingerprints_of(split).write(folder)
 
-    store.add_run(record, split, fill)
-    return Run(store, record)
+    tested = testing.Tested.of(model, split, device, reporter)
+    return tested.store(store, request, training, [*split.warnings(), *notes], write_model)

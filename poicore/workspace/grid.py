@@ -6,10 +6,10 @@ from typing import Any
 
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.models.registry import UNTRAINED_BASELINES, baselines_under, model_class
+from poicore.models.registry import UNTRAINED_BASELINES, model_class
 from poicore.workspace.fitting import make_request
 from poicore.workspace.records import Request
-from poicore.workspace.store import Store
+from poicore.workspace.run import Run
 
 # Enough to learn the demo's habits, and few enough that every model trains within about a minute.
 _DEMO_SETTINGS: dict[str, dict[str, Any]] = {
@@ -47,11 +47,7 @@ def grid_requests(
     return requests
 
 
-def missing_models(store: Store, split: Split, models: Sequence[str]) -> list[str]:
-    present = {record.model for record in store.run_records() if record.split == split.id and not record.imported}
-    return [model for model in models if model not in present]
-
-
-def demo_requests(store: Store, split: Split) -> list[Request]:
-    missing = missing_models(store, split, [*_DEMO_SETTINGS, *baselines_under(split.protocol)])
-    return grid_requests(split, {model: _DEMO_SETTINGS.get(model, {}) for model in missing})
+def demo_models(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
+    """The demo's models that are not among these runs, with their settings."""
+    present = {run.model for run in runs if run.record.is_trained_here}
+    return {model: settings for model, settings in _DEMO_SETTINGS.items() if model not in present}

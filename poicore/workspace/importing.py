@@ -25,14 +25,11 @@ _REQUIRED = _COLUMNS[:4]
 _NOUNS = {"user": "user", "poi": "POI"}
 
 
-def namesakes(store: Store, split: Split, label: str, seed: int, uses_target_time: bool) -> list[RunRecord]:
-    """The earlier imports that one with these options would displace in a table."""
+def namesakes(runs: list[Run], label: str, seed: int, uses_target_time: bool) -> list[RunRecord]:
+    """Among a split's runs, the earlier imports that one with these options would displace in a table."""
+    imported = (run.record for run in runs if run.record.imported)
     return [
-        record
-        for record in store.run_records()
-        if record.imported
-        and (record.split, record.model, record.seed, record.uses_target_time)
-        == (split.id, label, seed, uses_target_time)
+        each for each in imported if (each.model, each.seed, each.uses_target_time) == (label, seed, uses_target_time)
     ]
 
 

@@ -33,6 +33,10 @@ class Status:
     """Of a failure, as a refusal's parts."""
 
     @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
+
+    @property
     def error(self) -> str:
         return worded(self.cause, in_python)
 
@@ -108,6 +112,10 @@ class Job:
             self._note("queued")
             wake_worker(self.store)
 
+    def wake_worker(self) -> None:
+        """For a queued job whose worker may have been killed."""
+        wake_worker(self.store)
+
     def discard(self) -> None:
         delete(self.store, self.id)
 
@@ -160,10 +168,12 @@ class Job:
                 listener(progress)
 
         report(Progress("Preparing", 0.0, curves=curves))
-        from poicore.workspace import fitting
+        from poicore.workspace import applying, fitting
 
         dataset = self.store.dataset_by_id(self.request.dataset_id, self.request.dataset)
         split = split or Split.of(dataset, Protocol(**self.request.protocol))
+        if self.request.trained_on:
+            return applying.apply(self.store, self.request, split, report)
         return fitting.train(self.store, self.request, split, report, self.folder / _CHECKPOINT)
 
 
@@ -189,7 +199,7 @@ def all_jobs(store: Store, damaged: dict[str, str] | None = None) -> list[Job]:
 
 def dependent_runs(store: Store, dataset: str) -> list[str]:
     """A name for each run, finished or not, that would go if the dataset were deleted."""
-    named = [f"{record.title} ({record.id})" for record in store.dependents(dataset)]
+    named = [f"{record.full_title} ({record.id})" for record in store.dependents(dataset)]
     return named + [f"{job.request.title} ({job.id}, unfinished)" for job in dependent_jobs(store, dataset)]
 
 
@@ -214,15 +224,16 @@ def train_now(store: Store, request: Request, split: Split, listener: Listener |
         raise
 
 
-def enqueue(store: Store, requests: list[Request]) -> None:
-    for request in requests:
-        Job.create(store, request, "queued")
-    _start_worker(store)
+def enqueue(store: Store, requests: list[Request]) -> list[Job]:
+    queued = [Job.create(store, request, "queued") for request in requests]
+    if queued:
+        _start_worker(store)
+    return queued
 
 
 def _start_worker(store: Store) -> None:
     (store.home / "jobs" / ".woken").touch()
-    background.start("train", store)
+    background.start(work, store.home)
 
 
 def wake_worker(store: Store) -> None:
@@ -233,8 +244,9 @@ def wake_worker(store: Store) -> None:
         _start_worker(store)
 
 
-def work(store: Store) -> None:
+def work(home: Path) -> None:
     """Train the queued jobs, oldest first. One worker has the queue at a time."""
+    store = Store(home)
     with locks.holding(store.home / "jobs" / ".queue"):
         (store.home / "jobs" / ".woken").unlink(missing_ok=True)
         stuck: set[str] = set()

@@ -6,22 +6,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poicore import geo
+from poicore import geo, text
 from poicore.data.case import Case, microseconds
 from poicore.data.dataset import iso_utc
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
     case: Case
     rank: int | None
-    """The truth's rank among all POIs. None if there is none, it is hidden, or an imported list does not reach it."""
+    """The truth's rank among all POIs. None if there is none, or it is hidden, unknown or past an imported list."""
     predictions: pd.DataFrame
     """Best first: rank, poi, place, category, score, lat, lon, distance_km from the last visit, visited_before."""
-    pushed_out: tuple[int, ...] = ()
-    """The steps that added visits pushed out of the model's window, which was full."""
+    pois_ranked: int
     hides_visited: bool = False
     """Whether only the POIs that the user has not visited are ranked."""
+    pushed_out: tuple[int, ...] = ()
+    """The steps that added visits pushed out of the model's window, which was full."""
+    seen_in_training: bool = False
+    new_user: bool = False
+    unknown_visits: int = 0
+    """How many past visits were left out, because the model does not know their POIs."""
+    truth_is_unknown: bool = False
 
     @classmethod
     def of(
@@ -30,10 +36,11 @@ class Prediction:
         rank: int | None,
         pois: np.ndarray,
         scores: np.ndarray,
-        pushed_out: tuple[int, ...] = (),
-        hides_visited: bool = False,
+        pois_ranked: int,
+        hides_visited: bool,
+        **facts: Any,
     ) -> "Prediction":
-        dataset, visited = case.split.dataset, case.visits["poi"].to_numpy()
+        dataset, visited = case.dataset, case.visits["poi"].to_numpy()
         table = dataset.places(pois).assign(
             rank=np.arange(1, len(pois) + 1),
             score=scores.astype(float),
@@ -43,7 +50,30 @@ class Prediction:
             visited_before=np.isin(pois, visited),
         )
         columns = ["rank", "poi", "place", "category", "score", "lat", "lon", "distance_km", "visited_before"]
-        return cls(case, rank, table[columns], pushed_out, hides_visited)
+        return cls(case, rank, table[columns], pois_ranked, hides_visited, **facts)
+
+    @property
+    def _title(self) -> str:
+        truth = "where next?" if self.case.truth is None else f"the truth, {self.case.truth}, is {self.truth_placing}"
+        return f"User {self.case.user}, step {self.case.step}: {truth}"
+
+    def __repr__(self) -> str:
+        return "\n".join([self._title, self.predictions.to_string(index=False), *self.notes])
+
+    def _repr_html_(self) -> str:
+        return text.html_table(self.predictions, self.notes, self._title)
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know when the check-ins are new to the model."""
+        visits = text.counted(self.unknown_visits, "past visit")
+        return text.that_hold(
+            {
+                "This user is new to the model.": self.new_user,
+                f"It leaves out {visits} to POIs that it does not know.": self.unknown_visits,
+                "It saw this check-in in training.": self.seen_in_training and self.case.part != "train",
+            }
+        )
 
     @property
     def truth_is_hidden(self) -> bool:
@@ -56,6 +86,8 @@ class Prediction:
     @property
     def why_unranked(self) -> str:
         """For a truth with no rank."""
+        if self.truth_is_unknown:
+            return "unknown to the model"
         return "visited before" if self.truth_is_hidden else "not listed"
 
     def to_dict(self) -> dict[str, Any]:
@@ -66,7 +98,9 @@ class Prediction:
             "time": iso_utc(microseconds(case.time)),
             "local_time": case.time.isoformat(),
             "part": case.part,
-            "seen_in_training": case.part == "train",
+            "seen_in_training": self.seen_in_training,
+            "new_user": self.new_user,
+            "unknown_visits": self.unknown_visits,
             "edited": case.edited,
             "filtered_since_last_visit": case.filtered_since,
             "pushed_out": list(self.pushed_out),

@@ -7,13 +7,15 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
+from poicore import text
 from poicore._version import __version__
 from poicore.data.protocols import Protocol
 from poicore.metrics import GAINS, metric_text
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{6,16}$")]
+ProtocolSettings = Annotated[dict[str, Any], AfterValidator(lambda protocol: Protocol(**protocol).model_dump())]
 # Settings that earlier releases did not record, at the values that their runs had.
 _UNRECORDED: dict[str, dict[str, Any]] = {
     "stan": {"causal": True, "rhythm": False, "follow_attention": False},
@@ -35,6 +37,19 @@ def versions() -> dict[str, str]:
     return {"poicore": __version__, "python": platform.python_version(), **libraries}
 
 
+class Origin(BaseModel):
+    """Where an applied model was trained."""
+
+    model_config = ConfigDict(frozen=True)
+
+    run: Id
+    """The run that was applied."""
+    dataset: str
+    dataset_id: Id
+    split: Id
+    protocol: ProtocolSettings
+
+
 class Request(BaseModel):
     """One model, its settings and seed, on one split."""
 
@@ -45,7 +60,7 @@ class Request(BaseModel):
     dataset: str
     dataset_id: Id
     split: Id
-    protocol: dict[str, Any]
+    protocol: ProtocolSettings
     model: str
     title: str
     settings: dict[str, Any] = {}
@@ -54,26 +69,45 @@ class Request(BaseModel):
     preset: str | None = None
     seed: int = 0
     device: str = "auto"
+    trained_on: Origin | None = None
+    """For a trained model that is applied to this split with no retraining."""
+    same_users: bool | None = None
+    """Whether this split's user ids were said to be that model's. None leaves it to their check-ins."""
 
     @property
     def all_settings(self) -> dict[str, Any]:
         """Every setting that the model has today, so that runs from any release can be matched."""
         return (_UNRECORDED.get(self.model, {}) if self.settings else {}) | self.settings
 
+    @property
+    def origin_marks(self) -> list[str]:
+        """What its label has to say of where it was trained."""
+        if not self.trained_on:
+            return []
+        said = {True: ["same users"], False: ["other users"], None: []}[self.same_users]
+        return [f"trained on {self.trained_on.dataset}", *said]
+
+    @property
+    def full_title(self) -> str:
+        return f"{self.title} ({', '.join(self.origin_marks)})" if self.origin_marks else self.title
+
     def trains_as(self, other: "Request") -> bool:
         """Whether the two have the same split, model, seed and settings."""
-        same_start = (self.split, self.model, self.seed) == (other.split, other.model, other.seed)
+        same_start = all(getattr(self, key) == getattr(other, key) for key in ("split", "model", "seed", "trained_on"))
         return same_start and self.all_settings == other.all_settings
-
-    @field_validator("protocol")
-    @classmethod
-    def _known_protocol(cls, protocol: dict[str, Any]) -> dict[str, Any]:
-        return Protocol(**protocol).model_dump()
 
 
 class RunRecord(Request):
     imported: bool = False
     """Whether it was made from another program's predictions, and so has no weights."""
+    model_only: bool = False
+    """Whether it came without its check-ins and results. Its metrics are those that it had there."""
+    new_users: int = 0
+    new_pois: int = 0
+    coverage: float = Field(default=1.0, ge=0, le=1)
+    """The share of test targets at POIs that the model knows."""
+    seen_targets: int = 0
+    """How many test targets the model saw in training, elsewhere."""
     changed_settings: dict[str, Any] = {}
     device_name: str = ""
     epochs: int = 0
@@ -98,6 +132,35 @@ class RunRecord(Request):
     """The title of the published model that this one changes."""
     notes: list[str] = []
     versions: dict[str, str] = Field(default_factory=versions)
+
+    @property
+    def is_trained_here(self) -> bool:
+        return not (self.imported or self.model_only or self.trained_on)
+
+    @property
+    def origin(self) -> Origin:
+        """Where its weights were trained."""
+        here = {name: getattr(self, name) for name in ("dataset", "dataset_id", "split", "protocol")}
+        return (self.trained_on or Origin(run=self.id, **here)).model_copy(update={"run": self.id})
+
+    @property
+    def weights_from(self) -> tuple[str, bool | None] | None:
+        """What tells the rows of an applied model from those of the same model trained here, or on other data."""
+        return (self.trained_on.split, self.same_users) if self.trained_on else None
+
+    @property
+    def origin_marks(self) -> list[str]:
+        seen = f"saw {text.counted(self.seen_targets, 'test target')} there"
+        own = text.that_hold({f"trained on {self.dataset}": self.model_only, seen: self.seen_targets})
+        return [*super().origin_marks, *own]
+
+    @property
+    def seen_warning(self) -> list[str]:
+        """A sentence, if its metrics cannot be cited."""
+        share = f"{self.seen_targets:,} of the {text.counted(self.test_targets, 'test target')}"
+        return [f"The model saw {share} in training, so these metrics are not held-out results."] * bool(
+            self.seen_targets
+        )
 
     def marked(self, label: str) -> str:
         """A label, with the mark of a model that is told the target's time."""

@@ -1,22 +1,38 @@
 """A run's stored result for each test target: the truth's rank, the top 20 and the model's own details."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from poicore import storage
 from poicore.metrics import NO_POI, TOP_KEPT
 
-RESULTS_FILE, WEIGHTS_FILE = "test.parquet", "weights.safetensors"
-RUN_FILES = ("run.json", RESULTS_FILE, WEIGHTS_FILE)
+RESULTS_FILE = "test.parquet"
 TOP_COLUMNS = [f"poi {rank}" for rank in range(1, TOP_KEPT + 1)]
 SCORE_COLUMNS = [f"score {rank}" for rank in range(1, TOP_KEPT + 1)]
+
+
+@lru_cache(maxsize=64)
+def _read(path: Path, changed: int, columns: tuple[str, ...]) -> pd.DataFrame:
+    storage.verify(path.parent, path.name)
+    return pd.read_parquet(path, columns=list(columns) or None)
+
+
+def read_results(folder: Path, columns: tuple[str, ...]) -> pd.DataFrame:
+    """The named columns, which are kept in memory, or else all."""
+    path = folder / RESULTS_FILE
+    return (_read if columns else _read.__wrapped__)(path, path.stat().st_mtime_ns, columns)
 
 
 def write_results(
     folder: Path, ranks: np.ndarray, top: np.ndarray, scores: np.ndarray, details: dict[str, np.ndarray]
 ) -> None:
-    """A row for each test target, in the dataset's order and with its POI numbers. An unknown rank is infinite."""
+    """A row for each test target, in the dataset's order. An unknown rank is infinite.
+
+    POIs have the dataset's numbers. Those that only an applied model knows come after, in that model's order.
+    """
     padding = ((0, 0), (0, TOP_KEPT - top.shape[1]))
     columns = {
         "rank": ranks.astype(np.float64),

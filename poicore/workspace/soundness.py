@@ -1,15 +1,20 @@
 """Whether a stored run is whole."""
 
 import numpy as np
+import pandas as pd
 
 from poicore import storage
 from poicore.data.dataset import TEST
 from poicore.errors import Damaged, Unsound
 from poicore.metrics import NO_POI
+from poicore.models.catalogue import UNKNOWN
 from poicore.models.registry import model_class, model_names
-from poicore.workspace.results import RUN_FILES, SCORE_COLUMNS, TOP_COLUMNS, WEIGHTS_FILE
-from poicore.workspace.run import Run, store_of, stored_results
-from poicore.workspace.store import Store, reading_run
+from poicore.workspace.answers import case_split
+from poicore.workspace.fitted import WEIGHTS_FILE
+from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
+from poicore.workspace.run import Run
+from poicore.workspace.store import Store, check_name, reading_run
+from poicore.workspace.stored_run import RUN_FILES, fitted_of, store_of, stored_ranks, stored_results
 
 _CASES_TRIED = 8
 
@@ -18,33 +23,69 @@ def _has_model(run: Run) -> bool:
     return not run.record.imported and run.model in model_names()
 
 
-def check_contents(run: Run) -> None:
-    """Within `storage.reading`: its results fit its split, and its weights its settings."""
-    results, targets = stored_results(run), run.split.targets(TEST)
+def _check_results(run: Run) -> None:
+    results = stored_results(run)
     top = results[TOP_COLUMNS].to_numpy(np.int64)
-    in_range = NO_POI <= top.min() <= top.max() < len(run.dataset.pois) and (results["rank"] >= 1).all()
-    if len(results) != len(targets) or not in_range:
+    in_range = NO_POI <= top.min() <= top.max() < len(case_split(run).dataset.pois) and (results["rank"] >= 1).all()
+    if len(results) != len(run.split.targets(TEST)) or not in_range:
         raise Unsound(f"the results of run {run.id} do not fit its split")
-    if not _has_model(run):
-        return
+
+
+def _check_vocabulary(run: Run) -> None:
+    fitted, record = fitted_of(run), run.record
+    users, source = fitted.vocabulary.user_ids, fitted.source
+    for name in (record.origin.dataset, source.dataset):
+        check_name(name)
+    fits = len(fitted.fingerprints.hashes) == fitted.vocabulary.users["visits"].sum()
+    if record.trained_on:
+        known_as = fitted.known_as
+        fits &= known_as.shape == (len(run.dataset.users),) and UNKNOWN <= known_as.min() <= known_as.max() < len(users)
+        fits &= not (record.model_only or source.trained_on or source.imported) and source.model == record.model
+    elif not record.model_only:
+        own_pois = run.dataset.poi_ids.take(run.split.candidates)
+        fits &= users.equals(run.dataset.users) and own_pois.equals(pd.Index(fitted.vocabulary.pois["poi"]))
+    if not fits:
+        raise Unsound(f"the users and POIs of run {run.id} do not fit it")
+
+
+def _check_weights(run: Run) -> None:
     import safetensors
     import torch
 
-    from poicore.models.catalogue import Catalogue
-
     # On the meta device a model has shapes and no memory, so settings cannot claim more than the file holds.
     kind, weights = model_class(run.model), store_of(run).run_folder(run.id) / WEIGHTS_FILE
-    settings = kind.configure(run.record.settings)
+    settings, catalogue = kind.configure(run.record.settings), fitted_of(run).vocabulary.catalogue
     # Graphs are the exception: they are really built, so the file must be large enough to hold one.
-    if len(run.split.candidates) * getattr(settings, "neighbours", 0) > weights.stat().st_size:
+    if catalogue.pois * getattr(settings, "neighbours", 0) > weights.stat().st_size:
         raise Unsound(f"the graphs of run {run.id} do not fit its settings")
     with torch.device("meta"):
-        expected = kind(settings, Catalogue.of(run.split)).state_dict()
+        expected = kind(settings, catalogue).state_dict()
     with safetensors.safe_open(weights, "pt") as file:
         stored = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
     if stored != {name: list(value.shape) for name, value in expected.items()}:
         raise Unsound(f"the weights of run {run.id} do not fit its settings")
-    run.predict(run.dataset.users[run.dataset.user[targets[0]]], k=1)
+
+
+def _try_a_case(run: Run) -> None:
+    if run.record.model_only:
+        vocabulary = fitted_of(run).vocabulary
+        user = vocabulary.user_ids[vocabulary.users["visits"].argmax()]
+        visit = vocabulary.pois[["poi"]].head(1).assign(time="2020-01-01 12:00")
+        run.predict(user, k=1, history=visit, same_user=True)
+    else:
+        for row in run.split.targets(TEST)[np.isfinite(stored_ranks(run))][:1]:
+            run.predict(run.dataset.users[run.dataset.user[row]], run.dataset.step[row], k=1)
+
+
+def check_contents(run: Run) -> None:
+    """Within `storage.reading`: its results fit its split, and its weights its settings and vocabulary."""
+    if not run.record.imported or run.record.model_only:
+        _check_vocabulary(run)
+    if not run.record.model_only:
+        _check_results(run)
+    if _has_model(run):
+        _check_weights(run)
+        _try_a_case(run)
 
 
 def check_run(run: Run) -> None:
@@ -58,7 +99,7 @@ def check_run(run: Run) -> None:
 
 def _misfit(run: Run) -> float:
     """How far its weights now score from the results that were stored with them."""
-    if not _has_model(run):
+    if not (_has_model(run) and run.record.is_trained_here):
         return 0.0
     dataset, rows = run.dataset, run.split.targets(TEST)
     tried = np.linspace(0, len(rows) - 1, _CASES_TRIED).astype(int)
@@ -68,10 +109,15 @@ def _misfit(run: Run) -> float:
 
 
 def is_worse_copy(store: Store, other: Run) -> bool:
-    """Whether the store's copy of a sound run is damaged. Of two without checksums, the one that misfits is."""
+    """Whether the store's copy of a sound run is damaged, or is the model alone where the other is whole.
+
+    Of two without checksums, the one that misfits is damaged.
+    """
     own, others = (each.run_folder(other.id) / WEIGHTS_FILE for each in (store, store_of(other)))
     try:
         check_run(run := Run(store, store.run_record(other.id)))
+        if run.record.model_only or other.record.model_only:
+            return not other.record.model_only
         if storage.is_sealed(own.parent) or not others.exists() or own.read_bytes() == others.read_bytes():
             return False
         with reading_run(run.id):

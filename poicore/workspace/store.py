@@ -156,7 +156,7 @@ class Store:
             return self.dataset_summary(name)["id"]
         with suppress(Damaged), storage.reading(name):
             return id_of_tables(self.dataset_folder(name))
-        ids = {record.dataset_id for record in self.run_records() if record.dataset == name}
+        ids = {record.dataset_id for record in self.run_records() if record.dataset == name and not record.model_only}
         return next((each for each in ids if not self.names_of(each)), None)
 
     def check_dataset(self, name: str) -> None:
@@ -298,7 +298,7 @@ class Store:
     def dependents(self, name: str) -> list[RunRecord]:
         """The runs that would have no dataset if this one went."""
         dataset_id = self.goes_with(name)
-        return [record for record in self.run_records() if record.dataset_id == dataset_id]
+        return [record for record in self.run_records() if record.dataset_id == dataset_id and not record.model_only]
 
     def delete_run(self, run_id: str) -> None:
         with self.locked():

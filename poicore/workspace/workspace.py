@@ -2,27 +2,46 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import pandas as pd
 
-from poicore import storage
+from poicore import storage, threads
 from poicore.data.dataset import Dataset
 from poicore.data.demo import demo_dataset
+from poicore.data.matching import match_pois
 from poicore.data.protocols import Protocol, parts_ignored
-from poicore.data.reading.importer import read_checkins
+from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import Clock, DateOrder, PointOrder, ReadOptions
-from poicore.data.reading.roles import OUT_OF_MEMORY
+from poicore.data.reading.roles import OUT_OF_MEMORY, Tables, open_tables
 from poicore.data.reading.sources import Source, as_sources
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, advising_on_memory
 from poicore.training.progress import Listener
-from poicore.workspace import archive, exchange, importing, jobs
-from poicore.workspace.run import Run
+from poicore.workspace import archive, baselines, bookmarks, exchange, importing, jobs
+from poicore.workspace.bookmarks import Bookmark
+from poicore.workspace.jobs import Job
+from poicore.workspace.records import Request
+from poicore.workspace.run import Run, Runs
 from poicore.workspace.store import Store, default_home, is_id
+from poicore.workspace.stored_run import fitted_of, store_of
+
+if TYPE_CHECKING:
+    from poicore.training.trainer import Trainer
 
 Data = Dataset | Split | str
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something in a workspace that cannot be read."""
+
+    message: str
+    run: str | None = None
+    """The id of the run or job, unless it is a dataset."""
 
 
 class Workspace:
@@ -51,7 +70,12 @@ class Workspace:
         """Read paths, open files or data frames as one dataset. Its `report` says what was assumed and dropped."""
         self._store.require_free(name)
         options = ReadOptions(dict(columns or {}), date_order, clock, member, encoding, point_order)
-        imported = read_checkins(as_sources(files), name, pois, options)
+        return self.import_tables(open_tables(as_sources(files), pois, options), name, options)
+
+    def import_tables(self, tables: Tables, name: str, options: ReadOptions) -> Dataset:
+        """The second half of `import_checkins`, for files that were opened to look at their columns."""
+        self._store.require_free(name)
+        imported = build_dataset(tables, name, options)
         with advising_on_memory(OUT_OF_MEMORY):
             self._store.add_dataset(imported.dataset, imported.dropped_rows)
         return imported.dataset
@@ -67,6 +91,18 @@ class Workspace:
     def datasets(self) -> list[str]:
         return [summary["name"] for summary in self._store.dataset_summaries()]
 
+    def dataset_summaries(self) -> list[dict[str, Any]]:
+        """Each dataset's `summary`, without reading its check-ins."""
+        return self._store.dataset_summaries()
+
+    def problems(self) -> list[Problem]:
+        """The datasets, runs and jobs that are too damaged to list."""
+        datasets, runs = list[str](), dict[str, str]()
+        self._store.dataset_summaries(datasets)
+        self._store.run_records(runs)
+        jobs.all_jobs(self._store, runs)
+        return [*map(Problem, datasets), *(Problem(message, run) for run, message in runs.items())]
+
     def dataset(self, name: str) -> Dataset:
         return self._store.dataset(name)
 
@@ -74,6 +110,10 @@ class Workspace:
         """The rows that a dataset's import left out: file, line, reason, row."""
         self._store.dataset_summary(name)
         return self._store.dropped_rows(name)
+
+    def dependent_runs(self, name: str) -> list[str]:
+        """A name for each run, finished or not, that would go if the dataset were deleted."""
+        return jobs.dependent_runs(self._store, name)
 
     def delete_dataset(self, name: str) -> None:
         """Delete a dataset with its splits, runs and unfinished runs."""
@@ -114,6 +154,35 @@ class Workspace:
         request = fitting.make_request(split, model, settings, preset, seed, device)
         return jobs.train_now(self._store, request, split, progress)
 
+    def trainer(
+        self,
+        data: Data,
+        model: str,
+        protocol: Protocol | str | None = None,
+        *,
+        seed: int = 0,
+        device: str = "auto",
+        preset: str | None = None,
+        progress: Listener | None = None,
+        **settings: Any,
+    ) -> "Trainer":
+        """For fitting that stops at validation. Nothing is stored, and no test target is ranked, until `test`."""
+        from poicore.workspace import fitting
+
+        split = self.split(data, protocol)
+        return fitting.RequestTrainer(
+            fitting.make_request(split, model, settings, preset, seed, device), split, progress
+        )
+
+    def test(self, trainer: "Trainer") -> Run:
+        """Rank the test targets with a trainer's best epoch so far, and store the run."""
+        from poicore.workspace import fitting
+
+        if not isinstance(trainer, fitting.RequestTrainer) or not (trainer.curves or trainer.is_done):
+            raise PoicoreError("There is nothing to test. Get a trainer from workspace.trainer, and train an epoch.")
+        with threads.sharing_cores():
+            return trainer.store_as_run(self._store, Request(**trainer.request.model_dump(exclude={"id", "created"})))
+
     def resume(self, run: str, *, progress: Listener | None = None) -> Run:
         """Go on with an interrupted or cancelled run from its last finished epoch."""
         return jobs.Job.find(self._store, run).resume(progress)
@@ -122,19 +191,113 @@ class Workspace:
         self, run: Run | str, *, device: str = "auto", progress: Listener | None = None, **settings: Any
     ) -> Run:
         """A new run with the same weights, scored under settings that need no retraining."""
-        from poicore.workspace import fitting
+        from poicore.workspace import applying
 
-        return fitting.evaluate(self._store, self.run(run), settings, device, progress)
+        return applying.evaluate(self._store, self.run(run), settings, device, progress)
 
-    def runs(self, data: Data | None = None) -> list[Run]:
-        """The readable runs, oldest first: all, or those on a dataset or a split."""
-        records = self._store.run_records()
+    def apply(
+        self,
+        run: Run | str,
+        data: Data,
+        protocol: Protocol | str | None = None,
+        *,
+        same_users: bool | None = None,
+        device: str = "auto",
+        progress: Listener | None = None,
+    ) -> Run:
+        """Score a run's model on other check-ins, with no retraining, and store that as a run on them.
+
+        `same_users` says whether equal user ids are the same people. By default, their check-ins decide.
+        """
+        from poicore.workspace import applying
+
+        split = self.split(data, protocol)
+        request = applying.apply_request(self.run(run), split, same_users, device)
+        applied = jobs.train_now(self._store, request, split, progress)
+        for warning in applied.record.seen_warning:
+            warnings.warn(warning, stacklevel=2)
+        return applied
+
+    def applicable_runs(self, data: Dataset | str) -> dict[str, float]:
+        """For each run from other data that fits a dataset, the share of its check-ins at POIs that the model knows."""
+        dataset, shares = self.dataset(data) if isinstance(data, str) else data, {}
+        by_split: dict[str, float] = {}
+        for run in self.runs():
+            record = run.record
+            if record.model_only or (record.is_trained_here and record.dataset_id != dataset.id):
+                if record.split not in by_split:
+                    by_split[record.split] = 0.0
+                    with suppress(PoicoreError):
+                        numbers = match_pois(fitted_of(run).vocabulary.pois, dataset.pois, dataset.name).numbers
+                        by_split[record.split] = float((numbers >= 0)[dataset.poi].mean())
+                shares[run.id] = by_split[record.split]
+        return {run: share for run, share in shares.items() if share}
+
+    def queue(
+        self,
+        data: Data,
+        models: Sequence[str] | Mapping[str, Mapping[str, Any]] = (),
+        protocol: Protocol | str | None = None,
+        *,
+        seeds: Sequence[int] = (0,),
+        vary: Mapping[str, Sequence[Any]] | None = None,
+        preset: str | None = None,
+        device: str = "auto",
+    ) -> list[Job]:
+        """Train in the background each combination of models, seeds and values, and then any missing baseline.
+
+        `models` are names, or map each name to its settings.
+        """
+        from poicore.workspace.grid import grid_requests
+
+        split, names = self.split(data, protocol), [models] if isinstance(models, str) else models
+        settings = names if isinstance(names, Mapping) else {name: {} for name in names}
+        return self.queue_requests(split, grid_requests(split, settings, seeds, vary, preset, device))
+
+    def queue_apply(
+        self,
+        run: Run | str,
+        data: Data,
+        protocol: Protocol | str | None = None,
+        *,
+        same_users: bool | None = None,
+        device: str = "auto",
+    ) -> list[Job]:
+        """`apply` in the background, and then any missing baseline."""
+        from poicore.workspace.applying import apply_request
+
+        split = self.split(data, protocol)
+        return self.queue_requests(split, [apply_request(self.run(run), split, same_users, device)])
+
+    def queue_requests(self, split: Split, requests: list[Request]) -> list[Job]:
+        from poicore.workspace.grid import grid_requests
+
+        waiting = [job.request for job in self.jobs() if job.status().is_active]
+        coming = {each.model for each in requests + waiting if each.split == split.id and not each.trained_on}
+        wanted: dict[str, Any] = {model: {} for model in self.missing_baselines(split) if model not in coming}
+        return jobs.enqueue(self._store, requests + grid_requests(split, wanted, device="cpu"))
+
+    def jobs(self) -> list[Job]:
+        """The unfinished runs, oldest first."""
+        return jobs.all_jobs(self._store)
+
+    def log_file(self, run: Run | str) -> Path:
+        """Of a run or a job."""
+        return self._store.log_file(run if isinstance(run, str) else run.id)
+
+    def missing_baselines(self, data: Data, protocol: Protocol | str | None = None) -> list[str]:
+        split = self.split(data, protocol)
+        return baselines.missing(split, self.runs(split))
+
+    def runs(self, data: Data | None = None) -> Runs:
+        """The readable runs, oldest first: those on a dataset or a split, or all, with the models that came alone."""
+        records = [record for record in self._store.run_records() if data is None or not record.model_only]
         if isinstance(data, Split):
             records = [record for record in records if record.split == data.id]
         elif data is not None:
             dataset_id = self._store.dataset_summary(data)["id"] if isinstance(data, str) else data.id
             records = [record for record in records if record.dataset_id == dataset_id]
-        return [Run(self._store, record) for record in records]
+        return Runs(Run(self._store, record) for record in records)
 
     def run(self, run: Run | str) -> Run:
         return Run(self._store, self._store.run_record(run if isinstance(run, str) else run.id))
@@ -146,22 +309,32 @@ class Workspace:
             return jobs.delete(store, run_id)
         self._store.delete_run(run_id)
 
-    def export(self, runs: Run | str | Sequence[Run | str], file: str | Path | IO[bytes]) -> None:
-        """Write runs to one file. It holds their check-ins too."""
+    def export(
+        self, runs: Run | str | Sequence[Run | str], file: str | Path | IO[bytes], *, model_only: bool = False
+    ) -> None:
+        """Write runs to one file. It holds their check-ins too, unless it is to hold the models only."""
         chosen = [self.run(run) for run in ([runs] if isinstance(runs, Run | str) else runs)]
         if not isinstance(file, str | Path):
-            return archive.export(self._store, chosen, file)
+            return archive.export(self._store, chosen, file, model_only)
         with storage.staged(Path(file)) as scratch, scratch.open("wb") as target:
-            archive.export(self._store, chosen, target)
+            archive.export(self._store, chosen, target, model_only)
 
-    def load(self, file: str | Path | IO[bytes]) -> list[Run]:
+    def load(self, file: str | Path | IO[bytes]) -> Runs:
         """Add an exported file's runs. Loading it twice changes nothing, but to repair a damaged copy."""
         source = Path(file) if isinstance(file, str) else file
         if isinstance(source, Path) and not source.is_file():
             raise PoicoreError(f"There is no file {source}. Check the path.")
-        return [
-            self.run(run) for run in archive.load(self._store, source, Path(str(getattr(source, "name", "given"))).name)
-        ]
+        return Runs(map(self.run, archive.load(self._store, source, Path(str(getattr(source, "name", "given"))).name)))
+
+    def bookmarks(self, split: Split) -> list[Bookmark]:
+        return bookmarks.bookmarks(self._store, split)
+
+    def keep_bookmark(self, split: Split, bookmark: Bookmark) -> None:
+        """In place of any of the same case and runs."""
+        bookmarks.keep(self._store, split, bookmark)
+
+    def forget_bookmark(self, split: Split, bookmark: Bookmark) -> None:
+        bookmarks.forget(self._store, split, bookmark)
 
     def export_split(self, data: Data, folder: str | Path, protocol: Protocol | str | None = None) -> Split:
         """Write a split's parts and targets as CSV, for a model in any code."""
@@ -185,7 +358,7 @@ class Workspace:
         It stands in tables in place of an earlier import of the same label and seed. With `replace`, that is deleted.
         """
         split = self.split(data, protocol)
-        earlier = importing.namesakes(self._store, split, model, seed, uses_target_time)
+        earlier = importing.namesakes(self.runs(split), model, seed, uses_target_time)
         run = importing.import_predictions(self._store, split, file, model, seed, uses_target_time)
         if replace:
             for record in earlier:
@@ -194,3 +367,7 @@ class Workspace:
             kept = "It is kept, but tables now show this one. To delete it, import with the option replace."
             warnings.warn(f"{importing.already_imported(earlier)} {kept}", stacklevel=2)
         return run
+
+
+def workspace_of(run: Run) -> Workspace:
+    return Workspace(store_of(run).home)

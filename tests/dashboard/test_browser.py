@@ -14,8 +14,6 @@ from pypdf import PdfReader
 from poicore.data.demo import demo_table
 from poicore.evaluation.embedding import embedding_of
 from poicore.figures.palette import HISTORY, TRUTH, marks_for
-from poicore.workspace import jobs
-from poicore.workspace.store import Store
 from tests.browser import (
     browsing,
     click_map,
@@ -57,7 +55,7 @@ def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
             page.get_by_role("button", name="Train").last.click()
             page.get_by_role("button", name="Start training").click()
             expect(page.get_by_role("button", name="Cancel").first).to_be_visible()
-        wait_for(lambda: not jobs.all_jobs(Store(workspace.home)))
+        wait_for(lambda: not workspace.jobs())
         with serving(workspace.home) as url:
             visit(page, f"{url}/predict")
             for colour in (HISTORY.colour, STAN, TRUTH.colour):

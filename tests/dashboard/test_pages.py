@@ -194,7 +194,7 @@ def test_each_page_under_inside_opens_on_a_case_that_a_mechanism_decided(city, r
 
 
 def test_a_page_retrains_without_each_mechanism_and_stays_on_its_run(workspace, monkeypatch):
-    monkeypatch.setattr(jobs, "_start_worker", jobs.work)
+    monkeypatch.setattr(jobs, "_start_worker", lambda store: jobs.work(store.home))
     data = workspace.import_checkins(random_table(users=4), "made")
     workspace.train(data, "stan", epochs=1, dim=8)
     run = workspace.train(data, "stan-plus", epochs=1, dim=8)
@@ -371,7 +371,7 @@ def interrupted_job(workspace):
 
     with pytest.raises(KeyboardInterrupt):
         workspace.train("city", "popularity", progress=interrupt)
-    return jobs.all_jobs(Store(workspace.home))[0]
+    return workspace.jobs()[0]
 
 
 def test_deleting_a_dataset_asks_first_and_names_its_runs(city, runs):
@@ -429,7 +429,7 @@ def test_a_long_tailed_zip_goes_from_upload_to_predictions_by_following_the_page
     assert "long-tailed" in words(app)
     use(use(app, "Use the usual filter"), "Models", list(PAPERS))
     use(use(use(app, "Vary a setting", "epochs"), "Its values", "1"), "Start training")
-    wait_for(lambda: not jobs.all_jobs(Store(workspace.home)))
+    wait_for(lambda: not workspace.jobs())
     assert [run.model for run in workspace.runs()] == [*PAPERS, "popularity", "visit-counts", "markov"]
     for run in workspace.runs()[:4]:
         assert run.split.protocol.min_poi == 10

@@ -46,7 +46,7 @@ def test_only_what_is_on_is_removed_and_a_rescored_run_is_no_retraining(city, ru
 @pytest.mark.parametrize(("model", "mechanism"), [("stan", "distances"), ("hmt-grn", "the beam")])
 def test_cases_that_a_mechanism_decides_are_those_that_explanations_show(city, runs, model, mechanism):
     run = city.run(runs[model].id)
-    found = finder.find_cases(finder.DECIDED, [run], 3, mechanism)
+    found = finder.find_cases([run], finder.DECIDED, 3, mechanism)
     cases = run.test_predictions()[["user", "step"]].drop_duplicates().itertuples(index=False, name=None)
     explained = {case: run.explain(*case) for case in cases}
     right = np.array([[each.rank <= 3, each.ranks_without[mechanism] <= 3] for each in explained.values()])
@@ -57,7 +57,7 @@ def test_cases_that_a_mechanism_decides_are_those_that_explanations_show(city, r
     assert all(explained[case].ranks_without[mechanism] >= 2 * explained[case].rank for case in telling)
     assert model != "stan" or (helped and telling)
     with pytest.raises(PoicoreError, match="Choose from"):
-        finder.find_cases(finder.DECIDED, [run], 3, "luck")
+        finder.find_cases([run], finder.DECIDED, 3, "luck")
 
 
 def test_a_plus_form_never_passes_for_the_published_model(workspace, tmp_path, no_coastline):

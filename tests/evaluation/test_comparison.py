@@ -16,7 +16,7 @@ from poicore.data.dataset import TEST
 from poicore.evaluation import finder, publishing, slices, statistics
 from poicore.figures.charts import interval_chart
 from poicore.metrics import metrics_of
-from poicore.workspace.run import stored_ranks, stored_results, trained_model
+from poicore.workspace.stored_run import stored_ranks, stored_results, trained_model
 from tests.making import LEARNED, compiled_latex, random_table
 
 
@@ -193,7 +193,7 @@ def test_target_facts_are_those_of_the_cases(runs):
 def test_the_finder_counts_a_kind_and_its_reverse(runs):
     a, b = runs["markov"], runs["hmt-grn"]
     first, second = stored_ranks(a), stored_ranks(b)
-    found = finder.find_cases(finder.RIGHT_AND_WRONG, [a, b], 5)
+    found = finder.find_cases([a, b], finder.RIGHT_AND_WRONG, 5)
     assert (len(found.cases), found.reverse_count) == (
         ((first <= 5) & (second > 5)).sum(),
         ((first > 5) & (second <= 5)).sum(),
@@ -206,15 +206,15 @@ def test_the_finder_counts_a_kind_and_its_reverse(runs):
         < b.predict(top["user"], top["step"]).rank
         == found.cases[b.id].max()
     )
-    assert len(finder.find_cases(finder.ALL_WRONG, [a, b]).cases) == ((first > 1) & (second > 1)).sum()
-    new = finder.find_cases(finder.NEW_PLACE, [a], 999)
+    assert len(finder.find_cases([a, b], finder.ALL_WRONG).cases) == ((first > 1) & (second > 1)).sum()
+    new = finder.find_cases([a], finder.NEW_PLACE, 999)
     assert (len(new.cases), new.reverse_count) == ((~a.split.revisit[a.split.targets(TEST)]).sum(), 0)
-    rescued = finder.find_cases(finder.BEAM_RESCUE, [b], 20)
+    rescued = finder.find_cases([b], finder.BEAM_RESCUE, 20)
     assert (
         len(rescued.cases) - rescued.reverse_count
         == (second <= 20).sum() - (stored_results(b)["head rank"] <= 20).sum()
     )
-    far = finder.find_cases(finder.WRONG_REGION, [runs["popularity"]]).cases.iloc[0]
+    far = finder.find_cases([runs["popularity"]], finder.WRONG_REGION).cases.iloc[0]
     guess = runs["popularity"].predict(far["user"], far["step"]).predictions.iloc[0]
     assert guess["category"] == far["category"]
     assert abs(guess["lat"] - far["lat"]) + abs(guess["lon"] - far["lon"]) > 0.015

@@ -16,7 +16,6 @@ from pmtiles.writer import write
 
 from poicore import PoicoreError, case_figure
 from poicore.figures import coastline
-from poicore.workspace.store import Store
 from tests.browser import free_port
 from tests.conftest import unavailable
 from tests.making import scattered, table_of
@@ -184,7 +183,7 @@ def test_a_boundary_file_is_drawn(runs, tmp_path):
 def test_the_coastline_parts_manhattan_from_new_jersey(trained, runs):
     if not coastline.is_installed():
         unavailable("the coastline extra is not installed")
-    task = coastline.coastline_task(Store(trained.home), runs["stan"].dataset)
+    task = coastline.coastline_task(trained, runs["stan"].dataset.id)
     land = shapely.GeometryCollection(coastline.land_in(task, (-74.1, 40.6, -73.8, 40.9), 1e-4, wait=True))
     manhattan, hudson, hoboken = (shapely.Point(lon, 40.745) for lon in (-73.99, -74.017, -74.035))
     assert [land.intersects(point) for point in (manhattan, hudson, hoboken)] == [True, False, True]

@@ -21,7 +21,6 @@ from poicore.evaluation import slices
 from poicore.figures import charts, fonts, palette, pins
 from poicore.figures.case_figure import compose, write_bundle
 from poicore.figures.recipe import make_recipe, read_recipe
-from poicore.workspace.store import Store
 from tests.conftest import unavailable
 from tests.making import AWKWARD_NAMES, LEARNED, PAPERS, compiled_latex, scattered, table_of
 from tests.printed import PLAIN, assert_legible, assert_pins_are_clear, pdf_of, places_on_the_map
@@ -147,7 +146,7 @@ def test_comparison_charts_print_at_the_same_sizes(trained, size, no_coastline):
     for figure in (
         charts.interval_chart(comparison, "mrr", size),
         *(
-            charts.cell_chart(Store(trained.home), slices.CellMap.of(comparison.split, best, "mrr", against), size)
+            charts.cell_chart(slices.CellMap.of(comparison.split, best, "mrr", against), size)
             for against in (None, worst)
         ),
         *(charts.series_chart(table, marks, size, "x", "y") for table in tables),

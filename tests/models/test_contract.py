@@ -11,8 +11,7 @@ from poicore.models import layers
 from poicore.models.batch import Sequences
 from poicore.models.registry import UNTRAINED_BASELINES, model_class
 from poicore.training.ranking import make_ready, rank_targets
-from poicore.training.trainer import new_model
-from poicore.workspace.run import stored_ranks, trained_model
+from poicore.workspace.stored_run import stored_ranks, trained_model
 from tests.making import (
     CPU,
     LEARNED,
@@ -23,11 +22,13 @@ from tests.making import (
     fit,
     places_of,
     random_table,
+    ranked,
     scattered,
     shaken,
     split_of,
     table_of,
     training_batch,
+    untrained,
 )
 
 TRAINED = (*LEARNED, *VARIANTS)
@@ -149,11 +150,11 @@ def test_it_learns_a_planted_pattern_and_nothing_from_noise(name):
     rng = np.random.default_rng(0)
     walks = [(start + np.arange(10)) % 25 for start in rng.integers(25, size=120)]
     planted = fit(split_of(table_of(walks, scattered(25, spread=0.001))), name, epochs=10, patience=10, window=2)
-    assert (planted.score().test.ranks == 1).mean() > 0.8
+    assert (ranked(planted).ranks == 1).mean() > 0.8
     # With 3,000 test targets, chance moves the share by about 0.007.
     table = random_table(users=100, length=60, pois=25)
     halves = np.where(table.groupby("user").cumcount() < 32, "train", "test")
-    noise = fit(split_of(table.assign(split=halves), "given"), name, epochs=1, window=8).score().test.ranks
+    noise = ranked(fit(split_of(table.assign(split=halves), "given"), name, epochs=1, window=8)).ranks
     assert (noise <= 5).mean() == pytest.approx(5 / 25, abs=0.04)
 
 
@@ -200,8 +201,8 @@ def test_no_tensor_is_made_without_a_device(tmp_path, name, settings):
 )
 def test_a_training_step_never_reads_a_value_back_from_the_device(name, settings, new_places):
     """A meta tensor has no values, so any trip to the host, or any tensor left on the CPU, fails here."""
-    split, meta, kind = split_of(random_table(pois=200), new_places=new_places), torch.device("meta"), model_class(name)
-    model = new_model(kind, kind.configure({"window": 20, **settings}), split, 0).to(meta)
+    split, meta = split_of(random_table(pois=200), new_places=new_places), torch.device("meta")
+    model = untrained(split, name, window=20, **settings).to(meta)
     loss = model.loss(training_batch(split, meta, sampled=8, alone=model.one_target_a_pass), 0)
     loss.backward()
     assert loss.is_meta

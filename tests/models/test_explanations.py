@@ -12,7 +12,8 @@ from poicore import Edit, PoicoreError
 from poicore.data.case import find_case
 from poicore.evaluation import embedding, findings
 from poicore.models.explanations import FOLLOWS, RHYTHM
-from poicore.workspace.run import explain_case, stored_results, trained_model
+from poicore.workspace.answers import explain_case
+from poicore.workspace.stored_run import stored_results, trained_model
 from tests.making import LEARNED, VARIANTS, random_table
 
 

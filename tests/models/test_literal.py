@@ -9,8 +9,8 @@ from poicore import geo
 from poicore.data.dataset import NO_PART, TRAIN
 from poicore.models import layers, windows
 from poicore.models.batch import Sequences
-from poicore.models.catalogue import Catalogue
 from poicore.models.hmt_grn import graphs
+from poicore.models.vocabulary import Vocabulary
 from poicore.training.ranking import scoring_windows
 from tests.literal import disenpoi, literal_loss, literal_scores, prefix_of
 from tests.making import (
@@ -132,7 +132,7 @@ def test_a_wide_beam_is_exhaustive_search(split):
 
 @pytest.mark.parametrize("spread", [0.0005, 0.3, 40])
 def test_distances_are_haversines_at_every_scale_and_across_the_date_line(spread):
-    catalogue = Catalogue.of(split_of(random_table(places=scattered(30, spread=spread, centre=(-20, 180)))))
+    catalogue = Vocabulary.of(split_of(random_table(places=scattered(30, spread=spread, centre=(-20, 180))))).catalogue
     pois, lat, lon = torch.arange(catalogue.pois), catalogue.lat, catalogue.lon
     fast = layers.Distances(catalogue)(pois, pois).numpy()
     np.testing.assert_allclose(fast, geo.haversine_km(lat[:, None], lon[:, None], lat, lon), rtol=1e-4, atol=1e-4)
@@ -145,7 +145,7 @@ def test_hmt_grn_graphs_hold_exactly_the_papers_edges():
     table = table_of(
         [[poi] * len(own) for poi, own in enumerate(slots)], scattered(40, spread=0.3), [3 * s for s in slots]
     )
-    catalogue = Catalogue.of(split_of(table.assign(split="train"), "given"))
+    catalogue = Vocabulary.of(split_of(table.assign(split="train"), "given")).catalogue
     cells = [pygeohash.encode(lat, lon, 4) for lat, lon in zip(catalogue.lat, catalogue.lon, strict=True)]
     spatial = graphs.spatial_graph(catalogue, graphs.cells_at(np.array(cells), 4)[1], 40)
     temporal, sets = graphs.temporal_graph(catalogue, 40), list(map(set, slots))

@@ -9,7 +9,7 @@ from poicore.data.dataset import TEST
 from poicore.models import windows
 from poicore.models.batch import Sequences
 from poicore.training.ranking import make_ready, rank_targets
-from tests.making import CPU, fit, places_of, scattered, shaken, split_of, table_of
+from tests.making import CPU, fit, places_of, ranked, scattered, shaken, split_of, table_of
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def rng():
 
 
 def ranks(split, name, **settings):
-    return fit(split, name, **{"patience": 99, "validation_targets": 200, **settings}).score().test.ranks
+    return ranked(fit(split, name, **{"patience": 99, "validation_targets": 200, **settings})).ranks
 
 
 def accuracy(split, name, k=1, **settings):
@@ -120,7 +120,7 @@ def test_automtn_finds_each_users_period(rng):
             history.append(routine[step % period])
         histories.append(history)
     split = split_of(table_of(histories, scattered(300)))
-    found = fit(split, "automtn", epochs=4).score().test
+    found = ranked(fit(split, "automtn", epochs=4))
     assert (found.ranks == 1).mean() >= 0.8
     assert (found.details["top lag poi"] == periods[split.dataset.user[split.targets(TEST)]]).mean() > 0.9
     assert accuracy(split, "automtn", epochs=4, auto_correlation=False, cross_modal=False) < 0.7
@@ -139,7 +139,7 @@ def test_automtn_category_loss_teaches_the_next_category(rng):
     histories = [5 * rng.integers(20, size=4) + (start + np.arange(4)) % 5 for start in rng.integers(5, size=400)]
     split = last_is_test(table_of(histories, scattered(100)), 100)
     hits = [
-        fit(split, "automtn", epochs=5, dim=16, category_loss=on).score().test.details["category hit"]
+        ranked(fit(split, "automtn", epochs=5, dim=16, category_loss=on)).details["category hit"]
         for on in (True, False)
     ]
     assert hits[0].mean() > 0.9
@@ -165,7 +165,7 @@ def test_hmt_grn_region_tasks_and_beam_find_unseen_pois_in_the_next_town(rng):
     histories = [[town * 100 + rng.integers(5), (town + 1) % 10 * 100 + rng.integers(5, 100)] for town in towns_visited]
     split = last_is_test(table_of(histories, towns(10, 100)), 100)
     trainer = fit(split, "hmt-grn", epochs=4, selectivity=False, beam=60)
-    found = trainer.score().test
+    found = ranked(trainer)
     assert (found.ranks <= 60).mean() > 0.9
     assert (found.details["head rank"] <= 60).mean() < 0.7
     assert found.details["geohash-4 hit"].mean() > 0.85

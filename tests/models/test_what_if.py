@@ -5,7 +5,7 @@ import pytest
 from poicore import Edit, PoicoreError, Protocol
 from poicore.data.case import find_case
 from poicore.evaluation.narration import describe_case, describe_rank
-from poicore.workspace.run import steps_read
+from poicore.workspace.answers import steps_read
 from tests.making import LEARNED, scattered, table_of
 
 

@@ -14,9 +14,7 @@ from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
 from poicore.models.registry import UNTRAINED_BASELINES
 from poicore.training.ranking import make_ready
-from poicore.workspace import jobs
-from poicore.workspace.run import stored_ranks
-from poicore.workspace.store import Store
+from poicore.workspace.stored_run import stored_ranks
 from tests.making import (
     LEARNED,
     SWITCHES,
@@ -107,7 +105,7 @@ def test_an_interrupted_run_resumes_on_the_card(workspace, city, name):
 
     with pytest.raises(KeyboardInterrupt):
         workspace.train(city, name, epochs=2, progress=interrupt)
-    (job,) = jobs.all_jobs(Store(workspace.home))
+    (job,) = workspace.jobs()
     resumed, straight = workspace.resume(job.id), workspace.train(city, name, epochs=2)
     assert resumed.record.curves[1]["loss"] == pytest.approx(straight.record.curves[1]["loss"], rel=0.02)
 

@@ -3,17 +3,16 @@ import pytest
 import torch
 
 from poicore import PoicoreError
-from poicore.metrics import metrics_of
 from poicore.models.stan import Stan
 from poicore.training.progress import Forecast, Progress
-from tests.making import fit, random_table, split_of
+from tests.making import fit, random_table, ranked, split_of
 
 
 def test_it_stops_early_and_keeps_the_best_epoch_by_validation():
     trainer = fit(split_of(random_table()), "stan", epochs=30, patience=2)
     scores = [epoch["validation_mrr"] for epoch in trainer.curves]
     assert len(scores) == scores.index(max(scores)) + 3 < 30
-    assert metrics_of(trainer.score().validation.ranks)["mrr"] == max(scores)
+    assert trainer.validation_metrics()["mrr"] == max(scores)
 
 
 def test_with_no_validation_it_trains_the_set_epochs_and_says_so(workspace):
@@ -77,7 +76,7 @@ def test_held_out_check_ins_between_training_ones_never_reach_the_weights():
 
 def test_ranking_takes_smaller_batches_when_memory_is_short(monkeypatch):
     trainer = fit(split_of(random_table()), "stan", epochs=1)
-    expected, score = trainer.score().test.ranks, Stan.score
+    expected, score = ranked(trainer).ranks, Stan.score
 
     def on_a_small_card(model, batch):
         if len(batch.index) > 2:
@@ -85,7 +84,7 @@ def test_ranking_takes_smaller_batches_when_memory_is_short(monkeypatch):
         return score(model, batch)
 
     monkeypatch.setattr(Stan, "score", on_a_small_card)
-    assert trainer.score().test.ranks.tolist() == expected.tolist()
+    assert ranked(trainer).ranks.tolist() == expected.tolist()
 
 
 def test_a_fault_after_the_first_epoch_keeps_what_was_learned(workspace):

@@ -59,8 +59,12 @@ class Payload:
 
 
 ATTACKS = {
-    "a newer format": ("manifest.json", with_keys(format=2, written_by="9.1.0"), "poicore 9.1.0 in format 2.*Upgrade"),
-    "a newer run": ("run.json", with_keys(format=2, written_by="9.1.0"), "poicore 9.1.0"),
+    "a newer format": (
+        "manifest.json",
+        with_keys(format=99, written_by="9.1.0"),
+        "poicore 9.1.0 in format 99.*Upgrade",
+    ),
+    "a newer run": ("run.json", with_keys(format=99, written_by="9.1.0"), "poicore 9.1.0"),
     "a pickle": ("weights.safetensors", lambda _: pickle.dumps(Payload()), "damaged"),
     "cut weights": ("weights.safetensors", lambda data: data[:-100], "damaged"),
     "a graph that points nowhere": ("weights.safetensors", with_bad_graph, "damaged"),

@@ -62,7 +62,7 @@ def test_missing_targets_are_misses_and_the_run_stands_everywhere(workspace, run
     row = compare(workspace, "made").row("mine")
     assert row.record.uses_target_time
     assert slices.miss_distances([row])["mine"].max() == pytest.approx(len(ranks) / run.record.test_targets)
-    assert len(finder.find_cases(finder.RIGHT_AND_WRONG, [partial, run], 20).cases) == 0
+    assert len(finder.find_cases([partial, run], finder.RIGHT_AND_WRONG, 20).cases) == 0
     assert partial.predict("=1+1").predictions.empty
     with pytest.raises(PoicoreError, match="only unedited test targets"):
         partial.predict("007", 2)

@@ -14,8 +14,8 @@ import pytest
 from poicore import PoicoreError, Workspace, compare
 from poicore.workspace import jobs
 from poicore.workspace.fitting import make_request
-from poicore.workspace.run import stored_ranks
 from poicore.workspace.store import Store
+from poicore.workspace.stored_run import stored_ranks
 from tests.making import LEARNED, contents, random_table, wait_for
 
 
@@ -36,7 +36,7 @@ def weights(workspace, run_id):
 def test_a_killed_run_shows_as_interrupted_and_resumes_to_the_same_result(workspace, made):
     training = start("train", "made", "--model", "stan", "--epochs", 25, "--set", "patience=99", "--device", "cpu")
     wait_for(lambda: list(workspace.home.glob("jobs/*/checkpoint.safetensors")))
-    (job,) = jobs.all_jobs(Store(workspace.home))
+    (job,) = workspace.jobs()
     training.kill()
     training.communicate()
     assert (job.status().state, workspace.runs()) == ("interrupted", [])
@@ -45,7 +45,7 @@ def test_a_killed_run_shows_as_interrupted_and_resumes_to_the_same_result(worksp
     assert (resumed["run"], resumed["metrics"]) == (job.id, straight.metrics)
     assert [epoch["loss"] for epoch in resumed["curves"]] == [epoch["loss"] for epoch in straight.record.curves]
     assert weights(workspace, job.id) == weights(workspace, straight.id)
-    assert jobs.all_jobs(Store(workspace.home)) == []
+    assert workspace.jobs() == []
 
 
 @pytest.mark.parametrize("name", LEARNED)
@@ -57,7 +57,7 @@ def test_every_model_resumes_from_its_last_epoch(workspace, made, name):
     settings, heard = {"epochs": 3, "patience": 9, "dim": 8, "device": "cpu"}, []
     with pytest.raises(KeyboardInterrupt):
         workspace.train(made, name, progress=interrupt, **settings)
-    (job,) = jobs.all_jobs(Store(workspace.home))
+    (job,) = workspace.jobs()
     resumed, straight = workspace.resume(job.id, progress=heard.append), workspace.train(made, name, **settings)
     assert "Finished epoch 2" not in [progress.stage for progress in heard]
     assert resumed.record.curves[-1]["validation_mrr"] == straight.record.curves[-1]["validation_mrr"]

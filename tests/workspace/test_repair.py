@@ -122,7 +122,7 @@ def test_a_damaged_job_is_listed_and_can_be_deleted(workspace, run):
 
 def test_a_job_that_is_deleted_as_it_trains_is_not_offered_for_resuming(workspace, run):
     def delete(progress):
-        for job in jobs.all_jobs(Store(workspace.home)) if progress.curves else []:
+        for job in workspace.jobs() if progress.curves else []:
             job.discard()
 
     with pytest.raises(PoicoreError, match="was deleted") as refusal:

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
+from poicore.evaluation import findings
 from poicore.figures import key
 from poicore.figures.canvas import BADGE, LINE, RULE, TYPE, Box, PrintFigure, draw_badges
 from poicore.figures.palette import TRUTH
@@ -43,16 +44,16 @@ def _heatmap(figure: PrintFigure, box: Box, values: np.ndarray, x: np.ndarray, t
 
 
 def _self_attention(figure: PrintFigure, box: Box, scene: Scene, found: Any) -> np.ndarray:
-    count = min(len(scene.visits), len(found.steps))
+    numbers = findings.visit_numbers(scene.case, findings.visits_read(scene.case, found), len(scene.visits)).tolist()
+    count = max(1, sum(number > 0 for number in numbers))
     recent = np.where(found.seen[-count:, -count:], found.attention[-count:, -count:], np.nan)
     if earlier := int(len(found.steps) > count):
         recent = np.column_stack([found.attention[-count:, :-count].sum(axis=1), recent])
     axes = _heatmap(figure, box, recent, np.arange(-earlier, count + 1) + 0.5, "Self-attention")
-    numbers = scene.visits["number"].tail(count).tolist()
 
     def labels(room: float) -> list[str]:
         every = int(np.ceil(count * (9.5 if numbers[-1] > 9 else 7.2) / room))
-        return ["" if (numbers[-1] - number) % every else str(number) for number in numbers]
+        return ["" if (numbers[-1] - number) % every or number < 1 else str(number) for number in numbers[-count:]]
 
     axes.set_xticks(range(1 - earlier, count + 1), ["…"] * earlier + labels(box.width * count / (count + earlier)))
     axes.set_yticks(range(1, count + 1), labels(box.height - _ABOVE - _BELOW))

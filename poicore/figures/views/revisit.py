@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from poicore.evaluation import findings
 from poicore.figures.canvas import INK, LINE, Box, PrintFigure
 from poicore.figures.palette import TRUTH
 from poicore.figures.scene import Scene, Shown
@@ -15,7 +16,7 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     found: Any = shown.explanation
     count = len(found.repeat)
     axes, back = figure.plot_in(box.inset(32, LINE + 3, 3, 21)), np.arange(count, 0, -1)
-    at_truth = scene.case.history["poi"].tail(count).to_numpy() == scene.case.truth
+    at_truth = findings.visits_read(scene.case, found)["poi"].to_numpy() == scene.case.truth
     axes.vlines(back, 0, found.repeat, color=shown.mark.colour, lw=min(4.0, 0.55 * box.width / count))
     axes.plot(back[at_truth], found.repeat[at_truth], "*", ms=5, color=TRUTH.colour, mec=INK, mew=0.3, clip_on=False)
     axes.set(xlabel="Visits back", ylabel="Probability", ylim=(0, None))

@@ -99,6 +99,7 @@ class DisenPoi(Model):
     config_class = DisenPoiConfig
     paper = papers.DISENPOI
     explanation_class = DisentangledExplanation
+    user_tables = ()
     mechanisms: ClassVar = {"the geographical branch": "geo_graph", "the sequential branch": "sequence_graph"}
     ablations: ClassVar = {"the contrastive loss": {"contrastive": False}}
     config: DisenPoiConfig

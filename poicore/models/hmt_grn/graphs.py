@@ -30,6 +30,8 @@ def spatial_graph(catalogue: Catalogue, cell: np.ndarray, cap: int) -> np.ndarra
 
 def temporal_graph(catalogue: Catalogue, cap: int) -> np.ndarray:
     """POIs that training visits found open in nearly the same slots of the week. The most alike come first."""
+    if not catalogue.has_visits:
+        return np.full((catalogue.pois, cap + 1), NOBODY)  # The stored weights bring the graph.
     slots = np.zeros(catalogue.pois, np.uint64)
     bits = np.uint64(1) << (catalogue.training_hours // _SLOT_HOURS).astype(np.uint64)
     np.bitwise_or.at(slots, catalogue.training_pois, bits)

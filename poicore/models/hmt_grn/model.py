@@ -121,6 +121,7 @@ class HmtGrn(Model):
     paper = papers.HMT_GRN
     explanation_class = BeamExplanation
     scoring_batch = 16
+    user_tables = ("users.weight",)
     scoring_settings = ("beam", "selectivity")
     mechanisms: ClassVar = {
         "the beam": "beam",

@@ -1,0 +1,56 @@
+"""A comparison's charts, by name."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from matplotlib.figure import Figure
+
+from poicore.errors import PoicoreError
+from poicore.evaluation import plotted, slices
+from poicore.evaluation.comparison import Comparison
+from poicore.figures import charts
+from poicore.figures.canvas import PrintFigure
+from poicore.figures.palette import marks_for
+from poicore.figures.sizes import SIZES
+from poicore.metrics import checked_metric
+
+Kind = Literal["intervals", "slices", "map", "near-misses", "setting"]
+
+
+def draw(comparison: Comparison, kind: str, metric: str, size: str, rows: Sequence[str], by: str | None) -> PrintFigure:
+    metric, chosen = checked_metric(metric), list(map(comparison.row, rows)) or comparison.rows
+    for noun, value, known in (("chart", kind, get_args(Kind)), ("size", size, SIZES)):
+        if value not in known:
+            raise PoicoreError(f"There is no {noun} called {value!r}. Choose from: {', '.join(known)}.")
+    if kind == "intervals":
+        return charts.interval_chart(Comparison(comparison.split, chosen), metric, size)
+    if kind == "map":
+        first, *others = chosen if rows else [max(chosen, key=lambda row: row.metrics["mrr"])]
+        if len(others) > 1:
+            raise PoicoreError("A map shows one row, or its lead over a second. Give one or two rows.")
+        return charts.cell_chart(slices.CellMap.of(comparison.split, first, metric, *others), size)
+    if kind == "slices":
+        series = plotted.by_slice(comparison.split, chosen, by or "revisit", metric)
+    else:
+        series = plotted.near_misses(chosen) if kind == "near-misses" else plotted.by_setting(chosen, by, metric)
+    return charts.series_chart(series.values, marks_for(series.models), size, series.xlabel, series.ylabel)
+
+
+def comparison_chart(
+    comparison: Comparison,
+    kind: Kind = "intervals",
+    *,
+    metric: str = "mrr",
+    size: str = "acm-column",
+    rows: Sequence[str] = (),
+    by: str | None = None,
+) -> Figure:
+    """A chart of Compare as a matplotlib figure at its printed size.
+
+    `rows` are labels or run ids. `by` names the slice, or the setting that the rows differ in.
+    """
+    figure = draw(comparison, kind, metric, size, [rows] if isinstance(rows, str) else rows, by)
+    for note in figure.notes:
+        warnings.warn(note, stacklevel=2)
+    return figure

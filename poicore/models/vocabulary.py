@@ -1,0 +1,96 @@
+"""The ids and facts of a fitted model's users and POIs. With its settings and weights, they are all that it needs."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from poicore import storage
+from poicore.data.dataset import HOUR, HOURS_IN_WEEK, POI_COLUMNS, TRAIN, hour_of_week
+from poicore.data.split import Split
+from poicore.errors import Unsound
+from poicore.models.catalogue import Catalogue
+
+VOCABULARY_FILES = ("vocabulary.json", "pois.parquet", "users.parquet")
+VISITS_FILE = "visits.parquet"
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    users: pd.DataFrame
+    """A row for each row of the model's user embeddings: user, and their number of training visits."""
+    pois: pd.DataFrame
+    """A row for each POI that it ranks: poi, lat, lon, category, name, and its number of training visits."""
+    span_hours: float
+    simulated: bool
+    visits: pd.DataFrame | None
+    """The training visits' poi and hour, for a model that is built from them."""
+
+    @classmethod
+    def of(cls, split: Split) -> "Vocabulary":
+        dataset, training = split.dataset, split.assignment.part == TRAIN
+        users = {"user": dataset.users, "visits": np.bincount(dataset.user[training], minlength=len(dataset.users))}
+        visits = {"poi": split.candidate_number[dataset.poi[training]], "hour": hour_of_week(dataset.clock[training])}
+        return cls(
+            pd.DataFrame(users),
+            dataset.pois.assign(visits=split.popularity).take(split.candidates).reset_index(drop=True),
+            float(np.ptp(dataset.time[training]) / HOUR),
+            dataset.simulated,
+            pd.DataFrame(visits).astype({"poi": "int32", "hour": "int16"}),
+        )
+
+    def without_visits(self) -> "Vocabulary":
+        return replace(self, visits=None)
+
+    @cached_property
+    def user_ids(self) -> pd.Index:
+        return pd.Index(self.users["user"])
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        columns = (self.pois[name].to_numpy() for name in ("poi", "lat", "lon", "category", "visits"))
+        ids, lat, lon, categories, popularity = columns
+        return Catalogue(len(self.users), ids, lat, lon, categories, popularity, self.span_hours, self.visits)
+
+    def write(self, folder: Path) -> None:
+        storage.write_record(folder / "vocabulary.json", {"span_hours": self.span_hours, "simulated": self.simulated})
+        self.pois.to_parquet(folder / "pois.parquet", index=False)
+        self.users.to_parquet(folder / "users.parquet", index=False)
+        if self.visits is not None:
+            self.visits.to_parquet(folder / VISITS_FILE, index=False)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Vocabulary":
+        """Within `storage.reading`."""
+        storage.verify(folder, *VOCABULARY_FILES, VISITS_FILE)
+        record = storage.read_record(folder / "vocabulary.json", "A model's vocabulary")
+        users, pois = (pd.read_parquet(folder / f"{name}.parquet") for name in ("users", "pois"))
+        visits = pd.read_parquet(folder / VISITS_FILE) if (folder / VISITS_FILE).exists() else None
+        vocabulary = cls(users, pois, float(record["span_hours"]), bool(record["simulated"]), visits)
+        if not vocabulary._is_sound():
+            raise Unsound("the model's users and POIs are not in the stored form")
+        return vocabulary
+
+    def _is_sound(self) -> bool:
+        def holds(table: pd.DataFrame, types: dict[str, str]) -> bool:
+            is_typed = list(table.dtypes.astype(str).items()) == list(types.items())
+            return is_typed and table.index.equals(pd.RangeIndex(len(table))) and not table.isna().any(axis=None)
+
+        def within(values: pd.Series, least: float, most: float) -> bool:
+            return len(values) > 0 and bool(values.between(least, most).all())
+
+        users, pois, visits = self.users, self.pois, self.visits
+        return (
+            holds(users, {"user": "str", "visits": "int64"})
+            and holds(pois, POI_COLUMNS | {"visits": "int64"})
+            and users["user"].is_unique
+            and pois["poi"].is_unique
+            and all(within(table["visits"], 0, 2**40) and table["visits"].any() for table in (users, pois))
+            and within(pois["lat"], -90, 90)
+            and within(pois["lon"], -180, 180)
+            and 0 <= self.span_hours < 1e9
+            and (visits is None or within(visits["poi"], 0, len(pois) - 1))
+            and (visits is None or within(visits["hour"], 0, HOURS_IN_WEEK - 1))
+        )

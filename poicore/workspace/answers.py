@@ -1,0 +1,189 @@
+"""Cases for some runs, and a run's predictions and explanations of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from poicore.data.case import ADDED, Case, Edit, find_case
+from poicore.data.dataset import TEST
+from poicore.data.protocols import Protocol
+from poicore.data.reading.sources import Source
+from poicore.data.split import Split
+from poicore.data.visitor import Ground, visitor_case
+from poicore.errors import PoicoreError, Remedy
+from poicore.metrics import NO_POI
+from poicore.models.catalogue import UNKNOWN
+from poicore.models.explanations import Explanation
+from poicore.models.vocabulary import Vocabulary
+from poicore.workspace.fitted import Fitted
+from poicore.workspace.prediction import Prediction
+from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
+from poicore.workspace.stored_run import StoredRun, fitted_of, stored_results
+
+if TYPE_CHECKING:
+    from poicore.models.contract import Model
+    from poicore.training.inference import Reading
+
+
+@lru_cache(maxsize=8)
+def widened(split: Split, vocabulary: Vocabulary) -> Split:
+    return split.widened(vocabulary.pois)
+
+
+def case_split(*runs: StoredRun) -> Split:
+    """The runs' split, with every POI that any of them ranks. For one run, POIs are numbered as in its results."""
+    split = runs[0].split
+    for run in runs:
+        split = widened(split, fitted_of(run).vocabulary) if run.record.trained_on else split
+    return split
+
+
+def ground_of(runs: Sequence[StoredRun]) -> Ground:
+    """Where a visitor to these runs can go."""
+    with_model = [run for run in runs if not run.record.imported] or runs
+    vocabularies, record = [fitted_of(run).vocabulary for run in with_model], runs[0].record
+    pois = pd.concat([each.pois for each in vocabularies]).drop_duplicates("poi").reset_index(drop=True)
+    simulated = any(each.simulated for each in vocabularies)
+    return Ground(record.dataset, record.dataset_id, pois, simulated, Protocol(**record.protocol).new_places)
+
+
+def case_of(
+    runs: Sequence[StoredRun],
+    user: str | None,
+    step: int | None = None,
+    time: str | datetime | None = None,
+    edit: Edit | None = None,
+    history: Source | None = None,
+    same_user: bool | None = None,
+) -> Case:
+    """A user of the runs' split or, with a `history`, a visitor."""
+    if history is not None:
+        return visitor_case(ground_of(runs), history, user, step, time, edit, same_user)
+    if len({run.record.split for run in runs}) > 1:
+        raise PoicoreError("These runs are on different splits, so they share no case. Choose runs on one split.")
+    if user is None and not runs[0].record.model_only:
+        ways = (Remedy("option", "user"), " or, for anyone's check-ins, ", Remedy("option", "history"))
+        raise PoicoreError("Say whose next visit to predict: ", *ways, ".")
+    return find_case(case_split(*runs), str(user), step, time, edit)
+
+
+def _visitor_known_as(fitted: Fitted, case: Case) -> int:
+    number, said = int(fitted.numbers_of_users(case.dataset)[0]), case.visitor and case.visitor.same_user
+    if said and number == UNKNOWN:
+        raise PoicoreError(f"The model was not trained on a user {case.user!r}. Check the id, or take them as new.")
+    return number if (fitted.recognise(case.dataset).same_users[0] if said is None else said) else UNKNOWN
+
+
+@dataclass(frozen=True)
+class _VisitorKey:
+    """A page makes its case again at each click, so a visitor's model is kept by their check-ins."""
+
+    known_as: int
+    checkins: tuple[tuple[Any, ...], ...]
+    case: Case = field(compare=False)
+
+
+@lru_cache(maxsize=8)
+def _visitor_model(fitted: Fitted, key: _VisitorKey) -> "Model":
+    import torch
+
+    from poicore.models.user_tables import with_users
+    from poicore.training.newcomers import Newcomers
+    from poicore.training.ranking import make_ready
+
+    was_trained = fitted.vocabulary.users["visits"].to_numpy() > 0
+    newcomers = Newcomers(fitted.model, was_trained, key.case.split, key.case.unedited_rows, torch.device("cpu"))
+    return make_ready(with_users(fitted.model, newcomers.fitted(np.array([key.known_as])), 1))
+
+
+def _knows_added(fitted: Fitted, case: Case) -> bool:
+    added = case.dataset.poi_ids.take(case.visits["poi"][case.visits["step"] == ADDED])
+    return bool((fitted.vocabulary.catalogue.numbers_of(added) != UNKNOWN).all())
+
+
+def _reading(run: StoredRun, case: Case, **scoring_settings: Any) -> "Reading":
+    from poicore.training.inference import Reading
+
+    fitted = fitted_of(run)
+    if not _knows_added(fitted, case):
+        raise PoicoreError(f"{run.record.full_title} does not know a place that the what-if adds. Add another.")
+    if case.visitor:
+        past = case.dataset.checkins.take(case.unedited_rows)[["poi", "time", "local_time"]]
+        key = _VisitorKey(_visitor_known_as(fitted, case), tuple(past.itertuples(index=False)), case)
+        model = _visitor_model(fitted, key)
+    else:
+        model = fitted.run_model
+    return Reading(model.with_settings(**scoring_settings) if scoring_settings else model, case)
+
+
+def check_k(k: int) -> None:
+    if k < 1:
+        raise PoicoreError(f"k is {k}. Ask for at least one prediction.")
+
+
+def predict_case(run: StoredRun, case: Case, k: int = 10, hide_visited: bool = False) -> Prediction:
+    check_k(k)
+    hides = hide_visited or case.split.protocol.new_places
+    if run.record.imported:
+        return _stored_prediction(run, case, k, hides)
+    fitted, reading = fitted_of(run), _reading(run, case)
+    rank, pois, scores = reading.predict(k, hides)
+    facts: dict[str, Any] = {"seen_in_training": case.part == "train"}
+    if case.visitor or run.record.trained_on:
+        user = case.dataset.user_number(case.user)
+        facts = {
+            "new_user": bool((_visitor_known_as(fitted, case) if case.visitor else fitted.known_as[user]) == UNKNOWN),
+            "unknown_visits": len(case.visits)
+            - len(reading.visits)
+            + len(case.visitor.unknown_pois if case.visitor else ()),
+            "truth_is_unknown": case.row is not None and not reading.knows_truth,
+            "seen_in_training": case.row is not None and bool(fitted.recognise(case.dataset).seen[case.row]),
+        }
+        case = replace(case, split=widened(case.split, fitted.vocabulary))
+    top, pushed_out = case.dataset.poi_ids.get_indexer(pois), tuple(reading.pushed_out.tolist())
+    return Prediction.of(case, rank, top, scores, reading.pois_ranked(hides), hides, pushed_out=pushed_out, **facts)
+
+
+def steps_read(run: StoredRun, case: Case) -> np.ndarray:
+    """The past visits that a what-if can usefully leave out. Imported predictions cannot follow an edit."""
+    if run.record.imported:
+        return case.unedited_steps[:0]
+    return case.unedited_steps if case.split.protocol.new_places else _reading(run, case).steps_read
+
+
+def can_predict(run: StoredRun, case: Case) -> bool:
+    """Imported predictions cover only unedited test targets, and a model needs a visit that it knows."""
+    if run.record.imported:
+        is_stored = not (case.edited or case.visitor)
+        return is_stored and case.row is not None and bool(run.split.assignment.target[case.row] == TEST)
+    fitted = fitted_of(run)
+    return _knows_added(fitted, case) and (fitted.vocabulary.catalogue.numbers_of(case.history["poi"]) != UNKNOWN).any()
+
+
+def _stored_prediction(run: StoredRun, case: Case, k: int, hides_visited: bool) -> Prediction:
+    if not can_predict(run, case):
+        raise PoicoreError(
+            f"{run.record.title} was imported as predictions, so it knows only unedited test targets. Choose one."
+        )
+    number = np.flatnonzero(run.split.targets(TEST) == case.row)[0]
+    result = stored_results(run, "rank", *TOP_COLUMNS, *SCORE_COLUMNS).iloc[number]
+    top, scores = result[TOP_COLUMNS].to_numpy(np.int64), result[SCORE_COLUMNS].to_numpy()
+    kept = (top != NO_POI) & ~(np.isin(top, case.visits["poi"]) & hides_visited)
+    rank = int(result["rank"]) if np.isfinite(result["rank"]) else None
+    if hides_visited and not run.split.protocol.new_places:
+        # Past the stored list, how many visited places stand above the truth is not known.
+        rank = next((int(place) + 1 for place in np.flatnonzero(top[kept] == case.truth_number)), None)
+    ranked = len(run.split.candidates) - hides_visited * case.visits["poi"].nunique()
+    return Prediction.of(case, rank, top[kept][:k], scores[kept][:k], ranked, hides_visited)
+
+
+def explain_case(run: StoredRun, case: Case, k: int = 10, **scoring_settings: Any) -> Explanation:
+    check_k(k)
+    if not run.record.explanation:
+        raise PoicoreError(f"{run.record.title} has no insides to show. Explain a run of one of the learned models.")
+    return _reading(run, case, **scoring_settings).explain(k)

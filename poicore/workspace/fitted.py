@@ -1,0 +1,159 @@
+"""A run's fitted model, as it is stored: weights, vocabulary and fingerprints, which need no dataset."""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from poicore import storage
+from poicore.data.dataset import Dataset
+from poicore.data.split import Split
+from poicore.errors import Unsound
+from poicore.models.catalogue import UNKNOWN
+from poicore.models.fingerprints import FINGERPRINTS_FILE, Fingerprints, Recognised
+from poicore.models.registry import is_built_in, model_class
+from poicore.models.vocabulary import VISITS_FILE, VOCABULARY_FILES, Vocabulary
+from poicore.workspace.records import RunRecord
+from poicore.workspace.store import reading_run
+
+if TYPE_CHECKING:
+    from poicore.models.contract import Model
+
+WEIGHTS_FILE = "weights.safetensors"
+# An applied run also has the record of the run that trained its weights, and embeddings for its own users.
+SOURCE_FILE, USERS_FILE = "source.json", "users.safetensors"
+KNOWN_AS = "known as"
+MODEL_FILES = (WEIGHTS_FILE, *VOCABULARY_FILES, FINGERPRINTS_FILE, VISITS_FILE, SOURCE_FILE, USERS_FILE)
+
+
+@lru_cache(maxsize=4)
+def vocabulary_of(split: Split, model: str) -> Vocabulary:
+    """As it is stored. Only a model from another package may need its training visits to be built again."""
+    vocabulary = Vocabulary.of(split)
+    return vocabulary.without_visits() if is_built_in(model) else vocabulary
+
+
+fingerprints_of = lru_cache(maxsize=2)(Fingerprints.of)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """Each part is read when it is first needed."""
+
+    folder: Path
+    record: RunRecord
+    split: Split | None = None
+    """For a run in format 1, which stored only the weights: the rest is derived from its split."""
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        with reading_run(self.record.id):
+            return vocabulary_of(self.split, self.record.model) if self.split else Vocabulary.read(self.folder)
+
+    @cached_property
+    def fingerprints(self) -> Fingerprints:
+        with reading_run(self.record.id):
+            return fingerprints_of(self.split) if self.split else Fingerprints.read(self.folder)
+
+    @cached_property
+    def source(self) -> RunRecord:
+        """The record of the run that its weights came from."""
+        if not self.record.trained_on:
+            return self.record
+        with reading_run(self.record.id):
+            storage.verify(self.folder, SOURCE_FILE)
+            return RunRecord(**storage.read_record(self.folder / SOURCE_FILE, f"Run {self.record.id}"))
+
+    def read(self, name: str) -> bytes:
+        with reading_run(self.record.id):
+            storage.verify(self.folder, name)
+            return (self.folder / name).read_bytes()
+
+    @property
+    def model(self) -> "Model":
+        """On the CPU, with the users that it was trained on."""
+        return _model(self)
+
+    @cached_property
+    def known_as(self) -> np.ndarray:
+        """For each user of the run's dataset, their number among the model's, or UNKNOWN."""
+        if not self.record.trained_on:
+            return np.arange(len(self.vocabulary.users))
+        import safetensors.numpy
+
+        with reading_run(self.record.id):
+            return safetensors.numpy.load(self.read(USERS_FILE))[KNOWN_AS]
+
+    @property
+    def run_model(self) -> "Model":
+        """With the users of the run's dataset."""
+        return _applied_model(self) if self.record.trained_on else self.model
+
+    def numbers_of_users(self, dataset: Dataset) -> np.ndarray:
+        """By id alone. A user who had no training visit is UNKNOWN."""
+        numbers = self.vocabulary.user_ids.get_indexer(dataset.users)
+        return np.where(self.vocabulary.users["visits"].to_numpy()[numbers] > 0, numbers, UNKNOWN)
+
+    def recognise(self, dataset: Dataset) -> Recognised:
+        return _recognised(self, dataset)
+
+    def write(self, folder: Path, vocabulary: Vocabulary | None = None) -> None:
+        """The model as it was trained."""
+        (folder / WEIGHTS_FILE).write_bytes(self.read(WEIGHTS_FILE))
+        (vocabulary or self.vocabulary).write(folder)
+        self.fingerprints.write(folder)
+
+
+@lru_cache(maxsize=8)
+def _recognised(fitted: Fitted, dataset: Dataset) -> Recognised:
+    numbers, vocabulary = fitted.numbers_of_users(dataset), fitted.vocabulary
+    visits = np.where(numbers == UNKNOWN, 0, vocabulary.users["visits"].to_numpy()[numbers])
+    at_known_poi = (vocabulary.catalogue.numbers_of(dataset.poi_ids) != UNKNOWN)[dataset.poi]
+    return fitted.fingerprints.recognise(dataset, visits, at_known_poi)
+
+
+@lru_cache(maxsize=8)
+def _model(fitted: Fitted) -> "Model":
+    import safetensors.torch
+
+    from poicore.training.ranking import make_ready
+    from poicore.training.seeding import new_model
+
+    record, kind = fitted.record, model_class(fitted.record.model)
+    with reading_run(record.id):
+        model = new_model(kind, kind.configure(record.settings), fitted.vocabulary.catalogue, record.seed)
+        model.load_state_dict(safetensors.torch.load(fitted.read(WEIGHTS_FILE)))
+        return make_ready(model)
+
+
+@lru_cache(maxsize=8)
+def _applied_model(fitted: Fitted) -> "Model":
+    import safetensors.torch
+
+    from poicore.models.user_tables import user_tables, with_users
+    from poicore.training.ranking import make_ready
+
+    with reading_run(fitted.record.id):
+        tables = safetensors.torch.load(fitted.read(USERS_FILE))
+        users, trained = len(tables.pop(KNOWN_AS)), user_tables(fitted.model)
+        expected = {name: ((users, *table.shape[1:]), table.dtype) for name, table in trained.items()}
+        if {name: (table.shape, table.dtype) for name, table in tables.items()} != expected:
+            raise Unsound("its users' embeddings do not fit its weights")
+        return make_ready(with_users(fitted.model, tables, users))
+
+
+@lru_cache(maxsize=16)
+def _opened(folder: Path, changed: tuple[int, ...], record: str, split: Split | None) -> Fitted:
+    return Fitted(folder, RunRecord.model_validate_json(record), split)
+
+
+def is_format_1(folder: Path, record: RunRecord) -> bool:
+    return record.is_trained_here and not (folder / VOCABULARY_FILES[0]).exists()
+
+
+def open_fitted(folder: Path, record: RunRecord, split: Split | None) -> Fitted:
+    """The same object for as long as the files stay as they are, so that what it has read is kept."""
+    changed = tuple(path.stat().st_mtime_ns for name in MODEL_FILES if (path := folder / name).exists())
+    return _opened(folder, changed, record.model_dump_json(), split)
