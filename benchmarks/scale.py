@@ -14,6 +14,7 @@ from benchmarks.common import PAPERS, command, print_header, print_machine, prin
 from benchmarks.pages import CASE_PAGES, median_seconds, opened, prepared
 from poicore import Split, Workspace, compare
 from poicore.models.batch import Sequences
+from poicore.models.registry import model_class
 from poicore.training.devices import keep_freed_memory
 from poicore.training.ranking import rank_targets
 from tests.literal import literal_scores

@@ -9,13 +9,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import poicore
 from poicore.cli import main
 from poicore.evaluation import publishing, slices
 from poicore.models.stan import Stan
-from tests.making import contents, random_table
+from tests.making import contents, random_table, scattered
 
 TRAINED = {
     "run",
@@ -268,3 +269,34 @@ def test_redirected_output_is_utf8_whatever_the_code_page(workspace):
     environment = {**os.environ, "PYTHONIOENCODING": "cp1252"}
     done = subprocess.run([sys.executable, "-m", "poicore", "list"], env=environment, capture_output=True, check=True)
     assert "東京" in done.stdout.decode()
+
+
+def test_a_model_travels_alone_and_meets_new_check_ins(run, monkeypatch, tmp_path):
+    run("import made.csv --name made")
+    trained = run("train made --model stan --epochs 1 --json")
+    assert "no check-ins" in run(f"export {trained['run']} --model-only -o stan.poicore --json")["notice"]
+    monkeypatch.setenv("POICORE_HOME", str(tmp_path / "elsewhere"))
+    (loaded,) = run("load stan.poicore --json")["runs"]
+    assert "(the model alone)" in run("list")
+    assert f"run `poicore apply {loaded} NAME`" in run(f"predict {loaded} --user u0001")
+
+    others = random_table(users=3, pois=33, seed=1, places=pd.concat([scattered(30), scattered(3, 1)]))
+    others.to_csv("others.csv", index=False)
+    others.head(6)[["poi", "time"]].to_csv("mine.csv", index=False)
+    ahead = run(f"predict {loaded} --history mine.csv -k 3 --json")
+    assert (ahead["truth"], ahead["new_user"], len(ahead["predictions"])) == (None, True, 3)
+    assert run(f"explain {loaded} --history mine.csv --json")["candidates"][0] == ahead["predictions"][0]["poi"]
+    files = run(f"figure {loaded} --history mine.csv --background pois -o mine.pdf --json")["files"]
+    drawn = json.loads((tmp_path / files[2]).read_text())
+    assert drawn["runs"][0]["predictions"][0]["score"] == pytest.approx(ahead["predictions"][0]["score"])
+    run(f"figure --recipe {files[3]} -o again.pdf")
+    assert json.loads((tmp_path / "again.data.json").read_text()) == drawn
+
+    run("import others.csv --name others")
+    applied = run(f"apply {loaded} others --protocol leave-last --json")
+    assert applied.keys() >= trained.keys() | {"new_users", "new_pois", "coverage"}
+    assert (applied["new_users"], applied["test_targets"], applied["trained_on"]["dataset"]) == (3, 3, "made")
+    assert run(f"apply {loaded} others --same-users --json")["new_users"] == 0
+    sliced = run("slices others --by revisit --protocol leave-last --json")["rows"]
+    assert sum(row["targets"] for row in sliced) == 3
+    assert "STAN (trained on made)" in sliced[0]["values"]

@@ -95,3 +95,27 @@ def test_a_fault_after_the_first_epoch_keeps_what_was_learned(workspace):
     with pytest.raises(PoicoreError, match=r"workspace\.resume") as refusal:
         workspace.train(workspace.import_checkins(random_table(), "made"), "stan", epochs=2, progress=exhausted)
     assert workspace.resume(refusal.value.remedies[-1].value).record.epochs == 2
+
+
+def test_epochs_taken_one_at_a_time_give_the_run_that_train_does(workspace):
+    dataset = workspace.import_checkins(random_table(), "made")
+    trainer = workspace.trainer(dataset, "stan", epochs=3, seed=2)
+    points = []
+    while not trainer.is_done:
+        points.append(trainer.train_epoch()["validation_mrr"])
+    assert workspace.runs() == []
+    run, usual = workspace.test(trainer), workspace.train(dataset, "stan", epochs=3, seed=2)
+    assert (run.metrics, run.validation_metrics) == (usual.metrics, trainer.validation_metrics())
+    assert run.validation_metrics["mrr"] == max(points)
+
+
+def test_fitting_never_reads_the_test_part(monkeypatch):
+    split, score, read = split_of(random_table()), Stan.score, set()
+
+    def watched(model, batch):
+        read.update((batch.sequences.hours * 3600).round().tolist())
+        return score(model, batch)
+
+    monkeypatch.setattr(Stan, "score", watched)
+    fit(split, "stan", epochs=1)
+    assert read == set((split.dataset.time[split.assignment.part < 2] // 10**6).tolist())
