@@ -11,6 +11,7 @@ import poicore
 from poicore.cli import app
 from poicore.evaluation.ablation import ablation_of
 from poicore.models.registry import model_class, model_names
+from poicore.models.vocabulary import Vocabulary
 from poicore.workspace.stored_run import trained_model
 from tests.making import training_batch
 
@@ -38,9 +39,21 @@ def interface_of(workspace, run):
     prediction, model = run.predict("u01"), trained_model(run)
     examples = [workspace, run, run.dataset, run.split, run.split.protocol, prediction, prediction.case, poicore.Edit()]
     examples += [run.explain("u01"), poicore.compare(workspace, run.split), poicore.AmbiguousInput("", "", [], "")]
-    examples += [ablation_of(run), model, model.config, model.catalogue, training_batch(run.split)]
+    examples += [ablation_of(run), model, model.config, Vocabulary.of(run.split).catalogue, training_batch(run.split)]
+    examples += [workspace.trainer(run.split, "markov"), poicore.find_cases(run, "all-wrong")]
+    examples += [poicore.Bookmark(user="u01", step=1), poicore.Job(None, run.record)]
     found = {name: [] for name in poicore.__all__}
-    for name in ("Workspace", "Protocol", "Edit", "Model", "compare", "ablate", "case_figure"):
+    for name in (
+        "Workspace",
+        "Protocol",
+        "Edit",
+        "Model",
+        "compare",
+        "ablate",
+        "case_figure",
+        "comparison_chart",
+        "find_cases",
+    ):
         found[name] = list(arguments(getattr(poicore, name)))
     for name, members in documented_members().items():
         (example,) = (each for each in examples if isinstance(each, getattr(poicore, name)))
@@ -68,3 +81,8 @@ def test_nothing_released_has_gone_moved_or_become_required(interface):
 def test_everything_public_is_on_the_list(interface):
     lines = [f"{name} = {', '.join(words)}" if words else name for name, words in interface.items()]
     assert [line for line in lines if line not in RELEASED] == []
+
+
+def test_pages_reach_the_workspace_only_as_a_python_user_does():
+    pages = {path.name: path.read_text(encoding="utf-8") for path in (ROOT / "dashboard").rglob("*.py")}
+    assert [name for name, code in pages.items() if re.search(r"\b(Store|store_of|_?store)\b", code)] == []

@@ -81,7 +81,8 @@ class AutoMtn(Model):
     paper = papers.AUTOMTN
     explanation_class = LagExplanation
     scoring_batch = 12
-    user_tables = ("users.weight",)
+    poi_embedding_parameter = "pois.weight"
+    per_user_parameters = ("users.weight",)
     mechanisms: ClassVar = {"auto-correlation": "auto_correlation", "the cross-modal layer": "cross_modal"}
     ablations: ClassVar = {
         "both lag layers": {"auto_correlation": False, "cross_modal": False},

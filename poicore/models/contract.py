@@ -38,14 +38,16 @@ class Model(nn.Module):
     """What else an ablation retrains without, and the settings that remove it."""
     new_place_defaults: ClassVar[Mapping[str, Any]] = {}
     """Settings whose defaults differ when only new places are ranked."""
-    new_user: ClassVar[Literal["fit", "mean", "refuse"]] = "fit"
+    new_user_policy: ClassVar[Literal["fit", "mean", "refuse"]] = "fit"
     """A newcomer's embedding is fitted to their earlier check-ins, or is the trained users' mean, or cannot be had."""
-    new_user_steps: ClassVar[int] = 12
+    new_user_steps: ClassVar[int] = 6
     """Passes over a newcomer's check-ins."""
-    new_user_prior: ClassVar[float] = 1.0
+    new_user_prior: ClassVar[float] = 0.1
     """How hard the fit pulls towards the trained users' mean. At 1, their spread is a Gaussian prior."""
-    user_tables: ClassVar[tuple[str, ...] | None] = None
+    per_user_parameters: ClassVar[tuple[str, ...] | None] = None
     """The parameters that have a row for each user. None finds them by their shapes."""
+    poi_embedding_parameter: ClassVar[str | None] = None
+    """The one that a run gives as its POI embeddings. None takes the first embedding table with a row for each POI."""
 
     def __init__(self, config: Any, catalogue: Catalogue) -> None:
         super().__init__()
@@ -85,12 +87,6 @@ class Model(nn.Module):
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> Explanation:
         """What the model computed for a batch of one target, for the `shown` POIs."""
         raise NotImplementedError
-
-    def poi_embeddings(self) -> Tensor | None:
-        """[POIs, d]. By default, the first embedding table with a row for each POI."""
-        tables = {name: each for name, each in self.named_modules() if isinstance(each, nn.Embedding)}
-        names = sorted(tables, key=lambda name: name != "pois")
-        return next((tables[name].weight for name in names if len(tables[name].weight) == self.catalogue.pois), None)
 
     @classmethod
     def is_published(cls) -> bool:

@@ -17,7 +17,7 @@ class Popularity(Model):
 
     title = "popularity"
     config_class = Config
-    user_tables = ()
+    per_user_parameters = ()
     reads_history: ClassVar[Literal["all", "none"]] = "none"
 
     def __init__(self, config: Config, catalogue: Catalogue) -> None:
@@ -53,7 +53,7 @@ class Nearest(Model):
 
     title = "nearest"
     config_class = Config
-    user_tables = ()
+    per_user_parameters = ()
     reads_history = "all"
 
     def __init__(self, config: Config, catalogue: Catalogue) -> None:

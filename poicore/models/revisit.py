@@ -65,7 +65,9 @@ class Revisit(Model):
     title = "revisit"
     config_class = RevisitConfig
     explanation_class = RevisitExplanation
-    user_tables = ("users.weight",)
+    poi_embedding_parameter = "pois.weight"
+    per_user_parameters = ("users.weight",)
+    new_user_prior = 1.0
     config: RevisitConfig
 
     def __init__(self, settings: RevisitConfig, catalogue: Catalogue) -> None:

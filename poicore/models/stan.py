@@ -123,7 +123,8 @@ class Stan(Model):
     paper = papers.STAN
     explanation_class = AttentionExplanation
     scoring_batch = 12
-    user_tables = ("users.weight",)
+    poi_embedding_parameter = "pois.weight"
+    per_user_parameters = ("users.weight",)
     mechanisms: ClassVar = {
         "self-attention": "self_attention",
         "time gaps": "time_intervals",

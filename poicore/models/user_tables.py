@@ -32,7 +32,7 @@ def _names_by_shape(model: Model) -> tuple[str, ...]:
 
 
 def user_tables(model: Model) -> dict[str, Tensor]:
-    names = _names_by_shape(model) if model.user_tables is None else model.user_tables
+    names = _names_by_shape(model) if model.per_user_parameters is None else model.per_user_parameters
     return {name: model.get_parameter(name).detach() for name in names}
 
 

@@ -21,7 +21,7 @@ from poicore.training.ranking import Counter, uncounted
 from poicore.training.trainer import training_steps
 
 # In standard deviations of the trained users' embeddings.
-_LEARNING_RATE = 0.4
+_LEARNING_RATE = 1.0
 _TARGETS_A_BATCH = 1_024
 _USERS_TRIED, _TARGETS_TRIED = 100, 25
 _LEAST_SHARE, _SIGNIFICANT = 0.75, 0.001
@@ -73,7 +73,7 @@ class Newcomers:
     def work(self, known_as: np.ndarray) -> int:
         """How many targets `fitted` passes over."""
         learns = isinstance(self.model.config, TrainingConfig)
-        is_fitted = self.model.new_user == "fit" and learns and user_tables(self.model)
+        is_fitted = self.model.new_user_policy == "fit" and learns and user_tables(self.model)
         return self.model.new_user_steps * len(self._lessons(known_as == UNKNOWN)[1]) if is_fitted else 0
 
     def are_the_same(self, known_as: np.ndarray) -> bool:
@@ -100,7 +100,7 @@ class Newcomers:
     def fitted(self, known_as: np.ndarray, on_batch: Counter = uncounted) -> Tables:
         """`known_as` has each user's row in the model's tables, or UNKNOWN. The tables are on the CPU."""
         tables, is_new = self._tables(known_as), known_as == UNKNOWN
-        if self.model.new_user == "refuse" and is_new.any():
+        if self.model.new_user_policy == "refuse" and is_new.any():
             raise PoicoreError(
                 f"{self.model.title or 'This model'} predicts only for the users that it was trained on, and these "
                 "check-ins have others. Train it on them instead."

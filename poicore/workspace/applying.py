@@ -84,7 +84,7 @@ class _Meeting:
         if not is_new.any():
             return []
         how = "were fitted to their check-ins before their targets"
-        how = how if self.tested.model.new_user == "fit" else "are the mean of the trained users'"
+        how = how if self.tested.model.new_user_policy == "fit" else "are the mean of the trained users'"
         counted = f"New to the model: {is_new.sum():,} of {text.counted(int(self._is_kept.sum()), 'user')}."
         namesakes = int((is_new & (self.fitted.numbers_of_users(self.tested.split.dataset) != UNKNOWN)).sum())
         doubt = (

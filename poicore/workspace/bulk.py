@@ -104,9 +104,14 @@ def _frame(run: StoredRun, vectors: "list[Tensor]", ids: pd.Index, noun: str) ->
 
 
 def poi_embeddings(run: StoredRun) -> pd.DataFrame:
+    from torch.nn import Embedding
+
     model = fitted_of(run).model
-    vectors = model.poi_embeddings()
-    return _frame(run, [] if vectors is None else [vectors], pd.Index(model.catalogue.poi_ids, name="poi"), "POI")
+    tables: list[Tensor] = [each.weight for each in model.modules() if isinstance(each, Embedding)]
+    if model.poi_embedding_parameter:
+        tables = [model.get_parameter(model.poi_embedding_parameter)]
+    vectors = [table for table in tables if len(table) == model.catalogue.pois][:1]
+    return _frame(run, vectors, pd.Index(model.catalogue.poi_ids, name="poi"), "POI")
 
 
 def user_embeddings(run: StoredRun) -> pd.DataFrame:

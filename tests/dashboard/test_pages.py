@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from streamlit import config
 from streamlit.testing.v1 import AppTest
@@ -12,6 +13,7 @@ from streamlit.testing.v1 import AppTest
 from benchmarks.generated import checkins, write_tsmc_zip
 from poicore import Protocol, Workspace
 from poicore.data.case import steps_of
+from poicore.data.demo import demo_table
 from poicore.evaluation import finder, slices
 from poicore.evaluation.embedding import embedding_of
 from poicore.figures.recipe import make_recipe
@@ -20,7 +22,7 @@ from poicore.storage import record_bytes
 from poicore.workspace import jobs
 from poicore.workspace.fitting import make_request
 from poicore.workspace.store import Store
-from tests.making import PAPERS, random_table, scattered, table_of, wait_for
+from tests.making import LEARNED, PAPERS, random_table, scattered, table_of, wait_for
 
 HOME = Path(__file__).resolve().parents[2] / "dashboard" / "Home.py"
 PAGES = sorted(path.stem for path in (HOME.parent / "views").glob("*.py"))
@@ -177,7 +179,7 @@ def test_runs_stand_side_by_side_and_cases_are_bookmarked(city, runs):
     use(app, "Keep this case")
     app = sound(app.switch_page("views/cases.py").run())
     assert app.dataframe[-1].value[["User", "Note"]].to_numpy().tolist() == [["u04", "a telling one"]]
-    for kind in finder.KINDS:
+    for kind in finder.KINDS.values():
         assert use(app, "Kind of case", kind).metric[1].label.startswith(("The reverse", "It hurts"))
 
 
@@ -257,7 +259,7 @@ def test_every_view_of_compare(city, runs):
     )
     assert "My model" in app.dataframe[0].value["Model"].tolist()
     use(app, "View", "Slices")
-    for by in slices.SLICES:
+    for by in slices.SLICES.values():
         assert use(app, "Slice by", by).get("plotly_chart")
     assert layers(use(use(app, "View", "Map"), "Compared with", runs["markov"].id))["cells"]
     opened("figures", run=city.runs()[-1].id)
@@ -325,7 +327,7 @@ def test_defaults_that_were_on_screen_do_not_move(city, runs):
 def test_a_bug_in_a_queued_job_leaves_its_traceback_on_train(city, monkeypatch):
     monkeypatch.setattr(Stan, "loss", lambda *_: {}["oops"])
     job = jobs.Job.create(Store(city.home), make_request(city.split("city"), "stan"), "queued")
-    jobs.work(job.store)
+    jobs.work(city.home)
     app = AppTest.from_file(HOME, default_timeout=120).switch_page("views/train.py").run()
     assert str(job.log_file) in job.status().error
     assert "unexpected error" in app.error[0].value
@@ -443,3 +445,46 @@ def test_on_large_data_compare_offers_the_baselines_as_jobs(workspace):
     workspace.import_predictions("large", workspace.home / "split" / "predictions-example.csv", "mine")
     assert widget(opened("compare"), "Score the baselines")
     assert len(workspace.runs()) == 1
+
+
+def searched_visit(app, poi):
+    use(app, "Search for a place", poi)
+    return sound(next(each for each in app.button if each.key == f"visit-{poi}").click().run())
+
+
+def test_a_visitor_is_made_by_search_and_shown_as_python_predicts(city, runs):
+    run, pois = runs["stan"], runs["stan"].dataset.pois["poi"][[3, 9]].tolist()
+    app = use(opened("predict", run=run.id), "Whose next visit", True)
+    assert "Make a visitor" in words(app)
+    for poi in pois:
+        searched_visit(app, poi)
+    times = [each.partition(" ")[0] for each in app.session_state["view"].visitor]
+    expected = run.predict(history=pd.DataFrame({"poi": pois, "time": times})).predictions
+    assert app.dataframe[0].value["Score"].tolist() == expected["score"].tolist()
+    assert "new to the model" in words(app)
+
+
+@pytest.fixture(scope="module")
+def elsewhere(runs, trained, tmp_path_factory):
+    """The learned models alone, and applied to other people, some of whose POIs they do not know."""
+    workspace = Workspace(tmp_path_factory.mktemp("elsewhere"))
+    trained.export([runs[model] for model in LEARNED], file := io.BytesIO(), model_only=True)
+    workspace.import_checkins(demo_table(people=16, weeks=3).query("user > 'u12'"), "others")
+    for alone in workspace.load(file):
+        workspace.apply(alone, "others")
+    embedding_of(next(run for run in workspace.runs("others") if run.model == "disenpoi"))
+    return workspace
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_page_takes_models_from_elsewhere(page, elsewhere, monkeypatch):
+    monkeypatch.setenv("POICORE_HOME", str(elsewhere.home))
+    applied = {run.model: run for run in elsewhere.runs("others")}
+    run, beside = applied["stan"], [applied[model].id for model in PAPERS[1:]]
+    missed = run.predict_many(k=1).query("truth_rank.isna()").iloc[0]
+    app = opened(page, run=run.id, beside=beside, user=missed["user"], step=str(missed["step"]), basemap="None")
+    assert page not in (*INSIDE, "predict") or "unknown to the model" in words(app)
+    if page in (*INSIDE, "predict", "figures"):
+        visitor = [f"2024-06-03T1{hour}:00 {poi}" for hour, poi in enumerate(run.poi_embeddings().index[:3])]
+        app = opened(page, dataset="/", visitor=visitor, basemap="None")
+        assert "A visitor" in words(app) or (page == "figures" and "A visitor to the POIs" in app.code[0].value)

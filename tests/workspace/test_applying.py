@@ -60,11 +60,11 @@ def renumbered(table):
 
 def test_a_fitted_embedding_serves_a_newcomer_far_better_than_the_mean(apply, monkeypatch):
     fitted = apply(people(30, 1))
-    monkeypatch.setattr(registry.model_class("hmt-grn"), "new_user", "mean")
+    monkeypatch.setattr(registry.model_class("hmt-grn"), "new_user_policy", "mean")
     mean = apply(people(30, 1))
     assert fitted.metrics["acc@5"] > max(0.7, mean.metrics["acc@5"] + 0.1)
     assert "the mean of" in " ".join(mean.record.notes)
-    monkeypatch.setattr(registry.model_class("hmt-grn"), "new_user", "refuse")
+    monkeypatch.setattr(registry.model_class("hmt-grn"), "new_user_policy", "refuse")
     with pytest.raises(PoicoreError, match="only for the users that it was trained on"):
         apply(people(30, 1))
 
@@ -120,7 +120,8 @@ def test_an_applied_run_stands_apart_from_those_trained_here(apply, workspace, a
     applied = apply(people(8, 1))
     workspace.delete_run(alone)
     workspace.export(workspace.train("new 0", "markov", "leave-last"), file := io.BytesIO(), model_only=True)
-    workspace.apply(workspace.load(file)[0], "new 0")
+    with pytest.warns(UserWarning, match="not held-out"):
+        workspace.apply(workspace.load(file)[0], "new 0")
     assert workspace.missing_baselines("new 0") == ["popularity", "visit-counts", "markov"]
     comparison, wider = compare(workspace, "new 0"), workspace.evaluate(applied, beam=5)
     assert [row.label for row in comparison.rows][2:] == [
@@ -225,7 +226,7 @@ def test_damage_to_an_applied_runs_model_is_refused_by_name(apply, workspace, fi
 class Undeclared(Stan):
     """As a model from another package might be: built from its training visits, and silent on its user tables."""
 
-    user_tables = None
+    per_user_parameters = None
 
     def __init__(self, settings, catalogue):
         super().__init__(settings, catalogue)

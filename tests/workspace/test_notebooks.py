@@ -40,8 +40,7 @@ def test_embeddings_are_the_models_rows_by_id(runs):
     poi = run.dataset.pois["poi"][7]
     assert run.poi_embeddings().loc[poi].tolist() == model.pois.weight[7].tolist()
     assert run.user_embeddings().loc["u03"].tolist() == model.users.weight[run.dataset.user_number("u03")].tolist()
-    run.poi_embeddings().iloc[7, 0] = 99.0
-    assert model.pois.weight[7, 0] != 99
+    assert not np.shares_memory(run.poi_embeddings().to_numpy(), model.pois.weight.detach().numpy())
     with pytest.raises(PoicoreError, match="no POI embeddings"):
         runs["markov"].poi_embeddings()
 

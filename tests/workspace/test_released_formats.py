@@ -4,12 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from poicore import Workspace, compare
 from poicore.storage import FORMAT_VERSION
-from poicore.workspace import bookmarks, jobs
-from poicore.workspace.store import Store
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
 FORMATS = [FIXTURES / f"format-{version}" for version in range(1, FORMAT_VERSION + 1)]
@@ -33,15 +32,35 @@ def assert_predicts_as_it_did(runs, folder):
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
 def test_a_stored_workspace_opens(folder, tmp_path):
     workspace = Workspace(shutil.copytree(folder / "workspace", tmp_path / "copy"))
-    assert_predicts_as_it_did(workspace.runs(), folder)
+    assert_predicts_as_it_did(workspace.runs("simulated"), folder)
     assert workspace.dropped_rows("simulated")["reason"].tolist() == ["duplicate"]
-    split, store = workspace.split("simulated"), Store(workspace.home)
-    assert len(compare(workspace, split).rows) == 9
-    assert bookmarks.bookmarks(store, split)[0].note == "kept"
-    (job,) = jobs.all_jobs(store)
+    split = workspace.split("simulated")
+    assert len(compare(workspace, split).rows) == {"format-1": 9, "format-2": 10}[folder.name]
+    assert workspace.bookmarks(split)[0].note == "kept"
+    (job,) = workspace.jobs()
     assert workspace.resume(job.id).record.epochs == 2
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
 def test_an_export_loads(folder, workspace):
     assert_predicts_as_it_did(workspace.load(folder / "runs.poicore"), folder)
+
+
+def test_a_run_from_format_1_can_be_shared_alone_and_gives_its_own_ranks(workspace, tmp_path):
+    elsewhere = Workspace(shutil.copytree(FORMATS[0] / "workspace", tmp_path / "copy"))
+    runs = [run for run in elsewhere.runs() if not run.record.imported]
+    elsewhere.export(runs, tmp_path / "models.poicore", model_only=True)
+    for run, alone in zip(
+        sorted(runs, key=lambda run: run.id), workspace.load(tmp_path / "models.poicore"), strict=True
+    ):
+        history = run.dataset.checkins.query("user == 'u01'").drop(columns=["step", "local_time"])
+        assert alone.predict(history=history).predictions.equals(run.predict("u01", len(history)).predictions)
+        assert elsewhere.apply(run, run.split).metrics == pytest.approx(run.metrics)
+
+
+def test_a_model_that_was_shared_alone_loads_and_knows_what_it_saw(workspace):
+    (alone,) = workspace.load(FORMATS[1] / "model.poicore")
+    then = json.loads((FORMATS[1] / "visitor.json").read_text())
+    found = alone.predict(history=pd.DataFrame(then["history"]), step=len(then["history"]["poi"]) - 1, k=3)
+    assert (found.new_user, found.seen_in_training, found.predictions["poi"].tolist()) == (False, True, then["pois"])
+    assert found.predictions["score"].tolist() == pytest.approx(then["scores"], rel=1e-3)

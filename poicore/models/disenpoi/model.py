@@ -99,7 +99,8 @@ class DisenPoi(Model):
     config_class = DisenPoiConfig
     paper = papers.DISENPOI
     explanation_class = DisentangledExplanation
-    user_tables = ()
+    poi_embedding_parameter = "pois.weight"
+    per_user_parameters = ()
     mechanisms: ClassVar = {"the geographical branch": "geo_graph", "the sequential branch": "sequence_graph"}
     ablations: ClassVar = {"the contrastive loss": {"contrastive": False}}
     config: DisenPoiConfig

@@ -121,7 +121,11 @@ class HmtGrn(Model):
     paper = papers.HMT_GRN
     explanation_class = BeamExplanation
     scoring_batch = 16
-    user_tables = ("users.weight",)
+    poi_embedding_parameter = "pois.weight"
+    per_user_parameters = ("users.weight",)
+    # Its user embedding is its only memory of where someone goes, so a newcomer's has far to move.
+    new_user_steps = 24
+    new_user_prior = 0.01
     scoring_settings = ("beam", "selectivity")
     mechanisms: ClassVar = {
         "the beam": "beam",
