@@ -31,7 +31,9 @@ def _form(dataset: Dataset, runs: list[Run], shares: dict[str, float], is_first:
     labels = {}
     for run, label in zip(runs, marked_labels(runs), strict=True):
         source = "" if run.record.model_only else f" on {run.record.dataset}"
-        labels[run.id] = f"{label}{source} · knows {shares[run.id]:.0%} of these check-ins' POIs"
+        protocol = Protocol(**run.record.protocol).label
+        source += "" if protocol == Protocol().label else f" under {protocol}"
+        labels[run.id] = f"{label}{source} · knows the POIs of {shares[run.id]:.0%} of these check-ins"
     with controls("apply"):
         chosen = widgets.one_of(st.selectbox, "Trained runs that fit", "applied_run", labels, format_func=labels.get)
         usual = forms.protocol_name(dataset)

@@ -13,7 +13,7 @@ from ui import state, widgets
 from ui.page import md, refusals
 from ui.view import NO_WHAT_IF
 
-_MOST_FOUND, _MOST_LISTED = 4, 8
+_MOST_FOUND, _MOST_LISTED = 4, 5
 # They are kept in the page's link, which cannot be long.
 _MOST_CHECKINS = 100
 _USUAL_GAP = timedelta(hours=2)

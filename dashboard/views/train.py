@@ -104,9 +104,10 @@ def _details(run: Run) -> None:
     if record.curves:
         training.show_curves(record.curves, run.id)
     settings = settings_text(record.settings)
+    where = record.trained_on.dataset if record.trained_on else record.device_name
     lines = text.that_hold(
         {
-            f"Trained on {record.device_name}. Epoch {record.best_epoch} of {record.epochs} was kept.": record.epochs,
+            f"Trained on {where}. Epoch {record.best_epoch} of {record.epochs} was kept.": record.epochs,
             **{f"{name}: {value:.4f}": True for name, value in record.measures.items()},
             f"Settings: {settings}": settings,
             f"Departures from the paper: {'; '.join(record.departures)}.": record.departures,

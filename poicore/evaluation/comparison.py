@@ -106,6 +106,12 @@ class Comparison:
         return text.html_table(*self._shown(), self._title)
 
     @property
+    def ranked_pois(self) -> str:
+        """In words."""
+        is_mixed = any(row.record.trained_on for row in self.rows)
+        return self.split.ranked_pois + " (or, if it was trained elsewhere, the model's own)" * is_mixed
+
+    @property
     def footnotes(self) -> list[str]:
         records = [row.record for row in self.rows]
         told = ["† told each target's time"] * any(record.uses_target_time for record in records)

@@ -131,7 +131,7 @@ def methods_paragraph(comparison: Comparison) -> str:
             {"Only a user's first visit to a POI is a target, in training too.": split.protocol.new_places}
         ),
         split.describe(),
-        f"Every model ranks {split.ranked_pois} from the user's earlier check-ins, with ties broken by POI id.",
+        f"Every model ranks {comparison.ranked_pois} from the user's earlier check-ins, with ties broken by POI id.",
         f"Intervals are from {statistics.RESAMPLES:,} bootstrap resamples of users.",
         *(["Validation MRR chose each model's epoch."] if counts["validation_targets"] else []),
     ]

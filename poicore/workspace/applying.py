@@ -108,13 +108,12 @@ class _Meeting:
             f"leave out their {text.counted(len(split.rows) - len(histories.rows), 'check-in')}, and the "
             f"{text.counted(int(unknown.sum()), 'test target')} among those count as misses."
         )
-        if not unknown.all():
-            left_out += (
-                f" On the other targets alone, MRR is {metrics_of(self.tested.test.ranks[~unknown])['mrr']:.3f}."
-            )
+        mrr = metrics_of(self.tested.test.ranks[~unknown]).get("mrr", 0.0)
+        where_known = f"On the targets at known POIs alone, MRR is {mrr:.3f}."
         no_history = f"With no known POI in their history, {(unread & ~unknown).sum():,} more targets count as misses."
         ranks = f"The model ranks its own {catalogue.pois:,} POIs, {others:,} of them outside this split."
-        return text.that_hold({left_out: facts["new_pois"], no_history: (unread & ~unknown).any(), ranks: others})
+        holds = (facts["new_pois"], unknown.any() and not unknown.all(), (unread & ~unknown).any(), others)
+        return text.that_hold(dict(zip((left_out, where_known, no_history, ranks), holds, strict=True)))
 
     def notes(self, said: bool | None, has_embeddings: bool) -> list[str]:
         split, trained_under = self.tested.split, Protocol(**self.fitted.record.origin.protocol)

@@ -22,6 +22,7 @@ from tests.browser import (
     pixels_of,
     serving,
     settle,
+    settle_soundly,
     the_map,
     visit,
     without_a_coast,
@@ -157,3 +158,26 @@ def test_each_map_draws_and_a_click_reaches_the_server(awkward_url):
         cells = pixels_of(the_map(page), "#3B5D78")
         click_map(page, the_map(page), *np.median(cells[: len(cells) // 8], axis=0))
         expect(page.get_by_text("In the clicked cell")).to_be_visible()
+
+
+def test_from_a_loaded_model_and_an_upload_to_a_map(chromium, workspace, trained, runs, tmp_path):
+    trained.export(runs["stan"], tmp_path / "stan.poicore", model_only=True)
+    others = demo_table(people=15, weeks=3).query("user > 'u12'")
+    others.to_csv(tmp_path / "others.csv", index=False)
+    without_a_coast(workspace, dataset_of(others))
+    with serving(workspace.home) as url, browsing() as page:
+        visit(page, f"{url}/train?basemap=None")
+        page.locator("input[type=file]").set_input_files(tmp_path / "stan.poicore")
+        page.get_by_role("button", name="Apply to check-ins").click()
+        expect(page.get_by_test_id("stHeading").first).to_have_text("Data")
+        settle_soundly(page)
+        page.locator("input[type=file]").first.set_input_files(tmp_path / "others.csv")
+        for name in ("Import", "Apply", "See it on the map"):
+            page.get_by_role("button", name=re.compile(f"{name}$")).click()
+        expect(page.get_by_text("This user is new to the model.")).to_be_visible()
+        pixels_of(the_map(page), HISTORY.colour)
+        applied = workspace.run(link_of(page)["run"][0])
+        first = applied.predict(link_of(page)["user"][0], int(link_of(page)["step"][0])).predictions["place"][0]
+        assert applied.record.trained_on.run == runs["stan"].id
+        expect(page.get_by_test_id("stDataFrame").first).to_contain_text(first)
+        wait_for(lambda: not workspace.jobs())
