@@ -49,21 +49,28 @@ def _at_known_pois(ids: pd.Series, ground: Ground) -> np.ndarray:
 
 def _read(source: Source, ground: Ground, user: str | None) -> tuple[Dataset, list[str]]:
     """One user's check-ins, and the POIs of those that had to be left out for want of coordinates."""
+    if isinstance(source, list | tuple | dict):
+        raise PoicoreError(f"A history is a data frame or a file, not a {type(source).__name__}. {_FORM}")
     tables = open_tables([source], None, ReadOptions())
     table, left_out = tables.checkins[0], []
-    columns, cells = match_columns(table, {}), table.cells
+    # A dataset's own table of check-ins has both.
+    chosen = {"time": "time"} if {"time", "local_time"} <= set(table.headers) else {}
+    columns, cells = match_columns(table, chosen), table.cells
     is_located = "point" in columns or {"lat", "lon"} <= columns.keys()
     if missing := text.that_hold({"poi": "poi" not in columns and not is_located, "time": "time" not in columns}):
         raise PoicoreError(f"The history has no column for {text.listed(missing)}, only {some_of(cells)}. {_FORM}")
     if cells.empty:
         raise PoicoreError("The history has no check-ins. Give at least one.")
+    for field in {"user", "poi"} & columns.keys():
+        if (blank := cells[columns[field]] == "").any():
+            raise PoicoreError(f"Line {blank.idxmax()} of the history has no {field}. Fill it in, or remove the row.")
     if "user" not in columns:
         cells = cells.assign(user=user or VISITOR)
     else:
         users = values.identifiers(cells[columns["user"]])
         if user is not None and not (users == user).any():
             raise PoicoreError(f"The history has no user {user!r}, only {some_of(users.unique(), 4)}. Name one.")
-        if user is None and users[users != ""].nunique() > 1:
+        if user is None and users.nunique() > 1:
             several = f"The history holds several users: {some_of(users.unique(), 4)}. To choose one, "
             raise PoicoreError(several, Remedy("option", "user"), ".")
         cells = cells if user is None else cells[users == user]
@@ -73,7 +80,7 @@ def _read(source: Source, ground: Ground, user: str | None) -> tuple[Dataset, li
         left_out, places = ids[numbers < 0].tolist(), ground.pois.take(numbers[numbers >= 0])
         cells = cells[numbers >= 0].assign(**{name: places[name].astype("str").array for name in ("lat", "lon")})
     return build_dataset(
-        replace(tables, checkins=[replace(table, cells=cells)]), VISITOR, ReadOptions()
+        replace(tables, checkins=[replace(table, cells=cells)]), VISITOR, ReadOptions(chosen)
     ).dataset, left_out
 
 

@@ -42,7 +42,9 @@ def base_font_has(text: str) -> bool:
 def families_for(texts: Iterable[str]) -> tuple[list[str], list[str]]:
     """Families that between them have every letter, and a note if none installed does."""
     families = [_BASE_FAMILY]
-    missing = {ord(letter) for text in texts for letter in text} - _letters(font_manager.findfont(_BASE_FAMILY))
+    missing = {ord(letter) for text in texts for letter in text.replace("\n", "")} - _letters(
+        font_manager.findfont(_BASE_FAMILY)
+    )
     for family, path in _installed() if missing else []:
         if missing & _letters(path):
             families.append(family)

@@ -19,7 +19,7 @@ def _shapes(model: Model) -> dict[str, torch.Size]:
 @lru_cache(maxsize=8)
 def _names_by_shape(model: Model) -> tuple[str, ...]:
     users, own = model.catalogue.users, _shapes(model)
-    with torch.device("meta"):
+    with torch.device("cpu"), torch.random.fork_rng([]):
         larger = _shapes(type(model)(model.config, model.catalogue.with_users(users + 1)))
     names = tuple(name for name, shape in larger.items() if own.get(name) != shape)
     parameters = dict(model.named_parameters())
@@ -41,5 +41,9 @@ def with_users(model: Model, tables: Mapping[str, Tensor], users: int) -> Model:
     copies: dict[int, Any] = {id(buffer): buffer for buffer in model.buffers()}
     for name, parameter in model.named_parameters():
         copies[id(parameter)] = nn.Parameter(tables.get(name, parameter).detach(), requires_grad=False)
+    for attribute in (value for module in model.modules() for value in vars(module).values()):
+        # One that was computed from the parameters, as by weight_norm, cannot be copied with its history.
+        if isinstance(attribute, Tensor):
+            copies.setdefault(id(attribute), attribute.detach())
     copies[id(model.catalogue)] = model.catalogue.with_users(users)
     return copy.deepcopy(model, copies)

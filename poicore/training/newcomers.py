@@ -73,14 +73,16 @@ class Newcomers:
     def work(self, known_as: np.ndarray) -> int:
         """How many targets `fitted` passes over."""
         learns = isinstance(self.model.config, TrainingConfig)
-        is_fitted = self.model.new_user_policy == "fit" and learns and user_tables(self.model)
+        is_fitted = (
+            self.model.new_user_policy == "fit" and learns and (known_as == UNKNOWN).any() and user_tables(self.model)
+        )
         return self.model.new_user_steps * len(self._lessons(known_as == UNKNOWN)[1]) if is_fitted else 0
 
     def are_the_same(self, known_as: np.ndarray) -> bool:
         """Whether, as a group, users' check-ins rank better with their ids' embeddings than with each other's."""
         from scipy.stats import binomtest
 
-        if not user_tables(self.model):
+        if (known_as == UNKNOWN).all() or not user_tables(self.model):
             return False
         user = self.split.dataset.user
         histories, rows = self._lessons(known_as != UNKNOWN)
@@ -98,7 +100,12 @@ class Newcomers:
         return wins > _LEAST_SHARE * trials and binomtest(wins, trials, alternative="greater").pvalue < _SIGNIFICANT
 
     def fitted(self, known_as: np.ndarray, on_batch: Counter = uncounted) -> Tables:
-        """`known_as` has each user's row in the model's tables, or UNKNOWN. The tables are on the CPU."""
+        """`known_as` has each user's row in the model's tables, or UNKNOWN. The tables are on the CPU.
+
+        For the very users that it was trained on, no table needs replacing.
+        """
+        if np.array_equal(known_as, np.arange(self.model.catalogue.users)):
+            return {}
         tables, is_new = self._tables(known_as), known_as == UNKNOWN
         if self.model.new_user_policy == "refuse" and is_new.any():
             raise PoicoreError(

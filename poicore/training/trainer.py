@@ -104,6 +104,9 @@ class Trainer:
         """One pass over the training targets, and then validation. Gives the epoch's point of the curves."""
         if (learning := self._learning) is None:
             raise PoicoreError(f"{self.model.title} learns nothing, so it has no epochs. Test it as it is.")
+        if self.is_done:
+            # A run's settings must give that run again.
+            raise PoicoreError("Its epochs or its patience have run out. For more, make a trainer with higher ones.")
         epoch, started = len(self.curves) + 1, time.perf_counter()
         self.model.load_state_dict(learning.live)
         with devices.memory_advice(), seeding.seeded(self.device, self._seed, epoch) as rng:

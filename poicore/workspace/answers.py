@@ -136,13 +136,14 @@ def predict_case(run: StoredRun, case: Case, k: int = 10, hide_visited: bool = F
     facts: dict[str, Any] = {"seen_in_training": case.part == "train"}
     if case.visitor or run.record.trained_on:
         user = case.dataset.user_number(case.user)
+        seen = np.flatnonzero(fitted.recognise(case.dataset).seen) if case.visitor else fitted.seen_rows
         facts = {
             "new_user": bool((_visitor_known_as(fitted, case) if case.visitor else fitted.known_as[user]) == UNKNOWN),
             "unknown_visits": len(case.visits)
             - len(reading.visits)
             + len(case.visitor.unknown_pois if case.visitor else ()),
             "truth_is_unknown": case.row is not None and not reading.knows_truth,
-            "seen_in_training": case.row is not None and bool(fitted.recognise(case.dataset).seen[case.row]),
+            "seen_in_training": case.row is not None and case.row in seen,
         }
         case = replace(case, split=widened(case.split, fitted.vocabulary))
     top, pushed_out = case.dataset.poi_ids.get_indexer(pois), tuple(reading.pushed_out.tolist())

@@ -1,6 +1,7 @@
 """A trained model on another split, with no retraining."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,19 +10,21 @@ import numpy as np
 import torch
 
 from poicore import storage, text, threads
-from poicore.data.dataset import TEST
+from poicore.data.dataset import TEST, TRAIN
 from poicore.data.matching import match_pois
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
+from poicore.errors import PoicoreError
 from poicore.metrics import metrics_of
 from poicore.models.catalogue import UNKNOWN
+from poicore.models.fingerprints import Recognised
 from poicore.models.user_tables import with_users
 from poicore.training import devices
 from poicore.training.checkpoint import tensor_bytes
 from poicore.training.newcomers import Newcomers, before_targets
 from poicore.training.progress import Listener, Reporter
 from poicore.workspace import answers, fitting, testing
-from poicore.workspace.fitted import KNOWN_AS, SOURCE_FILE, USERS_FILE, Fitted
+from poicore.workspace.fitted import KNOWN_AS, SEEN_ROWS, SOURCE_FILE, USERS_FILE, Fitted
 from poicore.workspace.records import Request
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store
@@ -35,23 +38,35 @@ def apply_request(
     match_pois(fitted_of(run).vocabulary.pois, split.dataset.pois, repr(split.dataset.name))
     split.require_targets(training=False)
     request = fitting.rescoring_request(run, split, scoring or {}, device)
+    if not isinstance(same_users, bool | None):
+        raise PoicoreError(f"same_users is {same_users!r}. Give True, False, or None to let the check-ins decide.")
     return request.model_copy(update={"trained_on": run.record.origin, "same_users": same_users})
 
 
-def _known_as(fitted: Fitted, newcomers: Newcomers, said: bool | None) -> np.ndarray:
+def _recognised(store: Store, fitted: Fitted, split: Split) -> Recognised:
+    origin, dataset, trained_on = fitted.record.origin, split.dataset, None
+    if split.id == origin.split:
+        trained_on = split
+    elif dataset.id == origin.dataset_id:
+        trained_on = Split.of(dataset, Protocol(**origin.protocol))
+    elif store.names_of(origin.dataset_id):
+        with suppress(PoicoreError):
+            trained_on = Split.of(store.dataset_by_id(origin.dataset_id, origin.dataset), Protocol(**origin.protocol))
+    if trained_on and dataset.id == origin.dataset_id:
+        return Recognised(trained_on.assignment.part == TRAIN, np.ones(len(dataset.users), bool))
+    return fitted.recognise(dataset, trained_on)
+
+
+def _known_as(fitted: Fitted, newcomers: Newcomers, recognised: Recognised, said: bool | None) -> np.ndarray:
     """For each of the split's users, their number among the model's, or UNKNOWN."""
-    split, origin = newcomers.split, fitted.record.origin
-    by_id = fitted.numbers_of_users(split.dataset)
+    by_id = fitted.numbers_of_users(newcomers.split.dataset)
     if said is False:
         return np.full_like(by_id, UNKNOWN)
-    if split.id == origin.split:
+    if newcomers.split.id == fitted.record.origin.split:
         # Even those who had no training visit, so that the run's own ranks come back.
-        return fitted.vocabulary.user_ids.get_indexer(split.dataset.users)
-    if said or split.dataset.id == origin.dataset_id:
-        return by_id
-    shares_checkins = fitted.recognise(split.dataset).same_users
-    are_the_same = newcomers.are_the_same(np.where(shares_checkins, UNKNOWN, by_id))
-    return np.where(shares_checkins | are_the_same, by_id, UNKNOWN)
+        return np.arange(len(by_id))
+    are_the_same = said or newcomers.are_the_same(np.where(recognised.same_users, UNKNOWN, by_id))
+    return np.where(recognised.same_users | are_the_same, by_id, UNKNOWN)
 
 
 @dataclass(frozen=True)
@@ -61,6 +76,7 @@ class _Meeting:
     fitted: Fitted
     tested: testing.Tested
     known_as: np.ndarray
+    recognised: Recognised
 
     @property
     def _is_kept(self) -> np.ndarray:
@@ -71,18 +87,20 @@ class _Meeting:
     def facts(self) -> dict[str, Any]:
         split, test = self.tested.split, self.tested.split.targets(TEST)
         numbers = self.fitted.vocabulary.catalogue.numbers_of(split.dataset.poi_ids.take(split.candidates))
-        is_own_split = split.id == self.fitted.record.origin.split
         return {
             "new_users": int((self.known_as[self._is_kept] == UNKNOWN).sum()),
             "new_pois": int((numbers == UNKNOWN).sum()),
             "coverage": float(self.tested.histories.knows(test).mean()),
-            "seen_targets": 0 if is_own_split else int(self.fitted.recognise(split.dataset).seen[test].sum()),
+            "seen_targets": int(self.recognised.seen[test].sum()),
         }
 
     def _on_users(self, said: bool | None, has_embeddings: bool) -> list[str]:
         is_new = self._is_kept & (self.known_as == UNKNOWN)
-        if not is_new.any():
-            return []
+        inferred = int((self._is_kept & ~is_new & ~self.recognised.same_users).sum()) if said is None else 0
+        as_a_group = (
+            f"It takes {text.counted(inferred, 'user')} for the trained ones of the same ids because, as a group, "
+            "their check-ins suit those embeddings. A few strangers among them would go unnoticed."
+        )
         how = "were fitted to their check-ins before their targets"
         how = how if self.tested.model.new_user_policy == "fit" else "are the mean of the trained users'"
         counted = f"New to the model: {is_new.sum():,} of {text.counted(int(self._is_kept.sum()), 'user')}."
@@ -93,7 +111,8 @@ class _Meeting:
         )
         return text.that_hold(
             {
-                counted + (f" Their embeddings {how}." if has_embeddings else ""): True,
+                counted + (f" Their embeddings {how}." if has_embeddings else ""): is_new.any(),
+                as_a_group: inferred,
                 doubt: namesakes and has_embeddings and said is None,
             }
         )
@@ -135,7 +154,8 @@ def apply(store: Store, request: Request, split: Split, listener: Listener | Non
     with devices.memory_advice(), threads.sharing_cores():
         model, reporter = fitting.under_settings(fitted.model, request), Reporter(len(vocabulary.pois), listener)
         newcomers = Newcomers(model, vocabulary.users["visits"].to_numpy() > 0, split, before_targets(split), device)
-        known_as = _known_as(fitted, newcomers, request.same_users)
+        recognised = _recognised(store, fitted, split)
+        known_as = _known_as(fitted, newcomers, recognised, request.same_users)
         reporter.expect(newcomers.work(known_as), testing.targets_ranked(model, split))
         tables = newcomers.fitted(known_as, reporter.counter("train", "Fitting new users"))
         tested = testing.Tested.of(with_users(model, tables, users), split, device, reporter)
@@ -143,9 +163,11 @@ def apply(store: Store, request: Request, split: Split, listener: Listener | Non
     def write_model(folder: Path) -> None:
         fitted.write(folder)
         storage.write_record(folder / SOURCE_FILE, fitted.source.model_dump())
-        (folder / USERS_FILE).write_bytes(tensor_bytes(tables | {KNOWN_AS: torch.tensor(known_as, device="cpu")}))
+        arrays = {KNOWN_AS: known_as, SEEN_ROWS: np.flatnonzero(recognised.seen)}
+        tensors = {name: torch.from_numpy(values) for name, values in arrays.items()}
+        (folder / USERS_FILE).write_bytes(tensor_bytes(tables | tensors))
 
-    meeting, shown_in = _Meeting(fitted, tested, known_as), answers.widened(split, vocabulary).dataset
+    meeting, shown_in = _Meeting(fitted, tested, known_as, recognised), answers.widened(split, vocabulary).dataset
     facts = source.record.model_dump(include=fitting.TRAINING_FACTS) | meeting.facts
     return tested.store(store, request, facts, meeting.notes(request.same_users, bool(tables)), write_model, shown_in)
 

@@ -20,14 +20,14 @@ from poicore.errors import Damaged, PoicoreError, Unsound
 from poicore.workspace import soundness
 from poicore.workspace.results import RESULTS_FILE
 from poicore.workspace.run import Run
-from poicore.workspace.store import Store, check_name, is_id, put, reading_run
+from poicore.workspace.store import Store, check_name, is_id, put
 from poicore.workspace.stored_run import RUN_FILES, fitted_of, trained_with
 
-NOTICE = "This file holds the check-ins that its runs were trained on. Share it only as you would share those."
+NOTICE = "This file holds all the check-ins of its runs' datasets. Share it only as you would share those."
 MODEL_NOTICE = (
     "This file holds no check-ins. It has the settings, metrics and weights; each POI's id, coordinates, category, "
     "name and number of training visits; each user's id, number of training visits and embedding, which can hint at "
-    "their usual places; and short hashes, by which someone who has the training check-ins can recognise them."
+    "their usual places; and short hashes, by which someone who has some of the training check-ins can recognise them."
 )
 _FILES = {"datasets": DATASET_FILES, "splits": SPLIT_FILES, "runs": RUN_FILES}
 _LARGEST_RECORD = 2**24
@@ -75,9 +75,7 @@ def _model_alone(run: Run, store: Store) -> Run:
     put(store.run_folder(record.id), fill)
     alone = Run(store, record)
     if fitted.vocabulary.visits is not None:
-        # Whoever gets the file must be able to build the model without them.
-        with reading_run(run.id):
-            soundness.check_contents(alone)
+        soundness.check_stands_alone(alone, run)
     return alone
 
 

@@ -32,8 +32,11 @@ def listed_cases(run: StoredRun, cases: Cases | None) -> list[tuple[str, int]]:
         cases = zip(cases["user"], cases["step"], strict=True) if "step" in cases else cases["user"]
     listed = []
     for case in [cases] if isinstance(cases, str) else cases:
-        user, step = case if isinstance(case, tuple | list) else (case, None)
-        step = default_step(split, str(user)) if pd.isna(step) else int(step)
+        try:
+            user, step = case if isinstance(case, tuple | list) else (case, None)
+            step = default_step(split, str(user)) if pd.isna(step) else int(step)
+        except (TypeError, ValueError):
+            raise PoicoreError(f"{case!r} is not a case. Give a user's id, or a pair of that and a step.") from None
         check_step(split, str(user), step)
         listed.append((str(user), step))
     return listed
@@ -111,6 +114,8 @@ def poi_embeddings(run: StoredRun) -> pd.DataFrame:
     if model.poi_embedding_parameter:
         tables = [model.get_parameter(model.poi_embedding_parameter)]
     vectors = [table for table in tables if len(table) == model.catalogue.pois][:1]
+    if tables and not vectors:
+        raise PoicoreError(f"None of {run.record.title}'s embedding tables has exactly one row for each POI.")
     return _frame(run, vectors, pd.Index(model.catalogue.poi_ids, name="poi"), "POI")
 
 

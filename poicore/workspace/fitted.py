@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 WEIGHTS_FILE = "weights.safetensors"
 # An applied run also has the record of the run that trained its weights, and embeddings for its own users.
 SOURCE_FILE, USERS_FILE = "source.json", "users.safetensors"
-KNOWN_AS = "known as"
+KNOWN_AS, SEEN_ROWS = "known as", "seen rows"
 MODEL_FILES = (WEIGHTS_FILE, *VOCABULARY_FILES, FINGERPRINTS_FILE, VISITS_FILE, SOURCE_FILE, USERS_FILE)
 
 
@@ -77,14 +77,22 @@ class Fitted:
         return _model(self)
 
     @cached_property
-    def known_as(self) -> np.ndarray:
-        """For each user of the run's dataset, their number among the model's, or UNKNOWN."""
-        if not self.record.trained_on:
-            return np.arange(len(self.vocabulary.users))
+    def _as_applied(self) -> dict[str, np.ndarray]:
         import safetensors.numpy
 
         with reading_run(self.record.id):
-            return safetensors.numpy.load(self.read(USERS_FILE))[KNOWN_AS]
+            stored = safetensors.numpy.load(self.read(USERS_FILE))
+            return {name: stored[name] for name in (KNOWN_AS, SEEN_ROWS)}
+
+    @property
+    def known_as(self) -> np.ndarray:
+        """For each user of an applied run's dataset, their number among the model's, or UNKNOWN."""
+        return self._as_applied[KNOWN_AS]
+
+    @property
+    def seen_rows(self) -> np.ndarray:
+        """The rows of an applied run's dataset that training saw."""
+        return self._as_applied[SEEN_ROWS]
 
     @property
     def run_model(self) -> "Model":
@@ -96,22 +104,17 @@ class Fitted:
         numbers = self.vocabulary.user_ids.get_indexer(dataset.users)
         return np.where(self.vocabulary.users["visits"].to_numpy()[numbers] > 0, numbers, UNKNOWN)
 
-    def recognise(self, dataset: Dataset) -> Recognised:
-        return _recognised(self, dataset)
+    def recognise(self, dataset: Dataset, trained_on: Split | None = None) -> Recognised:
+        """Exactly, given the split that it was trained on, and otherwise by its fingerprints."""
+        numbers = self.numbers_of_users(dataset)
+        visits = np.where(numbers == UNKNOWN, 0, self.vocabulary.users["visits"].to_numpy()[numbers])
+        return (Fingerprints.exact(trained_on) if trained_on else self.fingerprints).recognise(dataset, visits)
 
     def write(self, folder: Path, vocabulary: Vocabulary | None = None) -> None:
         """The model as it was trained."""
         (folder / WEIGHTS_FILE).write_bytes(self.read(WEIGHTS_FILE))
         (vocabulary or self.vocabulary).write(folder)
         self.fingerprints.write(folder)
-
-
-@lru_cache(maxsize=8)
-def _recognised(fitted: Fitted, dataset: Dataset) -> Recognised:
-    numbers, vocabulary = fitted.numbers_of_users(dataset), fitted.vocabulary
-    visits = np.where(numbers == UNKNOWN, 0, vocabulary.users["visits"].to_numpy()[numbers])
-    at_known_poi = (vocabulary.catalogue.numbers_of(dataset.poi_ids) != UNKNOWN)[dataset.poi]
-    return fitted.fingerprints.recognise(dataset, visits, at_known_poi)
 
 
 @lru_cache(maxsize=8)
@@ -137,7 +140,10 @@ def _applied_model(fitted: Fitted) -> "Model":
 
     with reading_run(fitted.record.id):
         tables = safetensors.torch.load(fitted.read(USERS_FILE))
-        users, trained = len(tables.pop(KNOWN_AS)), user_tables(fitted.model)
+        users, _ = len(tables.pop(KNOWN_AS)), tables.pop(SEEN_ROWS)
+        if not tables and np.array_equal(fitted.known_as, np.arange(len(fitted.vocabulary.users))):
+            return fitted.model
+        trained = user_tables(fitted.model)
         expected = {name: ((users, *table.shape[1:]), table.dtype) for name, table in trained.items()}
         if {name: (table.shape, table.dtype) for name, table in tables.items()} != expected:
             raise Unsound("its users' embeddings do not fit its weights")

@@ -112,6 +112,9 @@ class RequestTrainer(Trainer):
             "train_seconds": seconds,
             "train_targets_per_s": len(self.curves) * len(self.targets) / seconds if seconds else None,
         }
+        if not self.is_done:
+            # It was stopped by hand, and its settings must give this run again.
+            request = request.model_copy(update={"settings": request.settings | {"epochs": len(self.curves)}})
         model = under_settings(self.model, request) if request.trained_with else self.model
         return _store_trained(store, request, self.split, model, self.device, self.reporter, training, [])
 

@@ -80,7 +80,7 @@ class Run(StoredRun):
         return [self.explain(user, step, k) for user, step in bulk.listed_cases(self, cases)]
 
     def test_predictions(self) -> pd.DataFrame:
-        """Each test target's top 20, in the form that `Workspace.import_predictions` takes."""
+        """Each test target's top 20. Those of a run trained here can go back through `import_predictions`."""
         return bulk.test_predictions(self)
 
     def poi_embeddings(self) -> pd.DataFrame:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from poicore import storage
 from poicore.data.dataset import TEST
-from poicore.errors import Damaged, Unsound
+from poicore.errors import Damaged, PoicoreError, Unsound
 from poicore.metrics import NO_POI
 from poicore.models.catalogue import UNKNOWN
 from poicore.models.registry import model_class, model_names
@@ -36,7 +36,7 @@ def _check_vocabulary(run: Run) -> None:
     users, source = fitted.vocabulary.user_ids, fitted.source
     for name in (record.origin.dataset, source.dataset):
         check_name(name)
-    fits = len(fitted.fingerprints.hashes) == fitted.vocabulary.users["visits"].sum()
+    fits = len(fitted.fingerprints.hashes) <= fitted.vocabulary.users["visits"].sum()
     if record.trained_on:
         known_as = fitted.known_as
         fits &= known_as.shape == (len(run.dataset.users),) and UNKNOWN <= known_as.min() <= known_as.max() < len(users)
@@ -66,12 +66,34 @@ def _check_weights(run: Run) -> None:
         raise Unsound(f"the weights of run {run.id} do not fit its settings")
 
 
+def _probe(run: Run) -> pd.DataFrame:
+    """Its whole ranking for its busiest user, after visits to its busiest POIs."""
+    vocabulary = fitted_of(run).vocabulary
+    user, pois = vocabulary.user_ids[vocabulary.users["visits"].argmax()], vocabulary.pois
+    visits = pois.nlargest(min(8, max(1, len(pois) - 1)), "visits")[["poi"]].assign(time="2020-01-01 12:00")
+    return run.predict(user, k=len(pois), history=visits, same_user=True).predictions[["poi", "score"]]
+
+
+def check_stands_alone(alone: Run, whole: Run) -> None:
+    """Whoever gets a model without its training visits must be able to build it, and get the same one."""
+    try:
+        with reading_run(whole.id):
+            check_contents(alone)
+    except Damaged as error:
+        raise PoicoreError(
+            f"{whole.record.title} cannot be built on the meta device, where loading checks a model's shapes "
+            f"({error.__cause__}). Change its class so that it can."
+        ) from error
+    if not _probe(alone).equals(_probe(whole)):
+        raise PoicoreError(
+            f"Without its training visits, {whole.record.title} gives other scores. Its class has to keep what it "
+            "derives from them in persistent buffers."
+        )
+
+
 def _try_a_case(run: Run) -> None:
     if run.record.model_only:
-        vocabulary = fitted_of(run).vocabulary
-        user = vocabulary.user_ids[vocabulary.users["visits"].argmax()]
-        visit = vocabulary.pois[["poi"]].head(1).assign(time="2020-01-01 12:00")
-        run.predict(user, k=1, history=visit, same_user=True)
+        _probe(run)
     else:
         for row in run.split.targets(TEST)[np.isfinite(stored_ranks(run))][:1]:
             run.predict(run.dataset.users[run.dataset.user[row]], run.dataset.step[row], k=1)

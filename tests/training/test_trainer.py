@@ -107,6 +107,10 @@ def test_epochs_taken_one_at_a_time_give_the_run_that_train_does(workspace):
     run, usual = workspace.test(trainer), workspace.train(dataset, "stan", epochs=3, seed=2)
     assert (run.metrics, run.validation_metrics) == (usual.metrics, trainer.validation_metrics())
     assert run.validation_metrics["mrr"] == max(points)
+    with pytest.raises(PoicoreError, match="run out"):
+        trainer.train_epoch()
+    (stopped := workspace.trainer(dataset, "stan", epochs=3)).train_epoch()
+    assert workspace.test(stopped).record.settings["epochs"] == 1
 
 
 def test_fitting_never_reads_the_test_part(monkeypatch):

@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,12 @@ from poicore import PoicoreError, Workspace, compare
 from poicore.data.dataset import TEST, TRAIN
 from poicore.evaluation import publishing
 from poicore.evaluation.ablation import ablation_of
-from poicore.models import registry
+from poicore.models import fingerprints, registry
+from poicore.models.fingerprints import Fingerprints
 from poicore.models.stan import Stan
 from poicore.workspace.stored_run import stored_ranks
 from poicore.workspace.workspace import workspace_of
-from tests.making import contents, scattered, table_of
+from tests.making import contents, scattered, split_of, table_of
 from tests.workspace.test_archive import rewritten, with_keys
 
 PLACES = scattered(40, spread=0.1)
@@ -85,6 +87,9 @@ def test_a_fitted_embedding_serves_a_newcomer_far_better_than_the_mean(apply, mo
 def test_ids_are_the_same_people_only_if_said_or_borne_out(apply, table, said, new_users):
     applied = apply(table, same_users=said)
     assert (applied.record.new_users, applied.record.seen_targets) == (new_users, 0)
+    assert ("as a group" in " ".join(applied.record.notes)) == (
+        table["time"].min() > TABLE["time"].max() and not new_users
+    )
     assert ("do not show that they are the same" in " ".join(applied.record.notes)) == (new_users > 0 and said is None)
 
 
@@ -101,6 +106,41 @@ def test_targets_that_training_saw_are_counted_and_marked_everywhere(apply, work
         assert "not held-out results" in shown
     assert comparison.table()["seen_targets"].tolist() == [0, 0, 0, 60]
     assert "saw 60 test targets" in repr(applied)
+
+
+def test_with_the_training_data_at_hand_even_a_lone_target_is_recognised(apply, workspace):
+    workspace.import_checkins(TABLE, "first")
+    with pytest.warns(UserWarning, match="saw 60 of the 60"):
+        apply(
+            pd.concat(
+                [people(60, 0, 3, start=0).assign(time=lambda own: own["time"] - 10**7), TABLE.groupby("user").head(1)]
+            ),
+            "leave-last",
+        )
+
+
+def test_trying_every_poi_at_every_minute_does_not_give_the_check_ins_back():
+    split = split_of(TABLE.assign(time=TABLE["time"] // 60 * 60))
+    hashes, own = Fingerprints.of(split), split.dataset.checkins.query("user == 'u0001'")
+    known, truth = own.iloc[[4]], own.iloc[5]
+    minutes = pd.date_range(known["time"].iat[0], periods=1441, freq="min")[1:]
+    guesses = split.dataset.pois.merge(pd.DataFrame({"time": minutes}), how="cross")
+    numbers = np.column_stack(
+        [np.full(len(guesses), split.dataset.poi[34]), split.dataset.poi_ids.get_indexer(guesses["poi"])]
+    )
+    times = np.column_stack(
+        [np.full(len(guesses), split.dataset.time[34]), guesses["time"].dt.as_unit("us").astype("int64")]
+    )
+    pairs = SimpleNamespace(
+        poi_ids=split.dataset.poi_ids,
+        users=split.dataset.users,
+        poi=numbers.ravel(),
+        time=times.ravel(),
+        user=np.ones(times.size, int),
+    )
+    passing = guesses[np.isin(fingerprints._hashes(pairs, hashes.slots)[1::2], hashes.hashes)]
+    assert ((passing["poi"] == truth["poi"]) & (passing["time"] == truth["time"])).sum() == 1
+    assert len(passing) > 50
 
 
 def test_another_citys_ids_are_refused_and_a_moved_place_is_noted(apply, workspace, alone):
@@ -167,7 +207,7 @@ def test_a_model_alone_holds_no_check_ins_and_says_what_it_holds(source, alone, 
     assert {name: list(table) for name, table in tables.items()} == {
         "pois.parquet": ["poi", "lat", "lon", "category", "name", "visits"],
         "users.parquet": ["user", "visits"],
-        "fingerprints.parquet": ["hash"],
+        "fingerprints.parquet": ["hash", "slots"],
     }
     for asking in (lambda: alone.predict("u0001"), alone.test_predictions, lambda: workspace.evaluate(alone)):
         with pytest.raises(PoicoreError, match="a model by itself"):
@@ -230,16 +270,31 @@ class Undeclared(Stan):
 
     def __init__(self, settings, catalogue):
         super().__init__(settings, catalogue)
-        self.first_poi = catalogue.training_pois[0]
+        self.favourite = self.favourite_in(catalogue)
+        self.computed = self.pois.weight * 2
+
+    def favourite_in(self, catalogue):
+        return catalogue.training_pois[0]
+
+    def score(self, batch):
+        return super().score(batch) + (batch.candidates == self.favourite)
 
 
-def test_a_model_that_is_built_from_its_visits_keeps_them_and_is_not_shared_without(workspace, monkeypatch):
-    point = registry.EntryPoint("own", f"{__name__}:Undeclared", "poicore.models")
+class Forgetful(Undeclared):
+    def favourite_in(self, catalogue):
+        return catalogue.training_pois[0] if catalogue.has_visits else -1
+
+
+@pytest.mark.parametrize(("kind", "cause"), [("Undeclared", "has_visits"), ("Forgetful", "gives other scores")])
+def test_a_model_that_is_built_from_its_visits_keeps_them_and_is_not_shared_without(
+    workspace, monkeypatch, kind, cause
+):
+    point = registry.EntryPoint("own", f"{__name__}:{kind}", "poicore.models")
     monkeypatch.setattr(registry, "entry_points", lambda group: [point])
     run = workspace.train(workspace.import_checkins(people(4, 0), "first"), "own", epochs=1, dim=4)
     applied = workspace.apply(run, workspace.import_checkins(people(3, 0, start=900), "later"))
     assert applied.user_embeddings().shape == (3, 4)
-    with pytest.raises(PoicoreError, match="has_visits"):
+    with pytest.raises(PoicoreError, match=cause):
         workspace.export(run, io.BytesIO(), model_only=True)
 
 
@@ -263,12 +318,24 @@ def test_a_history_is_read_as_people_type_it(alone, tmp_path):
         (TABLE, "several users.*pass user="),
         (TABLE.head(3).drop(columns="time"), "no column for time"),
         (TABLE.head(0), "no check-ins"),
+        (TABLE.head(3).assign(user=["u1", "", ""]), "has no user. Fill it in"),
+        ([("p00001", "2024-01-01 10:00")], "not a list"),
         (pd.DataFrame({"poi": ["x"], "time": "2024-01-01 10:00"}), "knows none of the history's POIs"),
         (pd.DataFrame({"poi": TABLE["poi"][:2], "time": ["2024-01-01 10:00", "soon"]}), "unreadable time.*soon"),
         (pd.DataFrame({"poi": TABLE["poi"][:1], "time": "soon"}), "unreadable time.*written as 2012-04-03 18:00.$"),
         (pd.DataFrame({"poi": TABLE["poi"][:1], "time": "3/4/2024 10:00"}), "written as 2012-04-03 18:00.$"),
     ],
-    ids=["several users", "no times", "empty", "unknown", "one bad time", "no good time", "ambiguous"],
+    ids=[
+        "several users",
+        "no times",
+        "empty",
+        "merged cells",
+        "a list",
+        "unknown",
+        "one bad time",
+        "no good time",
+        "ambiguous",
+    ],
 )
 def test_a_bad_history_is_refused_with_its_cause(alone, history, cause):
     with pytest.raises(PoicoreError, match=cause):

@@ -74,6 +74,7 @@ def test_slices_add_up_to_the_whole(trained):
         ("near-misses", {"rows": "markov"}, "first guess"),
     ],
 )
+@pytest.mark.filterwarnings("error:No installed font")
 def test_a_comparisons_charts_are_figures(trained, tmp_path, kind, options, words):
     poicore.comparison_chart(poicore.compare(trained, "city"), kind, **options).savefig(tmp_path / "chart.pdf")
     assert words in PdfReader(tmp_path / "chart.pdf").pages[0].extract_text()

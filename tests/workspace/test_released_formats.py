@@ -53,7 +53,7 @@ def test_a_run_from_format_1_can_be_shared_alone_and_gives_its_own_ranks(workspa
     for run, alone in zip(
         sorted(runs, key=lambda run: run.id), workspace.load(tmp_path / "models.poicore"), strict=True
     ):
-        history = run.dataset.checkins.query("user == 'u01'").drop(columns=["step", "local_time"])
+        history = run.dataset.checkins.query("user == 'u01'")
         assert alone.predict(history=history).predictions.equals(run.predict("u01", len(history)).predictions)
         assert elsewhere.apply(run, run.split).metrics == pytest.approx(run.metrics)
 
