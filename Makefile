@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: run test lint
+.PHONY: run test test-browser lint
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+BROWSER_TESTS := tests/dashboard/test_browser.py tests/dashboard/test_journeys.py
 
 run: .venv/installed
 	$(BIN)/streamlit run dashboard/Home.py
 
 test: .venv/installed
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) $(addprefix --ignore=,$(BROWSER_TESTS))
+
+test-browser: .venv/installed
+	$(PYTEST) $(BROWSER_TESTS)
 
 lint: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"

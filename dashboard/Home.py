@@ -4,6 +4,7 @@ import logging
 
 import streamlit as st
 
+from poicore.evaluation import views
 from poicore.workspace import logs
 from ui import choosers, state, training, window
 from ui.page import faults, refusals
@@ -30,11 +31,8 @@ page = st.navigation(
             _page("figures", "Figures", "image"),
         ],
         "Inside": [
-            _page("attention", "STAN: attention", "grid_on"),
-            _page("lags", "AutoMTN: lags", "repeat"),
-            _page("beam", "HMT-GRN: beam", "account_tree"),
-            _page("embeddings", "DisenPOI: embeddings", "scatter_plot"),
-            _page("repeats", "Revisit baseline: repeats", "history"),
+            *(_page(view.script, view.menu, view.icon) for view in views.all_views().values() if view.menu),
+            _page(views.SHARED_PAGE, "Your model: its insides", "science"),
         ],
     },
     position="top",

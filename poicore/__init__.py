@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from poicore import threads
 from poicore._version import __version__
+from poicore.checking import CheckReport, check_model
 from poicore.data.case import Case, Edit
 from poicore.data.dataset import Dataset
 from poicore.data.protocols import Protocol
@@ -13,9 +14,11 @@ from poicore.errors import AmbiguousInput, PoicoreError
 from poicore.evaluation.ablation import Ablation, ablate
 from poicore.evaluation.comparison import Comparison, compare
 from poicore.evaluation.finder import FoundCases, find_cases
+from poicore.evaluation.views import ExplanationView, register_view
 from poicore.models.catalogue import Catalogue
 from poicore.models.config import TrainingConfig
-from poicore.models.explanations import Explanation
+from poicore.models.explanations import Embeddings, Explanation, VisitWeights
+from poicore.models.registry import use_model
 from poicore.workspace.bookmarks import Bookmark
 from poicore.workspace.jobs import Job
 from poicore.workspace.prediction import Prediction
@@ -47,10 +50,13 @@ __all__ = [
     "Bookmark",
     "Case",
     "Catalogue",
+    "CheckReport",
     "Comparison",
     "Dataset",
     "Edit",
+    "Embeddings",
     "Explanation",
+    "ExplanationView",
     "FoundCases",
     "Job",
     "Model",
@@ -61,13 +67,17 @@ __all__ = [
     "Split",
     "Trainer",
     "TrainingConfig",
+    "VisitWeights",
     "Workspace",
     "__version__",
     "ablate",
     "case_figure",
+    "check_model",
     "compare",
     "comparison_chart",
     "find_cases",
+    "register_view",
+    "use_model",
 ]
 
 

@@ -36,9 +36,16 @@ def in_python(remedy: Remedy) -> str:
         return f"pass {remedy.name}={value}"
     if remedy.name == "unfinished":
         return "call workspace.jobs()"
+    if remedy.name == "bring":
+        return f"call poicore.use_model with the class, or with {value}"
     if remedy.name == "apply":
         return f"call workspace.apply({value}, dataset)"
     return f"call workspace.{remedy.name}({'' if remedy.value is None else value})"
+
+
+def in_any_terms(remedy: Remedy) -> str:
+    """For a note, which pages, commands and Python all show."""
+    return f"name {remedy.value} as the model" if remedy.name == "bring" else f"give {remedy.name.replace('_', ' ')}"
 
 
 def worded(parts: Iterable[Part], wording: Wording) -> str:
@@ -56,6 +63,7 @@ class PoicoreError(Exception):
 
     @property
     def remedies(self) -> list[Remedy]:
+        """What to do about it, each with a `kind`, a `name` and a `value`."""
         return [part for part in self.parts if isinstance(part, Remedy)]
 
 
@@ -92,6 +100,10 @@ class Unsound(ValueError):
 
 class Diverged(PoicoreError):
     """Training blew up, so its checkpoint is not worth resuming."""
+
+
+class Leak(PoicoreError):
+    """A model's scores depend on what it is meant to predict, so nothing that it learned is worth keeping."""
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -122,6 +122,8 @@ def visit(page, url):
 
 def follow(page, title):
     """Go to another page by the bar at the top."""
+    # A tooltip under the pointer may cover the bar.
+    page.mouse.move(1, 1)
     if ":" in title:
         page.get_by_test_id("stTopNavSection").last.click()
     page.locator('[data-testid="stTopNavLink"], [data-testid="stTopNavDropdownLink"]').filter(

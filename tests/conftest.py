@@ -10,6 +10,7 @@ from hypothesis import settings
 from poicore import Workspace
 from poicore.data.demo import demo_table
 from poicore.evaluation.embedding import embedding_of
+from poicore.models import registry
 from poicore.models.registry import COUNTING_BASELINES
 from poicore.training import seeding
 from tests.making import LEARNED, awkward_table
@@ -58,6 +59,8 @@ def real_data():
 def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("POICORE_HOME", str(tmp_path / "home"))
     monkeypatch.delenv("POICORE_TILE_URL", raising=False)
+    monkeypatch.delenv(registry.FILES_SETTING, raising=False)
+    monkeypatch.setattr(registry, "_brought", {})
 
 
 @pytest.fixture

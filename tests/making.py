@@ -2,6 +2,7 @@
 
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -160,3 +161,7 @@ def awkward_table():
         poi=table["poi"].map(names),
         user=table["user"].map(users),
     )
+
+
+_GUIDE = (Path(__file__).resolve().parents[1] / "docs" / "your-model.md").read_text(encoding="utf-8")
+TINY_ATTENTION = _GUIDE.split("```python\n")[1].split("```")[0]

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 from poicore import Workspace, compare
 from poicore.cli import app
 from poicore.data.demo import demo_table
+from tests.making import TINY_ATTENTION
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -23,6 +24,7 @@ def blocks(page, language):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh") or blocks(page, "python")])
 def test_examples_run(page, workspace, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "tiny.py").write_text(TINY_ATTENTION)
     for line in "".join(blocks(page, "sh")).splitlines():
         words = [workspace.runs()[-1].id if word == "RUN" else word for word in shlex.split(line)]
         assert CliRunner().invoke(app, words[1:], catch_exceptions=False).exit_code == 0, line
@@ -38,17 +40,17 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_worked_example_trains_as_an_installed_package(workspace, tmp_path, monkeypatch):
-    (tmp_path / "my_gru.py").write_text(blocks("your-model.md", "python")[0])
+    (tmp_path / "tiny.py").write_text(TINY_ATTENTION)
     ((group, points),) = tomllib.loads(blocks("your-model.md", "toml")[0])["project"]["entry-points"].items()
-    about = tmp_path / "my_gru-1.0.dist-info"
+    about = tmp_path / "tiny-1.0.dist-info"
     about.mkdir()
-    (about / "METADATA").write_text("Metadata-Version: 2.1\nName: my-gru\nVersion: 1.0\n")
-    (about / "entry_points.txt").write_text(f"[{group}]\ngru = {points['gru']}\n")
+    (about / "METADATA").write_text("Metadata-Version: 2.1\nName: tiny\nVersion: 1.0\n")
+    (about / "entry_points.txt").write_text(f"[{group}]\ntiny = {points['tiny']}\n")
     monkeypatch.syspath_prepend(tmp_path)
 
-    run = workspace.train(workspace.import_checkins(demo_table(people=12), "city"), "gru", epochs=6, dim=24)
+    run = workspace.train(workspace.import_checkins(demo_table(people=12), "city"), "tiny", epochs=3, dim=24)
     comparison = compare(workspace, "city")
-    assert comparison.row("GRU").metrics["mrr"] > comparison.row("visit-counts").metrics["mrr"]
-    workspace.export(run, tmp_path / "gru.poicore")
-    (loaded,) = Workspace(tmp_path / "other").load(tmp_path / "gru.poicore")
+    assert comparison.row("Tiny attention").metrics["mrr"] > 2 * comparison.row("popularity").metrics["mrr"]
+    workspace.export(run, tmp_path / "tiny.poicore")
+    (loaded,) = Workspace(tmp_path / "other").load(tmp_path / "tiny.poicore")
     assert loaded.predict("u01").to_dict() == run.predict("u01").to_dict()

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from functools import cached_property
 from pathlib import Path
 
 import pytest
@@ -41,7 +42,7 @@ def interface_of(workspace, run):
     examples += [run.explain("u01"), poicore.compare(workspace, run.split), poicore.AmbiguousInput("", "", [], "")]
     examples += [ablation_of(run), model, model.config, Vocabulary.of(run.split).catalogue, training_batch(run.split)]
     examples += [workspace.trainer(run.split, "markov"), poicore.find_cases(run, "all-wrong")]
-    examples += [poicore.Bookmark(user="u01", step=1), poicore.Job(None, run.record)]
+    examples += [poicore.Bookmark(user="u01", step=1), poicore.Job(None, run.record), poicore.CheckReport("", [])]
     found = {name: [] for name in poicore.__all__}
     for name in (
         "Workspace",
@@ -54,6 +55,8 @@ def interface_of(workspace, run):
         "comparison_chart",
         "find_cases",
     ):
+        found[name] = list(arguments(getattr(poicore, name)))
+    for name in ("VisitWeights", "Embeddings", "ExplanationView", "register_view", "use_model", "check_model"):
         found[name] = list(arguments(getattr(poicore, name)))
     for name, members in documented_members().items():
         (example,) = (each for each in examples if isinstance(each, getattr(poicore, name)))
@@ -86,3 +89,17 @@ def test_everything_public_is_on_the_list(interface):
 def test_pages_reach_the_workspace_only_as_a_python_user_does():
     pages = {path.name: path.read_text(encoding="utf-8") for path in (ROOT / "dashboard").rglob("*.py")}
     assert [name for name, code in pages.items() if re.search(r"\b(Store|store_of|_?store)\b", code)] == []
+
+
+def test_every_public_name_has_a_docstring_with_its_parameters():
+    things = {name: getattr(poicore, name) for name in poicore.__all__ if name != "__version__"}
+    for name, members in documented_members().items():
+        things |= {f"{name}.{member}": getattr(things[name], member, None) for member in members}
+    faults = []
+    for name, thing in things.items():
+        if inspect.isclass(thing) or inspect.isfunction(thing) or isinstance(thing, property | cached_property):
+            said = thing.__doc__ or ""
+            wanted = set(inspect.signature(thing).parameters) - {"self"} if inspect.isfunction(thing) else ()
+            if not said or said.startswith(f"{name}(") or any(f"`{each}" not in said for each in wanted):
+                faults.append(name)
+    assert faults == []

@@ -1,6 +1,7 @@
 """The sidebar: choosing a dataset, a run and a case."""
 
 import random
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from poicore.evaluation.finder import decided_cases, good_first_case
 from poicore.evaluation.slices import target_facts
 from poicore.models.registry import UNTRAINED_BASELINES, model_class
 from poicore.workspace.answers import can_predict, case_of, ground_of
+from poicore.workspace.stored_run import why_only_stored
 from ui import basemap, forms, state, training, visitor, widgets
 from ui.page import md
 from ui.state import ASSETS
@@ -124,15 +126,17 @@ def _inside_run(fitting: list[Run], main: Run) -> Run:
     return run
 
 
-def choose_run(kind: str | None = None, model: str = "stan", with_models: bool = False) -> Run | None:
-    """The chosen run, or one whose explanations are of a `kind`. With none, an offer to train `model`.
+def choose_run(kinds: Collection[str] | None = None, model: str = "stan", with_models: bool = False) -> Run | None:
+    """The chosen run, or one whose explanations are of one of some `kinds`. With none, an offer to train `model`.
 
     A page that can show a visitor is also offered the models that came without check-ins.
     """
     if (name := _choose_dataset_name(with_models)) is None:
         return None
     runs = _models_alone() if name == MODELS_ALONE else state.workspace().runs(name)
-    main, fitting = _settled_run(runs), [run for run in runs if kind in (None, run.record.explanation)]
+    main, fitting = _settled_run(runs), [run for run in runs if kinds is None or run.record.explanation in kinds]
+    if not (fitting or model):
+        return None
     if name == MODELS_ALONE and not fitting:
         st.info(f"None of the loaded models is {md(model_class(model).title)}. Load one on Train, or choose a dataset.")
         return None
@@ -141,7 +145,7 @@ def choose_run(kind: str | None = None, model: str = "stan", with_models: bool =
         split = main.split if main else state.workspace().split(dataset, forms.protocol_name(dataset))
         training.offer(split if main else split.suggested_filter() or split, model)
         return None
-    if kind:
+    if kinds:
         return _inside_run(fitting, main)
     _run_box("run", runs, main, lambda chosen: state.choose(run=chosen))
     return main
@@ -151,9 +155,9 @@ def able(runs: list[Run], case: Case) -> list[Run]:
     """The runs that can predict a case. If none can, the first, whose refusal says why."""
     kept = [run for run in runs if can_predict(run, case)]
     if kept and len(kept) < len(runs):
-        left_out = {run.record.imported for run in runs if run not in kept}
+        left_out = {bool(why_only_stored(run)) for run in runs if run not in kept}
         causes = {
-            "Imported predictions cover only unedited test cases, so those runs are left out here.": True in left_out,
+            "Runs without their model cover only unedited test cases, so they are left out.": True in left_out,
             "Runs that do not know these places are left out here.": False in left_out,
         }
         st.caption(" ".join(text.that_hold(causes)))
@@ -269,7 +273,7 @@ def _offer_figure(run: Run) -> None:
 
 
 def _is_visiting(run: Run) -> bool:
-    if run.record.imported or run.record.model_only:
+    if run.record.model_only or why_only_stored(run):
         return run.record.model_only
     widgets.showing(
         st.segmented_control,

@@ -28,7 +28,7 @@ def show_publishing(comparison: Comparison, metric: str) -> None:
         placeholder="Other datasets or splits",
     )
     with st.spinner("Scoring the baselines…"):
-        more = [compare(workspace, others[split].split) for split in beside]
+        more = [compare(workspace, others[split].split, common_targets=state.view().common_targets) for split in beside]
     every = [comparison, *(each.best_by_validation() if state.view().best_only else each for each in more)]
     parts = {
         "LaTeX": (publishing.as_latex(every), "results.tex", "latex"),
@@ -58,18 +58,20 @@ def _import(split: Split, file: Any, label: str, **options: Any) -> None:
 
 
 @st.dialog("Replace the earlier import?")
-def _ask_to_replace(split: Split, file: Any, label: str, seed: int, told: bool) -> None:
-    if earlier := importing.namesakes(state.workspace().runs(split), label, seed, told):
+def _ask_to_replace(split: Split, file: Any, label: str, seed: int, told: bool, more: dict[str, Any]) -> None:
+    if earlier := importing.namesakes(state.workspace().runs(split), label, seed, told, more["settings"]):
         st.markdown(md(f"{importing.already_imported(earlier)} To keep both as separate rows, give another name."))
     free = next(
-        each for each in count(seed) if not importing.namesakes(state.workspace().runs(split), label, each, told)
+        each
+        for each in count(seed)
+        if not importing.namesakes(state.workspace().runs(split), label, each, told, more["settings"])
     )
     with st.container(horizontal=True):
         replacing, adding = st.button("Replace it", type="primary"), st.button(f"Add as seed {free}")
         if st.button("Cancel"):
             st.rerun()
     if replacing or adding:
-        _import(split, file, label, seed=seed if replacing else free, uses_target_time=told, replace=replacing)
+        _import(split, file, label, seed=seed if replacing else free, uses_target_time=told, replace=replacing, **more)
 
 
 def _offer_removal(split: Split) -> None:
@@ -101,14 +103,24 @@ def show_own_model(comparison: Comparison, metric: str) -> None:
         on_click="ignore",
     )
     file = st.file_uploader("Predictions: user, step, rank, poi, and perhaps score and truth\\_rank")
+    with st.expander("Weights on past visits, settings, and invented ids"):
+        weights = st.file_uploader("Weights: user, step, visit\\_step, weight, and perhaps head")
+        hint = "Imports of one name with other settings are rows of their own, and validation rows choose among them."
+        stated = widgets.plain(
+            st.text_input, "Settings", "import_settings", placeholder="shots=5, order=recent", help=hint
+        )
+        skips = widgets.plain(st.checkbox, "Count unknown POI ids as wrong guesses", "import_skips")
+    pairs = (each.partition("=") for each in stated.split(",") if each.strip())
+    settings = {key.strip(): value.strip() for key, _, value in pairs}
+    more = {"settings": settings, "unknown_pois": "skip" if skips else "refuse", "visit_weights": weights}
     with controls("own"):
         label = widgets.plain(st.text_input, "Model's name", "import_name", width=240)
         seed = widgets.plain(st.number_input, "Seed", "import_seed", min_value=0, width=140)
         told = widgets.plain(st.checkbox, "It was told the target's time", "import_told")
         clicked = st.button("Import predictions", type="primary", disabled=not file)
     if clicked and file:
-        if importing.namesakes(state.workspace().runs(split), label.strip(), seed, told):
-            _ask_to_replace(split, file, label.strip(), seed, told)
+        if importing.namesakes(state.workspace().runs(split), label.strip(), seed, told, settings):
+            _ask_to_replace(split, file, label.strip(), seed, told, more)
         else:
-            _import(split, file, label.strip(), seed=seed, uses_target_time=told)
+            _import(split, file, label.strip(), seed=seed, uses_target_time=told, **more)
     _offer_removal(split)

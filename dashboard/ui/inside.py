@@ -1,35 +1,36 @@
 """What the pages that look inside a model have in common. Each leads with why it made this prediction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from poicore import Case, Run, text
-from poicore.evaluation import findings
+from poicore import Case, Explanation, PoicoreError, Run, text
+from poicore.evaluation import findings, views
 from poicore.evaluation.ablation import ablation_of
+from poicore.evaluation.views import E
 from poicore.figures.palette import Mark, marks_for
 from poicore.figures.pins import Ranking
 from poicore.workspace.answers import explain_case, predict_case
 from ui import case_map, choosers, widgets, worth
 from ui.page import beside, md
 
-# The page for each kind of explanation.
-PAGES = {"attention": "attention", "lags": "lags", "beam": "beam", "disentangled": "embeddings", "revisit": "repeats"}
 _PICTURE_PERCENT = 69
 _LARGE = "<style>.st-key-finding p {font-size: 1.17rem; line-height: 1.4}</style>"
 
 
 @dataclass(frozen=True)
-class Inside:
+class Inside(Generic[E]):
     run: Run
     case: Case
-    found: Any
+    found: E
     """The explanation."""
     visits: pd.DataFrame
     mark: Mark
-    picture: Any
+    picture: DeltaGenerator
     """The container for the one picture that shows the finding."""
     picture_share: float
     """Of the page's width."""
@@ -58,14 +59,28 @@ class Inside:
         return Ranking("First choice", self.mark, [self.found.candidates[0]])
 
 
-def look_inside(run: Run, case: Case, **scoring_settings: Any) -> Inside:
+@dataclass(frozen=True)
+class PageBody(Generic[E]):
+    """A registered page that lays itself out with the dashboard's own parts."""
+
+    draw: Callable[[Inside[E]], None]
+
+
+def explained(run: Run, case: Case, kind: type[E], **scoring_settings: object) -> E:
+    found = explain_case(run, case, 10, **scoring_settings)
+    if not isinstance(found, kind):
+        raise PoicoreError(f"{run.record.title} now gives another kind of explanation than it did. Train it again.")
+    return found
+
+
+def look_inside(run: Run, case: Case, kind: type[E], **scoring_settings: object) -> Inside[E]:
     """Explain a case, say what was found, and leave room for the picture beside what each mechanism is worth."""
     with st.spinner("Running the model…"):
-        found = explain_case(run, case, **scoring_settings)
+        found = explained(run, case, kind, **scoring_settings)
     st.html(_LARGE)
     with st.container(gap="xsmall"):
         case_map.case_line(case)
-        said = md(f"{findings.finding(found, case)} {findings.verdict(found, case)}")
+        said = md(f"{views.finding(found, case)} {findings.verdict(found, case)}")
         st.container(key="finding").markdown(said)
         if (case.visitor or run.record.trained_on) and (notes := predict_case(run, case, 1).notes):
             st.caption(md(" ".join(notes)))
@@ -82,7 +97,12 @@ def look_inside(run: Run, case: Case, **scoring_settings: Any) -> Inside:
     return Inside(run, case, found, findings.visits_read(case, found), marks_for([run.model])[0], picture, share)
 
 
-def open_page(kind: str, model: str) -> Inside | None:
-    run = choosers.choose_run(kind, model, with_models=True)
-    case = run and choosers.choose_case(run, kind)
-    return look_inside(run, case) if run and case else None
+def choose_run_and_case(kind: type[Explanation]) -> tuple[Run, Case] | None:
+    run = choosers.choose_run([kind.kind], views.all_views()[kind.kind].model, with_models=True)
+    case = run and choosers.choose_case(run, kind.kind)
+    return (run, case) if run and case else None
+
+
+def open_page(kind: type[E]) -> Inside[E] | None:
+    chosen = choose_run_and_case(kind)
+    return look_inside(*chosen, kind) if chosen else None

@@ -76,7 +76,7 @@ def choose(run: Run, case: Case) -> recipes.Recipe:
     chosen = widgets.some_of(st.multiselect, "Runs", "figure_runs", labels, [run.id, *view.beside], **listing)
     options["runs"] = [each.id for each in choosers.able(list(map(state.workspace().run, chosen or [run.id])), case)]
     panels = widgets.some_of(st.pills, "Panels", "panels", get_args(recipes.Panel), selection_mode="multi")
-    options["panels"] = panels or ["map"]
+    options |= {} if tuple(panels) == recipes.Recipe.model_fields["panels"].default else {"panels": panels or ["map"]}
     options["size"] = widgets.one_of(st.selectbox, "Size", "size", SIZES, format_func=size_name)
     options |= _background()
     left, right = st.columns(2)

@@ -126,6 +126,9 @@ class View(BaseModel):
     import_name: str = "My model"
     import_seed: int = Field(default=0, ge=0)
     import_told: bool = False
+    import_settings: str = ""
+    import_skips: bool = False
+    common_targets: bool = False
 
     # Cases
     kind: str | None = None

@@ -16,8 +16,12 @@ LABELS = {
 
 def _on_a_page(remedy: Remedy) -> str:
     name, value = remedy.name, remedy.value
+    if (remedy.kind, name) == ("action", "bring"):
+        return f"start the dashboard as: poicore dashboard --model {value}"
     if remedy.kind == "action":
         return {"resume": "press Resume on Train", "apply": "press Apply on Data"}.get(name, "open Train")
+    if name == "unknown_pois":
+        return "tick “Count unknown POI ids as wrong guesses”"
     if name in ("user", "history"):
         return "keep only their rows in the file" if name == "user" else "choose “A visitor” on Predict"
     if remedy.kind == "setting":

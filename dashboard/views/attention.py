@@ -1,7 +1,5 @@
 """STAN's attention: which earlier moments look like now, and where the user went next."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
@@ -10,7 +8,7 @@ import streamlit as st
 from poicore.data.dataset import HOURS_IN_WEEK
 from poicore.evaluation import findings
 from poicore.figures.palette import MUTED, TRUTH, Mark
-from poicore.models.explanations import FOLLOWS
+from poicore.models.explanations import FOLLOWS, AttentionExplanation
 from ui import attention_layers, case_map, charts
 from ui.inside import Inside, open_page
 from ui.page import beside, heading, md, section
@@ -18,13 +16,13 @@ from ui.page import beside, heading, md, section
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
-def _in_week(times: Any) -> tuple[np.ndarray, np.ndarray]:
+def _in_week(times: pd.Series | list[pd.Timestamp]) -> tuple[np.ndarray, np.ndarray]:
     """The hour of the day and the weekday."""
     times = pd.DatetimeIndex(times)
     return (times.hour + times.minute / 60).to_numpy(), times.day_of_week.to_numpy()
 
 
-def _rhythm_shading(inside: Inside) -> list[go.Heatmap]:
+def _rhythm_shading(inside: Inside[AttentionExplanation]) -> list[go.Heatmap]:
     """What the rhythm adds to the weight of a visit at each hour of the week, given when the next visit is."""
     if (rhythm := inside.found.rhythm) is None:
         return []
@@ -37,7 +35,7 @@ def _rhythm_shading(inside: Inside) -> list[go.Heatmap]:
     return [go.Heatmap(z=rhythm[gaps % HOURS_IN_WEEK], x=hours, hoverinfo="skip", ygap=2, **style)]
 
 
-def _calendar(inside: Inside, lettered: dict[int, str]) -> None:
+def _calendar(inside: Inside[AttentionExplanation], lettered: dict[int, str]) -> None:
     found, visits, case = inside.found, inside.visits, inside.case
     x, day = _in_week(visits["local_time"])
     # Within its day, a visit lies lower the later it is, so that a weekly habit does not hide under one dot.
@@ -109,7 +107,7 @@ def _calendar(inside: Inside, lettered: dict[int, str]) -> None:
     )
 
 
-def _moments(inside: Inside, lettered: dict[int, str]) -> None:
+def _moments(inside: Inside[AttentionExplanation], lettered: dict[int, str]) -> None:
     found, visits, lines = inside.found, inside.visits, []
     for at, letter in lettered.items():
         place, time = visits["place"].iat[at], visits["local_time"].iat[at]
@@ -122,8 +120,8 @@ def _moments(inside: Inside, lettered: dict[int, str]) -> None:
     st.caption(f"Each dot is a past visit, as large as its weight.{shading}")
 
 
-def _rhythm(inside: Inside) -> None:
-    hours, rhythm = np.arange(HOURS_IN_WEEK + 1), inside.found.rhythm
+def _rhythm(rhythm: np.ndarray) -> None:
+    hours = np.arange(HOURS_IN_WEEK + 1)
     times = np.exp(rhythm - np.median(rhythm))[hours % HOURS_IN_WEEK]
     hover = "%{x} h: %{y:.1f} times<extra></extra>"
     trace = go.Scatter(x=hours, y=times, mode="lines", line_color=charts.ACCENT, fill="tozeroy", hovertemplate=hover)
@@ -133,7 +131,7 @@ def _rhythm(inside: Inside) -> None:
     st.caption("A peak at a whole number of days is the same hour on another day. The ends are the same weekday too.")
 
 
-def _map(inside: Inside, lettered: dict[int, str]) -> None:
+def _map(inside: Inside[AttentionExplanation], lettered: dict[int, str]) -> None:
     pois, follows = inside.visits["poi"], FOLLOWS in inside.found.weight_terms
     moves = [(pois.iat[at - 1] if at and follows else None, pois.iat[at], letter) for at, letter in lettered.items()]
     share = 1.0 if inside.found.rhythm is None else 0.54
@@ -147,7 +145,7 @@ def main() -> None:
     heading(
         "STAN's attention", "Why this prediction? Each past visit votes for the next place, and some count for more."
     )
-    if not (inside := open_page("attention", "stan-plus")):
+    if not (inside := open_page(AttentionExplanation)):
         return
     lettered = dict(zip(findings.telling_visits(inside.found), "ABC", strict=False))
     with inside.picture, st.container(gap="xsmall"):
@@ -159,10 +157,10 @@ def main() -> None:
     with columns[0]:
         section("Where did those visits go?")
         _map(inside, lettered)
-    for column in columns[1:]:
-        with column:
+    if inside.found.rhythm is not None:
+        with columns[1]:
             section("The rhythm that it learned")
-            _rhythm(inside)
+            _rhythm(inside.found.rhythm)
     section("Which other visits does each visit draw on?")
     attention_layers.show_self_attention(inside)
     with st.expander("What did it learn about time and distance?"):

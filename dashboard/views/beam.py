@@ -12,9 +12,9 @@ from poicore.data.dataset import with_distinct_labels
 from poicore.evaluation.findings import level_name, level_size
 from poicore.figures import framing, pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
-from poicore.models.explanations import BeamLevel
-from ui import basemap, case_map, charts, choosers, maps, state, widgets, window
-from ui.inside import Inside, look_inside
+from poicore.models.explanations import RANKED_BY_BEAM, BeamExplanation, BeamLevel
+from ui import basemap, case_map, charts, maps, state, widgets, window
+from ui.inside import Inside, choose_run_and_case, explained, look_inside
 from ui.map_view import MapView
 from ui.page import controls, heading, md, section, table
 
@@ -24,13 +24,13 @@ _MAP_HEIGHT = 385
 _HEAD = Mark("#DDE3EA", "square")
 
 
-def _names(inside: Inside, level: BeamLevel) -> list[str]:
+def _names(inside: Inside[BeamExplanation], level: BeamLevel) -> list[str]:
     return (
         level.cells.tolist() if level.precision else list(map(inside.case.labels(level.cells).__getitem__, level.cells))
     )
 
 
-def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> None:
+def _level_map(inside: Inside[BeamExplanation], level: BeamLevel, above: BeamLevel | None) -> None:
     case, dataset, scale = inside.case, inside.case.dataset, charts.scale("blue")
     scale = scale if level.precision else scale[1:]
     probability = np.exp(level.log_probability)
@@ -106,7 +106,7 @@ def _level_map(inside: Inside, level: BeamLevel, above: BeamLevel | None) -> Non
     st.caption(f"{unused}The beam keeps {kept.sum():,} of the {level.offered:,} {what} that it reaches.")
 
 
-def _tree(inside: Inside) -> None:
+def _tree(inside: Inside[BeamExplanation]) -> None:
     levels = inside.found.levels
     # Each level shows its best few, and whatever the levels below need in order to hang from something.
     shown: list[np.ndarray] = []
@@ -206,10 +206,10 @@ def _tree(inside: Inside) -> None:
     )
 
 
-def _selectivity(inside: Inside) -> None:
+def _selectivity(inside: Inside[BeamExplanation]) -> None:
     found, case = inside.found, inside.case
     section("Which ranking did the selectivity layer take?")
-    share = inside.run.record.measures.get("ranked by the beam", 0.0)
+    share = inside.run.record.measures.get(RANKED_BY_BEAM, 0.0)
     elsewhere = "" if inside.case.split.protocol.new_places else " With new places only, on Train, it ranks them all."
     st.caption(
         "If the POI head's first choice is a place that the user knows, its ranking stands. Otherwise the user may be "
@@ -233,7 +233,7 @@ def _selectivity(inside: Inside) -> None:
             )
 
 
-def _neighbours(inside: Inside) -> None:
+def _neighbours(inside: Inside[BeamExplanation]) -> None:
     about = {
         "spatial": "the nearest POIs in the same geohash cell",
         "temporal": "POIs visited in nearly the same hours of the week",
@@ -262,13 +262,12 @@ def _neighbours(inside: Inside) -> None:
 
 def main() -> None:
     heading("HMT-GRN's beam", "Why this prediction? It follows the likeliest regions, large to small, down to a place.")
-    run = choosers.choose_run("beam", "hmt-grn", with_models=True)
-    if not run or not (case := choosers.choose_case(run, "beam")):
+    if not (chosen := choose_run_and_case(BeamExplanation)):
         return
-    own = run.record.settings["beam"]
+    own = explained(*chosen, BeamExplanation).beam
     widths = sorted({1, 2, 3, 5, 10, 20, 50, 100, 200, own})
     width = state.view().beam_width if state.view().beam_width in widths else own
-    inside = look_inside(run, case, beam=width)
+    inside = look_inside(*chosen, BeamExplanation, beam=width)
     levels = {level_name(level): level for level in inside.found.levels}
     with inside.picture, st.container(gap="xsmall"):
         with controls("beam", gap="xsmall"):

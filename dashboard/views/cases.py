@@ -6,10 +6,10 @@ import streamlit as st
 from poicore import Run, text
 from poicore.evaluation import bypassing, finder
 from poicore.evaluation.comparison import marked_labels
+from poicore.evaluation.views import all_views
 from poicore.models.registry import model_class, model_names
 from ui import choosers, state, widgets
 from ui.bookmarking import show_bookmarks
-from ui.inside import PAGES
 from ui.page import clicked_row, controls, figures_row, heading, md, refusals, task_is_done
 from ui.view import NO_WHAT_IF
 
@@ -43,13 +43,13 @@ def _is_ranked(run: Run, mechanism: str) -> bool:
 
 def _open(kind: str, runs: list[Run], **case: object) -> None:
     first = runs[0]
-    if kind == finder.DECIDED and (page := PAGES.get(first.record.explanation or "")):
+    if kind == finder.DECIDED and (view := all_views().get(first.record.explanation or "")):
         alike = [
             each
             for each in state.workspace().runs(first.dataset)
             if each.record.explanation == first.record.explanation
         ]
-        state.go_to(page, inside=choosers.inside_with(first.id, alike), suggested_for=None, **case, **NO_WHAT_IF)
+        state.go_to(view.script, inside=choosers.inside_with(first.id, alike), suggested_for=None, **case, **NO_WHAT_IF)
     state.go_to("predict", run=first.id, beside=[each.id for each in runs[1:4]], **case, **NO_WHAT_IF)
 
 

@@ -44,7 +44,7 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
     part = (
         "Validation metrics, on the sample that chose each run's epoch"
         if on_validation
-        else text.counted(comparison.split.statistics["test_targets"], "test target")
+        else text.counted(comparison.test_targets, "test target")
     )
     st.caption(
         f"{part}, each ranked among {comparison.ranked_pois}. The best is shaded. "
@@ -93,6 +93,8 @@ def main() -> None:
     with st.sidebar:
         metric = widgets.one_of(st.selectbox, "Metric", "metric", TITLES, "mrr", format_func=TITLES.get)
         best = widgets.plain(st.toggle, "Best setting of each model", "best_only", help="Chosen by validation MRR.")
+        hint = "Score every model on just the test targets that all of them cover, as when one was run on a sample."
+        common = widgets.plain(st.toggle, "Common targets only", "common_targets", help=hint)
         on_validation = widgets.plain(st.toggle, "Show validation metrics", "on_validation")
         widgets.one_of(st.selectbox, "Size of printed charts", "chart_size", SIZES, format_func=recipes.size_name)
         basemap.choose()
@@ -101,6 +103,7 @@ def main() -> None:
     with st.spinner("Scoring the baselines…"):
         comparison = compare(state.workspace(), run.split)
     comparison = comparison.best_by_validation() if best else comparison
+    comparison = comparison.on_common_targets() if common else comparison
     section(md(f"{run.dataset.label} under {run.split.protocol.label}"))
     _results(comparison, metric, on_validation)
     _cautions(comparison.notes)

@@ -13,9 +13,10 @@ from poicore import Dataset, Run, geo, text
 from poicore.evaluation import embedding, findings
 from poicore.evaluation.ablation import ablation_of
 from poicore.figures.palette import BRANCHES, HISTORY, MUTED, TRUTH, Mark
-from poicore.workspace.answers import case_split, explain_case
+from poicore.models.explanations import CONTRASTIVE_LOSS, DisentangledExplanation
+from poicore.workspace.answers import case_split
 from ui import case_map, charts, maps, state, training, widgets, window
-from ui.inside import Inside, open_page
+from ui.inside import Inside, explained, open_page
 from ui.map_view import MapView
 from ui.page import controls, figures_row, heading, md, section, table, task_is_done
 
@@ -104,16 +105,16 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
     table(cosines.rename_axis("Cosine").reset_index(), column_config=decimals)
 
 
-def _without_contrast(inside: Inside, perplexity: int) -> None:
+def _without_contrast(inside: Inside[DisentangledExplanation], perplexity: int) -> None:
     # A run that differed in anything else would credit the loss with that difference too.
-    ablation, loss = ablation_of(inside.run), {"contrastive": False}
-    if other := next((row.run for row in ablation.rows if row.changes == loss), None):
+    ablation = ablation_of(inside.run)
+    if other := next((row.run for row in ablation.rows if row.without == CONTRASTIVE_LOSS), None):
         st.markdown(f"**Without the contrastive loss** (run {other.id}, MRR {other.metrics['mrr']:.3f})")
-        found: Any = explain_case(other, inside.case)
+        found = explained(other, inside.case, DisentangledExplanation)
         if kept := _kept(other, perplexity):
             _users(other, kept, found.vectors, "users without contrast")
         return
-    (wanted,) = (each for each in ablation.missing if each.changes == loss)
+    (wanted,) = (each for each in ablation.missing if each.without == CONTRASTIVE_LOSS)
     if any(wanted.request.trains_as(request) for request in training.noted_jobs().values()):
         st.info("The run without the contrastive loss is on its way. Its progress is at the top of the page.")
     elif st.button("Train the same run without the contrastive loss", type="primary"):
@@ -143,7 +144,7 @@ def _as_hex(colour: str) -> str:
     return "#{:02x}{:02x}{:02x}".format(*map(int, unlabel_rgb(colour)))
 
 
-def _pois(inside: Inside, kept: embedding.Embedding, plot: str, colours: np.ndarray) -> None:
+def _pois(inside: Inside[DisentangledExplanation], kept: embedding.Embedding, plot: str, colours: np.ndarray) -> None:
     run, case, points = inside.run, inside.case, kept.points(plot)
     traces = [
         go.Scatter(
@@ -176,7 +177,9 @@ def _offer_to_clear(choice: str) -> None:
     st.button("Clear the lasso", key=f"clear-{choice}", on_click=state.choose, kwargs={choice: ""}, size="small")
 
 
-def _key_map(inside: Inside, kept: embedding.Embedding, colours: np.ndarray, names: dict[str, str]) -> None:
+def _key_map(
+    inside: Inside[DisentangledExplanation], kept: embedding.Embedding, colours: np.ndarray, names: dict[str, str]
+) -> None:
     """The plots' POIs on the ground, in the same colours: all of them, or those in the lasso."""
     dataset, held = _ground(inside.run), _lassoed(inside.run, "lasso_pois", len(kept.pois))
     shown = held if held.any() else ~held
@@ -193,7 +196,7 @@ def _key_map(inside: Inside, kept: embedding.Embedding, colours: np.ndarray, nam
         _offer_to_clear("lasso_pois")
 
 
-def _users_map(inside: Inside, kept: embedding.Embedding) -> None:
+def _users_map(inside: Inside[DisentangledExplanation], kept: embedding.Embedding) -> None:
     run, dataset = inside.run, _ground(inside.run)
     before = np.searchsorted(run.split.rows, kept.rows[_lassoed(run, "lasso_users", len(kept.rows))]) - 1
     pois = np.unique(dataset.poi[run.split.rows[before]])
@@ -208,7 +211,7 @@ def _users_map(inside: Inside, kept: embedding.Embedding) -> None:
         _offer_to_clear("lasso_users")
 
 
-def _attention(inside: Inside) -> None:
+def _attention(inside: Inside[DisentangledExplanation]) -> None:
     with controls("candidate"):
         chosen = inside.choose_candidate("For the candidate", width=360, label_visibility="collapsed")
     dataset, candidate = inside.case.dataset, inside.found.candidates[chosen]
@@ -232,7 +235,9 @@ def _attention(inside: Inside) -> None:
     st.caption("The past places that weigh most, summed over their visits. Weights are signed, and do not add up to 1.")
 
 
-def _user_plots(inside: Inside, kept: embedding.Embedding, perplexity: int, with_twin: bool) -> None:
+def _user_plots(
+    inside: Inside[DisentangledExplanation], kept: embedding.Embedding, perplexity: int, with_twin: bool
+) -> None:
     run, columns = inside.run, st.columns([35, 35, 30] if with_twin else [62, 38])
     with columns[0]:
         if with_twin:
@@ -252,7 +257,7 @@ def _user_plots(inside: Inside, kept: embedding.Embedding, perplexity: int, with
     )
 
 
-def _poi_plots(inside: Inside, kept: embedding.Embedding) -> None:
+def _poi_plots(inside: Inside[DisentangledExplanation], kept: embedding.Embedding) -> None:
     section("Does propagation put nearby places together?")
     with controls("colour"):
         options = ["Region", *(["Category"] if len(inside.run.dataset.categories) else []), "Popularity"]
@@ -284,7 +289,7 @@ def main() -> None:
     heading(
         "DisenPOI's embeddings", "Why this prediction? One branch reads the order of visits, and one their geography."
     )
-    if not (inside := open_page("disentangled", "disenpoi")):
+    if not (inside := open_page(DisentangledExplanation)):
         return
     with inside.picture, st.container(gap="xsmall"):
         _attention(inside)
@@ -302,7 +307,7 @@ def main() -> None:
             width=260,
             help=md("About how many neighbours each point tries to keep."),
         )
-        can_retrain = inside.run.record.is_trained_here and inside.run.record.settings["contrastive"]
+        can_retrain = CONTRASTIVE_LOSS in ablation_of(inside.run).removable
         with_twin = can_retrain and widgets.plain(
             st.toggle, "Beside a run without the contrastive loss", "without_contrast"
         )

@@ -58,7 +58,9 @@ def _figure(recipe: Recipe, form: str, refresh: bool) -> dict[str, bytes] | None
         return None
     if refresh:
         _draw.clear()
-    files, notes, (places, panels) = _draw(recipe.model_dump_json(), form, str(state.workspace().home), refresh)
+    files, notes, (places, panels) = _draw(
+        recipe.model_dump_json(exclude_unset=True), form, str(state.workspace().home), refresh
+    )
     figure, latex, *_ = files.values()
     if notes:
         st.warning(md(" ".join(notes)))

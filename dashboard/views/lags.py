@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
@@ -11,6 +12,7 @@ from poicore.evaluation import findings
 from poicore.evaluation.findings import FEW_PAIRS, Match
 from poicore.figures import pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
+from poicore.models.explanations import TOP_LAG, LagExplanation
 from poicore.workspace.stored_run import stored_results
 from ui import case_map, charts, maps, state, widgets, window
 from ui.inside import Inside, open_page
@@ -24,7 +26,7 @@ _PIXELS_A_LETTER = 19
 _PLAIN, _SAME, _NEXT = "rgba(140,155,175,.14)", "rgba(61,191,154,.3)", "rgba(213,94,0,.16)"
 
 
-def _choose_match(inside: Inside, channels: list[str]) -> Match:
+def _choose_match(inside: Inside[LagExplanation], channels: list[str]) -> Match:
     found, visits = inside.found, inside.visits
     with controls("channel"):
         hidden = {"label_visibility": "collapsed"}
@@ -49,7 +51,7 @@ def _choose_match(inside: Inside, channels: list[str]) -> Match:
     return findings.match_at(found, visits, channel, lag)
 
 
-def _stretches(inside: Inside, match: Match) -> None:
+def _stretches(inside: Inside[LagExplanation], match: Match) -> None:
     case, visits, shown = inside.case, inside.visits, slice(-_PAIRS_SHOWN, None)
     # Predict numbers its latest visits from 1.
     on_predict = findings.visit_numbers(case, visits, state.view().past_visits)
@@ -58,7 +60,7 @@ def _stretches(inside: Inside, match: Match) -> None:
     numbers: list[tuple[float, int, int]] = []
     letters, lines = window.room(inside.picture_share, 0)[0] // _PIXELS_A_LETTER, [1]
 
-    def box(row: int, side: tuple[int, int], name: str, time: Any, fill: str, edge: str | None = None) -> None:
+    def box(row: int, side: tuple[int, int], name: str, time: pd.Timestamp, fill: str, edge: str | None = None) -> None:
         corners = {"x0": side[0], "x1": side[1], "y0": row - 0.44, "y1": row + 0.44}
         line = {"color": edge, "width": 2 if edge else 0}
         shapes.append({"type": "rect", **corners, "fillcolor": fill, "line": line, "layer": "below"})
@@ -110,7 +112,7 @@ def _stretches(inside: Inside, match: Match) -> None:
     )
 
 
-def _correlations(inside: Inside, match: Match) -> None:
+def _correlations(inside: Inside[LagExplanation], match: Match) -> None:
     found, count = inside.found, len(inside.visits)
     choice = found.channels[match.channel]
     lags, values = np.arange(1, count), choice.correlation / max(choice.perfect, 1e-12)
@@ -151,7 +153,7 @@ def _correlations(inside: Inside, match: Match) -> None:
     )
 
 
-def _map(inside: Inside, match: Match) -> None:
+def _map(inside: Inside[LagExplanation], match: Match) -> None:
     visits, case = inside.visits, inside.case
     latest = case_map.numbered(case, state.view().past_visits, case.labels()).tail(len(match.later[-_PAIRS_SHOWN:]))
     earlier = visits.take([*match.earlier[-_PAIRS_SHOWN:], -match.lag])
@@ -172,7 +174,7 @@ def _map(inside: Inside, match: Match) -> None:
     st.caption(" ".join(notes))
 
 
-def _overall(inside: Inside, channel: str | None) -> None:
+def _overall(inside: Inside[LagExplanation], channel: str | None) -> None:
     found = inside.found
     left, right = st.columns([45, 55])
     with left:
@@ -190,7 +192,7 @@ def _overall(inside: Inside, channel: str | None) -> None:
     if channel and not inside.run.record.model_only and inside.run.record.measures:
         with right:
             section("Across the test set")
-            top = stored_results(inside.run, f"top lag {channel}").iloc[:, 0]
+            top = stored_results(inside.run, TOP_LAG.format(channel)).iloc[:, 0]
             shares = top[top > 0].value_counts(normalize=True).sort_index()
             trace = go.Bar(
                 x=shares.index,
@@ -211,7 +213,7 @@ def _overall(inside: Inside, channel: str | None) -> None:
 
 def main() -> None:
     heading("AutoMTN's lags", "Why this prediction? It finds earlier stretches like the latest, and what came next.")
-    if not (inside := open_page("lags", "automtn-plus")):
+    if not (inside := open_page(LagExplanation)):
         return
     channels = [name for name, choice in inside.found.channels.items() if len(choice.lags)]
     if not channels:

@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore.figures.palette import TRUTH
+from poicore.models.explanations import RevisitExplanation
 from ui import case_map, charts
 from ui.inside import open_page
 from ui.page import beside, heading
@@ -14,7 +15,7 @@ from ui.page import beside, heading
 
 def main() -> None:
     heading("Revisit baseline", "Why this prediction? It picks one past visit to repeat, or else somewhere new.")
-    if not (inside := open_page("revisit", "revisit")):
+    if not (inside := open_page(RevisitExplanation)):
         return
     found, visits = inside.found, inside.visits
     with inside.picture:

@@ -10,7 +10,7 @@ from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
 from poicore.evaluation.comparison import marked_labels
 from poicore.models.config import settings_text
-from poicore.models.registry import model_class, model_names
+from poicore.models.registry import model_class, model_names, models_in_named_files
 from poicore.workspace import archive, soundness
 from ui import choosers, forms, state, training, widgets
 from ui.deleting import confirm_deleting
@@ -30,6 +30,9 @@ def _new_runs(split: Split) -> None:
         from poicore.training.devices import available_devices, settle_device
 
     kinds = {}
+    models_in_named_files(faults := list[PoicoreError]())
+    for problem in faults:
+        st.warning(md(problem))
     for name in model_names():
         with refusals():
             kinds[name] = model_class(name)
@@ -93,7 +96,7 @@ def _download(label: str, runs: list[Run], model_only: bool, disabled: bool = Fa
         return file.getvalue()
 
     name = f"{text.file_stem(runs[0].record.origin.dataset if runs else '')}{'-model' * model_only}.poicore"
-    hint = md(archive.MODEL_NOTICE if model_only else archive.NOTICE)
+    hint = md(archive.notice_for(runs, model_only) if runs and not disabled else archive.NOTICE)
     st.download_button(
         label, exported, name, icon=":material/download:", disabled=disabled, help=hint, on_click="ignore"
     )

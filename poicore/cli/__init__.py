@@ -10,6 +10,7 @@ import typer
 
 from poicore._version import __version__
 from poicore.cli import cases, comparing, data, serving, training
+from poicore.cli.options import with_own_models
 from poicore.cli.output import in_flags
 from poicore.errors import PoicoreError, advising_on_memory, worded
 
@@ -20,6 +21,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": data.demo,
     "list": data.list_all,
     "delete": data.delete,
+    "check": training.check,
     "train": training.train,
     "grid": training.grid,
     "ablate": training.ablate,
@@ -37,8 +39,21 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "export-predictions": comparing.export_predictions,
     "import-predictions": comparing.import_predictions,
 }
+_ON_STORED_RUNS = (
+    "resume",
+    "evaluate",
+    "apply",
+    "predict",
+    "explain",
+    "figure",
+    "compare",
+    "slices",
+    "export",
+    "export-predictions",
+    "load",
+)
 for name, command in _COMMANDS.items():
-    app.command(name)(command)
+    app.command(name)(with_own_models(command) if name in _ON_STORED_RUNS else command)
 
 
 @app.callback(invoke_without_command=True)

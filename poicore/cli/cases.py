@@ -10,8 +10,8 @@ from poicore.cli.options import AsJson, Output, RunId, pairs
 from poicore.cli.output import print_json, print_table, say
 from poicore.data.case import Edit
 from poicore.errors import PoicoreError
-from poicore.evaluation.findings import describe_explanation
 from poicore.evaluation.narration import describe_case, describe_rank
+from poicore.evaluation.views import describe_explanation
 from poicore.figures.sizes import SIZES
 from poicore.workspace.answers import case_of, explain_case, predict_case
 from poicore.workspace.workspace import Workspace

@@ -6,13 +6,26 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from poicore import storage, text
-from poicore.cli.options import AsJson, DatasetName, Output, RunId, Seed, SplitChoice, with_split_options
+from poicore.cli.options import (
+    AsJson,
+    DatasetName,
+    Output,
+    RunId,
+    Seed,
+    Settings,
+    SplitChoice,
+    pairs,
+    with_split_options,
+)
 from poicore.cli.output import print_json, print_run, print_table, say
 from poicore.evaluation import publishing
 from poicore.evaluation.comparison import Comparison, compare
 from poicore.evaluation.slices import SLICES
 from poicore.metrics import TITLES, checked_metric
+from poicore.workspace.importing import UnknownPois
 from poicore.workspace.workspace import Workspace
+
+CommonTargets = Annotated[bool, Option("--common-targets", help="Score only the test targets that every row covers.")]
 
 
 def _print_comparison(comparison: Comparison) -> None:
@@ -45,12 +58,14 @@ def compare_runs(
     ] = "table",
     best: Annotated[bool, Option("--best", help="Keep each model's best setting by validation MRR.")] = False,
     paired: Annotated[tuple[str, str] | None, Option(metavar="RUN RUN", help="Test one row against another.")] = None,
+    common_targets: CommonTargets = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare the runs on a split, with the baselines that learn nothing."""
     workspace = Workspace()
     comparisons = [compare(workspace, choice.of(workspace, name)) for name in names]
     comparisons = [each.best_by_validation() if best else each for each in comparisons]
+    comparisons = [each.on_common_targets() if common_targets else each for each in comparisons]
     test = comparisons[0].paired_test(*paired) if paired else None
     if as_json:
         others = {"others": [each.to_dict() for each in comparisons[1:]]}
@@ -78,11 +93,12 @@ def slices(
     by: Annotated[str | None, Option(help=f"{', '.join(SLICES)}. By default, each in turn.")] = None,
     metric: Annotated[str, Option(help=f"{', '.join(TITLES)}.")] = "mrr",
     form: Annotated[Literal["table", "csv"], Option("--format", help="How to print it.")] = "table",
+    common_targets: CommonTargets = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare the runs on a split within groups of test targets, such as revisits and new places."""
     workspace, metric = Workspace(), checked_metric(metric)
-    comparison = compare(workspace, choice.of(workspace, name))
+    comparison = compare(workspace, choice.of(workspace, name), common_targets=common_targets)
     table, split = comparison.slices(by, metric), comparison.split
     if as_json:
         labels, lines = [row.label for row in comparison.rows], table.itertuples(index=False)
@@ -133,12 +149,25 @@ def import_predictions(
     seed: Seed = 0,
     uses_target_time: Annotated[bool, Option("--uses-target-time", help="It was told each target's time.")] = False,
     replace: Annotated[bool, Option("--replace", help="Delete an earlier import of this label and seed.")] = False,
+    settings: Settings = None,
+    unknown_pois: Annotated[UnknownPois, Option(help="With skip, an invented id is a wrong guess.")] = "refuse",
+    visit_weights: Annotated[
+        Path | None, Option(help="A table of user, step, visit_step, weight, and perhaps head.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Make a run from another program's predictions."""
     workspace = Workspace()
     split = choice.of(workspace, name)
     run = workspace.import_predictions(
-        split, file, model, seed=seed, uses_target_time=uses_target_time, replace=replace
+        split,
+        file,
+        model,
+        seed=seed,
+        uses_target_time=uses_target_time,
+        replace=replace,
+        settings=pairs(settings, "--set"),
+        unknown_pois=unknown_pois,
+        visit_weights=visit_weights,
     )
     print_run(run, as_json)

@@ -13,6 +13,7 @@ from poicore.cli.output import say
 from poicore.data.protocols import PROTOCOL_NAMES, Protocol, parts_ignored
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
+from poicore.models.registry import use_model
 from poicore.workspace.workspace import Workspace
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -65,6 +66,24 @@ def with_split_options(command: Callable[..., None]) -> Callable[..., None]:
         parameters.append(
             inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind | None, Option(help=about)])
         )
+    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapped
+
+
+def with_own_models(command: Callable[..., None]) -> Callable[..., None]:
+    """Add --model to a command on stored runs, to give the code that they need."""
+
+    @functools.wraps(command)
+    def wrapped(model: list[str] | None, **given: Any) -> None:
+        for each in model or []:
+            use_model(each)
+        command(**given)
+
+    keyword, about = inspect.Parameter.KEYWORD_ONLY, "The code of your own model, if a run needs it."
+    option = Annotated[list[str] | None, Option(metavar="FILE.py:CLASS", help=about)]
+    parameters = [each.replace(kind=keyword) for each in inspect.signature(command).parameters.values()]
+    parameters.append(inspect.Parameter("model", keyword, default=None, annotation=option))
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapped

@@ -27,6 +27,8 @@ def _console(stderr: bool = False) -> Console:
 
 
 def in_flags(remedy: Remedy) -> str:
+    if (remedy.kind, remedy.name) == ("action", "bring"):
+        return f"add --model {remedy.value}"
     if remedy.kind == "action":
         commands = {"resume": f"resume {remedy.value}", "apply": f"apply {remedy.value} NAME"}
         return f"run `poicore {commands.get(remedy.name, 'list')}`"

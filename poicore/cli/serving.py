@@ -1,11 +1,14 @@
 """Starting the dashboard."""
 
+import os
 import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+from poicore.models.registry import FILES_SETTING, named_files, use_model
 
 
 def dashboard(
@@ -14,10 +17,17 @@ def dashboard(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Also answer to this host name, as behind a proxy.")
     ] = None,
+    model: Annotated[list[str] | None, Option(metavar="FILE.py[:CLASS]", help="Offer your own models too.")] = None,
 ) -> None:
     """Serve the dashboard on 127.0.0.1."""
     from streamlit.web import cli
 
+    for each in model or []:
+        use_model(each)
+    # The pages, and the jobs that they start, read it.
+    os.environ[FILES_SETTING] = ",".join(
+        [*named_files(), *(str(Path(each).expanduser().absolute()) for each in model or [])]
+    )
     package = Path(__file__).resolve().parents[1]
     root = package / "_app" if (package / "_app").is_dir() else package.parent
     sys.argv = ["streamlit", "run", str(root / "dashboard" / "Home.py"), f"--server.port={port}"]

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from poicore.cli.options import (
     AsJson,
@@ -20,7 +20,7 @@ from poicore.data.split import Split
 from poicore.errors import PoicoreError, worded
 from poicore.evaluation.ablation import ablate_request
 from poicore.metrics import TITLES
-from poicore.models.registry import model_class
+from poicore.models.registry import model_class, name_of
 from poicore.workspace import jobs
 from poicore.workspace.records import Request
 from poicore.workspace.run import Run
@@ -29,7 +29,7 @@ from poicore.workspace.workspace import Workspace
 
 _MODELS = (
     "stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, revisit, popularity, visit-counts, markov, nearest, "
-    "or one that is installed."
+    "one that is installed, or FILE.py:CLASS."
 )
 Epochs = Annotated[int | None, Option(help="Most epochs.")]
 Preset = Annotated[str | None, Option(help="'paper' for the paper's settings.")]
@@ -37,7 +37,7 @@ Preset = Annotated[str | None, Option(help="'paper' for the paper's settings.")]
 
 def _settings(model: str, stated: dict[str, str], epochs: int | None) -> dict[str, object]:
     # Baselines that only count have no epochs, and a loop over models should not trip on that.
-    has_epochs = epochs is not None and "epochs" in model_class(model).config_class.model_fields
+    has_epochs = epochs is not None and "epochs" in model_class(name_of(model)).config_class.model_fields
     return {**({"epochs": epochs} if has_epochs else {}), **stated}
 
 
@@ -69,6 +69,7 @@ def train(
     evaluate: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="A setting for scoring only, as in `poicore evaluate`.")
     ] = None,
+    label: Annotated[str | None, Option(help="What tables and figures call this run.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model and rank all POIs for every test target."""
@@ -77,7 +78,7 @@ def train(
     workspace = Workspace()
     split = choice.of(workspace, name)
     stated, scoring = _settings(model, pairs(settings, "--set"), epochs), pairs(evaluate, "--evaluate")
-    request = make_request(split, model, stated, preset, seed, device, scoring)
+    request = make_request(split, model, stated, preset, seed, device, scoring, label)
     _introduce(split)
     print_run(_train(workspace, request, split), as_json)
 
@@ -125,7 +126,7 @@ def grid(
 def ablate(
     choice: SplitChoice,
     name: DatasetName,
-    model: Annotated[str, Option(help="stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, or one installed.")],
+    model: Annotated[str, Option(help="stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, or your own.")],
     seed: Seed = 0,
     epochs: Epochs = None,
     device: Device = "auto",
@@ -188,3 +189,19 @@ def apply(
     with progress_display() as listener:
         applied = workspace.apply(source, split, same_users=same_users, device=device, progress=listener)
     print_run(applied, as_json)
+
+
+def check(
+    model: Annotated[str, Argument(help="A model's name, or FILE.py:CLASS.")],
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the contract suite on a model, with simulated check-ins."""
+    from poicore.checking import check_model
+
+    report = check_model(model, **pairs(settings, "--set"))
+    if as_json:
+        print_json(report.to_dict())
+    else:
+        print(report)
+    report.require()

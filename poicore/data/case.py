@@ -19,7 +19,7 @@ ADDED = -1
 
 @dataclass(frozen=True)
 class Edit:
-    """A what-if change to a case's history."""
+    """A what-if change to a case's history: past steps to `leave_out`, and POIs to `add`."""
 
     leave_out: tuple[int, ...] = ()
     """Steps of past visits."""
@@ -39,6 +39,8 @@ class Visitor:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Case:
+    """A `user` and a `step`, with the `history` before it and the `truth`. `edited` marks a what-if."""
+
     split: Split
     user: str
     step: int
@@ -67,6 +69,7 @@ class Case:
 
     @property
     def truth(self) -> str | None:
+        """The id of the POI that really came next, if any did."""
         return None if self.row is None else str(self.split.dataset.poi_ids[self.truth_number])
 
     @property

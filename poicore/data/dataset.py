@@ -169,6 +169,7 @@ class Dataset:
 
     @cached_property
     def categories(self) -> pd.Index:
+        """The POIs' categories, sorted."""
         return pd.Index(self.pois["category"].unique()).drop("", errors="ignore").sort_values()
 
     @cached_property
@@ -221,6 +222,7 @@ class Dataset:
         return int(self.poi_ids.get_loc(str(poi)))
 
     def summary(self) -> dict[str, Any]:
+        """The JSON of `poicore import`."""
         return {
             "name": self.name,
             "id": self.id,

@@ -25,7 +25,9 @@ DESCRIPTIONS = {
 
 
 class Protocol(BaseModel):
-    """A protocol and its settings."""
+    """A protocol's `name` and its `settings`: `min_poi`, `min_user`, `last_only`, `gap_hours`, `train_fraction` and
+    `new_places`.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -74,6 +76,7 @@ class Protocol(BaseModel):
 
     @property
     def label(self) -> str:
+        """Its name, and the settings that differ from their defaults."""
         changes = self.changed_settings().items()
         return ", ".join([self.name, *("new places" if key == "new_places" else f"{key}={to}" for key, to in changes)])
 
@@ -188,6 +191,12 @@ def _trajectory_ends(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> 
     else:
         cut = np.diff(dataset.time[rows]) > protocol.gap_hours * HOUR
     return np.r_[cut | (np.diff(dataset.user[rows]) != 0), True][: len(rows)]
+
+
+def trajectories(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> np.ndarray:
+    """For ascending rows, the number of each one's trajectory, from 0."""
+    ends = _trajectory_ends(dataset, rows, protocol)
+    return np.cumsum(ends) - ends
 
 
 def _may_be_target(dataset: Dataset, rows: np.ndarray, part: np.ndarray, protocol: Protocol) -> np.ndarray:

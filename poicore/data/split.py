@@ -39,6 +39,7 @@ class Split:
 
     @cached_property
     def id(self) -> str:
+        """A hash of the dataset's id and the protocol."""
         defining = [self.dataset.id, self.protocol.name, self.protocol.changed_settings(), self.rules_version]
         return hashlib.sha256(json.dumps(defining, sort_keys=True).encode()).hexdigest()[:10]
 
@@ -107,6 +108,7 @@ class Split:
 
     @cached_property
     def statistics(self) -> dict[str, Any]:
+        """How many check-ins, users, POIs and targets it keeps."""
         kept, test = self.assignment.stages[-1], self.targets(TEST)
         return {
             "checkins": kept.checkins,
@@ -120,6 +122,7 @@ class Split:
         }
 
     def describe(self) -> str:
+        """Its statistics, in words."""
         return (
             "The split keeps {checkins:,} check-ins of {users:,} users at {pois:,} POIs: {train_targets:,} training, "
             "{validation_targets:,} validation and {test_targets:,} test targets. Of the test targets, "

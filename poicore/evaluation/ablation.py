@@ -12,13 +12,13 @@ from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.evaluation import statistics
 from poicore.metrics import GAINS
-from poicore.models.registry import model_class
+from poicore.models.registry import ModelChoice, code_of, model_class
 from poicore.training.progress import Listener
 from poicore.workspace import jobs
 from poicore.workspace.records import Request
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store
-from poicore.workspace.stored_run import store_of, stored_ranks, trained_with
+from poicore.workspace.stored_run import store_of, stored_ranks, trained_with, why_only_stored
 from poicore.workspace.workspace import Data, Workspace, workspace_of
 
 
@@ -44,17 +44,24 @@ class AblationRow:
 
 @dataclass(frozen=True)
 class Ablation:
+    """A `run`, and `rows` of the same run retrained without each mechanism."""
+
     run: Run
     rows: list[AblationRow]
     missing: list[Removal]
     """What has not been trained yet."""
 
+    @property
+    def removable(self) -> list[str]:
+        return [row.without for row in self.rows] + [each.without for each in self.missing]
+
     def queue(self, *without: str) -> list[jobs.Job]:
-        """Train in the background the runs that are missing, or those of them without these mechanisms."""
+        """Train in the background the runs that are missing, or those of them `without` these mechanisms."""
         wanted = [each.request for each in self.missing if not without or each.without in without]
         return workspace_of(self.run).queue_requests(self.run.split, wanted)
 
     def to_dict(self) -> dict[str, Any]:
+        """The JSON of `poicore ablate`."""
         rows = [
             {
                 "without": row.without,
@@ -115,8 +122,11 @@ def _row(whole: Run, removal: Removal, run: Run) -> AblationRow:
 
 def ablation_of(run: Run, device: str = "auto") -> Ablation:
     """From the runs that are stored. `device` is for those still to be trained."""
-    if not run.record.is_trained_here:
-        # Retraining here would say nothing of a model that was trained elsewhere.
+    is_current = (
+        run.record.is_trained_here and not why_only_stored(run) and run.record.code in (None, code_of(run.model))
+    )
+    if not is_current:
+        # Retraining would say nothing of a model from other data, or from other code.
         return Ablation(run, [], [])
     request, rows, missing = run.record.model_copy(update={"trained_with": trained_with(run), "device": device}), [], []
     for removal in removals(request, run.split):
@@ -140,7 +150,7 @@ def ablate_request(store: Store, request: Request, split: Split, train: Callable
 def ablate(
     workspace: Workspace,
     data: Data,
-    model: str,
+    model: ModelChoice,
     protocol: Protocol | str | None = None,
     *,
     seed: int = 0,
@@ -149,7 +159,10 @@ def ablate(
     progress: Listener | None = None,
     **settings: Any,
 ) -> Ablation:
-    """Train a model, and again without each mechanism in turn. Runs that are stored are not trained again."""
+    """Train a model in a `workspace`, and again without each mechanism in turn. Stored runs are not trained again.
+
+    `data`, `model`, `protocol`, `seed`, `device`, `preset`, `progress` and `settings` are as for `Workspace.train`.
+    """
     from poicore.workspace.fitting import make_request
 
     store, split = Store(workspace.home), workspace.split(data, protocol)

@@ -11,7 +11,7 @@ from poicore.data.dataset import TEST
 from poicore.errors import PoicoreError
 from poicore.workspace.background import Task
 from poicore.workspace.run import Run
-from poicore.workspace.stored_run import store_of, stored_results, trained_model
+from poicore.workspace.stored_run import store_of, stored_results, trained_model, why_only_stored
 from poicore.workspace.workspace import Workspace
 
 # HMT-GRN's runs hold these ranks already.
@@ -20,7 +20,7 @@ _STORED = {("beam", "the beam"): "head rank"}
 
 def mechanisms_of(run: Run) -> list[str]:
     """Those that can be bypassed, the model's chief one first."""
-    return [] if run.record.imported else list(trained_model(run).bypassed())
+    return [] if why_only_stored(run) else list(trained_model(run).bypassed())
 
 
 def is_stored(run: Run, mechanism: str) -> bool:

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,13 +16,14 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import slices, statistics
-from poicore.metrics import GAINS, TITLES, metric_text
+from poicore.metrics import GAINS, TITLES, metric_text, metrics_of
 from poicore.models.config import setting_text, settings_text
 from poicore.models.registry import UNTRAINED_BASELINES, model_names
 from poicore.workspace import baselines, locks
+from poicore.workspace.importing import MISSING
 from poicore.workspace.records import RunRecord, variant_notes
 from poicore.workspace.run import Run
-from poicore.workspace.stored_run import stored_ranks, trained_with
+from poicore.workspace.stored_run import covered, stored_ranks, trained_with
 from poicore.workspace.workspace import Data, Workspace
 
 SIGNIFICANT = 0.05
@@ -38,6 +39,8 @@ class Row:
 
     label: str
     runs: list[Run]
+    targets: np.ndarray | slice = field(default_factory=lambda: slice(None))
+    """Which of the test targets it is scored on."""
 
     @property
     def record(self) -> RunRecord:
@@ -46,21 +49,27 @@ class Row:
     @cached_property
     def ranks(self) -> np.ndarray:
         """[runs, test targets]"""
-        return np.stack([stored_ranks(run) for run in self.runs])
+        return np.stack([stored_ranks(run) for run in self.runs])[:, self.targets]
+
+    @cached_property
+    def _by_run(self) -> list[dict[str, float]]:
+        return (
+            [run.metrics for run in self.runs] if isinstance(self.targets, slice) else list(map(metrics_of, self.ranks))
+        )
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        return _mean_of([run.record.metrics for run in self.runs])
+        return _mean_of(self._by_run)
 
     @cached_property
     def validation_metrics(self) -> dict[str, float]:
-        return _mean_of([run.record.validation_metrics for run in self.runs])
+        return _mean_of([run.validation_metrics for run in self.runs if run.validation_metrics] or [{}])
 
     @property
     def spread(self) -> dict[str, float]:
         """The standard deviation over seeds, if there are several."""
         several = GAINS if len(self.runs) > 1 else {}
-        return {name: float(np.std([run.metrics[name] for run in self.runs], ddof=1)) for name in several}
+        return {name: float(np.std([own[name] for own in self._by_run], ddof=1)) for name in several}
 
     @property
     def lower_bounds(self) -> list[str]:
@@ -81,6 +90,8 @@ class Row:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
+    """The runs on one `split` side by side, with `notes` that a reader of the table should know."""
+
     split: Split
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
@@ -106,6 +117,25 @@ class Comparison:
         return text.html_table(*self._shown(), self._title)
 
     @property
+    def test_targets(self) -> int:
+        """How many the rows are scored on."""
+        return len(self._user)
+
+    @property
+    def is_on_common_targets(self) -> bool:
+        return not isinstance(self.rows[0].targets, slice)
+
+    def on_common_targets(self) -> "Comparison":
+        """Every row scored on just the test targets that all of them cover."""
+        common = np.flatnonzero(np.all([covered(run) for row in self.rows for run in row.runs], axis=0))
+        if not len(common):
+            raise PoicoreError("No test target is covered by every row. Remove a run that covers other ones.")
+        total = len(self.split.targets(TEST))
+        note = f"Every row is scored on the {len(common):,} of {total:,} test targets that all rows cover."
+        notes = [note, *(each for each in self.notes if f"test targets {MISSING}" not in each)]
+        return Comparison(self.split, [replace(row, targets=common) for row in self.rows], notes)
+
+    @property
     def ranked_pois(self) -> str:
         """In words."""
         is_mixed = any(row.record.trained_on for row in self.rows)
@@ -118,12 +148,17 @@ class Comparison:
         return [*told, *variant_notes(records), *self.notes]
 
     def slices(self, by: str | None = None, metric: str = "mrr") -> pd.DataFrame:
-        """A line for each group of test targets: slice, group, targets, and each row's metric. None is all slices."""
+        """A line for each group of test targets: slice, group, targets, and each row's `metric`.
+
+        `by` names one slice, and None is all.
+        """
         return slices.slice_table(self.split, self.rows, by, metric)
 
     @cached_property
     def _user(self) -> np.ndarray:
-        return np.unique(self.split.dataset.user[self.split.targets(TEST)], return_inverse=True)[1]
+        return np.unique(self.split.dataset.user[self.split.targets(TEST)[self.rows[0].targets]], return_inverse=True)[
+            1
+        ]
 
     @cached_property
     def _totals(self) -> dict[str, np.ndarray]:
@@ -147,7 +182,8 @@ class Comparison:
         raise PoicoreError(f"No row is called {label!r}. The rows are {some_of(row.label for row in self.rows)}.")
 
     def paired_test(self, first: str, second: str) -> pd.DataFrame:
-        """For each metric that both rows give exactly: the first's lead, its 95% interval, and the p-value.
+        """For each metric that both rows give exactly: the lead of the `first` over the `second`, its 95% interval, and
+        the p-value.
 
         Rows go by label or by run id.
         """
@@ -186,6 +222,7 @@ class Comparison:
         return Comparison(self.split, kept, self.notes)
 
     def to_dict(self) -> dict[str, Any]:
+        """The JSON of `poicore compare`."""
         rows = [
             {
                 "model": row.record.model,
@@ -206,6 +243,7 @@ class Comparison:
                 "variant_of": row.record.variant_of,
                 "trained_on": row.record.trained_on and row.record.trained_on.dataset,
                 "coverage": row.record.coverage,
+                "code": row.record.code,
                 "seen_targets": row.record.seen_targets,
             }
             for row in self.rows
@@ -244,8 +282,10 @@ def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
         other.all_settings == record.all_settings and other.trained_with != record.trained_with for other in siblings
     ):
         details.append(f"trained with {settings_text(record.trained_with)}")
-    if record.imported and len(siblings) > 1:
-        details = ["imported, told the time" if record.uses_target_time else "imported"]
+    if record.imported and len(siblings) > 1 and not (details and all(other.imported for other in siblings)):
+        details = ["imported, told the time" if record.uses_target_time else "imported", *details]
+    if record.code and len({other.code for other in siblings}) > 1:
+        details.append(f"code {record.code}")
     details = [*record.origin_marks, *details]
     if len({other.versions.get("poicore") for other in siblings}) > 1:
         details.append(f"poicore {record.versions.get('poicore')}")
@@ -278,7 +318,9 @@ def _rows_of(runs: list[Run]) -> list[Row]:
         about = run.record
         key = [about.model, about.imported, about.uses_target_time, about.all_settings, about.versions.get("poicore")]
         seed = 0 if run.model in UNTRAINED_BASELINES and not (about.imported or about.settings) else about.seed
-        groups[json.dumps([*key, about.weights_from, trained_with(run) or {}], sort_keys=True)][seed] = run
+        groups[
+            json.dumps([*key, about.weights_from, about.code, about.label, trained_with(run) or {}], sort_keys=True)
+        ][seed] = run
     members = [list(seeds.values()) for seeds in groups.values()]
     order = list(dict.fromkeys([*UNTRAINED_BASELINES, *model_names(), *(run.model for run in runs)]))
     members.sort(key=lambda group: order.index(group[0].model))
@@ -294,8 +336,13 @@ def _own_notes(rows: list[Row], known: list[str]) -> list[str]:
     return [f"{text.listed(labels)}: {note}" for note, labels in about.items() if note not in known]
 
 
-def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = None) -> Comparison:
-    """The runs on a split. Baselines that it lacks are worked out and stored."""
+def compare(
+    workspace: Workspace, data: Data, protocol: Protocol | str | None = None, *, common_targets: bool = False
+) -> Comparison:
+    """The runs of a `workspace` on `data` under a `protocol`. Baselines that it lacks are worked out and stored.
+
+    With `common_targets`, every row is scored on just the test targets that all rows cover.
+    """
     split = workspace.split(data, protocol)
     if workspace.missing_baselines(split):
         # Another comparison may be working them out.
@@ -316,4 +363,5 @@ def compare(workspace: Workspace, data: Data, protocol: Protocol | str | None = 
     standing = {run.id for row in rows for run in row.runs}
     if repeats := [run.id for run in runs if run.id not in standing and (run.record.settings or run.record.imported)]:
         notes.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")
-    return Comparison(split, rows, notes + _own_notes(rows, notes))
+    comparison = Comparison(split, rows, notes + _own_notes(rows, notes))
+    return comparison.on_common_targets() if common_targets else comparison

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Protocol, cast
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,25 @@ from poicore.workspace.run import Run
 from poicore.workspace.stored_run import store_of, stored_ranks, stored_results, trained_model
 from poicore.workspace.workspace import Workspace
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from poicore.models.batch import Batch
+
 USERS, BEFORE, AFTER = "users", "before", "after"
 _VECTOR_KINDS = ("sequential", "sequential proxy", "geographical", "geographical proxy")
 DEFAULT_PERPLEXITY = 30
 _MOST_USERS, _MOST_POIS, _ITERATIONS, _NEIGHBOURS = 500, 2_000, 500, 10
+
+
+class Disentangling(Protocol):
+    """What a model gives beside a DisentangledExplanation, for the plots of all its users and POIs."""
+
+    def poi_spaces(self) -> "tuple[Tensor, Tensor]":
+        """[POIs, d] before and after geographic propagation."""
+
+    def representations(self, batch: "Batch", queries: "Tensor") -> "dict[str, Tensor]":
+        """For a batch with one target a window, its explanation's vectors, queried by POIs [B]."""
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
@@ -101,8 +116,8 @@ def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Embedding:
 
 def poi_vectors(run: Run) -> dict[str, pd.DataFrame]:
     """By POI id."""
-    model: Any = trained_model(run)
-    tables = {BEFORE: model.pois.weight.detach(), AFTER: model.propagated}
+    model = trained_model(run)
+    tables = dict(zip((BEFORE, AFTER), cast(Disentangling, model).poi_spaces(), strict=True))
     return {plot: pd.DataFrame(_unit(table.numpy()), model.catalogue.poi_ids) for plot, table in tables.items()}
 
 
@@ -119,7 +134,7 @@ def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
     from poicore.training.histories import Histories
     from poicore.training.ranking import scoring, window_of
 
-    model: Any = trained_model(run)
+    model = trained_model(run)
     histories, found = Histories(model.catalogue, run.split, torch.device("cpu")), []
     sequences, targets = histories.sequences, histories.places(run.split.targets(TEST)[chosen])
     stored = stored_results(run, TOP_COLUMNS[0])[TOP_COLUMNS[0]].to_numpy()[chosen]
@@ -128,7 +143,9 @@ def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
     starts = range(0, len(each), 32)
     with scoring():
         for start, batch in zip(starts, windows.batches(sequences, [each[s : s + 32] for s in starts]), strict=True):
-            found.append(model.representations(batch, torch.tensor(first_choice[start : start + 32])))
+            found.append(
+                cast(Disentangling, model).representations(batch, torch.tensor(first_choice[start : start + 32]))
+            )
     return {kind: _unit(torch.cat([part[kind] for part in found]).numpy()) for kind in found[0]}
 
 

@@ -40,6 +40,8 @@ _FAR_WORSE = 4
 
 @dataclass(frozen=True, repr=False)
 class FoundCases:
+    """The `cases` of a kind, with the `reverse_count` of the opposite kind and the `total` of test targets."""
+
     cases: pd.DataFrame
     """The targets' facts with a column of ranks for each run id. Each user's most telling case comes first."""
     reverse_count: int
@@ -60,9 +62,10 @@ class FoundCases:
 
 
 def find_cases(runs: Run | Sequence[Run], kind: str, k: int = 1, mechanism: str | None = None) -> FoundCases:
-    """Right means that the truth is in the top `k`. Run A is the first, and run B the second.
+    """Search the test targets of some `runs` for cases of a `kind`. Run A is the first, and run B the second.
 
-    A `mechanism`, by default the model's chief one, decides a case if A is right with it, and wrong with it bypassed.
+    Right means that the truth is in the top `k`. A `mechanism`, by default the model's chief one, decides a case if A
+    is right with it, and wrong with it bypassed.
     """
     runs, kind = [runs] if isinstance(runs, Run) else runs, KINDS.get(kind, kind)
     check_k(k)

@@ -1,7 +1,6 @@
 """Why this prediction? What an explanation shows, picked out and put in words for pages and commands."""
 
 from dataclasses import dataclass
-from functools import singledispatch
 
 import numpy as np
 import pandas as pd
@@ -27,11 +26,23 @@ def visit_numbers(case: Case, visits: pd.DataFrame, numbered: int) -> np.ndarray
     return visits["position"].to_numpy() + 1 - max(0, len(case.history) - numbered)
 
 
+def latest_block(matrix: np.ndarray, count: int) -> np.ndarray:
+    """A matrix's last visits against themselves, after a column for all the earlier ones if there are any."""
+    recent = matrix[-count:, -count:]
+    return np.column_stack([np.nansum(matrix[-count:, :-count], axis=1), recent]) if len(matrix) > count else recent
+
+
+def carrying(weight: np.ndarray, share: float) -> int:
+    """How many of the latest visits hold this share of the weight."""
+    carried = np.abs(weight)[::-1].cumsum()
+    return min(len(weight), int(np.searchsorted(carried, share * carried[-1])) + 1)
+
+
 def _name(explanation: kinds.Explanation, case: Case, poi: str) -> str:
     return case.labels([*explanation.candidates, poi])[poi]
 
 
-def _when(visits: pd.DataFrame, position: int) -> str:
+def when(visits: pd.DataFrame, position: int) -> str:
     return f"{visits['local_time'].iat[position]:%a %d %b %H:%M}"
 
 
@@ -39,7 +50,7 @@ def _place(visits: pd.DataFrame, position: int) -> str:
     return visits["place"].iat[position]
 
 
-def _opening(explanation: kinds.Explanation, case: Case) -> str:
+def opening(explanation: kinds.Explanation, case: Case) -> str:
     return f"{_name(explanation, case, explanation.candidates[0])} comes first."
 
 
@@ -49,22 +60,15 @@ def verdict(explanation: kinds.Explanation, case: Case) -> str:
     if case.truth is None:
         return ""
     if rank is None:
-        why = "was visited before" if case.split.protocol.new_places and case.is_revisit else "is unknown to the model"
+        is_hidden = case.split.protocol.new_places and case.is_revisit
+        why = "was visited before" if is_hidden else "is unknown to the model or not in its list"
         return f"The truth, {_name(explanation, case, case.truth)}, {why}, so it is not ranked."
     fared = "That is right" if rank == 1 else f"The truth, {_name(explanation, case, case.truth)}, ranks {rank:,}"
     chief = next((name for name in without if without[name] >= 2 * rank), None)
     return f"{fared}: without {chief} the truth would rank {without[chief]:,}." if chief else f"{fared}."
 
 
-def describe_explanation(case: Case, explanation: kinds.Explanation) -> list[str]:
-    ranks = [f"The truth ranks {explanation.rank}."] if explanation.rank is not None else []
-    ranks += [f"With {name} bypassed, it ranks {rank}." for name, rank in explanation.ranks_without.items()]
-    return [finding(explanation, case), *ranks]
-
-
-@singledispatch
-def finding(explanation: kinds.Explanation, case: Case) -> str:
-    """What the model did, in a factual sentence or two."""
+def of_any_kind(explanation: kinds.Explanation, case: Case) -> str:
     return f"The model read {text.counted(len(explanation.steps), 'visit')}."
 
 
@@ -80,31 +84,30 @@ def chief_term(explanation: kinds.AttentionExplanation, position: int) -> str:
     return max(lifts, key=lifts.__getitem__, default=kinds.RECENCY)
 
 
-@finding.register
-def _(explanation: kinds.AttentionExplanation, case: Case) -> str:
+def of_attention(explanation: kinds.AttentionExplanation, case: Case) -> str:
     visits, at = visits_read(case, explanation), telling_visits(explanation)[0]
     term, weight = chief_term(explanation, at), f"That visit has {explanation.visit_weights[at]:.0%} of the weight."
     if term == kinds.FOLLOWS and at:
         same = visits["poi"].iat[at - 1] == visits["poi"].iat[-1]
         where = "there too" if same else f"at {_place(visits, at - 1)}"
         why = (
-            f"Now, at {_place(visits, -1)}, is like {_when(visits, at - 1)}, {where}, and the user then went to "
+            f"Now, at {_place(visits, -1)}, is like {when(visits, at - 1)}, {where}, and the user then went to "
             f"{_place(visits, at)}. {weight}"
         )
     elif term == kinds.RHYTHM and visits["hours_before"].iat[at] < 12:
-        why = f"The next visit comes soon after that to {_place(visits, at)}, on {_when(visits, at)}. {weight}"
+        why = f"The next visit comes soon after that to {_place(visits, at)}, on {when(visits, at)}. {weight}"
     elif term == kinds.RHYTHM:
-        why = f"The next visit's time is like {_when(visits, at)}, when the user went to {_place(visits, at)}. {weight}"
+        why = f"The next visit's time is like {when(visits, at)}, when the user went to {_place(visits, at)}. {weight}"
     else:
         there = (visits["poi"] == explanation.candidates[0]).to_numpy()
-        why = f"It draws most on the visit to {_place(visits, at)} on {_when(visits, at)}."
+        why = f"It draws most on the visit to {_place(visits, at)} on {when(visits, at)}."
         if there.any():
             share = explanation.visit_weights[there].sum()
             read = text.counted(len(visits), "visit")
             why = f"It is the place of {there.sum()} of the {read} read, with {share:.0%} of the weight."
         if not {kinds.FOLLOWS, kinds.RHYTHM} & explanation.weight_terms.keys():
             why += " This form gives a visit its weight by age, whatever the present place and hour."
-    return f"{_opening(explanation, case)} {why}"
+    return f"{opening(explanation, case)} {why}"
 
 
 @dataclass(frozen=True)
@@ -162,14 +165,13 @@ def describe_match(explanation: kinds.LagExplanation, visits: pd.DataFrame, matc
     return f"{likeness} {_place(visits, -match.lag)}. That visit gives {share:.0%} of the first choice's score.{chance}"
 
 
-@finding.register
-def _(explanation: kinds.LagExplanation, case: Case) -> str:
+def of_lags(explanation: kinds.LagExplanation, case: Case) -> str:
     visits = visits_read(case, explanation)
     for channel, choice in explanation.channels.items():
         if len(choice.lags) and choice.parts.size:
             match = match_at(explanation, visits, channel, telling_lag(explanation, channel))
-            return f"{_opening(explanation, case)} {describe_match(explanation, visits, match)}"
-    return f"{_opening(explanation, case)} No lag was chosen."
+            return f"{opening(explanation, case)} {describe_match(explanation, visits, match)}"
+    return f"{opening(explanation, case)} No lag was chosen."
 
 
 def level_name(level: kinds.BeamLevel) -> str:
@@ -181,8 +183,7 @@ def level_size(level: kinds.BeamLevel) -> str:
     return text.kilometres(max(geo.geohash_sides_km(level.winner))) if level.precision else "POIs"
 
 
-@finding.register
-def _(explanation: kinds.BeamExplanation, case: Case) -> str:
+def of_beam(explanation: kinds.BeamExplanation, case: Case) -> str:
     first = _name(explanation, case, explanation.candidates[0])
     if not explanation.used_beam:
         why = "is a place that the user knows" if explanation.beam else "stands, since the beam is off"
@@ -204,8 +205,7 @@ def place_weights(explanation: kinds.DisentangledExplanation, visits: pd.DataFra
     return pd.DataFrame(weights).groupby(visits["poi"], sort=False).sum()
 
 
-@finding.register
-def _(explanation: kinds.DisentangledExplanation, case: Case) -> str:
+def of_branches(explanation: kinds.DisentangledExplanation, case: Case) -> str:
     first, weights = explanation.candidates[0], place_weights(explanation, visits_read(case, explanation), 0)
     most = weights.abs().idxmax()
 
@@ -217,17 +217,16 @@ def _(explanation: kinds.DisentangledExplanation, case: Case) -> str:
         return f"visits to {_name(explanation, case, poi)}, {apart} from it"
 
     if len(most) > 1 and most.nunique() == 1:
-        return f"{_opening(explanation, case)} Both branches draw most on {described(most.iat[0])}."
+        return f"{opening(explanation, case)} Both branches draw most on {described(most.iat[0])}."
     clauses = [f"the {branch} branch draws most on {described(poi)}" for branch, poi in most.items()]
-    return f"{_opening(explanation, case)} For it, {'; '.join(clauses)}."
+    return f"{opening(explanation, case)} For it, {'; '.join(clauses)}."
 
 
-@finding.register
-def _(explanation: kinds.RevisitExplanation, case: Case) -> str:
+def of_repeats(explanation: kinds.RevisitExplanation, case: Case) -> str:
     visits, at = visits_read(case, explanation), int(np.argmax(explanation.repeat))
     if not explanation.repeat.any():
-        return f"{_opening(explanation, case)} Only new places are ranked, so no visit can be repeated."
+        return f"{opening(explanation, case)} Only new places are ranked, so no visit can be repeated."
     return (
-        f"{_opening(explanation, case)} The likeliest visit to repeat is that to {_place(visits, at)} on "
-        f"{_when(visits, at)}, and somewhere new has {explanation.somewhere_new:.0%}."
+        f"{opening(explanation, case)} The likeliest visit to repeat is that to {_place(visits, at)} on "
+        f"{when(visits, at)}, and somewhere new has {explanation.somewhere_new:.0%}."
     )

@@ -101,7 +101,9 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
         for row in comparison.rows:
             record = row.record
             earlier = sorted((trained_with(row.runs[0]) or {}).items())
-            key = repr((record.full_title, record.uses_target_time, sorted(record.all_settings.items()), earlier))
+            key = repr(
+                (record.full_title, record.code, record.uses_target_time, sorted(record.all_settings.items()), earlier)
+            )
             same.setdefault(key + (row.label if column in same.get(key, {}) else ""), {})[column] = row
     labels = [max((row.label for row in line.values()), key=len) for line in same.values()]
     for label, line in zip(labels, same.values(), strict=True):
@@ -185,21 +187,25 @@ def commands(comparison: Comparison) -> str:
     runs = [run for row in comparison.rows for run in row.runs]
     imported, lines = [run for run in runs if run.record.imported], []
     for run in runs:
-        record, options = run.record, ["--model", run.model, "--seed", str(run.record.seed)]
+        record, options = run.record, ["--model", run.record.source or run.model, "--seed", str(run.record.seed)]
         if record.imported:
             file = f"PREDICTIONS-{run.id}.csv" if len(imported) > 1 else "PREDICTIONS.csv"
+            options += _repeated("--set", record.settings) + ["--unknown-pois", "skip"] * bool(record.unknown_pois)
             lines.append(line("import-predictions", options + ["--uses-target-time"] * record.uses_target_time, file))
         elif record.trained_on:
             said = [] if record.same_users is None else [f"--{'' if record.same_users else 'no-'}same-users"]
             lines.append(line("apply", said, run=record.trained_on.run))
-        elif run.model not in baselines_under(split.protocol):
+        elif run.model not in baselines_under(split.protocol) or record.label:
+            options += ["--label", record.label] if record.label else []
             if (earlier := trained_with(run)) is None:
                 lines.append(f"# Run {run.id} has the weights of a run that is gone, so this may train them otherwise.")
             options += _repeated("--set", record.changed_settings | (earlier or {}))
             lines.append(
                 line("train", options + _repeated("--evaluate", {k: record.settings[k] for k in earlier or {}}))
             )
-    return "\n".join([*lines, line("compare", ["--format", "latex"])])
+    return "\n".join(
+        [*lines, line("compare", ["--format", "latex", *["--common-targets"] * comparison.is_on_common_targets])]
+    )
 
 
 def _repeated(flag: str, settings: dict[str, Any]) -> list[str]:

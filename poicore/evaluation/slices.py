@@ -86,7 +86,9 @@ def _gains(row: Row, metric: str) -> np.ndarray:
 
 def sliced(split: Split, rows: Sequence[Row], by: str, metric: str) -> tuple[pd.DataFrame, pd.Series]:
     """The metric for each group (index) and row (column), and how many targets each group has."""
-    groups = pd.DataFrame({row.label: _gains(row, metric) for row in rows}).groupby(_groups(split, by), observed=True)
+    groups = pd.DataFrame({row.label: _gains(row, metric) for row in rows}).groupby(
+        _groups(split, by)[rows[0].targets], observed=True
+    )
     return groups.mean(), groups.size()
 
 
@@ -105,7 +107,7 @@ def slice_table(split: Split, rows: Sequence[Row], by: str | None, metric: str) 
 
 def by_cell(split: Split, row: Row, metric: str, against: Row | None = None, cells: int = 450) -> pd.DataFrame:
     """The metric, or its lead over another row, in the H3 cell of the true place: cell, value, targets."""
-    facts = target_facts(split)
+    facts = target_facts(split).iloc[row.targets]
     region = geo.h3_regions(facts["lat"].to_numpy(), facts["lon"].to_numpy(), cells)
     gains = _gains(row, metric) - (_gains(against, metric) if against else 0)
     table = pd.Series(gains).groupby(region).agg(value="mean", targets="size")
@@ -171,7 +173,10 @@ def first_guesses(run: Run) -> pd.DataFrame:
 
 def miss_distances(rows: Sequence[Row]) -> pd.DataFrame:
     """The share of targets whose first guess lands within each distance (index, in km) of the truth."""
-    misses = {row.label: np.sort(np.concatenate([first_guesses(run)["km"] for run in row.runs])) for row in rows}
+    misses = {
+        row.label: np.sort(np.concatenate([first_guesses(run)["km"].iloc[row.targets] for run in row.runs]))
+        for row in rows
+    }
     farthest = max(np.nanmax(km) for km in misses.values())
     reach = np.geomspace(0.05, max(farthest, 1.0), 60)
     return pd.DataFrame({label: np.searchsorted(km, reach, "right") / len(km) for label, km in misses.items()}, reach)
@@ -184,9 +189,9 @@ def varied_settings(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
         for key, value in row.record.all_settings.items():
             rest = {other: kept for other, kept in sorted(row.record.all_settings.items()) if other != key}
             earlier = {other: kept for other, kept in (trained_with(row.runs[0]) or {}).items() if other != key}
-            groups[row.record.full_title, key, repr((rest, earlier, row.record.weights_from))].setdefault(
-                repr(value), row
-            )
+            groups[
+                row.record.full_title, key, repr((rest, earlier, row.record.weights_from, row.record.code))
+            ].setdefault(repr(value), row)
     return {
         (title, key): sorted(group.values(), key=lambda row: row.record.all_settings[key])
         for (title, key, _), group in sorted(groups.items(), key=lambda item: len(item[1]))

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 
 from poicore import storage, text
 from poicore.errors import PoicoreError
+from poicore.evaluation.views import all_views, resolved
 from poicore.figures.canvas import LINE, SOFT_INK, TYPE, Box, PrintFigure, checked_format, write_lines
 from poicore.figures.caption import caption_of, latex_snippet
 from poicore.figures.map_panel import map_with_key
@@ -23,7 +24,7 @@ from poicore.figures.ranks_panel import ranks
 from poicore.figures.recipe import Recipe, make_recipe, visitor_options
 from poicore.figures.scene import Scene
 from poicore.figures.timeline_panel import timeline
-from poicore.figures.views import VIEWS
+from poicore.figures.views.parts import ViewPanel, on_axes
 from poicore.models.explanations import plain_values
 from poicore.workspace.run import Run
 from poicore.workspace.workspace import Workspace
@@ -110,13 +111,14 @@ def _panels(scene: Scene) -> list[Panel]:
     if "timeline" in wanted:
         panels.append(Panel("timeline", titled("timeline", "Timeline"), "The visits in local time", timeline, True))
     for shown in scene.shown:
-        if shown.explanation and (view := VIEWS.get(shown.explanation.kind)):
+        if shown.explanation and (view := all_views()[shown.explanation.kind]):
             title, caption = titled(shown.run.id, f"{shown.name}: {view.title}"), f"{shown.name}: {view.caption}"
-            panels.append(Panel(shown.run.id, title, caption, partial(view.measure, shown)))
+            drawn = panel if isinstance(panel := resolved(view.panel), ViewPanel) else on_axes(panel)
+            panels.append(Panel(shown.run.id, title, caption, partial(drawn.measure, shown, shown.explanation)))
     if "ranks" in wanted and scene.case.truth:
         panels.append(Panel("ranks", titled("ranks", "Rank of the truth"), "Each model's rank of the truth", ranks))
     if not panels:
-        raise PoicoreError("None of those panels has anything to show for these runs and this case. Add the map.")
+        raise PoicoreError(" ".join(["None of those panels has anything to show. Add the map.", *scene.notes]))
     return panels
 
 
@@ -161,6 +163,8 @@ def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> Compo
     scene, size = Scene.of(runs, recipe, refresh), recipe.print_size
     figure, width = PrintFigure(size.width, size.text_height, scene.texts, recipe.dpi), size.width - 2 * _EDGE
     captions, plotted, top = [], {}, _EDGE
+    for note in scene.notes:
+        figure.note(note)
     with figure.styled():
         rows = _rows(figure, scene, width)
         cells, credits = [cell for row in rows for cell in row], [scene.backdrop.credit]
@@ -194,10 +198,11 @@ def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> Compo
 
 
 def case_figure(runs: Run | Sequence[Run], user: str | None = None, step: int | None = None, **options: Any) -> Figure:
-    """A case as a matplotlib figure at its printed size. Its `savefig` embeds TrueType fonts.
+    """The case of a `user` at a `step`, under some `runs`, as a matplotlib figure at its printed size. Its `savefig`
+    embeds TrueType fonts.
 
-    The options are those of a recipe: size, panels, visits, k, background, boundary, anonymous, and so on.
-    With `refresh=True`, street tiles are fetched again. With a `history`, the case is a visitor's.
+    The `options` are those of a recipe: size, panels, visits, k, background, boundary, anonymous, and so on. With
+    `refresh=True`, street tiles are fetched again. With a `history`, the case is a visitor's.
     """
     runs = [runs] if isinstance(runs, Run) else list(runs)
     refresh = options.pop("refresh", False)

@@ -46,7 +46,7 @@ def comparison_chart(
     rows: Sequence[str] = (),
     by: str | None = None,
 ) -> Figure:
-    """A chart of Compare as a matplotlib figure at its printed size.
+    """A `kind` of chart of a `comparison` and one `metric`, as a matplotlib figure at a printed `size`.
 
     `rows` are labels or run ids. `by` names the slice, or the setting that the rows differ in.
     """

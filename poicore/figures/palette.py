@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poicore.evaluation.general import FIRST_CHOICE, LAST_VISIT, THIS_CASE, TRUE_PLACE
+
 
 def _polygon(corners: int, radius: float, turn: float = 0.0, inner: float = 1.0) -> np.ndarray:
     angles = math.pi / 2 + turn + 2 * math.pi * np.arange(corners) / corners
@@ -78,3 +80,8 @@ def marks_for(models: Sequence[str]) -> list[Mark]:
             marks.append(Mark(_SPARE_COLOURS[spares % len(_SPARE_COLOURS)], free[spares % len(free)]))
             spares += 1
     return marks
+
+
+def plane_marks(model: Mark) -> dict[str, Mark]:
+    """For the points that stand out among a model's embeddings."""
+    return {LAST_VISIT: HISTORY, FIRST_CHOICE: model, TRUE_PLACE: TRUTH, THIS_CASE: Mark("#111111", "cross", "#FFFFFF")}

@@ -1,10 +1,11 @@
 """What a figure's layout knows of a panel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 from poicore.figures.canvas import Box
+
+Plotted = dict[str, object]
 
 
 @dataclass(frozen=True)
@@ -13,5 +14,5 @@ class Body:
 
     least: float
     best: float
-    draw: Callable[[Box], dict[str, Any]]
+    draw: Callable[[Box], Mapping[str, object]]
     """It gives back the numbers that it plotted, and under `shows` anything more that the caption must say."""

@@ -14,13 +14,15 @@ import pandas as pd
 from poicore import text
 from poicore.data.case import Case
 from poicore.data.dataset import hour_of_week
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, in_any_terms, worded
 from poicore.evaluation.comparison import marked_labels
+from poicore.evaluation.views import all_views
 from poicore.figures.backdrop import Backdrop
 from poicore.figures.palette import Mark, marks_for
 from poicore.figures.pins import Ranking
 from poicore.figures.recipe import Recipe
-from poicore.models.explanations import Explanation
+from poicore.models.explanations import DisentangledExplanation, Explanation, VisitWeights
+from poicore.models.registry import UNTRAINED_BASELINES
 from poicore.workspace.answers import explain_case, predict_case
 from poicore.workspace.prediction import Prediction
 from poicore.workspace.run import Run
@@ -50,9 +52,23 @@ class Shown:
         return Ranking(self.label, self.mark, self.prediction.predictions["poi"].tolist(), self.prediction.rank)
 
 
-def has_own_view(run: Run) -> bool:
-    """DisenPOI's view sets a case among the test cases, which a model by itself does not have."""
-    return bool(run.record.explanation) and not (run.record.model_only and run.record.explanation == "disentangled")
+def _explained(run: Run, case: Case, recipe: Recipe) -> tuple[Explanation | None, list[str]]:
+    """The explanation for a run's own panel or, if one was asked for and there is none, why."""
+    kind = run.record.explanation
+    is_wanted = kind or run.model not in UNTRAINED_BASELINES or "panels" in recipe.model_fields_set
+    if "views" not in recipe.panels or not is_wanted:
+        return None, []
+    try:
+        if kind == DisentangledExplanation.kind and run.record.model_only:
+            raise PoicoreError("Its t-SNE is of test cases, which a model by itself does not have.")
+        if not kind:
+            raise PoicoreError("It gives no explanation.")
+        explanation = explain_case(run, case, _CANDIDATES_EXPLAINED)
+        if not (view := all_views().get(kind)) or not view.panel:
+            raise PoicoreError(f"No panel is registered for explanations of the kind {kind!r}.")
+    except PoicoreError as why:
+        return None, [f"{run.record.full_title} has no panel of its own here. {worded(why.parts, in_any_terms)}"]
+    return explanation, []
 
 
 def _check_renaming(recipe: Recipe, case: Case) -> None:
@@ -73,20 +89,26 @@ class Scene:
     case: Case
     shown: list[Shown]
     backdrop: Backdrop
+    notes: list[str]
+    """On the panels that were asked for, and cannot be drawn."""
 
     @classmethod
     def of(cls, runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> "Scene":
         case = recipe.case_of(runs)
         _check_renaming(recipe, case)
-        shown = []
+        shown, notes = (
+            [],
+            ["There is no panel of ranks, since this case has no truth."]
+            * ("ranks" in recipe.panels and not case.truth),
+        )
         for run, label, mark in zip(runs, marked_labels(runs), marks_for([run.model for run in runs]), strict=True):
-            has_view = "views" in recipe.panels and has_own_view(run)
-            explanation = explain_case(run, case, _CANDIDATES_EXPLAINED) if has_view else None
+            explanation, why_not = _explained(run, case, recipe)
+            notes += why_not
             label = run.record.marked(recipe.run_names[run.id]) if run.id in recipe.run_names else label
             shown.append(Shown(run, label, mark, predict_case(run, case, recipe.k), explanation))
         sources = recipe.model_dump(include={"boundary", "streets", "tile_url", "tile_credit"})
         backdrop = Backdrop(workspace_of(runs[0]), case.dataset, recipe.ground, **sources, refresh=refresh)
-        return cls(recipe.model_copy(update={"step": case.step}), case, shown, backdrop)
+        return cls(recipe.model_copy(update={"step": case.step}), case, shown, backdrop, notes)
 
     @property
     def was_seen(self) -> bool:
@@ -145,6 +167,9 @@ class Scene:
     def texts(self) -> list[str]:
         """All of users' text that may be drawn."""
         named = [*self.labels.values(), *(shown.label for shown in self.shown), *self.recipe.panel_titles.values()]
+        named += [
+            name for each in self.shown if isinstance(each.explanation, VisitWeights) for name in each.explanation.heads
+        ]
         return [*named, self.recipe.tile_credit or ""]
 
     def place_records(self, pois: Iterable[str], **columns: Any) -> list[dict[str, Any]]:

@@ -16,7 +16,7 @@ from poicore.models.auto_correlation import AutoCorrelation, Lags
 from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
 from poicore.models.contract import Model
-from poicore.models.explanations import LagExplanation
+from poicore.models.explanations import TOP_LAG, LagExplanation
 from poicore.models.layers import as_array
 from poicore.models.mixture import VisitMixture
 
@@ -154,7 +154,7 @@ class AutoMtn(Model):
         pois, categories, lags = self._pass(batch)
         details = {"category hit": batch.unpad(categories.probabilities()).argmax(1) == self.category_of[batch.target]}
         for channel, found in lags.items():
-            details[f"top lag {channel}"] = batch.at_targets(found.lags[..., 0] * found.chosen[..., 0])
+            details[TOP_LAG.format(channel)] = batch.at_targets(found.lags[..., 0] * found.chosen[..., 0])
         return batch.unpad(pois.probabilities()), details
 
     def measures(self, details: Mapping[str, np.ndarray]) -> dict[str, float]:

@@ -107,12 +107,12 @@ class Batch:
 
     @cached_property
     def user(self) -> Tensor:
-        """[B]"""
+        """[B] each window's user."""
         return self.sequences.user[self.index[:, 0]]
 
     @cached_property
     def poi(self) -> Tensor:
-        """[B, T]"""
+        """[B, T] each visit's POI."""
         return self.sequences.poi[self.index]
 
     @cached_property
@@ -157,7 +157,7 @@ class Batch:
         return self.sequences.first_visit(self.index[:, :1], pois)[:, None] < self.target_index[..., None]
 
     def without_hidden(self, logits: Tensor) -> Tensor:
-        """Logits [N, C] or [B, Q, C] in which hidden candidates have no share of a softmax."""
+        """`logits` [N, C] or [B, Q, C] in which hidden candidates have no share of a softmax."""
         if self.hidden is None:
             return logits
         return logits.masked_fill(self.unpad(self.hidden) if logits.dim() == 2 else self.hidden, _NO_SHARE)
@@ -167,17 +167,17 @@ class Batch:
         return table.weight if len(self.candidates) == self.sequences.pois else table(self.candidates)
 
     def at_steps(self, values: Tensor) -> Tensor:
-        """[B, T, ...] to [B, Q, ...]."""
+        """`values` [B, T, ...] to [B, Q, ...]: those at the positions that have a target after them."""
         windows, length = self.index.shape
         rows = self.steps + length * torch.arange(windows, device=self.steps.device)[:, None]
         return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
     def unpad(self, values: Tensor) -> Tensor:
-        """[B, Q, ...] to [N, ...]."""
+        """`values` [B, Q, ...] to [N, ...], without the padding."""
         return values.flatten(0, 1).index_select(0, self.real)
 
     def at_targets(self, values: Tensor) -> Tensor:
-        """[B, T, ...] to [N, ...]: the values at the last visit before each target."""
+        """`values` [B, T, ...] to [N, ...]: those at the last visit before each target."""
         return self.unpad(self.at_steps(values))
 
     def visit_counts(self, with_future: bool = False) -> Tensor:

@@ -27,10 +27,10 @@ class Catalogue:
     """Training visits to each POI."""
     training_span_hours: float
     visits: pd.DataFrame | None
-    """The training visits' poi and hour."""
 
     @property
     def pois(self) -> int:
+        """How many there are."""
         return len(self.poi_ids)
 
     @property
@@ -38,22 +38,25 @@ class Catalogue:
         """False when a model is built only to take stored weights, away from its check-ins."""
         return self.visits is not None
 
-    def _of_visits(self, column: str) -> np.ndarray:
+    @property
+    def training_visits(self) -> pd.DataFrame:
+        """By user and then time: `user`, `poi`, `hours` since 1970, local `hour_of_week`, and `trajectory`, from 0."""
         if self.visits is None:
             raise PoicoreError(
                 "This model is built from its training visits, which a model by itself does not hold. Its class has "
                 "to keep what it derives from them in persistent buffers, and read them only if catalogue.has_visits."
             )
-        return self.visits[column].to_numpy(np.int64)
+        return self.visits.copy(deep=False)
 
     @property
     def training_pois(self) -> np.ndarray:
-        return self._of_visits("poi")
+        """The POI of each training visit."""
+        return self.training_visits["poi"].to_numpy(copy=True)
 
     @property
     def training_hours(self) -> np.ndarray:
         """The local hour of the week of each training visit, from Monday 00:00."""
-        return self._of_visits("hour")
+        return self.training_visits["hour_of_week"].to_numpy(copy=True)
 
     @cached_property
     def categories(self) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,10 @@ from poicore.models.papers import Paper
 
 
 class Model(nn.Module):
-    """A next-POI model. A subclass needs `score`; everything else has a default."""
+    """A next-POI model, built from its `config` and a `catalogue`.
+
+    A subclass needs `score`; everything else has a default.
+    """
 
     title: ClassVar[str] = ""
     config_class: ClassVar[type[Config]] = TrainingConfig
@@ -56,6 +59,7 @@ class Model(nn.Module):
 
     @property
     def uses_target_time(self) -> bool:
+        """Whether it reads when the target happens."""
         return False
 
     @property
@@ -64,11 +68,11 @@ class Model(nn.Module):
         return False
 
     def score(self, batch: Batch) -> Tensor:
-        """[N, C] each target's score for each of the batch's candidates, from earlier check-ins alone."""
+        """[N, C] each target's score for each of the candidates of a `batch`, from earlier check-ins alone."""
         raise NotImplementedError
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
-        """The mean loss of a training batch. Epochs count from 0. By default, scores are a softmax's logits."""
+        """The mean loss of a training `batch` in an `epoch`, from 0. By default, scores are a softmax's logits."""
         return functional.cross_entropy(
             batch.without_hidden(self.score(batch) + batch.log_weight), batch.unpad(batch.columns)
         )
@@ -85,7 +89,10 @@ class Model(nn.Module):
         return {}
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> Explanation:
-        """What the model computed for a batch of one target, for the `shown` POIs."""
+        """What the model computed for a `batch` of one target.
+
+        `shown` has the top POIs' numbers, and `truth` the true one's, if it is ranked.
+        """
         raise NotImplementedError
 
     @classmethod

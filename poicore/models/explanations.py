@@ -3,13 +3,18 @@
 T is the number of past visits that the model read, and K the number of candidates shown.
 """
 
-from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from poicore.errors import PoicoreError
+
 # The terms that can weight a past visit in STAN's matching layer.
 RECENCY, GAP, RHYTHM, FOLLOWS = "recency", "time gap", "rhythm", "follows a like visit"
+# What a run keeps beside these explanations: an ablation, a measure, and a detail for each channel.
+CONTRASTIVE_LOSS = "the contrastive loss"
+RANKED_BY_BEAM, TOP_LAG = "ranked by the beam", "top lag {}"
 
 
 def _nothing() -> np.ndarray:
@@ -44,8 +49,84 @@ class Explanation:
     ranks_without: dict[str, int] = field(default_factory=dict)
     """The truth's rank with each mechanism bypassed, and the weights as they are."""
 
+    def completed(self, poi_ids: np.ndarray) -> Self:
+        """Checked against the visits read and the model's POIs, once the run has filled it in."""
+        return self
+
     def to_dict(self) -> dict[str, Any]:
+        """The JSON of `poicore explain`."""
         return {"kind": self.kind, **plain_values(asdict(self))}
+
+
+def _as_numbers(values: Any) -> np.ndarray:
+    """From a tensor too."""
+    return np.asarray(values.detach().float().cpu() if hasattr(values, "detach") else values, np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VisitWeights(Explanation):
+    """Any model's weights on the T visits of a window. Tensors will do, with or without a leading 1 for the batch.
+
+    `weights` is [T], or [heads, T]. `matrix` is [T, T] or [heads, T, T], where each visit (row) draws on the others.
+    Given only the matrix, the weights are its last row. `heads` names the heads.
+    """
+
+    kind: ClassVar[str] = "weights"
+    weights: np.ndarray = field(default_factory=_nothing)
+    matrix: np.ndarray | None = None
+    heads: tuple[str, ...] = ()
+
+    def completed(self, poi_ids: np.ndarray) -> Self:
+        count, weights = len(self.steps), _as_numbers(self.weights)
+        matrix = None if self.matrix is None else _as_numbers(self.matrix)
+        if matrix is not None and matrix.shape[-2:] != (count, count):
+            raise PoicoreError(
+                f"The explanation's matrix is {list(matrix.shape)}. For this case, end it in [{count}, {count}]."
+            )
+        matrix = None if matrix is None else matrix.reshape(-1, count, count)
+        weights = matrix[:, -1] if matrix is not None and not weights.size else weights
+        if weights.shape[-1:] != (count,) or not np.isfinite(weights).all():
+            raise PoicoreError(
+                f"The explanation's weights are {list(weights.shape)}. Give a number for each of the {count} visits."
+            )
+        weights = weights.reshape(-1, count)
+        if len(self.heads) not in (0, len(weights)) or (matrix is not None and len(matrix) != len(weights)):
+            raise PoicoreError(
+                "The explanation's weights, matrix and heads differ in their number of heads. Make them agree."
+            )
+        return replace(self, weights=weights, matrix=matrix)
+
+    @property
+    def head_names(self) -> list[str]:
+        return list(self.heads) or [f"Head {number + 1}" for number in range(len(self.weights))]
+
+    @property
+    def mean(self) -> np.ndarray:
+        """[T] over the heads."""
+        return self.weights.mean(axis=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embeddings(Explanation):
+    """Any model's space of POIs. `pois` is [POIs, d], and `case`, if given, is this case's vector [d] in that space."""
+
+    kind: ClassVar[str] = "embeddings"
+    pois: np.ndarray
+    case: np.ndarray | None = None
+    poi_ids: np.ndarray = field(default_factory=_nothing)
+    """The run fills it in."""
+
+    def completed(self, poi_ids: np.ndarray) -> Self:
+        pois, case = _as_numbers(self.pois), None if self.case is None else _as_numbers(self.case).ravel()
+        if pois.ndim != 2 or len(pois) != len(poi_ids) or not np.isfinite(pois).all():
+            raise PoicoreError(
+                f"The explanation's pois are {list(pois.shape)}. Give a row for each of {len(poi_ids):,} POIs."
+            )
+        if case is not None and len(case) != pois.shape[1]:
+            raise PoicoreError(
+                f"The explanation's case has {len(case)} numbers. Give as many as a POI's, {pois.shape[1]}."
+            )
+        return replace(self, pois=pois, case=case, poi_ids=poi_ids)
 
 
 @dataclass(frozen=True, kw_only=True)

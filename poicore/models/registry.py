@@ -1,14 +1,27 @@
-"""Models by name. Other packages add theirs through the entry-point group `poicore.models`."""
+"""Models by name: the built-in ones, those of the entry-point group `poicore.models`, and those that the user brings.
 
+Only the user's own words import a file: a `FILE.py:CLASS` that they give, or POICORE_MODELS. A run never does.
+"""
+
+import hashlib
+import os
+import sys
+import threading
+from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import TYPE_CHECKING
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeAlias
 
 from poicore.data.protocols import Protocol
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, some_of
+from poicore.models.code import fingerprint
 
 if TYPE_CHECKING:
     from poicore.models.contract import Model
 
+ModelChoice: TypeAlias = "str | type[Model]"
+FILES_SETTING = "POICORE_MODELS"
 _ENTRY_POINT_GROUP = "poicore.models"
 _BUILT_IN = {
     "stan": "poicore.models.stan:Stan",
@@ -40,21 +53,146 @@ def _entry_points() -> dict[str, EntryPoint]:
     return points | {point.name: point for point in installed if point.name not in points or point.name in _YIELDING}
 
 
+# By name and then by fingerprint, the latest last. Runs of an earlier version go on using it.
+_brought: dict[str, dict[str, "type[Model]"]] = {}
+_importing = threading.RLock()
+
+
+@lru_cache(maxsize=32)
+def _module(path: Path, source: bytes) -> ModuleType:
+    module = ModuleType(f"poicore_brought_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}")
+    module.__file__, sys.modules[module.__name__] = str(path), module
+    # As for a script, the files beside it can be imported.
+    sys.path += [] if str(path.parent) in sys.path else [str(path.parent)]
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except Exception as error:
+        raise PoicoreError(
+            f"{path.name} fails when it is imported ({type(error).__name__}: {error}). Correct it."
+        ) from error
+    return module
+
+
+def _classes_in(spec: str) -> "list[type[Model]]":
+    from poicore.models.contract import Model
+
+    file, name = (spec, "") if spec.endswith(".py") else spec.rpartition(":")[::2]
+    if not (path := Path(file).expanduser().resolve()).is_file():
+        raise PoicoreError(f"There is no file {file}. Give a model as FILE.py:CLASS.")
+    with _importing:
+        module = _module(path, path.read_bytes())
+    kinds = {key: each for key, each in vars(module).items() if isinstance(each, type) and issubclass(each, Model)}
+    own = {
+        key: each for key, each in kinds.items() if each.__module__ == module.__name__ and each.score is not Model.score
+    }
+    if (name and name not in kinds) or not (name or own):
+        has = f"It has {some_of(own)}." if own else "Subclass poicore.Model, and give it a score method."
+        raise PoicoreError(f"{path.name} has no model{f' called {name!r}' if name else ''}. {has}")
+    return [kinds[name]] if name else list(own.values())
+
+
+def _bring_class(kind: "type[Model]") -> str:
+    from poicore.models.contract import Model
+
+    if not (isinstance(kind, type) and issubclass(kind, Model)):
+        raise PoicoreError(
+            f"{kind!r} is not a model. Give a name, FILE.py:CLASS, or a subclass of poicore.Model itself."
+        )
+    points = _entry_points()
+    if known := [
+        name for name, point in points.items() if (point.module, point.attr) == (kind.__module__, kind.__name__)
+    ]:
+        return known[0]
+    if kind.__name__ in points:
+        raise PoicoreError(f"A model is already called {kind.__name__!r}. Give your class another name.")
+    versions, code = _brought.setdefault(kind.__name__, {}), fingerprint(kind)
+    versions.pop(code, None)
+    versions[code] = kind
+    return kind.__name__
+
+
+def _is_file(model: object) -> bool:
+    return isinstance(model, str) and (model.endswith(".py") or ".py:" in model)
+
+
+def bring(model: ModelChoice) -> list[str]:
+    """Make a class, or a file's models, known to this process. Gives their names."""
+    if _is_file(model):
+        return list(map(_bring_class, _classes_in(str(model))))
+    return [model if isinstance(model, str) else _bring_class(model)]
+
+
+def use_model(model: ModelChoice) -> None:
+    """Give this process the code that stored runs need. `model` is a class, `FILE.py:CLASS`, or a file of models."""
+    for name in bring(model):
+        model_class(name)
+
+
+def name_of(model: ModelChoice) -> str:
+    if len(names := bring(model)) > 1:
+        raise PoicoreError(f"{model} has several models: {some_of(names)}. Give one, as {model}:{names[0]}.")
+    return names[0]
+
+
+def named_files() -> list[str]:
+    return [spec for spec in map(str.strip, os.environ.get(FILES_SETTING, "").split(",")) if spec]
+
+
+@lru_cache(maxsize=32)
+def _bring_once(spec: str, changed: int) -> list[str]:
+    if not _is_file(spec):
+        raise PoicoreError(f"{FILES_SETTING} names {spec!r}, which is no Python file. Give FILE.py or FILE.py:CLASS.")
+    return bring(spec)
+
+
+def models_in_named_files(faults: list[PoicoreError] | None = None) -> list[str]:
+    """A file is read again once it has changed. One that fails goes into `faults`, and stops no other model."""
+    names = []
+    for spec in named_files():
+        path = Path(spec if spec.endswith(".py") else spec.rpartition(":")[0]).expanduser()
+        try:
+            names += _bring_once(spec, path.stat().st_mtime_ns if path.exists() else 0)
+        except PoicoreError as error:
+            if faults is not None:
+                faults.append(error)
+    return names
+
+
 def model_names() -> list[str]:
-    return list(_entry_points())
+    models_in_named_files()
+    return [*_entry_points(), *_brought]
 
 
 def is_built_in(name: str) -> bool:
     return name in _BUILT_IN and _entry_points()[name].value == _BUILT_IN[name]
 
 
-def model_class(name: str) -> type["Model"]:
-    points = _entry_points()
-    if name not in points:
-        raise PoicoreError(
-            f"There is no model called {name!r}. Choose from {', '.join(points)}, or install the package that has it."
-        )
-    try:
-        return points[name].load()
-    except (ImportError, AttributeError) as error:
-        raise PoicoreError(f"The model {name!r} cannot be loaded ({error}). Reinstall its package.") from error
+def is_brought(name: str) -> bool:
+    return name in model_names() and name in _brought
+
+
+def model_class(name: str, code: str | None = None) -> "type[Model]":
+    """Of a brought model's versions, the one with this fingerprint, or else the latest."""
+    if name in (points := _entry_points()):
+        try:
+            return points[name].load()
+        except (ImportError, AttributeError) as error:
+            raise PoicoreError(f"The model {name!r} cannot be loaded ({error}). Reinstall its package.") from error
+    models_in_named_files(faults := list[PoicoreError]())
+    if versions := _brought.get(name):
+        return versions.get(code or "", [*versions.values()][-1])
+    known = f"Choose from {', '.join(model_names())}, give FILE.py:CLASS, or install the package that has it."
+    raise faults[0] if faults else PoicoreError(f"There is no model called {name!r}. {known}")
+
+
+def code_of(name: str) -> str | None:
+    """The fingerprint of a model that is not poicore's own."""
+    return None if is_built_in(name) else fingerprint(model_class(name))
+
+
+def source_of(name: str) -> str | None:
+    """How a brought model would be given again. It is only ever shown, and has no folder in it."""
+    if not is_brought(name):
+        return None
+    file = getattr(sys.modules.get(model_class(name).__module__), "__file__", None)
+    return f"{Path(file).name if file else 'FILE.py'}:{name}"

@@ -9,12 +9,14 @@ import pandas as pd
 
 from poicore import storage
 from poicore.data.dataset import HOUR, HOURS_IN_WEEK, POI_COLUMNS, TRAIN, hour_of_week
+from poicore.data.protocols import trajectories
 from poicore.data.split import Split
 from poicore.errors import Unsound
 from poicore.models.catalogue import Catalogue
 
 VOCABULARY_FILES = ("vocabulary.json", "pois.parquet", "users.parquet")
 VISITS_FILE = "visits.parquet"
+_VISIT_COLUMNS = {"user": "int64", "poi": "int64", "hours": "float64", "hour_of_week": "int64", "trajectory": "int64"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,19 +28,25 @@ class Vocabulary:
     span_hours: float
     simulated: bool
     visits: pd.DataFrame | None
-    """The training visits' poi and hour, for a model that is built from them."""
+    """The training visits, for a model that is built from them."""
 
     @classmethod
     def of(cls, split: Split) -> "Vocabulary":
         dataset, training = split.dataset, split.assignment.part == TRAIN
         users = {"user": dataset.users, "visits": np.bincount(dataset.user[training], minlength=len(dataset.users))}
-        visits = {"poi": split.candidate_number[dataset.poi[training]], "hour": hour_of_week(dataset.clock[training])}
+        visits = {
+            "user": dataset.user[training],
+            "poi": split.candidate_number[dataset.poi[training]],
+            "hours": dataset.time[training] / HOUR,
+            "hour_of_week": hour_of_week(dataset.clock[training]),
+            "trajectory": trajectories(dataset, np.flatnonzero(training), split.protocol),
+        }
         return cls(
             pd.DataFrame(users),
             dataset.pois.assign(visits=split.popularity).take(split.candidates).reset_index(drop=True),
             float(np.ptp(dataset.time[training]) / HOUR),
             dataset.simulated,
-            pd.DataFrame(visits).astype({"poi": "int32", "hour": "int16"}),
+            pd.DataFrame(visits).astype(_VISIT_COLUMNS),
         )
 
     def without_visits(self) -> "Vocabulary":
@@ -91,6 +99,9 @@ class Vocabulary:
             and within(pois["lat"], -90, 90)
             and within(pois["lon"], -180, 180)
             and 0 <= self.span_hours < 1e9
+            and (visits is None or holds(visits, _VISIT_COLUMNS))
+            and (visits is None or within(visits["user"], 0, len(users) - 1))
+            and (visits is None or within(visits["trajectory"], 0, len(visits) - 1))
             and (visits is None or within(visits["poi"], 0, len(pois) - 1))
-            and (visits is None or within(visits["hour"], 0, HOURS_IN_WEEK - 1))
+            and (visits is None or within(visits["hour_of_week"], 0, HOURS_IN_WEEK - 1))
         )

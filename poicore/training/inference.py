@@ -141,4 +141,4 @@ class Reading:
                 scores=scores[0, shown].numpy(),
                 rank=rank,
                 ranks_without=ranks_without,
-            )
+            ).completed(model.catalogue.poi_ids)

@@ -93,6 +93,7 @@ class Trainer:
 
     @property
     def best_epoch(self) -> int:
+        """By validation MRR, from 1."""
         return stopping.best_epoch(self.curves)
 
     @property

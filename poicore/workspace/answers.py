@@ -18,12 +18,13 @@ from poicore.data.visitor import Ground, visitor_case
 from poicore.errors import PoicoreError, Remedy
 from poicore.metrics import NO_POI
 from poicore.models.catalogue import UNKNOWN
-from poicore.models.explanations import Explanation
+from poicore.models.explanations import Explanation, VisitWeights
 from poicore.models.vocabulary import Vocabulary
+from poicore.workspace import visit_weights
 from poicore.workspace.fitted import Fitted
 from poicore.workspace.prediction import Prediction
 from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
-from poicore.workspace.stored_run import StoredRun, fitted_of, stored_results
+from poicore.workspace.stored_run import StoredRun, fitted_of, store_of, stored_results, why_only_stored
 
 if TYPE_CHECKING:
     from poicore.models.contract import Model
@@ -129,7 +130,9 @@ def check_k(k: int) -> None:
 def predict_case(run: StoredRun, case: Case, k: int = 10, hide_visited: bool = False) -> Prediction:
     check_k(k)
     hides = hide_visited or case.split.protocol.new_places
-    if run.record.imported:
+    if why := why_only_stored(run):
+        if not _is_stored(run, case):
+            raise why
         return _stored_prediction(run, case, k, hides)
     fitted, reading = fitted_of(run), _reading(run, case)
     rank, pois, scores = reading.predict(k, hides)
@@ -152,39 +155,66 @@ def predict_case(run: StoredRun, case: Case, k: int = 10, hide_visited: bool = F
 
 def steps_read(run: StoredRun, case: Case) -> np.ndarray:
     """The past visits that a what-if can usefully leave out. Imported predictions cannot follow an edit."""
-    if run.record.imported:
+    if why_only_stored(run):
         return case.unedited_steps[:0]
     return case.unedited_steps if case.split.protocol.new_places else _reading(run, case).steps_read
 
 
+def _is_stored(run: StoredRun, case: Case) -> bool:
+    is_plain = not (case.edited or case.visitor)
+    return is_plain and case.row is not None and bool(run.split.assignment.target[case.row] == TEST)
+
+
 def can_predict(run: StoredRun, case: Case) -> bool:
-    """Imported predictions cover only unedited test targets, and a model needs a visit that it knows."""
-    if run.record.imported:
-        is_stored = not (case.edited or case.visitor)
-        return is_stored and case.row is not None and bool(run.split.assignment.target[case.row] == TEST)
+    """Stored predictions cover only unedited test targets, and a model needs a visit that it knows."""
+    if why_only_stored(run):
+        return _is_stored(run, case)
     fitted = fitted_of(run)
     return _knows_added(fitted, case) and (fitted.vocabulary.catalogue.numbers_of(case.history["poi"]) != UNKNOWN).any()
 
 
 def _stored_prediction(run: StoredRun, case: Case, k: int, hides_visited: bool) -> Prediction:
-    if not can_predict(run, case):
-        raise PoicoreError(
-            f"{run.record.title} was imported as predictions, so it knows only unedited test targets. Choose one."
-        )
     number = np.flatnonzero(run.split.targets(TEST) == case.row)[0]
     result = stored_results(run, "rank", *TOP_COLUMNS, *SCORE_COLUMNS).iloc[number]
     top, scores = result[TOP_COLUMNS].to_numpy(np.int64), result[SCORE_COLUMNS].to_numpy()
-    kept = (top != NO_POI) & ~(np.isin(top, case.visits["poi"]) & hides_visited)
+    ranked = len(run.split.candidates)
+    if run.record.trained_on:
+        vocabulary, ids = fitted_of(run).vocabulary, case_split(run).dataset.poi_ids
+        case, ranked = replace(case, split=widened(case.split, vocabulary)), len(vocabulary.pois)
+        top = np.where(top == NO_POI, NO_POI, case.dataset.poi_ids.get_indexer(ids.take(top)))
+    # An invented id keeps its rank, though there is nothing to show for it.
+    is_ranked = ~(np.isin(top, case.visits["poi"]) & hides_visited)
+    kept, ranks = is_ranked & (top != NO_POI), np.cumsum(is_ranked)
     rank = int(result["rank"]) if np.isfinite(result["rank"]) else None
     if hides_visited and not run.split.protocol.new_places:
         # Past the stored list, how many visited places stand above the truth is not known.
-        rank = next((int(place) + 1 for place in np.flatnonzero(top[kept] == case.truth_number)), None)
-    ranked = len(run.split.candidates) - hides_visited * case.visits["poi"].nunique()
-    return Prediction.of(case, rank, top[kept][:k], scores[kept][:k], ranked, hides_visited)
+        rank = next(iter(ranks[kept & (top == case.truth_number)].tolist()), None)
+    kept, ranked = kept & (ranks <= k), ranked - hides_visited * case.visits["poi"].nunique()
+    prediction = Prediction.of(case, rank, top[kept], scores[kept], ranked, hides_visited)
+    return replace(prediction, predictions=prediction.predictions.assign(rank=ranks[kept]))
+
+
+def _imported_weights(run: StoredRun, case: Case, k: int) -> VisitWeights:
+    prediction = predict_case(run, case, k)
+    table = visit_weights.read(store_of(run).require_run(run.id), run.id)
+    if (own := table[table["row"] == case.row]).empty or prediction.predictions.empty:
+        raise PoicoreError(f"The file of {run.record.title}'s weights has none for this case. Choose one that it has.")
+    weights = own.pivot(index="head", columns="visit", values="weight")
+    steps, top = case.unedited_steps[case.unedited_steps >= weights.columns.min()], prediction.predictions
+    return VisitWeights(
+        weights=weights.reindex(columns=steps).fillna(0.0).to_numpy(),
+        heads=tuple(weights.index) if len(weights) > 1 else (),
+        steps=steps,
+        candidates=top["poi"].to_numpy(),
+        scores=top["score"].to_numpy(),
+        rank=prediction.rank,
+    )
 
 
 def explain_case(run: StoredRun, case: Case, k: int = 10, **scoring_settings: Any) -> Explanation:
     check_k(k)
     if not run.record.explanation:
-        raise PoicoreError(f"{run.record.title} has no insides to show. Explain a run of one of the learned models.")
-    return _reading(run, case, **scoring_settings).explain(k)
+        raise PoicoreError(f"{run.record.title} has no insides to show. Explain a run of a model that gives them.")
+    return (
+        _imported_weights(run, case, k) if run.record.imported else _reading(run, case, **scoring_settings).explain(k)
+    )

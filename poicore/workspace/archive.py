@@ -23,7 +23,7 @@ from poicore.workspace.run import Run
 from poicore.workspace.store import Store, check_name, is_id, put
 from poicore.workspace.stored_run import RUN_FILES, fitted_of, trained_with
 
-NOTICE = "This file holds all the check-ins of its runs' datasets. Share it only as you would share those."
+NOTICE = "This file holds the check-ins of its runs' datasets. Share it only as you would share those."
 MODEL_NOTICE = (
     "This file holds no check-ins. It has the settings, metrics and weights; each POI's id, coordinates, category, "
     "name and number of training visits; each user's id, number of training visits and embedding, which can hint at "
@@ -36,7 +36,10 @@ _ALLOWANCE, _GROWTH = 2**27, 50
 
 
 def notice_for(runs: Sequence[Run], model_only: bool) -> str:
-    return MODEL_NOTICE if model_only or all(run.record.model_only for run in runs) else NOTICE
+    if model_only or all(run.record.model_only for run in runs):
+        return MODEL_NOTICE
+    carried = any(run.record.trained_on and fitted_of(run).vocabulary.visits is not None for run in runs)
+    return NOTICE + " It also holds the visits that an applied model was trained on." * carried
 
 
 def _pack(store: Store, runs: Sequence[Run], notice: str, target: IO[bytes]) -> None:

@@ -12,6 +12,8 @@ _FILE = "bookmarks.json"
 
 
 class Bookmark(BaseModel):
+    """A kept case: a `user` and a `step`, with a `note` and the ids of the `runs` that were on show."""
+
     model_config = ConfigDict(frozen=True)
 
     user: str

@@ -12,7 +12,7 @@ from poicore.errors import PoicoreError
 from poicore.metrics import NO_POI
 from poicore.workspace import answers
 from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
-from poicore.workspace.stored_run import StoredRun, fitted_of, stored_results, trained_model
+from poicore.workspace.stored_run import StoredRun, fitted_of, stored_results, trained_model, why_only_stored
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -44,10 +44,10 @@ def listed_cases(run: StoredRun, cases: Cases | None) -> list[tuple[str, int]]:
 
 def _lists(run: StoredRun, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For ascending rows: the truths' ranks, the top POIs as the run's results number them, and their scores."""
-    if run.record.imported:
+    if why := why_only_stored(run):
         numbers = pd.Index(run.split.targets(TEST)).get_indexer(rows)
         if (numbers < 0).any():
-            raise PoicoreError(f"{run.record.title} was imported as predictions, so it knows only test targets.")
+            raise why
         results = stored_results(run).take(numbers)
         return results["rank"].to_numpy(), *(results[names[:k]].to_numpy() for names in (TOP_COLUMNS, SCORE_COLUMNS))
     import torch
@@ -73,7 +73,7 @@ def predict_many(run: StoredRun, cases: Cases | None, k: int) -> pd.DataFrame:
     top[has_truth, :width], scores[has_truth, :width] = own_top[:, :width], own_scores[:, :width]
     for number in np.flatnonzero(~has_truth):
         ahead = answers.case_of([run], *table.iloc[number])
-        if run.record.imported or answers.can_predict(run, ahead):
+        if why_only_stored(run) or answers.can_predict(run, ahead):
             own = answers.predict_case(run, ahead, k).predictions
             top[number, : len(own)], scores[number, : len(own)] = dataset.poi_ids.get_indexer(own["poi"]), own["score"]
     case, place = np.nonzero(top != NO_POI)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from poicore import storage, text
 from poicore.data.dataset import NO_PART, PARTS, TEST
+from poicore.data.protocols import trajectories
 from poicore.data.split import Split
 from poicore.workspace.store import Store
 
@@ -25,8 +26,12 @@ def split_files(split: Split) -> dict[str, bytes]:
     split.require_targets()
     dataset, verdict = split.dataset, split.assignment
     rows = dataset.checkins.assign(user_index=dataset.user, poi_index=split.candidate_number[dataset.poi])
-    rows = rows[["user", "user_index", "step", "poi", "poi_index", "time", "local_time"]]
+    rows = rows[["user", "user_index", "step", "poi", "poi_index", "time", "local_time", "category"]].assign(
+        trajectory=-1
+    )
+    rows.loc[split.rows, "trajectory"] = trajectories(dataset, split.rows, split.protocol)
     targets = rows.assign(part=np.array(PARTS)[verdict.target])[verdict.target != NO_PART]
+    targets = targets[[*targets.columns.drop(["category", "trajectory"]), "category", "trajectory"]]
     pois = dataset.pois.take(split.candidates)
     pois.insert(1, "poi_index", np.arange(len(pois)))
     # Validation targets that `given` borrows from the training part must not be trained on.

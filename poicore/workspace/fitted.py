@@ -10,12 +10,13 @@ import numpy as np
 from poicore import storage
 from poicore.data.dataset import Dataset
 from poicore.data.split import Split
-from poicore.errors import Unsound
+from poicore.errors import PoicoreError, Remedy, Unsound
 from poicore.models.catalogue import UNKNOWN
+from poicore.models.code import fingerprint
 from poicore.models.fingerprints import FINGERPRINTS_FILE, Fingerprints, Recognised
-from poicore.models.registry import is_built_in, model_class
+from poicore.models.registry import is_brought, is_built_in, model_class
 from poicore.models.vocabulary import VISITS_FILE, VOCABULARY_FILES, Vocabulary
-from poicore.workspace.records import RunRecord
+from poicore.workspace.records import Request, RunRecord
 from poicore.workspace.store import reading_run
 
 if TYPE_CHECKING:
@@ -24,8 +25,16 @@ if TYPE_CHECKING:
 WEIGHTS_FILE = "weights.safetensors"
 # An applied run also has the record of the run that trained its weights, and embeddings for its own users.
 SOURCE_FILE, USERS_FILE = "source.json", "users.safetensors"
+PROBE_FILE = "probe.json"
 KNOWN_AS, SEEN_ROWS = "known as", "seen rows"
-MODEL_FILES = (WEIGHTS_FILE, *VOCABULARY_FILES, FINGERPRINTS_FILE, VISITS_FILE, SOURCE_FILE, USERS_FILE)
+MODEL_FILES = (WEIGHTS_FILE, *VOCABULARY_FILES, FINGERPRINTS_FILE, VISITS_FILE, SOURCE_FILE, USERS_FILE, PROBE_FILE)
+
+
+def class_for(request: Request) -> "type[Model]":
+    if request.source and not is_brought(request.model):
+        needs = f"Run {request.id} needs the code of the model {request.model}, which poicore never imports by itself."
+        raise PoicoreError(f"{needs} To give it, ", Remedy("action", "bring", request.source), ".")
+    return model_class(request.model, request.code)
 
 
 @lru_cache(maxsize=4)
@@ -74,7 +83,7 @@ class Fitted:
     @property
     def model(self) -> "Model":
         """On the CPU, with the users that it was trained on."""
-        return _model(self)
+        return _model(self, class_for(self.record))  # type: ignore[arg-type]
 
     @cached_property
     def _as_applied(self) -> dict[str, np.ndarray]:
@@ -97,7 +106,7 @@ class Fitted:
     @property
     def run_model(self) -> "Model":
         """With the users of the run's dataset."""
-        return _applied_model(self) if self.record.trained_on else self.model
+        return _applied_model(self, self.model) if self.record.trained_on else self.model
 
     def numbers_of_users(self, dataset: Dataset) -> np.ndarray:
         """By id alone. A user who had no training visit is UNKNOWN."""
@@ -115,24 +124,53 @@ class Fitted:
         (folder / WEIGHTS_FILE).write_bytes(self.read(WEIGHTS_FILE))
         (vocabulary or self.vocabulary).write(folder)
         self.fingerprints.write(folder)
+        if self.record.source:
+            (folder / PROBE_FILE).write_bytes(self.read(PROBE_FILE))
 
 
 @lru_cache(maxsize=8)
-def _model(fitted: Fitted) -> "Model":
+def _model(fitted: Fitted, kind: "type[Model]") -> "Model":
     import safetensors.torch
 
     from poicore.training.ranking import make_ready
     from poicore.training.seeding import new_model
 
-    record, kind = fitted.record, model_class(fitted.record.model)
-    with reading_run(record.id):
-        model = new_model(kind, kind.configure(record.settings), fitted.vocabulary.catalogue, record.seed)
-        model.load_state_dict(safetensors.torch.load(fitted.read(WEIGHTS_FILE)))
-        return make_ready(model)
+    record = fitted.record
+    catalogue, weights = fitted.vocabulary.catalogue, fitted.read(WEIGHTS_FILE)
+    was_edited = bool(record.source) and fingerprint(kind) != record.code
+    try:
+        with reading_run(record.id):
+            model = new_model(kind, kind.configure(record.settings), catalogue, record.seed)
+            model.load_state_dict(safetensors.torch.load(weights))
+            if not was_edited or _scores_as_it_did(make_ready(model), fitted):
+                return make_ready(model)
+    except PoicoreError:
+        if not was_edited:
+            raise
+    edited = (
+        f"{record.model} has been edited since run {record.id} (code {record.code}), and no longer gives its scores."
+    )
+    raise PoicoreError(
+        f"{edited} Train it again or, with that version, ", Remedy("action", "bring", record.source), "."
+    )
+
+
+def _scores_as_it_did(model: "Model", fitted: Fitted) -> bool:
+    from poicore.training.leaks import probe_scores
+
+    then = np.frombuffer(bytes.fromhex(storage.read_record(fitted.folder / PROBE_FILE, "A probe")["scores"]), "<f4")
+    return np.allclose(probe_scores(model), then, rtol=1e-3, atol=1e-4 * np.ptp(then))
+
+
+def write_probe(model: "Model", folder: Path) -> None:
+    """Its scores for a made-up history, by which an edit that changes nothing can be told from one that does."""
+    from poicore.training.leaks import probe_scores
+
+    storage.write_record(folder / PROBE_FILE, {"scores": probe_scores(model).astype("<f4").tobytes().hex()})
 
 
 @lru_cache(maxsize=8)
-def _applied_model(fitted: Fitted) -> "Model":
+def _applied_model(fitted: Fitted, trained_model: "Model") -> "Model":
     import safetensors.torch
 
     from poicore.models.user_tables import user_tables, with_users
@@ -142,12 +180,12 @@ def _applied_model(fitted: Fitted) -> "Model":
         tables = safetensors.torch.load(fitted.read(USERS_FILE))
         users, _ = len(tables.pop(KNOWN_AS)), tables.pop(SEEN_ROWS)
         if not tables and np.array_equal(fitted.known_as, np.arange(len(fitted.vocabulary.users))):
-            return fitted.model
-        trained = user_tables(fitted.model)
+            return trained_model
+        trained = user_tables(trained_model)
         expected = {name: ((users, *table.shape[1:]), table.dtype) for name, table in trained.items()}
         if {name: (table.shape, table.dtype) for name, table in tables.items()} != expected:
             raise Unsound("its users' embeddings do not fit its weights")
-        return make_ready(with_users(fitted.model, tables, users))
+        return make_ready(with_users(trained_model, tables, users))
 
 
 @lru_cache(maxsize=16)

@@ -7,22 +7,24 @@ from typing import Any
 import torch
 
 from poicore import threads
+from poicore.data.dataset import TEST, TRAIN
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
+from poicore.models.code import fingerprint
 from poicore.models.contract import Model
-from poicore.models.registry import model_class
+from poicore.models.registry import ModelChoice, code_of, is_built_in, model_class, name_of, source_of
 from poicore.models.vocabulary import Vocabulary
-from poicore.training import devices
+from poicore.training import devices, leaks
 from poicore.training.checkpoint import tensor_bytes
 from poicore.training.progress import Listener, Reporter
 from poicore.training.seeding import new_model
 from poicore.training.trainer import Trainer
 from poicore.workspace import testing
-from poicore.workspace.fitted import WEIGHTS_FILE, fingerprints_of, vocabulary_of
+from poicore.workspace.fitted import WEIGHTS_FILE, class_for, fingerprints_of, vocabulary_of, write_probe
 from poicore.workspace.records import Request
 from poicore.workspace.run import Run
-from poicore.workspace.store import Store
-from poicore.workspace.stored_run import differing_in_training, trained_model
+from poicore.workspace.store import Store, check_name
+from poicore.workspace.stored_run import differing_in_training, fitted_of, trained_model
 
 TRAINING_FACTS = {"epochs", "best_epoch", "curves", "train_seconds", "train_targets_per_s"}
 
@@ -35,17 +37,27 @@ def _require_scoring_settings(kind: type[Model], settings: Mapping[str, Any]) ->
         )
 
 
+def _title(kind: type[Model], name: str, settings: Mapping[str, Any]) -> str:
+    original = kind.variant_of(settings)
+    if original == kind.title or (kind.paper and not is_built_in(name) and "title" not in vars(kind)):
+        return f"Modified {kind.title}" if is_built_in(name) else name
+    return kind.title or name
+
+
 def make_request(
     split: Split,
-    model: str,
+    model: ModelChoice,
     settings: Mapping[str, Any] | None = None,
     preset: str | None = None,
     seed: int = 0,
     device: str = "auto",
     scoring: Mapping[str, Any] | None = None,
+    label: str | None = None,
 ) -> Request:
     """Check everything that can be checked before training starts. `scoring` settings hold once it is over."""
-    kind = model_class(model)
+    kind = model_class(model := name_of(model))
+    if label is not None:
+        check_name(label, "run")
     _require_scoring_settings(kind, scoring or {})
     settings = {**kind.defaults_under(split.protocol, preset), **(settings or {})}
     in_training = kind.configure(settings, preset).model_dump(mode="json")
@@ -57,7 +69,10 @@ def make_request(
     return Request(
         **on_split(split),
         model=model,
-        title=f"Modified {kind.title}" if kind.variant_of(in_scoring) == kind.title else kind.title or model,
+        title=label or _title(kind, model, in_scoring),
+        label=label,
+        code=code_of(model),
+        source=source_of(model),
         settings=in_scoring,
         trained_with={key: value for key, value in in_training.items() if value != in_scoring[key]},
         preset=preset,
@@ -78,13 +93,13 @@ def on_split(split: Split) -> dict[str, Any]:
 
 def rescoring_request(run: Run, split: Split, scoring: Mapping[str, Any], device: str) -> Request:
     """For a run's weights, under settings that need no retraining."""
-    record, kind = run.record, model_class(run.model)
+    record, kind = run.record, type(fitted_of(run).model)
     _require_scoring_settings(kind, scoring)
     devices.settle_device(device, tries=False)
     settings = kind.configure({**record.all_settings, **scoring}, record.preset).model_dump(mode="json")
     return Request(
         **on_split(split),
-        **record.model_dump(include={"model", "title", "preset", "seed"}),
+        **record.model_dump(include={"model", "title", "label", "code", "source", "preset", "seed"}),
         settings=settings,
         trained_with=differing_in_training(run, settings),
         device=device,
@@ -95,13 +110,26 @@ class RequestTrainer(Trainer):
     """A trainer that can become a run."""
 
     def __init__(self, request: Request, split: Split, listener: Listener | None = None) -> None:
-        kind, catalogue = model_class(request.model), Vocabulary.of(split).catalogue
+        kind, catalogue = class_for(request), Vocabulary.of(split).catalogue
+        if request.code and fingerprint(kind) != request.code:
+            raise PoicoreError(f"The code of {request.title} has changed since this run was started. Train it again.")
         self.request, self.reporter = request, Reporter(catalogue.pois, listener)
         with devices.memory_advice():
             settings = kind.configure(request.settings | (request.trained_with or {}))
             model, device = new_model(kind, settings, catalogue, request.seed), devices.choose_device(request.device)
             super().__init__(model, split, device, request.seed, self.reporter)
         self.reporter.expect(rank=testing.targets_ranked(model, split))
+        self._check_early()
+
+    def _check_early(self) -> None:
+        """Before training, and after one epoch, by when a gate that starts shut has opened."""
+        if self.request.code and len(self.curves) <= 1:
+            leaks.refuse_leaks(self.model, self.split, self.device, [TRAIN])
+
+    def train_epoch(self) -> dict[str, float]:
+        point = super().train_epoch()
+        self._check_early()
+        return point
 
     def store_as_run(self, store: Store, request: Request) -> Run:
         seconds = sum(epoch["seconds"] for epoch in self.curves)
@@ -159,6 +187,9 @@ def _store_trained(
         (folder / WEIGHTS_FILE).write_bytes(tensor_bytes(model.state_dict()))
         vocabulary_of(split, request.model).write(folder)
         fingerprints_of(split).write(folder)
+        if request.source:
+            write_probe(model, folder)
 
+    leaks.refuse_leaks(model, split, device, [TRAIN, TEST], leaks.SAMPLE if request.code else leaks.SMALL_SAMPLE)
     tested = testing.Tested.of(model, split, device, reporter)
     return tested.store(store, request, training, [*split.warnings(), *notes], write_model)

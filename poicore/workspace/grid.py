@@ -6,7 +6,7 @@ from typing import Any
 
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.models.registry import UNTRAINED_BASELINES, model_class
+from poicore.models.registry import UNTRAINED_BASELINES, model_class, name_of
 from poicore.workspace.fitting import make_request
 from poicore.workspace.records import Request
 from poicore.workspace.run import Run
@@ -32,7 +32,7 @@ def grid_requests(
     device: str = "auto",
 ) -> list[Request]:
     """`models` maps each to its settings. A varied setting, and the preset, apply to the models that have them."""
-    vary = vary or {}
+    vary, models = vary or {}, {name_of(model): settings for model, settings in models.items()}
     kinds = {model: model_class(model) for model in models}
     for key, values in vary.items():
         if not values or not any(key in kind.config_class.model_fields for kind in kinds.values()):

@@ -1,36 +1,53 @@
 """Another program's predictions, checked and made into a run."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import product
+from pathlib import Path
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from poicore import text
-from poicore.data.dataset import TEST
+from poicore.data.dataset import TEST, VALIDATION
 from poicore.data.protocols import PROTOCOL_NAMES, Protocol
 from poicore.data.reading import values
 from poicore.data.reading.fields import plain
 from poicore.data.reading.sources import Source, members
 from poicore.data.split import Split
-from poicore.errors import PoicoreError, some_of
+from poicore.errors import Part, PoicoreError, Remedy, some_of
 from poicore.metrics import DEPTH, NO_POI, TOP_KEPT, metrics_of
+from poicore.models.config import setting_text
+from poicore.models.explanations import VisitWeights
+from poicore.workspace import visit_weights
 from poicore.workspace.records import RunRecord
-from poicore.workspace.results import write_results
+from poicore.workspace.results import LISTED, VISIT_WEIGHTS_FILE, write_results
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, check_name
 
 _COLUMNS = ("user", "step", "rank", "poi", "score", "truth_rank", "split", "user_index", "poi_index")
 _REQUIRED = _COLUMNS[:4]
+MISSING = "are missing from the file, and count as misses."
 _NOUNS = {"user": "user", "poi": "POI"}
 
 
-def namesakes(runs: list[Run], label: str, seed: int, uses_target_time: bool) -> list[RunRecord]:
+UnknownPois = Literal["refuse", "skip"]
+
+
+def _as_text(settings: Mapping[str, Any] | None) -> dict[str, str]:
+    return {str(key): setting_text(value) for key, value in (settings or {}).items()}
+
+
+def namesakes(
+    runs: list[Run], label: str, seed: int, uses_target_time: bool, settings: Mapping[str, Any] | None = None
+) -> list[RunRecord]:
     """Among a split's runs, the earlier imports that one with these options would displace in a table."""
-    imported = (run.record for run in runs if run.record.imported)
-    return [
-        each for each in imported if (each.model, each.seed, each.uses_target_time) == (label, seed, uses_target_time)
-    ]
+    imported, own = (
+        (run.record for run in runs if run.record.imported),
+        (label, seed, uses_target_time, _as_text(settings)),
+    )
+    return [each for each in imported if (each.model, each.seed, each.uses_target_time, each.settings) == own]
 
 
 def already_imported(namesakes: list[RunRecord]) -> str:
@@ -38,35 +55,82 @@ def already_imported(namesakes: list[RunRecord]) -> str:
     return f"{last.title} with seed {last.seed} is already here, as run {last.id} (MRR {last.metric_text('mrr')})."
 
 
+@dataclass(frozen=True)
+class _Lists:
+    """One part's lists, with a row for each of its targets."""
+
+    ranks: np.ndarray
+    top: np.ndarray
+    scores: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(
+        cls, split: Split, part: int, cells: pd.DataFrame, target: np.ndarray, rank: np.ndarray, poi: np.ndarray
+    ) -> "_Lists":
+        rows = split.targets(part)
+        if split.protocol.new_places:
+            visited = split.had_visited(rows[target], poi)
+            _refuse_lines(
+                cells, visited, "lists a POI that its user had visited. Under new_places, rank only the others"
+            )
+        lengths = _list_lengths(cells, target, rank, poi, len(rows))
+        top, scores, kept = (
+            np.full((len(rows), TOP_KEPT), NO_POI),
+            np.full((len(rows), TOP_KEPT), np.nan),
+            rank <= TOP_KEPT,
+        )
+        top[target[kept], rank[kept] - 1] = poi[kept]
+        if "score" in cells:
+            stated = values.numbers(cells["score"])[kept]
+            scores[target[kept], rank[kept] - 1] = np.where(np.abs(stated) < np.finfo(np.float32).max, stated, np.nan)
+        return cls(_truth_ranks(split, rows, cells, target, rank, poi, lengths), top, scores, lengths)
+
+    def missing_note(self, part: str) -> list[str]:
+        missing = int((self.lengths == 0).sum())
+        return [f"{missing:,} of {len(self.ranks):,} {part} targets {MISSING}"] * bool(missing)
+
+
 def import_predictions(
-    store: Store, split: Split, source: Source, label: str, seed: int = 0, uses_target_time: bool = False
+    store: Store,
+    split: Split,
+    source: Source,
+    label: str,
+    seed: int = 0,
+    uses_target_time: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    unknown_pois: UnknownPois = "refuse",
+    weights_source: Source | None = None,
 ) -> Run:
     check_name(label, "model")
+    if unknown_pois not in get_args(UnknownPois):
+        raise PoicoreError(f"unknown_pois is {unknown_pois!r}. Give 'refuse' or 'skip'.")
     split.require_targets()
     cells = _read(source)
     _require_own_split(split, cells)
     users = _Column.read(cells, "user", split.dataset.users)
     pois = _Column.read(cells, "poi", split.dataset.poi_ids.take(split.candidates))
     step, rank = _whole_numbers(cells, "step", 0), _whole_numbers(cells, "rank", 1)
-    _refuse_mix_up(split, users, pois, step, rank)
-    target, poi = _targets(store, split, cells, users.checked(), step), split.candidates[pois.checked()]
-    if split.protocol.new_places:
-        visited = split.had_visited(split.targets(TEST)[target], poi)
-        _refuse_lines(cells, visited, "lists a POI that its user had visited. Under new_places, rank only the others")
-    lengths = _list_lengths(cells, target, rank, poi, len(split.targets(TEST)))
-    ranks = _truth_ranks(split, cells, target, rank, poi, lengths)
+    validation = _target_numbers(split, users.stated, step, VALIDATION)
+    is_test = validation < 0
+    if not is_test.any():
+        raise _another_split(split, "none of its steps is a test target")
+    _refuse_mix_up(split, users.of_lines(is_test), pois.of_lines(is_test), step[is_test], rank[is_test])
+    target = _targets(store, split, cells[is_test], users.checked()[is_test], step[is_test])
+    numbers = pois.stated if unknown_pois == "skip" and (pois.stated >= 0).any() else pois.checked()
+    poi, invented = np.where(numbers < 0, NO_POI, split.candidates[numbers]), int((numbers < 0).sum())
+    test = _Lists.of(split, TEST, cells[is_test], target, rank[is_test], poi[is_test])
+    weights = None if weights_source is None else visit_weights.checked(split, weights_source)
 
-    top, scores = np.full((len(ranks), TOP_KEPT), NO_POI), np.full((len(ranks), TOP_KEPT), np.nan)
-    kept = rank <= TOP_KEPT
-    top[target[kept], rank[kept] - 1] = poi[kept]
-    if "score" in cells:
-        stated = values.numbers(cells["score"])[kept]
-        scores[target[kept], rank[kept] - 1] = np.where(np.abs(stated) < np.finfo(np.float32).max, stated, np.nan)
-    unreached = lengths[np.isinf(ranks) & (lengths > 0)]
+    ranks, unreached = test.ranks, test.lengths[np.isinf(test.ranks) & (test.lengths > 0)]
     bounds = [name for name, depth in DEPTH.items() if (unreached < depth).any()]
-    notes = split.warnings()
-    if missing := int((lengths == 0).sum()):
-        notes.append(f"{missing:,} of {len(ranks):,} test targets are missing from the file, and count as misses.")
+    notes, validated = [*split.warnings(), *test.missing_note("test")], dict[str, Any]()
+    if not is_test.all():
+        lists = _Lists.of(split, VALIDATION, cells[~is_test], validation[~is_test], rank[~is_test], poi[~is_test])
+        validated = {"validation_targets": len(lists.ranks), "validation_metrics": metrics_of(lists.ranks)}
+        notes += lists.missing_note("validation")
+    if invented:
+        notes.append(f"{invented:,} of {len(poi):,} guesses are ids that this split lacks, and count as wrong guesses.")
     if bounds:
         notes.append(f"The lists are too short to give {', '.join(bounds)} exactly. Those are lower bounds.")
     record = RunRecord(
@@ -85,8 +149,19 @@ def import_predictions(
         metrics=metrics_of(ranks),
         lower_bounds=bounds,
         notes=notes,
+        settings=_as_text(settings),
+        changed_settings=_as_text(settings),
+        unknown_pois=invented,
+        explanation=None if weights is None else VisitWeights.kind,
+        **validated,
     )
-    store.add_run(record, split, lambda folder: write_results(folder, ranks, top, scores, {}))
+
+    def fill(folder: Path) -> None:
+        write_results(folder, ranks, test.top, test.scores, {LISTED: test.lengths > 0})
+        if weights is not None:
+            weights.to_parquet(folder / VISIT_WEIGHTS_FILE, index=False)
+
+    store.add_run(record, split, fill)
     return Run(store, record)
 
 
@@ -148,6 +223,10 @@ class _Column:
         confirmed = header == field and index in cells and np.array_equal(stated, as_indices(cells[index]))
         return cls(field, header, cells[header], stated, None if confirmed or (other < 0).any() else other)
 
+    def of_lines(self, kept: np.ndarray) -> "_Column":
+        mistaken = None if self.mistaken is None else self.mistaken[kept]
+        return replace(self, cells=self.cells[kept], stated=self.stated[kept], mistaken=mistaken)
+
     @property
     def readings(self) -> list[np.ndarray]:
         return [self.stated] if self.mistaken is None else [self.stated, self.mistaken]
@@ -161,18 +240,20 @@ class _Column:
         if (self.stated < 0).any():
             strangers, kind = self.cells[self.stated < 0].unique(), "ids" if self.header == self.field else "indices"
             remedy = "Use those in the exported split." if self.mistaken is None else self.mix_up
+            skipping: list[Part] = [" To count them as wrong guesses, ", Remedy("option", "unknown_pois", "skip"), "."]
             raise PoicoreError(
                 f"The file has {len(strangers):,} {_NOUNS[self.field]} {kind} that this split does not: "
-                f"{some_of(strangers)}. {remedy}"
+                f"{some_of(strangers)}. {remedy}",
+                *(skipping if self.field == "poi" and self.mistaken is None else []),
             )
         return self.stated
 
 
-def _target_numbers(split: Split, user: np.ndarray, step: np.ndarray) -> np.ndarray:
-    """Each line's number among the test targets, or -1."""
+def _target_numbers(split: Split, user: np.ndarray, step: np.ndarray, part: int = TEST) -> np.ndarray:
+    """Each line's number among a part's targets, or -1."""
     rows = split.dataset.user_start[user] + step
     own = (user >= 0) & (rows < split.dataset.user_start[user + 1])
-    return np.where(own, pd.Index(split.targets(TEST)).get_indexer(rows), -1)
+    return np.where(own, pd.Index(split.targets(part)).get_indexer(rows), -1)
 
 
 def _refuse_mix_up(split: Split, users: _Column, pois: _Column, step: np.ndarray, rank: np.ndarray) -> None:
@@ -209,7 +290,7 @@ def _another_split(split: Split, evidence: str) -> PoicoreError:
 
 
 def _require_own_split(split: Split, cells: pd.DataFrame) -> None:
-    if "split" in cells and (others := set(cells["split"].unique()) - {split.id, "", "test"}):
+    if "split" in cells and (others := set(cells["split"].unique()) - {split.id, "", "test", "validation"}):
         raise _another_split(split, f"it names {some_of(sorted(others))}")
 
 
@@ -217,7 +298,9 @@ def _targets(store: Store, split: Split, cells: pd.DataFrame, user: np.ndarray, 
     dataset, test, target = split.dataset, split.targets(TEST), _target_numbers(split, user, step)
     if (target < 0).any():
         line = (target < 0).argmax()
-        raise _another_split(split, f"step {step[line]} of user {dataset.users[user[line]]!r} is not a test target")
+        raise _another_split(
+            split, f"step {step[line]} of user {dataset.users[user[line]]!r} is not a test or validation target"
+        )
     covered = test[np.unique(target)]
     if len(covered) < len(test) and not ("split" in cells and (cells["split"] == split.id).any()):
         usual = [Split.of(dataset, Protocol(name)) for name in PROTOCOL_NAMES if name != "given"]
@@ -230,7 +313,7 @@ def _targets(store: Store, split: Split, cells: pd.DataFrame, user: np.ndarray, 
 def _list_lengths(cells: pd.DataFrame, target: np.ndarray, rank: np.ndarray, poi: np.ndarray, count: int) -> np.ndarray:
     lines = pd.DataFrame({"target": target, "rank": rank, "poi": poi})
     for column in ("rank", "poi"):
-        repeats = lines.duplicated(["target", column]).to_numpy()
+        repeats = lines.duplicated(["target", column]).to_numpy() & (lines[column] != NO_POI).to_numpy()
         _refuse_lines(cells, repeats, f"repeats a {column} of its target. List each once")
     lengths = np.bincount(target, minlength=count)
     _refuse_lines(cells, rank > lengths[target], "follows a gap in its target's ranks. Number them 1, 2, 3, ...")
@@ -238,10 +321,16 @@ def _list_lengths(cells: pd.DataFrame, target: np.ndarray, rank: np.ndarray, poi
 
 
 def _truth_ranks(
-    split: Split, cells: pd.DataFrame, target: np.ndarray, rank: np.ndarray, poi: np.ndarray, lengths: np.ndarray
+    split: Split,
+    rows: np.ndarray,
+    cells: pd.DataFrame,
+    target: np.ndarray,
+    rank: np.ndarray,
+    poi: np.ndarray,
+    lengths: np.ndarray,
 ) -> np.ndarray:
     ranks = np.full(len(lengths), np.inf)
-    hit = poi == split.dataset.poi[split.targets(TEST)][target]
+    hit = poi == split.dataset.poi[rows][target]
     ranks[target[hit]] = rank[hit]
     if "truth_rank" in cells:
         stating = (cells["truth_rank"] != "").to_numpy()

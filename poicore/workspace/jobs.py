@@ -10,7 +10,7 @@ from typing import Literal
 from poicore import storage
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
-from poicore.errors import Damaged, Diverged, Part, PoicoreError, Remedy, in_python, worded
+from poicore.errors import Damaged, Diverged, Leak, Part, PoicoreError, Remedy, in_python, worded
 from poicore.training.progress import Listener, Progress
 from poicore.workspace import background, locks, logs
 from poicore.workspace.records import Request, versions
@@ -43,11 +43,14 @@ class Status:
 
 @dataclass(frozen=True)
 class Job:
+    """A run that is queued, training or stopped."""
+
     store: Store
     request: Request
 
     @property
     def id(self) -> str:
+        """That of the run that it will become."""
         return self.request.id
 
     @property
@@ -78,6 +81,7 @@ class Job:
             return cls(store, Request(**storage.read_record(path, f"Job {job_id}")))
 
     def status(self) -> Status:
+        """Its `state`, `progress` and `error`."""
         status = Status("interrupted", Progress("Stopped", 0.0))
         with suppress(Damaged), storage.reading("A job's status"):
             record = storage.read_record(self.folder / "status.json", f"Job {self.id}")
@@ -101,12 +105,14 @@ class Job:
             storage.write_record(self.folder / "status.json", asdict(status))
 
     def cancel(self) -> None:
+        """Stop it. Its finished epochs are kept."""
         with suppress(FileNotFoundError):
             (self.folder / "cancel").touch()
         if self.status().state == "queued":
             self._note("cancelled")
 
     def requeue(self) -> None:
+        """Have a stopped job go on in the background."""
         (self.folder / "cancel").unlink(missing_ok=True)
         if self.status().state != "running":
             self._note("queued")
@@ -117,6 +123,7 @@ class Job:
         wake_worker(self.store)
 
     def discard(self) -> None:
+        """Stop it, and delete it."""
         delete(self.store, self.id)
 
     def resume(self, listener: Listener | None = None) -> Run:
@@ -216,7 +223,7 @@ def train_now(store: Store, request: Request, split: Split, listener: Listener |
     except Exception as error:
         if isinstance(error, Cancelled):
             raise
-        if isinstance(error, Diverged) or not (job.folder / _CHECKPOINT).exists():
+        if isinstance(error, Diverged | Leak) or not (job.folder / _CHECKPOINT).exists():
             storage.remove(job.folder)
         elif isinstance(error, PoicoreError):
             kept = " The finished epochs are kept. To go on from them, "

@@ -13,6 +13,11 @@ from poicore.data.dataset import iso_utc
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
+    """A run's answer for a `case`: its `predictions`, and the truth's `rank`.
+
+    `new_user` says whether the model had not been trained on this user.
+    """
+
     case: Case
     rank: int | None
     """The truth's rank among all POIs. None if there is none, or it is hidden, unknown or past an imported list."""
@@ -91,6 +96,7 @@ class Prediction:
         return "visited before" if self.truth_is_hidden else "not listed"
 
     def to_dict(self) -> dict[str, Any]:
+        """The JSON of `poicore predict`."""
         case, table = self.case, self.predictions
         return {
             "user": case.user,

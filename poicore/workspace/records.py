@@ -69,6 +69,11 @@ class Request(BaseModel):
     preset: str | None = None
     seed: int = 0
     device: str = "auto"
+    label: str | None = None
+    code: str | None = None
+    """The fingerprint of a model that is not poicore's own."""
+    source: str | None = None
+    """FILE.py:CLASS, for one that was brought with no package. It is only ever shown."""
     trained_on: Origin | None = None
     """For a trained model that is applied to this split with no retraining."""
     same_users: bool | None = None
@@ -93,7 +98,9 @@ class Request(BaseModel):
 
     def trains_as(self, other: "Request") -> bool:
         """Whether the two have the same split, model, seed and settings."""
-        same_start = all(getattr(self, key) == getattr(other, key) for key in ("split", "model", "seed", "trained_on"))
+        same_start = all(
+            getattr(self, key) == getattr(other, key) for key in ("split", "model", "code", "seed", "trained_on")
+        )
         return same_start and self.all_settings == other.all_settings
 
 
@@ -108,6 +115,8 @@ class RunRecord(Request):
     """The share of test targets at POIs that the model knows."""
     seen_targets: int = 0
     """How many test targets the model saw in training, elsewhere."""
+    unknown_pois: int = 0
+    """How many of an imported run's guesses were ids that the split does not have."""
     changed_settings: dict[str, Any] = {}
     device_name: str = ""
     epochs: int = 0

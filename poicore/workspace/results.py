@@ -9,7 +9,9 @@ import pandas as pd
 from poicore import storage
 from poicore.metrics import NO_POI, TOP_KEPT
 
-RESULTS_FILE = "test.parquet"
+RESULTS_FILE, VISIT_WEIGHTS_FILE = "test.parquet", "visit-weights.parquet"
+# For imported predictions, whether the file had the target.
+LISTED = "listed"
 TOP_COLUMNS = [f"poi {rank}" for rank in range(1, TOP_KEPT + 1)]
 SCORE_COLUMNS = [f"score {rank}" for rank in range(1, TOP_KEPT + 1)]
 

@@ -28,6 +28,7 @@ class Run(StoredRun):
 
     @property
     def metrics(self) -> dict[str, float]:
+        """On the test targets, by name."""
         return dict(self.record.metrics)
 
     @property
@@ -36,6 +37,7 @@ class Run(StoredRun):
         return dict(self.record.validation_metrics)
 
     def summary(self) -> dict[str, Any]:
+        """The JSON of `poicore train`."""
         record = self.record.model_dump()
         return {"run": record.pop("id"), **record}
 
@@ -51,9 +53,11 @@ class Run(StoredRun):
         history: Source | None = None,
         same_user: bool | None = None,
     ) -> Prediction:
-        """The top `k` POIs for a case: by default, the user's last test target.
+        """The top `k` POIs for a `user` at a `step`: by default, their last test target.
 
-        With a `history` of anyone's check-ins, as a data frame or a file, it says where they go next.
+        `time` moves the next visit, `edit` changes the history, and `hide_visited` ranks only new places. With a
+        `history` of anyone's check-ins, as a data frame or a file, it says where they go next. `same_user` says whether
+        they are the model's user of that id.
         """
         case = answers.case_of([self], user, step, time, edit, history, same_user)
         return answers.predict_case(self, case, k, hide_visited)
@@ -69,14 +73,21 @@ class Run(StoredRun):
         history: Source | None = None,
         same_user: bool | None = None,
     ) -> Explanation:
-        """What the model computed for a case, for its top `k` POIs and the truth."""
+        """What the model computed for its top `k` POIs and the truth.
+
+        `user`, `step`, `time`, `edit`, `history` and `same_user` are as for `predict`.
+        """
         return answers.explain_case(self, answers.case_of([self], user, step, time, edit, history, same_user), k)
 
     def predict_many(self, cases: bulk.Cases | None = None, k: int = 10) -> pd.DataFrame:
-        """A row for each case and rank. Cases are a table or pairs of user and step, or users. None is all tests."""
+        """A row for each of the `cases` and each of its top `k` POIs.
+
+        Cases are a table or pairs of user and step, or users. None is all test targets.
+        """
         return bulk.predict_many(self, cases, k)
 
     def explain_many(self, cases: bulk.Cases, k: int = 10) -> list[Explanation]:
+        """An explanation of the top `k` for each of the `cases`, which are as for `predict_many`."""
         return [self.explain(user, step, k) for user, step in bulk.listed_cases(self, cases)]
 
     def test_predictions(self) -> pd.DataFrame:

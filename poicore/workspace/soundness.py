@@ -8,7 +8,9 @@ from poicore.data.dataset import TEST
 from poicore.errors import Damaged, PoicoreError, Unsound
 from poicore.metrics import NO_POI
 from poicore.models.catalogue import UNKNOWN
+from poicore.models.code import fingerprint
 from poicore.models.registry import model_class, model_names
+from poicore.workspace import visit_weights
 from poicore.workspace.answers import case_split
 from poicore.workspace.fitted import WEIGHTS_FILE
 from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
@@ -20,7 +22,10 @@ _CASES_TRIED = 8
 
 
 def _has_model(run: Run) -> bool:
-    return not run.record.imported and run.model in model_names()
+    """Another version of a brought model's code says nothing of whether the files are sound."""
+    if run.record.imported or run.model not in model_names():
+        return False
+    return not run.record.source or fingerprint(model_class(run.model, run.record.code)) == run.record.code
 
 
 def _check_results(run: Run) -> None:
@@ -53,7 +58,7 @@ def _check_weights(run: Run) -> None:
     import torch
 
     # On the meta device a model has shapes and no memory, so settings cannot claim more than the file holds.
-    kind, weights = model_class(run.model), store_of(run).run_folder(run.id) / WEIGHTS_FILE
+    kind, weights = model_class(run.model, run.record.code), store_of(run).run_folder(run.id) / WEIGHTS_FILE
     settings, catalogue = kind.configure(run.record.settings), fitted_of(run).vocabulary.catalogue
     # Graphs are the exception: they are really built, so the file must be large enough to hold one.
     if catalogue.pois * getattr(settings, "neighbours", 0) > weights.stat().st_size:
@@ -105,6 +110,8 @@ def check_contents(run: Run) -> None:
         _check_vocabulary(run)
     if not run.record.model_only:
         _check_results(run)
+    if run.record.imported and run.record.explanation:
+        visit_weights.read(store_of(run).require_run(run.id), run.id)
     if _has_model(run):
         _check_weights(run)
         _try_a_case(run)

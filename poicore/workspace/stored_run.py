@@ -9,16 +9,17 @@ import pandas as pd
 
 from poicore.data.dataset import Dataset
 from poicore.data.split import Split
-from poicore.errors import PoicoreError, Remedy, Unsound
-from poicore.workspace.fitted import MODEL_FILES, Fitted, is_format_1, open_fitted
+from poicore.errors import Damaged, PoicoreError, Remedy, Unsound
+from poicore.metrics import NO_POI
+from poicore.workspace.fitted import MODEL_FILES, Fitted, class_for, is_format_1, open_fitted
 from poicore.workspace.records import RunRecord
-from poicore.workspace.results import RESULTS_FILE, read_results
+from poicore.workspace.results import LISTED, RESULTS_FILE, TOP_COLUMNS, VISIT_WEIGHTS_FILE, read_results
 from poicore.workspace.store import Store, reading_run
 
 if TYPE_CHECKING:
     from poicore.models.contract import Model
 
-RUN_FILES = ("run.json", RESULTS_FILE, *MODEL_FILES)
+RUN_FILES = ("run.json", RESULTS_FILE, VISIT_WEIGHTS_FILE, *MODEL_FILES)
 
 
 class StoredRun:
@@ -27,19 +28,23 @@ class StoredRun:
 
     @property
     def id(self) -> str:
+        """Unique, and short."""
         return self.record.id
 
     @property
     def model(self) -> str:
+        """The model's name."""
         return self.record.model
 
     @cached_property
     def dataset(self) -> Dataset:
+        """The dataset that it is scored on."""
         require_checkins(self)
         return self._store.dataset_by_id(self.record.dataset_id, self.record.dataset)
 
     @cached_property
     def split(self) -> Split:
+        """The split that it is scored on."""
         return self._store.split(self.record.split, self.dataset)
 
 
@@ -100,3 +105,27 @@ def fitted_of(run: StoredRun) -> Fitted:
 def trained_model(run: StoredRun) -> "Model":
     """With the users of the run's dataset."""
     return fitted_of(run).run_model
+
+
+def why_only_stored(run: StoredRun) -> PoicoreError | None:
+    """If it cannot run its model, and so has only its stored predictions of the test targets."""
+    if run.record.imported:
+        return PoicoreError(f"{run.record.title} was imported as predictions, so it knows only unedited test targets.")
+    try:
+        class_for(run.record)
+        # An edited class may no longer fit the weights.
+        if run.record.source:
+            _ = fitted_of(run).model
+    except PoicoreError as error:
+        if isinstance(error, Damaged):
+            raise
+        return error
+    return None
+
+
+def covered(run: StoredRun) -> np.ndarray:
+    """For each test target, whether the run answers it: it was in the imported file, or is one that the model knows."""
+    if not run.record.imported:
+        return np.isfinite(stored_ranks(run))
+    results = stored_results(run)
+    return results[LISTED].to_numpy(bool) if LISTED in results else results[TOP_COLUMNS[0]].to_numpy() != NO_POI

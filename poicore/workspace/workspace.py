@@ -20,6 +20,7 @@ from poicore.data.reading.roles import OUT_OF_MEMORY, Tables, open_tables
 from poicore.data.reading.sources import Source, as_sources
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, advising_on_memory
+from poicore.models.registry import FILES_SETTING, ModelChoice, model_class, models_in_named_files, name_of
 from poicore.training.progress import Listener
 from poicore.workspace import archive, baselines, bookmarks, exchange, importing, jobs
 from poicore.workspace.bookmarks import Bookmark
@@ -42,6 +43,23 @@ class Problem:
     message: str
     run: str | None = None
     """The id of the run or job, unless it is a dataset."""
+
+
+def _request(
+    split: Split,
+    model: ModelChoice,
+    settings: dict[str, Any],
+    preset: str | None,
+    seed: int,
+    device: str,
+    label: str | None,
+) -> Request:
+    from poicore.workspace.fitting import make_request
+
+    # A model may have had a setting of this name before runs had labels.
+    if label is not None and "label" in model_class(name_of(model)).config_class.model_fields:
+        settings, label = settings | {"label": label}, None
+    return make_request(split, model, settings, preset, seed, device, label=label)
 
 
 class Workspace:
@@ -67,7 +85,12 @@ class Workspace:
         encoding: str | None = None,
         point_order: PointOrder | None = None,
     ) -> Dataset:
-        """Read paths, open files or data frames as one dataset. Its `report` says what was assumed and dropped."""
+        """Read `files` (paths, open files or data frames) as one dataset called `name`. Its `report` says what was
+        assumed and dropped.
+
+        `pois` is a separate table of places, and `columns` maps fields to headers. `date_order`, `clock`,
+        `point_order`, `encoding` and `member` (of an archive or a workbook) settle what a file leaves open.
+        """
         self._store.require_free(name)
         options = ReadOptions(dict(columns or {}), date_order, clock, member, encoding, point_order)
         return self.import_tables(open_tables(as_sources(files), pois, options), name, options)
@@ -81,7 +104,7 @@ class Workspace:
         return imported.dataset
 
     def demo(self, name: str = "demo", seed: int = 0) -> Dataset:
-        """The simulated city, added to the workspace unless it is there."""
+        """The simulated city of this `seed`, added to the workspace under `name` unless it is there."""
         dataset = demo_dataset(name, seed)
         with self._store.locked():
             if name not in self._store.names_of(dataset.id) or self._store.can_repair(name):
@@ -89,6 +112,7 @@ class Workspace:
         return dataset
 
     def datasets(self) -> list[str]:
+        """The datasets' names."""
         return [summary["name"] for summary in self._store.dataset_summaries()]
 
     def dataset_summaries(self) -> list[dict[str, Any]]:
@@ -104,26 +128,29 @@ class Workspace:
         return [*map(Problem, datasets), *(Problem(message, run) for run, message in runs.items())]
 
     def dataset(self, name: str) -> Dataset:
+        """The dataset called `name`."""
         return self._store.dataset(name)
 
     def dropped_rows(self, name: str) -> pd.DataFrame:
-        """The rows that a dataset's import left out: file, line, reason, row."""
+        """The rows that the import of the dataset `name` left out: file, line, reason, row."""
         self._store.dataset_summary(name)
         return self._store.dropped_rows(name)
 
     def dependent_runs(self, name: str) -> list[str]:
-        """A name for each run, finished or not, that would go if the dataset were deleted."""
+        """A title for each run, finished or not, that would go if the dataset `name` were deleted."""
         return jobs.dependent_runs(self._store, name)
 
     def delete_dataset(self, name: str) -> None:
-        """Delete a dataset with its splits, runs and unfinished runs."""
+        """Delete the dataset `name`, with its splits, runs and unfinished runs."""
         unfinished = jobs.dependent_jobs(self._store, name)
         self._store.delete_dataset(name)
         for job in unfinished:
             job.discard()
 
     def split(self, data: Data, protocol: Protocol | str | None = None, *, id: str | None = None) -> Split:
-        """A dataset under a protocol, by default `chronological`, or its stored split with this `id`."""
+        """`data`, a dataset or its name, under a `protocol` (by default chronological), or its stored split with this
+        `id`.
+        """
         if protocol is not None and (isinstance(data, Split) or id is not None):
             raise PoicoreError("A split already has its protocol. Give the split or the protocol, not both.")
         if isinstance(data, Split):
@@ -138,44 +165,50 @@ class Workspace:
     def train(
         self,
         data: Data,
-        model: str,
+        model: ModelChoice,
         protocol: Protocol | str | None = None,
         *,
         seed: int = 0,
         device: str = "auto",
         preset: str | None = None,
         progress: Listener | None = None,
+        label: str | None = None,
         **settings: Any,
     ) -> Run:
-        """Train a model, rank all POIs for every test target, and store the run."""
-        from poicore.workspace import fitting
+        """Train a `model` on `data` under a `protocol`, rank all POIs for every test target, and store the run.
 
+        The model is a name, a class or FILE.py:CLASS, and `settings` are its own, on top of any `preset`. `seed` fixes
+        its randomness, `device` is auto, cpu or cuda:N, `progress` is called as it goes, and `label` names the run.
+        """
         split = self.split(data, protocol)
-        request = fitting.make_request(split, model, settings, preset, seed, device)
-        return jobs.train_now(self._store, request, split, progress)
+        return jobs.train_now(
+            self._store, _request(split, model, settings, preset, seed, device, label), split, progress
+        )
 
     def trainer(
         self,
         data: Data,
-        model: str,
+        model: ModelChoice,
         protocol: Protocol | str | None = None,
         *,
         seed: int = 0,
         device: str = "auto",
         preset: str | None = None,
         progress: Listener | None = None,
+        label: str | None = None,
         **settings: Any,
     ) -> "Trainer":
-        """For fitting that stops at validation. Nothing is stored, and no test target is ranked, until `test`."""
+        """For fitting that stops at validation. Nothing is stored, and no test target is ranked, until `test`.
+
+        `data`, `model`, `protocol`, `seed`, `device`, `preset`, `progress`, `label` and `settings` are as for `train`.
+        """
         from poicore.workspace import fitting
 
         split = self.split(data, protocol)
-        return fitting.RequestTrainer(
-            fitting.make_request(split, model, settings, preset, seed, device), split, progress
-        )
+        return fitting.RequestTrainer(_request(split, model, settings, preset, seed, device, label), split, progress)
 
     def test(self, trainer: "Trainer") -> Run:
-        """Rank the test targets with a trainer's best epoch so far, and store the run."""
+        """Rank the test targets with the best epoch so far of a `trainer`, and store the run."""
         from poicore.workspace import fitting
 
         if not isinstance(trainer, fitting.RequestTrainer) or not (trainer.curves or trainer.is_done):
@@ -184,13 +217,16 @@ class Workspace:
             return trainer.store_as_run(self._store, Request(**trainer.request.model_dump(exclude={"id", "created"})))
 
     def resume(self, run: str, *, progress: Listener | None = None) -> Run:
-        """Go on with an interrupted or cancelled run from its last finished epoch."""
+        """Go on with an interrupted or cancelled `run` from its last finished epoch. `progress` is as for `train`."""
         return jobs.Job.find(self._store, run).resume(progress)
 
     def evaluate(
         self, run: Run | str, *, device: str = "auto", progress: Listener | None = None, **settings: Any
     ) -> Run:
-        """A new run with the same weights, scored under settings that need no retraining."""
+        """A new run with the weights of `run`, scored under `settings` that need no retraining.
+
+        `device` and `progress` are as for `train`.
+        """
         from poicore.workspace import applying
 
         return applying.evaluate(self._store, self.run(run), settings, device, progress)
@@ -205,9 +241,10 @@ class Workspace:
         device: str = "auto",
         progress: Listener | None = None,
     ) -> Run:
-        """Score a run's model on other check-ins, with no retraining, and store that as a run on them.
+        """Score the model of a `run` on other `data` under a `protocol`, with no retraining, and store that as a run.
 
-        `same_users` says whether equal user ids are the same people. By default, their check-ins decide.
+        `same_users` says whether equal user ids are the same people. By default, their check-ins decide. `device` and
+        `progress` are as for `train`.
         """
         from poicore.workspace import applying
 
@@ -219,7 +256,7 @@ class Workspace:
         return applied
 
     def applicable_runs(self, data: Dataset | str) -> dict[str, float]:
-        """For each run from other data that fits a dataset, the share of its check-ins at POIs that the model knows."""
+        """For each run from elsewhere that fits `data`, the share of its check-ins at POIs that the model knows."""
         dataset, shares = self.dataset(data) if isinstance(data, str) else data, {}
         by_split: dict[str, float] = {}
         for run in self.runs():
@@ -244,9 +281,10 @@ class Workspace:
         preset: str | None = None,
         device: str = "auto",
     ) -> list[Job]:
-        """Train in the background each combination of models, seeds and values, and then any missing baseline.
+        """Train in the background each combination of `models`, `seeds` and values, and then any missing baseline.
 
-        `models` are names, or map each name to its settings.
+        `models` are names, or map each name to its settings. `vary` maps settings to their values. `data`, `protocol`,
+        `preset` and `device` are as for `train`.
         """
         from poicore.workspace.grid import grid_requests
 
@@ -263,7 +301,9 @@ class Workspace:
         same_users: bool | None = None,
         device: str = "auto",
     ) -> list[Job]:
-        """`apply` in the background, and then any missing baseline."""
+        """`apply` in the background, with its `run`, `data`, `protocol`, `same_users` and `device`, and then any
+        missing baseline.
+        """
         from poicore.workspace.applying import apply_request
 
         split = self.split(data, protocol)
@@ -272,6 +312,11 @@ class Workspace:
     def queue_requests(self, split: Split, requests: list[Request]) -> list[Job]:
         from poicore.workspace.grid import grid_requests
 
+        if strangers := {each.model for each in requests if each.source} - {*models_in_named_files()}:
+            raise PoicoreError(
+                f"A job runs in another process, which would not have the code of {min(strangers)}. Call train, or "
+                f"name its file in {FILES_SETTING}."
+            )
         waiting = [job.request for job in self.jobs() if job.status().is_active]
         coming = {each.model for each in requests + waiting if each.split == split.id and not each.trained_on}
         wanted: dict[str, Any] = {model: {} for model in self.missing_baselines(split) if model not in coming}
@@ -282,15 +327,18 @@ class Workspace:
         return jobs.all_jobs(self._store)
 
     def log_file(self, run: Run | str) -> Path:
-        """Of a run or a job."""
+        """Where the log of a `run` or a job is."""
         return self._store.log_file(run if isinstance(run, str) else run.id)
 
     def missing_baselines(self, data: Data, protocol: Protocol | str | None = None) -> list[str]:
+        """The baselines that `data` under a `protocol` still lacks."""
         split = self.split(data, protocol)
         return baselines.missing(split, self.runs(split))
 
     def runs(self, data: Data | None = None) -> Runs:
-        """The readable runs, oldest first: those on a dataset or a split, or all, with the models that came alone."""
+        """The readable runs, oldest first: those on `data`, a dataset or a split, or else all, with the models that
+        came alone.
+        """
         records = [record for record in self._store.run_records() if data is None or not record.model_only]
         if isinstance(data, Split):
             records = [record for record in records if record.split == data.id]
@@ -300,10 +348,11 @@ class Workspace:
         return Runs(Run(self._store, record) for record in records)
 
     def run(self, run: Run | str) -> Run:
+        """The stored `run` of this id."""
         return Run(self._store, self._store.run_record(run if isinstance(run, str) else run.id))
 
     def delete_run(self, run: Run | str) -> None:
-        """Delete a run, whether it is finished, unfinished or damaged."""
+        """Delete a `run`, whether it is finished, unfinished or damaged."""
         run_id, store = run if isinstance(run, str) else run.id, self._store
         if is_id(run_id) and store.job_folder(run_id).exists() and not store.run_folder(run_id).exists():
             return jobs.delete(store, run_id)
@@ -312,7 +361,7 @@ class Workspace:
     def export(
         self, runs: Run | str | Sequence[Run | str], file: str | Path | IO[bytes], *, model_only: bool = False
     ) -> None:
-        """Write runs to one file. It holds their check-ins too, unless it is to hold the models only."""
+        """Write `runs` to one `file`. It holds their check-ins too, unless `model_only`."""
         chosen = [self.run(run) for run in ([runs] if isinstance(runs, Run | str) else runs)]
         if not isinstance(file, str | Path):
             return archive.export(self._store, chosen, file, model_only)
@@ -320,24 +369,26 @@ class Workspace:
             archive.export(self._store, chosen, target, model_only)
 
     def load(self, file: str | Path | IO[bytes]) -> Runs:
-        """Add an exported file's runs. Loading it twice changes nothing, but to repair a damaged copy."""
+        """Add the runs of an exported `file`. Loading it twice changes nothing, but to repair a damaged copy."""
         source = Path(file) if isinstance(file, str) else file
         if isinstance(source, Path) and not source.is_file():
             raise PoicoreError(f"There is no file {source}. Check the path.")
         return Runs(map(self.run, archive.load(self._store, source, Path(str(getattr(source, "name", "given"))).name)))
 
     def bookmarks(self, split: Split) -> list[Bookmark]:
+        """The cases that are kept on a `split`."""
         return bookmarks.bookmarks(self._store, split)
 
     def keep_bookmark(self, split: Split, bookmark: Bookmark) -> None:
-        """In place of any of the same case and runs."""
+        """Keep a `bookmark` on a `split`, in place of any of the same case and runs."""
         bookmarks.keep(self._store, split, bookmark)
 
     def forget_bookmark(self, split: Split, bookmark: Bookmark) -> None:
+        """Remove a `bookmark` from a `split`."""
         bookmarks.forget(self._store, split, bookmark)
 
     def export_split(self, data: Data, folder: str | Path, protocol: Protocol | str | None = None) -> Split:
-        """Write a split's parts and targets as CSV, for a model in any code."""
+        """Write the parts and targets of `data` under a `protocol` to a `folder` as CSV, for a model in any code."""
         split = self.split(data, protocol)
         exchange.export_split(self._store, split, Path(folder))
         return split
@@ -352,14 +403,20 @@ class Workspace:
         seed: int = 0,
         uses_target_time: bool = False,
         replace: bool = False,
+        settings: Mapping[str, Any] | None = None,
+        unknown_pois: importing.UnknownPois = "refuse",
+        visit_weights: Source | None = None,
     ) -> Run:
-        """Make a run, labelled `model`, from a table of user, step, rank and poi.
+        """Make a run on `data` under a `protocol`, labelled `model`, from a `file` of user, step, rank and poi.
 
-        It stands in tables in place of an earlier import of the same label and seed. With `replace`, that is deleted.
+        `seed`, `settings` and `uses_target_time` say how they were made. `unknown_pois='skip'` counts an invented id as
+        a wrong guess, and `visit_weights` is a table of user, step, visit_step and weight. The run stands in tables in
+        place of an earlier import of the same label, settings and seed. With `replace`, that is deleted.
         """
         split = self.split(data, protocol)
-        earlier = importing.namesakes(self.runs(split), model, seed, uses_target_time)
-        run = importing.import_predictions(self._store, split, file, model, seed, uses_target_time)
+        earlier = importing.namesakes(self.runs(split), model, seed, uses_target_time, settings)
+        options = (seed, uses_target_time, settings, unknown_pois, visit_weights)
+        run = importing.import_predictions(self._store, split, file, model, *options)
         if replace:
             for record in earlier:
                 self.delete_run(record.id)

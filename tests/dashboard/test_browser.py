@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 from pypdf import PdfReader
 
+from poicore import check_model
 from poicore.data.demo import demo_table
 from poicore.evaluation.embedding import embedding_of
 from poicore.figures.palette import HISTORY, TRUTH, marks_for
@@ -27,7 +28,7 @@ from tests.browser import (
     visit,
     without_a_coast,
 )
-from tests.making import AWKWARD_NAMES, dataset_of, wait_for
+from tests.making import AWKWARD_NAMES, TINY_ATTENTION, dataset_of, wait_for
 
 pytestmark = pytest.mark.usefixtures("chromium")
 STAN, AUTOMTN, HMT_GRN, DISENPOI, REVISIT = (
@@ -181,3 +182,23 @@ def test_from_a_loaded_model_and_an_upload_to_a_map(chromium, workspace, trained
         assert applied.record.trained_on.run == runs["stan"].id
         expect(page.get_by_test_id("stDataFrame").first).to_contain_text(first)
         wait_for(lambda: not workspace.jobs())
+
+
+def test_a_model_in_one_file_goes_from_check_to_a_figure_beside_stan(chromium, city, runs, tmp_path):
+    (file := tmp_path / "tiny.py").write_text(TINY_ATTENTION)
+    assert {each.result for each in check_model(f"{file}:TinyAttention", dim=8).outcomes} == {"passed"}
+    without_a_coast(city, runs["stan"].dataset)
+    with serving(city.home, flags=["--model", str(file)]) as url, browsing(maps=False) as page:
+        visit(page, f"{url}/train?dataset=city&models=TinyAttention&settings=TinyAttention.epochs=1&basemap=None")
+        page.get_by_role("button", name="Start training").click()
+        (run,) = wait_for(lambda: [each for each in city.runs() if each.model == "TinyAttention"])
+        visit(page, f"{url}/own?run={run.id}&beside={runs['stan'].id}&user=u01&basemap=None")
+        heaviest = run.explain("u01").weights.mean(axis=0).max()
+        expect(page.get_by_text(f"has the most weight: {heaviest:.0%}, averaged over 2 heads")).to_be_visible()
+        follow(page, "Compare")
+        expect(page.get_by_test_id("stDataFrame").first).to_contain_text("Tiny attention")
+        follow(page, "Figures")
+        with page.expect_download() as download:
+            page.get_by_role("button", name="Download the figure").click()
+        printed = PdfReader(io.BytesIO(download.value.path().read_bytes())).pages[0].extract_text()
+        assert "Tiny attention: weights on visits" in printed and "STAN: attention" in printed

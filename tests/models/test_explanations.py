@@ -10,7 +10,7 @@ import torch
 
 from poicore import Edit, PoicoreError
 from poicore.data.case import find_case
-from poicore.evaluation import embedding, findings
+from poicore.evaluation import embedding, findings, views
 from poicore.models.explanations import FOLLOWS, RHYTHM
 from poicore.workspace.answers import explain_case
 from poicore.workspace.stored_run import stored_results, trained_model
@@ -70,7 +70,7 @@ def test_the_finding_names_what_gave_a_visit_its_say(runs, term, at, words):
     split = runs["stan"].split
     case = find_case(split, "u03", 30, time=find_case(split, "u03", 29).time + pd.Timedelta(minutes=5))
     found, lifted = explain_case(runs["stan"], case), np.eye(30)[at]
-    said = findings.finding(
+    said = views.finding(
         replace(found, weight_terms={**found.weight_terms, term: 99 * lifted}, shares=lifted[None]), case
     )
     assert words in said
@@ -79,7 +79,7 @@ def test_the_finding_names_what_gave_a_visit_its_say(runs, term, at, words):
 
 def test_a_lag_on_one_pair_is_not_told_as_a_habit(runs):
     case = find_case(runs["automtn"].split, "u03", 2)
-    assert "only 1 pair, so it is no habit" in findings.finding(explain_case(runs["automtn"], case), case)
+    assert "only 1 pair, so it is no habit" in views.finding(explain_case(runs["automtn"], case), case)
 
 
 def test_the_lags_are_those_that_the_forward_pass_used(runs):

@@ -6,7 +6,7 @@ import torch
 
 from poicore import Edit, Model, PoicoreError, Protocol, Workspace, case_figure, compare, geo
 from poicore.data.dataset import NO_PART, TEST
-from poicore.evaluation import findings, publishing
+from poicore.evaluation import publishing, views
 from poicore.models.batch import Sequences
 from poicore.models.config import Config
 from poicore.models.vocabulary import Vocabulary
@@ -95,7 +95,7 @@ def test_a_beam_that_reaches_no_new_place_is_not_said_to_rank(home):
     ranked = set()
     for case in (run.predict(*each).case for each in cases_of(run.split)):
         found = run.explain(case.user, case.step)
-        ranked.add(said := findings.finding(found, case).startswith("The beam ranked"))
+        ranked.add(said := views.finding(found, case).startswith("The beam ranked"))
         assert said == found.levels[-1].kept.any()
     assert False in ranked
 

@@ -12,17 +12,17 @@ from poicore.figures import framing, pins
 from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
 from poicore.figures.frame import Frame, draw_scale
 from poicore.figures.palette import MUTED, TRUTH
-from poicore.figures.panel import Body
+from poicore.figures.panel import Body, Plotted
 from poicore.figures.scene import Scene, Shown
-from poicore.figures.views.parts import BEST_HEIGHT, GAMMA, View, nothing_to_show, scale_strip
+from poicore.figures.views.parts import BEST_HEIGHT, GAMMA, ViewPanel, nothing_to_show, scale_strip
 from poicore.models import explanations as kinds
+from poicore.models.explanations import BeamExplanation
 
 _TABLE_WIDTH = 126
 _CELLS = LinearSegmentedColormap.from_list("cells", ["#EAF5FC", "#56B4E9", "#0B4F7A"])
 
 
-def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
-    found: Any = shown.explanation
+def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: BeamExplanation) -> Plotted:
     levels = found.levels_to_map
     if not levels:
         return nothing_to_show(figure, box, "This run has no region tasks.")
@@ -98,10 +98,9 @@ def _beam_path(figure: PrintFigure, box: Box, scene: Scene, found: kinds.BeamExp
     return path
 
 
-def _measure(shown: Shown, figure: PrintFigure, scene: Scene, width: float) -> Body:
-    found: Any = shown.explanation
+def _measure(shown: Shown, found: BeamExplanation, figure: PrintFigure, scene: Scene, width: float) -> Body:
     least = max(62, 2 * LINE + 1 + 8.3 * len(found.levels))
-    return Body(least, max(least, BEST_HEIGHT), lambda box: _draw(figure, box, scene, shown))
+    return Body(least, max(least, BEST_HEIGHT), lambda box: _draw(figure, box, scene, shown, found))
 
 
-VIEW = View("beam", "the cells that its beam kept, by probability, and its best path (outlined)", _measure)
+PANEL = ViewPanel(_measure)

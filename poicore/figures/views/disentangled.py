@@ -7,12 +7,13 @@ from matplotlib.patheffects import withStroke
 from poicore.evaluation import embedding
 from poicore.figures.canvas import INK, LINE, RULE, SOFT_INK, Box, PrintFigure
 from poicore.figures.palette import BRANCHES
+from poicore.figures.panel import Plotted
 from poicore.figures.scene import Scene, Shown
-from poicore.figures.views.parts import View, at_least
+from poicore.figures.views.parts import at_least
+from poicore.models.explanations import DisentangledExplanation
 
 
-def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
-    found: Any = shown.explanation
+def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: DisentangledExplanation) -> Plotted:
     kept = embedding.embedding_of(shown.run, scene.recipe.perplexity)
     left, right = box.beside(box.width - 116, 5)
     axes, sheet, points = figure.plot_in(left.inset(bottom=1)), figure.sheet_in(right), kept.points(embedding.USERS)
@@ -47,8 +48,4 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     return {"kind": kept.kinds, "points": points, "case": own, "shows": kept.sample_note(embedding.USERS)}
 
 
-VIEW = View(
-    "t-SNE of users",
-    "t-SNE of users' representations and proxies; large marks are the points nearest this case's",
-    at_least(62, _draw),
-)
+PANEL = at_least(62, _draw)

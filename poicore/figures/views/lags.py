@@ -1,7 +1,5 @@
 """AutoMTN's correlation at each lag."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
@@ -9,9 +7,10 @@ from poicore.evaluation.findings import channel_name
 from poicore.figures import pins
 from poicore.figures.canvas import INK, LINE, TYPE, Box, PrintFigure
 from poicore.figures.palette import MUTED
+from poicore.figures.panel import Plotted
 from poicore.figures.scene import Scene, Shown
-from poicore.figures.views.parts import View, at_least, nothing_to_show
-from poicore.models.explanations import LagChoice
+from poicore.figures.views.parts import at_least, nothing_to_show
+from poicore.models.explanations import LagChoice, LagExplanation
 
 
 def _heading(figure: PrintFigure, name: str, choice: LagChoice, width: float) -> str:
@@ -24,8 +23,7 @@ def _heading(figure: PrintFigure, name: str, choice: LagChoice, width: float) ->
     return next((form for form in forms if figure.width_of(form) <= width), forms[-1])
 
 
-def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
-    found: Any = shown.explanation
+def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: LagExplanation) -> Plotted:
     channels = {name: choice for name, choice in list(found.channels.items())[:2] if len(choice.lags)}
     if not channels:
         return nothing_to_show(figure, box, "No lag was chosen for this case.")
@@ -64,4 +62,4 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     return {name: vars(choice) for name, choice in channels.items()}
 
 
-VIEW = View("chosen lags", "correlation by lag (1 is perfect), with the chosen lags marked", at_least(70, _draw))
+PANEL = at_least(70, _draw)

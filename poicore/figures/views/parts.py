@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Generic
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
+from poicore.data.case import Case
+from poicore.evaluation import findings
+from poicore.evaluation.views import E
 from poicore.figures.canvas import SOFT_INK, TYPE, Box, PrintFigure
-from poicore.figures.panel import Body
+from poicore.figures.panel import Body, Plotted
 from poicore.figures.scene import Scene, Shown
 
 # Colour follows the root of a value, so that small ones show beside a dominant one.
@@ -20,17 +24,31 @@ BEST_HEIGHT = 112.0
 
 
 @dataclass(frozen=True)
-class View:
-    title: str
-    caption: str
-    measure: Callable[[Shown, PrintFigure, Scene, float], Body]
+class ViewPanel(Generic[E]):
+    """A panel that lays itself out."""
+
+    measure: Callable[[Shown, E, PrintFigure, Scene, float], Body]
 
 
-def at_least(
-    height: float, draw: Callable[[PrintFigure, Box, Scene, Shown], dict[str, Any]]
-) -> Callable[[Shown, PrintFigure, Scene, float], Body]:
+def at_least(height: float, draw: Callable[[PrintFigure, Box, Scene, Shown, E], Plotted]) -> ViewPanel[E]:
     """For a view whose least height does not depend on the case."""
-    return lambda shown, figure, scene, _: Body(height, BEST_HEIGHT, lambda box: draw(figure, box, scene, shown))
+
+    def measure(shown: Shown, found: E, figure: PrintFigure, scene: Scene, width: float) -> Body:
+        return Body(height, BEST_HEIGHT, lambda box: draw(figure, box, scene, shown, found))
+
+    return ViewPanel(measure)
+
+
+def on_axes(panel: Callable[[Axes, E, Case, pd.DataFrame], None]) -> ViewPanel[E]:
+    """For a researcher's function, which is given one pair of axes with room for their labels."""
+
+    def draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: E) -> Plotted:
+        visits = findings.visits_read(scene.case, found)
+        visits["place"] = scene.places(visits["poi"])["place"]
+        panel(figure.plot_in(box.inset(32, 3, 3, 21)), found, scene.case, visits)
+        return {}
+
+    return at_least(70, draw)
 
 
 def scale_strip(figure: PrintFigure, box: Box, colours: LinearSegmentedColormap, low: str, high: str) -> None:
@@ -50,6 +68,6 @@ def visits_back(axes: Axes, count: int) -> None:
     axes.set_xlim(count + 0.5, 0.5)
 
 
-def nothing_to_show(figure: PrintFigure, box: Box, why: str) -> dict[str, Any]:
+def nothing_to_show(figure: PrintFigure, box: Box, why: str) -> Plotted:
     figure.sheet_in(box).text(box.width / 2, box.height / 2, why, ha="center", color=SOFT_INK)
     return {}

@@ -1,19 +1,18 @@
 """The past visits that the revisit baseline would repeat."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from poicore.evaluation import findings
 from poicore.figures.canvas import INK, LINE, Box, PrintFigure
 from poicore.figures.palette import TRUTH
+from poicore.figures.panel import Plotted
 from poicore.figures.scene import Scene, Shown
-from poicore.figures.views.parts import View, at_least, visits_back
+from poicore.figures.views.parts import at_least, visits_back
+from poicore.models.explanations import RevisitExplanation
 
 
-def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str, Any]:
-    found: Any = shown.explanation
+def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: RevisitExplanation) -> Plotted:
     count = len(found.repeat)
     axes, back = figure.plot_in(box.inset(32, LINE + 3, 3, 21)), np.arange(count, 0, -1)
     at_truth = findings.visits_read(scene.case, found)["poi"].to_numpy() == scene.case.truth
@@ -28,4 +27,4 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown) -> dict[str
     return {"repeat": found.repeat, "somewhere_new": found.somewhere_new}
 
 
-VIEW = View("visits to repeat", "the probability of repeating each past visit", at_least(62, _draw))
+PANEL = at_least(62, _draw)

@@ -16,7 +16,7 @@ from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
 from poicore.models.contract import Model
 from poicore.models.disenpoi import graphs
-from poicore.models.explanations import DisentangledExplanation
+from poicore.models.explanations import CONTRASTIVE_LOSS, DisentangledExplanation
 from poicore.models.layers import as_array
 
 SEQUENTIAL, GEOGRAPHICAL = "sequential", "geographical"
@@ -102,7 +102,7 @@ class DisenPoi(Model):
     poi_embedding_parameter = "pois.weight"
     per_user_parameters = ()
     mechanisms: ClassVar = {"the geographical branch": "geo_graph", "the sequential branch": "sequence_graph"}
-    ablations: ClassVar = {"the contrastive loss": {"contrastive": False}}
+    ablations: ClassVar = {CONTRASTIVE_LOSS: {"contrastive": False}}
     config: DisenPoiConfig
 
     def __init__(self, settings: DisenPoiConfig, catalogue: Catalogue) -> None:
@@ -188,6 +188,9 @@ class DisenPoi(Model):
     def representations(self, batch: Batch, queries: Tensor) -> dict[str, Tensor]:
         """The vectors of a batch with one target a window, queried by POIs [B]."""
         return self._vectors(batch, self._attend(batch, queries[:, None]), torch.zeros_like(batch.steps))
+
+    def poi_spaces(self) -> tuple[Tensor, Tensor]:
+        return self.pois.weight.detach(), self.propagated
 
     def _training_candidates(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """For each window: its own POIs then drawn ones [B, C], their log weights, and the targets' columns."""

@@ -15,7 +15,7 @@ from poicore.models import config, layers, papers
 from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
 from poicore.models.contract import Model
-from poicore.models.explanations import BeamExplanation, BeamLevel, Neighbours
+from poicore.models.explanations import RANKED_BY_BEAM, BeamExplanation, BeamLevel, Neighbours
 from poicore.models.hmt_grn import beam, graphs
 from poicore.models.layers import as_array
 
@@ -227,7 +227,7 @@ class HmtGrn(Model):
 
     def measures(self, details: Mapping[str, np.ndarray]) -> dict[str, float]:
         hits = {f"geohash-{p} acc@1": float(details[f"geohash-{p} hit"].mean()) for p in self.config.precisions}
-        return hits | {"ranked by the beam": float(details["used beam"].mean())}
+        return hits | {RANKED_BY_BEAM: float(details["used beam"].mean())}
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> BeamExplanation:
         found, ids, last = self._search(batch), self.catalogue.poi_ids, batch.poi[0, -1:]

@@ -1,0 +1,28 @@
+"""Any model's POI embeddings, with a case among them."""
+
+from poicore.evaluation import general
+from poicore.figures.canvas import INK, LINE, RULE, Box, PrintFigure
+from poicore.figures.palette import MUTED, plane_marks
+from poicore.figures.panel import Plotted
+from poicore.figures.pins import Badge
+from poicore.figures.scene import Scene, Shown
+from poicore.figures.views.parts import at_least
+from poicore.models.explanations import Embeddings
+
+
+def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: Embeddings) -> Plotted:
+    plane, (left, right) = general.Plane.of(found, scene.case), box.beside(box.width - 66, 5)
+    axes, sheet, marks = figure.plot_in(left.inset(bottom=1)), figure.sheet_in(right), plane_marks(shown.mark)
+    axes.plot(*plane.points.T, ".", ms=2.2, mew=0, color=MUTED)
+    for number, (name, point) in enumerate(plane.marks.items()):
+        outline, y = Badge(marks[name]).outline, 5 + (LINE + 3) * number
+        # Each is smaller than the last, so that marks of one place all show.
+        axes.plot(*point, marker=outline, ms=9.5 - number, color=marks[name].colour, mec=INK, mew=0.4, clip_on=False)
+        sheet.plot(4, y, marker=outline, ms=6, color=marks[name].colour, mec=INK, mew=0.4)
+        sheet.text(11, y + 2.5, name)
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color=RULE)
+    return {"points": plane.points, "marks": plane.marks, "shows": plane.note}
+
+
+PANEL = at_least(62, _draw)

@@ -1,0 +1,44 @@
+"""Heatmaps over a case's visits."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+
+from poicore.evaluation import findings
+from poicore.figures.canvas import LINE, RULE, Box, PrintFigure
+from poicore.figures.scene import Scene
+from poicore.figures.views.parts import GAMMA, scale_strip
+from poicore.models.explanations import Explanation
+
+ABOVE, BELOW = LINE + 1, 19.0
+_HEAT = LinearSegmentedColormap.from_list("heat", ["#FFFBEF", "#F0B233", "#A85400", "#3B1A00"])
+
+
+def heatmap(figure: PrintFigure, box: Box, values: np.ndarray, x: np.ndarray, title: str) -> Axes:
+    axes, low, high = figure.plot_in(box.inset(top=ABOVE, bottom=BELOW)), min(0.0, np.nanmin(values)), np.nanmax(values)
+    y = np.arange(len(values) + 1) + 0.5
+    axes.pcolormesh(x, y, values, cmap=_HEAT, norm=PowerNorm(GAMMA, low, high), edgecolors="face", lw=0.1)
+    axes.set_ylim(len(values) + 0.5, 0.5)
+    axes.set_title(title, pad=3)
+    axes.tick_params(length=0)
+    axes.spines[:].set(visible=True, color=RULE)
+    scale_strip(figure, box.above(box.height - LINE)[1], _HEAT, f"{low:.2g}", f"{high:.2g}")
+    return axes
+
+
+def among_visits(
+    figure: PrintFigure, box: Box, scene: Scene, found: Explanation, matrix: np.ndarray, title: str
+) -> np.ndarray:
+    """How the visits that the map numbers draw on each other. Gives what it drew."""
+    numbers = findings.visit_numbers(scene.case, findings.visits_read(scene.case, found), len(scene.visits)).tolist()
+    count = max(1, sum(number > 0 for number in numbers))
+    recent, earlier = findings.latest_block(matrix, count), int(len(matrix) > count)
+    axes = heatmap(figure, box, recent, np.arange(-earlier, count + 1) + 0.5, title)
+
+    def labels(room: float) -> list[str]:
+        every = int(np.ceil(count * (9.5 if numbers[-1] > 9 else 7.2) / room))
+        return ["" if (numbers[-1] - number) % every or number < 1 else str(number) for number in numbers[-count:]]
+
+    axes.set_xticks(range(1 - earlier, count + 1), ["…"] * earlier + labels(box.width * count / (count + earlier)))
+    axes.set_yticks(range(1, count + 1), labels(box.height - ABOVE - BELOW))
+    return recent

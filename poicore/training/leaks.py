@@ -1,0 +1,159 @@
+"""Does a score depend on what it is meant to predict? Targets are scored again, alone, with the future removed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from poicore.data.dataset import HOUR, TRAIN
+from poicore.data.split import Split
+from poicore.errors import Leak
+from poicore.models import windows
+from poicore.models.batch import Sequences
+from poicore.models.contract import Model
+from poicore.training import seeding
+from poicore.training.ranking import make_ready, scoring, window_of
+
+SAMPLE, SMALL_SAMPLE = 16, 4
+_FUTURE_KEPT, _FUTURE_IN_WINDOW = 20, 3
+# As a share of the range of a target's scores. Rounding moves them by about a millionth.
+_DIFFERENT, _FAR_OFF = 1e-3, 2e-2
+# Another hour of another weekday.
+_LATER = 31 * HOUR + HOUR // 3
+_CAUSES = {
+    "mask": "the visits after it in its window, the target among them. A position may read only itself and earlier "
+    "ones: look for a mask that is off by one, or a layer that runs both ways. For such layers, set one_target_a_pass",
+    "id": "the target's own POI. batch.target and batch.columns are for losses only",
+    "time": "the target's time. If that is meant, set uses_target_time to true, and tables will say so",
+    "other": "the user's later check-ins, or the batch's other windows. Score each target from its own history alone",
+}
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """Some targets, each in a copy of its user's check-ins, so that changing one's future changes no other's."""
+
+    model: Model
+    device: torch.device
+    new_places: bool
+    owner: np.ndarray
+    user: np.ndarray
+    poi: np.ndarray
+    time: np.ndarray
+    offset: np.ndarray
+    ahead: np.ndarray
+    """How far each check-in lies after its copy's target. The history's are negative."""
+
+    @classmethod
+    def of(cls, model: Model, split: Split, device: torch.device, parts: Sequence[int], size: int) -> "_Trial":
+        data, rng, copies = split.dataset, np.random.default_rng(0), []
+        for part in parts:
+            # A check of training targets touches no other part.
+            rows = np.flatnonzero(split.assignment.part == TRAIN) if part == TRAIN else split.rows
+            user = data.user[rows]
+            has_history, has_future = np.r_[False, np.diff(user) == 0], np.r_[np.diff(user) == 0, False]
+            places = rng.permutation(np.flatnonzero((split.assignment.target[rows] == part) & has_history))
+            for at in places[np.argsort(~has_future[places], kind="stable")][: size // len(parts)]:
+                first, end = np.searchsorted(user, [user[at], user[at] + 1])
+                own = np.arange(first, min(end, at + _FUTURE_KEPT))
+                copies.append((rows[own], own - at))
+        rows, ahead = (np.concatenate([np.empty(0, int), *(copy[n] for copy in copies)]) for n in (0, 1))
+        owner = np.repeat(np.arange(len(copies)), [len(own) for own, _ in copies])
+        checkins = data.user[rows], split.candidate_number[data.poi[rows]], data.time[rows]
+        offset = data.clock[rows].astype(np.int64) - data.time[rows]
+        return cls(model, device, split.protocol.new_places, owner, *checkins, offset, ahead)
+
+    def only(self, kept: np.ndarray) -> "_Trial":
+        names = ("owner", "user", "poi", "time", "offset", "ahead")
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
+
+    def with_other_pois(self) -> "_Trial":
+        pois = self.model.catalogue.pois
+        return replace(self, poi=np.where(self.ahead >= 0, (self.poi + 1 + pois // 3) % pois, self.poi))
+
+    def with_other_times(self) -> "_Trial":
+        return replace(self, time=self.time + _LATER * (self.ahead >= self.model.uses_target_time))
+
+    def scores(self, shared: bool = False) -> np.ndarray:
+        """[targets, POIs]. In `shared` windows, as in evaluation, the next few check-ins are targets too."""
+        model, clock = self.model, (self.time + self.offset).astype("datetime64[us]")
+        pois, window, alone = model.catalogue.pois, window_of(model), model.one_target_a_pass
+        sequences = Sequences(self.user, self.poi, self.time, clock, pois, self.device, self.new_places, self.owner)
+        cut = []
+        for at in np.flatnonzero(self.ahead == 0):
+            first = sequences.host_first[at]
+            # Short enough to leave room for what follows.
+            start = max(first, at - max(1, window - _FUTURE_IN_WINDOW * (not alone)))
+            more = np.flatnonzero((self.owner == self.owner[at]) & (self.ahead >= 0))[: _FUTURE_IN_WINDOW + 1]
+            cut.append(windows.Window(int(start), more[more - start <= window] if shared and not alone else more[:1]))
+        # Few to a batch, since a catalogue may be large.
+        groups, found = [cut[start : start + 4] for start in range(0, len(cut), 4)], []
+        with scoring():
+            for group, batch in zip(groups, windows.batches(sequences, groups), strict=True):
+                firsts = np.cumsum([0, *(len(each.targets) for each in group)])[:-1]
+                found.append(model.score(batch).double().cpu().numpy()[firsts])
+        return np.concatenate(found)
+
+
+def _gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each target. A shift of all its scores changes no rank, and POIs that are ruled out have no size."""
+    counts = (np.abs(first) < 1e8) & (np.abs(second) < 1e8)
+    change, own = (
+        np.ma.masked_array(np.nan_to_num(values), ~counts)
+        for values in (np.where(counts, first, 0) - np.where(counts, second, 0), first)
+    )
+    reach = np.maximum(own.ptp(axis=1), 1e-3 * np.abs(own).max(axis=1))
+    ruled_out_otherwise = ((np.abs(first) < 1e8) != (np.abs(second) < 1e8)).any(axis=1)
+    return np.maximum((change.ptp(axis=1) / (reach + 1e-30)).filled(0.0), ruled_out_otherwise)
+
+
+def _cause(trial: _Trial) -> str | None:
+    count, whole = int((trial.ahead == 0).sum()), trial.scores(shared=True)
+    blind = trial.with_other_pois().with_other_times()
+    alone = np.concatenate([blind.only((blind.owner == each) & (blind.ahead <= 0)).scores() for each in range(count)])
+    if not ((gaps := _gaps(whole, alone)) > _DIFFERENT).any():
+        return None
+    # A model that draws at random differs even from itself. A near tie in a top-k can fall either way, now and then.
+    noise, least = 3 * _gaps(whole, trial.scores(shared=True)).max(), min(count, 2)
+
+    def differ(first: np.ndarray, second: np.ndarray) -> bool:
+        return int(np.count_nonzero(_gaps(first, second) > _DIFFERENT + noise)) >= least
+
+    cut = trial.scores()
+    if differ(cut, trial.with_other_pois().scores()):
+        past = trial.only(trial.ahead <= 0)
+        return "id" if differ(past.scores(), past.with_other_pois().scores()) else "other"
+    if differ(cut, trial.with_other_times().scores()):
+        return "other" if trial.model.uses_target_time else "time"
+    if differ(whole, blind.scores(shared=True)):
+        return "mask"
+    return "other" if count >= SAMPLE // 2 and np.mean(gaps > _FAR_OFF + noise) > 0.75 else None
+
+
+def refuse_leaks(model: Model, split: Split, device: torch.device, parts: Sequence[int], size: int = SAMPLE) -> None:
+    trial = _Trial.of(model, split, device, parts, size)
+    with seeding.seeded(device, 0):
+        make_ready(model.to(device))
+        cause = _cause(trial) if len(trial.poi) else None
+    if cause:
+        raise Leak(
+            f"{model.title or type(model).__name__} leaks, so nothing is stored. A target's scores depend on "
+            f"{_CAUSES[cause]}."
+        )
+
+
+def probe_scores(model: Model) -> np.ndarray:
+    """Scores of some POIs, after a history that is made up from the catalogue alone."""
+    count, busiest = 12, np.argsort(-model.catalogue.popularity, kind="stable")
+    steps, zeros, device = (
+        np.arange(count),
+        np.zeros(count, int),
+        next(model.parameters(), torch.empty(0, device="cpu")).device,
+    )
+    device = next(model.buffers(), torch.empty(0, device=device)).device
+    checkins = busiest[steps**2 % 7 % len(busiest)], (438_000 + steps**2) * HOUR
+    trial = _Trial(model, device, False, zeros, zeros, *checkins, zeros, steps - count + 1)
+    with seeding.seeded(device, 0):
+        make_ready(model)
+        return np.nan_to_num(trial.scores()[0, busiest[:200]]).clip(-1e8, 1e8)
