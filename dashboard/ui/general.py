@@ -103,6 +103,8 @@ def _embeddings(inside: Inside[Embeddings]) -> None:
     traces = [go.Scatter(x=plane.points[:, 0], y=plane.points[:, 1], mode="markers", name="POIs", marker=dots, **tips)]
     for number, (name, (x, y)) in enumerate(plane.marks.items()):
         marker = charts.marker(marks[name], 22 - 3 * number)
+        if name == general.THIS_CASE:
+            marker = {"symbol": "circle-open", "size": 30, "color": charts.ink(), "line_width": 2.5}
         traces.append(go.Scatter(x=[x], y=[y], mode="markers", name=name, marker=marker, hoverinfo="name"))
     nearest = general.nearest_pois(found, case, 10)
     with inside.picture:

@@ -83,5 +83,10 @@ def marks_for(models: Sequence[str]) -> list[Mark]:
 
 
 def plane_marks(model: Mark) -> dict[str, Mark]:
-    """For the points that stand out among a model's embeddings."""
-    return {LAST_VISIT: HISTORY, FIRST_CHOICE: model, TRUE_PLACE: TRUTH, THIS_CASE: Mark("#111111", "cross", "#FFFFFF")}
+    """For the points that stand out among a model's embeddings. The case's is drawn as a ring, and hides none."""
+    return {
+        LAST_VISIT: HISTORY,
+        FIRST_CHOICE: model,
+        TRUE_PLACE: TRUTH,
+        THIS_CASE: Mark("#111111", "circle", "#FFFFFF"),
+    }

@@ -7,6 +7,7 @@ import hashlib
 import os
 import sys
 import threading
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
@@ -48,6 +49,13 @@ def baselines_under(protocol: Protocol) -> tuple[str, ...]:
 
 
 def _entry_points() -> dict[str, EntryPoint]:
+    # Every prediction asks, and looking through the packages is slow. Installing one changes its folder's time.
+    changed = tuple((folder, Path(folder).stat().st_mtime_ns) for folder in sys.path if Path(folder).is_dir())
+    return _installed(entry_points, changed)
+
+
+@lru_cache(maxsize=1)
+def _installed(entry_points: Callable[..., Iterable[EntryPoint]], changed: object) -> dict[str, EntryPoint]:
     points = {name: EntryPoint(name, path, _ENTRY_POINT_GROUP) for name, path in _BUILT_IN.items()}
     installed = entry_points(group=_ENTRY_POINT_GROUP)
     return points | {point.name: point for point in installed if point.name not in points or point.name in _YIELDING}

@@ -15,10 +15,12 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: Embe
     axes, sheet, marks = figure.plot_in(left.inset(bottom=1)), figure.sheet_in(right), plane_marks(shown.mark)
     axes.plot(*plane.points.T, ".", ms=2.2, mew=0, color=MUTED)
     for number, (name, point) in enumerate(plane.marks.items()):
-        outline, y = Badge(marks[name]).outline, 5 + (LINE + 3) * number
+        is_ring, y = name == general.THIS_CASE, 5 + (LINE + 3) * number
+        style = {"marker": "o" if is_ring else Badge(marks[name]).outline, "mec": INK, "mew": 1.0 if is_ring else 0.4}
+        style["mfc"] = "none" if is_ring else marks[name].colour
         # Each is smaller than the last, so that marks of one place all show.
-        axes.plot(*point, marker=outline, ms=9.5 - number, color=marks[name].colour, mec=INK, mew=0.4, clip_on=False)
-        sheet.plot(4, y, marker=outline, ms=6, color=marks[name].colour, mec=INK, mew=0.4)
+        axes.plot(*point, clip_on=False)[0].set(ms=12 if is_ring else 9.5 - number, **style)
+        sheet.plot(4, y)[0].set(ms=6, **style)
         sheet.text(11, y + 2.5, name)
     axes.set(xticks=[], yticks=[])
     axes.spines[:].set(visible=True, color=RULE)
