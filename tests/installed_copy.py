@@ -43,7 +43,7 @@ def main(source):
             button.click()
             page.wait_for_url("**/predict*", timeout=600_000)
             settle(page)
-            pixels_of(page.get_by_test_id("stDeckGlJsonChart"), TRUTH.colour)
+            pixels_of(page.get_by_test_id("stDeckGlJsonChart").last, TRUTH.colour)
             print(f"Installed from {source}: the demo reached its map in {time.monotonic() - started:.0f} s.")
         assert len(list(folder.glob("home/runs/*/run.json"))) == 10
 
