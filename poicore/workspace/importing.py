@@ -299,7 +299,7 @@ def _targets(store: Store, split: Split, cells: pd.DataFrame, user: np.ndarray, 
     if (target < 0).any():
         line = (target < 0).argmax()
         raise _another_split(
-            split, f"step {step[line]} of user {dataset.users[user[line]]!r} is not a test or validation target"
+            split, f"step {step[line]} of user {dataset.users[user[line]]!r} is not a test target, nor a validation one"
         )
     covered = test[np.unique(target)]
     if len(covered) < len(test) and not ("split" in cells and (cells["split"] == split.id).any()):
