@@ -43,7 +43,9 @@ def main(source):
             button.click()
             page.wait_for_url("**/predict*", timeout=600_000)
             settle(page)
-            pixels_of(page.get_by_test_id("stDeckGlJsonChart").last, TRUTH.colour)
+            # The truth's pin is on the overview or on its inset, which share a row.
+            maps = page.get_by_test_id("stHorizontalBlock").filter(has=page.get_by_test_id("stDeckGlJsonChart")).last
+            pixels_of(maps, TRUTH.colour)
             print(f"Installed from {source}: the demo reached its map in {time.monotonic() - started:.0f} s.")
         assert len(list(folder.glob("home/runs/*/run.json"))) == 10
 

@@ -85,7 +85,7 @@ def test_a_page_with_no_run_of_its_model_offers_to_train_one(workspace, page):
     assert any(button.label.startswith("Train ") for button in opened(page).button)
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != "own"])
 def test_300_rows_reach_every_page(awkward, monkeypatch, page):
     monkeypatch.setenv("POICORE_HOME", str(awkward.home))
     embedding_of(awkward.runs()[3])
@@ -488,3 +488,15 @@ def test_every_page_takes_models_from_elsewhere(page, elsewhere, monkeypatch):
         visitor = [f"2024-06-03T1{hour}:00 {poi}" for hour, poi in enumerate(run.poi_embeddings().index[:3])]
         app = opened(page, dataset="/", visitor=visitor, basemap="None")
         assert "A visitor" in words(app) or (page == "figures" and "A visitor to the POIs" in app.code[0].value)
+
+
+def test_your_models_page_says_how_to_fill_it_and_then_shows_imported_weights(city, runs):
+    assert "poicore.VisitWeights" in words(opened("own"))
+    step = runs["markov"].predict("u01").case.step
+    weights = pd.DataFrame(
+        {"user": "u01", "step": step, "visit_step": step - 2, "weight": [0.2, 0.6], "head": ["<b>", "b"]}
+    )
+    run = city.import_predictions("city", runs["markov"].test_predictions(), "Mine", visit_weights=weights)
+    app = opened("own", run=run.id, user="u01", basemap="None")
+    assert "has the most weight: 0.4, averaged over 2 heads" in words(app)
+    assert "**A** &nbsp;0.2 " in words(use(app, "Head", "<b>"))
