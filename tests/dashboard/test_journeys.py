@@ -222,7 +222,7 @@ def test_compare_keeps_its_pair_and_asks_before_an_import_is_replaced(opened, ho
     home.import_predictions("city", runs["popularity"].test_predictions(), "My model")
     runs["markov"].test_predictions().to_csv(tmp_path / "mine.csv", index=False)
     press(page, "Your model")
-    page.locator("input[type=file]").set_input_files(tmp_path / "mine.csv")
+    page.locator("input[type=file]").first.set_input_files(tmp_path / "mine.csv")
     click(page, "Import predictions")
     expect(page.get_by_text("is already here")).to_be_visible()
     assert imported() == [runs["popularity"].metrics]
