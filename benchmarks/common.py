@@ -17,6 +17,7 @@ PAPERS = ("stan", "automtn", "hmt-grn", "disenpoi")
 REAL = {
     "nyc": ("nyc.csv.gz", {}),
     "stan-nyc": ("stan-nyc.csv.gz", {}),
+    "getnext-nyc": ("getnext-nyc.csv.gz", {}),
     "gowalla": ("gowalla.csv.gz", {}),
     "calgary": ("calgary.csv", {"time": "Local_Time_True"}),
 }

@@ -32,7 +32,7 @@ page = st.navigation(
         ],
         "Inside": [
             *(_page(view.script, view.menu, view.icon) for view in views.all_views().values() if view.menu),
-            _page(views.SHARED_PAGE, "Your model: its insides", "science"),
+            _page(views.SHARED_PAGE, "More models: weights, embeddings", "science"),
         ],
     },
     position="top",

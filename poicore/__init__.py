@@ -16,8 +16,9 @@ from poicore.evaluation.comparison import Comparison, compare
 from poicore.evaluation.finder import FoundCases, find_cases
 from poicore.evaluation.views import ExplanationView, register_view
 from poicore.models.catalogue import Catalogue
-from poicore.models.config import TrainingConfig
+from poicore.models.config import TrainingConfig, setting
 from poicore.models.explanations import Embeddings, Explanation, VisitWeights
+from poicore.models.papers import Paper
 from poicore.models.registry import use_model
 from poicore.workspace.bookmarks import Bookmark
 from poicore.workspace.jobs import Job
@@ -30,6 +31,9 @@ if TYPE_CHECKING:
     from poicore.figures.comparison_chart import comparison_chart
     from poicore.models.batch import Batch
     from poicore.models.contract import Model
+    from poicore.models.layers import PoiHead, embedding
+    from poicore.models.transformer import CausalTransformer
+    from poicore.models.transitions import TransitionGraph
     from poicore.training.trainer import Trainer
 
 threads.prefer_sleeping()
@@ -37,7 +41,11 @@ threads.prefer_sleeping()
 # These bring in torch or matplotlib, which take seconds, so they are imported on first use.
 _LATE = {
     "Batch": "poicore.models.batch",
+    "CausalTransformer": "poicore.models.transformer",
     "Model": "poicore.models.contract",
+    "PoiHead": "poicore.models.layers",
+    "TransitionGraph": "poicore.models.transitions",
+    "embedding": "poicore.models.layers",
     "Trainer": "poicore.training.trainer",
     "case_figure": "poicore.figures.case_figure",
     "comparison_chart": "poicore.figures.comparison_chart",
@@ -50,6 +58,7 @@ __all__ = [
     "Bookmark",
     "Case",
     "Catalogue",
+    "CausalTransformer",
     "CheckReport",
     "Comparison",
     "Dataset",
@@ -60,6 +69,8 @@ __all__ = [
     "FoundCases",
     "Job",
     "Model",
+    "Paper",
+    "PoiHead",
     "PoicoreError",
     "Prediction",
     "Protocol",
@@ -67,6 +78,7 @@ __all__ = [
     "Split",
     "Trainer",
     "TrainingConfig",
+    "TransitionGraph",
     "VisitWeights",
     "Workspace",
     "__version__",
@@ -75,8 +87,10 @@ __all__ = [
     "check_model",
     "compare",
     "comparison_chart",
+    "embedding",
     "find_cases",
     "register_view",
+    "setting",
     "use_model",
 ]
 

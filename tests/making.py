@@ -15,7 +15,7 @@ from poicore.data.reading.importer import read_checkins
 from poicore.data.split import Split
 from poicore.models import windows
 from poicore.models.batch import Sequences
-from poicore.models.registry import model_class
+from poicore.models.registry import LEARNED_BASELINES, model_class
 from poicore.models.vocabulary import Vocabulary
 from poicore.training.histories import Histories
 from poicore.training.ranking import make_ready, scoring, scoring_windows
@@ -28,12 +28,14 @@ VARIANTS = ("stan-plus", "automtn-plus")
 CPU = torch.device("cpu")
 SWITCHES = [
     (name, {key: not field.default})
-    for name in LEARNED
+    for name in (*LEARNED, *LEARNED_BASELINES)
     for key, field in model_class(name).config_class.model_fields.items()
     if field.annotation is bool and key not in ("selectivity", "causal")
 ] + [
     ("automtn", {"lag_factor": 3}),
     ("stan", {"matching": "sum"}),
+    ("fpmc", {"objective": "bpr"}),
+    ("sasrec", {"objective": "binary"}),
     ("hmt-grn", {"precisions": "5"}),
     ("hmt-grn", {"precisions": ""}),
 ]

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from poicore import Dataset, Protocol, Run
-from poicore.data.protocols import PROTOCOL_NAMES
+from poicore.data.protocols import PROTOCOL_CHOICES
 from poicore.evaluation.comparison import marked_labels
 from poicore.models.registry import UNTRAINED_BASELINES
 from ui import forms, state, training, widgets
@@ -37,7 +37,7 @@ def _form(dataset: Dataset, runs: list[Run], shares: dict[str, float], is_first:
     with controls("apply"):
         chosen = widgets.one_of(st.selectbox, "Trained runs that fit", "applied_run", labels, format_func=labels.get)
         usual = forms.protocol_name(dataset)
-        protocol = widgets.one_of(st.selectbox, "Protocol", "protocol", PROTOCOL_NAMES, usual, width=160)
+        protocol = widgets.one_of(st.selectbox, "Protocol", "protocol", PROTOCOL_CHOICES, usual, width=160)
         said = widgets.one_of(st.selectbox, "Equal user ids are", "same_users", _SAME_USERS, width=230)
         hint = "Scores the model on this dataset's test targets, with no retraining."
         clicked = st.button("Apply", type="primary" if is_first else "secondary", help=hint)

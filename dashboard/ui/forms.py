@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from poicore import Dataset, Protocol, Split, text
-from poicore.data.protocols import DESCRIPTIONS, PROTOCOL_NAMES
+from poicore.data.protocols import DESCRIPTIONS, PROTOCOL_CHOICES
 from poicore.models.config import MAIN_SETTINGS, setting_text
 from ui import state, widgets
 from ui.page import figures_row, md
@@ -73,7 +73,7 @@ def model_form(defaults: BaseModel, group: str) -> dict[str, Any]:
 
 def protocol_name(dataset: Dataset) -> str:
     chosen = state.view().protocol
-    return chosen if chosen in PROTOCOL_NAMES else "given" if dataset.came_split else "chronological"
+    return chosen if chosen in PROTOCOL_CHOICES else "given" if dataset.came_split else "chronological"
 
 
 @st.cache_resource(max_entries=6, show_spinner="Applying the protocol…")
@@ -85,9 +85,9 @@ def _split(_dataset: Dataset, identity: tuple[str, str], protocol: str) -> tuple
 def choose_split(dataset: Dataset) -> Split:
     """A protocol and its filters, with what they keep."""
     left, right = st.columns([1, 3], vertical_alignment="bottom")
-    name = widgets.one_of(left.selectbox, "Protocol", "protocol", PROTOCOL_NAMES, protocol_name(dataset))
+    name = widgets.one_of(left.selectbox, "Protocol", "protocol", PROTOCOL_CHOICES, protocol_name(dataset))
     right.caption(f"Under {name}, {DESCRIPTIONS[name]}.")
-    with st.expander("Filters, and new places only"):
+    with st.expander("Filters, history, and new places only"):
         settings = [setting for setting in Protocol.model_fields if setting != "name"]
         protocol = Protocol(name, **settings_form(Protocol(name), "filters", name, settings))
     split, filtered = _split(dataset, (dataset.id, dataset.name), protocol.model_dump_json())

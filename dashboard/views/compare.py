@@ -47,8 +47,8 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
         else text.counted(comparison.test_targets, "test target")
     )
     st.caption(
-        f"{part}, each ranked among {comparison.ranked_pois}. The best is shaded. "
-        "† is told when the next visit happens, which the others are not. "
+        f"{part}, each ranked among {comparison.ranked_pois}. Models read {comparison.split.protocol.history_text}. "
+        "The best is shaded. † is told when the next visit happens, which the others are not. "
         + md(" ".join(variant_notes(row.record for row in comparison.rows)))
     )
 

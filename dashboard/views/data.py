@@ -7,7 +7,8 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from poicore import AmbiguousInput, PoicoreError, text
+from poicore import AmbiguousInput, Dataset, PoicoreError, text
+from poicore.data.protocols import DESCRIPTIONS, PAPERS_OFFER, paper_protocols
 from poicore.data.reading.columns import candidates, match_columns
 from poicore.data.reading.fields import COORDINATES, FIELDS, REQUIRED_FIELDS
 from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, Clock, DateOrder, PointOrder, ReadOptions
@@ -154,6 +155,18 @@ def _confirm_delete(name: str) -> None:
             st.rerun()
 
 
+def _offer_papers_protocols(dataset: Dataset) -> None:
+    if offered := paper_protocols(dataset):
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            st.markdown(
+                md(f"It has parts and trajectories, as GETNext's and STHGCN's files do. {PAPERS_OFFER}"),
+                width="stretch",
+            )
+            for name in offered:
+                if st.button(f"Train under {name}", help=f"Under {name}, {DESCRIPTIONS[name]}."):
+                    state.go_to("train", dataset=dataset.name, protocol=name)
+
+
 def _report(summary: dict[str, Any], is_chosen: bool) -> None:
     name = summary["name"]
     counts = {
@@ -169,7 +182,8 @@ def _report(summary: dict[str, Any], is_chosen: bool) -> None:
     )
     if is_chosen:
         with refusals():
-            applying.offer(state.workspace().dataset(name))
+            _offer_papers_protocols(dataset := state.workspace().dataset(name))
+            applying.offer(dataset)
     columns = ", ".join(f"{field} = {header}" for field, header in summary["columns"].items())
     words, chart = st.columns([62, 38], gap="medium")
     words.markdown("\n".join(f"- {md(note)}" for note in [f"Columns: {columns}.", *summary["notes"]]))

@@ -1,4 +1,4 @@
-"""Inside any model that is not poicore's own: the page that its kind of explanation registered."""
+"""Inside any model that has no page of its own: the page that its kind of explanation registered."""
 
 import streamlit as st
 
@@ -11,13 +11,14 @@ from ui.page import heading
 
 
 def main() -> None:
-    heading("Your model", "Why this prediction? What your own model says of itself.")
+    heading("More models", "Why this prediction? What the learned baselines, and your own models, say of themselves.")
     models_in_named_files()
     elsewhere = {kind for kind, view in views.all_views().items() if view.menu}
     kinds = {run.record.explanation or "" for run in state.workspace().runs()} - {"", *elsewhere}
     if not (run := choosers.choose_run(kinds, model="", with_models=True)):
         st.info(
-            "No run here explains itself in its own way. Give your model an `explain` method that returns "
+            "Train GETNext, SASRec or Flashback to see their weights on visits here, or LSTM or FPMC for embeddings. "
+            "For your own model, write an `explain` method that returns "
             "`poicore.VisitWeights` or `poicore.Embeddings`, and start the dashboard with `--model FILE.py`. "
             "Imported predictions can bring weights on visits too, under Your model on Compare."
         )

@@ -10,7 +10,7 @@ from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
 from poicore.evaluation.comparison import marked_labels
 from poicore.models.config import settings_text
-from poicore.models.registry import model_class, model_names, models_in_named_files
+from poicore.models.registry import grouped, model_class, model_names, models_in_named_files
 from poicore.workspace import archive, soundness
 from ui import choosers, forms, state, training, widgets
 from ui.deleting import confirm_deleting
@@ -25,6 +25,24 @@ def _seeds(typed: str) -> list[int]:
     return list(map(int, words))
 
 
+def _choose_models(titles: dict[str, str]) -> list[str]:
+    """A row of pills for each group. Together they are one choice."""
+    rows = st.container(horizontal=True, gap="medium"), st.container(horizontal=True, gap="medium")
+    for number, (group, names) in enumerate(grouped(titles).items()):
+
+        def changed(chosen: list[str], names: list[str] = names) -> None:
+            state.choose(models=[*(name for name in state.view().models if name not in names), *chosen])
+
+        options: dict[str, Any] = {"selection_mode": "multi", "format_func": titles.get, "on_change": changed}
+        with rows[number > 1]:
+            widgets.some_of(st.pills, group, "models", names, **options)
+    st.caption(
+        "Cite STAN and AutoMTN, the published models. Look inside STAN+ and AutoMTN+: poicore's variants, in which "
+        "the papers' mechanisms decide which past visits count."
+    )
+    return [name for name in dict.fromkeys(state.view().models) if name in titles]
+
+
 def _new_runs(split: Split) -> None:
     with st.spinner("Loading PyTorch…"):
         from poicore.training.devices import available_devices, settle_device
@@ -37,11 +55,7 @@ def _new_runs(split: Split) -> None:
         with refusals():
             kinds[name] = model_class(name)
     titles = {name: md(kind.title or name) for name, kind in kinds.items()}
-    models = widgets.some_of(st.pills, "Models", "models", kinds, selection_mode="multi", format_func=titles.get)
-    st.caption(
-        "Cite STAN and AutoMTN, the published models. Look inside STAN+ and AutoMTN+: poicore's variants, in which "
-        "the papers' mechanisms decide which past visits count."
-    )
+    models = _choose_models(titles)
     settings: dict[str, dict[str, Any]] = {model: {} for model in models}
     with st.expander("Settings, seeds and a grid"):
         with st.container(horizontal=True, vertical_alignment="bottom"):

@@ -28,7 +28,9 @@ def _awaits_demo() -> bool:
     if not (split := state.view().awaiting_demo):
         return False
     if any(request.split == split for request in training.noted_jobs().values()):
-        st.info("Training every model on the simulated city takes about a minute. The map opens when they are done.")
+        st.info(
+            "Training the main models on the simulated city takes about a minute. The map opens when they are done."
+        )
         return True
     state.choose(awaiting_demo=None)
     if any(job.request.split == split for job in state.workspace().jobs()):
@@ -73,7 +75,7 @@ def main() -> None:
         )
         if not (waiting := _awaits_demo()):
             training.first_steps(primary=not state.workspace().datasets())
-            st.caption("The demo simulates 48 New Yorkers and trains every model on them, in about a minute.")
+            st.caption("The demo simulates 48 New Yorkers and trains the main models on them, in about a minute.")
     picture.image(str(ASSETS / "case-simulated.png"), "A figure made with poicore, from the demo's simulated data.")
     if not waiting:
         for column, (page, (title, icon, about)) in zip(st.columns(4, border=True), _STEPS.items(), strict=True):

@@ -106,7 +106,7 @@ def slices(
             {"slice": kind, "group": group, "targets": targets, "values": dict(zip(labels, values, strict=True))}
             for kind, group, targets, *values in lines
         ]
-        about = {"dataset": split.dataset.name, "split": split.id, "metric": metric}
+        about = {"dataset": split.dataset.name, "split": split.id, "metric": metric, "history": split.protocol.history}
         return print_json(about | {"rows": rows, "notes": comparison.notes})
     if form == "csv":
         return print(text.csv_bytes(table).decode(), end="")

@@ -1,6 +1,7 @@
 """Commands that bring things into the workspace, list them and take them out."""
 
 import math
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,7 @@ from poicore import storage, text
 from poicore.cli.options import AsJson, Output, Seed, pairs
 from poicore.cli.output import in_flags, print_json, print_table, say
 from poicore.data.dataset import Dataset
-from poicore.data.protocols import Protocol
+from poicore.data.protocols import PAPERS_OFFER, Protocol, paper_protocols
 from poicore.data.reading.fields import FIELDS
 from poicore.data.reading.options import Clock, DateOrder, PointOrder
 from poicore.errors import worded
@@ -25,7 +26,7 @@ _BARS = " ▁▂▃▄▅▆▇█"
 def _print_dataset(dataset: Dataset, as_json: bool) -> None:
     summary, report = dataset.summary(), dataset.report
     if as_json:
-        return print_json(summary)
+        return print_json(summary | {"paper_protocols": paper_protocols(dataset)})
     print(
         "{name}: kept {checkins:,} of {rows_read:,} rows. {users:,} users, {pois:,} POIs and {categories:,} "
         "categories, from {first} to {last}.".format(**summary)
@@ -38,6 +39,10 @@ def _print_dataset(dataset: Dataset, as_json: bool) -> None:
     for reason, count in report.dropped.items():
         print(f"Dropped {count:,}: {reason}", *report.examples[reason], sep="\n  ")
     print(*report.notes, sep="\n")
+    if offered := paper_protocols(dataset):
+        example = ["poicore", "train", dataset.name, "--model", "getnext", "--protocol", offered[0]]
+        print(f"{PAPERS_OFFER} For instance:\n  {shlex.join(example)}")
+        print("Both are short for --protocol given --last-only --known-only, with --history trajectory or all.")
 
 
 def import_checkins(

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from poicore.cli.output import say
-from poicore.data.protocols import PROTOCOL_NAMES, Protocol, parts_ignored
+from poicore.data.protocols import PROTOCOL_CHOICES, Protocol, parts_ignored
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.models.registry import use_model
@@ -50,7 +50,7 @@ def with_split_options(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's `choice` by --protocol, --split, and a flag for each of the protocol's settings."""
     settings = {name: field for name, field in Protocol.model_fields.items() if name != "name"}
     flags: dict[str, tuple[Any, str | None]] = {
-        "protocol": (str, f"{', '.join(PROTOCOL_NAMES)}. The first is the default."),
+        "protocol": (str, f"{', '.join(PROTOCOL_CHOICES)}. The first is the default."),
         **{name: (field.annotation, field.description) for name, field in settings.items()},
         "split": (str, "The id of a stored split, in place of a protocol."),
     }

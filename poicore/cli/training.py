@@ -126,7 +126,7 @@ def grid(
 def ablate(
     choice: SplitChoice,
     name: DatasetName,
-    model: Annotated[str, Option(help="stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, or your own.")],
+    model: Annotated[str, Option(help="A model that has mechanisms, such as stan or getnext, or your own.")],
     seed: Seed = 0,
     epochs: Epochs = None,
     device: Device = "auto",
@@ -145,6 +145,7 @@ def ablate(
     if as_json:
         return print_json(found.to_dict())
     print(f"{request.title} on {split.dataset.label}, {split.protocol.label}, seed {seed}")
+    print(f"It reads {split.protocol.history_text}.")
     lines = [["nothing", found.run.id, *map(found.run.record.metric_text, TITLES), "", ""]]
     for row in found.rows:
         change = [f"{row.difference:+.4f}", "{:+.4f} to {:+.4f}".format(*row.interval)]

@@ -91,6 +91,11 @@ class Case:
         return self.dataset.step[self.unedited_rows]
 
     @property
+    def first_step_read(self) -> int:
+        """Models read nothing before it. A step after the user's last check-in goes on with the last trajectory."""
+        return int(self.dataset.step[self.split.history_start[self.unedited_rows[-1]]])
+
+    @property
     def filtered_since(self) -> int:
         """How many check-ins the protocol's filters dropped between the history's last visit and this step."""
         return self.step - int(self.unedited_steps[-1]) - 1
@@ -147,7 +152,9 @@ def steps_of(split: Split, user: str) -> np.ndarray:
             f"The protocol ({split.protocol.label}) dropped every check-in of user {user!r}. Choose another user, "
             "or train with lower filters."
         )
-    return np.append(dataset.step[rows[1:]], np.diff(dataset.user_start[number : number + 2]))
+    return np.append(
+        dataset.step[rows[split.history_start[rows] < rows]], np.diff(dataset.user_start[number : number + 2])
+    )
 
 
 def default_step(split: Split, user: str) -> int:
@@ -166,6 +173,8 @@ def check_step(split: Split, user: str, step: int) -> None:
         why = f"they have {text.counted(int(steps[-1]), 'check-in')}"
     elif step and split.assignment.part[first_row + step] == NO_PART:
         why = f"the protocol's filters ({split.protocol.label}) dropped that check-in"
+    elif first_row + step > split.user_rows(split.dataset.user_number(user))[0]:
+        why = "it starts a trajectory, and models read only the current one here"
     else:
         kept = " that the filters kept" if step else ""
         why = f"it is their first check-in{kept}, so there is no history to predict from"
@@ -213,7 +222,7 @@ def _edited(split: Split, visits: pd.DataFrame, edit: Edit, when: pd.Timestamp) 
     if unknown := set(edit.leave_out) - set(visits["step"].tolist()):
         raise PoicoreError(f"Step {min(unknown)} is not in this case's history. Leave out one of its earlier steps.")
     pois = np.array([split.dataset.poi_number(poi) for poi in edit.add], np.int32)
-    if (split.candidate_number[pois] < 0).any():
+    if (split.catalogue_number[pois] < 0).any():
         raise PoicoreError("The protocol's filters dropped that place, so the run does not know it. Add another.")
     last_time, offset = int(visits["time"].iat[-1]), visits["utc_offset"].iat[-1]
     times = last_time + (microseconds(when) - last_time) * np.arange(1, len(pois) + 1) // (len(pois) + 1)

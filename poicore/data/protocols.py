@@ -22,11 +22,29 @@ DESCRIPTIONS = {
     "getnext": "all check-ins are cut in time order at 80% and 90% and into trajectories at long gaps, and only "
     "targets whose user and POI occur in training are scored",
 }
+HISTORIES = {"all": "all of the user's earlier check-ins", "trajectory": "only the current trajectory"}
+_AS_PUBLISHED = {"name": "given", "last_only": True, "known_only": True}
+# Short for a protocol with some settings, for the files that those papers released.
+PAPER_PROTOCOLS: dict[str, dict[str, Any]] = {
+    "getnext-paper": _AS_PUBLISHED | {"history": "trajectory"},
+    "sthgcn-paper": _AS_PUBLISHED,
+}
+PROTOCOL_CHOICES = (*PROTOCOL_NAMES, *PAPER_PROTOCOLS)
+DESCRIPTIONS |= {
+    name: "the parts are those given, each trajectory's last check-in is scored, only the users and POIs of training "
+    f"count, and models read {HISTORIES[settings.get('history', 'all')]}"
+    for name, settings in PAPER_PROTOCOLS.items()
+}
+PAPERS_OFFER = (
+    "To compare with published figures, choose the protocol getnext-paper, where models read only the current "
+    "trajectory, or sthgcn-paper, where they read all earlier check-ins."
+)
+_SWITCH_LABELS = {"new_places": "new places", "known_only": "known only"}
 
 
 class Protocol(BaseModel):
-    """A protocol's `name` and its `settings`: `min_poi`, `min_user`, `last_only`, `gap_hours`, `train_fraction` and
-    `new_places`.
+    """A protocol's `name` and its `settings`: `min_poi`, `min_user`, `last_only`, `gap_hours`, `train_fraction`,
+    `new_places`, `known_only`, `history` and `min_trajectory`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -56,10 +74,23 @@ class Protocol(BaseModel):
         title="New places only",
         description="Score only first visits to a POI, and rank only POIs that the user has not visited.",
     )
+    known_only: bool = Field(
+        False,
+        title="Known users and POIs only",
+        description="Score only targets whose user and POI occur in training, and rank only those POIs.",
+    )
+    history: Literal["all", "trajectory"] = Field(
+        "all", description="What models read before a target: all earlier check-ins, or the current trajectory."
+    )
+    min_trajectory: int = Field(
+        0, ge=0, title="Shortest trajectory", description="Keep trajectories with at least this many check-ins."
+    )
 
     def __init__(self, name: str = "chronological", **settings: Any) -> None:
+        if name not in PROTOCOL_CHOICES:
+            raise PoicoreError(f"The protocol's name is {name!r}. Choose from {', '.join(PROTOCOL_CHOICES)}.")
         try:
-            super().__init__(name=name, **settings)
+            super().__init__(**PAPER_PROTOCOLS.get(name, {"name": name}) | settings)
         except ValidationError as error:
             raise bad_settings(error, "The protocol", type(self).model_fields) from None
 
@@ -78,7 +109,12 @@ class Protocol(BaseModel):
     def label(self) -> str:
         """Its name, and the settings that differ from their defaults."""
         changes = self.changed_settings().items()
-        return ", ".join([self.name, *("new places" if key == "new_places" else f"{key}={to}" for key, to in changes)])
+        return ", ".join([self.name, *(_SWITCH_LABELS.get(key, f"{key}={to}") for key, to in changes)])
+
+    @property
+    def history_text(self) -> str:
+        """What models read, in words."""
+        return HISTORIES[self.history]
 
 
 @dataclass(frozen=True)
@@ -108,7 +144,13 @@ def parts_ignored(dataset: Dataset, remedy: str) -> str | None:
     """What to tell a user who named no protocol, if the default passes over the data's own parts."""
     if not dataset.came_split:
         return None
-    return f"{dataset.name!r} came with its own parts, which the default protocol, chronological, ignores. {remedy}"
+    ignored = f"{dataset.name!r} came with its own parts, which the default protocol, chronological, ignores. {remedy}"
+    return f"{ignored} {PAPERS_OFFER}" if paper_protocols(dataset) else ignored
+
+
+def paper_protocols(dataset: Dataset) -> tuple[str, ...]:
+    """Those that suit it: GETNext's and STHGCN's files come with parts and with trajectories."""
+    return tuple(PAPER_PROTOCOLS) if dataset.came_split and (dataset.visits["trajectory"] >= 0).any() else ()
 
 
 def positions(user: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -138,16 +180,28 @@ def assign(dataset: Dataset, protocol: Protocol) -> Assignment:
             rows = rows[np.bincount(ids[rows])[ids[rows]] >= minimum]
             note(f"{noun} with {minimum} or more check-ins", rows)
 
+    def long_enough(rows: np.ndarray, least: int) -> np.ndarray:
+        rows = rows[positions(trajectories(dataset, rows, protocol))[1] >= least]
+        is_own_rule = protocol.name == "getnext" and least == 2
+        note(
+            f"With a neighbour within {protocol.gap_hours:g} h"
+            if is_own_rule
+            else f"Trajectories of {least} or more check-ins",
+            rows,
+        )
+        return rows
+
+    if protocol.min_trajectory > 1 and protocol.name in ("chronological", "leave-last"):
+        rows = long_enough(rows, protocol.min_trajectory)
     part = np.full(len(dataset), NO_PART, np.int8)
     part[rows] = _parts(dataset, rows, protocol.name)
     if protocol.name == "given" and (part[rows] == NO_PART).any():
         rows = np.flatnonzero(part != NO_PART)
         note("With a part", rows)
-    if protocol.name == "getnext":
-        ends = _trajectory_ends(dataset, rows, protocol)
-        rows = rows[~(ends & np.roll(ends, 1))]
-        note(f"With a neighbour within {protocol.gap_hours:g} h", rows)
-    candidate = np.bincount(dataset.poi[rows], minlength=len(dataset.pois)) > 0
+    if protocol.name == "getnext" or (protocol.name == "given" and protocol.min_trajectory > 1):
+        rows = long_enough(rows, max(2, protocol.min_trajectory))
+    ranked = rows[part[rows] == TRAIN] if protocol.known_only else rows
+    candidate = np.bincount(dataset.poi[ranked], minlength=len(dataset.pois)) > 0
 
     # Scored targets are fixed before the training part is thinned, so that a cold-start study keeps them.
     target = np.full(len(dataset), NO_PART, np.int8)
@@ -161,7 +215,7 @@ def assign(dataset: Dataset, protocol: Protocol) -> Assignment:
     dropped = np.ones(len(dataset), bool)
     dropped[rows] = False
     part[dropped] = target[dropped] = NO_PART
-    target[rows[positions(dataset.user[rows])[0] == 0]] = NO_PART
+    target[rows[positions(sequences(dataset, rows, protocol))[0] == 0]] = NO_PART
     if protocol.name == "given" and not (part == VALIDATION).any():
         target[_borrowed_validation(dataset, target)] = VALIDATION
     return Assignment(part, target, candidate, stages)
@@ -196,12 +250,20 @@ def _trajectory_ends(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> 
 def trajectories(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> np.ndarray:
     """For ascending rows, the number of each one's trajectory, from 0."""
     ends = _trajectory_ends(dataset, rows, protocol)
+    if protocol.name == "given" and (dataset.visits["trajectory"] >= 0).any():
+        # The papers' programs read each part's file by itself, so an id that is in two names two trajectories.
+        ends[:-1] |= np.diff(dataset.visits["split"].to_numpy()[rows]) != 0
     return np.cumsum(ends) - ends
+
+
+def sequences(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> np.ndarray:
+    """For ascending rows, ascending numbers. A model reads only the earlier rows of the same number."""
+    return trajectories(dataset, rows, protocol) if protocol.history == "trajectory" else dataset.user[rows]
 
 
 def _may_be_target(dataset: Dataset, rows: np.ndarray, part: np.ndarray, protocol: Protocol) -> np.ndarray:
     scored = _trajectory_ends(dataset, rows, protocol) if protocol.last_only else np.ones(len(rows), bool)
-    if protocol.name == "getnext":
+    if protocol.name == "getnext" or protocol.known_only:
         for ids in (dataset.user[rows], dataset.poi[rows]):
             scored &= np.isin(ids, ids[part == TRAIN])
     scored |= part == TRAIN

@@ -12,13 +12,26 @@ import pandas as pd
 
 from poicore import storage
 from poicore.data.dataset import NO_PART, POI_COLUMNS, TEST, TRAIN, VALIDATION, Dataset
-from poicore.data.protocols import RULES_VERSION, USUAL_MINIMUM, Assignment, Protocol, Stage, assign, revisits
+from poicore.data.protocols import (
+    RULES_VERSION,
+    USUAL_MINIMUM,
+    Assignment,
+    Protocol,
+    Stage,
+    assign,
+    revisits,
+    sequences,
+)
 from poicore.errors import PoicoreError, Unsound
 
 SPLIT_FILES = ("split.json", "rows.parquet", "pois.parquet")
 FEW_TARGETS = 200
 _LONG_TAIL_SHARE = 0.1
 _VISITED_ONCE_SHARE = 0.25
+
+
+def _numbered(chosen: np.ndarray) -> np.ndarray:
+    return np.where(chosen, np.cumsum(chosen) - 1, -1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,13 +63,36 @@ class Split:
 
     @cached_property
     def candidates(self) -> np.ndarray:
-        """The dataset's numbers of the POIs that are ranked. Models number them 0, 1, ... in this order."""
+        """The dataset's numbers of the POIs that are ranked."""
         return np.flatnonzero(self.assignment.candidate)
 
     @cached_property
     def candidate_number(self) -> np.ndarray:
         """For each of the dataset's POIs, its number among the candidates, or -1."""
-        return np.where(self.assignment.candidate, np.cumsum(self.assignment.candidate) - 1, -1)
+        return _numbered(self.assignment.candidate)
+
+    @cached_property
+    def catalogue_number(self) -> np.ndarray:
+        """For each of the dataset's POIs, its number in a model, or -1. A history may hold POIs that are not ranked."""
+        is_visited = np.bincount(self.dataset.poi[self.rows], minlength=len(self.dataset.pois)) > 0
+        return _numbered(self.assignment.candidate | is_visited)
+
+    @property
+    def catalogue_pois(self) -> np.ndarray:
+        return np.flatnonzero(self.catalogue_number >= 0)
+
+    def unranked(self, poi_ids: np.ndarray | pd.Index) -> np.ndarray | None:
+        """Under `known_only`, which of a model's POIs are left out of every ranking."""
+        if not self.protocol.known_only:
+            return None
+        return ~pd.Index(poi_ids).isin(self.dataset.poi_ids.take(self.candidates))
+
+    @cached_property
+    def history_start(self) -> np.ndarray:
+        """For each kept row, the first row that models may read before it."""
+        numbers, start = sequences(self.dataset, self.rows, self.protocol), np.arange(len(self.dataset))
+        start[self.rows] = self.rows[np.searchsorted(numbers, numbers)]
+        return start
 
     @cached_property
     def popularity(self) -> np.ndarray:
@@ -80,17 +116,18 @@ class Split:
     @property
     def ranked_pois(self) -> str:
         """In words."""
-        count = f"{len(self.candidates):,} POIs"
+        count = f"{len(self.candidates):,} POIs" + " that occur in training" * self.protocol.known_only
         return f"those of the {count} that the user has not visited" if self.protocol.new_places else f"all {count}"
 
     def widened(self, pois: pd.DataFrame) -> "Split":
-        """For showing cases: the same check-ins, with these POIs among the candidates. Others keep their numbers."""
-        numbers = self.dataset.poi_ids.get_indexer(pois["poi"])
-        if (numbers >= 0).all() and self.assignment.candidate[numbers].all():
+        """For showing cases: the same check-ins, with these POIs too. Others keep their numbers."""
+        numbers, are_ranked = self.dataset.poi_ids.get_indexer(pois["poi"]), not self.protocol.known_only
+        if (numbers >= 0).all() and (self.assignment.candidate[numbers].all() or not are_ranked):
             return self
         table = pd.concat([self.dataset.pois, pois.loc[numbers < 0, list(POI_COLUMNS)]], ignore_index=True)
-        candidate = np.pad(self.assignment.candidate, (0, len(table) - len(self.dataset.pois)), constant_values=True)
-        candidate[numbers[numbers >= 0]] = True
+        added = len(table) - len(self.dataset.pois)
+        candidate = np.pad(self.assignment.candidate, (0, added), constant_values=are_ranked)
+        candidate[numbers[numbers >= 0]] |= are_ranked
         dataset = replace(self.dataset, pois=table, stands_for=self.dataset.id)
         return replace(self, dataset=dataset, assignment=replace(self.assignment, candidate=candidate))
 
@@ -165,7 +202,7 @@ class Split:
         """For long-tailed data, this split under the usual filter, if that leaves enough to work on."""
         visited_once = np.count_nonzero(np.bincount(self.dataset.poi[self.rows]) == 1) / max(1, len(self.candidates))
         long_tailed = self.statistics["unseen_share"] >= _LONG_TAIL_SHARE or visited_once >= _VISITED_ONCE_SHARE
-        if not long_tailed or self.protocol.min_poi >= USUAL_MINIMUM:
+        if not long_tailed or self.protocol.known_only or self.protocol.min_poi >= USUAL_MINIMUM:
             return None
         minimums = {"min_poi": USUAL_MINIMUM, "min_user": max(USUAL_MINIMUM, self.protocol.min_user)}
         filtered = Split.of(self.dataset, self.protocol.model_copy(update=minimums))

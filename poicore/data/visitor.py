@@ -34,7 +34,7 @@ class Ground:
     id: str
     pois: pd.DataFrame
     simulated: bool
-    new_places: bool
+    protocol: Protocol
 
 
 def _at_known_pois(ids: pd.Series, ground: Ground) -> np.ndarray:
@@ -119,8 +119,9 @@ def visitor_case(
     pois = ground.pois[list(POI_COLUMNS)]
     dataset = Dataset(ground.name, own.users, pois, visits, own.report, ground.simulated, ground.id)
     parts = (np.full(len(visits), part, np.int8) for part in (TEST, NO_PART))
-    verdict = Assignment(next(parts), next(parts), np.ones(len(pois), bool), [])
-    split = Split(dataset, Protocol(new_places=ground.new_places), verdict)
+    rules = Protocol(**ground.protocol.model_dump(include={"new_places", "known_only", "history", "gap_hours"}))
+    verdict = Assignment(next(parts), next(parts), (ground.pois["visits"].to_numpy() > 0) | (not rules.known_only), [])
+    split = Split(dataset, rules, verdict)
     case = find_case(split, own.users[0], len(visits) if step is None else step, time, edit)
     return replace(case, visitor=Visitor(same_user, (*left_out, *ids[numbers < 0])))
 

@@ -12,9 +12,10 @@ from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.evaluation import statistics
 from poicore.metrics import GAINS
-from poicore.models.registry import ModelChoice, code_of, model_class
+from poicore.models.registry import ModelChoice, code_of
 from poicore.training.progress import Listener
 from poicore.workspace import jobs
+from poicore.workspace.fitted import class_for
 from poicore.workspace.records import Request
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store
@@ -84,7 +85,7 @@ def removals(request: Request, split: Split) -> list[Removal]:
     """One for each mechanism that is on and that the model can do without."""
     from poicore.workspace.fitting import make_request
 
-    kind, settings, earlier = model_class(request.model), request.all_settings, request.trained_with or {}
+    kind, settings, earlier = class_for(request), request.all_settings, request.trained_with or {}
     named = {*kind.mechanisms.values(), *(key for changes in kind.ablations.values() for key in changes)}
     if unknown := named - settings.keys():
         raise PoicoreError(f"{request.title}'s mechanisms and ablations name {min(unknown)!r}, which is no setting.")

@@ -145,7 +145,7 @@ class Comparison:
     def footnotes(self) -> list[str]:
         records = [row.record for row in self.rows]
         told = ["† told each target's time"] * any(record.uses_target_time for record in records)
-        return [*told, *variant_notes(records), *self.notes]
+        return [f"Models read {self.split.protocol.history_text}.", *told, *variant_notes(records), *self.notes]
 
     def slices(self, by: str | None = None, metric: str = "mrr") -> pd.DataFrame:
         """A line for each group of test targets: slice, group, targets, and each row's `metric`.
@@ -249,6 +249,7 @@ class Comparison:
             for row in self.rows
         ]
         about = {"dataset": self.split.dataset.name, "split": self.split.id, "protocol": self.split.protocol.label}
+        about["history"] = self.split.protocol.history
         return about | {"test_targets": len(self._user), "rows": rows, "notes": self.notes}
 
     def table(self) -> pd.DataFrame:
@@ -265,7 +266,8 @@ class Comparison:
             }
             line["train_seconds"] = row.train_seconds
             line |= {"lower_bounds": " ".join(row.lower_bounds), "trained_on": row.record.origin.dataset}
-            lines.append(line | {"coverage": row.record.coverage, "seen_targets": row.record.seen_targets})
+            line |= {"coverage": row.record.coverage, "seen_targets": row.record.seen_targets}
+            lines.append(line | {"history": self.split.protocol.history})
         return pd.DataFrame(lines)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from poicore import text
-from poicore.data.protocols import DESCRIPTIONS, Protocol
+from poicore.data.protocols import DESCRIPTIONS, HISTORIES, Protocol
 from poicore.evaluation import statistics
 from poicore.evaluation.comparison import SIGNIFICANT, Comparison, Row
 from poicore.metrics import GAINS, TITLES
@@ -72,10 +72,15 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
         if all(hiding)
         else r" (under new\_places, all unvisited ones)"
     )
+    known = {c.split.protocol.known_only for c in comparisons}
+    of_training = "" if not any(known) else " of training" if all(known) else " (under known only, those of training)"
+    histories = list(dict.fromkeys(c.split.protocol.history_text for c in comparisons))
+    read = histories[0] if len(histories) == 1 else f"{HISTORIES['all']}, unless the protocol says history=trajectory"
     caption = [
-        f"Ranking all POIs{unvisited} on "
+        f"Ranking all POIs{of_training}{unvisited} on "
         + text.listed([text.latex(f"{n} ({c.split.protocol.label})") for n, c in zip(names, comparisons, strict=True)])
         + ".",
+        text.latex(f"Models read {read}."),
         "Best in bold, second underlined.",
         rf"$^{{*}}$: ahead of the second at $p<{SIGNIFICANT}$ (paired permutation test over users).",
         *text.that_hold(signs),
@@ -120,6 +125,18 @@ def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = 
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
 
 
+def _settings_in_words(protocol: Protocol) -> list[str]:
+    changed, least = protocol.changed_settings(), protocol.min_trajectory
+    return text.that_hold(
+        {
+            f"Trajectories of fewer than {least} check-ins are dropped.": least > 1,
+            "Only each trajectory's last check-in is scored.": changed.get("last_only"),
+            "Only targets whose user and POI occur in training are scored.": protocol.known_only,
+            "Only a user's first visit to a POI is a target, in training too.": protocol.new_places,
+        }
+    )
+
+
 def methods_paragraph(comparison: Comparison) -> str:
     split, rows = comparison.split, comparison.rows
     dataset, counts = split.dataset, split.statistics
@@ -129,11 +146,9 @@ def methods_paragraph(comparison: Comparison) -> str:
         f"We evaluate on {dataset.name}{simulated} ({len(dataset):,} check-ins, "
         f"{len(dataset.users):,} users, {len(dataset.pois):,} POIs) with poicore {text.listed(made_by)}.",
         f"Under the protocol ({split.protocol.label}), {DESCRIPTIONS[split.protocol.name]}.",
-        *text.that_hold(
-            {"Only a user's first visit to a POI is a target, in training too.": split.protocol.new_places}
-        ),
+        *_settings_in_words(split.protocol),
         split.describe(),
-        f"Every model ranks {comparison.ranked_pois} from the user's earlier check-ins, with ties broken by POI id.",
+        f"Every model ranks {comparison.ranked_pois} from {split.protocol.history_text}, with ties broken by POI id.",
         f"Intervals are from {statistics.RESAMPLES:,} bootstrap resamples of users.",
         *(["Validation MRR chose each model's epoch."] if counts["validation_targets"] else []),
     ]

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from poicore.data.dataset import HOUR, hour_of_week
 from poicore.data.split import Split
@@ -28,39 +29,54 @@ class Sequences:
         device: torch.device,
         new_places: bool = False,
         owner: np.ndarray | None = None,
+        stretch: np.ndarray | None = None,
+        unranked: np.ndarray | None = None,
     ) -> None:
-        """`owner` numbers the sequences, where a user has several."""
+        """`owner` numbers the copies, where a user has several. Models read nothing from before a change of `stretch`.
+
+        `unranked` marks the POIs that are in no ranking.
+        """
         owner = user if owner is None else owner
+        read = owner if stretch is None else np.cumsum(np.diff([owner, stretch], prepend=-1).any(axis=0))
         self.pois, self.device, self.new_places = pois, device, new_places
         # Batches are planned from the host's copies, so that no step waits for the device.
         self.host_poi = poi
-        self.host_first = np.searchsorted(owner, owner)
+        self.host_first = np.searchsorted(read, read)
         self.user, self.poi, self.first, self.end, self.hour_of_week = (
             torch.tensor(values, dtype=torch.long, device=device)
-            for values in (user, poi, self.host_first, np.searchsorted(owner, owner, "right"), hour_of_week(clock))
+            for values in (user, poi, self.host_first, np.searchsorted(read, read, "right"), hour_of_week(clock))
         )
         self.hours = torch.tensor(time / HOUR, dtype=torch.float64, device=device)
+        self.unranked = None if unranked is None else torch.tensor(unranked, device=device)
+        self._clock = clock
         if new_places:
-            pairs = np.unique(self.host_first * pois + poi, return_index=True)
-            self._pairs, self._first_visits = (torch.tensor(values, device=device) for values in pairs)
+            copy = np.searchsorted(owner, owner)
+            pairs = np.unique(copy * pois + poi, return_index=True)
+            self._copy, self._pairs, self._first_visits = (torch.tensor(each, device=device) for each in (copy, *pairs))
 
     @classmethod
     def of(cls, split: Split, device: torch.device, rows: np.ndarray | None = None) -> "Sequences":
         data, rows = split.dataset, split.rows if rows is None else rows
-        poi = split.candidate_number[data.poi[rows]]
         return cls(
             data.user[rows],
-            poi,
+            split.catalogue_number[data.poi[rows]],
             data.time[rows],
             data.clock[rows],
-            len(split.candidates),
+            len(split.catalogue_pois),
             device,
             split.protocol.new_places,
+            stretch=split.history_start[rows],
+            unranked=split.unranked(data.poi_ids.take(split.catalogue_pois)),
         )
 
     @cached_property
+    def time_of_day(self) -> Tensor:
+        since_midnight = self._clock - self._clock.astype("datetime64[D]")
+        return torch.tensor(since_midnight / np.timedelta64(1, "D"), dtype=torch.float32, device=self.device)
+
+    @cached_property
     def visits(self) -> Occurrences:
-        """By user."""
+        """By user, or by trajectory if models read no more."""
         return Occurrences(self.host_first, self.host_poi, self.pois, self.device)
 
     @cached_property
@@ -71,8 +87,8 @@ class Sequences:
         return Occurrences(self.host_first * (self.pois + 1) + origin, self.host_poi, self.pois, self.device)
 
     def first_visit(self, place: Tensor, poi: Tensor) -> Tensor:
-        """Under `new_places`: where the sequence that holds a place first visits each POI, or one past every place."""
-        wanted = self.first[place] * self.pois + poi
+        """Under `new_places`: where the user at a place first visits each POI, or one past every place."""
+        wanted = self._copy[place] * self.pois + poi
         at = torch.searchsorted(self._pairs, wanted).clamp_max_(len(self._pairs) - 1)
         return self._first_visits[at].masked_fill_(self._pairs[at] != wanted, len(self.poi))
 
@@ -111,6 +127,11 @@ class Batch:
         return self.sequences.user[self.index[:, 0]]
 
     @cached_property
+    def target_user(self) -> Tensor:
+        """[N] each target's user."""
+        return self.unpad(self.user[:, None].expand_as(self.steps))
+
+    @cached_property
     def poi(self) -> Tensor:
         """[B, T] each visit's POI."""
         return self.sequences.poi[self.index]
@@ -124,6 +145,16 @@ class Batch:
     def hour_of_week(self) -> Tensor:
         """[B, T] local hours since Monday 00:00."""
         return self.sequences.hour_of_week[self.index]
+
+    @cached_property
+    def time_of_day(self) -> Tensor:
+        """[B, T] local time, as a share of the day, from 0 at midnight."""
+        return self.sequences.time_of_day[self.index]
+
+    @cached_property
+    def target_time_of_day(self) -> Tensor:
+        """[N] the same for each target. For losses, or a model that says so in `uses_target_time`."""
+        return self.unpad(self.sequences.time_of_day[self.target_index])
 
     @cached_property
     def target_index(self) -> Tensor:
@@ -162,8 +193,18 @@ class Batch:
             return logits
         return logits.masked_fill(self.unpad(self.hidden) if logits.dim() == 2 else self.hidden, _NO_SHARE)
 
+    def softmax_loss(self, scores: Tensor) -> Tensor:
+        """The mean cross-entropy of `scores` [N, C], corrected for the sample and without hidden candidates."""
+        return functional.cross_entropy(self.without_hidden(scores + self.log_weight), self.unpad(self.columns))
+
+    def true_and_drawn(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """[N] and [N] from `scores` [N, C]: each target's own, and that of another candidate, drawn uniformly."""
+        own, count = self.unpad(self.columns)[:, None], len(self.candidates)
+        other = (own + 1 + torch.randint_like(own, max(1, count - 1))) % count
+        return scores.gather(1, own)[:, 0], scores.gather(1, other)[:, 0]
+
     def of_candidates(self, table: nn.Embedding) -> Tensor:
-        """[C, d] the candidates' rows, with no copy when they are all POIs."""
+        """[C, d] the candidates' rows of a `table`, with no copy when they are all POIs."""
         return table.weight if len(self.candidates) == self.sequences.pois else table(self.candidates)
 
     def at_steps(self, values: Tensor) -> Tensor:
@@ -181,7 +222,7 @@ class Batch:
         return self.unpad(self.at_steps(values))
 
     def visit_counts(self, with_future: bool = False) -> Tensor:
-        """[N, all POIs] the user's visits before each target, however long ago."""
+        """[N, all POIs] the visits in each target's history, however long ago."""
         targets = self.unpad(self.target_index)
         return self.sequences.visits.counts(targets, self.sequences.end[targets] if with_future else targets)
 

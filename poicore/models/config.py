@@ -65,6 +65,14 @@ def dropout(value: float) -> Any:
     return Field(value, ge=0, lt=1, description="Share of units dropped in training.")
 
 
+def setting(name: str, value: Any) -> Any:
+    """The field for a usual setting, with its limits and description, and this `value` as its default.
+
+    `name` is dim, dropout, or one of TrainingConfig's.
+    """
+    return width(value) if name == "dim" else dropout(value) if name == "dropout" else default(name, value)
+
+
 def switch(description: str) -> Any:
     return Field(True, description=description)
 

@@ -8,7 +8,6 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import ValidationError
 from torch import Tensor, nn
-from torch.nn import functional
 
 from poicore.data.protocols import Protocol
 from poicore.errors import PoicoreError, bad_settings
@@ -73,9 +72,7 @@ class Model(nn.Module):
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         """The mean loss of a training `batch` in an `epoch`, from 0. By default, scores are a softmax's logits."""
-        return functional.cross_entropy(
-            batch.without_hidden(self.score(batch) + batch.log_weight), batch.unpad(batch.columns)
-        )
+        return batch.softmax_loss(self.score(batch))
 
     def prepare(self) -> None:
         """Work out, once, whatever scoring needs that depends on the weights alone."""

@@ -22,6 +22,7 @@ def chunk_size(device: torch.device) -> int:
 
 
 def embedding(count: int, dim: int, std: float = 0.1) -> nn.Embedding:
+    """A table of `count` rows of width `dim`, which start at a standard deviation of `std` and not at torch's 1."""
     table = nn.Embedding(count, dim)
     nn.init.normal_(table.weight, std=std)
     return table
@@ -102,3 +103,15 @@ class Recency(nn.Module):
         # A gather, because an embedding's gradient is summed one index at a time.
         logits = self.logits.T.expand(*batch.steps.shape, -1).gather(2, batch.back.clamp_min(0))
         return logits.masked_fill(batch.back < 0, -math.inf)
+
+
+class PoiHead(nn.Module):
+    """A linear layer from width `dim` to the POIs of a `catalogue`, which computes only a batch's candidates."""
+
+    def __init__(self, catalogue: Catalogue, dim: int) -> None:
+        super().__init__()
+        self.pois, self.bias = embedding(catalogue.pois, dim, std=0.02), embedding(catalogue.pois, 1, std=0)
+
+    def forward(self, states: Tensor, batch: Batch) -> Tensor:
+        """`states` [N, dim] to scores [N, C] for the candidates of the `batch`."""
+        return torch.addmm(batch.of_candidates(self.bias).T, states, batch.of_candidates(self.pois).T)

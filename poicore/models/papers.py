@@ -7,6 +7,12 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Paper:
+    """A model's paper: its BibTeX `key`, `title`, `authors`, `venue`, `year`, `pages` and `doi`, and its preset.
+
+    The preset is the settings that are `stated` and those that are `guessed`. `changes` are the departures that no
+    setting undoes. `in_journal` makes the citation an article. `variant_of` and `additions` mark unpublished forms.
+    """
+
     key: str
     title: str
     authors: str
@@ -24,6 +30,7 @@ class Paper:
     """For a form that this project made, the title of the published model. It has no preset."""
     additions: tuple[str, ...] = ()
     """This project's switches, any of which makes a run a variant."""
+    in_journal: bool = False
 
     @property
     def preset(self) -> dict[str, Any]:
@@ -31,9 +38,10 @@ class Paper:
 
     @property
     def bibtex(self) -> str:
-        fields = {"title": f"{{{self.title}}}", "author": self.authors, "booktitle": self.venue, "year": self.year}
+        kind, where = ("article", "journal") if self.in_journal else ("inproceedings", "booktitle")
+        fields = {"title": f"{{{self.title}}}", "author": self.authors, where: self.venue, "year": self.year}
         fields |= {"pages": self.pages, "doi": self.doi}
-        return f"@inproceedings{{{self.key},\n" + "".join(f"  {k} = {{{v}}},\n" for k, v in fields.items()) + "}"
+        return f"@{kind}{{{self.key},\n" + "".join(f"  {k} = {{{v}}},\n" for k, v in fields.items()) + "}"
 
     def departures(self, settings: Mapping[str, Any]) -> list[str]:
         changed = [key for key, value in self.stated.items() if settings[key] != value]

@@ -31,16 +31,28 @@ _BUILT_IN = {
     "automtn-plus": "poicore.models.automtn:AutoMtnPlus",
     "hmt-grn": "poicore.models.hmt_grn.model:HmtGrn",
     "disenpoi": "poicore.models.disenpoi.model:DisenPoi",
+    "getnext": "poicore.baselines.getnext:GetNext",
+    "flashback": "poicore.baselines.flashback:Flashback",
+    "sasrec": "poicore.baselines.sasrec:SasRec",
+    "lstm": "poicore.baselines.lstm:Lstm",
+    "fpmc": "poicore.baselines.fpmc:Fpmc",
     "revisit": "poicore.models.revisit:Revisit",
     "popularity": "poicore.models.counting:Popularity",
     "visit-counts": "poicore.models.counting:VisitCounts",
     "markov": "poicore.models.counting:Markov",
     "nearest": "poicore.models.counting:Nearest",
 }
+LEARNED_BASELINES = ("getnext", "flashback", "sasrec", "lstm", "fpmc")
 COUNTING_BASELINES = ("popularity", "visit-counts", "markov")
 UNTRAINED_BASELINES = (*COUNTING_BASELINES, "nearest")
+_GROUPS = {
+    "Models": ("stan", "automtn", "hmt-grn", "disenpoi"),
+    "Our variants": ("stan-plus", "automtn-plus"),
+    "Learned baselines": (*LEARNED_BASELINES, "revisit"),
+    "Baselines that learn nothing": UNTRAINED_BASELINES,
+}
 # A package may have taken these names before poicore did, and then it keeps them.
-_YIELDING = ("stan-plus", "automtn-plus", "nearest")
+_YIELDING = ("stan-plus", "automtn-plus", "nearest", *LEARNED_BASELINES)
 
 
 def baselines_under(protocol: Protocol) -> tuple[str, ...]:
@@ -173,6 +185,23 @@ def model_names() -> list[str]:
 
 def is_built_in(name: str) -> bool:
     return name in _BUILT_IN and _entry_points()[name].value == _BUILT_IN[name]
+
+
+def grouped(names: Iterable[str]) -> dict[str, list[str]]:
+    """By the heading that each is offered under."""
+    groups: dict[str, list[str]] = {heading: [] for heading in (*_GROUPS, "Yours")}
+    for name in names:
+        groups[next((key for key, own in _GROUPS.items() if name in own and is_built_in(name)), "Yours")].append(name)
+    return {heading: members for heading, members in groups.items() if members}
+
+
+def class_of_run(name: str, code: str | None, was_built_in: bool) -> "type[Model]":
+    """Whoever has the name now, a run keeps to the model that it was made with."""
+    if name in _YIELDING and was_built_in:
+        return EntryPoint(name, _BUILT_IN[name], _ENTRY_POINT_GROUP).load()
+    if name in _YIELDING and is_built_in(name):
+        raise PoicoreError(f"This run's {name!r} is another package's model, and not poicore's. Install that package.")
+    return model_class(name, code)
 
 
 def is_brought(name: str) -> bool:

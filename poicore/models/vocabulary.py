@@ -24,7 +24,7 @@ class Vocabulary:
     users: pd.DataFrame
     """A row for each row of the model's user embeddings: user, and their number of training visits."""
     pois: pd.DataFrame
-    """A row for each POI that it ranks: poi, lat, lon, category, name, and its number of training visits."""
+    """A row for each POI that it knows: poi, lat, lon, category, name, and its number of training visits."""
     span_hours: float
     simulated: bool
     visits: pd.DataFrame | None
@@ -36,14 +36,14 @@ class Vocabulary:
         users = {"user": dataset.users, "visits": np.bincount(dataset.user[training], minlength=len(dataset.users))}
         visits = {
             "user": dataset.user[training],
-            "poi": split.candidate_number[dataset.poi[training]],
+            "poi": split.catalogue_number[dataset.poi[training]],
             "hours": dataset.time[training] / HOUR,
             "hour_of_week": hour_of_week(dataset.clock[training]),
             "trajectory": trajectories(dataset, np.flatnonzero(training), split.protocol),
         }
         return cls(
             pd.DataFrame(users),
-            dataset.pois.assign(visits=split.popularity).take(split.candidates).reset_index(drop=True),
+            dataset.pois.assign(visits=split.popularity).take(split.catalogue_pois).reset_index(drop=True),
             float(np.ptp(dataset.time[training]) / HOUR),
             dataset.simulated,
             pd.DataFrame(visits).astype(_VISIT_COLUMNS),

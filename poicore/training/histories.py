@@ -21,7 +21,8 @@ class Histories:
     ) -> None:
         """Of some ascending rows, or else all that the split keeps."""
         self._data, self._device, self._pois = split.dataset, device, catalogue.pois
-        self._new_places = split.protocol.new_places
+        self._new_places, self._start = split.protocol.new_places, split.history_start
+        self._unranked = split.unranked(catalogue.poi_ids)
         self._number = catalogue.numbers_of(split.dataset.poi_ids)
         rows = split.rows if rows is None else rows
         self.rows = rows[self.knows(rows)]
@@ -43,19 +44,33 @@ class Histories:
 
     def lengths(self, rows: np.ndarray) -> np.ndarray:
         """How many visits each row's history has."""
+        return self.places(rows) - self.places(self._start[rows])
+
+    def _earlier(self, rows: np.ndarray) -> np.ndarray:
+        """How many visits each row's user has before it, whether or not models read them."""
         return self.places(rows) - self.places(self._data.user_start[self._data.user[rows]])
 
     def _sequences(self, rows: np.ndarray, owner: np.ndarray | None = None) -> Sequences:
         data = self._data
         # An unknown POI is only ever a target, which no score reads.
         poi, times = self._number[data.poi[rows]].clip(0), (data.time[rows], data.clock[rows])
-        return Sequences(data.user[rows], poi, *times, self._pois, self._device, self._new_places, owner)
+        return Sequences(
+            data.user[rows],
+            poi,
+            *times,
+            self._pois,
+            self._device,
+            self._new_places,
+            owner,
+            self._start[rows],
+            self._unranked,
+        )
 
     def _apart(self, rows: np.ndarray) -> Iterator[tuple[Sequences, np.ndarray]]:
         """Each target after its own copy of its history, so that it is in no other target's."""
-        batch = np.cumsum(self.lengths(rows)) // _VISITS_AT_ONCE
+        batch = np.cumsum(self._earlier(rows)) // _VISITS_AT_ONCE
         for some in np.split(rows, np.flatnonzero(np.diff(batch)) + 1) if len(rows) else []:
-            sizes = self.lengths(some) + 1
+            sizes = self._earlier(some) + 1
             owner, ends = np.repeat(np.arange(len(some)), sizes), np.cumsum(sizes) - 1
             copied = self.rows.take(np.arange(len(owner)) + (self.places(some) - ends)[owner], mode="clip")
             copied[ends] = some

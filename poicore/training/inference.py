@@ -41,7 +41,18 @@ class Reading:
 
     @cached_property
     def _unedited_steps(self) -> np.ndarray:
-        return self.case.unedited_steps[self._numbers(self.case.dataset.poi[self.case.unedited_rows]) != UNKNOWN]
+        """Those that the protocol lets it read."""
+        steps, is_known = self.case.unedited_steps, self._numbers(self.case.dataset.poi[self.case.unedited_rows])
+        return steps[(is_known != UNKNOWN) & (steps >= self.case.first_step_read)]
+
+    @cached_property
+    def _may_read(self) -> np.ndarray:
+        steps = self.visits["step"].to_numpy()
+        return (steps == ADDED) | (steps >= self.case.first_step_read)
+
+    @cached_property
+    def _unranked(self) -> np.ndarray | None:
+        return self.case.split.unranked(self.model.catalogue.poi_ids)
 
     @property
     def _window_steps(self) -> np.ndarray:
@@ -67,7 +78,13 @@ class Reading:
                 f"The model knows none of the POIs that user {self.case.user!r} visited before step {self.case.step}, "
                 "so it has no history to predict from. Choose a later step, or another user."
             )
-        before = int(np.count_nonzero((steps != ADDED) & (steps < window[0]))) if len(window) else 0
+        if not self._may_read.any():
+            raise PoicoreError(
+                "Models read only the current trajectory here, and that leaves none of it that this one knows. "
+                "Keep at least one of its visits, or choose another step."
+            )
+        first = window[0] if len(window) else self.case.first_step_read
+        before = int(np.count_nonzero((steps != ADDED) & (steps < first)))
         if before == len(steps) and self.model.reads_history == "window":
             raise PoicoreError(
                 f"That leaves none of the visits that the model reads (the last {len(window)}). Keep at least one."
@@ -89,7 +106,8 @@ class Reading:
         offset = np.append(visits["utc_offset"].to_numpy(), int(case.time.utcoffset().total_seconds() // 60))
         user, cpu = np.full(len(poi), case.dataset.user_number(case.user)), torch.device("cpu")
         clock, new_places = local_clock(time, offset), case.split.protocol.new_places
-        sequences = Sequences(user, poi, time, clock, self.model.catalogue.pois, cpu, new_places)
+        rules = new_places, None, np.append(self._may_read, True), self._unranked
+        sequences = Sequences(user, poi, time, clock, self.model.catalogue.pois, cpu, *rules)
         return next(windows.batches(sequences, [[windows.Window(self._window_start, np.array([len(visits)]))]]))
 
     @property
@@ -101,10 +119,15 @@ class Reading:
         if self.case.truth_number is None or (hides_visited and self.case.is_revisit):
             return None
         number = int(self._numbers(np.array([self.case.truth_number]))[0])
-        return None if number == UNKNOWN else number
+        return None if number == UNKNOWN or self._hidden(hides_visited)[number] else number
+
+    def _hidden(self, hides_visited: bool) -> np.ndarray:
+        hidden = np.zeros(self.model.catalogue.pois, bool) if self._unranked is None else self._unranked.copy()
+        hidden[self.visits["poi"]] |= hides_visited
+        return hidden
 
     def pois_ranked(self, hides_visited: bool) -> int:
-        return self.model.catalogue.pois - hides_visited * self.visits["poi"].nunique()
+        return int(np.count_nonzero(~self._hidden(hides_visited)))
 
     def _top(self, scores: Tensor, k: int, hides_visited: bool) -> Tensor:
         if not (ranked := self.pois_ranked(hides_visited)):
@@ -119,7 +142,7 @@ class Reading:
         with scoring():
             scores = as_ranked(self.model.score(batch), batch)
             if hides_visited:
-                scores = hiding(scores, batch.visit_counts() > 0)
+                scores = hiding(scores, torch.from_numpy(self._hidden(hides_visited)))
             top = self._top(scores, k, hides_visited)
             rank = None if truth is None else _rank(scores, truth)
         return rank, self.model.catalogue.poi_ids[top.numpy()], scores[0, top].numpy()

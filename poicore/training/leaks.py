@@ -51,16 +51,16 @@ class _Trial:
         for part in parts:
             # A check of training targets touches no other part.
             rows = np.flatnonzero(split.assignment.part == TRAIN) if part == TRAIN else split.rows
-            user = data.user[rows]
-            has_history, has_future = np.r_[False, np.diff(user) == 0], np.r_[np.diff(user) == 0, False]
+            start = split.history_start[rows]
+            has_history, has_future = np.r_[False, np.diff(start) == 0], np.r_[np.diff(start) == 0, False]
             places = rng.permutation(np.flatnonzero((split.assignment.target[rows] == part) & has_history))
             for at in places[np.argsort(~has_future[places], kind="stable")][: size // len(parts)]:
-                first, end = np.searchsorted(user, [user[at], user[at] + 1])
+                first, end = np.searchsorted(start, [start[at], start[at] + 1])
                 own = np.arange(first, min(end, at + _FUTURE_KEPT))
                 copies.append((rows[own], own - at))
         rows, ahead = (np.concatenate([np.empty(0, int), *(copy[n] for copy in copies)]) for n in (0, 1))
         owner = np.repeat(np.arange(len(copies)), [len(own) for own, _ in copies])
-        checkins = data.user[rows], split.candidate_number[data.poi[rows]], data.time[rows]
+        checkins = data.user[rows], split.catalogue_number[data.poi[rows]], data.time[rows]
         offset = data.clock[rows].astype(np.int64) - data.time[rows]
         return cls(model, device, split.protocol.new_places, owner, *checkins, offset, ahead)
 

@@ -70,6 +70,8 @@ def hiding(scores: Tensor, hidden: Tensor) -> Tensor:
 def as_ranked(scores: Tensor, batch: Batch) -> Tensor:
     """A model's scores, as the protocol ranks them."""
     require_numbers(scores)
+    if (unranked := batch.sequences.unranked) is not None:
+        return hiding(scores, unranked if batch.hidden is None else unranked | batch.unpad(batch.hidden))
     return scores if batch.hidden is None else hiding(scores, batch.unpad(batch.hidden))
 
 
@@ -109,7 +111,7 @@ def _rank_groups(
             on_batch(len(scores))
     order = np.argsort(np.concatenate([window.targets for group in groups for window in group]))
     arrays = {name: layers.as_array(torch.cat(values))[order] for name, values in found.items()}
-    if sequences.new_places:
+    if sequences.new_places or sequences.unranked is not None:
         hidden = np.isneginf(arrays["top_scores"])
         arrays["top"][hidden], arrays["top_scores"][hidden] = NO_POI, np.nan
     return Ranked(arrays.pop("ranks"), arrays.pop("top"), arrays.pop("top_scores"), arrays)

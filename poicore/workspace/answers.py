@@ -50,7 +50,7 @@ def ground_of(runs: Sequence[StoredRun]) -> Ground:
     vocabularies, record = [fitted_of(run).vocabulary for run in with_model], runs[0].record
     pois = pd.concat([each.pois for each in vocabularies]).drop_duplicates("poi").reset_index(drop=True)
     simulated = any(each.simulated for each in vocabularies)
-    return Ground(record.dataset, record.dataset_id, pois, simulated, Protocol(**record.protocol).new_places)
+    return Ground(record.dataset, record.dataset_id, pois, simulated, Protocol(**record.protocol))
 
 
 def case_of(
@@ -145,10 +145,10 @@ def predict_case(run: StoredRun, case: Case, k: int = 10, hide_visited: bool = F
             "unknown_visits": len(case.visits)
             - len(reading.visits)
             + len(case.visitor.unknown_pois if case.visitor else ()),
-            "truth_is_unknown": case.row is not None and not reading.knows_truth,
             "seen_in_training": case.row is not None and case.row in seen,
         }
         case = replace(case, split=widened(case.split, fitted.vocabulary))
+    facts["truth_is_unknown"] = case.row is not None and not reading.knows_truth
     top, pushed_out = case.dataset.poi_ids.get_indexer(pois), tuple(reading.pushed_out.tolist())
     return Prediction.of(case, rank, top, scores, reading.pois_ranked(hides), hides, pushed_out=pushed_out, **facts)
 
@@ -170,17 +170,19 @@ def can_predict(run: StoredRun, case: Case) -> bool:
     if why_only_stored(run):
         return _is_stored(run, case)
     fitted = fitted_of(run)
-    return _knows_added(fitted, case) and (fitted.vocabulary.catalogue.numbers_of(case.history["poi"]) != UNKNOWN).any()
+    read = case.history["poi"][(case.history["step"] >= case.first_step_read) | (case.history["step"] == ADDED)]
+    return _knows_added(fitted, case) and (fitted.vocabulary.catalogue.numbers_of(read) != UNKNOWN).any()
 
 
 def _stored_prediction(run: StoredRun, case: Case, k: int, hides_visited: bool) -> Prediction:
     number = np.flatnonzero(run.split.targets(TEST) == case.row)[0]
     result = stored_results(run, "rank", *TOP_COLUMNS, *SCORE_COLUMNS).iloc[number]
     top, scores = result[TOP_COLUMNS].to_numpy(np.int64), result[SCORE_COLUMNS].to_numpy()
-    ranked = len(run.split.candidates)
+    ranked = run.dataset.poi_ids.take(run.split.candidates)
     if run.record.trained_on:
         vocabulary, ids = fitted_of(run).vocabulary, case_split(run).dataset.poi_ids
-        case, ranked = replace(case, split=widened(case.split, vocabulary)), len(vocabulary.pois)
+        case, own = replace(case, split=widened(case.split, vocabulary)), pd.Index(vocabulary.pois["poi"])
+        ranked = own.intersection(ranked) if run.split.protocol.known_only else own
         top = np.where(top == NO_POI, NO_POI, case.dataset.poi_ids.get_indexer(ids.take(top)))
     # An invented id keeps its rank, though there is nothing to show for it.
     is_ranked = ~(np.isin(top, case.visits["poi"]) & hides_visited)
@@ -189,8 +191,8 @@ def _stored_prediction(run: StoredRun, case: Case, k: int, hides_visited: bool) 
     if hides_visited and not run.split.protocol.new_places:
         # Past the stored list, how many visited places stand above the truth is not known.
         rank = next(iter(ranks[kept & (top == case.truth_number)].tolist()), None)
-    kept, ranked = kept & (ranks <= k), ranked - hides_visited * case.visits["poi"].nunique()
-    prediction = Prediction.of(case, rank, top[kept], scores[kept], ranked, hides_visited)
+    kept, count = kept & (ranks <= k), len(ranked) - hides_visited * int(ranked.isin(case.history["poi"]).sum())
+    prediction = Prediction.of(case, rank, top[kept], scores[kept], count, hides_visited)
     return replace(prediction, predictions=prediction.predictions.assign(rank=ranks[kept]))
 
 

@@ -121,7 +121,7 @@ class _Meeting:
         split, histories, facts = self.tested.split, self.tested.histories, self.facts
         test, catalogue = split.targets(TEST), self.tested.model.catalogue
         unknown, unread = ~histories.knows(test), histories.lengths(test) == 0
-        others = catalogue.pois - len(split.candidates) + facts["new_pois"]
+        others = 0 if split.protocol.known_only else catalogue.pois - len(split.candidates) + facts["new_pois"]
         left_out = (
             f"Unknown to the model: {facts['new_pois']:,} of {text.counted(len(split.candidates), 'POI')}. Histories "
             f"leave out their {text.counted(len(split.rows) - len(histories.rows), 'check-in')}, and the "
@@ -143,6 +143,8 @@ class _Meeting:
             *self._on_pois(),
             *match_pois(self.fitted.vocabulary.pois, split.dataset.pois, "this dataset").notes,
             *[f"The model was trained to rank {task}."] * (trained_under.new_places != split.protocol.new_places),
+            *[f"The model was trained to read {trained_under.history_text}."]
+            * (trained_under.history != split.protocol.history),
         ]
 
 

@@ -14,7 +14,7 @@ from poicore.errors import PoicoreError, Remedy, Unsound
 from poicore.models.catalogue import UNKNOWN
 from poicore.models.code import fingerprint
 from poicore.models.fingerprints import FINGERPRINTS_FILE, Fingerprints, Recognised
-from poicore.models.registry import is_brought, is_built_in, model_class
+from poicore.models.registry import class_of_run, is_brought, is_built_in
 from poicore.models.vocabulary import VISITS_FILE, VOCABULARY_FILES, Vocabulary
 from poicore.workspace.records import Request, RunRecord
 from poicore.workspace.store import reading_run
@@ -34,7 +34,7 @@ def class_for(request: Request) -> "type[Model]":
     if request.source and not is_brought(request.model):
         needs = f"Run {request.id} needs the code of the model {request.model}, which poicore never imports by itself."
         raise PoicoreError(f"{needs} To give it, ", Remedy("action", "bring", request.source), ".")
-    return model_class(request.model, request.code)
+    return class_of_run(request.model, request.code, request.built_in)
 
 
 @lru_cache(maxsize=4)

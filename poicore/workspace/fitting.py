@@ -71,6 +71,7 @@ def make_request(
         model=model,
         title=label or _title(kind, model, in_scoring),
         label=label,
+        built_in=is_built_in(model),
         code=code_of(model),
         source=source_of(model),
         settings=in_scoring,
@@ -99,7 +100,7 @@ def rescoring_request(run: Run, split: Split, scoring: Mapping[str, Any], device
     settings = kind.configure({**record.all_settings, **scoring}, record.preset).model_dump(mode="json")
     return Request(
         **on_split(split),
-        **record.model_dump(include={"model", "title", "label", "code", "source", "preset", "seed"}),
+        **record.model_dump(include={"model", "title", "label", "built_in", "code", "source", "preset", "seed"}),
         settings=settings,
         trained_with=differing_in_training(run, settings),
         device=device,

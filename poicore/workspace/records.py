@@ -70,6 +70,8 @@ class Request(BaseModel):
     seed: int = 0
     device: str = "auto"
     label: str | None = None
+    built_in: bool = False
+    """Whether the model was poicore's own, where a package can have the same name. Early runs did not record it."""
     code: str | None = None
     """The fingerprint of a model that is not poicore's own."""
     source: str | None = None

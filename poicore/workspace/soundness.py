@@ -9,10 +9,10 @@ from poicore.errors import Damaged, PoicoreError, Unsound
 from poicore.metrics import NO_POI
 from poicore.models.catalogue import UNKNOWN
 from poicore.models.code import fingerprint
-from poicore.models.registry import model_class, model_names
+from poicore.models.registry import model_names
 from poicore.workspace import visit_weights
 from poicore.workspace.answers import case_split
-from poicore.workspace.fitted import WEIGHTS_FILE
+from poicore.workspace.fitted import WEIGHTS_FILE, class_for
 from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, check_name, reading_run
@@ -25,7 +25,11 @@ def _has_model(run: Run) -> bool:
     """Another version of a brought model's code says nothing of whether the files are sound."""
     if run.record.imported or run.model not in model_names():
         return False
-    return not run.record.source or fingerprint(model_class(run.model, run.record.code)) == run.record.code
+    try:
+        kind = class_for(run.record)
+    except PoicoreError:
+        return False
+    return not run.record.source or fingerprint(kind) == run.record.code
 
 
 def _check_results(run: Run) -> None:
@@ -47,7 +51,7 @@ def _check_vocabulary(run: Run) -> None:
         fits &= known_as.shape == (len(run.dataset.users),) and UNKNOWN <= known_as.min() <= known_as.max() < len(users)
         fits &= not (record.model_only or source.trained_on or source.imported) and source.model == record.model
     elif not record.model_only:
-        own_pois = run.dataset.poi_ids.take(run.split.candidates)
+        own_pois = run.dataset.poi_ids.take(run.split.catalogue_pois)
         fits &= users.equals(run.dataset.users) and own_pois.equals(pd.Index(fitted.vocabulary.pois["poi"]))
     if not fits:
         raise Unsound(f"the users and POIs of run {run.id} do not fit it")
@@ -58,7 +62,7 @@ def _check_weights(run: Run) -> None:
     import torch
 
     # On the meta device a model has shapes and no memory, so settings cannot claim more than the file holds.
-    kind, weights = model_class(run.model, run.record.code), store_of(run).run_folder(run.id) / WEIGHTS_FILE
+    kind, weights = class_for(run.record), store_of(run).run_folder(run.id) / WEIGHTS_FILE
     settings, catalogue = kind.configure(run.record.settings), fitted_of(run).vocabulary.catalogue
     # Graphs are the exception: they are really built, so the file must be large enough to hold one.
     if catalogue.pois * getattr(settings, "neighbours", 0) > weights.stat().st_size:

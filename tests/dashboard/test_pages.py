@@ -500,3 +500,27 @@ def test_your_models_page_says_how_to_fill_it_and_then_shows_imported_weights(ci
     app = opened("own", run=run.id, user="u01", basemap="None")
     assert "has the most weight: 0.4, averaged over 2 heads" in words(app)
     assert "**A** &nbsp;0.2 " in words(use(app, "Head", "<b>"))
+
+
+def test_data_offers_the_papers_protocol_and_train_groups_its_models(workspace):
+    table = random_table(users=4)
+    position = table.groupby("user").cumcount()
+    workspace.import_checkins(
+        table.assign(trajectory=position // 4, split=["test" if n > 31 else "train" for n in position]), "made"
+    )
+    app = use(opened("data"), "Train under getnext-paper")
+    assert widget(app, "Protocol").value == "getnext-paper"
+    assert len(widget(app, "Models").options) == 4
+    app = use(use(app.switch_page("views/train.py"), "Learned baselines", ["fpmc"]), "Models", ["hmt-grn"])
+    assert [widget(app, group).value for group in ("Models", "Learned baselines")] == [["hmt-grn"], ["fpmc"]]
+    assert [tab.label for tab in app.tabs][:2] == ["FPMC", "HMT\\-GRN"]
+
+
+@pytest.mark.parametrize("name", ["getnext", "flashback", "fpmc"])
+def test_a_learned_baseline_shows_its_insides_under_the_papers_protocol(workspace, name):
+    protocol = Protocol(known_only=True, history="trajectory")
+    run = workspace.train(workspace.import_checkins(random_table(pois=200), "made"), name, protocol, epochs=1, dim=8)
+    assert ("Nearest to" if name == "fpmc" else "has the most weight") in words(opened("own", run=run.id))
+    assert "Models read only the current trajectory" in words(opened("compare", run=run.id))
+    for page in ("predict", "cases"):
+        opened(page, run=run.id)

@@ -9,7 +9,7 @@ from poicore import PoicoreError, Workspace
 from poicore.data.dataset import NO_PART, TEST, TRAIN
 from poicore.models import layers
 from poicore.models.batch import Sequences
-from poicore.models.registry import UNTRAINED_BASELINES, model_class
+from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
 from poicore.training.ranking import make_ready, rank_targets
 from poicore.workspace.stored_run import stored_ranks, trained_model
 from tests.making import (
@@ -31,7 +31,7 @@ from tests.making import (
     untrained,
 )
 
-TRAINED = (*LEARNED, *VARIANTS)
+TRAINED = (*LEARNED, *VARIANTS, *LEARNED_BASELINES)
 MODELS = (*TRAINED, *UNTRAINED_BASELINES)
 # Every model as it comes, and the two that attend or wrap over the whole history.
 FORMS = [*((name, {}) for name in MODELS), ("stan", {"causal": False}), ("automtn", {"causal": False})]
@@ -226,7 +226,7 @@ def test_every_switch_changes_the_loss(split, name, switch):
     assert loss(**switch) != loss()
 
 
-@pytest.mark.parametrize("name", PAPERS)
+@pytest.mark.parametrize("name", (*PAPERS, *LEARNED_BASELINES))
 def test_the_paper_preset_leaves_only_the_fixed_departures(workspace, name):
     kind = model_class(name)
     assert kind.paper.departures(kind.configure({}, "paper").model_dump()) == list(kind.paper.changes)

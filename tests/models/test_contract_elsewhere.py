@@ -8,11 +8,11 @@ import pytest
 
 from poicore import PoicoreError, Protocol, Workspace
 from poicore.data.dataset import TEST
-from poicore.models.registry import UNTRAINED_BASELINES
+from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES
 from poicore.workspace.stored_run import stored_ranks
 from tests.making import LEARNED, VARIANTS, random_table, scattered
 
-FORMS = [(name, {"epochs": 1, "dim": 8, "window": 20}) for name in (*LEARNED, *VARIANTS)]
+FORMS = [(name, {"epochs": 1, "dim": 8, "window": 20}) for name in (*LEARNED, *VARIANTS, *LEARNED_BASELINES)]
 FORMS += [(name, {}) for name in UNTRAINED_BASELINES] + [("stan", FORMS[0][1] | {"causal": False})]
 PLACES = scattered(30)
 KNOWN = random_table(users=5, length=30, pois=24, places=PLACES)
@@ -77,7 +77,7 @@ def test_a_known_users_history_predicts_as_their_case_does(met):
 
 def test_a_newcomers_embedding_comes_from_before_their_targets(met):
     there, _, alone, applied = met
-    if alone.model in (*UNTRAINED_BASELINES, "disenpoi"):
+    if alone.model in (*UNTRAINED_BASELINES, "disenpoi", "lstm", "sasrec"):
         with pytest.raises(PoicoreError, match="no user embeddings"):
             applied.user_embeddings()
         return

@@ -12,7 +12,7 @@ import torch
 from poicore import PoicoreError, Protocol
 from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
-from poicore.models.registry import UNTRAINED_BASELINES
+from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES
 from poicore.training.ranking import make_ready
 from poicore.workspace.stored_run import stored_ranks
 from tests.making import (
@@ -29,7 +29,8 @@ from tests.making import (
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 CUDA = torch.device("cuda", 0)
-FORMS = [*((name, {}) for name in LEARNED + VARIANTS), *SWITCHES, *((name, {"causal": False}) for name in LEARNED[:2])]
+TRAINED = LEARNED + LEARNED_BASELINES
+FORMS = [*((name, {}) for name in TRAINED + VARIANTS), *SWITCHES, *((name, {"causal": False}) for name in LEARNED[:2])]
 
 
 @pytest.fixture
@@ -46,7 +47,7 @@ def split():
     ("name", "settings"),
     [
         *((name, {}) for name in UNTRAINED_BASELINES),
-        *((name, {"epochs": 3, "precision": precision}) for name in LEARNED for precision in ("float32", "bfloat16")),
+        *((name, {"epochs": 3, "precision": precision}) for name in TRAINED for precision in ("float32", "bfloat16")),
     ],
     ids=str,
 )
@@ -56,12 +57,18 @@ def test_a_run_trained_on_cuda_ranks_the_same_on_the_cpu(workspace, city, name, 
     assert (stored_ranks(workspace.evaluate(run, device="cpu")) == stored_ranks(run)).mean() > 0.98
     ranks = [run.predict(city.users[city.user[row]], city.step[row]).rank for row in run.split.targets(TEST)[:20]]
     assert np.abs(ranks - stored_ranks(run)[:20]).max() <= 1
-    assert name not in LEARNED or run.record.curves[-1]["loss"] < run.record.curves[0]["loss"]
+    assert name not in TRAINED or run.record.curves[-1]["loss"] < run.record.curves[0]["loss"]
 
 
-@pytest.mark.parametrize("name", LEARNED + VARIANTS)
+@pytest.mark.parametrize("name", TRAINED + VARIANTS)
 def test_new_places_rank_the_same_on_the_cpu(workspace, city, name):
     run = workspace.train(city, name, Protocol(new_places=True), epochs=1)
+    assert (stored_ranks(workspace.evaluate(run, device="cpu")) == stored_ranks(run)).mean() > 0.9
+
+
+@pytest.mark.parametrize("name", LEARNED_BASELINES)
+def test_the_papers_protocol_ranks_the_same_on_the_cpu(workspace, city, name):
+    run = workspace.train(city, name, Protocol(known_only=True, history="trajectory"), epochs=1)
     assert (stored_ranks(workspace.evaluate(run, device="cpu")) == stored_ranks(run)).mean() > 0.9
 
 

@@ -73,7 +73,7 @@ def checkin_rows(
     rows["user"] = values.identifiers(_cells(table, columns, "user"))
     rows["trajectory"] = values.identifiers(_cells(table, columns, "trajectory"))
     rows["utc_offset"] = read_offsets(table.cells[columns["utc_offset"]]) if "utc_offset" in columns else np.nan
-    rows["split"] = _parts(table, columns)
+    rows["split"] = _parts(table, columns, rows)
 
     when = table.cells[columns["time"]]
     if "date" in columns:
@@ -117,11 +117,12 @@ def _cells(table: Table, columns: dict[str, str], field: str) -> pd.Series:
     return table.cells[columns[field]] if field in columns else pd.Series("", table.cells.index, "str")
 
 
-def _parts(table: Table, columns: dict[str, str]) -> np.ndarray:
+def _parts(table: Table, columns: dict[str, str], rows: pd.DataFrame) -> np.ndarray:
     if "split" not in columns:
         return np.full(len(table.cells), NO_PART, np.int8)
     codes, words = pd.factorize(table.cells[columns["split"]])
-    parts = [part_number(word) if word else NO_PART for word in words]
+    is_untagged = np.asarray(words == "ignore") & ("trajectory" in columns)
+    parts = [part_number(word) if word and not skip else NO_PART for word, skip in zip(words, is_untagged, strict=True)]
     if None in parts:
         unknown = [word for word, part in zip(words, parts, strict=True) if part is None]
         raise PoicoreError(
@@ -130,7 +131,12 @@ def _parts(table: Table, columns: dict[str, str]) -> np.ndarray:
             Remedy("column", "split", ""),
             ".",
         )
-    return np.array(parts, np.int8)[codes]
+    given = pd.Series(np.array(parts, np.int8)[codes], rows.index)
+    if is_untagged.any():
+        # STHGCN tags so the check-ins that are history but no target. They belong with the target that follows.
+        own = given.mask(given == NO_PART).groupby([rows["user"], rows["trajectory"]])
+        given = given.mask(is_untagged[codes], own.bfill().fillna(own.ffill()).fillna(NO_PART))
+    return given.to_numpy(np.int8)
 
 
 def _zones(

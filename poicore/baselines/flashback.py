@@ -1,0 +1,70 @@
+"""Flashback: an RNN whose state is replaced by a mean of its past ones, weighted by nearness in time and space."""
+
+import math
+from collections.abc import Mapping
+from typing import ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+import poicore
+
+PAPER = poicore.Paper(
+    "yang2020flashback",
+    "Location Prediction over Sparse User Mobility Traces Using RNNs: Flashback in Hidden States!",
+    "Yang, Dingqi and Fankhauser, Benjamin and Rosso, Paolo and Cudr{\\'e}-Mauroux, Philippe",
+    "Proceedings of the Twenty-Ninth International Joint Conference on Artificial Intelligence (IJCAI)",
+    2020,
+    "2184--2190",
+    "10.24963/ijcai.2020/302",
+    stated={"dim": 10, "window": 20, "learning_rate": 0.01, "time_decay": 0.1, "distance_decay": 100.0}
+    | {"flashback": True, "dropout": 0.0, "sampled_pois": 0, "averaging": 0.0, "weight_decay": 0.0},
+    guessed={"epochs": 100, "batch_size": 2048},
+    changes=("each window starts from a zero state, and not from the state that the one before it left",),
+)
+
+
+class FlashbackConfig(poicore.TrainingConfig):
+    dim: int = poicore.setting("dim", 64)
+    dropout: float = poicore.setting("dropout", 0.3)
+    window: int = poicore.setting("window", 20)
+    epochs: int = poicore.setting("epochs", 20)
+    weight_decay: float = poicore.setting("weight_decay", 0.05)
+    time_decay: float = Field(0.1, ge=0, description="How fast a past state's weight falls, for each day.")
+    distance_decay: float = Field(100.0, ge=0, description="The same for each degree. The paper has 1,000 on Gowalla.")
+    flashback: bool = Field(True, description="Average the past states. Off, it is a plain RNN.")
+
+
+class Flashback(poicore.Model):
+    title = "Flashback"
+    config_class = FlashbackConfig
+    paper = PAPER
+    explanation_class = poicore.VisitWeights
+    mechanisms: ClassVar[Mapping[str, str]] = {"flashback": "flashback"}
+
+    def __init__(self, config: FlashbackConfig, catalogue: poicore.Catalogue) -> None:
+        super().__init__(config, catalogue)
+        dim, degrees = config.dim, np.column_stack([catalogue.lat, catalogue.lon])
+        self.pois, self.users = poicore.embedding(catalogue.pois, dim), poicore.embedding(catalogue.users, dim)
+        self.cell = nn.RNN(dim, dim, batch_first=True)
+        self.dropout, self.head = nn.Dropout(config.dropout), poicore.PoiHead(catalogue, 2 * dim)
+        self.degrees = nn.Buffer(torch.tensor(degrees), persistent=False)
+
+    def _weights(self, batch: poicore.Batch) -> Tensor:
+        """[B, T, T] each visit's weights on the states at it and before."""
+        config, degrees = self.config, self.degrees[batch.poi]
+        days = ((batch.hours[:, :, None] - batch.hours[:, None]) / 24).float().abs()
+        distance = (degrees[:, :, None] - degrees[:, None]).float().norm(dim=-1)
+        decay = (-config.time_decay * days - config.distance_decay * distance).exp()
+        weights = ((1 + (2 * math.pi * days).cos()) / 2 * decay + 1e-10).tril()
+        weights = weights if config.flashback else weights.triu()
+        return weights / weights.sum(-1, keepdim=True)
+
+    def score(self, batch: poicore.Batch) -> Tensor:
+        states = self._weights(batch) @ self.cell(self.dropout(self.pois(batch.poi)))[0]
+        return self.head(self.dropout(torch.cat([batch.at_targets(states), self.users(batch.target_user)], 1)), batch)
+
+    def explain(self, batch: poicore.Batch, shown: Tensor, truth: int | None) -> poicore.VisitWeights:
+        return poicore.VisitWeights(matrix=self._weights(batch).numpy(force=True))
