@@ -24,10 +24,11 @@ PAPER = poicore.Paper(
 
 
 class FpmcConfig(poicore.TrainingConfig):
-    dim: int = poicore.setting("dim", 64)
-    dropout: float = poicore.setting("dropout", 0.2)
+    dim: int = poicore.setting("dim", 128)
+    dropout: float = poicore.setting("dropout", 0.4)
     epochs: int = poicore.setting("epochs", 20)
-    weight_decay: float = poicore.setting("weight_decay", 0.05)
+    learning_rate: float = poicore.setting("learning_rate", 0.005)
+    weight_decay: float = poicore.setting("weight_decay", 0.2)
     objective: Literal["softmax", "bpr"] = Field(
         "softmax", description="A softmax over POIs, or the paper's pairwise loss against one drawn POI."
     )

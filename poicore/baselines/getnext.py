@@ -34,14 +34,15 @@ PAPER = poicore.Paper(
 
 
 class GetNextConfig(poicore.TrainingConfig):
-    dim: int = poicore.setting("dim", 128)
-    dropout: float = poicore.setting("dropout", 0.3)
+    dim: int = poicore.setting("dim", 64)
+    dropout: float = poicore.setting("dropout", 0.4)
     epochs: int = poicore.setting("epochs", 30)
     learning_rate: float = poicore.setting("learning_rate", 0.003)
-    weight_decay: float = poicore.setting("weight_decay", 0.05)
+    weight_decay: float = poicore.setting("weight_decay", 0.5)
+    averaging: float = poicore.setting("averaging", 2.0)
     layers: int = Field(2, ge=1, le=16, description="Transformer layers.")
     heads: int = Field(2, ge=1, le=16, description="Attention heads in each.")
-    hidden: int = Field(256, ge=1, le=8_192, title="Feed-forward width", description="Within each layer.")
+    hidden: int = Field(128, ge=1, le=8_192, title="Feed-forward width", description="Within each layer.")
     norm_first: bool = Field(True, description="Normalise before each part of a layer, and not after it.")
     leave_move_out: bool = Field(True, description="In training, keep a target's own move out of the transition map.")
     graph: bool = Field(True, description="Embed POIs by graph convolutions. Off, each has a free embedding.")

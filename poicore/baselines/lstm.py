@@ -41,8 +41,8 @@ class Lstm(poicore.Model):
 
     def _states(self, batch: poicore.Batch) -> Tensor:
         visits = self.dropout(self.pois(batch.poi))
-        # Most processors have no LSTM in bfloat16.
-        with torch.autocast("cpu", enabled=False):
+        # The fused kernel has no bfloat16 form on many devices.
+        with torch.autocast("cuda" if visits.is_cuda else "cpu", enabled=False):
             return self.dropout(batch.at_targets(self.cell(visits)[0]))
 
     def score(self, batch: poicore.Batch) -> Tensor:
