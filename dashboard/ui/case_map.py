@@ -10,7 +10,7 @@ import streamlit as st
 from poicore import Case, text
 from poicore.data.case import ADDED
 from poicore.data.dataset import with_distinct_labels
-from poicore.evaluation.narration import filtered, part_name, who
+from poicore.evaluation.narration import history_notes, part_name, who
 from poicore.figures import framing, pins
 from poicore.figures.palette import ADDED_VISIT, HISTORY, TRUTH, Mark
 from poicore.figures.pins import Ranking
@@ -40,7 +40,7 @@ def case_line(case: Case) -> None:
         f"**{md(who(case))}{f', step {case.step}' * (not case.visitor)}** · "
         f"{'if at ' if case.truth is None else ''}{case.time:%a %d %b %Y, %H:%M} " + " ".join(badges)
     )
-    for sentence in filtered(case):
+    for sentence in history_notes(case):
         st.caption(md(sentence))
 
 

@@ -64,9 +64,11 @@ def peers(run: Run) -> list[Run]:
 def labelled(runs: list[Run]) -> dict[str, str]:
     """For each run's id, a line that tells it from the others."""
     several_splits = len({run.record.split for run in runs}) > 1
-    labels = {}
-    for run, label in zip(runs, marked_labels(runs), strict=True):
-        protocol = f" · {Protocol(**run.record.protocol).label}" if several_splits else ""
+    labels, parts = {}, [Protocol(**run.record.protocol).label.split(", ") for run in runs]
+    for run, label, own in zip(runs, marked_labels(runs), parts, strict=True):
+        # The box is narrow, so what all of their protocols share is left out.
+        telling = [part for part in own if not all(part in other for other in parts)] or own
+        protocol = f" · {', '.join(telling)}" if several_splits else ""
         labels[run.id] = f"{label} · MRR {run.record.metric_text('mrr', 3)}{protocol}"
     return labels
 

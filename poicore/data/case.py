@@ -96,6 +96,11 @@ class Case:
         return int(self.dataset.step[self.split.history_start[self.unedited_rows[-1]]])
 
     @property
+    def current_visits(self) -> pd.DataFrame:
+        """The visits, as edited, that the protocol lets models read."""
+        return self.visits[(self.visits["step"] >= self.first_step_read) | (self.visits["step"] == ADDED)]
+
+    @property
     def filtered_since(self) -> int:
         """How many check-ins the protocol's filters dropped between the history's last visit and this step."""
         return self.step - int(self.unedited_steps[-1]) - 1

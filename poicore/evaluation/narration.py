@@ -21,10 +21,21 @@ def who(case: Case) -> str:
 def describe_case(case: Case) -> str:
     marks = [part_name(case), *text.that_hold({"edited": case.edited, "simulated": case.dataset.simulated})]
     when = f"{'assumed to be at ' if case.truth is None else ''}{case.time:%a %d %b %Y %H:%M}"
-    return " ".join([f"{who(case)}, step {case.step} ({', '.join(marks)}), {when} local time.", *filtered(case)])
+    return " ".join([f"{who(case)}, step {case.step} ({', '.join(marks)}), {when} local time.", *history_notes(case)])
 
 
-def filtered(case: Case, dated: bool = True) -> list[str]:
+def history_notes(case: Case, dated: bool = True) -> list[str]:
+    """What a reader would not guess from the visits shown."""
+    notes = _filtered(case, dated)
+    if case.split.protocol.history == "trajectory":
+        count = len(case.current_visits)
+        notes.append(
+            f"Models read only the current trajectory: the last {f'{count} visits' if count > 1 else 'visit'}."
+        )
+    return notes
+
+
+def _filtered(case: Case, dated: bool) -> list[str]:
     """A sentence, if the last visit of the history is not the user's last before this step."""
     if not (count := case.filtered_since):
         return []

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from poicore import text
-from poicore.evaluation.narration import filtered, part_name
+from poicore.evaluation.narration import history_notes, part_name
 from poicore.figures.scene import Scene, Shown
 from poicore.workspace.records import variant_notes
 
@@ -41,7 +41,7 @@ def _ranks(scene: Scene) -> list[str]:
 
 def caption_of(scene: Scene, panels: Sequence[str]) -> str:
     told = [shown.name for shown in scene.shown if shown.run.record.uses_target_time]
-    sentences = [_opening(scene), *filtered(scene.case, dated=not scene.recipe.anonymous), *panels, *_ranks(scene)]
+    sentences = [_opening(scene), *history_notes(scene.case, dated=not scene.recipe.anonymous), *panels, *_ranks(scene)]
     sentences += variant_notes(shown.run.record for shown in scene.shown)
     if told:
         sentences.append(f"{text.listed(told)} {'is' if len(told) == 1 else 'are'} told the time of the next visit.")

@@ -42,13 +42,12 @@ class Reading:
     @cached_property
     def _unedited_steps(self) -> np.ndarray:
         """Those that the protocol lets it read."""
-        steps, is_known = self.case.unedited_steps, self._numbers(self.case.dataset.poi[self.case.unedited_rows])
-        return steps[(is_known != UNKNOWN) & (steps >= self.case.first_step_read)]
+        steps, numbers = self.case.unedited_steps, self._numbers(self.case.dataset.poi[self.case.unedited_rows])
+        return steps[(numbers != UNKNOWN) & (steps >= self.case.first_step_read)]
 
     @cached_property
     def _may_read(self) -> np.ndarray:
-        steps = self.visits["step"].to_numpy()
-        return (steps == ADDED) | (steps >= self.case.first_step_read)
+        return self.visits.index.isin(self.case.current_visits.index)
 
     @cached_property
     def _unranked(self) -> np.ndarray | None:

@@ -170,7 +170,7 @@ def can_predict(run: StoredRun, case: Case) -> bool:
     if why_only_stored(run):
         return _is_stored(run, case)
     fitted = fitted_of(run)
-    read = case.history["poi"][(case.history["step"] >= case.first_step_read) | (case.history["step"] == ADDED)]
+    read = case.dataset.poi_ids.take(case.current_visits["poi"])
     return _knows_added(fitted, case) and (fitted.vocabulary.catalogue.numbers_of(read) != UNKNOWN).any()
 
 

@@ -522,5 +522,5 @@ def test_a_learned_baseline_shows_its_insides_under_the_papers_protocol(workspac
     run = workspace.train(workspace.import_checkins(random_table(pois=200), "made"), name, protocol, epochs=1, dim=8)
     assert ("Nearest to" if name == "fpmc" else "has the most weight") in words(opened("own", run=run.id))
     assert "Models read only the current trajectory" in words(opened("compare", run=run.id))
-    for page in ("predict", "cases"):
-        opened(page, run=run.id)
+    assert "only the current trajectory: the last" in words(opened("predict", run=run.id))
+    opened("cases", run=run.id)
