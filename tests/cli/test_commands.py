@@ -212,7 +212,7 @@ REFUSALS = {
     "import nowhere.csv --name new": "Cannot read",
     "import made.csv --name new --column user": "KEY=VALUE",
     "train other --model stan": "no dataset called 'other'. The workspace has 'made'",
-    "train made --model lstm": "Choose from stan",
+    "train made --model gru": "Choose from stan",
     "train made --model stan --set width=3": "no setting 'width'.*dim",
     "train made --model stan --set seed=3": "no setting 'seed'",
     "train made --model stan --set dim=wide": "cannot take dim='wide'",

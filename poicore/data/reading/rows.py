@@ -121,7 +121,7 @@ def _parts(table: Table, columns: dict[str, str], rows: pd.DataFrame) -> np.ndar
     if "split" not in columns:
         return np.full(len(table.cells), NO_PART, np.int8)
     codes, words = pd.factorize(table.cells[columns["split"]])
-    is_untagged = np.asarray(words == "ignore") & ("trajectory" in columns)
+    is_untagged = np.asarray(words.str.casefold() == "ignore") & ("trajectory" in columns)
     parts = [part_number(word) if word and not skip else NO_PART for word, skip in zip(words, is_untagged, strict=True)]
     if None in parts:
         unknown = [word for word, part in zip(words, parts, strict=True) if part is None]
