@@ -88,7 +88,9 @@ class Protocol(BaseModel):
 
     def __init__(self, name: str = "chronological", **settings: Any) -> None:
         if name not in PROTOCOL_CHOICES:
-            raise PoicoreError(f"The protocol cannot take the name {name!r}. Choose from {', '.join(PROTOCOL_CHOICES)}.")
+            raise PoicoreError(
+                f"The protocol cannot take the name {name!r}. Choose from {', '.join(PROTOCOL_CHOICES)}."
+            )
         try:
             super().__init__(**PAPER_PROTOCOLS.get(name, {"name": name}) | settings)
         except ValidationError as error:

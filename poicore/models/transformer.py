@@ -53,5 +53,7 @@ class CausalTransformer(nn.Module):
         for number, layer in enumerate(self.layers, 1):
             visits, (attention,) = layer(visits)
             matrices.append(attention)
-            names += [f"L{number} head {n + 1}" if layer.heads > 1 else f"Layer {number}" for n in range(len(attention))]
+            names += [
+                f"L{number} head {n + 1}" if layer.heads > 1 else f"Layer {number}" for n in range(len(attention))
+            ]
         return VisitWeights(matrix=torch.cat(matrices).numpy(force=True), heads=tuple(names))
