@@ -54,6 +54,6 @@ class CausalTransformer(nn.Module):
             visits, (attention,) = layer(visits)
             matrices.append(attention)
             names += [
-                f"L{number} head {n + 1}" if layer.heads > 1 else f"Layer {number}" for n in range(len(attention))
+                f"L{number} head {n + 1}" if len(attention) > 1 else f"Layer {number}" for n in range(len(attention))
             ]
         return VisitWeights(matrix=torch.cat(matrices).numpy(force=True), heads=tuple(names))
