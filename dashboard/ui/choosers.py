@@ -65,9 +65,10 @@ def labelled(runs: list[Run]) -> dict[str, str]:
     """For each run's id, a line that tells it from the others."""
     several_splits = len({run.record.split for run in runs}) > 1
     labels, parts = {}, [Protocol(**run.record.protocol).label.split(", ") for run in runs]
+    # The box is narrow, so what all of their protocols share is left out.
+    shared = set.intersection(*map(set, parts)) if parts else set()
     for run, label, own in zip(runs, marked_labels(runs), parts, strict=True):
-        # The box is narrow, so what all of their protocols share is left out.
-        telling = [part for part in own if not all(part in other for other in parts)] or own
+        telling = [part for part in own if part not in shared] or own
         protocol = f" · {', '.join(telling)}" if several_splits else ""
         labels[run.id] = f"{label} · MRR {run.record.metric_text('mrr', 3)}{protocol}"
     return labels

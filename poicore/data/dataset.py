@@ -181,6 +181,11 @@ class Dataset:
         """Whether it was imported with a training and a test part."""
         return bool(np.isin([TRAIN, TEST], self.visits["split"].unique()).all())
 
+    @cached_property
+    def has_trajectories(self) -> bool:
+        """Whether it was imported with trajectory ids."""
+        return bool((self.visits["trajectory"] >= 0).any())
+
     @property
     def checkins(self) -> pd.DataFrame:
         """A row a check-in: user, step, poi, lat, lon, category, name, time (UTC) and local_time."""

@@ -152,7 +152,7 @@ def parts_ignored(dataset: Dataset, remedy: str) -> str | None:
 
 def paper_protocols(dataset: Dataset) -> tuple[str, ...]:
     """Those that suit it: GETNext's and STHGCN's files come with parts and with trajectories."""
-    return tuple(PAPER_PROTOCOLS) if dataset.came_split and (dataset.visits["trajectory"] >= 0).any() else ()
+    return tuple(PAPER_PROTOCOLS) if dataset.came_split and dataset.has_trajectories else ()
 
 
 def positions(user: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -252,7 +252,7 @@ def _trajectory_ends(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> 
 def trajectories(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> np.ndarray:
     """For ascending rows, the number of each one's trajectory, from 0."""
     ends = _trajectory_ends(dataset, rows, protocol)
-    if protocol.name == "given" and (dataset.visits["trajectory"] >= 0).any():
+    if protocol.name == "given" and dataset.has_trajectories:
         # The papers' programs read each part's file by itself, so an id that is in two names two trajectories.
         ends[:-1] |= np.diff(dataset.visits["split"].to_numpy()[rows]) != 0
     return np.cumsum(ends) - ends

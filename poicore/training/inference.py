@@ -105,8 +105,8 @@ class Reading:
         offset = np.append(visits["utc_offset"].to_numpy(), int(case.time.utcoffset().total_seconds() // 60))
         user, cpu = np.full(len(poi), case.dataset.user_number(case.user)), torch.device("cpu")
         clock, new_places = local_clock(time, offset), case.split.protocol.new_places
-        rules = new_places, None, np.append(self._may_read, True), self._unranked
-        sequences = Sequences(user, poi, time, clock, self.model.catalogue.pois, cpu, *rules)
+        pois, stretch = self.model.catalogue.pois, np.append(self._may_read, True)
+        sequences = Sequences(user, poi, time, clock, pois, cpu, new_places, stretch=stretch, unranked=self._unranked)
         return next(windows.batches(sequences, [[windows.Window(self._window_start, np.array([len(visits)]))]]))
 
     @property
