@@ -11,7 +11,7 @@ from poicore.models.registry import LEARNED_BASELINES
 DATA, FLAGS = "getnext-nyc", ("--protocol", "given", "--last-only", "--known-only")
 HISTORIES, METRICS = ("trajectory", "all"), ("acc@1", "acc@5", "acc@10", "mrr")
 MODELS = (*PAPERS, "stan-plus", "automtn-plus", *LEARNED_BASELINES, "revisit")
-SEEDS = dict.fromkeys(MODELS, 3) | {"disenpoi": 1, "automtn-plus": 1}
+SEEDS = dict.fromkeys(MODELS, 3) | {"disenpoi": 1, "automtn-plus": 1, "nearest": 1}
 TIMED = {"trajectory": ("getnext", "lstm", "fpmc"), "all": ("sasrec", "flashback", "stan-plus")}
 
 
