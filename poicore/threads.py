@@ -1,4 +1,4 @@
-"""How torch's threads wait for one another.
+"""How torch's threads share out work, and how they wait for one another.
 
 By default they spin. If another program has one of their cores, that can be ten times slower than sleeping.
 """
@@ -6,9 +6,14 @@ By default they spin. If another program has one of their cores, that can be ten
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
+# More would only queue for Python's interpreter lock.
+_MOST_SIDE_BY_SIDE = 4
 SETTINGS = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME")
 _LEFT_TO_US = not any(name in os.environ for name in SETTINGS)
 _TORCH_CAME_FIRST = "torch" in sys.modules
@@ -41,3 +46,37 @@ def sharing_cores() -> Iterator[None]:
         yield
     finally:
         ended.set()
+
+
+@contextmanager
+def side_by_side(pieces: int) -> Iterator[Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]]:
+    """A `map` for this many pieces of work, in which each has cores of its own.
+
+    That is quicker than splitting each short operation between all of the cores, which then wait for one another.
+    """
+    import torch
+
+    cores = torch.get_num_threads()
+    if (lanes := min(cores, pieces, _MOST_SIDE_BY_SIDE)) <= 1:
+        yield map
+        return
+
+    def take_a_share() -> None:
+        torch.get_num_threads()  # A thread's first call would undo the setting.
+        torch.set_num_threads(cores // lanes)
+
+    def each(work: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+        waiting: deque[Future] = deque()
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > 2 * lanes:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
+
+    pool = ThreadPoolExecutor(lanes, initializer=take_a_share)
+    try:
+        yield each
+    finally:
+        pool.shutdown(cancel_futures=True)
+        # It is also what later threads start with.
+        torch.set_num_threads(cores)

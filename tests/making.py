@@ -15,10 +15,10 @@ from poicore.data.reading.importer import read_checkins
 from poicore.data.split import Split
 from poicore.models import windows
 from poicore.models.batch import Sequences
-from poicore.models.registry import LEARNED_BASELINES, model_class
+from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
 from poicore.models.vocabulary import Vocabulary
 from poicore.training.histories import Histories
-from poicore.training.ranking import make_ready, scoring, scoring_windows
+from poicore.training.ranking import make_ready, rank_on_device, scoring, scoring_windows
 from poicore.training.seeding import new_model
 from poicore.training.trainer import Trainer
 
@@ -120,7 +120,7 @@ def all_scores(model, split, targets, visits=400):
     groups = windows.pack(scoring_windows(model, sequences, targets), visits)
     with scoring():
         scores = torch.cat([model.score(batch) for batch in windows.batches(sequences, groups)])
-    return scores[np.argsort(np.concatenate([window.targets for group in groups for window in group]))].cpu()
+    return scores[np.argsort(np.concatenate([group.targets for group in groups]))].cpu()
 
 
 def contents(folder):
@@ -167,3 +167,19 @@ def awkward_table():
 
 _GUIDE = (Path(__file__).resolve().parents[1] / "docs" / "your-model.md").read_text(encoding="utf-8")
 TINY_ATTENTION = _GUIDE.split("```python\n")[1].split("```")[0]
+
+
+def epoch_and_ranking(split, name, device, **settings):
+    """Two calls, neither of which may wait for the device. Each gives a tensor that is still on it."""
+    stated = {"window": 20, "sampled_pois": 8, "fewest_steps": 2} if name not in UNTRAINED_BASELINES else {}
+    trainer = Trainer(untrained(split, name, **stated | settings), split, device)
+    sequences = Sequences.of(split, device)
+    groups = windows.pack(scoring_windows(trainer.model, sequences, places_of(split)), 300)
+
+    def epoch():
+        return trainer._descend(trainer._learning, np.random.default_rng(0))
+
+    def ranking():
+        return rank_on_device(trainer.model, sequences, groups)["ranks"]
+
+    return [epoch, ranking] if trainer._learning else [ranking]

@@ -142,7 +142,7 @@ def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
     each = windows.scoring_windows(sequences, targets, window_of(model))
     starts = range(0, len(each), 32)
     with scoring():
-        for start, batch in zip(starts, windows.batches(sequences, [each[s : s + 32] for s in starts]), strict=True):
+        for start, batch in zip(starts, windows.batches(sequences, each.in_groups(32)), strict=True):
             found.append(
                 cast(Disentangling, model).representations(batch, torch.tensor(first_choice[start : start + 32]))
             )

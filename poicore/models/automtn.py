@@ -81,6 +81,7 @@ class AutoMtn(Model):
     paper = papers.AUTOMTN
     explanation_class = LagExplanation
     scoring_batch = 12
+    scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
     per_user_parameters = ("users.weight",)
     mechanisms: ClassVar = {"auto-correlation": "auto_correlation", "the cross-modal layer": "cross_modal"}
@@ -127,9 +128,9 @@ class AutoMtn(Model):
         if self.config.cross_modal:
             poi, category = gather(POI_FROM_CATEGORY, poi, category), gather(CATEGORY_FROM_POI, category, poi)
 
-        def bias(block: slice) -> Tensor:
-            distance = layers.log_distance(self.distances(batch.places, batch.candidates[block]))
-            return torch.addcmul(batch.log_weight[block], distance, -functional.softplus(self.distance_penalty))
+        def bias(some: slice) -> Tensor:
+            distance = layers.log_distance(self.distances(batch.places[some], batch.candidates))
+            return torch.addcmul(batch.log_weight, distance, -functional.softplus(self.distance_penalty))
 
         pointers, root = lags if self.config.lags_weight_visits else {}, math.sqrt(self.config.dim)
         return (
@@ -141,7 +142,7 @@ class AutoMtn(Model):
         )
 
     def score(self, batch: Batch) -> Tensor:
-        return batch.unpad(self._pass(batch)[0].probabilities())
+        return self._pass(batch)[0].probabilities(batch)
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         pois, categories, _ = self._pass(batch)
@@ -152,10 +153,10 @@ class AutoMtn(Model):
 
     def assess(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         pois, categories, lags = self._pass(batch)
-        details = {"category hit": batch.unpad(categories.probabilities()).argmax(1) == self.category_of[batch.target]}
+        details = {"category hit": categories.probabilities(batch).argmax(1) == self.category_of[batch.target]}
         for channel, found in lags.items():
             details[TOP_LAG.format(channel)] = batch.at_targets(found.lags[..., 0] * found.chosen[..., 0])
-        return batch.unpad(pois.probabilities()), details
+        return pois.probabilities(batch), details
 
     def measures(self, details: Mapping[str, np.ndarray]) -> dict[str, float]:
         return {
@@ -164,7 +165,7 @@ class AutoMtn(Model):
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> LagExplanation:
         pois, categories, lags = self._pass(batch)
-        likeliest = categories.probabilities()[0, 0].topk(min(5, len(self.category_names)))
+        likeliest = categories.probabilities(batch)[0].topk(min(5, len(self.category_names)))
         weights = pois.weight_logits[0, 0].softmax(-1)
         return LagExplanation(
             channels={channel: self.correlations[channel].choice(found) for channel, found in lags.items()},

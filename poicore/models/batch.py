@@ -11,6 +11,7 @@ from torch.nn import functional
 from poicore.data.dataset import HOUR, hour_of_week
 from poicore.data.split import Split
 from poicore.models.occurrences import Occurrences
+from poicore.models.transfer import to_device
 
 # Finite, so that a softmax stays a number even for a user who has been everywhere.
 _NO_SHARE = -1e9
@@ -43,16 +44,16 @@ class Sequences:
         self.host_poi = poi
         self.host_first = np.searchsorted(read, read)
         self.user, self.poi, self.first, self.end, self.hour_of_week = (
-            torch.tensor(values, dtype=torch.long, device=device)
+            to_device(values, device, torch.long)
             for values in (user, poi, self.host_first, np.searchsorted(read, read, "right"), hour_of_week(clock))
         )
-        self.hours = torch.tensor(time / HOUR, dtype=torch.float64, device=device)
-        self.unranked = None if unranked is None else torch.tensor(unranked, device=device)
+        self.hours = to_device(time / HOUR, device, torch.float64)
+        self.unranked = None if unranked is None else to_device(unranked, device)
         self._clock = clock
         if new_places:
             copy = np.searchsorted(owner, owner)
             pairs = np.unique(copy * pois + poi, return_index=True)
-            self._copy, self._pairs, self._first_visits = (torch.tensor(each, device=device) for each in (copy, *pairs))
+            self._copy, self._pairs, self._first_visits = (to_device(each, device) for each in (copy, *pairs))
 
     @classmethod
     def of(cls, split: Split, device: torch.device, rows: np.ndarray | None = None) -> "Sequences":
@@ -72,7 +73,7 @@ class Sequences:
     @cached_property
     def time_of_day(self) -> Tensor:
         since_midnight = self._clock - self._clock.astype("datetime64[D]")
-        return torch.tensor(since_midnight / np.timedelta64(1, "D"), dtype=torch.float32, device=self.device)
+        return to_device(since_midnight / np.timedelta64(1, "D"), self.device, torch.float32)
 
     @cached_property
     def visits(self) -> Occurrences:
@@ -120,6 +121,11 @@ class Batch:
     """[B, T] each visit's POI among `places`."""
     most_places: int
     """The most distinct POIs in one window, with its last target."""
+    host_index: np.ndarray
+    """The host's copies, from which shapes are worked out with no wait for the device."""
+    host_steps: np.ndarray
+    host_targets: np.ndarray
+    """[N] each target's place in the sequences."""
 
     @cached_property
     def user(self) -> Tensor:
@@ -224,9 +230,10 @@ class Batch:
     def visit_counts(self, with_future: bool = False) -> Tensor:
         """[N, all POIs] the visits in each target's history, however long ago."""
         targets = self.unpad(self.target_index)
-        return self.sequences.visits.counts(targets, self.sequences.end[targets] if with_future else targets)
+        before = self.sequences.end[targets] if with_future else targets
+        return self.sequences.visits.counts(targets, before, self.host_targets)
 
     def move_counts(self) -> Tensor:
         """[N, all POIs] how often, before each target, the user went from the last POI to each."""
         targets = self.unpad(self.target_index)
-        return self.sequences.moves.counts(targets, targets)
+        return self.sequences.moves.counts(targets, targets, self.host_targets)

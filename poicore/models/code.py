@@ -12,6 +12,8 @@ from types import CodeType, FunctionType, ModuleType
 
 from pydantic import BaseModel
 
+from poicore.models.config import LATER_SETTINGS
+
 _PLAIN = (bool, int, float, str, bytes, type(None))
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # What Python, pydantic and abc put into a class, and what changes no score.
@@ -54,7 +56,9 @@ class _Walk:
                 yield name
                 yield from self.words(member)
         if issubclass(kind, BaseModel):
-            yield from self.words({name: field.default for name, field in kind.model_fields.items()})
+            # A setting that poicore adds must not change the fingerprint of a class that only inherits it.
+            defaults = ((name, field.default) for name, field in kind.model_fields.items())
+            yield from self.words(dict(each for each in defaults if each not in LATER_SETTINGS.items()))
 
     def _of_function(self, function: FunctionType) -> Iterator[object]:
         yield from self.words([function.__defaults__, function.__kwdefaults__])

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 VALIDATION_TARGETS = 5_000
 # Those that are tuned first. Forms fold the rest away.
 MAIN_SETTINGS = ("dim", "window", "epochs", "learning_rate")
+# Training settings that early runs lack, at the values that those runs had.
+LATER_SETTINGS: dict[str, Any] = {"fewest_steps": 40}
 
 
 class Config(BaseModel):
@@ -31,6 +33,12 @@ class TrainingConfig(Config):
         description="Score with the weights' moving average over about this many epochs. 0 turns it off.",
     )
     batch_size: int = Field(512, ge=1, description="Targets in a training step.")
+    fewest_steps: int = Field(
+        LATER_SETTINGS["fewest_steps"],
+        ge=1,
+        title="Fewest steps an epoch",
+        description="On small data, steps shrink until an epoch has this many, so that early stopping can judge it.",
+    )
     window: int = Field(
         100, ge=1, le=1_000, title="Past visits read", description="Most past check-ins that the model reads."
     )

@@ -32,6 +32,8 @@ class Model(nn.Module):
     """Settings that can change with no retraining."""
     scoring_batch: ClassVar[int] = 2
     """The size of a batch in ranking, in chunks. More suits a model that never holds visits x POIs all at once."""
+    scores_in_threads: ClassVar[bool] = False
+    """Whether several threads may score with it at once, since scoring changes nothing in it."""
     reads_history: ClassVar[Literal["window", "all", "none"]] = "window"
     """Which past visits its scores are made from."""
     mechanisms: ClassVar[Mapping[str, str]] = {}

@@ -1,6 +1,7 @@
 """Pieces that several models share."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -46,25 +47,25 @@ def log_distance(km: Tensor) -> Tensor:
     return (km / DISTANCE_UNIT_KM).add_(1).log_()
 
 
+def _flags(comparison: Callable[..., Tensor], values: Tensor, bounds: Tensor) -> Tensor:
+    """[N, C] as 0 and 1 in float32, which a CPU writes five times as fast as booleans."""
+    flags = values.new_empty(len(bounds), values.shape[-1], dtype=torch.float32)
+    return comparison(values, bounds, out=flags)
+
+
 def ranks_of(scores: Tensor, pois: Tensor) -> Tensor:
     """[N] each row's rank of its POI, from 1. Ties go by POI number, which is the order of the ids."""
-    own = scores.gather(1, pois[:, None])
-    earlier = torch.arange(scores.shape[1], device=scores.device) < pois[:, None]
-    return ((scores > own) | ((scores == own) & earlier)).sum(1, dtype=torch.int32) + 1
+    own, numbers = scores.gather(1, pois[:, None]), torch.arange(scores.shape[1], device=scores.device).float()
+    tied_and_earlier = _flags(torch.eq, scores, own).mul_(_flags(torch.lt, numbers, pois[:, None].float()))
+    return tied_and_earlier.add_(_flags(torch.gt, scores, own)).sum(1).int() + 1
 
 
 def top_pois(scores: Tensor, count: int) -> Tensor:
     """[N, count] the best POIs in order, with ties by POI number."""
-    count = min(count, scores.shape[1])
-    best, pois = scores.topk(min(count + 1, scores.shape[1]))
-    pois = pois[:, :count].sort(1).values
-    if best.shape[1] > count:
-        # Where a tie runs past the last place, topk may have kept any of the tied POIs.
-        cut = best[:, count] == best[:, count - 1]
-        rows, least = scores[cut], best[cut, count - 1 : count]
-        above, level = rows > least, rows == least
-        room = count - above.sum(1, keepdim=True, dtype=torch.int32)
-        pois[cut] = (above | (level & (level.cumsum(1, dtype=torch.int32) <= room))).nonzero()[:, 1].view(-1, count)
+    best, pois = scores.topk(min(count, scores.shape[1]))
+    # Of the POIs that tie for the last place, topk may have kept any.
+    is_tied, ties_so_far = best == best[:, -1:], _flags(torch.eq, scores, best[:, -1:]).cumsum_(1)
+    pois = torch.searchsorted(ties_so_far, is_tied.float().cumsum(1)).where(is_tied, pois).sort(1).values
     return pois.gather(1, scores.gather(1, pois).argsort(dim=1, descending=True, stable=True))
 
 

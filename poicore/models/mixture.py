@@ -1,5 +1,6 @@
 """A softmax over candidates for each past visit, mixed by weights: the predictor of STAN and of AutoMTN."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from poicore.models.batch import Batch
 from poicore.models.layers import chunk_size
+
+_LOG2_E = math.log2(math.e)
 
 
 @dataclass(frozen=True)
@@ -19,18 +22,17 @@ class VisitMixture:
     weight_logits: Tensor
     """[B, Q, T] each visit's weight at each step, before a softmax."""
     place_bias: Callable[[slice], Tensor] | None = None
-    """[U, a block of C] added to the logits of the visits to each place."""
+    """[some of U, C] added to the logits of the visits to each place."""
     place_of: Tensor | None = None
 
-    def logits(self, block: slice = slice(None)) -> Tensor:
-        """[B, T, C], or a block of the candidates."""
-        candidates = self.candidates[block]
+    def logits(self) -> Tensor:
+        """[B, T, C]"""
         if self.place_bias is None or self.place_of is None:
-            return self.states @ candidates.T
-        bias = self.place_bias(block).index_select(0, self.place_of.flatten())
+            return self.states @ self.candidates.T
+        bias = self.place_bias(slice(None)).index_select(0, self.place_of.flatten())
         # In place, unless autocast has to choose the type.
         add = bias.addmm if torch.is_autocast_enabled("cuda" if bias.is_cuda else "cpu") else bias.addmm_
-        return add(self.states.flatten(0, 1), candidates.T).unflatten(0, self.place_of.shape)
+        return add(self.states.flatten(0, 1), self.candidates.T).unflatten(0, self.place_of.shape)
 
     def mean_logits(self) -> Tensor:
         """[B, Q, C] the visits' logits, averaged by their weights before any visit meets a candidate."""
@@ -42,22 +44,35 @@ class VisitMixture:
         by_place = weights.new_zeros(*weights.shape[:2], len(bias))
         return logits + by_place.scatter_add(2, self.place_of[:, None].expand_as(weights), weights) @ bias
 
-    def probabilities(self) -> Tensor:
-        """[B, Q, C]"""
+    def probabilities(self, batch: Batch) -> Tensor:
+        """[N, C]"""
         weights = self.weight_logits.softmax(-1)
-        if torch.is_grad_enabled():
-            return weights @ self.logits().softmax(-1)
-        # The same softmax, by blocks of candidates that fit the cache, so that its cost grows only with their number.
-        width = max(1, chunk_size(weights.device) // 2 // self.states[..., 0].numel())
-        blocks, peaks, sums = [], [], []
-        for start in range(0, len(self.candidates), width):
-            logits = self.logits(slice(start, start + width))
-            peaks.append(logits.amax(-1))
-            blocks.append(logits.sub_(peaks[-1][..., None]).exp_())
-            sums.append(logits.sum(-1))
-        scales = torch.stack(peaks).softmax(0)  # [blocks, B, T]
-        scales /= (scales * torch.stack(sums)).sum(0)
-        return torch.cat([(weights * scale[:, None]) @ block for scale, block in zip(scales, blocks, strict=True)], -1)
+        return batch.unpad(
+            weights @ self.logits().softmax(-1) if torch.is_grad_enabled() else self._mix(weights, batch)
+        )
+
+    def _mix(self, weights: Tensor, batch: Batch) -> Tensor:
+        """[B, Q, C] the same for ranking: a few windows at a time in one buffer, and with padded steps left unset."""
+        (windows, length, _), count = self.states.shape, len(self.candidates)
+        room = max(1, chunk_size(weights.device) // 2 // count)
+        together, candidates = min(windows, max(1, room // length)), self.candidates.T.contiguous()
+        buffer, mixed = weights.new_empty(together * length, count), weights.new_empty(*weights.shape[:2], count)
+        bias, steps = None, batch.host_steps.argmax(1) + 1
+        if self.place_bias is not None:
+            bias, rows = weights.new_empty(len(batch.places), count), max(8, room // 4)
+            for start in range(0, len(bias), rows):
+                bias[start : start + rows] = self.place_bias(slice(start, start + rows))
+        for start in range(0, windows, together):
+            some = slice(start, start + together)
+            states, real = self.states[some].flatten(0, 1), slice(steps[some].max())
+            logits = buffer[: len(states)]
+            if bias is not None:
+                torch.index_select(bias, 0, batch.place_of[some].flatten(), out=logits)
+            # Powers of 2 can be twice as quick as those of e.
+            logits.addmm_(states, candidates, beta=0 if bias is None else _LOG2_E, alpha=_LOG2_E)
+            powers = logits.sub_(logits.amax(1, keepdim=True)).exp2_().unflatten(0, (-1, length))
+            mixed[some, real] = (weights[some, real] / powers.sum(2)[:, None]) @ powers
+        return mixed
 
     def loss(self, batch: Batch, columns: Tensor, hidden: Tensor | None = None) -> Tensor:
         """The cross-entropy of the candidates at `columns` [B, Q], among those not `hidden` [B, Q, C].

@@ -4,6 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from poicore.models.transfer import to_device
+
 
 class Occurrences:
     """Where in the sequences each POI occurs within each group, such as a user's check-ins."""
@@ -16,15 +18,19 @@ class Occurrences:
         ordered = np.sort(pair * self.length + np.arange(self.length))
         pair_start = np.searchsorted(ordered, np.arange(len(pairs)) * self.length)
         group_start = np.searchsorted(pairs // pois, np.arange(len(groups) + 1))
+        self._host_sizes = np.diff(group_start)[group]
         self._group, self._poi, self._ordered, self._pair_start, self._group_start = (
-            torch.tensor(values, device=device) for values in (group, pairs % pois, ordered, pair_start, group_start)
+            to_device(values, device) for values in (group, pairs % pois, ordered, pair_start, group_start)
         )
 
-    def counts(self, at: Tensor, before: Tensor) -> Tensor:
-        """[N, all POIs] how often each occurs, before a place, in the group of the check-in `at` a place."""
+    def counts(self, at: Tensor, before: Tensor, host_at: np.ndarray) -> Tensor:
+        """[N, all POIs] how often each occurs, before a place, in the group of the check-in `at` a place.
+
+        `host_at` is the host's copy of `at`, which gives the shapes with no wait for the device.
+        """
         first = self._group_start[self._group[at]]
         sizes = self._group_start[self._group[at] + 1] - first
-        owner = torch.repeat_interleave(sizes)
+        owner = torch.repeat_interleave(sizes, output_size=int(self._host_sizes[host_at].sum()))
         pair = torch.arange(len(owner), device=owner.device) + (first - sizes.cumsum(0) + sizes)[owner]
         earlier = torch.searchsorted(self._ordered, pair * self.length + before[owner]) - self._pair_start[pair]
         return at.new_zeros(len(at), self.pois).index_put_((owner, self._poi[pair]), earlier)

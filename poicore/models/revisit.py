@@ -65,6 +65,8 @@ class Revisit(Model):
     title = "revisit"
     config_class = RevisitConfig
     explanation_class = RevisitExplanation
+    scoring_batch = 8
+    scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
     per_user_parameters = ("users.weight",)
     new_user_prior = 1.0
@@ -141,12 +143,25 @@ class Revisit(Model):
         return batch.without_hidden(logits.float()).log_softmax(-1)
 
     def _parts(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        slots, weights = self._slots(batch)
-        return slots.exp(), (slots[..., -1:] + self._somewhere_new(batch, weights)).exp()
+        """The probabilities of the slots [N, T + 1], and of each POI as somewhere new [N, C].
+
+        These are the logits of `_somewhere_new`, with the weights moved inside the sums, so no visit meets a POI.
+        """
+        slots, weights = map(batch.unpad, self._slots(batch))
+        popular, from_here, from_rest = (weights + 0.5).split(1, 1)
+        back, place_of = batch.unpad(batch.back), batch.unpad(batch.place_of[:, None].expand_as(batch.back))
+        by_visit = from_here * (back == 0) + from_rest * (back >= 0) / (back[:, :1] + 1)
+        by_place = by_visit.new_zeros(len(back), len(batch.places)).scatter_add_(1, place_of, by_visit)
+        taste = self.users(batch.target_user) + self.pois(batch.at_targets(batch.poi))
+        logits = torch.addmm(popular * self.log_popularity, taste, self.wanted.weight.T)
+        width = max(1, layers.chunk_size(logits.device) // 4 // len(batch.places))
+        for block, pois in zip(logits.split(width, 1), batch.candidates.split(width), strict=True):
+            block.addmm_(by_place, layers.log_distance(self.distances(batch.places, pois)), alpha=-1)
+        return slots.exp(), batch.without_hidden(logits).softmax(1).mul_(slots[:, -1:].exp())
 
     def score(self, batch: Batch) -> Tensor:
         slots, from_new = self._parts(batch)
-        return batch.unpad(from_new.scatter_add(2, batch.poi[:, None].expand_as(batch.back), slots[..., :-1]))
+        return from_new.scatter_add_(1, batch.unpad(batch.poi[:, None].expand_as(batch.back)), slots[:, :-1])
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         slots, weights = self._slots(batch)
@@ -158,7 +173,7 @@ class Revisit(Model):
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> RevisitExplanation:
         slots, from_new = self._parts(batch)
         return RevisitExplanation(
-            repeat=as_array(slots[0, 0, :-1]),
-            somewhere_new=float(slots[0, 0, -1]),
-            from_new=as_array(from_new[0, 0, shown]),
+            repeat=as_array(slots[0, :-1]),
+            somewhere_new=float(slots[0, -1]),
+            from_new=as_array(from_new[0, shown]),
         )

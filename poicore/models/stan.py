@@ -123,6 +123,7 @@ class Stan(Model):
     paper = papers.STAN
     explanation_class = AttentionExplanation
     scoring_batch = 12
+    scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
     per_user_parameters = ("users.weight",)
     mechanisms: ClassVar = {
@@ -172,13 +173,13 @@ class Stan(Model):
     def _pass(self, batch: Batch, weighted: bool = False) -> Pass:
         states, attention = self._aggregate(batch)
 
-        def bias(block: slice) -> Tensor:
-            candidates = batch.candidates[block]
+        def bias(some: slice) -> Tensor:
+            places, candidates = batch.places[some], batch.candidates
             if self.config.distance_intervals:
-                term = self.candidate_intervals.distance(self.distances(batch.places, candidates))
+                term = self.candidate_intervals.distance(self.distances(places, candidates))
             else:
-                term = torch.zeros(len(batch.places), len(candidates), device=candidates.device)
-            return term + batch.log_weight[block] if weighted else term
+                term = torch.zeros(len(places), len(candidates), device=candidates.device)
+            return term + batch.log_weight if weighted else term
 
         weight_terms = {RECENCY: self.recency(batch)}
         gap_term = torch.zeros_like(weight_terms[RECENCY])
@@ -200,7 +201,7 @@ class Stan(Model):
     def score(self, batch: Batch) -> Tensor:
         result = self._pass(batch)
         if self.config.matching == "mixture":
-            return batch.unpad(result.matching.probabilities())
+            return result.matching.probabilities(batch)
         weights = result.matching.weight_logits.softmax(-1)
         return batch.unpad(result.matching.mean_logits() + (weights * result.gap_term).sum(-1, keepdim=True))
 
@@ -228,7 +229,7 @@ class Stan(Model):
         """[N, K] for each target's own candidates."""
         if self.config.matching == "mixture":
             # Against a uniform guess, so that an even chance sits at a logit of zero.
-            probabilities = batch.unpad(result.matching.probabilities()).gather(1, columns).float()
+            probabilities = result.matching.probabilities(batch).gather(1, columns).float()
             return (probabilities * self.catalogue.pois).clamp_min(1e-20).log() - batch.log_weight[columns]
         pois, weights = batch.candidates[columns], result.matching.weight_logits.softmax(-1)
         logits = (self.pois(pois) * batch.unpad(weights @ result.matching.states)[:, None]).sum(-1)

@@ -1,24 +1,53 @@
 """Cutting sequences into windows and packing those of like length into batches."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
 
 from poicore.models.batch import Batch, Sequences
+from poicore.models.transfer import to_device
 
-_PLANNED_TOGETHER = 256
+_PLANNED_TOGETHER = 16
 
 
 @dataclass(frozen=True)
-class Window:
-    start: int
+class Windows:
+    """Each one's visits run from its start to just before its last target. Both are places in the sequences."""
+
+    starts: np.ndarray
+    counts: np.ndarray
+    """How many targets each has."""
     targets: np.ndarray
-    """Places in the sequences, ascending. The window's visits run from `start` to just before the last."""
+    """Those of all, end to end, ascending within each."""
+
+    @classmethod
+    def with_one_target(cls, starts: np.ndarray, targets: np.ndarray) -> Self:
+        return cls(starts, np.ones_like(starts), targets)
+
+    @cached_property
+    def firsts(self) -> np.ndarray:
+        """Where each one's targets begin in `targets`."""
+        return self.counts.cumsum() - self.counts
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return self.targets[self.firsts + self.counts - 1] - self.starts
 
     def __len__(self) -> int:
-        return int(self.targets[-1]) - self.start
+        return len(self.starts)
+
+    def __getitem__(self, chosen: slice | np.ndarray) -> "Windows":
+        counts = self.counts[chosen]
+        shift = np.repeat(self.firsts[chosen] - counts.cumsum() + counts, counts)
+        return Windows(self.starts[chosen], counts, self.targets[np.arange(len(shift)) + shift])
+
+    def in_groups(self, size: int) -> list["Windows"]:
+        return [self[start : start + size] for start in range(0, len(self), size)]
 
 
 def window_start(history: np.ndarray, window: int, alone: bool = False) -> np.ndarray:
@@ -27,19 +56,18 @@ def window_start(history: np.ndarray, window: int, alone: bool = False) -> np.nd
     return np.maximum(0, -((window - history) // stride) * stride)
 
 
-def _grouped(starts: np.ndarray, targets: np.ndarray) -> list[Window]:
-    distinct, first = np.unique(starts, return_index=True)
-    return [Window(int(start), part) for start, part in zip(distinct, np.split(targets, first)[1:], strict=True)]
+def _grouped(starts: np.ndarray, targets: np.ndarray) -> Windows:
+    return Windows(*np.unique(starts, return_counts=True), targets)
 
 
-def scoring_windows(sequences: Sequences, targets: np.ndarray, window: int, alone: bool = False) -> list[Window]:
+def scoring_windows(sequences: Sequences, targets: np.ndarray, window: int, alone: bool = False) -> Windows:
     """With `alone`, each target has a window of its own, which holds nothing but its history."""
     first = sequences.host_first[targets]
     starts = first + window_start(targets - first, window, alone)
-    return list(map(Window, starts.tolist(), targets[:, None])) if alone else _grouped(starts, targets)
+    return Windows.with_one_target(starts, targets) if alone else _grouped(starts, targets)
 
 
-def training_windows(sequences: Sequences, targets: np.ndarray, window: int, rng: np.random.Generator) -> list[Window]:
+def training_windows(sequences: Sequences, targets: np.ndarray, window: int, rng: np.random.Generator) -> Windows:
     """Each target once. Long histories are cut at other places in each epoch."""
     first = sequences.host_first[targets]
     _, user, counts = np.unique(first, return_inverse=True, return_counts=True)
@@ -49,52 +77,75 @@ def training_windows(sequences: Sequences, targets: np.ndarray, window: int, rng
 
 
 def pack(
-    windows: list[Window], visits: int, rng: np.random.Generator | None = None, most: int | None = None
-) -> list[list[Window]]:
+    windows: Windows, visits: int, rng: np.random.Generator | None = None, most: int | None = None
+) -> list[Windows]:
     """Groups of the `most` windows of like length that hold at most `visits` with their padding, or else of one."""
-    lengths = np.array([len(window) for window in windows])
-    ties = rng.random(len(windows)) if rng else np.array([len(window.targets) for window in windows])
-    order = np.lexsort((ties, -lengths))
+    order = np.lexsort((rng.random(len(windows)) if rng else windows.counts, -windows.lengths))
     groups, done = [], 0
     while done < len(order):
-        size = max(1, min(visits // lengths[order[done]], most or len(order)))
-        groups.append([windows[number] for number in order[done : done + size]])
+        size = max(1, min(visits // windows.lengths[order[done]], most or len(order)))
+        groups.append(windows[order[done : done + size]])
         done += size
     return [groups[number] for number in rng.permutation(len(groups))] if rng else groups
 
 
+@dataclass(frozen=True)
+class _Plan:
+    indices: dict[str, np.ndarray]
+    """What goes to the device, by its name in a batch."""
+    targets: np.ndarray
+    most_places: int
+    drawn: int
+
+
 def batches(
-    sequences: Sequences, groups: list[list[Window]], sampled: int = 0, rng: np.random.Generator | None = None
+    sequences: Sequences, groups: list[Windows], sampled: int = 0, rng: np.random.Generator | None = None
 ) -> Iterator[Batch]:
-    """A batch for each group. Many batches' indices go to the device in one copy."""
+    """A batch for each group. Another thread plans the next few meanwhile, so leave `rng` alone until the last."""
+
+    def plans_from(start: int) -> list[_Plan]:
+        return [_plan(sequences, group, sampled, rng) for group in groups[start : start + _PLANNED_TOGETHER]]
+
+    plans, planned = plans_from(0), _PLANNED_TOGETHER
+    with ThreadPoolExecutor(1) as planner:
+        while plans:
+            coming = planner.submit(plans_from, planned) if planned < len(groups) else None
+            yield from _on_device(sequences, plans)
+            plans, planned = coming.result() if coming else [], planned + _PLANNED_TOGETHER
+
+
+def _on_device(sequences: Sequences, plans: list[_Plan]) -> Iterator[Batch]:
+    """Their indices go in one copy."""
     everything = torch.arange(sequences.pois, device=sequences.device)
-    for start in range(0, len(groups), _PLANNED_TOGETHER):
-        plans = [_plan(sequences, group, sampled, rng) for group in groups[start : start + _PLANNED_TOGETHER]]
-        arrays = [array for plan, _, _ in plans for array in plan.values()]
-        joined = torch.from_numpy(np.concatenate([array.ravel() for array in arrays])).to(sequences.device)
-        pieces = iter(joined.split([array.size for array in arrays]))
-        for plan, most_places, drawn in plans:
-            tensors = {name: next(pieces).view(array.shape) for name, array in plan.items()}
-            count = len(tensors.setdefault("candidates", everything))
-            log_weight = torch.zeros(count, device=sequences.device)
-            if drawn:
-                log_weight[-drawn:] = float(np.log((sequences.pois - count + drawn) / drawn))
-            yield Batch(sequences, log_weight=log_weight, most_places=most_places, **tensors)
+    arrays = [array for plan in plans for array in plan.indices.values()]
+    joined = to_device(np.concatenate([array.ravel() for array in arrays]), sequences.device)
+    pieces = iter(joined.split([array.size for array in arrays]))
+    for plan in plans:
+        tensors = {name: next(pieces).view(array.shape) for name, array in plan.indices.items()}
+        count = len(tensors.setdefault("candidates", everything))
+        log_weight = torch.zeros(count, device=sequences.device)
+        if plan.drawn:
+            log_weight[-plan.drawn :].fill_(np.log((sequences.pois - count + plan.drawn) / plan.drawn))
+        yield Batch(
+            sequences,
+            log_weight=log_weight,
+            most_places=plan.most_places,
+            host_index=plan.indices["index"],
+            host_steps=plan.indices["steps"],
+            host_targets=plan.targets,
+            **tensors,
+        )
 
 
-def _plan(
-    sequences: Sequences, group: list[Window], sampled: int, rng: np.random.Generator | None
-) -> tuple[dict[str, np.ndarray], int, int]:
-    starts, lengths = np.array([(window.start, len(window)) for window in group]).T[..., None]
-    counts = np.array([len(window.targets) for window in group])[:, None]
+def _plan(sequences: Sequences, group: Windows, sampled: int, rng: np.random.Generator | None) -> _Plan:
+    starts, lengths, counts = group.starts[:, None], group.lengths[:, None], group.counts[:, None]
     index = starts + np.minimum(np.arange(lengths.max()), lengths - 1)
     slots = np.arange(counts.max())
-    targets = np.concatenate([window.targets for window in group])
-    targets = targets[counts.cumsum()[:, None] - counts + np.minimum(slots, counts - 1)]
+    targets = group.targets[group.firsts[:, None] + np.minimum(slots, counts - 1)]
     poi, columns = sequences.host_poi[index], sequences.host_poi[targets]
     places, place_of = np.unique(poi, return_inverse=True)
     with_last = np.sort(np.concatenate([poi, columns[:, -1:]], axis=1))
-    plan = {
+    indices = {
         "index": index,
         "steps": targets - starts - 1,
         "real": np.flatnonzero(slots < counts),
@@ -102,11 +153,11 @@ def _plan(
         "places": places,
         "place_of": place_of.reshape(poi.shape),
     }
-    own, drawn = np.unique(with_last), 0
-    if rng and 0 < sampled < sequences.pois - len(own):
+    drawn = 0
+    if rng and 0 < sampled < sequences.pois - len(own := np.union1d(places, columns[:, -1])):
         # The batch's own POIs count exactly and the rest by a uniform sample, so the softmax's sum is unbiased.
         others = rng.choice(sequences.pois - len(own), sampled, replace=False)
         others += np.searchsorted(own - np.arange(len(own)), others, side="right")
-        plan |= {"candidates": np.concatenate([own, others]), "columns": np.searchsorted(own, columns)}
+        indices |= {"candidates": np.concatenate([own, others]), "columns": np.searchsorted(own, columns)}
         drawn = sampled
-    return plan, int((np.diff(with_last) != 0).sum(axis=1).max()) + 1, drawn
+    return _Plan(indices, group.targets, int((np.diff(with_last) != 0).sum(axis=1).max()) + 1, drawn)

@@ -107,7 +107,8 @@ class Reading:
         clock, new_places = local_clock(time, offset), case.split.protocol.new_places
         pois, stretch = self.model.catalogue.pois, np.append(self._may_read, True)
         sequences = Sequences(user, poi, time, clock, pois, cpu, new_places, stretch=stretch, unranked=self._unranked)
-        return next(windows.batches(sequences, [[windows.Window(self._window_start, np.array([len(visits)]))]]))
+        window = windows.Windows.with_one_target(np.array([self._window_start]), np.array([len(visits)]))
+        return next(windows.batches(sequences, [window]))
 
     @property
     def knows_truth(self) -> bool:

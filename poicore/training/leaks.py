@@ -80,19 +80,20 @@ class _Trial:
         model, clock = self.model, (self.time + self.offset).astype("datetime64[us]")
         pois, window, alone = model.catalogue.pois, window_of(model), model.one_target_a_pass
         sequences = Sequences(self.user, self.poi, self.time, clock, pois, self.device, self.new_places, self.owner)
-        cut = []
+        starts, targets = [], []
         for at in np.flatnonzero(self.ahead == 0):
             first = sequences.host_first[at]
             # Short enough to leave room for what follows.
             start = max(first, at - max(1, window - _FUTURE_IN_WINDOW * (not alone)))
             more = np.flatnonzero((self.owner == self.owner[at]) & (self.ahead >= 0))[: _FUTURE_IN_WINDOW + 1]
-            cut.append(windows.Window(int(start), more[more - start <= window] if shared and not alone else more[:1]))
+            starts.append(start)
+            targets.append(more[more - start <= window] if shared and not alone else more[:1])
+        cut = windows.Windows(np.array(starts), np.array(list(map(len, targets))), np.concatenate(targets))
         # Few to a batch, since a catalogue may be large.
-        groups, found = [cut[start : start + 4] for start in range(0, len(cut), 4)], []
+        groups, found = cut.in_groups(4), []
         with scoring():
             for group, batch in zip(groups, windows.batches(sequences, groups), strict=True):
-                firsts = np.cumsum([0, *(len(each.targets) for each in group)])[:-1]
-                found.append(model.score(batch).double().cpu().numpy()[firsts])
+                found.append(model.score(batch).double().cpu().numpy()[group.firsts])
         return np.concatenate(found)
 
 

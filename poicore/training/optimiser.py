@@ -1,33 +1,52 @@
 """A step down a loss's gradient."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from poicore.models.config import TrainingConfig
 
 _GRADIENT_NORM = 5.0
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
 
 
 class Optimiser:
-    """AdamW, on clipped gradients."""
+    """AdamW, on clipped gradients. torch's class for it would import the compiler, which takes seconds."""
 
     def __init__(self, parameters: list[nn.Parameter], settings: TrainingConfig) -> None:
-        self._parameters = parameters
-        self._adam = torch.optim.AdamW(
-            parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
+        self._parameters, self._settings = parameters, settings
+        self._state = [
+            {
+                "exp_avg": torch.zeros_like(each),
+                "exp_avg_sq": torch.zeros_like(each),
+                "step": each.new_zeros(()).float(),
+            }
+            for each in parameters
+        ]
 
     def step(self, loss: Tensor) -> None:
-        self._adam.zero_grad()
+        for each in self._parameters:
+            each.grad = None
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self._parameters, _GRADIENT_NORM, foreach=True)
-        self._adam.step()
+        torch.nn.utils.clip_grad_norm_(self._parameters, _GRADIENT_NORM)
+        rows = [
+            (each.data, each.grad, *state.values())
+            for each, state in zip(self._parameters, self._state, strict=True)
+            if each.grad is not None
+        ]
+        if rows:
+            weights, gradients, means, squares, steps = map(list, zip(*rows, strict=True))
+            rates: dict[str, Any] = {"lr": self._settings.learning_rate, "weight_decay": self._settings.weight_decay}
+            adamw(weights, gradients, means, squares, [], steps, **rates, **_ADAM)
 
     def state(self) -> dict[str, dict[str, Tensor]]:
-        return {f"adam {number}": state for number, state in self._adam.state_dict()["state"].items()}
+        return {f"adam {number}": state for number, state in enumerate(self._state)}
 
     def restore(self, groups: Mapping[str, dict[str, Tensor]]) -> None:
-        state = {int(name.split()[1]): group for name, group in groups.items() if name.startswith("adam ")}
-        self._adam.load_state_dict({**self._adam.state_dict(), "state": state})
+        """From any device. Early checkpoints leave out the parameters that had had no gradient."""
+        for name, state in self.state().items():
+            for key, value in groups.get(name, {}).items():
+                state[key].copy_(value)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from poicore import threads
 from poicore.errors import PoicoreError, is_out_of_memory
 from poicore.metrics import NO_POI, TOP_KEPT
 from poicore.models import layers, windows
@@ -18,6 +19,7 @@ from poicore.models.batch import Batch, Sequences
 from poicore.models.contract import Model
 
 _WINDOW_WITHOUT_SETTING = 100
+_HIGHEST = "highest score"
 Counter = Callable[[int], None]
 
 
@@ -56,10 +58,9 @@ def make_ready(model: Model) -> Model:
     return model
 
 
-def require_numbers(scores: Tensor) -> Tensor:
-    if scores.amax().isnan():
+def _require_numbers(highest: Tensor) -> None:
+    if highest.isnan().any():
         raise PoicoreError("The model gave a score that is not a number. Train it again with a lower learning_rate.")
-    return scores
 
 
 def hiding(scores: Tensor, hidden: Tensor) -> Tensor:
@@ -69,13 +70,17 @@ def hiding(scores: Tensor, hidden: Tensor) -> Tensor:
 
 def as_ranked(scores: Tensor, batch: Batch) -> Tensor:
     """A model's scores, as the protocol ranks them."""
-    require_numbers(scores)
+    _require_numbers(scores.amax())
+    return _under_protocol(scores, batch)
+
+
+def _under_protocol(scores: Tensor, batch: Batch) -> Tensor:
     if (unranked := batch.sequences.unranked) is not None:
         return hiding(scores, unranked if batch.hidden is None else unranked | batch.unpad(batch.hidden))
     return scores if batch.hidden is None else hiding(scores, batch.unpad(batch.hidden))
 
 
-def scoring_windows(model: Model, sequences: Sequences, targets: np.ndarray) -> list[windows.Window]:
+def scoring_windows(model: Model, sequences: Sequences, targets: np.ndarray) -> windows.Windows:
     return windows.scoring_windows(sequences, targets, window_of(model), model.one_target_a_pass)
 
 
@@ -87,7 +92,8 @@ def rank_targets(
     cut = scoring_windows(model, sequences, targets)
     while True:
         try:
-            return _rank_groups(model, sequences, windows.pack(cut, visits), on_batch, k)
+            groups = windows.pack(cut, visits)
+            return _fetched(rank_on_device(model, sequences, groups, on_batch, k), sequences, groups)
         except RuntimeError as error:
             # No setting governs this batch, so on a small or shared card it shrinks by itself.
             if visits <= 1 or not is_out_of_memory(error):
@@ -95,22 +101,33 @@ def rank_targets(
             visits //= 4
 
 
-def _rank_groups(
-    model: Model, sequences: Sequences, groups: list[list[windows.Window]], on_batch: Counter, k: int
-) -> Ranked:
-    found: dict[str, list[Tensor]] = defaultdict(list)
+def rank_on_device(
+    model: Model, sequences: Sequences, groups: list[windows.Windows], on_batch: Counter = uncounted, k: int = TOP_KEPT
+) -> dict[str, Tensor]:
+    """Each target's results, in the order of the groups. Nothing here waits for the device."""
+
+    @torch.no_grad()
+    def rank(batch: Batch) -> dict[str, Tensor]:
+        scores, details = model.assess(batch)
+        highest, scores = scores.amax(1), _under_protocol(scores, batch)
+        top, ranks = layers.top_pois(scores, k), layers.ranks_of(scores, batch.target)
+        return {"ranks": ranks, "top": top, "top_scores": scores.gather(1, top), _HIGHEST: highest} | details
+
     make_ready(model)
-    with scoring():
-        for batch in windows.batches(sequences, groups):
-            scores, details = model.assess(batch)
-            scores = as_ranked(scores, batch)
-            top = layers.top_pois(scores, k)
-            results = {"ranks": layers.ranks_of(scores, batch.target), "top": top, "top_scores": scores.gather(1, top)}
-            for name, values in (results | details).items():
+    found: dict[str, list[Tensor]] = defaultdict(list)
+    shares_cores = model.scores_in_threads and sequences.device.type == "cpu"
+    with scoring(), threads.side_by_side(len(groups) if shares_cores else 1) as each:
+        for results in each(rank, windows.batches(sequences, groups)):
+            for name, values in results.items():
                 found[name].append(values)
-            on_batch(len(scores))
-    order = np.argsort(np.concatenate([window.targets for group in groups for window in group]))
-    arrays = {name: layers.as_array(torch.cat(values))[order] for name, values in found.items()}
+            on_batch(len(results["ranks"]))
+    return {name: torch.cat(values) for name, values in found.items()}
+
+
+def _fetched(results: dict[str, Tensor], sequences: Sequences, groups: list[windows.Windows]) -> Ranked:
+    _require_numbers(results.pop(_HIGHEST))
+    order = np.argsort(np.concatenate([group.targets for group in groups]))
+    arrays = {name: layers.as_array(values)[order] for name, values in results.items()}
     if sequences.new_places or sequences.unranked is not None:
         hidden = np.isneginf(arrays["top_scores"])
         arrays["top"][hidden], arrays["top_scores"][hidden] = NO_POI, np.nan

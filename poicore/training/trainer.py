@@ -1,6 +1,7 @@
 """The one training loop: seeded, stopped early on validation MRR, and resumable after any epoch."""
 
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,8 +25,6 @@ from poicore.training.optimiser import Optimiser
 from poicore.training.progress import Reporter
 from poicore.training.ranking import scoring_windows
 
-# Small data would otherwise get too few steps in an epoch for early stopping to judge it.
-_FEWEST_STEPS = 40
 Weights = dict[str, Tensor]
 
 
@@ -40,13 +39,13 @@ def validation_sample(model: Model, split: Split) -> np.ndarray:
 
 def training_steps(
     model: Model, sequences: Sequences, targets: np.ndarray, size: int, rng: np.random.Generator
-) -> list[list[windows.Window]]:
+) -> list[windows.Windows]:
     """The windows of each step of a pass over the targets, about `size` to a step."""
     window = model.config.window
     if model.one_target_a_pass:
         return windows.pack(scoring_windows(model, sequences, targets), size * window, rng, size)
     cut = windows.training_windows(sequences, targets, window, rng)
-    visits_a_target = sum(map(len, cut)) / len(targets) if sequences.new_places else 1
+    visits_a_target = cut.lengths.sum() / len(targets) if sequences.new_places else 1
     return windows.pack(cut, round(size * visits_a_target), rng)
 
 
@@ -111,7 +110,9 @@ class Trainer:
         epoch, started = len(self.curves) + 1, time.perf_counter()
         self.model.load_state_dict(learning.live)
         with devices.memory_advice(), seeding.seeded(self.device, self._seed, epoch) as rng:
-            point = {"epoch": epoch, "loss": self._descend(learning, rng), "seconds": time.perf_counter() - started}
+            loss = float(self._descend(learning, rng)) / len(self.targets)
+        stopping.refuse_divergence(loss, self.curves, self.model.config)
+        point = {"epoch": epoch, "loss": loss, "seconds": time.perf_counter() - started}
         learning.live = self._weights()
         learning.average.copy_to_model()
         if metrics := self._validate(f"Validating epoch {epoch}"):
@@ -157,21 +158,23 @@ class Trainer:
         learning.optimiser.restore(saved.tensors)
         self.model.load_state_dict(learning.best)
 
-    def _descend(self, learning: _Learning, rng: np.random.Generator) -> float:
+    def _descend(self, learning: _Learning, rng: np.random.Generator) -> Tensor:
+        """The sum of the targets' losses over one pass. Nothing here waits for the device."""
         settings, epoch = self.model.train().config, len(self.curves)
-        size = max(1, min(settings.batch_size, len(self.targets) // _FEWEST_STEPS))
+        size = max(1, min(settings.batch_size, len(self.targets) // settings.fewest_steps))
         steps = training_steps(self.model, self._sequences, self.targets, size, rng)
         count = self._reporter.counter("train", f"Training epoch {epoch + 1} of {settings.epochs}")
         total = torch.zeros((), device=self.device)
         for step, batch in enumerate(windows.batches(self._sequences, steps, settings.sampled_pois, rng)):
-            with torch.autocast(self.device.type, torch.bfloat16, enabled=settings.precision == "bfloat16"):
+            with (
+                torch.autocast(self.device.type, torch.bfloat16) if settings.precision == "bfloat16" else nullcontext()
+            ):
                 loss = self.model.loss(batch, epoch)
             learning.optimiser.step(loss)
             learning.average.update(epoch * len(steps) + step, len(steps))
             total += loss.detach() * len(batch.real)
             count(len(batch.real))
-        stopping.refuse_divergence(mean := float(total) / len(self.targets), self.curves, settings)
-        return mean
+        return total
 
     def _validate(self, stage: str) -> dict[str, float]:
         count = self._reporter.counter("rank", stage)

@@ -13,6 +13,7 @@ from poicore import text
 from poicore._version import __version__
 from poicore.data.protocols import Protocol
 from poicore.metrics import GAINS, metric_text
+from poicore.models.config import LATER_SETTINGS
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{6,16}$")]
 ProtocolSettings = Annotated[dict[str, Any], AfterValidator(lambda protocol: Protocol(**protocol).model_dump())]
@@ -84,7 +85,8 @@ class Request(BaseModel):
     @property
     def all_settings(self) -> dict[str, Any]:
         """Every setting that the model has today, so that runs from any release can be matched."""
-        return (_UNRECORDED.get(self.model, {}) if self.settings else {}) | self.settings
+        later = LATER_SETTINGS if "batch_size" in self.settings else {}
+        return later | (_UNRECORDED.get(self.model, {}) if self.settings else {}) | self.settings
 
     @property
     def origin_marks(self) -> list[str]:

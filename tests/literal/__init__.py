@@ -61,7 +61,7 @@ def literal_scores(name, model, sequences, targets):
 @torch.no_grad()
 def literal_loss(name, model, sequences, windows, epoch):
     """The mean over the windows' targets. It draws its negatives from torch's generator, as the model does."""
-    prefixes = [[_prefix(model, sequences, target) for target in window.targets] for window in windows]
+    prefixes = [[_prefix(model, sequences, target) for target in each.targets] for each in windows.in_groups(1)]
     return torch.stack(_equations(name).losses(model, prefixes, epoch)).mean()
 
 

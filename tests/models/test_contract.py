@@ -1,15 +1,20 @@
 """What every model must do."""
 
+from concurrent.futures import ThreadPoolExecutor
+from threading import get_ident
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from poicore import PoicoreError, Workspace
 from poicore.data.dataset import NO_PART, TEST, TRAIN
 from poicore.models import layers
 from poicore.models.batch import Sequences
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
+from poicore.training.optimiser import Optimiser
 from poicore.training.ranking import make_ready, rank_targets
 from poicore.workspace.stored_run import stored_ranks, trained_model
 from tests.making import (
@@ -19,6 +24,7 @@ from tests.making import (
     SWITCHES,
     VARIANTS,
     all_scores,
+    epoch_and_ranking,
     fit,
     places_of,
     random_table,
@@ -28,7 +34,6 @@ from tests.making import (
     split_of,
     table_of,
     training_batch,
-    untrained,
 )
 
 TRAINED = (*LEARNED, *VARIANTS, *LEARNED_BASELINES)
@@ -196,16 +201,24 @@ def test_no_tensor_is_made_without_a_device(tmp_path, name, settings):
 
 
 @pytest.mark.parametrize("new_places", [False, True])
-@pytest.mark.parametrize(
-    ("name", "settings"), [*TRAINED_FORMS, ("stan", {"sampler": True, "matching": "sum"})], ids=str
-)
-def test_a_training_step_never_reads_a_value_back_from_the_device(name, settings, new_places):
+@pytest.mark.parametrize(("name", "settings"), [*FORMS, ("stan", {"sampler": True, "matching": "sum"})], ids=str)
+def test_batching_training_and_ranking_never_wait_for_the_device(name, settings, new_places):
     """A meta tensor has no values, so any trip to the host, or any tensor left on the CPU, fails here."""
-    split, meta = split_of(random_table(pois=200), new_places=new_places), torch.device("meta")
-    model = untrained(split, name, window=20, **settings).to(meta)
-    loss = model.loss(training_batch(split, meta, sampled=8, alone=model.one_target_a_pass), 0)
-    loss.backward()
-    assert loss.is_meta
+    split = split_of(random_table(users=4, length=12, pois=200), new_places=new_places)
+    for work in epoch_and_ranking(split, name, torch.device("meta"), **settings):
+        with RefusingBlockingCopies():
+            assert work().is_meta
+
+
+class RefusingBlockingCopies(TorchFunctionMode):
+    """A copy to a card waits for its queue, unless it is told not to."""
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs := kwargs or {}))
+        from_host = function is torch.Tensor.to and args[0].is_cpu and not kwargs.get("non_blocking")
+        if from_host or function in (torch.tensor, torch.as_tensor, torch.Tensor.new_tensor):
+            assert not result.is_meta, f"{function.__name__} waits"
+        return result
 
 
 @pytest.mark.parametrize("name", TRAINED)
@@ -248,3 +261,33 @@ def test_ties_go_by_poi_number_and_a_nan_is_an_error(split):
     model.pois.weight.data[3] = torch.nan
     with pytest.raises(PoicoreError, match="not a number"):
         rank_targets(model, Sequences.of(split, CPU), places_of(split))
+
+
+@pytest.mark.parametrize("name", LEARNED)
+def test_ranking_in_threads_gives_the_same_and_leaves_the_callers_threads_alone(split, name, monkeypatch):
+    model, sequences, targets = shaken(split, name), Sequences.of(split, CPU), places_of(split)
+    monkeypatch.setattr(layers, "_CPU_CHUNK", 2**12)
+    alone, counted, used = rank_targets(model, sequences, targets), [], set()
+    monkeypatch.setattr(model, "assess", lambda batch: used.add(get_ident()) or type(model).assess(model, batch))
+    torch.set_num_threads(2)
+    try:
+        shared = rank_targets(model, sequences, targets, counted.append)
+        assert ThreadPoolExecutor().submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
+    assert get_ident() not in used
+    assert (shared.ranks.tolist(), shared.top.tolist()) == (alone.ranks.tolist(), alone.top.tolist())
+    assert sum(counted) == len(targets)
+
+
+def test_the_optimiser_is_torchs_adamw(split):
+    ours, theirs = (shaken(split, "revisit", weight_decay=0.1, dropout=0).train() for _ in range(2))
+    optimiser = Optimiser(list(ours.parameters()), ours.config)
+    reference = torch.optim.AdamW(theirs.parameters(), ours.config.learning_rate, weight_decay=0.1, fused=True)
+    for _ in range(3):
+        optimiser.step(ours.loss(training_batch(split), 0))
+        reference.zero_grad()
+        theirs.loss(training_batch(split), 0).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 5.0)
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

@@ -180,8 +180,8 @@ def test_sampled_candidates_give_an_unbiased_softmax_sum():
 def test_a_target_that_is_alone_in_its_pass_reads_exactly_the_latest_visits(split):
     sequences, targets = Sequences.of(split, CPU), places_of(split, TRAIN)
     cut = windows.scoring_windows(sequences, targets, 10, alone=True)
-    assert [window.targets.tolist() for window in cut] == targets[:, None].tolist()
-    assert list(map(len, cut)) == np.minimum(split.dataset.step[targets], 10).tolist()
+    assert (cut.targets.tolist(), set(cut.counts)) == (targets.tolist(), {1})
+    assert cut.lengths.tolist() == np.minimum(split.dataset.step[targets], 10).tolist()
     assert max(map(len, windows.pack(cut, 10_000, most=4))) == 4
 
 
@@ -189,5 +189,6 @@ def test_windows_start_as_the_rule_says_and_training_takes_each_target_once(spli
     assert windows.window_start(np.array([1, 100, 101, 120, 121]), 100).tolist() == [0, 0, 20, 20, 40]
     sequences, targets = Sequences.of(split, CPU), places_of(split, 0)
     cut = windows.training_windows(sequences, targets, 7, np.random.default_rng(0))
-    assert np.concatenate([window.targets for window in cut]).tolist() == targets.tolist()
-    assert all(len(window) <= 7 and window.start >= sequences.host_first[window.targets[0]] for window in cut)
+    assert cut.targets.tolist() == targets.tolist()
+    assert cut.lengths.max() <= 7
+    assert (cut.starts >= sequences.host_first[cut.targets[cut.firsts]]).all()

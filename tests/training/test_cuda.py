@@ -20,6 +20,7 @@ from tests.making import (
     SWITCHES,
     VARIANTS,
     all_scores,
+    epoch_and_ranking,
     places_of,
     random_table,
     shaken,
@@ -95,6 +96,18 @@ def test_a_training_step_never_waits_for_the_card(split, name, settings, bfloat1
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(value.grad.isfinite().all() for value in model.parameters() if value.grad is not None)
+
+
+@pytest.mark.parametrize("new_places", [False, True])
+@pytest.mark.parametrize("name", TRAINED + VARIANTS + UNTRAINED_BASELINES)
+def test_batching_the_optimiser_and_ranking_never_wait_for_the_card(name, new_places):
+    calls = epoch_and_ranking(split_of(random_table(pois=200), new_places=new_places), name, CUDA)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        results = [work() for work in calls]
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert all(result.isfinite().all() for result in results)
 
 
 @pytest.mark.parametrize("device", ["cuda", "cpu"])

@@ -93,6 +93,22 @@ def visited_places(batch: Batch, states: Tensor) -> Nodes:
     return Nodes(rows_at(states, positions), batch.at_steps(visits.cumsum(1)).float(), pois)
 
 
+def _most_states_held(batch: Batch) -> int:
+    """In one window: how many past visits are their POI's latest at some step. It is counted on the host."""
+    poi, steps = batch.sequences.host_poi[batch.host_index], batch.host_steps[..., None]
+    later = np.triu(poi[:, :, None] == poi[:, None], 1)
+    next_visit = np.where(later.any(2), later.argmax(2), poi.shape[1])
+    return int(((np.arange(poi.shape[1]) < steps) & (steps < next_visit[:, None])).any(1).sum(1).max())
+
+
+def most_changes(batch: Batch) -> int:
+    """Of nodes' counts, from one step to the next.
+
+    Each visit between them changes a place, adds a left state and supersedes one. One arrival gives way to another.
+    """
+    return 3 * int(np.diff(batch.host_steps).max(initial=0)) + 2
+
+
 class TransitionGraph(nn.Module):
     """One gated step on the graph of every prefix.
 
@@ -123,9 +139,8 @@ class TransitionGraph(nn.Module):
         count = so_far.sum(2)
         superseded = batch.at_steps(before.cumsum(1)) > 0  # [B, Q, T]
         holds = (batch.back > 0) & ~superseded
-        # Ranking has few steps a window, and so needs few of the states. Counting them would stall a training step.
-        needed = holds.any(1)
-        positions = first_true(needed, needed.shape[1] if self.training else int(needed.sum(1).max()))
+        # Ranking has few steps a window, and so needs few of the states.
+        positions = first_true(holds.any(1), holds.shape[2] if self.training else _most_states_held(batch))
         left = self.step(*(rows_at(values, positions) for values in (incoming, mean(so_far, following), visits)))
         left_counts = (holds * count[:, None]).gather(2, positions[:, None].expand(-1, holds.shape[1], -1))
         return Nodes(

@@ -1,7 +1,7 @@
 """Soft attention on each graph, the click-through MLP, and the contrastive loss."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -62,15 +62,26 @@ class SoftAttention(nn.Module):
 
     def forward(self, candidates: Tensor, nodes: Tensor, dot_product: bool) -> Tensor:
         """[B or 1, C, d] and [B, E, d] to [B, C, E]."""
-        query, key = self.query(candidates)[:, :, None], self.key(nodes)[:, None]
-        weights = (query + key).sigmoid_() @ self.alpha if self.training else self._in_chunks(query, key)
+        query, key = self.query(candidates), self.key(nodes)
+        if not torch.is_grad_enabled():
+            weights = self._by_dimension(query, key)
+            if dot_product:
+                weights.baddbmm_(nodes, candidates.mT.expand(len(nodes), -1, -1), alpha=nodes.shape[-1] ** -0.5)
+            return weights.mT
+        weights = (query[:, :, None] + key[:, None]).sigmoid_() @ self.alpha
         return weights + candidates @ nodes.mT / math.sqrt(nodes.shape[-1]) if dot_product else weights
 
-    def _in_chunks(self, query: Tensor, key: Tensor) -> Tensor:
-        # sigmoid(q + k) = 1 / (1 + exp(-q) exp(-k)), which takes the exponentials out of the large tensor.
-        query, key, one = (-query).clamp(-80, 80).exp(), (-key).clamp(-80, 80).exp(), query.new_ones(())
-        chunks = query.split(max(1, layers.chunk_size(key.device) // 2 // key.numel()), 1)
-        return torch.cat([torch.addcmul(one, chunk, key).reciprocal_() @ self.alpha for chunk in chunks], 1)
+    def _by_dimension(self, query: Tensor, key: Tensor) -> Tensor:
+        """[B, E, C]. sigmoid(q + k) = exp(k) / (exp(k) + exp(-q)), which takes the exponentials out of the pairs."""
+        query = query.permute(2, 0, 1)[:, :, None].contiguous().neg_().clamp_(-80, 80).exp_()  # [d, B or 1, 1, C]
+        key = key.permute(2, 0, 1)[..., None].contiguous().clamp_(-80, 80).exp_()  # [d, B, E, 1]
+        weights, above = key.new_zeros(*key.shape[1:3], query.shape[3]), key * self.alpha[:, None, None, None]
+        width = max(1, layers.chunk_size(key.device) // 2 // max(1, key[0].numel()))
+        for block, queries in zip(weights.split(width, 2), query.split(width, 3), strict=True):
+            below = torch.empty_like(block, memory_format=torch.contiguous_format)
+            for own_query, own_key, own_above in zip(queries, key, above, strict=True):
+                block.addcdiv_(own_above, torch.add(own_key, own_query, out=below))
+        return weights
 
 
 class Branch(nn.Module):
@@ -94,11 +105,18 @@ class Attended:
     """[B, C, E]"""
 
 
+def _first_layer(parts: Collection[Attended]) -> tuple[Tensor, Tensor]:
+    """The MLP's first layer on each node [B, E, H], and on each candidate [B or 1, C, H]."""
+    values = torch.cat([part.branch.from_history(part.nodes.states) for part in parts], 1)
+    return values, torch.stack([part.branch.from_candidate(part.candidates) for part in parts]).sum(0)
+
+
 class DisenPoi(Model):
     title = "DisenPOI"
     config_class = DisenPoiConfig
     paper = papers.DISENPOI
     explanation_class = DisentangledExplanation
+    scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
     per_user_parameters = ()
     mechanisms: ClassVar = {"the geographical branch": "geo_graph", "the sequential branch": "sequence_graph"}
@@ -125,6 +143,11 @@ class DisenPoi(Model):
     def _device(self) -> torch.device:
         return self.pois.weight.device
 
+    def _scale(self, batch: Batch) -> Tensor:
+        """[B, Q, 1] of each step's sums."""
+        lengths = batch.steps[..., None] + 1.0
+        return lengths.rsqrt() if self.config.scaled_sums else torch.ones_like(lengths)
+
     def _attend(self, batch: Batch, candidates: Tensor) -> dict[str, Attended]:
         """Each branch's attention for candidates [B or 1, C]."""
         inputs = {}
@@ -140,7 +163,7 @@ class DisenPoi(Model):
                 nodes,
                 states[len(batch.places) :].unflatten(0, candidates.shape),
             )
-        scale = (batch.steps[..., None] + 1.0).rsqrt() if self.config.scaled_sums else 1.0
+        scale = self._scale(batch)
         return {
             name: Attended(
                 branch,
@@ -156,10 +179,9 @@ class DisenPoi(Model):
         """[B, Q, C]. The MLP's first layer goes inside the sum over nodes, which makes the sum one product."""
         parts = attended.values()
         weights = torch.cat([part.weights for part in parts], 2)  # [B, C, E]
-        values = torch.cat([part.branch.from_history(part.nodes.states) for part in parts], 1)  # [B, E, H]
+        values, own = _first_layer(parts)
         counts = torch.cat([part.counts for part in parts], 2)  # [B, Q, E]
         by_step = counts.mT.contiguous()[..., None] * values[:, :, None]  # [B, E, Q, H]
-        own = torch.stack([part.branch.from_candidate(part.candidates) for part in parts]).sum(0)  # [B or 1, C, H]
         stride = max(1, layers.chunk_size(self._device) // by_step[:, 0].numel())
         logits = []
         for weight, bias in zip(weights.split(stride, 1), own.split(stride, 1), strict=True):
@@ -167,8 +189,30 @@ class DisenPoi(Model):
             logits.append(functional.leaky_relu(hidden, inplace=True) @ self.output.weight[0])
         return torch.cat(logits, 1).mT.float() + self.output.bias
 
+    def _running_logits(self, batch: Batch, attended: Mapping[str, Attended]) -> Tensor:
+        """The same for ranking. Each step's sum is that of the step before, and the few nodes whose counts changed."""
+        parts, scale, output = (
+            attended.values(),
+            self._scale(batch),
+            self.output.weight.expand(len(batch.steps), -1, -1),
+        )
+        weights, (values, own) = torch.cat([part.weights.mT for part in parts], 1), _first_layer(parts)  # [B, E, C]
+        counts, own = torch.cat([part.nodes.counts for part in parts], 2), own.mT.contiguous()
+        sums = (counts[:, 0, :, None] * values).mT @ weights  # [B, H, C]
+        hidden, changes, logits = torch.empty_like(sums), counts.diff(dim=1), []
+        most = min(counts.shape[2], graphs.most_changes(batch))
+        changed = changes.abs().topk(most).indices  # [B, Q - 1, K]
+        rows = changed + counts.shape[2] * torch.arange(len(changed), device=changed.device)[:, None, None]
+        added = (changes.gather(2, changed)[..., None] * values.flatten(0, 1)[rows]).mT  # [B, Q - 1, H, K]
+        for step in range(counts.shape[1]):
+            if step:
+                sums.baddbmm_(added[:, step - 1], functional.embedding(rows[:, step - 1], weights.flatten(0, 1)))
+            logits.append(output @ functional.leaky_relu_(torch.addcmul(own, sums, scale[:, step, None], out=hidden)))
+        return torch.cat(logits, 1) + self.output.bias
+
     def score(self, batch: Batch) -> Tensor:
-        return batch.unpad(self._logits(self._attend(batch, batch.candidates[None])))
+        attended = self._attend(batch, batch.candidates[None])
+        return batch.unpad(self._logits(attended) if torch.is_grad_enabled() else self._running_logits(batch, attended))
 
     def _vectors(self, batch: Batch, attended: Mapping[str, Attended], columns: Tensor) -> dict[str, Tensor]:
         """[N, d] each branch's projected representation, queried by the candidates at `columns`, and its proxy."""

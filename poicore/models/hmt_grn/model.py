@@ -121,6 +121,7 @@ class HmtGrn(Model):
     paper = papers.HMT_GRN
     explanation_class = BeamExplanation
     scoring_batch = 16
+    scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
     per_user_parameters = ("users.weight",)
     # Its user embedding is its only memory of where someone goes, so a newcomer's has far to move.
