@@ -1,18 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: run test test-browser lint
+.PHONY: run test test-long test-browser lint
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
-BROWSER_TESTS := tests/dashboard/test_browser.py tests/dashboard/test_journeys.py
 
 run: .venv/installed
 	$(BIN)/streamlit run dashboard/Home.py
 
 test: .venv/installed
-	$(PYTEST) $(addprefix --ignore=,$(BROWSER_TESTS))
+	$(PYTEST) -m "not long and not browser"
+
+test-long: .venv/installed
+	$(PYTEST) -m "long and not browser"
 
 test-browser: .venv/installed
-	$(PYTEST) $(BROWSER_TESTS)
+	$(PYTEST) -m browser
 
 lint: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"

@@ -5,50 +5,70 @@ from typing import TYPE_CHECKING, Any
 
 from poicore import threads
 from poicore._version import __version__
-from poicore.checking import CheckReport, check_model
-from poicore.data.case import Case, Edit
-from poicore.data.dataset import Dataset
-from poicore.data.protocols import Protocol
-from poicore.data.split import Split
 from poicore.errors import AmbiguousInput, PoicoreError
-from poicore.evaluation.ablation import Ablation, ablate
-from poicore.evaluation.comparison import Comparison, compare
-from poicore.evaluation.finder import FoundCases, find_cases
-from poicore.evaluation.views import ExplanationView, register_view
-from poicore.models.catalogue import Catalogue
-from poicore.models.config import TrainingConfig, setting
-from poicore.models.explanations import Embeddings, Explanation, VisitWeights
-from poicore.models.papers import Paper
-from poicore.models.registry import use_model
-from poicore.workspace.bookmarks import Bookmark
-from poicore.workspace.jobs import Job
-from poicore.workspace.prediction import Prediction
-from poicore.workspace.run import Run
-from poicore.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
+    from poicore.checking import CheckReport, check_model
+    from poicore.data.case import Case, Edit
+    from poicore.data.dataset import Dataset
+    from poicore.data.protocols import Protocol
+    from poicore.data.split import Split
+    from poicore.evaluation.ablation import Ablation, ablate
+    from poicore.evaluation.comparison import Comparison, compare
+    from poicore.evaluation.finder import FoundCases, find_cases
+    from poicore.evaluation.views import ExplanationView, register_view
     from poicore.figures.case_figure import case_figure
     from poicore.figures.comparison_chart import comparison_chart
     from poicore.models.batch import Batch
+    from poicore.models.catalogue import Catalogue
+    from poicore.models.config import TrainingConfig, setting
     from poicore.models.contract import Model
+    from poicore.models.explanations import Embeddings, Explanation, VisitWeights
     from poicore.models.layers import PoiHead, embedding
+    from poicore.models.papers import Paper
+    from poicore.models.registry import use_model
     from poicore.models.transformer import CausalTransformer
     from poicore.models.transitions import TransitionGraph
     from poicore.training.trainer import Trainer
+    from poicore.workspace.bookmarks import Bookmark
+    from poicore.workspace.jobs import Job
+    from poicore.workspace.placement import Slurm
+    from poicore.workspace.prediction import Prediction
+    from poicore.workspace.run import Run
+    from poicore.workspace.workspace import Workspace
 
 threads.prefer_sleeping()
 
-# These bring in torch or matplotlib, which take seconds, so they are imported on first use.
-_LATE = {
-    "Batch": "poicore.models.batch",
-    "CausalTransformer": "poicore.models.transformer",
-    "Model": "poicore.models.contract",
-    "PoiHead": "poicore.models.layers",
-    "TransitionGraph": "poicore.models.transitions",
-    "embedding": "poicore.models.layers",
-    "Trainer": "poicore.training.trainer",
-    "case_figure": "poicore.figures.case_figure",
-    "comparison_chart": "poicore.figures.comparison_chart",
+# Imported on first use, since pandas, torch and matplotlib take seconds between them.
+_NAMES_BY_MODULE = {
+    "checking": ("CheckReport", "check_model"),
+    "data.case": ("Case", "Edit"),
+    "data.dataset": ("Dataset",),
+    "data.protocols": ("Protocol",),
+    "data.split": ("Split",),
+    "evaluation.ablation": ("Ablation", "ablate"),
+    "evaluation.comparison": ("Comparison", "compare"),
+    "evaluation.finder": ("FoundCases", "find_cases"),
+    "evaluation.views": ("ExplanationView", "register_view"),
+    "figures.case_figure": ("case_figure",),
+    "figures.comparison_chart": ("comparison_chart",),
+    "models.batch": ("Batch",),
+    "models.catalogue": ("Catalogue",),
+    "models.config": ("TrainingConfig", "setting"),
+    "models.contract": ("Model",),
+    "models.explanations": ("Embeddings", "Explanation", "VisitWeights"),
+    "models.layers": ("PoiHead", "embedding"),
+    "models.papers": ("Paper",),
+    "models.registry": ("use_model",),
+    "models.transformer": ("CausalTransformer",),
+    "models.transitions": ("TransitionGraph",),
+    "training.trainer": ("Trainer",),
+    "workspace.bookmarks": ("Bookmark",),
+    "workspace.jobs": ("Job",),
+    "workspace.placement": ("Slurm",),
+    "workspace.prediction": ("Prediction",),
+    "workspace.run": ("Run",),
+    "workspace.workspace": ("Workspace",),
 }
 
 __all__ = [
@@ -75,6 +95,7 @@ __all__ = [
     "Prediction",
     "Protocol",
     "Run",
+    "Slurm",
     "Split",
     "Trainer",
     "TrainingConfig",
@@ -96,6 +117,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LATE:
-        raise AttributeError(f"module 'poicore' has no attribute {name!r}")
-    return getattr(import_module(_LATE[name]), name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(import_module(f"poicore.{module}"), name)
+    raise AttributeError(f"module 'poicore' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -9,6 +9,8 @@ from poicore.errors import PoicoreError
 TOP_KEPT = 20
 # What stands in a list of top POIs past its end.
 NO_POI = -1
+# The groups of targets that metrics can be given for.
+SLICE_NAMES = ("revisit", "history", "gap", "distance", "hour", "popularity", "category")
 
 
 def _within(k: int) -> Callable[[np.ndarray], np.ndarray]:

@@ -6,8 +6,10 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import TYPE_CHECKING
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 _FORMULA = r"^('*(?:[=@\t\r]|[+-].*[^\d.]))"
 _LATEX = {
@@ -26,7 +28,7 @@ _LATEX = {
 _FILE_MARKS = {"%": "percent", "#": "hash", "{": "left_brace", "}": "right_brace", "^": "circumflex"}
 
 
-def csv_bytes(table: pd.DataFrame) -> bytes:
+def csv_bytes(table: "pd.DataFrame") -> bytes:
     """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
     safe = table.copy()
     for header in safe.select_dtypes(["str", "object", "category"]):
@@ -35,14 +37,14 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
     return safe.to_csv(index=False, header=headers, lineterminator="\n").encode()
 
 
-def html_table(table: pd.DataFrame, notes: Sequence[str] = (), title: str = "") -> str:
+def html_table(table: "pd.DataFrame", notes: Sequence[str] = (), title: str = "") -> str:
     """For a notebook. Its classes keep MathJax from reading dollar signs."""
     above, *below = (f"<p>{html.escape(line)}</p>" if line else "" for line in (title, *notes))
     cells = table.to_html(index=False, na_rep="", float_format="{:.4f}".format, border=0)
     return f'<div class="tex2jax_ignore mathjax_ignore">{above}{cells}{"".join(below)}</div>'
 
 
-def without_formula_guard(cells: pd.Series) -> pd.Series:
+def without_formula_guard(cells: "pd.Series") -> "pd.Series":
     return cells.str.replace(f"^'{_FORMULA[1:]}", r"\1", regex=True)
 
 

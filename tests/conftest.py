@@ -33,6 +33,12 @@ def pytest_addoption(parser):
     )
 
 
+def pytest_itemcollected(item):
+    for fixture, mark in {"real_data": "long", "chromium": "browser"}.items():
+        if fixture in item.fixturenames:
+            item.add_marker(mark)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _training_seed(pytestconfig):
     seeded, other = seeding.seeded, pytestconfig.getoption("training_seed")

@@ -58,7 +58,7 @@ def interface_of(workspace, run):
         found[name] = list(arguments(getattr(poicore, name)))
     for name in ("VisitWeights", "Embeddings", "ExplanationView", "register_view", "use_model", "check_model"):
         found[name] = list(arguments(getattr(poicore, name)))
-    for name in ("setting", "Paper", "embedding", "PoiHead", "CausalTransformer", "TransitionGraph"):
+    for name in ("setting", "Paper", "embedding", "PoiHead", "CausalTransformer", "TransitionGraph", "Slurm"):
         found[name] = list(arguments(getattr(poicore, name)))
     for name, members in documented_members().items():
         (example,) = (each for each in examples if isinstance(each, getattr(poicore, name)))

@@ -1,6 +1,7 @@
 """Starting jobs, and watching them."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -8,7 +9,7 @@ import streamlit as st
 
 from poicore import Protocol, Split
 from poicore.models.registry import model_class
-from poicore.workspace import jobs, logs
+from poicore.workspace import jobs, logs, scheduling
 from poicore.workspace.records import Request
 from ui import basemap, charts, state
 from ui.page import md, refusals
@@ -70,11 +71,22 @@ def show_curves(curves: list[dict[str, float]], name: str) -> None:
                 charts.show(trace, f"{key} {name}", 200, xaxis=epochs, yaxis_title=title)
 
 
-def show_log(run: str) -> None:
-    if lines := logs.ending_of(path := state.workspace().log_file(run)):
+def show_log(run: str, slurm_log: Path | None = None) -> None:
+    endings = {path: logs.ending_of(path) for path in (state.workspace().log_file(run), slurm_log) if path}
+    if any(endings.values()):
         with st.expander("Log"):
-            st.caption(md(path))
-            st.code(lines, None)
+            for path, lines in endings.items():
+                if lines:
+                    st.caption(md(path))
+                    st.code(lines, None)
+
+
+def offer_cancelling_all() -> None:
+    if len(noted_jobs()) > 1:
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(f"**{len(noted_jobs())} runs** are queued or training.", width="stretch")
+            if st.button("Cancel all", size="small"):
+                jobs.cancel_all(state.workspace().jobs())
 
 
 def _offer_resume_or_remove(job: jobs.Job, epochs: int) -> None:
@@ -92,6 +104,7 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             colour = {"running": "blue", "queued": "gray", "failed": "red"}.get(status.state, "orange")
             about = md(f"{request.dataset}, {Protocol(**request.protocol).label}, seed {request.seed}, run {job.id}")
+            about += f", Slurm task {md(task)}" if (task := job.placement.task) else ""
             st.markdown(f"**{md(request.full_title)}** :{colour}-badge[{status.state}] {about}", width="stretch")
             if status.is_active:
                 st.button("Cancel", key=f"cancel-{job.id}", on_click=refusals()(job.cancel), size="small")
@@ -103,8 +116,7 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
             st.progress(min(1.0, status.progress.fraction), status.progress.describe())
             if status.progress.curves:
                 show_curves(status.progress.curves, job.id)
-        elif status.state != "queued":
-            show_log(job.id)
+        show_log(job.id, job.slurm_log)
 
 
 def show_jobs(
@@ -121,7 +133,7 @@ def show_jobs(
             for job in state.workspace().jobs():
                 status = job.status()
                 if status.state == "queued":
-                    job.wake_worker()
+                    scheduling.wake_workers(job)
                 if only(job.request):
                     show(job, status)
 

@@ -91,7 +91,17 @@ class View(BaseModel):
     varied: str | None = None
     varied_values: str = ""
     paper_preset: bool = False
+    gpu_preset: bool = False
     device: str | None = None
+    at_once: int = Field(default=1, ge=1, le=256)
+    on_slurm: bool = False
+    slurm_at_once: int = Field(default=16, ge=1, le=256)
+    slurm_partition: str = ""
+    slurm_time: str = "1h"
+    slurm_gpus: int = Field(default=1, ge=0, le=16)
+    slurm_cpus: int = Field(default=4, ge=1, le=256)
+    slurm_memory: str = ""
+    slurm_account: str = ""
     ticked: Annotated[Names | None, _DATASET] = None
 
     # Predict

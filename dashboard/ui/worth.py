@@ -9,7 +9,7 @@ from poicore.evaluation import finder
 from poicore.evaluation.ablation import Ablation
 from poicore.workspace import jobs
 from poicore.workspace.records import Request
-from ui import choosers, state, training
+from ui import choosers, placing, state, training
 from ui.page import controls, md
 from ui.view import NO_WHAT_IF
 
@@ -57,7 +57,7 @@ def _retraining(ablation: Ablation) -> None:
     if wanted := [each.without for each in ablation.missing if each.without not in coming]:
         hint = f"It queues {text.counted(len(wanted), 'run')} like this one, each with one part off."
         if st.button("Retrain without each", icon=":material/science:", width="stretch", help=hint):
-            ablation.queue(*wanted)
+            ablation.queue(*wanted, **placing.chosen())
             st.rerun()
     elif ablation.missing:
         st.caption(f"{len(ablation.missing)} still to train. They go on if you leave this page.")

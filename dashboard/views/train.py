@@ -1,6 +1,7 @@
 """Train: choose a split, models and settings; watch the jobs; keep the runs."""
 
 import io
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -12,10 +13,12 @@ from poicore.evaluation.comparison import marked_labels
 from poicore.models.config import settings_text
 from poicore.models.registry import grouped, model_class, model_names, models_in_named_files
 from poicore.workspace import archive, soundness
-from ui import choosers, forms, state, training, widgets
+from ui import choosers, forms, placing, state, training, widgets
 from ui.deleting import confirm_deleting
 from ui.page import heading, md, refusals, section, table
 from ui.view import MODELS_ALONE
+
+_PRESETS = {"paper": "The papers' settings", "gpu": "GPU preset"}
 
 
 def _seeds(typed: str) -> list[int]:
@@ -43,9 +46,23 @@ def _choose_models(titles: dict[str, str]) -> list[str]:
     return [name for name in dict.fromkeys(state.view().models) if name in titles]
 
 
+def _choose_preset() -> str | None:
+    """One at most."""
+    hints = {"paper": "Slower, and as published.", "gpu": "Fewer, larger steps, to about the same accuracy."}
+    chosen = []
+    for preset, label in _PRESETS.items():
+
+        def changed(is_on: bool, preset: str = preset) -> None:
+            state.choose(**{f"{each}_preset": is_on and each == preset for each in _PRESETS})
+
+        chosen += [preset] * widgets.plain(st.toggle, label, f"{preset}_preset", help=hints[preset], on_change=changed)
+    return next(iter(chosen), None)
+
+
 def _new_runs(split: Split) -> None:
     with st.spinner("Loading PyTorch…"):
         from poicore.training.devices import available_devices, settle_device
+        from poicore.workspace.grid import preset_for
 
     kinds = {}
     models_in_named_files(faults := list[PoicoreError]())
@@ -60,48 +77,49 @@ def _new_runs(split: Split) -> None:
     with st.expander("Settings, seeds and a grid"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
             seeds = widgets.plain(
-                st.text_input, "Seeds", "seeds", help="Several, such as 0, 1, 2, give a run each.", width=140
+                st.text_input, "Seeds", "seeds", help="Several, such as 0, 1, 2, give a run each.", width=110
             )
             names = sorted({name for model in models for name in kinds[model].config_class.model_fields})
-            varied = widgets.one_or_none("Vary a setting", "varied", names, width=220)
+            varied = widgets.one_or_none("Vary a setting", "varied", names, width=190)
             values = widgets.plain(
-                st.text_input, "Its values", "varied_values", placeholder="32, 64, 128", disabled=not varied, width=220
+                st.text_input, "Its values", "varied_values", placeholder="32, 64, 128", disabled=not varied, width=150
             )
-            as_published = widgets.plain(
-                st.toggle, "The papers' settings", "paper_preset", help="Slower, and as published."
-            )
-            preset = "paper" if as_published else None
+            preset = _choose_preset()
         tunable = [model for model in models if kinds[model].config_class.model_fields]
         for model, tab in zip(tunable, st.tabs([titles[model] for model in tunable]) if tunable else [], strict=True):
             with tab:
                 kind = kinds[model]
-                own = preset if kind.is_published() else None
-                if own and kind.paper:
-                    st.caption(md(kind.paper.preset_note()))
+                own = preset_for(kind, preset)
+                for note in kind.preset_note(own):
+                    st.caption(md(note))
                 defaults = kind.configure(kind.defaults_under(split.protocol, own), own)
-                settings[model] = forms.model_form(defaults, f"{model}-paper" if own else model)
+                settings[model] = forms.model_form(defaults, f"{model}-{own}" if own else model)
     # The settings are folded away, and may have come with a link.
     changes: dict[str, object] = {
         f"{kinds[model].title or model}: {settings_text(own)}": own for model, own in settings.items()
     }
-    changes |= {"The papers' settings": preset, f"Seeds {seeds}": seeds != "0", f"{varied} over {values}": varied}
+    changes |= {
+        _PRESETS.get(preset or "", ""): preset,
+        f"Seeds {seeds}": seeds != "0",
+        f"{varied} over {values}": varied,
+    }
     if fault := settle_device("auto", tries=False)[1]:
         st.warning(md(fault))
+    placing.slurm_form()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        devices = available_devices()
-        device = widgets.one_of(
-            st.selectbox,
-            "Device",
-            "device",
-            devices,
-            format_func=lambda name: f"{name}: {devices[name]}" if name != "cpu" else "CPU",
-            width=260,
-        )
-        if st.button("Start training", type="primary", icon=":material/play_arrow:", disabled=not models):
-            vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
-            state.workspace().queue(split, settings, seeds=_seeds(seeds), vary=vary, preset=preset, device=device)
-            st.rerun()
+        device, is_a_card = placing.choose_device(available_devices())
+        starts = st.button("Start training", type="primary", icon=":material/play_arrow:", disabled=not models)
         st.caption(md(". ".join(text.that_hold(changes)) or "Default settings") + ".")
+    if is_a_card and not preset and any(preset_for(kinds[model], "gpu") for model in models):
+        with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
+            st.caption("The defaults take small steps, which leave a card waiting.", width="content")
+            use = partial(state.choose, gpu_preset=True)
+            st.button("Use the GPU preset", type="tertiary", icon=":material/bolt:", on_click=use)
+    if starts:
+        vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
+        grid: dict[str, Any] = {"seeds": _seeds(seeds), "vary": vary, "preset": preset, "device": device}
+        state.workspace().queue(split, settings, **grid, **placing.chosen())
+        st.rerun()
 
 
 def _download(label: str, runs: list[Run], model_only: bool, disabled: bool = False) -> None:
@@ -226,9 +244,10 @@ def _load(expanded: bool) -> None:
 def main() -> None:
     heading(
         "Train",
-        "Jobs run in their own process, one after another. They go on if you close this page or stop the server.",
+        "Jobs run in processes of their own. They go on if you close this page or stop the server.",
     )
     if (dataset := choosers.choose_dataset()) is not None:
+        training.offer_cancelling_all()
         training.show_jobs()
         with refusals():
             _new_runs(forms.choose_split(dataset))

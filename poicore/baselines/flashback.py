@@ -42,6 +42,7 @@ class Flashback(poicore.Model):
     config_class = FlashbackConfig
     paper = PAPER
     explanation_class = poicore.VisitWeights
+    gpu_preset: ClassVar = {"learning_rate": 0.02, "epochs": 30}
     mechanisms: ClassVar[Mapping[str, str]] = {"flashback": "flashback"}
 
     def __init__(self, config: FlashbackConfig, catalogue: poicore.Catalogue) -> None:

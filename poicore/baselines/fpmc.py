@@ -1,6 +1,6 @@
 """FPMC: user · candidate + last POI · candidate, each product with embeddings of its own."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import Field
@@ -39,6 +39,7 @@ class Fpmc(poicore.Model):
     config_class = FpmcConfig
     paper = PAPER
     explanation_class = poicore.Embeddings
+    gpu_preset: ClassVar = {"learning_rate": 0.02}
 
     def __init__(self, config: FpmcConfig, catalogue: poicore.Catalogue) -> None:
         super().__init__(config, catalogue)

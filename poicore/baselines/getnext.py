@@ -72,6 +72,7 @@ class GetNext(poicore.Model):
     config_class = GetNextConfig
     paper = PAPER
     explanation_class = poicore.VisitWeights
+    gpu_preset: ClassVar = {"learning_rate": 0.008, "weight_decay": 1.0}
     mechanisms: ClassVar[Mapping[str, str]] = {
         "the transition map": "transition_map",
         "the time embedding": "time_embedding",

@@ -1,5 +1,7 @@
 """An LSTM on POI embeddings, with a linear head."""
 
+from typing import ClassVar
+
 import torch
 from torch import Tensor, nn
 
@@ -32,6 +34,7 @@ class Lstm(poicore.Model):
     config_class = LstmConfig
     paper = PAPER
     explanation_class = poicore.Embeddings
+    gpu_preset: ClassVar = {"learning_rate": 0.025, "epochs": 30}
 
     def __init__(self, config: LstmConfig, catalogue: poicore.Catalogue) -> None:
         super().__init__(config, catalogue)

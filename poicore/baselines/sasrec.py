@@ -1,6 +1,6 @@
 """SASRec: a causal Transformer with learned positions, whose POI embeddings also score the candidates."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -44,6 +44,7 @@ class SasRec(poicore.Model):
     config_class = SasRecConfig
     paper = PAPER
     explanation_class = poicore.VisitWeights
+    gpu_preset: ClassVar = {"learning_rate": 0.015}
 
     def __init__(self, config: SasRecConfig, catalogue: poicore.Catalogue) -> None:
         super().__init__(config, catalogue)

@@ -1,4 +1,4 @@
-"""The `poicore` command."""
+"""The `poicore` command. Each command imports what is slow when it runs, so that `list` and `--help` are quick."""
 
 import atexit
 import gc
@@ -26,6 +26,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "grid": training.grid,
     "ablate": training.ablate,
     "resume": training.resume,
+    "cancel": training.cancel,
     "evaluate": training.evaluate,
     "apply": training.apply,
     "predict": cases.predict,

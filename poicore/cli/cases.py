@@ -5,16 +5,12 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import poicore
 from poicore import text
 from poicore.cli.options import AsJson, Output, RunId, pairs
 from poicore.cli.output import print_json, print_table, say
-from poicore.data.case import Edit
 from poicore.errors import PoicoreError
-from poicore.evaluation.narration import describe_case, describe_rank
-from poicore.evaluation.views import describe_explanation
 from poicore.figures.sizes import SIZES
-from poicore.workspace.answers import case_of, explain_case, predict_case
-from poicore.workspace.workspace import Workspace
 
 User = Annotated[str | None, Option(help="The user's id.")]
 History = Annotated[
@@ -30,8 +26,8 @@ LeaveOut = Annotated[list[int] | None, Option(metavar="STEP", help="What if this
 Add = Annotated[list[str] | None, Option(metavar="POI", help="What if this place had been visited last?")]
 
 
-def _edit(leave_out: LeaveOut, add: Add) -> Edit:
-    return Edit(tuple(leave_out or ()), tuple(add or ()))
+def _edit(leave_out: LeaveOut, add: Add) -> "poicore.Edit":
+    return poicore.Edit(tuple(leave_out or ()), tuple(add or ()))
 
 
 def predict(
@@ -50,7 +46,10 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict a user's check-in, or where they go next: with the step after their last, or with --history."""
-    chosen = Workspace().run(run)
+    from poicore.evaluation.narration import describe_case, describe_rank
+    from poicore.workspace.answers import case_of, predict_case
+
+    chosen = poicore.Workspace().run(run)
     prediction = predict_case(
         chosen, case_of([chosen], user, step, time, _edit(leave_out, add), history, same_user), k, hide_visited
     )
@@ -77,7 +76,11 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Show what the model computed for a case. With --json, all of its arrays."""
-    chosen = Workspace().run(run)
+    from poicore.evaluation.narration import describe_case
+    from poicore.evaluation.views import describe_explanation
+    from poicore.workspace.answers import case_of, explain_case
+
+    chosen = poicore.Workspace().run(run)
     case = case_of([chosen], user, step, time, _edit(leave_out, add), history, same_user)
     explanation = explain_case(chosen, case, k)
     if as_json:
@@ -133,7 +136,7 @@ def figure(
         stated["streets"] = Path(stated["streets"]).expanduser().resolve()
     options = (read_recipe(recipe) if recipe else {}) | stated
     if history:
-        options |= visitor_options(list(map(Workspace().run, options["runs"])), history, user)
+        options |= visitor_options(list(map(poicore.Workspace().run, options["runs"])), history, user)
     for option, flag, names in (
         ("place_names", "--name-place", name_place),
         ("run_names", "--name-run", name_run),
@@ -141,7 +144,7 @@ def figure(
     ):
         if names:
             options[option] = getattr(make_recipe(**options), option) | pairs(names, flag)
-    files, notes = write_bundle(Workspace(), make_recipe(**options), output, refresh)
+    files, notes = write_bundle(poicore.Workspace(), make_recipe(**options), output, refresh)
     for line in (*notes, f"Wrote {text.listed(list(map(str, files)))}."):
         say(line)
     if as_json:

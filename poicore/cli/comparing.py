@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+import poicore
 from poicore import storage, text
 from poicore.cli.options import (
     AsJson,
@@ -18,17 +19,15 @@ from poicore.cli.options import (
     with_split_options,
 )
 from poicore.cli.output import print_json, print_run, print_table, say
-from poicore.evaluation import publishing
-from poicore.evaluation.comparison import Comparison, compare
-from poicore.evaluation.slices import SLICES
-from poicore.metrics import TITLES, checked_metric
-from poicore.workspace.importing import UnknownPois
-from poicore.workspace.workspace import Workspace
+from poicore.metrics import SLICE_NAMES, TITLES, checked_metric
+from poicore.workspace.records import UnknownPois
 
 CommonTargets = Annotated[bool, Option("--common-targets", help="Score only the test targets that every row covers.")]
 
 
-def _print_comparison(comparison: Comparison) -> None:
+def _print_comparison(comparison: "poicore.Comparison") -> None:
+    from poicore.evaluation import publishing
+
     split, lines = comparison.split, []
     print(f"{split.dataset.label}, {split.protocol.label}, split {split.id}")
     for row in comparison.rows:
@@ -62,8 +61,10 @@ def compare_runs(
     as_json: AsJson = False,
 ) -> None:
     """Compare the runs on a split, with the baselines that learn nothing."""
-    workspace = Workspace()
-    comparisons = [compare(workspace, choice.of(workspace, name)) for name in names]
+    from poicore.evaluation import publishing
+
+    workspace = poicore.Workspace()
+    comparisons = [poicore.compare(workspace, choice.of(workspace, name)) for name in names]
     comparisons = [each.best_by_validation() if best else each for each in comparisons]
     comparisons = [each.on_common_targets() if common_targets else each for each in comparisons]
     test = comparisons[0].paired_test(*paired) if paired else None
@@ -90,15 +91,17 @@ def compare_runs(
 def slices(
     choice: SplitChoice,
     name: DatasetName,
-    by: Annotated[str | None, Option(help=f"{', '.join(SLICES)}. By default, each in turn.")] = None,
+    by: Annotated[str | None, Option(help=f"{', '.join(SLICE_NAMES)}. By default, each in turn.")] = None,
     metric: Annotated[str, Option(help=f"{', '.join(TITLES)}.")] = "mrr",
     form: Annotated[Literal["table", "csv"], Option("--format", help="How to print it.")] = "table",
     common_targets: CommonTargets = False,
     as_json: AsJson = False,
 ) -> None:
     """Compare the runs on a split within groups of test targets, such as revisits and new places."""
-    workspace, metric = Workspace(), checked_metric(metric)
-    comparison = compare(workspace, choice.of(workspace, name), common_targets=common_targets)
+    from poicore.evaluation import publishing
+
+    workspace, metric = poicore.Workspace(), checked_metric(metric)
+    comparison = poicore.compare(workspace, choice.of(workspace, name), common_targets=common_targets)
     table, split = comparison.slices(by, metric), comparison.split
     if as_json:
         labels, lines = [row.label for row in comparison.rows], table.itertuples(index=False)
@@ -124,7 +127,7 @@ def slices(
 @with_split_options
 def export_split(choice: SplitChoice, name: DatasetName, output: Output, as_json: AsJson = False) -> None:
     """Write a split's parts and targets to a folder, for a model in any code."""
-    workspace = Workspace()
+    workspace = poicore.Workspace()
     split = workspace.export_split(choice.of(workspace, name), output)
     say(f"Wrote split {split.id} to {output}. {split.describe()}")
     if as_json:
@@ -133,7 +136,7 @@ def export_split(choice: SplitChoice, name: DatasetName, output: Output, as_json
 
 def export_predictions(run: RunId, output: Output, as_json: AsJson = False) -> None:
     """Write a run's top 20 for each test target as CSV."""
-    table = Workspace().run(run).test_predictions()
+    table = poicore.Workspace().run(run).test_predictions()
     storage.write_bytes(output, text.csv_bytes(table))
     say(f"Wrote {output}.")
     if as_json:
@@ -157,7 +160,7 @@ def import_predictions(
     as_json: AsJson = False,
 ) -> None:
     """Make a run from another program's predictions."""
-    workspace = Workspace()
+    workspace = poicore.Workspace()
     split = choice.of(workspace, name)
     run = workspace.import_predictions(
         split,

@@ -7,23 +7,23 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, confirm
 
+import poicore
 from poicore import storage, text
 from poicore.cli.options import AsJson, Output, Seed, pairs
 from poicore.cli.output import in_flags, print_json, print_table, say
-from poicore.data.dataset import Dataset
 from poicore.data.protocols import PAPERS_OFFER, Protocol, paper_protocols
 from poicore.data.reading.fields import FIELDS
 from poicore.data.reading.options import Clock, DateOrder, PointOrder
 from poicore.errors import worded
-from poicore.workspace import archive, jobs
+from poicore.workspace import jobs
+from poicore.workspace.folders import Folders, home_folder, is_id
+from poicore.workspace.problems import problems_in
 from poicore.workspace.records import RunRecord
-from poicore.workspace.store import Store, is_id
-from poicore.workspace.workspace import Workspace
 
 _BARS = " ▁▂▃▄▅▆▇█"
 
 
-def _print_dataset(dataset: Dataset, as_json: bool) -> None:
+def _print_dataset(dataset: "poicore.Dataset", as_json: bool) -> None:
     summary, report = dataset.summary(), dataset.report
     if as_json:
         return print_json(summary | {"paper_protocols": paper_protocols(dataset)})
@@ -61,7 +61,7 @@ def import_checkins(
     as_json: AsJson = False,
 ) -> None:
     """Import check-ins as a dataset."""
-    workspace = Workspace()
+    workspace = poicore.Workspace()
     reading: dict[str, Any] = {"date_order": date_order, "clock": clock, "member": member, "encoding": encoding}
     reading["point_order"] = point_order
     dataset = workspace.import_checkins(files, name, pois=pois, columns=pairs(column, "--column"), **reading)
@@ -74,7 +74,7 @@ def demo(
     name: Annotated[str, Option(help="What to call it.")] = "demo", seed: Seed = 0, as_json: AsJson = False
 ) -> None:
     """Add the simulated demo city as a dataset."""
-    _print_dataset(Workspace().demo(name, seed), as_json)
+    _print_dataset(poicore.Workspace().demo(name, seed), as_json)
 
 
 def _dataset_line(summary: dict[str, Any]) -> list[object]:
@@ -87,21 +87,31 @@ def _run_line(run: RunRecord) -> list[object]:
     return [run.id, run.marked(run.full_title), dataset, protocol, run.split, run.seed, run.metric_text("mrr")]
 
 
-def _job_summary(job: jobs.Job) -> dict[str, str]:
+def _job_summary(job: jobs.Job) -> dict[str, Any]:
     status, about = job.status(), {"run": job.id, "dataset": job.request.dataset, "model": job.request.model}
-    return about | {"state": status.state, "error": worded(status.cause, in_flags), "log": str(job.log_file)}
+    about |= {"state": status.state, "error": worded(status.cause, in_flags), "log": str(job.log_file)}
+    progress = {"stage": status.progress.describe(), "fraction": status.progress.fraction}
+    task = {"slurm_task": job.placement.task, "slurm_log": str(job.slurm_log) if job.slurm_log else None}
+    return about | {"seed": job.request.seed, "epochs": len(status.progress.curves)} | progress | task
+
+
+def _job_line(job: dict[str, Any]) -> list[object]:
+    done = f"{text.counted(job['epochs'], 'epoch')} done" if job["epochs"] else ""
+    progress = f"{job['fraction']:.0%}: {job['stage']}" if job["state"] == "running" else done
+    return [*(job[key] for key in ("run", "dataset", "model", "seed", "state")), progress, job["slurm_task"] or ""]
 
 
 def list_all(as_json: AsJson = False) -> None:
     """List datasets, runs and unfinished runs."""
-    workspace = Workspace()
-    datasets, runs = workspace.dataset_summaries(), [run.record for run in workspace.runs()]
-    unfinished, problems = list(map(_job_summary, workspace.jobs())), [each.message for each in workspace.problems()]
+    folders = Folders(home_folder())
+    datasets, runs = folders.dataset_summaries(), folders.run_records()
+    unfinished = list(map(_job_summary, jobs.all_jobs(folders)))
+    problems = [each.message for each in problems_in(folders)]
     if as_json:
-        summaries = [run.summary() for run in workspace.runs()]
+        summaries = [run.summary() for run in runs]
         found = {"datasets": datasets, "runs": summaries, "unfinished": unfinished, "problems": problems}
-        return print_json({"workspace": str(workspace.home), **found})
-    print(f"Workspace: {workspace.home}")
+        return print_json({"workspace": str(folders.home), **found})
+    print(f"Workspace: {folders.home}")
     if datasets:
         print_table(["dataset", "check-ins", "users", "POIs"], map(_dataset_line, datasets))
     elif not (problems or runs):
@@ -111,7 +121,10 @@ def list_all(as_json: AsJson = False) -> None:
     if any(record.uses_target_time for record in runs):
         print("† told each target's time")
     if unfinished:
-        print_table(["unfinished run", "dataset", "model", "state"], (list(job.values())[:4] for job in unfinished))
+        on_slurm = any(job["slurm_task"] for job in unfinished)
+        headers = ["unfinished run", "dataset", "model", "seed", "state", "progress", *["Slurm task"] * on_slurm]
+        print_table(headers, (_job_line(job)[: len(headers)] for job in unfinished))
+        print(f"Their logs are in {folders.log_file('RUN').parent}.")
     problems += [f"Run {job['run']} failed. {job['error']}" for job in unfinished if job["state"] == "failed"]
     for problem in problems:
         say(problem)
@@ -122,8 +135,8 @@ def delete(
     yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
 ) -> None:
     """Delete a run, or a dataset with its runs."""
-    workspace = Workspace()
-    store = Store(workspace.home)
+    workspace = poicore.Workspace()
+    store = Folders(workspace.home)
     if is_id(name) and (store.run_folder(name).exists() or store.job_folder(name).exists()):
         if not yes:
             confirm(f"Delete run {name}?", abort=True)
@@ -140,7 +153,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write runs to one file: with their splits and check-ins, or their models alone."""
-    workspace = Workspace()
+    from poicore.workspace import archive
+
+    workspace = poicore.Workspace()
     workspace.export(runs, output, model_only=model_only)
     notice = archive.notice_for(list(map(workspace.run, runs)), model_only)
     say(f"Wrote {output}. {notice}")
@@ -150,7 +165,7 @@ def export(
 
 def load(file: Annotated[Path, Argument(help="A file from `poicore export`.")], as_json: AsJson = False) -> None:
     """Add an exported file's runs to the workspace."""
-    runs = Workspace().load(file)
+    runs = poicore.Workspace().load(file)
     if as_json:
         return print_json({"runs": [run.id for run in runs]})
     for run in runs:

@@ -5,16 +5,16 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
+import poicore
 from poicore.cli.output import say
 from poicore.data.protocols import PROTOCOL_CHOICES, Protocol, parts_ignored
-from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.models.registry import use_model
-from poicore.workspace.workspace import Workspace
+from poicore.workspace.placement import Placement, Slurm
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 DatasetName = Annotated[str, Argument(metavar="NAME", help="The dataset.")]
@@ -37,7 +37,7 @@ class SplitChoice:
     split_id: str | None
     settings: dict[str, Any]
 
-    def of(self, workspace: Workspace, dataset: str) -> Split:
+    def of(self, workspace: "poicore.Workspace", dataset: str) -> "poicore.Split":
         stated = self.protocol or self.settings or not self.split_id
         protocol = Protocol(self.protocol or "chronological", **self.settings) if stated else None
         remedy = "To use them, add --protocol given."
@@ -60,15 +60,56 @@ def with_split_options(command: Callable[..., None]) -> Callable[..., None]:
         stated = {name: value for name in settings if (value := given.pop(name)) is not None}
         command(choice=SplitChoice(given.pop("protocol"), given.pop("split"), stated), **given)
 
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    parameters = [p.replace(kind=keyword) for p in inspect.signature(command).parameters.values() if p.name != "choice"]
-    for name, (kind, about) in flags.items():
-        parameters.append(
-            inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind | None, Option(help=about)])
-        )
+    options = {name: Annotated[kind | None, Option(help=about)] for name, (kind, about) in flags.items()}
+    return _with_flags(wrapped, command, options, "choice")
+
+
+def _with_flags(
+    wrapped: Callable[..., None], command: Callable[..., None], flags: dict[str, Any], without: str = ""
+) -> Callable[..., None]:
+    """Show Typer a command's parameters and these, which are None unless they are given."""
+    keyword, own = inspect.Parameter.KEYWORD_ONLY, inspect.signature(command).parameters.values()
+    parameters = [each.replace(kind=keyword) for each in own if each.name != without]
+    parameters += [inspect.Parameter(name, keyword, default=None, annotation=kind) for name, kind in flags.items()]
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapped
+
+
+@dataclass(frozen=True)
+class PlaceChoice:
+    placement: Placement
+    waits: bool
+
+
+def with_place_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's `place` by --jobs, --on, and Slurm's flags."""
+    for_slurm: dict[str, Any] = {
+        "partition": Annotated[str | None, Option(help="Slurm's partition.")],
+        "time": Annotated[str | None, Option(help="Before a task is requeued: minutes (60), 2h or 4:00:00.")],
+        "gpus": Annotated[int | None, Option(help="For each Slurm task. By default, none.")],
+        "cpus": Annotated[int | None, Option(help="For each Slurm task.")],
+        "memory": Annotated[str | None, Option("--memory", "--mem", help="For each Slurm task, as in 16G.")],
+        "sbatch": Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Another option, such as account=lab.")],
+        "wait": Annotated[bool | None, Option(help="Whether to stay until Slurm's tasks end. By default, it does.")],
+    }
+    flags: dict[str, Any] = {
+        "jobs": Annotated[
+            int | None, Option(min=1, help="How many runs train at once. On this machine, one by default.")
+        ],
+        "on": Annotated[Literal["local", "slurm"] | None, Option(help="This machine, or a Slurm job array.")],
+    }
+
+    @functools.wraps(command)
+    def wrapped(jobs: int | None, on: str | None, **given: Any) -> None:
+        stated = {name: value for name in for_slurm if (value := given.pop(name)) is not None}
+        if stated and on != "slurm":
+            raise PoicoreError(f"--{next(iter(stated))} is for a cluster. Add --on slurm, or leave it out.")
+        waits, options = stated.pop("wait", True), pairs(stated.pop("sbatch", None), "--sbatch")
+        slurm = Slurm(**stated, options={key.lstrip("-"): value for key, value in options.items()})
+        command(place=PlaceChoice(Placement.of(jobs, slurm if on == "slurm" else "local"), waits), **given)
+
+    return _with_flags(wrapped, command, flags | for_slurm, "place")
 
 
 def with_own_models(command: Callable[..., None]) -> Callable[..., None]:
@@ -80,10 +121,5 @@ def with_own_models(command: Callable[..., None]) -> Callable[..., None]:
             use_model(each)
         command(**given)
 
-    keyword, about = inspect.Parameter.KEYWORD_ONLY, "The code of your own model, if a run needs it."
-    option = Annotated[list[str] | None, Option(metavar="FILE.py:CLASS", help=about)]
-    parameters = [each.replace(kind=keyword) for each in inspect.signature(command).parameters.values()]
-    parameters.append(inspect.Parameter("model", keyword, default=None, annotation=option))
-    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return wrapped
+    option = Option(metavar="FILE.py:CLASS", help="The code of your own model, if a run needs it.")
+    return _with_flags(wrapped, command, {"model": Annotated[list[str] | None, option]})

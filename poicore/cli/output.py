@@ -12,11 +12,11 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
+import poicore
 from poicore import text
 from poicore.errors import Remedy
 from poicore.metrics import TITLES
 from poicore.training.progress import Listener, Progress
-from poicore.workspace.run import Run
 
 _LOG_EVERY_S = 20
 
@@ -61,7 +61,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     _console().print(table)
 
 
-def print_run(run: Run, as_json: bool) -> None:
+def print_run(run: "poicore.Run", as_json: bool) -> None:
     record = run.record
     if as_json:
         return print_json(run.summary())
@@ -98,7 +98,7 @@ def progress_display() -> Iterator[Listener]:
                 validation = f", validation MRR {epoch['validation_mrr']:.4f}" if "validation_mrr" in epoch else ""
                 console.print(f"Epoch {epoch['epoch']:.0f}: loss {epoch['loss']:.4f}{validation}")
             epochs = len(state.curves)
-            if not console.is_terminal and state.seconds_left and time.monotonic() - logged > _LOG_EVERY_S:
+            if not console.is_terminal and state.fraction and time.monotonic() - logged > _LOG_EVERY_S:
                 logged = time.monotonic()
                 console.print(state.describe())
 

@@ -1,38 +1,42 @@
 """Commands that make runs."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+import poicore
+from poicore import text
 from poicore.cli.options import (
     AsJson,
     DatasetName,
     Device,
+    PlaceChoice,
     RunId,
     Seed,
     Settings,
     SplitChoice,
     pairs,
+    with_place_options,
     with_split_options,
 )
 from poicore.cli.output import in_flags, print_json, print_run, print_table, progress_display, say
-from poicore.data.split import Split
 from poicore.errors import PoicoreError, worded
-from poicore.evaluation.ablation import ablate_request
 from poicore.metrics import TITLES
 from poicore.models.registry import model_class, name_of
 from poicore.workspace import jobs
+from poicore.workspace.folders import Folders, home_folder
 from poicore.workspace.records import Request
-from poicore.workspace.run import Run
-from poicore.workspace.store import Store
-from poicore.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from poicore.workspace.runner import Outcome
 
 _MODELS = (
     "stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, revisit, popularity, visit-counts, markov, nearest, "
     "one that is installed, or FILE.py:CLASS."
 )
 Epochs = Annotated[int | None, Option(help="Most epochs.")]
-Preset = Annotated[str | None, Option(help="'paper' for the paper's settings.")]
+Preset = Annotated[str | None, Option(help="'paper' for the paper's settings, or 'gpu' for fewer, larger steps.")]
 
 
 def _settings(model: str, stated: dict[str, str], epochs: int | None) -> dict[str, object]:
@@ -41,7 +45,7 @@ def _settings(model: str, stated: dict[str, str], epochs: int | None) -> dict[st
     return {**({"epochs": epochs} if has_epochs else {}), **stated}
 
 
-def _introduce(split: Split) -> None:
+def _introduce(split: "poicore.Split") -> None:
     for line in (split.describe(), *split.warnings()):
         say(line)
     if filtered := split.suggested_filter():
@@ -49,11 +53,26 @@ def _introduce(split: Split) -> None:
         say(f"The data is long-tailed. The usual filter is {flags}. With it: {filtered.describe()}")
 
 
-def _train(workspace: Workspace, request: Request, split: Split) -> Run:
-    store = Store(workspace.home)
-    say(f"Training {request.title} as run {request.id}. Its log is {store.log_file(request.id)}.")
-    with progress_display() as listener:
-        return jobs.train_now(store, request, split, listener)
+def _finish(
+    place: PlaceChoice, split: "poicore.Split", models: list[str], make: Callable[[], list[Request]]
+) -> "Outcome":
+    """`make` gives the requests. It loads PyTorch, so helpers are started first."""
+    from poicore.workspace.runner import running
+    from poicore.workspace.store import Store
+
+    with running(Store(home_folder()), place.placement, models) as runner:
+        requests = make()
+        _introduce(split)
+        with progress_display() as listener:
+            outcome = runner.finish(requests, listener, say, place.waits)
+    if outcome.unfinished:
+        say("`poicore list` shows how far they are. For the results, run this command again.")
+    return outcome
+
+
+def _unstored(outcome: "Outcome") -> dict[str, Any]:
+    failures = [worded(failure, in_flags) for failure in outcome.failures]
+    return {"failures": failures, "unfinished": [job.id for job in outcome.unfinished], "reused": outcome.reused}
 
 
 @with_split_options
@@ -75,17 +94,22 @@ def train(
     """Train a model and rank all POIs for every test target."""
     from poicore.workspace.fitting import make_request
 
-    workspace = Workspace()
+    workspace = poicore.Workspace()
     split = choice.of(workspace, name)
     stated, scoring = _settings(model, pairs(settings, "--set"), epochs), pairs(evaluate, "--evaluate")
     request = make_request(split, model, stated, preset, seed, device, scoring, label)
     _introduce(split)
-    print_run(_train(workspace, request, split), as_json)
+    say(f"Training {request.title} as run {request.id}. Its log is {workspace.log_file(request.id)}.")
+    with progress_display() as listener:
+        run = jobs.train_now(Folders(workspace.home), request, split, listener)
+    print_run(run, as_json)
 
 
+@with_place_options
 @with_split_options
 def grid(
     choice: SplitChoice,
+    place: PlaceChoice,
     name: DatasetName,
     model: Annotated[list[str], Option(help=f"Repeat for each: {_MODELS}")],
     seed: Annotated[list[int] | None, Option(help="Repeat for each seed.")] = None,
@@ -96,35 +120,31 @@ def grid(
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train every combination of several models, seeds and values of a setting, one after another."""
-    from poicore.workspace.grid import grid_requests
-
-    workspace = Workspace()
-    split = choice.of(workspace, name)
+    """Train every combination of several models, seeds and values of a setting. Stored runs are not trained again."""
+    split = choice.of(poicore.Workspace(), name)
     values = {key: [value] for key, value in pairs(settings, "--set").items()}
     values |= {key: listed.split(",") for key, listed in pairs(vary, "--vary").items()}
-    requests = grid_requests(
-        split, {each: _settings(each, {}, epochs) for each in model}, seed or [0], values, preset, device
-    )
-    _introduce(split)
-    runs, failures = [], []
-    for request in requests:
-        try:
-            runs.append(_train(workspace, request, split))
-        except PoicoreError as error:
-            failures.append(f"{request.title}, seed {request.seed}: {worded(error.parts, in_flags)}")
+
+    def make() -> list[Request]:
+        from poicore.workspace.grid import grid_requests
+
+        models = {each: _settings(each, {}, epochs) for each in model}
+        return grid_requests(split, models, seed or [0], values, preset, place.placement.device_here(device))
+
+    outcome = _finish(place, split, model, make)
     if as_json:
-        print_json({"runs": [run.id for run in runs], "split": split.id, "failures": failures})
+        print_json({"runs": [run.id for run in outcome.runs], "split": split.id, **_unstored(outcome)})
     else:
-        for run in runs:
+        for run in outcome.runs:
             print_run(run, False)
-    if failures:
-        raise PoicoreError(f"{len(failures)} of {len(requests)} runs failed. " + " ".join(failures))
+    outcome.require_all()
 
 
+@with_place_options
 @with_split_options
 def ablate(
     choice: SplitChoice,
+    place: PlaceChoice,
     name: DatasetName,
     model: Annotated[str, Option(help="A model that has mechanisms, such as stan or getnext, or your own.")],
     seed: Seed = 0,
@@ -135,16 +155,29 @@ def ablate(
     as_json: AsJson = False,
 ) -> None:
     """Train a model, and again without each mechanism in turn. Runs that are stored are not trained again."""
-    from poicore.workspace.fitting import make_request
+    from poicore.evaluation.ablation import ablation_of, ablation_requests
 
-    workspace = Workspace()
-    split = choice.of(workspace, name)
-    request = make_request(split, model, _settings(model, pairs(settings, "--set"), epochs), preset, seed, device)
-    _introduce(split)
-    found = ablate_request(Store(workspace.home), request, split, lambda each: _train(workspace, each, split))
+    split, requests = choice.of(poicore.Workspace(), name), list[Request]()
+
+    def make() -> list[Request]:
+        from poicore.workspace.fitting import make_request
+
+        stated, here = _settings(model, pairs(settings, "--set"), epochs), place.placement.device_here(device)
+        requests.extend(ablation_requests(make_request(split, model, stated, preset, seed, here), split))
+        return requests
+
+    outcome = _finish(place, split, [model], make)
+    whole = next((run for run in outcome.runs if run.record.trains_as(requests[0])), None)
     if as_json:
-        return print_json(found.to_dict())
-    print(f"{request.title} on {split.dataset.label}, {split.protocol.label}, seed {seed}")
+        print_json((ablation_of(whole).to_dict() if whole else {"run": None, "rows": []}) | _unstored(outcome))
+    elif whole:
+        _print_ablation(ablation_of(whole))
+    outcome.require_all()
+
+
+def _print_ablation(found: "poicore.Ablation") -> None:
+    record, split = found.run.record, found.run.split
+    print(f"{record.title} on {split.dataset.label}, {split.protocol.label}, seed {record.seed}")
     print(f"It reads {split.protocol.history_text}.")
     lines = [["nothing", found.run.id, *map(found.run.record.metric_text, TITLES), "", ""]]
     for row in found.rows:
@@ -154,18 +187,38 @@ def ablate(
     print(*found.run.record.variant_note, "Intervals are from resampling users, and leave out the luck of the seed.")
 
 
-def resume(run: RunId, as_json: AsJson = False) -> None:
-    """Go on with an interrupted or cancelled run from its last finished epoch."""
+def resume(
+    run: RunId,
+    device: Annotated[str | None, Option(help="Another than it had: auto, cpu, cuda or cuda:N.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Go on here with an interrupted or cancelled run, from its last finished epoch."""
     with progress_display() as listener:
-        finished = Workspace().resume(run, progress=listener)
+        finished = poicore.Workspace().resume(run, progress=listener, device=device)
     print_run(finished, as_json)
+
+
+def cancel(
+    runs: Annotated[list[str] | None, Argument(help="Unfinished runs' ids.")] = None,
+    everything: Annotated[bool, Option("--all", help="All that are queued or training.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Stop runs that are queued or training, here or on Slurm. Their finished epochs are kept."""
+    folders = Folders(home_folder())
+    if bool(runs) == everything:
+        raise PoicoreError("Name the runs to cancel, or give --all.")
+    active = jobs.cancel_all([jobs.Job.find(folders, run) for run in runs] if runs else jobs.all_jobs(folders))
+    if as_json:
+        return print_json({"cancelled": [job.id for job in active]})
+    print(f"Cancelled {text.counted(len(active), 'run')}.")
 
 
 def evaluate(run: RunId, settings: Settings = None, device: Device = "auto", as_json: AsJson = False) -> None:
     """Score a run's weights again, as a new run, under settings that need no retraining."""
     from poicore.workspace import applying
+    from poicore.workspace.store import Store
 
-    workspace = Workspace()
+    workspace = poicore.Workspace()
     with progress_display() as listener:
         scored = applying.evaluate(
             Store(workspace.home), workspace.run(run), pairs(settings, "--set"), device, listener
@@ -185,7 +238,7 @@ def apply(
     as_json: AsJson = False,
 ) -> None:
     """Score a trained run on another dataset, with no retraining."""
-    workspace = Workspace()
+    workspace = poicore.Workspace()
     source, split = workspace.run(run), choice.of(workspace, name)
     with progress_display() as listener:
         applied = workspace.apply(source, split, same_users=same_users, device=device, progress=listener)

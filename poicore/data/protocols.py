@@ -1,14 +1,13 @@
-"""The rules that filter a dataset and choose its training, validation and test targets."""
+"""The protocols' names and settings."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-import numpy as np
-import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from poicore.data.dataset import HOUR, NO_PART, TEST, TRAIN, VALIDATION, Dataset
 from poicore.errors import PoicoreError, bad_settings
+
+if TYPE_CHECKING:
+    from poicore.data.dataset import Dataset
 
 ProtocolName = Literal["chronological", "leave-last", "given", "getnext"]
 PROTOCOL_NAMES: tuple[ProtocolName, ...] = get_args(ProtocolName)
@@ -119,30 +118,7 @@ class Protocol(BaseModel):
         return HISTORIES[self.history]
 
 
-@dataclass(frozen=True)
-class Stage:
-    """What is left after one of a protocol's steps."""
-
-    step: str
-    checkins: int
-    users: int
-    pois: int
-
-
-@dataclass(frozen=True)
-class Assignment:
-    """A protocol's verdict on every row of a dataset."""
-
-    part: np.ndarray
-    """The row's part, or NO_PART if a filter dropped it."""
-    target: np.ndarray
-    """The part in which the row is a target, or NO_PART."""
-    candidate: np.ndarray
-    """For each POI, whether models rank it."""
-    stages: list[Stage]
-
-
-def parts_ignored(dataset: Dataset, remedy: str) -> str | None:
+def parts_ignored(dataset: "Dataset", remedy: str) -> str | None:
     """What to tell a user who named no protocol, if the default passes over the data's own parts."""
     if not dataset.came_split:
         return None
@@ -150,131 +126,6 @@ def parts_ignored(dataset: Dataset, remedy: str) -> str | None:
     return f"{ignored} {PAPERS_OFFER}" if paper_protocols(dataset) else ignored
 
 
-def paper_protocols(dataset: Dataset) -> tuple[str, ...]:
+def paper_protocols(dataset: "Dataset") -> tuple[str, ...]:
     """Those that suit it: GETNext's and STHGCN's files come with parts and with trajectories."""
     return tuple(PAPER_PROTOCOLS) if dataset.came_split and dataset.has_trajectories else ()
-
-
-def positions(user: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For rows sorted by user: each row's position among its user's rows, and how many those are."""
-    counts = np.bincount(user)
-    return np.arange(len(user)) - (np.cumsum(counts) - counts)[user], counts[user]
-
-
-def revisits(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """For each of some ascending rows, whether an earlier one has the same user and POI."""
-    return (
-        pd.Series(dataset.user[rows].astype(np.int64) * len(dataset.pois) + dataset.poi[rows]).duplicated().to_numpy()
-    )
-
-
-def assign(dataset: Dataset, protocol: Protocol) -> Assignment:
-    stages = []
-
-    def note(step: str, rows: np.ndarray) -> None:
-        users, pois = (int(np.count_nonzero(np.bincount(ids[rows]))) for ids in (dataset.user, dataset.poi))
-        stages.append(Stage(step, len(rows), users, pois))
-
-    rows = np.arange(len(dataset))
-    note("Imported", rows)
-    for noun, ids, minimum in (("POIs", dataset.poi, protocol.min_poi), ("Users", dataset.user, protocol.min_user)):
-        if minimum > 1:
-            rows = rows[np.bincount(ids[rows])[ids[rows]] >= minimum]
-            note(f"{noun} with {minimum} or more check-ins", rows)
-
-    def long_enough(rows: np.ndarray, least: int) -> np.ndarray:
-        rows = rows[positions(trajectories(dataset, rows, protocol))[1] >= least]
-        is_own_rule = protocol.name == "getnext" and least == 2
-        note(
-            f"With a neighbour within {protocol.gap_hours:g} h"
-            if is_own_rule
-            else f"Trajectories of {least} or more check-ins",
-            rows,
-        )
-        return rows
-
-    if protocol.min_trajectory > 1 and protocol.name in ("chronological", "leave-last"):
-        rows = long_enough(rows, protocol.min_trajectory)
-    part = np.full(len(dataset), NO_PART, np.int8)
-    part[rows] = _parts(dataset, rows, protocol.name)
-    if protocol.name == "given" and (part[rows] == NO_PART).any():
-        rows = np.flatnonzero(part != NO_PART)
-        note("With a part", rows)
-    if protocol.name == "getnext" or (protocol.name == "given" and protocol.min_trajectory > 1):
-        rows = long_enough(rows, max(2, protocol.min_trajectory))
-    ranked = rows[part[rows] == TRAIN] if protocol.known_only else rows
-    candidate = np.bincount(dataset.poi[ranked], minlength=len(dataset.pois)) > 0
-
-    # Scored targets are fixed before the training part is thinned, so that a cold-start study keeps them.
-    target = np.full(len(dataset), NO_PART, np.int8)
-    target[rows] = np.where(_may_be_target(dataset, rows, part[rows], protocol), part[rows], NO_PART)
-    if protocol.train_fraction < 1:
-        training = rows[part[rows] == TRAIN]
-        position, count = positions(dataset.user[training])
-        latest = np.ceil(np.round(count * protocol.train_fraction, 9))
-        rows = np.setdiff1d(rows, training[position < count - latest])
-        note(f"Latest {protocol.train_fraction:.0%} of training check-ins", rows)
-    dropped = np.ones(len(dataset), bool)
-    dropped[rows] = False
-    part[dropped] = target[dropped] = NO_PART
-    target[rows[positions(sequences(dataset, rows, protocol))[0] == 0]] = NO_PART
-    if protocol.name == "given" and not (part == VALIDATION).any():
-        target[_borrowed_validation(dataset, target)] = VALIDATION
-    return Assignment(part, target, candidate, stages)
-
-
-def _parts(dataset: Dataset, rows: np.ndarray, name: ProtocolName) -> np.ndarray:
-    if name == "given":
-        given = dataset.visits["split"].to_numpy()
-        if (given == NO_PART).all():
-            raise PoicoreError(
-                f"{dataset.name!r} came with no parts, which the protocol 'given' needs. Import it with a split "
-                "column, or as files named train, val and test, or choose another protocol."
-            )
-        return given[rows]
-    if name == "getnext":
-        place = np.argsort(np.argsort(dataset.time[rows], kind="stable"))
-        return np.searchsorted([8 * len(rows) // 10, 9 * len(rows) // 10], place, side="right")
-    position, count = positions(dataset.user[rows])
-    validation, test = (8 * count // 10, 9 * count // 10) if name == "chronological" else (count - 2, count - 1)
-    return np.select([(count < 3) | (position < validation), position < test], [TRAIN, VALIDATION], TEST)
-
-
-def _trajectory_ends(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> np.ndarray:
-    trajectory = dataset.visits["trajectory"].to_numpy()[rows]
-    if protocol.name != "getnext" and (trajectory >= 0).any():
-        cut = np.diff(trajectory) != 0
-    else:
-        cut = np.diff(dataset.time[rows]) > protocol.gap_hours * HOUR
-    return np.r_[cut | (np.diff(dataset.user[rows]) != 0), True][: len(rows)]
-
-
-def trajectories(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> np.ndarray:
-    """For ascending rows, the number of each one's trajectory, from 0."""
-    ends = _trajectory_ends(dataset, rows, protocol)
-    if protocol.name == "given" and dataset.has_trajectories:
-        # The papers' programs read each part's file by itself, so an id that is in two names two trajectories.
-        ends[:-1] |= np.diff(dataset.visits["split"].to_numpy()[rows]) != 0
-    return np.cumsum(ends) - ends
-
-
-def sequences(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> np.ndarray:
-    """For ascending rows, ascending numbers. A model reads only the earlier rows of the same number."""
-    return trajectories(dataset, rows, protocol) if protocol.history == "trajectory" else dataset.user[rows]
-
-
-def _may_be_target(dataset: Dataset, rows: np.ndarray, part: np.ndarray, protocol: Protocol) -> np.ndarray:
-    scored = _trajectory_ends(dataset, rows, protocol) if protocol.last_only else np.ones(len(rows), bool)
-    if protocol.name == "getnext" or protocol.known_only:
-        for ids in (dataset.user[rows], dataset.poi[rows]):
-            scored &= np.isin(ids, ids[part == TRAIN])
-    scored |= part == TRAIN
-    # A visit that the protocol dropped was a visit all the same.
-    return scored & ~revisits(dataset, np.arange(len(dataset)))[rows] if protocol.new_places else scored
-
-
-def _borrowed_validation(dataset: Dataset, target: np.ndarray) -> np.ndarray:
-    """The last training target of every fifth user who has two or more."""
-    training = np.flatnonzero(target == TRAIN)
-    position, count = positions(dataset.user[training])
-    return training[(position == count - 1) & (count >= 2)][::5]

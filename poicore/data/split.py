@@ -11,17 +11,9 @@ import numpy as np
 import pandas as pd
 
 from poicore import storage
+from poicore.data.assignment import Assignment, Stage, assign, revisits, sequences
 from poicore.data.dataset import NO_PART, POI_COLUMNS, TEST, TRAIN, VALIDATION, Dataset
-from poicore.data.protocols import (
-    RULES_VERSION,
-    USUAL_MINIMUM,
-    Assignment,
-    Protocol,
-    Stage,
-    assign,
-    revisits,
-    sequences,
-)
+from poicore.data.protocols import RULES_VERSION, USUAL_MINIMUM, Protocol
 from poicore.errors import PoicoreError, Unsound
 
 SPLIT_FILES = ("split.json", "rows.parquet", "pois.parquet")

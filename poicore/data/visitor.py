@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from poicore import text
+from poicore.data.assignment import Assignment
 from poicore.data.case import Case, Edit, Visitor, find_case, zone_of
 from poicore.data.dataset import NO_PART, POI_COLUMNS, TEST, Dataset
 from poicore.data.matching import match_pois
-from poicore.data.protocols import Assignment, Protocol
+from poicore.data.protocols import Protocol
 from poicore.data.reading import values
 from poicore.data.reading.columns import match_columns
 from poicore.data.reading.importer import build_dataset

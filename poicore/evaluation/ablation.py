@@ -1,6 +1,5 @@
 """What each mechanism is worth: a run against the same run, retrained without it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,10 +13,12 @@ from poicore.evaluation import statistics
 from poicore.metrics import GAINS
 from poicore.models.registry import ModelChoice, code_of
 from poicore.training.progress import Listener
-from poicore.workspace import jobs
 from poicore.workspace.fitted import class_for
+from poicore.workspace.jobs import Job
+from poicore.workspace.placement import Placement, Where
 from poicore.workspace.records import Request
 from poicore.workspace.run import Run
+from poicore.workspace.runner import running, stored_run
 from poicore.workspace.store import Store
 from poicore.workspace.stored_run import store_of, stored_ranks, trained_with, why_only_stored
 from poicore.workspace.workspace import Data, Workspace, workspace_of
@@ -56,10 +57,13 @@ class Ablation:
     def removable(self) -> list[str]:
         return [row.without for row in self.rows] + [each.without for each in self.missing]
 
-    def queue(self, *without: str) -> list[jobs.Job]:
-        """Train in the background the runs that are missing, or those of them `without` these mechanisms."""
+    def queue(self, *without: str, jobs: int | None = None, on: Where = "local") -> list[Job]:
+        """Train in the background the runs that are missing, or those of them `without` these mechanisms.
+
+        `jobs` and `on` are as for `Workspace.grid`.
+        """
         wanted = [each.request for each in self.missing if not without or each.without in without]
-        return workspace_of(self.run).queue_requests(self.run.split, wanted)
+        return workspace_of(self.run).queue_requests(self.run.split, wanted, Placement.of(jobs, on))
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON of `poicore ablate`."""
@@ -106,14 +110,6 @@ def removals(request: Request, split: Split) -> list[Removal]:
     return found
 
 
-def stored_run(store: Store, request: Request) -> Run | None:
-    """The latest run that training this request would repeat."""
-    alike = (
-        Run(store, each) for each in reversed(store.run_records()) if each.is_trained_here and each.trains_as(request)
-    )
-    return next((run for run in alike if trained_with(run) == (request.trained_with or {})), None)
-
-
 def _row(whole: Run, removal: Removal, run: Run) -> AblationRow:
     user = np.unique(whole.dataset.user[whole.split.targets(TEST)], return_inverse=True)[1]
     gains = GAINS["mrr"](stored_ranks(run)) - GAINS["mrr"](stored_ranks(whole))
@@ -138,14 +134,11 @@ def ablation_of(run: Run, device: str = "auto") -> Ablation:
     return Ablation(run, rows, missing)
 
 
-def ablate_request(store: Store, request: Request, split: Split, train: Callable[[Request], Run]) -> Ablation:
-    """Train whichever of a request and its removals the store lacks."""
-    if not removals(request, split):
+def ablation_requests(request: Request, split: Split) -> list[Request]:
+    """The whole model's, and then each removal's."""
+    if not (found := removals(request, split)):
         raise PoicoreError(f"{request.title} has no mechanism to do without. Choose a model that has, such as stan.")
-    whole = stored_run(store, request) or train(request)
-    for removal in ablation_of(whole, request.device).missing:
-        train(removal.request)
-    return ablation_of(whole)
+    return [request, *(removal.request for removal in found)]
 
 
 def ablate(
@@ -158,14 +151,20 @@ def ablate(
     device: str = "auto",
     preset: str | None = None,
     progress: Listener | None = None,
+    jobs: int | None = None,
+    on: Where = "local",
     **settings: Any,
 ) -> Ablation:
     """Train a model in a `workspace`, and again without each mechanism in turn. Stored runs are not trained again.
 
-    `data`, `model`, `protocol`, `seed`, `device`, `preset`, `progress` and `settings` are as for `Workspace.train`.
+    `data`, `model`, `protocol`, `seed`, `device`, `preset`, `progress` and `settings` are as for `Workspace.train`,
+    and `jobs` and `on` as for `Workspace.grid`.
     """
-    from poicore.workspace.fitting import make_request
+    split, placement = workspace.split(data, protocol), Placement.of(jobs, on)
+    with running(Store(workspace.home), placement, [model]) as runner:
+        from poicore.workspace.fitting import make_request
 
-    store, split = Store(workspace.home), workspace.split(data, protocol)
-    request = make_request(split, model, settings, preset, seed, device)
-    return ablate_request(store, request, split, lambda each: jobs.train_now(store, each, split, progress))
+        request = make_request(split, model, settings, preset, seed, placement.device_here(device))
+        outcome = runner.finish(ablation_requests(request, split), progress)
+    outcome.require_all()
+    return ablation_of(outcome.runs[0])

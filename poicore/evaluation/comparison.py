@@ -279,7 +279,10 @@ def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
         if any(other.all_settings.get(key) != value for other in siblings)
     ]
     if record.preset and all(other.preset != record.preset for other in siblings if other is not record):
-        details = [f"{record.preset} preset", *(["causal"] if record.all_settings.get("causal") else [])]
+        details = [
+            f"{record.preset} preset",
+            *["causal"] * (record.preset == "paper" and bool(record.all_settings.get("causal"))),
+        ]
     if record.trained_with and any(
         other.all_settings == record.all_settings and other.trained_with != record.trained_with for other in siblings
     ):

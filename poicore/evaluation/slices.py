@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from poicore import geo
+from poicore.data.assignment import positions
 from poicore.data.dataset import HOUR, TEST, hour_of_week
-from poicore.data.protocols import positions
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.metrics import GAINS, NO_POI, TITLES, checked_metric
+from poicore.metrics import GAINS, NO_POI, SLICE_NAMES, TITLES, checked_metric
 from poicore.workspace.answers import case_split
 from poicore.workspace.results import TOP_COLUMNS
 from poicore.workspace.run import Run
@@ -36,9 +36,7 @@ _BANDS: dict[str, tuple[str, Sequence[float], list[str]]] = {
     "POI popularity": ("popularity", [1, 10, 30, 100], ["unseen", "1–9", "10–29", "30–99", "100+"]),
 }
 # Each slice's name in commands and Python, and on the page.
-SLICES = dict(
-    zip(("revisit", "history", "gap", "distance", "hour", "popularity", "category"), (*_BANDS, "Category"), strict=True)
-)
+SLICES = dict(zip(SLICE_NAMES, (*_BANDS, "Category"), strict=True))
 _CATEGORIES_SHOWN = 10
 
 

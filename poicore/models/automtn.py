@@ -80,6 +80,7 @@ class AutoMtn(Model):
     config_class = AutoMtnConfig
     paper = papers.AUTOMTN
     explanation_class = LagExplanation
+    gpu_preset: ClassVar = {"learning_rate": 0.03}
     scoring_batch = 12
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"

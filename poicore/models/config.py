@@ -9,6 +9,8 @@ VALIDATION_TARGETS = 5_000
 MAIN_SETTINGS = ("dim", "window", "epochs", "learning_rate")
 # Training settings that early runs lack, at the values that those runs had.
 LATER_SETTINGS: dict[str, Any] = {"fewest_steps": 40}
+# A card takes about as long over a large step as over a small one.
+LARGE_STEPS: dict[str, Any] = {"batch_size": 8_192, "fewest_steps": 20}
 
 
 class Config(BaseModel):

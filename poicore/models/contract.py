@@ -13,7 +13,7 @@ from poicore.data.protocols import Protocol
 from poicore.errors import PoicoreError, bad_settings
 from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
-from poicore.models.config import Config, TrainingConfig
+from poicore.models.config import LARGE_STEPS, Config, TrainingConfig
 from poicore.models.explanations import Explanation
 from poicore.models.papers import Paper
 
@@ -42,6 +42,8 @@ class Model(nn.Module):
     """What else an ablation retrains without, and the settings that remove it."""
     new_place_defaults: ClassVar[Mapping[str, Any]] = {}
     """Settings whose defaults differ when only new places are ranked."""
+    gpu_preset: ClassVar[Mapping[str, Any]] = {}
+    """The settings that suit the large steps of the preset `gpu`. With none, it triples the learning rate."""
     new_user_policy: ClassVar[Literal["fit", "mean", "refuse"]] = "fit"
     """A newcomer's embedding is fitted to their earlier check-ins, or is the trained users' mean, or cannot be had."""
     new_user_steps: ClassVar[int] = 6
@@ -107,21 +109,42 @@ class Model(nn.Module):
         return cls.paper.variant_of or (cls.title if any(settings[key] for key in cls.paper.additions) else None)
 
     @classmethod
+    def presets(cls) -> dict[str, Mapping[str, Any]]:
+        fields, gpu = cls.config_class.model_fields, {}
+        if issubclass(cls.config_class, TrainingConfig):
+            # Adam's rate goes with the root of a step's size, which is about nine times the default's.
+            untuned = {"learning_rate": float(f"{3 * fields['learning_rate'].default:.3g}")}
+            gpu = {**LARGE_STEPS, **(cls.gpu_preset or untuned)}
+        return {"gpu": gpu} | ({"paper": cls.paper.preset} if cls.paper and cls.is_published() else {})
+
+    @classmethod
+    def preset_note(cls, preset: str | None) -> list[str]:
+        """A sentence, if there is something to know about it."""
+        if preset == "paper" and cls.paper:
+            return [cls.paper.preset_note()]
+        if preset == "gpu" and cls.presets()["gpu"] and not cls.gpu_preset:
+            return [
+                "The model declares no gpu_preset, so the preset's learning rate is a guess. Check it on validation."
+            ]
+        return []
+
+    @classmethod
     def configure(cls, settings: Mapping[str, Any], preset: str | None = None) -> Any:
-        if preset not in (None, "paper") or (preset and not cls.is_published()):
-            offer = "Its only preset is 'paper'." if cls.is_published() else "It has none: leave the preset out."
-            if cls.paper and cls.paper.variant_of:
+        if preset is not None and preset not in cls.presets():
+            offer = f"Choose {' or '.join(map(repr, cls.presets()))}, or leave the preset out."
+            if preset == "paper" and cls.paper and cls.paper.variant_of:
                 offer = f"It is not a published model: leave the preset out, or train {cls.paper.variant_of}."
             raise PoicoreError(f"{cls.title or cls.__name__} has no preset {preset!r}. {offer}")
         try:
-            return cls.config_class(**{**(cls.paper.preset if preset and cls.paper else {}), **settings})
+            return cls.config_class(**{**(cls.presets()[preset] if preset else {}), **settings})
         except ValidationError as error:
             raise bad_settings(error, cls.title or cls.__name__, cls.config_class.model_fields) from None
 
     @classmethod
     def defaults_under(cls, protocol: Protocol, preset: str | None = None) -> Mapping[str, Any]:
-        """The defaults that a protocol changes. A preset is the same under any."""
-        return cls.new_place_defaults if protocol.new_places and not preset else {}
+        """The defaults that a protocol changes. A paper's preset is the same under any."""
+        changed = cls.new_place_defaults if protocol.new_places and preset != "paper" else {}
+        return {key: value for key, value in changed.items() if key not in cls.presets().get(preset or "", {})}
 
     def with_settings(self, **settings: Any) -> Self:
         """The same weights under other settings."""

@@ -135,6 +135,11 @@ def _is_file(model: object) -> bool:
     return isinstance(model, str) and (model.endswith(".py") or ".py:" in model)
 
 
+def files_among(models: Iterable[object]) -> list[str]:
+    """Those that are given as files, in a form that holds from any folder."""
+    return [str(Path(str(model)).expanduser().absolute()) for model in models if _is_file(model)]
+
+
 def bring(model: ModelChoice) -> list[str]:
     """Make a class, or a file's models, known to this process. Gives their names."""
     if _is_file(model):

@@ -1,6 +1,7 @@
 """A strong baseline: choose a past visit to repeat, or else somewhere new."""
 
 import math
+from typing import ClassVar
 
 import torch
 from pydantic import Field
@@ -65,6 +66,7 @@ class Revisit(Model):
     title = "revisit"
     config_class = RevisitConfig
     explanation_class = RevisitExplanation
+    gpu_preset: ClassVar = {"learning_rate": 0.05, "epochs": 15, "patience": 3}
     scoring_batch = 8
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"

@@ -122,6 +122,7 @@ class Stan(Model):
     config_class = StanConfig
     paper = papers.STAN
     explanation_class = AttentionExplanation
+    gpu_preset: ClassVar = {"learning_rate": 0.03}
     scoring_batch = 12
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"

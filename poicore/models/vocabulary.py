@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from poicore import storage
+from poicore.data.assignment import trajectories
 from poicore.data.dataset import HOUR, HOURS_IN_WEEK, POI_COLUMNS, TRAIN, hour_of_week
-from poicore.data.protocols import trajectories
 from poicore.data.split import Split
 from poicore.errors import Unsound
 from poicore.models.catalogue import Catalogue

@@ -3,10 +3,12 @@
 import re
 import shutil
 import warnings
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
 
+from poicore import text
 from poicore.errors import PoicoreError, Remedy, advising_on_memory, is_out_of_memory
 
 _SELECTOR = "with the command that pytorch.org gives"
@@ -71,7 +73,11 @@ def available_devices() -> dict[str, str]:
 
 
 def device_name(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
+    return (
+        torch.cuda.get_device_name(device)
+        if device.type == "cuda"
+        else f"CPU, {text.counted(torch.get_num_threads(), 'thread')}"
+    )
 
 
 def settle_device(name: str, tries: bool = True) -> tuple[torch.device, str | None]:
@@ -101,6 +107,21 @@ def choose_device(name: str) -> torch.device:
     if fault:
         warnings.warn(f"Training on the CPU. {fault}", stacklevel=2)
     return device
+
+
+@contextmanager
+def share(name: str, slot: int, slots: int) -> Iterator[str]:
+    """The device for one of several jobs at once, with a share of the cores. If none is named, cards go in turn."""
+    if slots <= 1:
+        yield name
+        return
+    cards = [card for card in available_devices() if card != "cpu"] if name in ("auto", "cuda") else []
+    cores = torch.get_num_threads()
+    torch.set_num_threads(max(1, cores // slots))
+    try:
+        yield cards[slot % len(cards)] if cards else name
+    finally:
+        torch.set_num_threads(cores)
 
 
 def keep_freed_memory() -> None:

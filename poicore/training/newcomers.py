@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from poicore.data.assignment import positions
 from poicore.data.dataset import TEST, VALIDATION
-from poicore.data.protocols import positions
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.models import windows

@@ -18,9 +18,10 @@ from poicore.data.reading.options import MAX_BYTES
 from poicore.data.split import SPLIT_FILES
 from poicore.errors import Damaged, PoicoreError, Unsound
 from poicore.workspace import soundness
+from poicore.workspace.folders import is_id
 from poicore.workspace.results import RESULTS_FILE
 from poicore.workspace.run import Run
-from poicore.workspace.store import Store, check_name, is_id, put
+from poicore.workspace.store import Store, check_name, put
 from poicore.workspace.stored_run import RUN_FILES, fitted_of, trained_with
 
 NOTICE = "This file holds the check-ins of its runs' datasets. Share it only as you would share those."

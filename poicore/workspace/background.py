@@ -13,10 +13,10 @@ from typing import Any
 from poicore import storage
 from poicore.errors import Damaged, PoicoreError, in_python, worded
 from poicore.workspace import locks, logs
-from poicore.workspace.store import Store
+from poicore.workspace.folders import Folders
 
 STARTS_WITHIN_S = 20
-_WORKERS = "workers"
+WORKERS = "workers"
 Work = Callable[..., object]
 """A module's function, which takes a workspace's folder and then arguments as text."""
 
@@ -27,7 +27,7 @@ def start(work: Work, home: Path, *arguments: object) -> None:
     command = [sys.executable, "-P", "-m", "poicore.workspace.worker", function, *map(str, (home, *arguments))]
     # On Windows, a detached worker's child would open a console, and closing that would end it.
     flags = getattr(subprocess, "CREATE_NO_WINDOW", 0) | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)
-    path = Store(home).log_file(_WORKERS)
+    path = Folders(home).log_file(WORKERS)
     with storage.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as log:
@@ -62,7 +62,7 @@ class Task:
                 if not self.done:
                     storage.write_bytes(self.result, compute(self._note))
             except Exception as error:
-                self._note(0.0, worded(logs.cause_of(error, Store(self.home).log_file(_WORKERS)), in_python))
+                self._note(0.0, worded(logs.cause_of(error, Folders(self.home).log_file(WORKERS)), in_python))
                 raise
 
     def _note(self, fraction: float, error: str = "") -> None:

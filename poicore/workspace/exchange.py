@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from poicore import storage, text
+from poicore.data.assignment import trajectories
 from poicore.data.dataset import NO_PART, PARTS, TEST
-from poicore.data.protocols import trajectories
 from poicore.data.split import Split
 from poicore.workspace.store import Store
 

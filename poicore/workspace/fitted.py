@@ -16,8 +16,8 @@ from poicore.models.code import fingerprint
 from poicore.models.fingerprints import FINGERPRINTS_FILE, Fingerprints, Recognised
 from poicore.models.registry import class_of_run, is_brought, is_built_in
 from poicore.models.vocabulary import VISITS_FILE, VOCABULARY_FILES, Vocabulary
+from poicore.workspace.folders import reading_run
 from poicore.workspace.records import Request, RunRecord
-from poicore.workspace.store import reading_run
 
 if TYPE_CHECKING:
     from poicore.models.contract import Model

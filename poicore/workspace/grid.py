@@ -6,6 +6,7 @@ from typing import Any
 
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
+from poicore.models.contract import Model
 from poicore.models.registry import UNTRAINED_BASELINES, model_class, name_of
 from poicore.workspace.fitting import make_request
 from poicore.workspace.records import Request
@@ -21,6 +22,13 @@ _DEMO_SETTINGS: dict[str, dict[str, Any]] = {
     "disenpoi": {"epochs": 8, "validation_targets": 400},
     "revisit": {"epochs": 3},
 }
+
+
+def preset_for(kind: type[Model], preset: str | None) -> str | None:
+    """Among several models, a preset passes over those for which it changes nothing."""
+    if preset not in (None, "paper", "gpu"):
+        raise PoicoreError(f"There is no preset {preset!r}. Choose 'paper' or 'gpu'.")
+    return preset if preset and kind.presets().get(preset) else None
 
 
 def grid_requests(
@@ -43,7 +51,7 @@ def grid_requests(
         own_seeds = [0] if model in UNTRAINED_BASELINES and not kind.config_class.model_fields else dict.fromkeys(seeds)
         for values, seed in itertools.product(itertools.product(*own.values()), own_seeds):
             settings = {**models[model], **dict(zip(own, values, strict=True))}
-            requests.append(make_request(split, model, settings, preset if kind.is_published() else None, seed, device))
+            requests.append(make_request(split, model, settings, preset_for(kind, preset), seed, device))
     return requests
 
 

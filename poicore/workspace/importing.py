@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from poicore.metrics import DEPTH, NO_POI, TOP_KEPT, metrics_of
 from poicore.models.config import setting_text
 from poicore.models.explanations import VisitWeights
 from poicore.workspace import visit_weights
-from poicore.workspace.records import RunRecord
+from poicore.workspace.records import RunRecord, UnknownPois
 from poicore.workspace.results import LISTED, VISIT_WEIGHTS_FILE, write_results
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, check_name
@@ -30,9 +30,6 @@ _COLUMNS = ("user", "step", "rank", "poi", "score", "truth_rank", "split", "user
 _REQUIRED = _COLUMNS[:4]
 MISSING = "are missing from the file, and count as misses."
 _NOUNS = {"user": "user", "poi": "POI"}
-
-
-UnknownPois = Literal["refuse", "skip"]
 
 
 def _as_text(settings: Mapping[str, Any] | None) -> dict[str, str]:

@@ -1,24 +1,26 @@
 """Training that can be queued, watched, cancelled and resumed from any process. A finished job is a run."""
 
 import logging
-import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from poicore import storage
-from poicore.data.protocols import Protocol
-from poicore.data.split import Split
 from poicore.errors import Damaged, Diverged, Leak, Part, PoicoreError, Remedy, in_python, worded
 from poicore.training.progress import Listener, Progress
-from poicore.workspace import background, locks, logs
+from poicore.workspace import locks, logs, slurm
+from poicore.workspace.folders import Folders, is_id
+from poicore.workspace.placement import Placement
 from poicore.workspace.records import Request, versions
-from poicore.workspace.run import Run
-from poicore.workspace.store import Store, is_id
+
+if TYPE_CHECKING:
+    from poicore.data.split import Split
+    from poicore.workspace.run import Run
+    from poicore.workspace.store import Store
 
 State = Literal["queued", "running", "interrupted", "cancelled", "failed"]
-_CHECKPOINT = "checkpoint.safetensors"
 
 
 class Cancelled(PoicoreError):
@@ -45,7 +47,7 @@ class Status:
 class Job:
     """A run that is queued, training or stopped."""
 
-    store: Store
+    store: Folders
     request: Request
 
     @property
@@ -61,83 +63,145 @@ class Job:
     def log_file(self) -> Path:
         return self.store.log_file(self.id)
 
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "checkpoint.safetensors"
+
+    @property
+    def placement(self) -> Placement:
+        with suppress(Damaged), storage.reading("A job's placement"):
+            return Placement(**storage.read_record(self.folder / "placement.json", f"Job {self.id}"))
+        return Placement()
+
+    @property
+    def slurm_log(self) -> Path | None:
+        """What its task printed, a crash included."""
+        return self.store.slurm_folder / f"{task}_0_log.out" if (task := self.placement.task) else None
+
+    @property
+    def has_finished(self) -> bool:
+        return self.store.run_folder(self.id).exists()
+
     @classmethod
-    def create(cls, store: Store, request: Request, state: State) -> "Job":
+    def create(cls, store: Folders, request: Request, state: State, placement: Placement | None = None) -> "Job":
         job = cls(store, request)
         with storage.staged(job.folder, folder=True) as folder:
             storage.write_record(folder / "job.json", request.model_dump())
             storage.write_record(folder / "status.json", asdict(Status(state, Progress("Starting", 0.0))))
+            if placement:
+                storage.write_record(folder / "placement.json", placement.model_dump())
         return job
 
     @classmethod
-    def find(cls, store: Store, job_id: str) -> "Job":
+    def find(cls, store: Folders, job_id: str) -> "Job":
         path = store.job_folder(job_id) / "job.json"
         if is_id(job_id) and store.run_folder(job_id).exists() and not path.exists():
-            raise PoicoreError(f"Run {job_id} has finished, so there is nothing to resume.")
+            raise PoicoreError(f"Run {job_id} has finished, so there is nothing to resume or cancel.")
         if not is_id(job_id) or not path.exists():
             unknown = f"There is no unfinished run {job_id!r}. To see those that can be resumed, "
             raise PoicoreError(unknown, Remedy("action", "unfinished"), ".")
         with storage.reading(f"The unfinished run {job_id}", "Delete it, and train again."):
             return cls(store, Request(**storage.read_record(path, f"Job {job_id}")))
 
-    def status(self) -> Status:
-        """Its `state`, `progress` and `error`."""
-        status = Status("interrupted", Progress("Stopped", 0.0))
+    def _noted(self) -> Status:
         with suppress(Damaged), storage.reading("A job's status"):
             record = storage.read_record(self.folder / "status.json", f"Job {self.id}")
             # Early jobs kept the cause as text.
             cause = record.get("cause", [record.get("error", "")])
             parts = tuple(part if isinstance(part, str) else Remedy(**part) for part in cause)
-            status = Status(record["state"], Progress(**record["progress"]), parts)
-        if self.store.run_folder(self.id).exists():
-            return replace(status, state="running")  # It has finished, and its folder is on its way out.
-        if status.state == "running" and not locks.is_held(self.folder / "lock"):
-            return replace(status, state="interrupted")
-        return status
+            return Status(record["state"], Progress(**record["progress"]), parts)
+        return Status("interrupted", Progress("Stopped", 0.0))
+
+    def status(self) -> Status:
+        """Its `state`, `progress` and `error`."""
+        status = self._noted()
+        is_training = status.state == "running" and locks.is_held(self.folder / "lock")
+        if is_training or self.has_finished:
+            return replace(status, state="running")  # If it has finished, its folder is on its way out.
+        if not status.is_active:
+            return status
+        if (self.folder / "cancel").exists():
+            return replace(status, state="cancelled")
+        return replace(status, state="queued" if self._will_be_taken(status) else "interrupted")
+
+    def _will_be_taken(self, status: Status) -> bool:
+        placement = self.placement
+        if placement.task and (dropped := slurm.has_dropped(placement.task, placement.submitted)) is not None:
+            # A task that Slurm killed and then requeued had no time to say so.
+            return not dropped
+        return status.state == "queued" and (
+            not placement.command or locks.is_held(self.store.command_lock(placement.command))
+        )
 
     @property
     def was_deleted(self) -> bool:
         return not (self.folder / "job.json").exists()
 
-    def _note(self, state: State, progress: Progress | None = None, cause: tuple[Part, ...] = ()) -> None:
+    def note(self, state: State, progress: Progress | None = None, cause: tuple[Part, ...] = ()) -> None:
         if not self.was_deleted:
-            status = Status(state, progress or self.status().progress, cause)
+            status = Status(state, progress or self._noted().progress, cause)
             storage.write_record(self.folder / "status.json", asdict(status))
 
+    def place(self, placement: Placement) -> None:
+        if not self.was_deleted:
+            storage.write_record(self.folder / "placement.json", placement.model_dump())
+
     def cancel(self) -> None:
-        """Stop it. Its finished epochs are kept."""
+        """Stop it, and its Slurm task if it has one. Its finished epochs are kept."""
+        task = self.placement.task if self.status().is_active else None
         with suppress(FileNotFoundError):
             (self.folder / "cancel").touch()
-        if self.status().state == "queued":
-            self._note("cancelled")
+        if task:
+            slurm.cancel(task)
+
+    def queue_again(self, placement: Placement) -> None:
+        """For a job that is not training."""
+        self.place(placement)
+        self.note("queued")
+        (self.folder / "cancel").unlink(missing_ok=True)
 
     def requeue(self) -> None:
-        """Have a stopped job go on in the background."""
-        (self.folder / "cancel").unlink(missing_ok=True)
-        if self.status().state != "running":
-            self._note("queued")
-            wake_worker(self.store)
+        """Have a stopped job go on in the background, or on Slurm if it was there."""
+        from poicore.workspace import scheduling
 
-    def wake_worker(self) -> None:
-        """For a queued job whose worker may have been killed."""
-        wake_worker(self.store)
+        if self.status().state == "running":
+            (self.folder / "cancel").unlink(missing_ok=True)
+        elif not self.status().is_active:
+            scheduling.requeue(self)
 
     def discard(self) -> None:
         """Stop it, and delete it."""
         delete(self.store, self.id)
 
-    def resume(self, listener: Listener | None = None) -> Run:
-        (self.folder / "cancel").unlink(missing_ok=True)
-        return self.run(listener)
+    def resume(self, listener: Listener | None = None, device: str | None = None) -> "Run":
+        with self.held():
+            if (task := self.placement.task) and self._noted().is_active:
+                slurm.cancel(task)
+            self.place(Placement(device=device or self.placement.device))
+            (self.folder / "cancel").unlink(missing_ok=True)
+            return self.train(listener)
 
-    def run(self, listener: Listener | None = None, split: Split | None = None) -> Run:
-        """Train here and now, from the last finished epoch."""
+    def run(self, listener: Listener | None = None, split: "Split | None" = None) -> "Run":
+        with self.held():
+            return self.train(listener, split)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """No other process trains it meanwhile."""
         busy = f"Run {self.id} is training in another process. Wait for it, or cancel it."
-        with locks.holding(self.folder / "lock", if_taken=busy), logs.logging_to(self.log_file) as log:
+        with locks.holding(self.folder / "lock", if_taken=busy):
+            yield
+        if self.has_finished:
+            storage.remove(self.folder)
+
+    def train(self, listener: Listener | None = None, split: "Split | None" = None, slot: int | None = None) -> "Run":
+        """Here and now, from the last finished epoch, while it is held. A `slot` has a share of the machine."""
+        with logs.logging_to(self.log_file) as log:
             try:
                 log.info("Starting %s, with %s", self.request.model_dump_json(), versions())
-                run = self._train(listener, split, log)
+                run = self._fit(self._reporter(listener, log), split, slot)
                 log.info("Finished: %s", run.metrics)
+                return run
             except Exception as error:
                 if self.was_deleted:
                     # A checkpoint that was being written may have brought the folder back.
@@ -149,16 +213,13 @@ class Job:
                 error.add_note(f"The log of run {self.id} is {self.log_file}.")
                 # A full disk may refuse this note too. The job then shows as interrupted.
                 with suppress(PoicoreError):
-                    self._note("cancelled" if cancelled else "failed", cause=logs.cause_of(error, self.log_file))
+                    if isinstance(error, Diverged | Leak):
+                        storage.remove(self.checkpoint)
+                    self.note("cancelled" if cancelled else "failed", cause=logs.cause_of(error, self.log_file))
                 raise
-        storage.remove(self.folder)
-        return run
 
-    def _train(self, listener: Listener | None, split: Split | None, log: logging.Logger) -> Run:
-        if self.store.run_folder(self.id).exists():
-            return Run(self.store, self.store.run_record(self.id))
-
-        curves = self.status().progress.curves
+    def _reporter(self, listener: Listener | None, log: logging.Logger) -> Listener:
+        curves = self._noted().progress.curves
 
         def report(progress: Progress) -> None:
             nonlocal curves
@@ -170,29 +231,51 @@ class Job:
                 raise Cancelled(cancelled, Remedy("action", "resume", self.id), ".")
             # Windows refuses to replace a file that a page is reading, and that is no reason to stop.
             with suppress(PoicoreError):
-                self._note("running", progress)
+                self.note("running", progress)
             if listener:
                 listener(progress)
 
-        report(Progress("Preparing", 0.0, curves=curves))
+        return report
+
+    def _fit(self, report: Listener, split: "Split | None", slot: int | None) -> "Run":
+        from poicore.workspace.run import Run
+        from poicore.workspace.store import Store
+
+        store, request, placement = Store(self.store.home), self.request, self.placement
+        if self.has_finished:
+            return Run(store, store.run_record(self.id))
+        report(Progress("Preparing", 0.0, curves=self._noted().progress.curves))
+        from poicore.data.protocols import Protocol
+        from poicore.data.split import Split
+        from poicore.training import devices
         from poicore.workspace import applying, fitting
 
-        dataset = self.store.dataset_by_id(self.request.dataset_id, self.request.dataset)
-        split = split or Split.of(dataset, Protocol(**self.request.protocol))
-        if self.request.trained_on:
-            return applying.apply(self.store, self.request, split, report)
-        return fitting.train(self.store, self.request, split, report, self.folder / _CHECKPOINT)
+        dataset, device = store.dataset_by_id(request.dataset_id, request.dataset), placement.device or request.device
+        split = split or Split.of(dataset, Protocol(**request.protocol))
+        with devices.share(device, slot or 0, 1 if slot is None else placement.slots) as own:
+            request = request.model_copy(update={"device": own})
+            if request.trained_on:
+                return applying.apply(store, request, split, report)
+            return fitting.train(store, request, split, report, self.checkpoint)
 
 
-def delete(store: Store, job_id: str) -> None:
+def cancel_all(jobs: list[Job]) -> list[Job]:
+    """Those that are active. The latest goes first, so that none starts in the place of one that has just stopped."""
+    active = [job for job in reversed(jobs) if job.status().is_active]
+    for job in active:
+        job.cancel()
+    return active
+
+
+def delete(store: Folders, job_id: str) -> None:
     """An unfinished run, even a damaged one. If it is training, it stops."""
-    with suppress(OSError):
-        (store.job_folder(job_id) / "cancel").touch()
+    with suppress(OSError, PoicoreError):
+        Job.find(store, job_id).cancel()
     storage.remove(store.job_folder(job_id))
     storage.remove(store.log_file(job_id))
 
 
-def all_jobs(store: Store, damaged: dict[str, str] | None = None) -> list[Job]:
+def all_jobs(store: Folders, damaged: dict[str, str] | None = None) -> list[Job]:
     """The readable jobs, oldest first. The others' ids and faults go into `damaged`."""
     jobs = []
     for folder in storage.entries(store.home / "jobs"):
@@ -201,21 +284,21 @@ def all_jobs(store: Store, damaged: dict[str, str] | None = None) -> list[Job]:
         except PoicoreError as error:
             if damaged is not None and (folder / "job.json").exists() and not store.run_folder(folder.name).exists():
                 damaged[folder.name] = str(error)
-    return sorted((job for job in jobs if not store.run_folder(job.id).exists()), key=lambda job: job.request.created)
+    return sorted((job for job in jobs if not job.has_finished), key=lambda job: job.request.created)
 
 
-def dependent_runs(store: Store, dataset: str) -> list[str]:
+def dependent_runs(store: "Store", dataset: str) -> list[str]:
     """A name for each run, finished or not, that would go if the dataset were deleted."""
     named = [f"{record.full_title} ({record.id})" for record in store.dependents(dataset)]
     return named + [f"{job.request.title} ({job.id}, unfinished)" for job in dependent_jobs(store, dataset)]
 
 
-def dependent_jobs(store: Store, dataset: str) -> list[Job]:
+def dependent_jobs(store: "Store", dataset: str) -> list[Job]:
     dataset_id = store.goes_with(dataset)
     return [job for job in all_jobs(store) if job.request.dataset_id == dataset_id]
 
 
-def train_now(store: Store, request: Request, split: Split, listener: Listener | None = None) -> Run:
+def train_now(store: Folders, request: Request, split: "Split", listener: Listener | None = None) -> "Run":
     """Train in this process. A kill, or a fault after the first epoch, leaves a job to resume."""
     job = Job.create(store, request, "running")
     try:
@@ -223,43 +306,9 @@ def train_now(store: Store, request: Request, split: Split, listener: Listener |
     except Exception as error:
         if isinstance(error, Cancelled):
             raise
-        if isinstance(error, Diverged | Leak) or not (job.folder / _CHECKPOINT).exists():
+        if isinstance(error, Diverged | Leak) or not job.checkpoint.exists():
             storage.remove(job.folder)
         elif isinstance(error, PoicoreError):
             kept = " The finished epochs are kept. To go on from them, "
             raise PoicoreError(*error.parts, kept, Remedy("action", "resume", job.id), ".") from error
         raise
-
-
-def enqueue(store: Store, requests: list[Request]) -> list[Job]:
-    queued = [Job.create(store, request, "queued") for request in requests]
-    if queued:
-        _start_worker(store)
-    return queued
-
-
-def _start_worker(store: Store) -> None:
-    (store.home / "jobs" / ".woken").touch()
-    background.start(work, store.home)
-
-
-def wake_worker(store: Store) -> None:
-    """Start a worker, unless one is at work or on its way."""
-    woken = store.home / "jobs" / ".woken"
-    on_its_way = woken.exists() and time.time() - woken.stat().st_mtime < background.STARTS_WITHIN_S
-    if not on_its_way and not locks.is_held(store.home / "jobs" / ".queue"):
-        _start_worker(store)
-
-
-def work(home: Path) -> None:
-    """Train the queued jobs, oldest first. One worker has the queue at a time."""
-    store = Store(home)
-    with locks.holding(store.home / "jobs" / ".queue"):
-        (store.home / "jobs" / ".woken").unlink(missing_ok=True)
-        stuck: set[str] = set()
-        while queued := [job for job in all_jobs(store) if job.status().state == "queued" and job.id not in stuck]:
-            # The job's status holds the cause, and its log the traceback.
-            with suppress(Exception):
-                queued[0].run()
-            if queued[0].status().state == "queued":
-                stuck.add(queued[0].id)

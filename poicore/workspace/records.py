@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
@@ -17,6 +17,7 @@ from poicore.models.config import LATER_SETTINGS
 
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{6,16}$")]
 ProtocolSettings = Annotated[dict[str, Any], AfterValidator(lambda protocol: Protocol(**protocol).model_dump())]
+UnknownPois = Literal["refuse", "skip"]
 # Settings that earlier releases did not record, at the values that their runs had.
 _UNRECORDED: dict[str, dict[str, Any]] = {
     "stan": {"causal": True, "rhythm": False, "follow_attention": False},
@@ -107,6 +108,10 @@ class Request(BaseModel):
         )
         return same_start and self.all_settings == other.all_settings
 
+    def repeats(self, other: "Request") -> bool:
+        """Whether the two would also be trained with the same settings as each other."""
+        return self.trains_as(other) and (self.trained_with or {}) == (other.trained_with or {})
+
 
 class RunRecord(Request):
     imported: bool = False
@@ -174,6 +179,10 @@ class RunRecord(Request):
         return [f"The model saw {share} in training, so these metrics are not held-out results."] * bool(
             self.seen_targets
         )
+
+    def summary(self) -> dict[str, Any]:
+        record = self.model_dump()
+        return {"run": record.pop("id"), **record}
 
     def marked(self, label: str) -> str:
         """A label, with the mark of a model that is told the target's time."""

@@ -38,8 +38,7 @@ class Run(StoredRun):
 
     def summary(self) -> dict[str, Any]:
         """The JSON of `poicore train`."""
-        record = self.record.model_dump()
-        return {"run": record.pop("id"), **record}
+        return self.record.summary()
 
     def predict(
         self,

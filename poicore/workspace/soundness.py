@@ -13,9 +13,10 @@ from poicore.models.registry import model_names
 from poicore.workspace import visit_weights
 from poicore.workspace.answers import case_split
 from poicore.workspace.fitted import WEIGHTS_FILE, class_for
+from poicore.workspace.folders import reading_run
 from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
 from poicore.workspace.run import Run
-from poicore.workspace.store import Store, check_name, reading_run
+from poicore.workspace.store import Store, check_name
 from poicore.workspace.stored_run import RUN_FILES, fitted_of, store_of, stored_ranks, stored_results
 
 _CASES_TRIED = 8

@@ -1,37 +1,24 @@
-"""Where things lie in a workspace, and how they come and go whole."""
+"""How datasets, splits and runs come into a workspace and leave it, whole."""
 
-import hashlib
-import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import platformdirs
 
 from poicore import storage
 from poicore.data.dataset import DATASET_FILES, Dataset, id_of_tables, read_dataset, write_dataset
 from poicore.data.protocols import Protocol
 from poicore.data.split import SPLIT_FILES, Split, read_split, write_split
-from poicore.errors import Damaged, PoicoreError, Remedy, Unsound, some_of
-from poicore.workspace import locks
+from poicore.errors import Damaged, PoicoreError, Unsound, some_of
+from poicore.workspace.folders import DATASET_REMEDY, Folders, is_id
 from poicore.workspace.records import RunRecord
 
 _LONGEST_NAME = 80
 _DROPPED = "dropped.parquet"
-_DATASET_REMEDY = "To repair it and keep its runs, import its file again under the same name, or load an export of it."
-
-
-def default_home() -> Path:
-    return Path(os.environ.get("POICORE_HOME") or platformdirs.user_data_dir("poicore"))
-
-
-def is_id(text: str) -> bool:
-    return re.fullmatch("[0-9a-f]{6,16}", text) is not None
 
 
 def check_name(name: str, what: str = "dataset") -> None:
@@ -44,7 +31,7 @@ def check_name(name: str, what: str = "dataset") -> None:
 
 
 def _checked_dataset(folder: Path, name: str, stored_id: str) -> Dataset:
-    with storage.reading(f"The dataset {name!r}", _DATASET_REMEDY):
+    with storage.reading(f"The dataset {name!r}", DATASET_REMEDY):
         storage.verify(folder, *DATASET_FILES)
         dataset = read_dataset(folder, f"The dataset {name!r}")
         if dataset.id != stored_id:
@@ -77,79 +64,7 @@ def put(folder: Path, fill: Callable[[Path], None]) -> None:
                 file.replace(mended)
 
 
-@dataclass(frozen=True)
-class Store:
-    home: Path
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Held while checking and then changing what the workspace holds."""
-        with locks.holding(self.home / ".lock", reentrant=True), storage.writing(self.home):
-            self._sweep()
-            yield
-
-    def _sweep(self) -> None:
-        for folder in (self.home, *(self.home / kind for kind in ("datasets", "splits", "runs", "jobs", "cache"))):
-            storage.sweep(folder)
-        for job in storage.entries(self.home / "jobs"):
-            with suppress(OSError, PoicoreError):
-                is_orphan = not (job / "job.json").exists() and storage.is_abandoned(job)
-                if (is_orphan or self.run_folder(job.name).exists()) and not locks.is_held(job / "lock"):
-                    storage.remove(job)
-                storage.sweep(job)
-
-    def dataset_folder(self, name: str) -> Path:
-        # Named by a hash, so that no name can point outside, or clash on a file system that ignores case.
-        return self.home / "datasets" / hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]
-
-    def split_folder(self, split_id: str) -> Path:
-        return self.home / "splits" / split_id
-
-    def run_folder(self, run_id: str) -> Path:
-        return self.home / "runs" / run_id
-
-    def job_folder(self, job_id: str) -> Path:
-        return self.home / "jobs" / job_id
-
-    def cache_folder(self, owner_id: str) -> Path:
-        """For what can be worked out again from a run or a dataset."""
-        return self.home / "cache" / owner_id
-
-    def log_file(self, owner: str) -> Path:
-        """A run's log, or the worker's. It lies apart, so that it outlasts a job that failed."""
-        return self.home / "logs" / f"{owner}.log"
-
-    def _summary(self, folder: Path, name: str | None = None) -> dict[str, Any]:
-        what = f"The dataset in {folder}" if name is None else f"The dataset {name!r}"
-        with storage.reading(what, _DATASET_REMEDY):
-            record = storage.read_record(folder / "dataset.json", what)
-            if self.dataset_folder(record["name"]) != folder or not is_id(record["id"]):
-                raise Unsound("its name or id was changed")
-            storage.verify(folder, "dataset.json")
-            return record
-
-    def dataset_summaries(self, problems: list[str] | None = None) -> list[dict[str, Any]]:
-        found = []
-        for folder in storage.entries(self.home / "datasets"):
-            with suppress(PoicoreError):
-                found.append(self._summary(folder))
-                continue
-            if problems is not None:
-                # Its runs still know its name.
-                names = {self.dataset_folder(record.dataset): record.dataset for record in self.run_records()}
-                try:
-                    self._summary(folder, names.get(folder))
-                except PoicoreError as error:
-                    problems.append(str(error))
-        return sorted(found, key=lambda summary: summary["name"])
-
-    def dataset_summary(self, name: str) -> dict[str, Any]:
-        if not self.dataset_folder(name).exists():
-            names = some_of(summary["name"] for summary in self.dataset_summaries())
-            advice = f"The workspace has {names}." if names else "Import one first."
-            raise PoicoreError(f"There is no dataset called {name!r}. {advice}")
-        return self._summary(self.dataset_folder(name), name)
-
+class Store(Folders):
     def dataset_id(self, name: str) -> str | None:
         """Even of a damaged dataset, if its tables or its runs still tell."""
         with suppress(Damaged):
@@ -265,31 +180,6 @@ class Store:
             self.add_split(split)
             put(self.run_folder(record.id), fill_with_record)
 
-    def require_run(self, run_id: str) -> Path:
-        if not is_id(run_id) or not self.run_folder(run_id).exists():
-            gone = f"There is no run {run_id!r}. It may have been deleted. To see the runs, "
-            raise PoicoreError(gone, Remedy("action", "runs"), ".")
-        return self.run_folder(run_id)
-
-    def run_record(self, run_id: str) -> RunRecord:
-        with reading_run(run_id):
-            record = RunRecord(**storage.read_record(self.require_run(run_id) / "run.json", f"Run {run_id}"))
-            if record.id != run_id:
-                raise Unsound("its id was changed")
-            storage.verify(self.run_folder(run_id), "run.json")
-            return record
-
-    def run_records(self, damaged: dict[str, str] | None = None) -> list[RunRecord]:
-        """The readable runs, oldest first. The others' ids and faults go into `damaged`."""
-        records = []
-        for folder in storage.entries(self.home / "runs"):
-            try:
-                records.append(self.run_record(folder.name))
-            except PoicoreError as error:
-                if damaged is not None and folder.exists():
-                    damaged[folder.name] = str(error)
-        return sorted(records, key=lambda record: record.created)
-
     def goes_with(self, name: str) -> str | None:
         """The dataset's id, unless its values are here under another name too."""
         dataset_id = self.dataset_id(name)
@@ -316,7 +206,3 @@ class Store:
                 for folder in (*map(self.split_folder, splits), self.cache_folder(dataset_id)):
                     storage.remove(folder)
             storage.remove(self.dataset_folder(name))
-
-
-def reading_run(run_id: str) -> Any:
-    return storage.reading(f"Run {run_id}", "Load an export of it to repair it, or delete it and train again.")

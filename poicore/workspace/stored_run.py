@@ -12,9 +12,10 @@ from poicore.data.split import Split
 from poicore.errors import Damaged, PoicoreError, Remedy, Unsound
 from poicore.metrics import NO_POI
 from poicore.workspace.fitted import MODEL_FILES, Fitted, class_for, is_format_1, open_fitted
+from poicore.workspace.folders import reading_run
 from poicore.workspace.records import RunRecord
 from poicore.workspace.results import LISTED, RESULTS_FILE, TOP_COLUMNS, VISIT_WEIGHTS_FILE, read_results
-from poicore.workspace.store import Store, reading_run
+from poicore.workspace.store import Store
 
 if TYPE_CHECKING:
     from poicore.models.contract import Model

@@ -71,7 +71,7 @@ class Tested:
             departures=paper.departures(model.config.model_dump()) if paper else [],
             citation=paper.bibtex if paper else None,
             variant_of=model.variant_of(request.settings),
-            notes=[*notes, *([paper.preset_note()] if paper and request.preset else [])],
+            notes=[*notes, *model.preset_note(request.preset)],
         )
 
     def store(

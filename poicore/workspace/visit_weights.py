@@ -13,8 +13,8 @@ from poicore.data.reading.fields import plain
 from poicore.data.reading.sources import Source, members
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, Unsound
+from poicore.workspace.folders import reading_run
 from poicore.workspace.results import VISIT_WEIGHTS_FILE
-from poicore.workspace.store import reading_run
 
 _COLUMNS = ("user", "step", "visit_step", "weight", "head")
 _STORED = {"row": "int64", "head": "str", "visit": "int64", "weight": "float64"}

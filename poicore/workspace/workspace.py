@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -20,29 +19,29 @@ from poicore.data.reading.roles import OUT_OF_MEMORY, Tables, open_tables
 from poicore.data.reading.sources import Source, as_sources
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, advising_on_memory
-from poicore.models.registry import FILES_SETTING, ModelChoice, model_class, models_in_named_files, name_of
+from poicore.models.registry import ModelChoice, model_class, name_of
 from poicore.training.progress import Listener
-from poicore.workspace import archive, baselines, bookmarks, exchange, importing, jobs
+from poicore.workspace import archive, baselines, bookmarks, exchange, importing, runner, scheduling
 from poicore.workspace.bookmarks import Bookmark
-from poicore.workspace.jobs import Job
-from poicore.workspace.records import Request
+from poicore.workspace.folders import home_folder, is_id
+from poicore.workspace.jobs import Job, all_jobs, delete, dependent_jobs, dependent_runs, train_now
+from poicore.workspace.placement import Placement, Where
+from poicore.workspace.problems import Problem, problems_in
+from poicore.workspace.records import Request, UnknownPois
 from poicore.workspace.run import Run, Runs
-from poicore.workspace.store import Store, default_home, is_id
+from poicore.workspace.store import Store
 from poicore.workspace.stored_run import fitted_of, store_of
 
 if TYPE_CHECKING:
     from poicore.training.trainer import Trainer
 
 Data = Dataset | Split | str
+Models = Sequence[str] | Mapping[str, Mapping[str, Any]]
 
 
-@dataclass(frozen=True)
-class Problem:
-    """Something in a workspace that cannot be read."""
-
-    message: str
-    run: str | None = None
-    """The id of the run or job, unless it is a dataset."""
+def _with_settings(models: Models) -> Mapping[str, Mapping[str, Any]]:
+    names = [models] if isinstance(models, str) else models
+    return names if isinstance(names, Mapping) else {name: {} for name in names}
 
 
 def _request(
@@ -66,7 +65,7 @@ class Workspace:
     """A folder of datasets and runs: `home`, else POICORE_HOME, else the user's data folder."""
 
     def __init__(self, home: str | Path | None = None) -> None:
-        self.home = Path(home or default_home()).expanduser().resolve()
+        self.home = home_folder(home)
         self._store = Store(self.home)
 
     def __repr__(self) -> str:
@@ -121,11 +120,7 @@ class Workspace:
 
     def problems(self) -> list[Problem]:
         """The datasets, runs and jobs that are too damaged to list."""
-        datasets, runs = list[str](), dict[str, str]()
-        self._store.dataset_summaries(datasets)
-        self._store.run_records(runs)
-        jobs.all_jobs(self._store, runs)
-        return [*map(Problem, datasets), *(Problem(message, run) for run, message in runs.items())]
+        return problems_in(self._store)
 
     def dataset(self, name: str) -> Dataset:
         """The dataset called `name`."""
@@ -138,11 +133,11 @@ class Workspace:
 
     def dependent_runs(self, name: str) -> list[str]:
         """A title for each run, finished or not, that would go if the dataset `name` were deleted."""
-        return jobs.dependent_runs(self._store, name)
+        return dependent_runs(self._store, name)
 
     def delete_dataset(self, name: str) -> None:
         """Delete the dataset `name`, with its splits, runs and unfinished runs."""
-        unfinished = jobs.dependent_jobs(self._store, name)
+        unfinished = dependent_jobs(self._store, name)
         self._store.delete_dataset(name)
         for job in unfinished:
             job.discard()
@@ -181,9 +176,7 @@ class Workspace:
         its randomness, `device` is auto, cpu or cuda:N, `progress` is called as it goes, and `label` names the run.
         """
         split = self.split(data, protocol)
-        return jobs.train_now(
-            self._store, _request(split, model, settings, preset, seed, device, label), split, progress
-        )
+        return train_now(self._store, _request(split, model, settings, preset, seed, device, label), split, progress)
 
     def trainer(
         self,
@@ -216,9 +209,12 @@ class Workspace:
         with threads.sharing_cores():
             return trainer.store_as_run(self._store, Request(**trainer.request.model_dump(exclude={"id", "created"})))
 
-    def resume(self, run: str, *, progress: Listener | None = None) -> Run:
-        """Go on with an interrupted or cancelled `run` from its last finished epoch. `progress` is as for `train`."""
-        return jobs.Job.find(self._store, run).resume(progress)
+    def resume(self, run: str, *, progress: Listener | None = None, device: str | None = None) -> Run:
+        """Go on here with an interrupted or cancelled `run` from its last finished epoch, perhaps on another `device`.
+
+        `progress` is as for `train`.
+        """
+        return Job.find(self._store, run).resume(progress, device)
 
     def evaluate(
         self, run: Run | str, *, device: str = "auto", progress: Listener | None = None, **settings: Any
@@ -250,7 +246,7 @@ class Workspace:
 
         split = self.split(data, protocol)
         request = applying.apply_request(self.run(run), split, same_users, device)
-        applied = jobs.train_now(self._store, request, split, progress)
+        applied = train_now(self._store, request, split, progress)
         for warning in applied.record.seen_warning:
             warnings.warn(warning, stacklevel=2)
         return applied
@@ -270,27 +266,57 @@ class Workspace:
                 shares[run.id] = by_split[record.split]
         return {run: share for run, share in shares.items() if share}
 
-    def queue(
+    def grid(
         self,
         data: Data,
-        models: Sequence[str] | Mapping[str, Mapping[str, Any]] = (),
+        models: Models,
         protocol: Protocol | str | None = None,
         *,
         seeds: Sequence[int] = (0,),
         vary: Mapping[str, Sequence[Any]] | None = None,
         preset: str | None = None,
         device: str = "auto",
+        jobs: int | None = None,
+        on: Where = "local",
+        progress: Listener | None = None,
+    ) -> Runs:
+        """A run for each combination of `models`, `seeds` and values. Only those that are missing are trained.
+
+        `models` are names, or map each name to its settings. `vary` maps settings to their values. `jobs` train at
+        once, `on` this machine or a `Slurm` cluster. Failures are raised together, once the rest are stored. `data`,
+        `protocol`, `preset`, `device` and `progress` are as for `train`.
+        """
+        split, settings, placement = self.split(data, protocol), _with_settings(models), Placement.of(jobs, on)
+        with runner.running(self._store, placement, settings) as running:
+            from poicore.workspace.grid import grid_requests
+
+            requests = grid_requests(split, settings, seeds, vary, preset, placement.device_here(device))
+            outcome = running.finish(requests, progress)
+        outcome.require_all()
+        return outcome.runs
+
+    def queue(
+        self,
+        data: Data,
+        models: Models = (),
+        protocol: Protocol | str | None = None,
+        *,
+        seeds: Sequence[int] = (0,),
+        vary: Mapping[str, Sequence[Any]] | None = None,
+        preset: str | None = None,
+        device: str = "auto",
+        jobs: int | None = None,
+        on: Where = "local",
     ) -> list[Job]:
         """Train in the background each combination of `models`, `seeds` and values, and then any missing baseline.
 
-        `models` are names, or map each name to its settings. `vary` maps settings to their values. `data`, `protocol`,
-        `preset` and `device` are as for `train`.
+        `data`, `protocol`, `vary`, `preset`, `device`, `jobs` and `on` are as for `grid`.
         """
         from poicore.workspace.grid import grid_requests
 
-        split, names = self.split(data, protocol), [models] if isinstance(models, str) else models
-        settings = names if isinstance(names, Mapping) else {name: {} for name in names}
-        return self.queue_requests(split, grid_requests(split, settings, seeds, vary, preset, device))
+        split, placement = self.split(data, protocol), Placement.of(jobs, on)
+        requests = grid_requests(split, _with_settings(models), seeds, vary, preset, placement.device_here(device))
+        return self.queue_requests(split, requests, placement)
 
     def queue_apply(
         self,
@@ -309,22 +335,19 @@ class Workspace:
         split = self.split(data, protocol)
         return self.queue_requests(split, [apply_request(self.run(run), split, same_users, device)])
 
-    def queue_requests(self, split: Split, requests: list[Request]) -> list[Job]:
+    def queue_requests(self, split: Split, requests: list[Request], placement: Placement | None = None) -> list[Job]:
         from poicore.workspace.grid import grid_requests
 
-        if strangers := {each.model for each in requests if each.source} - {*models_in_named_files()}:
-            raise PoicoreError(
-                f"A job runs in another process, which would not have the code of {min(strangers)}. Call train, or "
-                f"name its file in {FILES_SETTING}."
-            )
         waiting = [job.request for job in self.jobs() if job.status().is_active]
         coming = {each.model for each in requests + waiting if each.split == split.id and not each.trained_on}
         wanted: dict[str, Any] = {model: {} for model in self.missing_baselines(split) if model not in coming}
-        return jobs.enqueue(self._store, requests + grid_requests(split, wanted, device="cpu"))
+        queued = scheduling.enqueue(self._store, requests, placement)
+        # Counting takes seconds, which is not worth a place in a cluster's queue.
+        return queued + scheduling.enqueue(self._store, grid_requests(split, wanted, device="cpu"))
 
     def jobs(self) -> list[Job]:
         """The unfinished runs, oldest first."""
-        return jobs.all_jobs(self._store)
+        return all_jobs(self._store)
 
     def log_file(self, run: Run | str) -> Path:
         """Where the log of a `run` or a job is."""
@@ -355,7 +378,7 @@ class Workspace:
         """Delete a `run`, whether it is finished, unfinished or damaged."""
         run_id, store = run if isinstance(run, str) else run.id, self._store
         if is_id(run_id) and store.job_folder(run_id).exists() and not store.run_folder(run_id).exists():
-            return jobs.delete(store, run_id)
+            return delete(store, run_id)
         self._store.delete_run(run_id)
 
     def export(
@@ -404,7 +427,7 @@ class Workspace:
         uses_target_time: bool = False,
         replace: bool = False,
         settings: Mapping[str, Any] | None = None,
-        unknown_pois: importing.UnknownPois = "refuse",
+        unknown_pois: UnknownPois = "refuse",
         visit_weights: Source | None = None,
     ) -> Run:
         """Make a run on `data` under a `protocol`, labelled `model`, from a `file` of user, step, rank and poi.

@@ -260,6 +260,13 @@ def test_training_imports_no_map_or_page_library(run):
     assert {"streamlit", "pydeck", "plotly", "matplotlib", "geopandas", "pyogrio", "shapely"} & set(loaded) == set()
 
 
+@pytest.mark.parametrize("line", ["list", "--help", "grid --help"])
+def test_listing_and_help_import_nothing_slow(city, line):
+    command = [sys.executable, "-X", "importtime", "-m", "poicore", *line.split()]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert {"pandas", "pyarrow", "torch", "scipy", "submitit", "typer"} & set(imported) == {"typer"}
+
+
 def test_every_public_name_exists():
     assert all(getattr(poicore, name) for name in poicore.__all__)
 

@@ -19,7 +19,7 @@ from poicore.evaluation.embedding import embedding_of
 from poicore.figures.recipe import make_recipe
 from poicore.models.stan import Stan
 from poicore.storage import record_bytes
-from poicore.workspace import jobs
+from poicore.workspace import jobs, scheduling
 from poicore.workspace.fitting import make_request
 from poicore.workspace.store import Store
 from tests.making import LEARNED, PAPERS, random_table, scattered, table_of, wait_for
@@ -196,7 +196,7 @@ def test_each_page_under_inside_opens_on_a_case_that_a_mechanism_decided(city, r
 
 
 def test_a_page_retrains_without_each_mechanism_and_stays_on_its_run(workspace, monkeypatch):
-    monkeypatch.setattr(jobs, "_start_worker", lambda store: jobs.work(store.home))
+    monkeypatch.setattr(scheduling, "_start_worker", lambda store, slot: scheduling.work(store.home))
     data = workspace.import_checkins(random_table(users=4), "made")
     workspace.train(data, "stan", epochs=1, dim=8)
     run = workspace.train(data, "stan-plus", epochs=1, dim=8)
@@ -324,10 +324,24 @@ def test_defaults_that_were_on_screen_do_not_move(city, runs):
         assert ("Clear the lasso" in labels) == is_shown
 
 
+def test_train_suggests_the_gpu_preset_on_a_card_and_passes_on_where_to_train(city, monkeypatch):
+    assert "Use the GPU preset" not in [button.label for button in opened("train").button]
+    asked = {}
+    monkeypatch.setattr("poicore.training.devices.available_devices", lambda: {"cuda:0": "A", "cuda:1": "B", "cpu": ""})
+    monkeypatch.setattr("poicore.workspace.slurm.is_here", lambda: True)
+    monkeypatch.setattr(type(city), "queue", lambda *_, **options: asked.update(options))
+    app = opened("train", at_once="3")
+    use(app, "Use the GPU preset")
+    use(app, "Start training")
+    assert (asked["preset"], asked["device"], asked["jobs"], "on" in asked) == ("gpu", "auto", 3, False)
+    use(opened("train", on_slurm="true", slurm_time="2h", slurm_account="lab"), "Start training")
+    assert (asked["on"].time, asked["on"].gpus, asked["on"].options) == (120, 1, {"account": "lab"})
+
+
 def test_a_bug_in_a_queued_job_leaves_its_traceback_on_train(city, monkeypatch):
     monkeypatch.setattr(Stan, "loss", lambda *_: {}["oops"])
     job = jobs.Job.create(Store(city.home), make_request(city.split("city"), "stan"), "queued")
-    jobs.work(city.home)
+    scheduling.work(city.home)
     app = AppTest.from_file(HOME, default_timeout=120).switch_page("views/train.py").run()
     assert str(job.log_file) in job.status().error
     assert "unexpected error" in app.error[0].value

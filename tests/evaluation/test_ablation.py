@@ -28,7 +28,8 @@ def test_ablate_retrains_once_without_each_mechanism(workspace):
         assert row["difference"] == pytest.approx(row["metrics"]["mrr"] - found["metrics"]["mrr"])
         assert row["interval"] == pytest.approx([test["low"], test["high"]])
     count = len(workspace.runs())
-    assert poicore.ablate(workspace, "made", "stan-plus", seed=2, epochs=1, dim=8).to_dict() == found
+    again = poicore.ablate(workspace, "made", "stan-plus", seed=2, epochs=1, dim=8).to_dict()
+    assert found == again | {"failures": [], "unfinished": [], "reused": 0}
     assert len(workspace.runs()) == count
     with pytest.raises(PoicoreError, match="no mechanism"):
         poicore.ablate(workspace, "made", "markov")

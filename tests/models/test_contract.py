@@ -9,11 +9,12 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from poicore import PoicoreError, Workspace
+from poicore import PoicoreError, Protocol, TrainingConfig, Workspace
 from poicore.data.dataset import NO_PART, TEST, TRAIN
 from poicore.models import layers
 from poicore.models.batch import Sequences
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
+from poicore.models.stan import Stan
 from poicore.training.optimiser import Optimiser
 from poicore.training.ranking import make_ready, rank_targets
 from poicore.workspace.stored_run import stored_ranks, trained_model
@@ -248,6 +249,29 @@ def test_the_paper_preset_leaves_only_the_fixed_departures(workspace, name):
     )
     assert "The preset guesses" in run.record.notes[-1]
     assert ("dim is 8" in " ".join(run.record.departures)) == ("dim" in kind.paper.stated)
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_the_gpu_preset_changes_only_how_a_model_is_trained(name):
+    kind = model_class(name)
+    usual, large = (kind.configure({}, preset).model_dump() for preset in (None, "gpu"))
+    changed = {key for key in usual if usual[key] != large[key]}
+    assert {"batch_size", "fewest_steps", "learning_rate"} <= changed <= set(TrainingConfig.model_fields) - {"window"}
+    assert kind.preset_note("gpu") == []
+    assert kind.defaults_under(Protocol(new_places=True), "gpu") == kind.new_place_defaults
+
+
+def test_the_gpu_preset_takes_fewer_steps_and_says_when_it_guesses(workspace, monkeypatch):
+    made, sizes, loss = workspace.import_checkins(random_table(users=100, length=8), "made"), [], Stan.loss
+    monkeypatch.setattr(
+        Stan, "loss", lambda model, batch, epoch: sizes.append(len(batch.real)) or loss(model, batch, epoch)
+    )
+    monkeypatch.setattr(Stan, "gpu_preset", {})
+    workspace.train(made, "stan", epochs=1)
+    usual, sizes[:] = len(sizes), []
+    run = workspace.train(made, "stan", epochs=1, preset="gpu")
+    assert 20 <= len(sizes) < 0.6 * usual
+    assert (run.record.settings["learning_rate"], "a guess" in run.record.notes[-1]) == (0.03, True)
 
 
 def test_ties_go_by_poi_number_and_a_nan_is_an_error(split):

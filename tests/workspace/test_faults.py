@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from poicore import PoicoreError, Workspace, compare
-from poicore.workspace import jobs
+from poicore.workspace import jobs, scheduling
 from poicore.workspace.fitting import make_request
 from poicore.workspace.store import Store
 from poicore.workspace.stored_run import stored_ranks
@@ -70,7 +70,7 @@ def test_queued_jobs_run_in_another_process_and_can_be_cancelled_and_resumed(wor
         make_request(split, "stan", settings)
         for settings in ({"epochs": 9_999, "patience": 9_999}, {"learning_rate": 1e12}, {"epochs": 1})
     ]
-    jobs.enqueue(store, requests)
+    scheduling.enqueue(store, requests)
     endless, failing, _ = jobs.all_jobs(store)
     try:
         wait_for(lambda: endless.status().progress.curves)
@@ -105,6 +105,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("fault", ["full disk", "kill"])
 @pytest.mark.parametrize("action", ["import", "train", "load"])
 def test_a_fault_at_any_write_leaves_everything_whole(tmp_path, monkeypatch, trained, runs, fault, action):

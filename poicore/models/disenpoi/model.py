@@ -116,6 +116,7 @@ class DisenPoi(Model):
     config_class = DisenPoiConfig
     paper = papers.DISENPOI
     explanation_class = DisentangledExplanation
+    gpu_preset: ClassVar = {"learning_rate": 0.03, "epochs": 20}
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
     per_user_parameters = ()

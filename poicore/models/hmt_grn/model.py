@@ -120,6 +120,7 @@ class HmtGrn(Model):
     config_class = HmtGrnConfig
     paper = papers.HMT_GRN
     explanation_class = BeamExplanation
+    gpu_preset: ClassVar = {"learning_rate": 0.025, "epochs": 30}
     scoring_batch = 16
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
