@@ -66,7 +66,7 @@ class Revisit(Model):
     title = "revisit"
     config_class = RevisitConfig
     explanation_class = RevisitExplanation
-    gpu_preset: ClassVar = {"learning_rate": 0.05, "epochs": 15, "patience": 3}
+    gpu_preset: ClassVar = {"learning_rate": 0.02, "epochs": 20, "patience": 3}
     scoring_batch = 8
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
