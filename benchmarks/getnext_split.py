@@ -4,8 +4,8 @@ import sys
 
 from benchmarks.common import PAPERS, command, print_header, print_machine, print_row, workspace_with
 from poicore import Protocol, Workspace, compare
-from poicore.evaluation.comparison import Row
 from poicore.evaluation.publishing import marked_label
+from poicore.evaluation.rows import Row
 from poicore.models.registry import LEARNED_BASELINES
 
 DATA, FLAGS = "getnext-nyc", ("--protocol", "given", "--last-only", "--known-only")

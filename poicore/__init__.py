@@ -16,25 +16,30 @@ if TYPE_CHECKING:
     from poicore.evaluation.ablation import Ablation, ablate
     from poicore.evaluation.comparison import Comparison, compare
     from poicore.evaluation.finder import FoundCases, find_cases
+    from poicore.evaluation.tables import comparison_table
+    from poicore.evaluation.tables.table import Table
     from poicore.evaluation.views import ExplanationView, register_view
     from poicore.figures.case_figure import case_figure
     from poicore.figures.comparison_chart import comparison_chart
     from poicore.models.batch import Batch
     from poicore.models.catalogue import Catalogue
-    from poicore.models.config import TrainingConfig, setting
+    from poicore.models.config import TrainingConfig, setting, usual_space
     from poicore.models.contract import Model
     from poicore.models.explanations import Embeddings, Explanation, VisitWeights
     from poicore.models.layers import PoiHead, embedding
     from poicore.models.papers import Paper
     from poicore.models.registry import use_model
+    from poicore.models.space import Between
     from poicore.models.transformer import CausalTransformer
     from poicore.models.transitions import TransitionGraph
+    from poicore.study.conducting import StudyReport, run_study
     from poicore.training.trainer import Trainer
     from poicore.workspace.bookmarks import Bookmark
     from poicore.workspace.jobs import Job
     from poicore.workspace.placement import Slurm
     from poicore.workspace.prediction import Prediction
     from poicore.workspace.run import Run
+    from poicore.workspace.tuning import Tuning, tune
     from poicore.workspace.workspace import Workspace
 
 threads.prefer_sleeping()
@@ -49,25 +54,30 @@ _NAMES_BY_MODULE = {
     "evaluation.ablation": ("Ablation", "ablate"),
     "evaluation.comparison": ("Comparison", "compare"),
     "evaluation.finder": ("FoundCases", "find_cases"),
+    "evaluation.tables": ("comparison_table",),
+    "evaluation.tables.table": ("Table",),
     "evaluation.views": ("ExplanationView", "register_view"),
     "figures.case_figure": ("case_figure",),
     "figures.comparison_chart": ("comparison_chart",),
     "models.batch": ("Batch",),
     "models.catalogue": ("Catalogue",),
-    "models.config": ("TrainingConfig", "setting"),
+    "models.config": ("TrainingConfig", "setting", "usual_space"),
     "models.contract": ("Model",),
     "models.explanations": ("Embeddings", "Explanation", "VisitWeights"),
     "models.layers": ("PoiHead", "embedding"),
     "models.papers": ("Paper",),
     "models.registry": ("use_model",),
+    "models.space": ("Between",),
     "models.transformer": ("CausalTransformer",),
     "models.transitions": ("TransitionGraph",),
+    "study.conducting": ("StudyReport", "run_study"),
     "training.trainer": ("Trainer",),
     "workspace.bookmarks": ("Bookmark",),
     "workspace.jobs": ("Job",),
     "workspace.placement": ("Slurm",),
     "workspace.prediction": ("Prediction",),
     "workspace.run": ("Run",),
+    "workspace.tuning": ("Tuning", "tune"),
     "workspace.workspace": ("Workspace",),
 }
 
@@ -75,6 +85,7 @@ __all__ = [
     "Ablation",
     "AmbiguousInput",
     "Batch",
+    "Between",
     "Bookmark",
     "Case",
     "Catalogue",
@@ -97,9 +108,12 @@ __all__ = [
     "Run",
     "Slurm",
     "Split",
+    "StudyReport",
+    "Table",
     "Trainer",
     "TrainingConfig",
     "TransitionGraph",
+    "Tuning",
     "VisitWeights",
     "Workspace",
     "__version__",
@@ -108,11 +122,15 @@ __all__ = [
     "check_model",
     "compare",
     "comparison_chart",
+    "comparison_table",
     "embedding",
     "find_cases",
     "register_view",
+    "run_study",
     "setting",
+    "tune",
     "use_model",
+    "usual_space",
 ]
 
 

@@ -136,6 +136,8 @@ def bad_settings(error: ValidationError, owner: str, known: Iterable[str]) -> Po
         key = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
             problems.append(f"{owner} has no setting {key!r}. Its settings are: {', '.join(known) or 'none'}.")
+        elif problem["type"] == "missing":
+            problems.append(f"{owner} needs {key}.")
         elif key:
             problems.append(f"{owner} cannot take {key}={problem['input']!r}. {problem['msg']}.")
         else:

@@ -1,6 +1,8 @@
 """Ranking metrics. With one truth a target, each is a mean of a function of the truth's rank."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
+from typing import Literal
 
 import numpy as np
 
@@ -11,20 +13,46 @@ TOP_KEPT = 20
 NO_POI = -1
 # The groups of targets that metrics can be given for.
 SLICE_NAMES = ("revisit", "history", "gap", "distance", "hour", "popularity", "category")
+TableKind = Literal["results", "datasets", "ablations", "efficiency", "revisits", "tuning"]
+Spread = Literal["seeds", "interval", "none"]
+Gain = Callable[[np.ndarray], np.ndarray]
+# With one truth a target, the first three are the same.
+_CUT_METRICS = {"acc": "Acc", "recall": "Recall", "hr": "HR", "ndcg": "NDCG"}
 
 
-def _within(k: int) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda ranks: (ranks <= k).astype(float)
+def depth_of(name: str) -> float:
+    """How long a list must be to give it."""
+    return int(name.partition("@")[2] or 0) or np.inf
 
 
-# A miss with no known rank has an infinite one, and so gains nothing.
-GAINS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    **{f"acc@{k}": _within(k) for k in (1, 5, 10, 20)},
-    "ndcg@10": lambda ranks: (ranks <= 10) / np.log2(ranks + 1.0),
-    "mrr": lambda ranks: 1.0 / ranks,
-}
-TITLES = {name: name.upper().replace("ACC", "Acc") for name in GAINS}
-DEPTH = {name: int(name.partition("@")[2] or 0) or np.inf for name in GAINS}
+def gain_of(name: str) -> Gain:
+    """A miss with no known rank has an infinite one, and so gains nothing."""
+    if name == "mrr":
+        return lambda ranks: 1.0 / ranks
+    if name.startswith("ndcg"):
+        return lambda ranks: (ranks <= depth_of(name)) / np.log2(ranks + 1.0)
+    return lambda ranks: (ranks <= depth_of(name)).astype(float)
+
+
+def title_of(name: str) -> str:
+    kind, at, k = name.partition("@")
+    return _CUT_METRICS.get(kind, kind.upper()) + at + k
+
+
+# Those that every run stores.
+GAINS = {name: gain_of(name) for name in ("acc@1", "acc@5", "acc@10", "acc@20", "ndcg@10", "mrr")}
+TITLES = {name: title_of(name) for name in GAINS}
+
+
+def checked_metrics(names: str | Iterable[str]) -> tuple[str, ...]:
+    """At any k. A name may hold several, between commas."""
+    typed = ",".join([names] if isinstance(names, str) else names).replace(" ", "").lower()
+    found = tuple(dict.fromkeys(filter(None, typed.split(","))))
+    for name in found:
+        if not re.fullmatch(rf"mrr|({'|'.join(_CUT_METRICS)})@[1-9][0-9]{{0,8}}", name):
+            known = ", ".join(f"{kind}@K" for kind in _CUT_METRICS)
+            raise PoicoreError(f"There is no metric called {name!r}. Choose mrr, or {known}, with K from 1 up.")
+    return found
 
 
 def checked_metric(name: str) -> str:

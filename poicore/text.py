@@ -23,6 +23,10 @@ _LATEX = {
         "]": "{]}",
         "\n": " ",
         "…": r"\ldots{}",
+        "–": "--",
+        "−": r"\ensuremath{-}",
+        "±": r"\ensuremath{\pm}",
+        "†": r"\ensuremath{\dagger}",
     },
 }
 _FILE_MARKS = {"%": "percent", "#": "hash", "{": "left_brace", "}": "right_brace", "^": "circumflex"}

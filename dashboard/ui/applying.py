@@ -4,7 +4,7 @@ import streamlit as st
 
 from poicore import Dataset, Protocol, Run
 from poicore.data.protocols import PROTOCOL_CHOICES
-from poicore.evaluation.comparison import marked_labels
+from poicore.evaluation.rows import marked_labels
 from poicore.models.registry import UNTRAINED_BASELINES
 from ui import forms, state, training, widgets
 from ui.page import controls, md, refusals

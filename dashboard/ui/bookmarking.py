@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from poicore import Bookmark, Case, Run, Split, text
-from poicore.evaluation.comparison import marked_labels
+from poicore.evaluation.rows import marked_labels
 from ui import state, widgets
 from ui.page import clicked_row, controls, md, refusals, section
 from ui.view import NO_WHAT_IF

@@ -10,8 +10,8 @@ import streamlit as st
 from poicore import Case, Dataset, PoicoreError, Protocol, Run, Split, text
 from poicore.data.case import default_step, steps_of
 from poicore.evaluation.bypassing import mechanisms_of
-from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.finder import decided_cases, good_first_case
+from poicore.evaluation.rows import marked_labels
 from poicore.evaluation.slices import target_facts
 from poicore.models.registry import UNTRAINED_BASELINES, model_class
 from poicore.workspace.answers import can_predict, case_of, ground_of

@@ -1,7 +1,7 @@
 """Where the differences between a comparison's rows lie."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,17 @@ import streamlit as st
 
 from poicore import Comparison, text
 from poicore.evaluation import plotted, publishing, slices
-from poicore.evaluation.comparison import Row
+from poicore.evaluation.lines import lines_of
+from poicore.evaluation.rows import Row
 from poicore.figures.palette import marks_for
 from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES, metric_text
 from ui import charts, maps, state, widgets, window
 from ui.map_view import MapView
-from ui.page import controls, table
+from ui.page import controls, md, table
+
+if TYPE_CHECKING:
+    from poicore.figures.sensitivity import Tried
 
 
 def _marks(rows: list[Row]) -> list[Any]:
@@ -38,6 +42,11 @@ def _print_download(
 
         return draw(comparison, kind, metric, size, [row.label for row in rows], by).as_bytes("pdf")
 
+    _offer_pdf(comparison, name, made)
+
+
+def _offer_pdf(comparison: Comparison, name: str, made: Callable[[], bytes]) -> None:
+    size = state.view().chart_size
     st.download_button(
         f"PDF, {SIZES[size].title}",
         made,
@@ -179,13 +188,34 @@ def show_misses(comparison: Comparison, metric: str) -> None:
     st.caption("A higher line means that first guesses land nearer to the true place, even when they are wrong.")
 
 
+def _show_trials(name: str, comparison: Comparison, tried: "Tried") -> None:
+    """The printed chart itself."""
+    from poicore.figures.canvas import pdf_picture
+    from poicore.figures.sensitivity import sensitivity_caption, sensitivity_chart
+
+    st.image(pdf_picture(sensitivity_chart(name, tried, "acm-page").as_bytes("pdf"), 220), width="stretch")
+    size = state.view().chart_size
+    _offer_pdf(comparison, f"{name} sensitivity", lambda: sensitivity_chart(name, tried, size).as_bytes("pdf"))
+    st.caption(md(sensitivity_caption(name, tried)))
+
+
 def show_settings(comparison: Comparison, metric: str) -> None:
-    varied = slices.varied_settings(comparison.rows)
-    if not varied:
-        st.info("No model has runs that differ in a setting. Queue a grid on Train, under Settings.")
-        return
+    from poicore.figures.sensitivity import tried_settings
+
+    tried = {
+        f"{name}: all that was tried": (name, own)
+        for name, own in tried_settings([comparison], lines_of([comparison])).items()
+    }
+    varied = slices.varied_settings(comparison.all_rows)
     pairs = {": ".join(pair): pair for pair in varied}
-    model, setting = pairs[widgets.one_of(st.selectbox, "Setting", "setting", pairs, width=320)]
+    if not (tried or pairs):
+        st.info("No model has been tried with several settings. On Train, tune one, or queue a grid under Settings.")
+        return
+    chosen = widgets.one_of(st.selectbox, "Setting", "setting", [*tried, *pairs], width=320)
+    if chosen in tried:
+        return _show_trials(tried[chosen][0], comparison, tried[chosen][1])
+    comparison = Comparison(comparison.split, comparison.all_rows)
+    model, setting = pairs[chosen]
     rows = varied[model, setting]
     series = plotted.by_setting(rows, setting, metric)
     values, marks = series.values, marks_for(series.models)

@@ -116,3 +116,11 @@ def table(rows: Any, **options: Any) -> Any:
 def clicked_row(rows: pd.DataFrame, key: str) -> int | None:
     cells = table(rows, on_select="rerun", selection_mode="single-cell", key=key).selection.cells
     return cells[0][0] if cells else None
+
+
+def cautions(notes: list[str]) -> None:
+    if len(notes) == 1:
+        st.warning(md(notes[0]))
+    elif notes:
+        with st.expander(f":orange[{len(notes)} things to know before you cite this table]", icon=":material/warning:"):
+            st.markdown("\n".join(f"- {md(note)}" for note in notes))

@@ -8,7 +8,7 @@ from typing import Any, get_args
 import streamlit as st
 
 from poicore import Case, Run, storage, text
-from poicore.evaluation.comparison import marked_labels
+from poicore.evaluation.rows import marked_labels
 from poicore.figures import recipe as recipes
 from poicore.figures.sizes import SIZES
 from ui import basemap, choosers, state, visitor, widgets

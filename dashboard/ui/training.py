@@ -10,6 +10,7 @@ import streamlit as st
 from poicore import Protocol, Split
 from poicore.models.registry import model_class
 from poicore.workspace import jobs, logs, scheduling
+from poicore.workspace.queued_tuning import cancel_everything
 from poicore.workspace.records import Request
 from ui import basemap, charts, state
 from ui.page import md, refusals
@@ -27,6 +28,10 @@ def note_active_jobs() -> None:
 
 def noted_jobs() -> dict[str, Request]:
     return st.session_state["active_jobs"]
+
+
+def jobs_have_changed() -> bool:
+    return _active_jobs().keys() != noted_jobs().keys()
 
 
 def first_steps(primary: bool = True) -> None:
@@ -86,11 +91,14 @@ def offer_cancelling_all() -> None:
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{len(noted_jobs())} runs** are queued or training.", width="stretch")
             if st.button("Cancel all", size="small"):
-                jobs.cancel_all(state.workspace().jobs())
+                cancel_everything(state.workspace())
 
 
 def _offer_resume_or_remove(job: jobs.Job, epochs: int) -> None:
-    resumed = st.button("Resume", key=f"resume-{job.id}", on_click=refusals()(job.requeue), size="small")
+    # A trial goes on when its tuning does.
+    resumed = not job.request.is_trial and st.button(
+        "Resume", key=f"resume-{job.id}", on_click=refusals()(job.requeue), size="small"
+    )
     with st.popover("Remove", key=f"ask-{job.id}", type="tertiary"):
         st.markdown(f"Run {job.id} will be deleted" + (f", with its training up to epoch {epochs}." if epochs else "."))
         removed = st.button("Delete for good", key=f"remove-{job.id}", type="primary", on_click=refusals()(job.discard))
@@ -103,7 +111,8 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center"):
             colour = {"running": "blue", "queued": "gray", "failed": "red"}.get(status.state, "orange")
-            about = md(f"{request.dataset}, {Protocol(**request.protocol).label}, seed {request.seed}, run {job.id}")
+            about = md(f"{request.dataset}, {Protocol(**request.protocol).label}, seed {request.seed}")
+            about += f", run {job.id}" * (not request.is_trial)
             about += f", Slurm task {md(task)}" if (task := job.placement.task) else ""
             st.markdown(f"**{md(request.full_title)}** :{colour}-badge[{status.state}] {about}", width="stretch")
             if status.is_active:
@@ -123,11 +132,10 @@ def show_jobs(
     show: Callable[[jobs.Job, jobs.Status], None] = _show_job, only: Callable[[Request], bool] = lambda request: True
 ) -> None:
     """Unfinished runs, kept up to date. The whole page is drawn again when one ends."""
-    watched = noted_jobs().keys()
 
-    @st.fragment(run_every=1.5 if watched else None)
+    @st.fragment(run_every=1.5 if noted_jobs() else None)
     def watch() -> None:
-        if _active_jobs().keys() != watched:
+        if jobs_have_changed():
             st.rerun()
         with refusals():
             for job in state.workspace().jobs():

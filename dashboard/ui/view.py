@@ -15,6 +15,7 @@ from poicore import Edit
 from poicore.data.explore import FINEST_RESOLUTION
 from poicore.figures.recipe import Background, Panel
 from poicore.figures.sizes import Size
+from poicore.metrics import Spread
 
 # What a page is about. A change to these is a step in the browser's history, and Back restores these alone.
 SUBJECT = (
@@ -88,6 +89,7 @@ class View(BaseModel):
     models: Names = ("stan",)
     settings: dict[str, str] = {}
     seeds: str = "0"
+    trials: int = Field(default=1, ge=1, le=10_000)
     varied: str | None = None
     varied_values: str = ""
     paper_preset: bool = False
@@ -133,6 +135,12 @@ class View(BaseModel):
     setting: str | None = None
     other_splits: Names = ()
     publish_tab: str | None = None
+    table_rows: Annotated[Names, _DATASET] = ()
+    table_names: Annotated[dict[str, str], _DATASET] = {}
+    """New names, each by a run of its row."""
+    table_metrics: Names = ()
+    spread: Spread = "seeds"
+    ours: Annotated[str | None, _DATASET] = None
     import_name: str = "My model"
     import_seed: int = Field(default=0, ge=0)
     import_told: bool = False

@@ -5,7 +5,7 @@ import streamlit as st
 
 from poicore import Run, text
 from poicore.evaluation import bypassing, finder
-from poicore.evaluation.comparison import marked_labels
+from poicore.evaluation.rows import marked_labels
 from poicore.evaluation.views import all_views
 from poicore.models.registry import model_class, model_names
 from ui import choosers, state, widgets

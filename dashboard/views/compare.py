@@ -12,8 +12,8 @@ from poicore.evaluation import publishing
 from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES
 from poicore.workspace.records import variant_notes
-from ui import basemap, choosers, comparison_charts, comparison_files, recipes, state, training, widgets
-from ui.page import heading, md, section, table
+from ui import basemap, choosers, comparison_charts, exchanging, paper, recipes, state, training, widgets
+from ui.page import cautions, heading, md, section, table
 
 # Test targets times POIs: a few seconds of work.
 _SCORED_AT_ONCE = 80_000_000
@@ -53,14 +53,6 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
     )
 
 
-def _cautions(notes: list[str]) -> None:
-    if len(notes) == 1:
-        st.warning(md(notes[0]))
-    elif notes:
-        with st.expander(f":orange[{len(notes)} things to know before you cite this table]", icon=":material/warning:"):
-            st.markdown("\n".join(f"- {md(note)}" for note in notes))
-
-
 _VIEWS = {
     "Intervals": comparison_charts.show_intervals,
     "Slices": comparison_charts.show_slices,
@@ -68,8 +60,8 @@ _VIEWS = {
     "Near misses": comparison_charts.show_misses,
     "Settings": comparison_charts.show_settings,
     "Own measures": comparison_charts.show_measures,
-    "Publish": comparison_files.show_publishing,
-    "Your model": comparison_files.show_own_model,
+    "Publish": paper.show_publishing,
+    "Your model": exchanging.show_own_model,
 }
 
 
@@ -106,7 +98,7 @@ def main() -> None:
     comparison = comparison.on_common_targets() if common else comparison
     section(md(f"{run.dataset.label} under {run.split.protocol.label}"))
     _results(comparison, metric, on_validation)
-    _cautions(comparison.notes)
+    cautions(comparison.notes)
     view = widgets.one_of(st.segmented_control, "View", "compare_view", _VIEWS, label_visibility="collapsed")
     if on_validation:
         st.info(

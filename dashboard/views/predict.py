@@ -9,8 +9,8 @@ import streamlit as st
 
 from poicore import Case, Prediction, Run, text
 from poicore.data.case import ADDED
-from poicore.evaluation.comparison import marked_labels
 from poicore.evaluation.narration import describe_rank
+from poicore.evaluation.rows import marked_labels
 from poicore.figures.palette import TRUTH, marks_for
 from poicore.figures.pins import Badge, Ranking
 from poicore.workspace.answers import predict_case

@@ -9,15 +9,22 @@ import streamlit as st
 
 from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
-from poicore.evaluation.comparison import marked_labels
+from poicore.evaluation.rows import marked_labels
 from poicore.models.config import settings_text
 from poicore.models.registry import grouped, model_class, model_names, models_in_named_files
+from poicore.models.space import space_text
 from poicore.workspace import archive, soundness
-from ui import choosers, forms, placing, state, training, widgets
+from poicore.workspace.queued_tuning import queue_tuning
+from poicore.workspace.stored_run import search_of
+from ui import choosers, forms, placing, state, training, tuning, widgets
 from ui.deleting import confirm_deleting
 from ui.page import heading, md, refusals, section, table
 from ui.view import MODELS_ALONE
 
+_TRIALS = (
+    "With more than one, each model gets this many trials on validation, the first with its defaults. Only the winner "
+    "is trained over the seeds, and tested. Settings that you changed are not searched."
+)
 _PRESETS = {"paper": "The papers' settings", "gpu": "GPU preset"}
 
 
@@ -63,6 +70,7 @@ def _new_runs(split: Split) -> None:
     with st.spinner("Loading PyTorch…"):
         from poicore.training.devices import available_devices, settle_device
         from poicore.workspace.grid import preset_for
+        from poicore.workspace.searcher import space_of
 
     kinds = {}
     models_in_named_files(faults := list[PoicoreError]())
@@ -108,13 +116,25 @@ def _new_runs(split: Split) -> None:
     placing.slurm_form()
     with st.container(horizontal=True, vertical_alignment="bottom"):
         device, is_a_card = placing.choose_device(available_devices())
-        starts = st.button("Start training", type="primary", icon=":material/play_arrow:", disabled=not models)
+        trials = widgets.plain(
+            st.number_input, "Tuning trials", "trials", min_value=1, max_value=10_000, help=_TRIALS, width=140
+        )
+        action = "Start tuning" if trials > 1 else "Start training"
+        starts = st.button(action, type="primary", icon=":material/play_arrow:", disabled=not models)
         st.caption(md(". ".join(text.that_hold(changes)) or "Default settings") + ".")
     if is_a_card and not preset and any(preset_for(kinds[model], "gpu") for model in models):
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
             st.caption("The defaults take small steps, which leave a card waiting.", width="content")
             use = partial(state.choose, gpu_preset=True)
             st.button("Use the GPU preset", type="tertiary", icon=":material/bolt:", on_click=use)
+    for model in models if trials > 1 else []:
+        space = space_text({key: own for key, own in space_of(kinds[model]).items() if key not in settings[model]})
+        st.caption(f"**{titles[model]}**: {md(', '.join(space) or 'nothing to search')}")
+    if starts and trials > 1:
+        if varied:
+            raise PoicoreError("Tuning chooses the values itself. Clear “Vary a setting”, or go back to one trial.")
+        queue_tuning(state.workspace(), split, settings, trials, _seeds(seeds), preset, device, **placing.chosen())
+        st.rerun()
     if starts:
         vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
         grid: dict[str, Any] = {"seeds": _seeds(seeds), "vary": vary, "preset": preset, "device": device}
@@ -138,12 +158,13 @@ def _details(run: Run) -> None:
     record = run.record
     if record.curves:
         training.show_curves(record.curves, run.id)
-    settings = settings_text(record.settings)
+    settings, search = settings_text(record.settings), search_of(run)
     where = record.trained_on.dataset if record.trained_on else record.device_name
     lines = text.that_hold(
         {
             f"Trained on {where}. Epoch {record.best_epoch} of {record.epochs} was kept.": record.epochs,
             **{f"{name}: {value:.4f}": True for name, value in record.measures.items()},
+            f"It won a search of {search and len(search.trials)} trials, which Compare plots under Settings.": search,
             f"Settings: {settings}": settings,
             f"Departures from the paper: {'; '.join(record.departures)}.": record.departures,
         }
@@ -247,6 +268,7 @@ def main() -> None:
         "Jobs run in processes of their own. They go on if you close this page or stop the server.",
     )
     if (dataset := choosers.choose_dataset()) is not None:
+        tuning.show_tunings()
         training.offer_cancelling_all()
         training.show_jobs()
         with refusals():

@@ -24,6 +24,8 @@ PAPER = poicore.Paper(
 
 
 class FpmcConfig(poicore.TrainingConfig):
+    search_space: ClassVar = poicore.usual_space(dim=128)
+
     dim: int = poicore.setting("dim", 128)
     dropout: float = poicore.setting("dropout", 0.4)
     epochs: int = poicore.setting("epochs", 20)

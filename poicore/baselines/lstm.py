@@ -23,6 +23,8 @@ PAPER = poicore.Paper(
 
 
 class LstmConfig(poicore.TrainingConfig):
+    search_space: ClassVar = poicore.usual_space(dim=96)
+
     dim: int = poicore.setting("dim", 96)
     dropout: float = poicore.setting("dropout", 0.4)
     epochs: int = poicore.setting("epochs", 20)

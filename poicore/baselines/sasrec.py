@@ -27,6 +27,8 @@ PAPER = poicore.Paper(
 
 
 class SasRecConfig(poicore.TrainingConfig):
+    search_space: ClassVar = poicore.usual_space(dim=64)
+
     dim: int = poicore.setting("dim", 64)
     dropout: float = poicore.setting("dropout", 0.3)
     epochs: int = poicore.setting("epochs", 30)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import typer
 
 from poicore._version import __version__
-from poicore.cli import cases, comparing, data, serving, training
+from poicore.cli import cases, comparing, data, exchanging, experiments, serving, training
 from poicore.cli.options import with_own_models
 from poicore.cli.output import in_flags
 from poicore.errors import PoicoreError, advising_on_memory, worded
@@ -25,6 +25,8 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "train": training.train,
     "grid": training.grid,
     "ablate": training.ablate,
+    "tune": experiments.tune,
+    "study": experiments.study,
     "resume": training.resume,
     "cancel": training.cancel,
     "evaluate": training.evaluate,
@@ -36,9 +38,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "slices": comparing.slices,
     "export": data.export,
     "load": data.load,
-    "export-split": comparing.export_split,
-    "export-predictions": comparing.export_predictions,
-    "import-predictions": comparing.import_predictions,
+    "export-split": exchanging.export_split,
+    "export-predictions": exchanging.export_predictions,
+    "import-predictions": exchanging.import_predictions,
 }
 _ON_STORED_RUNS = (
     "resume",

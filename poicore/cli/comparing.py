@@ -1,7 +1,7 @@
-"""Commands that compare runs, and that exchange splits and predictions with other programs."""
+"""Commands that compare runs."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -10,17 +10,12 @@ from poicore import storage, text
 from poicore.cli.options import (
     AsJson,
     DatasetName,
-    Output,
-    RunId,
-    Seed,
-    Settings,
     SplitChoice,
-    pairs,
     with_split_options,
 )
-from poicore.cli.output import print_json, print_run, print_table, say
-from poicore.metrics import SLICE_NAMES, TITLES, checked_metric
-from poicore.workspace.records import UnknownPois
+from poicore.cli.output import print_frame, print_json, print_table, say
+from poicore.errors import PoicoreError
+from poicore.metrics import SLICE_NAMES, TITLES, Spread, TableKind, checked_metric, checked_metrics
 
 CommonTargets = Annotated[bool, Option("--common-targets", help="Score only the test targets that every row covers.")]
 
@@ -47,6 +42,32 @@ def _print_comparison(comparison: "poicore.Comparison") -> None:
     print(*comparison.footnotes, sep="\n")
 
 
+def _beside(workspace: "poicore.Workspace", split_id: str) -> "poicore.Split":
+    for run in workspace.runs():
+        if run.record.split == split_id and not run.record.model_only:
+            return run.split
+    raise PoicoreError(f"No run is on a split {split_id!r}. `poicore list` gives each run's split.")
+
+
+def _print_methods(comparisons: list["poicore.Comparison"], options: dict[str, Any]) -> None:
+    from poicore.evaluation import lines, methods, publishing
+
+    chosen, _ = lines.chosen_lines(lines.lines_of(comparisons), options["rows"], options["names"], options["ours"])
+    citations = publishing.bibtex([row for line in chosen for row in line.rows.values()])
+    print(methods.methods_paragraph(comparisons, chosen), citations, *map(publishing.commands, comparisons), sep="\n\n")
+
+
+def _plot_sensitivity(comparisons: list["poicore.Comparison"], options: dict[str, Any], file: Path) -> None:
+    from poicore.evaluation import lines
+    from poicore.figures.comparison_chart import only_sensitivity_chart
+
+    chosen, ours = lines.chosen_lines(lines.lines_of(comparisons), options["rows"], options["names"], options["ours"])
+    figure = only_sensitivity_chart(comparisons, [ours] if ours else chosen, "acm-page")
+    storage.write_bytes(file, figure.as_bytes(file.suffix[1:].lower()))
+    for line in (*figure.notes, f"Wrote {file}."):
+        say(line)
+
+
 @with_split_options
 def compare_runs(
     choice: SplitChoice,
@@ -58,33 +79,56 @@ def compare_runs(
     best: Annotated[bool, Option("--best", help="Keep each model's best setting by validation MRR.")] = False,
     paired: Annotated[tuple[str, str] | None, Option(metavar="RUN RUN", help="Test one row against another.")] = None,
     common_targets: CommonTargets = False,
+    kind: Annotated[TableKind | None, Option("--table", help="Which of a paper's tables.")] = None,
+    row: Annotated[list[str] | None, Option(help="Repeat for each row to show: its name, model or run.")] = None,
+    rename: Annotated[list[str] | None, Option(metavar="ROW=NAME", help="Give a row another name.")] = None,
+    metric: Annotated[list[str] | None, Option(help="Repeat for each: mrr, acc@K, recall@K, hr@K or ndcg@K.")] = None,
+    spread: Annotated[Spread | None, Option(help="What stands beside a value. By default, seeds.")] = None,
+    ours: Annotated[str | None, Option(metavar="ROW", help="Test this row, and give its improvement.")] = None,
+    beside: Annotated[list[str] | None, Option(metavar="SPLIT", help="Set a stored split beside them.")] = None,
+    sensitivity: Annotated[
+        Path | None, Option(metavar="FILE", help="Plot the trials or the grid of --ours, or of one --row.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the runs on a split, with the baselines that learn nothing."""
+    """Compare the runs on a split, with the baselines that learn nothing, and make a paper's tables."""
     from poicore.evaluation import publishing
 
-    workspace = poicore.Workspace()
-    comparisons = [poicore.compare(workspace, choice.of(workspace, name)) for name in names]
+    workspace, metrics = poicore.Workspace(), checked_metrics(metric or ())
+    splits = [*(choice.of(workspace, name) for name in names), *(_beside(workspace, each) for each in beside or [])]
+    comparisons = [poicore.compare(workspace, split) for split in splits]
     comparisons = [each.best_by_validation() if best else each for each in comparisons]
     comparisons = [each.on_common_targets() if common_targets else each for each in comparisons]
     test = comparisons[0].paired_test(*paired) if paired else None
+    # A row's label may hold an equals sign.
+    if malformed := [each for each in rename or [] if "=" not in each]:
+        raise PoicoreError(f"--rename {malformed[0]} has no '='. Write it as --rename ROW=NAME.")
+    options: dict[str, Any] = {"rows": row or (), "names": dict(each.rsplit("=", 1) for each in rename or [])}
+    options |= {"ours": ours, "metrics": metrics}
+    if sensitivity:
+        _plot_sensitivity(comparisons, options, sensitivity)
+    table = None
+    if form != "methods" and (kind or spread or form == "latex" or any(options.values())):
+        table = poicore.comparison_table(comparisons, kind or "results", spread=spread or "seeds", **options)
+        for note in table.notes:
+            say(note)
     if as_json:
-        others = {"others": [each.to_dict() for each in comparisons[1:]]}
-        print_json(comparisons[0].to_dict() | others | ({} if test is None else {"paired": test.to_dict("index")}))
-    elif form == "csv":
-        print(publishing.as_csv(comparisons), end="")
-    elif form == "latex":
-        print(publishing.as_latex(comparisons), end="")
-    elif form == "methods":
-        paragraphs, commands = map(publishing.methods_paragraph, comparisons), map(publishing.commands, comparisons)
-        print(*paragraphs, publishing.bibtex(comparisons), *commands, sep="\n\n")
-    else:
-        for comparison in comparisons:
-            _print_comparison(comparison)
-        if test is not None:
-            print_table(
-                ["metric", *test.columns], ([name, *(f"{v:.4f}" for v in row)] for name, *row in test.itertuples())
-            )
+        result = comparisons[0].to_dict() | {"others": [each.to_dict() for each in comparisons[1:]]}
+        result |= {"table": table.to_dict()} if table else {}
+        return print_json(result | ({} if test is None else {"paired": test.to_dict("index")}))
+    if form == "methods":
+        return _print_methods(comparisons, options)
+    if form != "table":
+        return print(
+            (table.csv() if form == "csv" else table.latex()) if table else publishing.as_csv(comparisons), end=""
+        )
+    if table:
+        print_frame(table.shown())
+        print(table.caption)
+    for comparison in [] if table else comparisons:
+        _print_comparison(comparison)
+    if test is not None:
+        print_frame(test.reset_index(names="metric"))
 
 
 @with_split_options
@@ -122,55 +166,3 @@ def slices(
         ),
     )
     print(*comparison.footnotes, sep="\n")
-
-
-@with_split_options
-def export_split(choice: SplitChoice, name: DatasetName, output: Output, as_json: AsJson = False) -> None:
-    """Write a split's parts and targets to a folder, for a model in any code."""
-    workspace = poicore.Workspace()
-    split = workspace.export_split(choice.of(workspace, name), output)
-    say(f"Wrote split {split.id} to {output}. {split.describe()}")
-    if as_json:
-        print_json({"split": split.id, "folder": str(output), **split.statistics})
-
-
-def export_predictions(run: RunId, output: Output, as_json: AsJson = False) -> None:
-    """Write a run's top 20 for each test target as CSV."""
-    table = poicore.Workspace().run(run).test_predictions()
-    storage.write_bytes(output, text.csv_bytes(table))
-    say(f"Wrote {output}.")
-    if as_json:
-        print_json({"run": run, "file": str(output), "rows": len(table)})
-
-
-@with_split_options
-def import_predictions(
-    choice: SplitChoice,
-    name: DatasetName,
-    file: Annotated[Path, Argument(help="A table of user, step, rank, poi, and perhaps score, truth_rank, split.")],
-    model: Annotated[str, Option(metavar="LABEL", help="What to call the model.")],
-    seed: Seed = 0,
-    uses_target_time: Annotated[bool, Option("--uses-target-time", help="It was told each target's time.")] = False,
-    replace: Annotated[bool, Option("--replace", help="Delete an earlier import of this label and seed.")] = False,
-    settings: Settings = None,
-    unknown_pois: Annotated[UnknownPois, Option(help="With skip, an invented id is a wrong guess.")] = "refuse",
-    visit_weights: Annotated[
-        Path | None, Option(help="A table of user, step, visit_step, weight, and perhaps head.")
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Make a run from another program's predictions."""
-    workspace = poicore.Workspace()
-    split = choice.of(workspace, name)
-    run = workspace.import_predictions(
-        split,
-        file,
-        model,
-        seed=seed,
-        uses_target_time=uses_target_time,
-        replace=replace,
-        settings=pairs(settings, "--set"),
-        unknown_pois=unknown_pois,
-        visit_weights=visit_weights,
-    )
-    print_run(run, as_json)

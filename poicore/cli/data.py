@@ -88,17 +88,20 @@ def _run_line(run: RunRecord) -> list[object]:
 
 
 def _job_summary(job: jobs.Job) -> dict[str, Any]:
-    status, about = job.status(), {"run": job.id, "dataset": job.request.dataset, "model": job.request.model}
+    status = job.status()
+    about: dict[str, Any] = {"run": job.id, "dataset": job.request.dataset, "model": job.request.model}
     about |= {"state": status.state, "error": worded(status.cause, in_flags), "log": str(job.log_file)}
     progress = {"stage": status.progress.describe(), "fraction": status.progress.fraction}
     task = {"slurm_task": job.placement.task, "slurm_log": str(job.slurm_log) if job.slurm_log else None}
+    about["trial"] = getattr(job.request, "trial", None)
     return about | {"seed": job.request.seed, "epochs": len(status.progress.curves)} | progress | task
 
 
 def _job_line(job: dict[str, Any]) -> list[object]:
     done = f"{text.counted(job['epochs'], 'epoch')} done" if job["epochs"] else ""
     progress = f"{job['fraction']:.0%}: {job['stage']}" if job["state"] == "running" else done
-    return [*(job[key] for key in ("run", "dataset", "model", "seed", "state")), progress, job["slurm_task"] or ""]
+    model = f"{job['model']}, trial {job['trial']}" if job["trial"] else job["model"]
+    return [job["run"], job["dataset"], model, job["seed"], job["state"], progress, job["slurm_task"] or ""]
 
 
 def list_all(as_json: AsJson = False) -> None:

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box, progress
 from rich.console import Console
@@ -17,6 +17,9 @@ from poicore import text
 from poicore.errors import Remedy
 from poicore.metrics import TITLES
 from poicore.training.progress import Listener, Progress
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _LOG_EVERY_S = 20
 
@@ -59,6 +62,11 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
     for row in rows:
         table.add_row(*map(str, row))
     _console().print(table)
+
+
+def print_frame(table: "pd.DataFrame") -> None:
+    lines = table.astype(object).fillna("").itertuples(index=False)
+    print_table(list(table), ([f"{cell:.4f}" if isinstance(cell, float) else cell for cell in line] for line in lines))
 
 
 def print_run(run: "poicore.Run", as_json: bool) -> None:

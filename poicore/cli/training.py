@@ -31,9 +31,9 @@ from poicore.workspace.records import Request
 if TYPE_CHECKING:
     from poicore.workspace.runner import Outcome
 
-_MODELS = (
-    "stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, revisit, popularity, visit-counts, markov, nearest, "
-    "one that is installed, or FILE.py:CLASS."
+MODELS = (
+    "stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, getnext, flashback, sasrec, lstm, fpmc, revisit, "
+    "popularity, visit-counts, markov, nearest, one that is installed, or FILE.py:CLASS."
 )
 Epochs = Annotated[int | None, Option(help="Most epochs.")]
 Preset = Annotated[str | None, Option(help="'paper' for the paper's settings, or 'gpu' for fewer, larger steps.")]
@@ -45,7 +45,7 @@ def _settings(model: str, stated: dict[str, str], epochs: int | None) -> dict[st
     return {**({"epochs": epochs} if has_epochs else {}), **stated}
 
 
-def _introduce(split: "poicore.Split") -> None:
+def introduce(split: "poicore.Split") -> None:
     for line in (split.describe(), *split.warnings()):
         say(line)
     if filtered := split.suggested_filter():
@@ -62,7 +62,7 @@ def _finish(
 
     with running(Store(home_folder()), place.placement, models) as runner:
         requests = make()
-        _introduce(split)
+        introduce(split)
         with progress_display() as listener:
             outcome = runner.finish(requests, listener, say, place.waits)
     if outcome.unfinished:
@@ -70,7 +70,7 @@ def _finish(
     return outcome
 
 
-def _unstored(outcome: "Outcome") -> dict[str, Any]:
+def unstored(outcome: "Outcome") -> dict[str, Any]:
     failures = [worded(failure, in_flags) for failure in outcome.failures]
     return {"failures": failures, "unfinished": [job.id for job in outcome.unfinished], "reused": outcome.reused}
 
@@ -79,7 +79,7 @@ def _unstored(outcome: "Outcome") -> dict[str, Any]:
 def train(
     choice: SplitChoice,
     name: DatasetName,
-    model: Annotated[str, Option(help=_MODELS)],
+    model: Annotated[str, Option(help=MODELS)],
     seed: Seed = 0,
     epochs: Epochs = None,
     device: Device = "auto",
@@ -98,7 +98,7 @@ def train(
     split = choice.of(workspace, name)
     stated, scoring = _settings(model, pairs(settings, "--set"), epochs), pairs(evaluate, "--evaluate")
     request = make_request(split, model, stated, preset, seed, device, scoring, label)
-    _introduce(split)
+    introduce(split)
     say(f"Training {request.title} as run {request.id}. Its log is {workspace.log_file(request.id)}.")
     with progress_display() as listener:
         run = jobs.train_now(Folders(workspace.home), request, split, listener)
@@ -111,7 +111,7 @@ def grid(
     choice: SplitChoice,
     place: PlaceChoice,
     name: DatasetName,
-    model: Annotated[list[str], Option(help=f"Repeat for each: {_MODELS}")],
+    model: Annotated[list[str], Option(help=f"Repeat for each: {MODELS}")],
     seed: Annotated[list[int] | None, Option(help="Repeat for each seed.")] = None,
     vary: Annotated[list[str] | None, Option(metavar="KEY=A,B,...", help="A setting and its values.")] = None,
     epochs: Epochs = None,
@@ -133,7 +133,7 @@ def grid(
 
     outcome = _finish(place, split, model, make)
     if as_json:
-        print_json({"runs": [run.id for run in outcome.runs], "split": split.id, **_unstored(outcome)})
+        print_json({"runs": [run.id for run in outcome.runs], "split": split.id, **unstored(outcome)})
     else:
         for run in outcome.runs:
             print_run(run, False)
@@ -169,7 +169,7 @@ def ablate(
     outcome = _finish(place, split, [model], make)
     whole = next((run for run in outcome.runs if run.record.trains_as(requests[0])), None)
     if as_json:
-        print_json((ablation_of(whole).to_dict() if whole else {"run": None, "rows": []}) | _unstored(outcome))
+        print_json((ablation_of(whole).to_dict() if whole else {"run": None, "rows": []}) | unstored(outcome))
     elif whole:
         _print_ablation(ablation_of(whole))
     outcome.require_all()
@@ -207,7 +207,10 @@ def cancel(
     folders = Folders(home_folder())
     if bool(runs) == everything:
         raise PoicoreError("Name the runs to cancel, or give --all.")
-    active = jobs.cancel_all([jobs.Job.find(folders, run) for run in runs] if runs else jobs.all_jobs(folders))
+    from poicore.workspace.queued_tuning import cancel_everything
+
+    found = [jobs.Job.find(folders, run) for run in runs or []]
+    active = jobs.cancel_all(found) if found else cancel_everything(poicore.Workspace())
     if as_json:
         return print_json({"cancelled": [job.id for job in active]})
     print(f"Cancelled {text.counted(len(active), 'run')}.")

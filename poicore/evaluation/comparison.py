@@ -1,6 +1,5 @@
 """All runs on one split, side by side."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -16,76 +15,14 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import slices, statistics
-from poicore.metrics import GAINS, TITLES, metric_text, metrics_of
-from poicore.models.config import setting_text, settings_text
-from poicore.models.registry import UNTRAINED_BASELINES, model_names
+from poicore.evaluation.rows import Row, rows_of
+from poicore.metrics import GAINS, TITLES, metric_text
 from poicore.workspace import baselines, locks
 from poicore.workspace.importing import MISSING
-from poicore.workspace.records import RunRecord, variant_notes
+from poicore.workspace.records import variant_notes
 from poicore.workspace.run import Run
-from poicore.workspace.stored_run import covered, stored_ranks, trained_with
+from poicore.workspace.stored_run import covered
 from poicore.workspace.workspace import Data, Workspace
-
-SIGNIFICANT = 0.05
-
-
-def _mean_of(values: list[dict[str, float]]) -> dict[str, float]:
-    return {key: float(np.mean([each[key] for each in values if key in each])) for key in values[0]}
-
-
-@dataclass(frozen=True, eq=False)
-class Row:
-    """One model with one choice of settings, over its seeds."""
-
-    label: str
-    runs: list[Run]
-    targets: np.ndarray | slice = field(default_factory=lambda: slice(None))
-    """Which of the test targets it is scored on."""
-
-    @property
-    def record(self) -> RunRecord:
-        return self.runs[0].record
-
-    @cached_property
-    def ranks(self) -> np.ndarray:
-        """[runs, test targets]"""
-        return np.stack([stored_ranks(run) for run in self.runs])[:, self.targets]
-
-    @cached_property
-    def _by_run(self) -> list[dict[str, float]]:
-        return (
-            [run.metrics for run in self.runs] if isinstance(self.targets, slice) else list(map(metrics_of, self.ranks))
-        )
-
-    @cached_property
-    def metrics(self) -> dict[str, float]:
-        return _mean_of(self._by_run)
-
-    @cached_property
-    def validation_metrics(self) -> dict[str, float]:
-        return _mean_of([run.validation_metrics for run in self.runs if run.validation_metrics] or [{}])
-
-    @property
-    def spread(self) -> dict[str, float]:
-        """The standard deviation over seeds, if there are several."""
-        several = GAINS if len(self.runs) > 1 else {}
-        return {name: float(np.std([own[name] for own in self._by_run], ddof=1)) for name in several}
-
-    @property
-    def lower_bounds(self) -> list[str]:
-        return [name for name in GAINS if any(name in run.record.lower_bounds for run in self.runs)]
-
-    def metric_text(self, name: str) -> str:
-        return metric_text(self.metrics[name], name in self.lower_bounds)
-
-    @property
-    def train_seconds(self) -> float | None:
-        known = [run.record.train_seconds for run in self.runs if run.record.train_seconds is not None]
-        return float(np.mean(known)) if known else None
-
-    @property
-    def measures(self) -> dict[str, float]:
-        return _mean_of([run.record.measures for run in self.runs])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,6 +32,16 @@ class Comparison:
     split: Split
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
+    passed_over: list[Row] = field(default_factory=list)
+    """The rows that validation did not choose, and the ablations."""
+    asides: list[str] = field(default_factory=list)
+    """Those of the notes that are about the workspace, and have no place in a paper."""
+    metrics: tuple[str, ...] = tuple(GAINS)
+    """Those of its intervals, tests and table."""
+
+    @property
+    def all_rows(self) -> list[Row]:
+        return [*self.rows, *self.passed_over]
 
     @property
     def _title(self) -> str:
@@ -133,7 +80,8 @@ class Comparison:
         total = len(self.split.targets(TEST))
         note = f"Every row is scored on the {len(common):,} of {total:,} test targets that all rows cover."
         notes = [note, *(each for each in self.notes if f"test targets {MISSING}" not in each)]
-        return Comparison(self.split, [replace(row, targets=common) for row in self.rows], notes)
+        rows, others = ([replace(row, targets=common) for row in own] for own in (self.rows, self.passed_over))
+        return replace(self, rows=rows, notes=notes, passed_over=others)
 
     @property
     def ranked_pois(self) -> str:
@@ -160,20 +108,26 @@ class Comparison:
             1
         ]
 
+    def user_totals(self, row: Row, metrics: Sequence[str] = ()) -> np.ndarray:
+        """[users, metrics]"""
+        return statistics.user_totals(row.ranks, self._user, metrics or self.metrics)
+
     @cached_property
     def _totals(self) -> dict[str, np.ndarray]:
-        return {row.label: statistics.user_totals(row.ranks, self._user) for row in self.rows}
+        return {row.label: self.user_totals(row) for row in self.rows}
 
     @cached_property
     def intervals(self) -> dict[str, dict[str, list[float]]]:
         """For each row's label and each metric, the 95% interval from resampling users."""
         bounds = statistics.bootstrap_intervals(np.hstack(list(self._totals.values())), np.bincount(self._user))
-        by_row = bounds.T.reshape(len(self.rows), len(GAINS), 2).tolist()
-        return {row.label: dict(zip(GAINS, own, strict=True)) for row, own in zip(self.rows, by_row, strict=True)}
+        by_row = bounds.T.reshape(len(self.rows), len(self.metrics), 2).tolist()
+        return {
+            row.label: dict(zip(self.metrics, own, strict=True)) for row, own in zip(self.rows, by_row, strict=True)
+        }
 
     def interval_text(self, row: Row, metric: str) -> str:
         ends = self.intervals[row.label][metric]
-        return " to ".join(metric_text(end, metric in row.lower_bounds, 3) for end in ends)
+        return " to ".join(metric_text(end, row.is_lower_bound(metric), 3) for end in ends)
 
     def row(self, label: str) -> Row:
         for row in self.rows:
@@ -190,36 +144,21 @@ class Comparison:
         differences = self._totals[self.row(first).label] - self._totals[self.row(second).label]
         low, high = statistics.bootstrap_intervals(differences, np.bincount(self._user))
         lead, p = differences.sum(axis=0) / len(self._user), statistics.sign_flip_p(differences)
-        test = pd.DataFrame({"difference": lead, "low": low, "high": high, "p": p}, index=list(GAINS))
-        return test.drop([*self.row(first).lower_bounds, *self.row(second).lower_bounds])
-
-    @cached_property
-    def significant_leads(self) -> dict[str, str]:
-        """For each metric whose best row beats the next exact one at p < 0.05, that row's label.
-
-        A lead over a lower bound proves nothing, so such a row is never the one to beat.
-        """
-        best_rows, leads = {}, []
-        for column, name in enumerate(GAINS):
-            best, *others = sorted(self.rows, key=lambda row: -row.metrics[name])
-            if second := next((row for row in others if name not in row.lower_bounds), None):
-                best_rows[name] = best.label
-                leads.append((self._totals[best.label] - self._totals[second.label])[:, column])
-        p_values = statistics.sign_flip_p(np.column_stack(leads)) if leads else np.empty(0)
-        return {name: label for (name, label), p in zip(best_rows.items(), p_values, strict=True) if p < SIGNIFICANT}
+        test = pd.DataFrame({"difference": lead, "low": low, "high": high, "p": p}, index=list(self.metrics))
+        rows = self.row(first), self.row(second)
+        return test.drop([name for name in self.metrics if any(row.is_lower_bound(name) for row in rows)])
 
     def best_by_validation(self) -> "Comparison":
-        """Of each model's rows, only that with the best validation MRR."""
-        rivals = defaultdict(list)
+        """Of each model's rows, only that with the best validation MRR. An ablation never stands for its model."""
+        whole, rivals = {row.model_key for row in self.rows if not row.without}, defaultdict(list)
         for row in self.rows:
-            rivals[row.record.model, row.record.uses_target_time, row.record.imported, row.record.weights_from].append(
-                row
-            )
+            if not (row.without and row.model_key in whole):
+                rivals[row.rivalry].append(row)
         kept = []
         for group in rivals.values():
             validated = [row for row in group if row.validation_metrics]
             kept += [max(validated, key=lambda row: row.validation_metrics["mrr"])] if validated else group
-        return Comparison(self.split, kept, self.notes)
+        return replace(self, rows=kept, passed_over=[row for row in self.all_rows if row not in kept])
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON of `poicore compare`."""
@@ -257,79 +196,20 @@ class Comparison:
         lines = []
         for row in self.rows:
             line: dict[str, Any] = {"dataset": self.split.dataset.name, "split": self.split.id, "model": row.label}
-            line |= {"runs": len(row.runs), "uses_target_time": row.record.uses_target_time, **row.metrics}
+            line |= {"runs": len(row.runs), "uses_target_time": row.record.uses_target_time}
+            line |= {name: row.value(name) for name in self.metrics}
             for name, (low, high) in self.intervals[row.label].items():
-                line |= {f"{name} low": low, f"{name} high": high, f"{name} sd": row.spread.get(name)}
+                line |= {f"{name} low": low, f"{name} high": high, f"{name} sd": row.deviation(name)}
             line |= {
                 "validation mrr": row.validation_metrics.get("mrr"),
                 "validation_targets": row.record.validation_targets,
             }
             line["train_seconds"] = row.train_seconds
-            line |= {"lower_bounds": " ".join(row.lower_bounds), "trained_on": row.record.origin.dataset}
+            line["lower_bounds"] = " ".join(filter(row.is_lower_bound, self.metrics))
+            line["trained_on"] = row.record.origin.dataset
             line |= {"coverage": row.record.coverage, "seen_targets": row.record.seen_targets}
             lines.append(line | {"history": self.split.protocol.history})
         return pd.DataFrame(lines)
-
-
-def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
-    """The model's title, and the changes from its defaults that tell this row from the model's others."""
-    details = [
-        f"{key}={setting_text(value) or 'none'}"
-        for key, value in record.changed_settings.items()
-        if any(other.all_settings.get(key) != value for other in siblings)
-    ]
-    if record.preset and all(other.preset != record.preset for other in siblings if other is not record):
-        details = [
-            f"{record.preset} preset",
-            *["causal"] * (record.preset == "paper" and bool(record.all_settings.get("causal"))),
-        ]
-    if record.trained_with and any(
-        other.all_settings == record.all_settings and other.trained_with != record.trained_with for other in siblings
-    ):
-        details.append(f"trained with {settings_text(record.trained_with)}")
-    if record.imported and len(siblings) > 1 and not (details and all(other.imported for other in siblings)):
-        details = ["imported, told the time" if record.uses_target_time else "imported", *details]
-    if record.code and len({other.code for other in siblings}) > 1:
-        details.append(f"code {record.code}")
-    details = [*record.origin_marks, *details]
-    if len({other.versions.get("poicore") for other in siblings}) > 1:
-        details.append(f"poicore {record.versions.get('poicore')}")
-    return f"{record.title} ({', '.join(details)})" if details else record.title
-
-
-def _run_labels(runs: Sequence[Run]) -> list[str]:
-    """A name for each run that tells it from the others."""
-    records = [run.record.model_copy(update={"trained_with": trained_with(run)}) for run in runs]
-    labels = [
-        _label(record, [other for other in records if other.full_title == record.full_title]) for record in records
-    ]
-    named = []
-    for label, record in zip(labels, records, strict=True):
-        alike = [other for name, other in zip(labels, records, strict=True) if name == label and other is not record]
-        alike = [other for other in alike if other.split == record.split]
-        by_seed = all(other.seed != record.seed and other.all_settings == record.all_settings for other in alike)
-        named.append(f"{label} [{f'seed {record.seed}' if by_seed else record.id}]" if alike else label)
-    return named
-
-
-def marked_labels(runs: Sequence[Run]) -> list[str]:
-    return [run.record.marked(label) for label, run in zip(_run_labels(runs), runs, strict=True)]
-
-
-def _rows_of(runs: list[Run]) -> list[Row]:
-    """Runs that differ only by seed share a row. Of two with the same seed, the later stands."""
-    groups: dict[str, dict[int, Run]] = defaultdict(dict)
-    for run in runs:
-        about = run.record
-        key = [about.model, about.imported, about.uses_target_time, about.all_settings, about.versions.get("poicore")]
-        seed = 0 if run.model in UNTRAINED_BASELINES and not (about.imported or about.settings) else about.seed
-        groups[
-            json.dumps([*key, about.weights_from, about.code, about.label, trained_with(run) or {}], sort_keys=True)
-        ][seed] = run
-    members = [list(seeds.values()) for seeds in groups.values()]
-    order = list(dict.fromkeys([*UNTRAINED_BASELINES, *model_names(), *(run.model for run in runs)]))
-    members.sort(key=lambda group: order.index(group[0].model))
-    return list(map(Row, _run_labels([group[0] for group in members]), members))
 
 
 def _own_notes(rows: list[Row], known: list[str]) -> list[str]:
@@ -339,6 +219,23 @@ def _own_notes(rows: list[Row], known: list[str]) -> list[str]:
         for note in [] if row.record.is_trained_here else row.record.notes:
             about[note].append(row.label)
     return [f"{text.listed(labels)}: {note}" for note, labels in about.items() if note not in known]
+
+
+def comparison_of(split: Split, runs: list[Run], faults: Sequence[str] = ()) -> Comparison:
+    """Of just these runs. `faults` say what is wrong with any that could not be read."""
+    has_training, asides = split.statistics["train_targets"] > 0, list(faults)
+    notes = split.warnings(has_training) + asides
+    notes += [] if has_training else ["This split has no training target, so it has no baselines."]
+    for library in ("poicore", "torch"):
+        used = sorted({run.record.versions.get(library, "?") for run in runs if not run.record.imported})
+        if len(used) > 1:
+            notes.append(f"These runs come from different versions of {library}: {', '.join(used)}.")
+    rows = rows_of(runs)
+    standing = {run.id for row in rows for run in row.runs}
+    if repeats := [run.id for run in runs if run.id not in standing and (run.record.settings or run.record.imported)]:
+        asides.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")
+        notes.append(asides[-1])
+    return Comparison(split, rows, notes + _own_notes(rows, notes), asides=asides)
 
 
 def compare(
@@ -357,16 +254,5 @@ def compare(
     runs, faults = baselines.readable(workspace.runs(split))
     if not runs:
         split.require_targets()
-    has_training = split.statistics["train_targets"] > 0
-    notes = split.warnings(has_training) + faults
-    notes += [] if has_training else ["This split has no training target, so it has no baselines."]
-    for library in ("poicore", "torch"):
-        used = sorted({run.record.versions.get(library, "?") for run in runs if not run.record.imported})
-        if len(used) > 1:
-            notes.append(f"These runs come from different versions of {library}: {', '.join(used)}.")
-    rows = _rows_of(runs)
-    standing = {run.id for row in rows for run in row.runs}
-    if repeats := [run.id for run in runs if run.id not in standing and (run.record.settings or run.record.imported)]:
-        notes.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")
-    comparison = Comparison(split, rows, notes + _own_notes(rows, notes))
+    comparison = comparison_of(split, runs, faults)
     return comparison.on_common_targets() if common_targets else comparison

@@ -8,8 +8,8 @@ import pandas as pd
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.evaluation import slices
-from poicore.evaluation.comparison import Row
 from poicore.evaluation.publishing import axis_title, marked_label
+from poicore.evaluation.rows import Row
 from poicore.metrics import TITLES
 from poicore.models.config import setting_text
 

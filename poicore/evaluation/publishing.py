@@ -1,4 +1,4 @@
-"""Comparisons as CSV and LaTeX, with the paragraph, citations and commands that go with them."""
+"""What goes with a comparison into a paper: names for its files and charts, its citations and its commands."""
 
 import shlex
 from collections.abc import Sequence
@@ -7,17 +7,13 @@ from typing import Any
 import pandas as pd
 
 from poicore import text
-from poicore.data.protocols import DESCRIPTIONS, HISTORIES, Protocol
-from poicore.evaluation import statistics
-from poicore.evaluation.comparison import SIGNIFICANT, Comparison, Row
-from poicore.metrics import GAINS, TITLES
+from poicore.evaluation.comparison import Comparison
+from poicore.evaluation.rows import Row
+from poicore.metrics import TITLES
 from poicore.models import papers
-from poicore.models.config import setting_text, settings_text
+from poicore.models.config import setting_text
 from poicore.models.registry import baselines_under
-from poicore.workspace.records import variant_notes
 from poicore.workspace.stored_run import trained_with
-
-_SIDE_BY_SIDE = ("acc@1", "acc@10", "mrr")
 
 
 def own_name(comparisons: Sequence[Comparison], *more: object) -> str:
@@ -40,149 +36,12 @@ def axis_title(rows: Sequence[Row], metric: str) -> str:
     return f"Test {TITLES[metric]}" + (" (≥: a lower bound)" if bounded else "")
 
 
-def _latex_cell(comparison: Comparison, row: Row | None, metric: str) -> str:
-    if row is None:
-        return "--"
-    shown = f"{row.metrics[metric]:.4f}"
-    place = sorted({f"{other.metrics[metric]:.4f}" for other in comparison.rows}, reverse=True).index(shown)
-    cell = (rf"\textbf{{{shown}}}", rf"\underline{{{shown}}}", shown)[min(place, 2)]
-    bound = r"$\geq$" if metric in row.lower_bounds else ""
-    lead = r"$^{*}$" if comparison.significant_leads.get(metric) == row.label else ""
-    spread = rf"{{\scriptsize$\pm${row.spread[metric]:.4f}}}" if row.spread else ""
-    return bound + cell + lead + spread
-
-
-def as_latex(comparisons: Sequence[Comparison], metrics: Sequence[str] | None = None) -> str:
-    """A booktabs table, with a group of columns for each comparison."""
-    metrics = metrics or (tuple(GAINS) if len(comparisons) == 1 else _SIDE_BY_SIDE)
-    width, rows = len(metrics), [row for comparison in comparisons for row in comparison.rows]
-    names = [c.split.dataset.label for c in comparisons]
-    signs = {
-        r"$^{\dagger}$: told the target's time.": any(row.record.uses_target_time for row in rows),
-        r"$\pm$: standard deviation over seeds.": any(row.spread for row in rows),
-        r"$\geq$: a lower bound, from a short list, and never the second in that test.": any(
-            row.lower_bounds for row in rows
-        ),
-    }
-    hiding = {c.split.protocol.new_places for c in comparisons}
-    unvisited = (
-        ""
-        if not any(hiding)
-        else " that the user has not visited"
-        if all(hiding)
-        else r" (under new\_places, all unvisited ones)"
-    )
-    known = {c.split.protocol.known_only for c in comparisons}
-    of_training = "" if not any(known) else " of training" if all(known) else " (under known only, those of training)"
-    histories = list(dict.fromkeys(c.split.protocol.history_text for c in comparisons))
-    read = histories[0] if len(histories) == 1 else f"{HISTORIES['all']}, unless the protocol says history=trajectory"
-    caption = [
-        f"Ranking all POIs{of_training}{unvisited} on "
-        + text.listed([text.latex(f"{n} ({c.split.protocol.label})") for n, c in zip(names, comparisons, strict=True)])
-        + ".",
-        text.latex(f"Models read {read}."),
-        "Best in bold, second underlined.",
-        rf"$^{{*}}$: ahead of the second at $p<{SIGNIFICANT}$ (paired permutation test over users).",
-        *text.that_hold(signs),
-        *map(text.latex, variant_notes(row.record for row in rows)),
-        *(text.latex(note) for comparison in comparisons for note in comparison.notes),
-    ]
-    lines = [
-        r"% Needs \usepackage{booktabs}",
-        r"\begin{table*}",
-        r"\centering",
-        rf"\caption{{{' '.join(caption)}}}",
-        rf"\label{{tab:{own_name(comparisons)}}}",
-        rf"\begin{{tabular}}{{l{'c' * width * len(comparisons)}}}",
-        r"\toprule",
-        " & ".join(["", *(rf"\multicolumn{{{width}}}{{c}}{{{text.latex(name)}}}" for name in names)]) + r" \\",
-        "".join(rf"\cmidrule(lr){{{2 + n * width}-{1 + (n + 1) * width}}}" for n in range(len(comparisons))),
-        " & ".join(["Model", *[TITLES[metric] for metric in metrics] * len(comparisons)]) + r" \\",
-        r"\midrule",
-    ]
-    # Rows share a line only if their settings are the same, so that a label means one thing across the table.
-    same: dict[str, dict[int, Row]] = {}
-    for column, comparison in enumerate(comparisons):
-        for row in comparison.rows:
-            record = row.record
-            earlier = sorted((trained_with(row.runs[0]) or {}).items())
-            key = repr(
-                (record.full_title, record.code, record.uses_target_time, sorted(record.all_settings.items()), earlier)
-            )
-            same.setdefault(key + (row.label if column in same.get(key, {}) else ""), {})[column] = row
-    labels = [max((row.label for row in line.values()), key=len) for line in same.values()]
-    for label, line in zip(labels, same.values(), strict=True):
-        run = next(iter(line.values())).runs[0]
-        record, trained = run.record, settings_text(trained_with(run) or {})
-        details = text.that_hold(
-            {settings_text(record.changed_settings): record.changed_settings, f"trained with {trained}": trained}
-        )
-        if labels.count(label) > 1 and details:
-            label = f"{record.title} ({', '.join([*record.origin_marks, *details])})"
-        cells = [_latex_cell(c, line.get(n), metric) for n, c in enumerate(comparisons) for metric in metrics]
-        dagger = r"$^{\dagger}$" if record.uses_target_time else ""
-        lines.append(" & ".join([f"{{{text.latex(label)}}}{dagger}", *cells]) + r" \\")
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
-
-
-def _settings_in_words(protocol: Protocol) -> list[str]:
-    changed, least = protocol.changed_settings(), protocol.min_trajectory
-    return text.that_hold(
-        {
-            f"Trajectories of fewer than {least} check-ins are dropped.": least > 1,
-            "Only each trajectory's last check-in is scored.": changed.get("last_only"),
-            "Only targets whose user and POI occur in training are scored.": protocol.known_only,
-            "Only a user's first visit to a POI is a target, in training too.": protocol.new_places,
-        }
-    )
-
-
-def methods_paragraph(comparison: Comparison) -> str:
-    split, rows = comparison.split, comparison.rows
-    dataset, counts = split.dataset, split.statistics
-    simulated = ", a simulated dataset" if dataset.simulated else ""
-    made_by = sorted({run.record.versions.get("poicore", "?") for row in rows for run in row.runs})
-    sentences = [
-        f"We evaluate on {dataset.name}{simulated} ({len(dataset):,} check-ins, "
-        f"{len(dataset.users):,} users, {len(dataset.pois):,} POIs) with poicore {text.listed(made_by)}.",
-        f"Under the protocol ({split.protocol.label}), {DESCRIPTIONS[split.protocol.name]}.",
-        *_settings_in_words(split.protocol),
-        split.describe(),
-        f"Every model ranks {comparison.ranked_pois} from {split.protocol.history_text}, with ties broken by POI id.",
-        f"Intervals are from {statistics.RESAMPLES:,} bootstrap resamples of users.",
-        *(["Validation MRR chose each model's epoch."] if counts["validation_targets"] else []),
-    ]
-    for row in rows:
-        record = row.record
-        if record.imported:
-            sentences.append(f"{row.label} is scored from predictions made by another program.")
-        elif record.settings:
-            settings = (
-                f"the defaults except {settings_text(record.changed_settings)}" if record.changed_settings else ""
-            )
-            seeds = f"{len(row.runs)} seeds" if len(row.runs) > 1 else "one seed"
-            sentences.append(f"{row.label} uses {settings or 'the default settings'}, with {seeds}.")
-        if origin := record.trained_on:
-            under = Protocol(**origin.protocol).label
-            sentences.append(
-                f"{row.label} was trained on {origin.dataset} ({under}), and is applied with no retraining."
-            )
-        if earlier := trained_with(row.runs[0]):
-            sentences.append(f"Its weights were trained with {settings_text(earlier)}.")
-        sentences += record.variant_note
-        if record.departures:
-            paper = f"{record.variant_of}'s" if record.variant_of else "its"
-            sentences.append(f"It departs from {paper} paper as follows: {'; '.join(record.departures)}.")
-        if record.uses_target_time:
-            sentences.append("It is told the time of the visit that it predicts.")
-    return " ".join([*sentences, *comparison.notes])
-
-
-def bibtex(comparisons: Sequence[Comparison]) -> str:
+def bibtex(rows: Sequence[Row]) -> str:
     # A run keeps the citation that it was stored with, which may have been completed since.
-    records = (row.record for comparison in comparisons for row in comparison.rows)
+    records = (row.record for row in rows)
     citations = (papers.current_citation(record.citation) for record in records if record.citation)
-    return "\n\n".join(dict.fromkeys(citations))
+    searched = [papers.OPTUNA.bibtex] * any(row.search for row in rows)
+    return "\n\n".join(dict.fromkeys([*citations, *searched]))
 
 
 def commands(comparison: Comparison) -> str:

@@ -23,7 +23,7 @@ from poicore.workspace.run import Run
 from poicore.workspace.stored_run import stored_results, trained_with
 
 if TYPE_CHECKING:
-    from poicore.evaluation.comparison import Row
+    from poicore.evaluation.rows import Row
 
 _DISTANCES = ("km", [0.1, 0.5, 2, 10, 50], ["under 100 m", "100–500 m", "0.5–2 km", "2–10 km", "10–50 km", "50+ km"])
 # Slice: its column of `target_facts`, the bands' inner edges, and their names.

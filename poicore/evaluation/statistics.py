@@ -1,18 +1,19 @@
 """Intervals and tests. A user's targets are not independent, so users are what is resampled."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from poicore.metrics import GAINS
+from poicore.metrics import gain_of
 
+SIGNIFICANT = 0.05
 RESAMPLES, _SIGN_FLIPS = 1_000, 2_000
 _DRAWS_AT_ONCE = 2**22
 
 
-def user_totals(ranks: np.ndarray, user: np.ndarray) -> np.ndarray:
+def user_totals(ranks: np.ndarray, user: np.ndarray, metrics: Iterable[str]) -> np.ndarray:
     """[users, metrics] each user's summed gains, averaged over runs. `ranks` is [runs, targets]."""
-    return np.column_stack([np.bincount(user, gain(ranks).mean(axis=0)) for gain in GAINS.values()])
+    return np.column_stack([np.bincount(user, gain_of(name)(ranks).mean(axis=0)) for name in metrics])
 
 
 def _rounds(total: int, users: int) -> Iterator[int]:
@@ -38,3 +39,11 @@ def sign_flip_p(differences: np.ndarray) -> np.ndarray:
         signs = rng.integers(2, size=(rounds, len(differences)), dtype=np.int8) * 2.0 - 1
         as_large += (np.abs(signs @ differences) >= observed - 1e-9).sum(axis=0)
     return (as_large + 1) / (_SIGN_FLIPS + 1)
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's adjusted p-values. NaN stands for no test, and does not count."""
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    adjusted = np.full(len(p_values), np.nan)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)
+    return adjusted

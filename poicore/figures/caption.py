@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from poicore import text
 from poicore.evaluation.narration import history_notes, part_name
 from poicore.figures.scene import Scene, Shown
+from poicore.figures.sizes import SIZES
 from poicore.workspace.records import variant_notes
 
 
@@ -52,7 +53,25 @@ def caption_of(scene: Scene, panels: Sequence[str]) -> str:
     return " ".join(sentences)
 
 
-def latex_snippet(scene: Scene, panels: Sequence[str], file_name: str) -> str:
+def figure_float(file_name: str, size: str, caption: str, description: str) -> str:
+    environment, width = ("figure*", r"\textwidth") if SIZES[size].spans_columns else ("figure", r"\columnwidth")
+    is_svg = file_name.lower().endswith(".svg")
+    include = r"\includesvg[inkscapelatex=false," if is_svg else r"\includegraphics["
+    lines = [
+        r"\providecommand{\Description}[1]{}",
+        rf"\begin{{{environment}}}",
+        r"\centering",
+        rf"{include}width={width}]{{{text.latex_file_name(file_name)}}}"
+        + (r" % Needs \usepackage{svg}" if is_svg else ""),
+        rf"\caption{{{text.latex(caption)}}}",
+        rf"\Description{{{text.latex(description)}}}",
+        rf"\label{{fig:{text.distinct_stem(file_name.rpartition('.')[0])}}}",
+        rf"\end{{{environment}}}",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def latex_snippet(scene: Scene, panels: Sequence[str], file_name: str, remark: str = "") -> str:
     route = text.listed(scene.names(scene.visits["poi"]))
     description = " ".join(
         [f"A case study in {text.counted(len(panels), 'panel')}. The last visits are to {route}.", *_ranks(scene)]
@@ -62,21 +81,6 @@ def latex_snippet(scene: Scene, panels: Sequence[str], file_name: str) -> str:
         for s in scene.shown
         if s.run.record.departures
     ]
-    spans = scene.recipe.print_size.spans_columns
-    environment, width = ("figure*", r"\textwidth") if spans else ("figure", r"\columnwidth")
-    caption = text.latex(caption_of(scene, panels))
-    is_svg = file_name.lower().endswith(".svg")
-    include = r"\includesvg[inkscapelatex=false," if is_svg else r"\includegraphics["
-    lines = [
-        *(" ".join(line.split()) for line in departures),
-        r"\providecommand{\Description}[1]{}",
-        rf"\begin{{{environment}}}",
-        r"\centering",
-        rf"{include}width={width}]{{{text.latex_file_name(file_name)}}}"
-        + (r" % Needs \usepackage{svg}" if is_svg else ""),
-        rf"\caption{{{caption}}}",
-        rf"\Description{{{text.latex(description)}}}",
-        rf"\label{{fig:{text.distinct_stem(file_name.rpartition('.')[0])}}}",
-        rf"\end{{{environment}}}",
-    ]
-    return "\n".join([*lines, ""])
+    caption = f"{caption_of(scene, panels)} {remark}".rstrip()
+    comments = "".join(" ".join(line.split()) + "\n" for line in departures)
+    return comments + figure_float(file_name, scene.recipe.size, caption, description)

@@ -65,12 +65,12 @@ class Composed:
         models = dict.fromkeys(shown.run.model for shown in self.scene.shown)
         return text.distinct_stem(case.dataset.name, *who, *["edited"] * case.edited, *models, recipe.size)
 
-    def files(self, name: str) -> dict[str, bytes]:
-        """The figure, then its LaTeX, data and recipe, by file name."""
+    def files(self, name: str, remark: str = "") -> dict[str, bytes]:
+        """The figure, then its LaTeX, data and recipe, by file name. A `remark` ends the caption."""
         stem, _, form = name.rpartition(".")
         return {
             name: self.figure.as_bytes(form.lower()),
-            f"{stem}.tex": latex_snippet(self.scene, self.captions, name).encode(),
+            f"{stem}.tex": latex_snippet(self.scene, self.captions, name, remark).encode(),
             f"{stem}.data.json": self._data(),
             f"{stem}.recipe.json": storage.record_bytes(self.scene.recipe.model_dump()),
         }

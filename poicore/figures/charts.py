@@ -35,10 +35,10 @@ def row_labels(figure: PrintFigure, labels: Sequence[str], widest: float) -> tup
     return ["\n".join(lines) for lines in wrapped], room, max(map(len, wrapped))
 
 
-def _marker(mark: Mark) -> dict:
+def marker_style(mark: Mark, size: float = _MARKER) -> dict:
     return {
         "marker": np.vstack([SHAPES[mark.shape], SHAPES[mark.shape][:1]]),
-        "ms": _MARKER,
+        "ms": size,
         "mfc": mark.colour,
         "mec": INK,
         "mew": 0.4,
@@ -56,7 +56,7 @@ def interval_chart(comparison: Comparison, metric: str, size: str) -> PrintFigur
         axes = figure.plot_in(Box(0, 0, width, height).inset(room + 6, 3, 10, 22))
         for line, (row, mark) in enumerate(zip(rows, marks_for([row.record.model for row in rows]), strict=True)):
             axes.plot(comparison.intervals[row.label][metric], [line] * 2, color=INK, lw=0.8)
-            axes.plot(row.metrics[metric], line, **_marker(mark))
+            axes.plot(row.metrics[metric], line, **marker_style(mark))
             if metric in row.lower_bounds:
                 axes.plot(comparison.intervals[row.label][metric][1], line, marker=CARETRIGHTBASE, ms=4, color=INK)
         axes.set_yticks(range(len(rows)), labels)
@@ -136,7 +136,7 @@ def _curves(figure: PrintFigure, top: Box, table: pd.DataFrame, marks: Sequence[
             is_clear = (np.abs(taken - points[at]).max(axis=1) >= _MARKER_PITCH).all()
             if is_clear and all(abs(at - other) >= apart for other in own):
                 own, taken = [*own, int(at)], np.vstack([taken, points[at]])
-        line.set(color=mark.colour, markevery=own, **_marker(mark))
+        line.set(color=mark.colour, markevery=own, **marker_style(mark))
     return axes, 150
 
 
@@ -144,7 +144,7 @@ def _dodged(table: pd.DataFrame, marks: Sequence[Mark], pitch: float) -> Iterato
     """For each column: its places within groups that are `pitch` points apart, its values and its style."""
     for number, ((_, values), mark) in enumerate(zip(table.items(), marks, strict=True)):
         shift = (number - (len(marks) - 1) / 2) * _MARKER_PITCH / pitch
-        yield np.arange(len(table)) + shift, values, {"ls": "", **_marker(mark)}
+        yield np.arange(len(table)) + shift, values, {"ls": "", **marker_style(mark)}
 
 
 def _groups_in_columns(figure: PrintFigure, top: Box, table: pd.DataFrame, marks: Sequence[Mark]) -> tuple[Axes, float]:

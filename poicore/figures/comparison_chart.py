@@ -2,20 +2,30 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, get_args
 
 from matplotlib.figure import Figure
 
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import plotted, slices
 from poicore.evaluation.comparison import Comparison
-from poicore.figures import charts
+from poicore.evaluation.lines import Line, lines_of
+from poicore.figures import charts, sensitivity
 from poicore.figures.canvas import PrintFigure
 from poicore.figures.palette import marks_for
 from poicore.figures.sizes import SIZES
 from poicore.metrics import checked_metric
 
-Kind = Literal["intervals", "slices", "map", "near-misses", "setting"]
+Kind = Literal["intervals", "slices", "map", "near-misses", "setting", "sensitivity"]
+
+
+def only_sensitivity_chart(comparisons: Sequence[Comparison], lines: Sequence[Line], size: str) -> PrintFigure:
+    """Of the one model among the lines that was tried with several settings."""
+    if len(tried := sensitivity.tried_settings(comparisons, lines)) != 1:
+        known = f"Name one row: {some_of(tried)}." if tried else "Tune one, or train a grid."
+        raise PoicoreError(f"A sensitivity plot is of one model that was tried with several settings. {known}")
+    return sensitivity.sensitivity_chart(*tried.popitem(), size)
 
 
 def draw(comparison: Comparison, kind: str, metric: str, size: str, rows: Sequence[str], by: str | None) -> PrintFigure:
@@ -25,6 +35,8 @@ def draw(comparison: Comparison, kind: str, metric: str, size: str, rows: Sequen
             raise PoicoreError(f"There is no {noun} called {value!r}. Choose from: {', '.join(known)}.")
     if kind == "intervals":
         return charts.interval_chart(Comparison(comparison.split, chosen), metric, size)
+    if kind == "sensitivity":
+        return only_sensitivity_chart([comparison], lines_of([replace(comparison, rows=chosen, passed_over=[])]), size)
     if kind == "map":
         first, *others = chosen if rows else [max(chosen, key=lambda row: row.metrics["mrr"])]
         if len(others) > 1:

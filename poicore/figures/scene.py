@@ -15,7 +15,7 @@ from poicore import text
 from poicore.data.case import Case
 from poicore.data.dataset import hour_of_week
 from poicore.errors import PoicoreError, in_any_terms, worded
-from poicore.evaluation.comparison import marked_labels
+from poicore.evaluation.rows import marked_labels
 from poicore.evaluation.views import all_views
 from poicore.figures.backdrop import Backdrop
 from poicore.figures.palette import Mark, marks_for

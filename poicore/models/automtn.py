@@ -25,6 +25,8 @@ _STAND_IN_CELLS = 300
 
 
 class AutoMtnConfig(config.TrainingConfig):
+    search_space: ClassVar = config.usual_space(dim=50)
+
     dim: int = config.width(50)
     dropout: float = config.dropout(0.2)
     auto_correlation: bool = config.switch("Gather earlier visits at the best-correlated lags in each channel.")

@@ -18,6 +18,7 @@ _PLAIN = (bool, int, float, str, bytes, type(None))
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # What Python, pydantic and abc put into a class, and what changes no score.
 _NOT_CODE = ("_abc", "model_", "title")
+_ONLY_FOR_TUNING = "search_space"
 
 
 class _Walk:
@@ -52,7 +53,7 @@ class _Walk:
         yield from self.words(kind.__bases__)
         for name, member in sorted(vars(kind).items()):
             is_bookkeeping = name.startswith(("__", *_NOT_CODE)) and not isinstance(member, FunctionType)
-            if not is_bookkeeping:
+            if not is_bookkeeping and not (name == _ONLY_FOR_TUNING and issubclass(kind, BaseModel)):
                 yield name
                 yield from self.words(member)
         if issubclass(kind, BaseModel):

@@ -1,8 +1,10 @@
 """Settings: one typed class a model. Forms, flags and stored runs are all made from it."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
+
+from poicore.models.space import Between, Space
 
 VALIDATION_TARGETS = 5_000
 # Those that are tuned first. Forms fold the rest away.
@@ -17,10 +19,17 @@ class Config(BaseModel):
     """The settings of a model that learns nothing."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    search_space: ClassVar[Space] = {}
+    """What tuning tries: for each setting, a list of values or a `Between`."""
 
 
 class TrainingConfig(Config):
     """The settings that the trainer reads. Subclass it to add a model's own."""
+
+    search_space: ClassVar[Space] = {
+        "learning_rate": Between(0.001, 0.05, log=True),
+        "weight_decay": [0.0, 0.05, 0.2, 0.5, 1.0],
+    }
 
     epochs: int = Field(15, ge=1, le=10_000, title="Most epochs", description="Most passes over the training targets.")
     patience: int = Field(
@@ -54,7 +63,7 @@ class TrainingConfig(Config):
         VALIDATION_TARGETS, ge=0, description="Validate on a fixed sample of about this many targets. 0 takes all."
     )
     precision: Literal["float32", "bfloat16"] = Field(
-        "float32", description="Of products in training. On an H100, bfloat16 was the slower."
+        "float32", description="Of products in training. Scoring is always in float32."
     )
 
 
@@ -81,6 +90,11 @@ def setting(name: str, value: Any) -> Any:
     `name` is dim, dropout, or one of TrainingConfig's.
     """
     return width(value) if name == "dim" else dropout(value) if name == "dropout" else default(name, value)
+
+
+def usual_space(dim: int) -> Space:
+    """The trainer's search space, with dropout, and with half and twice this default `dim`."""
+    return TrainingConfig.search_space | {"dim": [dim // 2, dim, 2 * dim], "dropout": Between(0.0, 0.6)}
 
 
 def switch(description: str) -> Any:

@@ -109,6 +109,16 @@ class Model(nn.Module):
         return cls.paper.variant_of or (cls.title if any(settings[key] for key in cls.paper.additions) else None)
 
     @classmethod
+    def switched_off(cls, settings: Mapping[str, Any]) -> dict[str, list[str]]:
+        """The mechanisms that these settings do without, each with the settings that remove it."""
+        off = {name: [key] for name, key in cls.mechanisms.items() if not settings.get(key, True)}
+        for name, changes in cls.ablations.items():
+            stated = {key: list(value) if isinstance(value, tuple) else value for key, value in changes.items()}
+            if all(settings.get(key) == value for key, value in stated.items()):
+                off[name] = list(changes)
+        return off
+
+    @classmethod
     def presets(cls) -> dict[str, Mapping[str, Any]]:
         fields, gpu = cls.config_class.model_fields, {}
         if issubclass(cls.config_class, TrainingConfig):

@@ -145,3 +145,17 @@ def current_citation(bibtex: str) -> str:
     """Today's entry with the same key, if there is one."""
     entries = (paper.bibtex for paper in (STAN, AUTOMTN, HMT_GRN, DISENPOI))
     return next((entry for entry in entries if entry.partition(",")[0] == bibtex.partition(",")[0]), bibtex)
+
+
+OPTUNA = Paper(
+    "akiba2019optuna",
+    "Optuna: A Next-generation Hyperparameter Optimization Framework",
+    "Akiba, Takuya and Sano, Shotaro and Yanase, Toshihiko and Ohta, Takeru and Koyama, Masanori",
+    r"Proceedings of the 25th ACM SIGKDD International Conference on Knowledge Discovery \& Data Mining",
+    2019,
+    "2623--2631",
+    "10.1145/3292500.3330701",
+    {},
+    {},
+    (),
+)

@@ -131,18 +131,18 @@ def _bring_class(kind: "type[Model]") -> str:
     return kind.__name__
 
 
-def _is_file(model: object) -> bool:
+def is_file(model: object) -> bool:
     return isinstance(model, str) and (model.endswith(".py") or ".py:" in model)
 
 
 def files_among(models: Iterable[object]) -> list[str]:
     """Those that are given as files, in a form that holds from any folder."""
-    return [str(Path(str(model)).expanduser().absolute()) for model in models if _is_file(model)]
+    return [str(Path(str(model)).expanduser().absolute()) for model in models if is_file(model)]
 
 
 def bring(model: ModelChoice) -> list[str]:
     """Make a class, or a file's models, known to this process. Gives their names."""
-    if _is_file(model):
+    if is_file(model):
         return list(map(_bring_class, _classes_in(str(model))))
     return [model if isinstance(model, str) else _bring_class(model)]
 
@@ -165,7 +165,7 @@ def named_files() -> list[str]:
 
 @lru_cache(maxsize=32)
 def _bring_once(spec: str, changed: int) -> list[str]:
-    if not _is_file(spec):
+    if not is_file(spec):
         raise PoicoreError(f"{FILES_SETTING} names {spec!r}, which is no Python file. Give FILE.py or FILE.py:CLASS.")
     return bring(spec)
 

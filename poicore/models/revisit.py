@@ -19,6 +19,8 @@ _PAIR_FEATURES, _TIME_FEATURES, _SUMMARY_FEATURES = 16, 6, 4
 
 
 class RevisitConfig(config.TrainingConfig):
+    search_space: ClassVar = config.usual_space(dim=16)
+
     epochs: int = config.default("epochs", 10)
     patience: int = config.default("patience", 2)
     learning_rate: float = config.default("learning_rate", 0.005)

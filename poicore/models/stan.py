@@ -21,6 +21,8 @@ from poicore.models.mixture import VisitMixture
 
 
 class StanConfig(config.TrainingConfig):
+    search_space: ClassVar = config.usual_space(dim=50)
+
     dim: int = config.width(50)
     dropout: float = config.dropout(0.2)
     self_attention: bool = config.switch("Let each visit draw on earlier ones.")

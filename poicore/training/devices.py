@@ -1,10 +1,12 @@
 """Choosing a device, and what goes wrong on one."""
 
+import platform
 import re
 import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 
 import torch
 
@@ -15,6 +17,7 @@ _SELECTOR = "with the command that pytorch.org gives"
 _OLDER_BUILD = f"install PyTorch's build for CUDA 12.6 (cu126), {_SELECTOR}"
 # The newest cards that the build for CUDA 12.6 has kernels for.
 _NEWEST_IN_OLDER_BUILD = 9
+_at_once = ContextVar("at_once", default=1)
 
 
 def _why_no_card() -> str | None:
@@ -80,6 +83,14 @@ def device_name(device: torch.device) -> str:
     )
 
 
+def hardware(device: torch.device) -> str:
+    """All that its timings depend on."""
+    # Only recent releases of PyTorch know the processor's name.
+    processor = getattr(torch.cpu, "get_capabilities", dict[str, str])().get("cpu_name") or platform.machine()
+    name = device_name(device) if device.type == "cuda" else f"{processor.removesuffix(' CPU')} {device_name(device)}"
+    return name + f", {_at_once.get()} runs at once" * (_at_once.get() > 1)
+
+
 def settle_device(name: str, tries: bool = True) -> tuple[torch.device, str | None]:
     """The device and, if `auto` has to pass over a GPU for the CPU, why."""
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
@@ -116,12 +127,13 @@ def share(name: str, slot: int, slots: int) -> Iterator[str]:
         yield name
         return
     cards = [card for card in available_devices() if card != "cpu"] if name in ("auto", "cuda") else []
-    cores = torch.get_num_threads()
+    cores, alone = torch.get_num_threads(), _at_once.set(slots)
     torch.set_num_threads(max(1, cores // slots))
     try:
         yield cards[slot % len(cards)] if cards else name
     finally:
         torch.set_num_threads(cores)
+        _at_once.reset(alone)
 
 
 def keep_freed_memory() -> None:

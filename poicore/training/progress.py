@@ -42,8 +42,13 @@ class Forecast:
         done, spent = self._timed.get(work, (-targets, -seconds))
         self._timed[work] = (done + targets, spent + seconds)
 
+    @property
+    def cost(self) -> dict[str, float]:
+        """Seconds a target, for each kind of work that has been timed."""
+        return {work: spent / done for work, (done, spent) in self._timed.items() if done}
+
     def progress(self, stage: str, curves: list[dict[str, float]]) -> Progress:
-        cost = {work: spent / done for work, (done, spent) in self._timed.items() if done}
+        cost = self.cost
         spent = sum(spent for _, spent in self._timed.values())
         if spent < _ENOUGH_TO_JUDGE_S and not (curves and cost):
             return Progress(stage, 0.0, None, curves)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from poicore import threads
-from poicore.errors import PoicoreError, is_out_of_memory
+from poicore.errors import Diverged, is_out_of_memory
 from poicore.metrics import NO_POI, TOP_KEPT
 from poicore.models import layers, windows
 from poicore.models.batch import Batch, Sequences
@@ -60,7 +60,7 @@ def make_ready(model: Model) -> Model:
 
 def _require_numbers(highest: Tensor) -> None:
     if highest.isnan().any():
-        raise PoicoreError("The model gave a score that is not a number. Train it again with a lower learning_rate.")
+        raise Diverged("The model gave a score that is not a number. Train it again with a lower learning_rate.")
 
 
 def hiding(scores: Tensor, hidden: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from poicore.models.code import fingerprint
 from poicore.models.contract import Model
 from poicore.models.registry import ModelChoice, code_of, is_built_in, model_class, name_of, source_of
 from poicore.models.vocabulary import Vocabulary
-from poicore.training import devices, leaks
+from poicore.training import devices, leaks, memory
 from poicore.training.checkpoint import tensor_bytes
 from poicore.training.progress import Listener, Reporter
 from poicore.training.seeding import new_model
@@ -132,7 +132,7 @@ class RequestTrainer(Trainer):
         self._check_early()
         return point
 
-    def store_as_run(self, store: Store, request: Request) -> Run:
+    def store_as_run(self, store: Store, request: Request, peak: memory.Peak | None = None) -> Run:
         seconds = sum(epoch["seconds"] for epoch in self.curves)
         training = {
             "epochs": len(self.curves),
@@ -145,14 +145,15 @@ class RequestTrainer(Trainer):
             # It was stopped by hand, and its settings must give this run again.
             request = request.model_copy(update={"settings": request.settings | {"epochs": len(self.curves)}})
         model = under_settings(self.model, request) if request.trained_with else self.model
-        return _store_trained(store, request, self.split, model, self.device, self.reporter, training, [])
+        return _store_trained(store, request, self.split, model, self.device, self.reporter, training, [], peak)
 
 
 def train(store: Store, request: Request, split: Split, listener: Listener | None, checkpoint: Path | None) -> Run:
     with devices.memory_advice(), threads.sharing_cores():
         trainer = RequestTrainer(request, split, listener)
-        trainer.fit(checkpoint)
-        return trainer.store_as_run(store, request)
+        with memory.peak_on(trainer.device) as peak:
+            trainer.fit(checkpoint)
+            return trainer.store_as_run(store, request, peak)
 
 
 def evaluate(store: Store, run: Run, settings: Mapping[str, Any], device: str, listener: Listener | None) -> Run:
@@ -183,6 +184,7 @@ def _store_trained(
     reporter: Reporter,
     training: dict[str, Any],
     notes: list[str],
+    peak: memory.Peak | None = None,
 ) -> Run:
     def write_model(folder: Path) -> None:
         (folder / WEIGHTS_FILE).write_bytes(tensor_bytes(model.state_dict()))
@@ -193,4 +195,5 @@ def _store_trained(
 
     leaks.refuse_leaks(model, split, device, [TRAIN, TEST], leaks.SAMPLE if request.code else leaks.SMALL_SAMPLE)
     tested = testing.Tested.of(model, split, device, reporter)
-    return tested.store(store, request, training, [*split.warnings(), *notes], write_model)
+    facts = training | {"peak_memory_bytes": peak() if peak else None}
+    return tested.store(store, request, facts, [*split.warnings(), *notes], write_model)

@@ -31,6 +31,19 @@ def preset_for(kind: type[Model], preset: str | None) -> str | None:
     return preset if preset and kind.presets().get(preset) else None
 
 
+def seeds_for(model: str, seeds: Sequence[int]) -> list[int]:
+    is_fixed = model in UNTRAINED_BASELINES and not model_class(model).config_class.model_fields
+    return [0] if is_fixed else list(dict.fromkeys(seeds))
+
+
+def shared_settings(models: Sequence[str], settings: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """For each model, those of the settings that it has."""
+    fields = {model: model_class(name_of(model)).config_class.model_fields for model in models}
+    if unknown := [key for key in settings if key != "epochs" and not any(key in own for own in fields.values())]:
+        raise PoicoreError(f"None of these models has a setting {unknown[0]!r}. Check its spelling.")
+    return {model: {key: value for key, value in settings.items() if key in own} for model, own in fields.items()}
+
+
 def grid_requests(
     split: Split,
     models: Mapping[str, Mapping[str, Any]],
@@ -48,8 +61,7 @@ def grid_requests(
     requests = []
     for model, kind in kinds.items():
         own = {key: values for key, values in vary.items() if key in kind.config_class.model_fields}
-        own_seeds = [0] if model in UNTRAINED_BASELINES and not kind.config_class.model_fields else dict.fromkeys(seeds)
-        for values, seed in itertools.product(itertools.product(*own.values()), own_seeds):
+        for values, seed in itertools.product(itertools.product(*own.values()), seeds_for(model, seeds)):
             settings = {**models[model], **dict(zip(own, values, strict=True))}
             requests.append(make_request(split, model, settings, preset_for(kind, preset), seed, device))
     return requests

@@ -17,7 +17,7 @@ from poicore.data.reading.fields import plain
 from poicore.data.reading.sources import Source, members
 from poicore.data.split import Split
 from poicore.errors import Part, PoicoreError, Remedy, some_of
-from poicore.metrics import DEPTH, NO_POI, TOP_KEPT, metrics_of
+from poicore.metrics import GAINS, NO_POI, TOP_KEPT, depth_of, metrics_of
 from poicore.models.config import setting_text
 from poicore.models.explanations import VisitWeights
 from poicore.workspace import visit_weights
@@ -120,7 +120,7 @@ def import_predictions(
     weights = None if weights_source is None else visit_weights.checked(split, weights_source)
 
     ranks, unreached = test.ranks, test.lengths[np.isinf(test.ranks) & (test.lengths > 0)]
-    bounds = [name for name, depth in DEPTH.items() if (unreached < depth).any()]
+    bounds = [name for name in GAINS if (unreached < depth_of(name)).any()]
     notes, validated = [*split.warnings(), *test.missing_note("test")], dict[str, Any]()
     if not is_test.all():
         lists = _Lists.of(split, VALIDATION, cells[~is_test], validation[~is_test], rank[~is_test], poi[~is_test])

@@ -13,7 +13,7 @@ from poicore.training.progress import Listener, Progress
 from poicore.workspace import locks, logs, slurm
 from poicore.workspace.folders import Folders, is_id
 from poicore.workspace.placement import Placement
-from poicore.workspace.records import Request, versions
+from poicore.workspace.records import Request, TrialRequest, versions
 
 if TYPE_CHECKING:
     from poicore.data.split import Split
@@ -80,6 +80,8 @@ class Job:
 
     @property
     def has_finished(self) -> bool:
+        if self.request.is_trial:
+            return self.store.trial_file(self.request.split, self.id).exists()
         return self.store.run_folder(self.id).exists()
 
     @classmethod
@@ -101,7 +103,8 @@ class Job:
             unknown = f"There is no unfinished run {job_id!r}. To see those that can be resumed, "
             raise PoicoreError(unknown, Remedy("action", "unfinished"), ".")
         with storage.reading(f"The unfinished run {job_id}", "Delete it, and train again."):
-            return cls(store, Request(**storage.read_record(path, f"Job {job_id}")))
+            record = storage.read_record(path, f"Job {job_id}")
+            return cls(store, (TrialRequest if "trial" in record else Request)(**record))
 
     def _noted(self) -> Status:
         with suppress(Damaged), storage.reading("A job's status"):
@@ -173,17 +176,32 @@ class Job:
         """Stop it, and delete it."""
         delete(self.store, self.id)
 
+    @property
+    def how_to_go_on(self) -> tuple[Part, ...]:
+        way = "start the same tuning again" if self.request.is_trial else Remedy("action", "resume", self.id)
+        return "To go on with it, ", way, "."
+
     def resume(self, listener: Listener | None = None, device: str | None = None) -> "Run":
+        if self.request.is_trial:
+            raise PoicoreError(f"{self.id} is a trial, and will be no run. ", *self.how_to_go_on)
         with self.held():
             if (task := self.placement.task) and self._noted().is_active:
                 slurm.cancel(task)
             self.place(Placement(device=device or self.placement.device))
             (self.folder / "cancel").unlink(missing_ok=True)
-            return self.train(listener)
+            self.train(listener)
+        return self.as_run()
 
-    def run(self, listener: Listener | None = None, split: "Split | None" = None) -> "Run":
+    def run(self, listener: Listener | None = None, split: "Split | None" = None) -> None:
         with self.held():
-            return self.train(listener, split)
+            self.train(listener, split)
+
+    def as_run(self) -> "Run":
+        """Once it has finished."""
+        from poicore.workspace.run import Run
+        from poicore.workspace.store import Store
+
+        return Run(Store(self.store.home), self.store.run_record(self.id))
 
     @contextmanager
     def held(self) -> Iterator[None]:
@@ -193,15 +211,16 @@ class Job:
             yield
         if self.has_finished:
             storage.remove(self.folder)
+            if self.request.is_trial:
+                storage.remove(self.log_file)
 
-    def train(self, listener: Listener | None = None, split: "Split | None" = None, slot: int | None = None) -> "Run":
+    def train(self, listener: Listener | None = None, split: "Split | None" = None, slot: int | None = None) -> None:
         """Here and now, from the last finished epoch, while it is held. A `slot` has a share of the machine."""
         with logs.logging_to(self.log_file) as log:
             try:
                 log.info("Starting %s, with %s", self.request.model_dump_json(), versions())
-                run = self._fit(self._reporter(listener, log), split, slot)
-                log.info("Finished: %s", run.metrics)
-                return run
+                if not self.has_finished:
+                    log.info("Finished: %s", self._fit(self._reporter(listener, log), split, slot))
             except Exception as error:
                 if self.was_deleted:
                     # A checkpoint that was being written may have brought the folder back.
@@ -227,8 +246,7 @@ class Job:
                 log.info(", ".join(f"{name} {value:.5g}" for name, value in epoch.items()))
             curves = progress.curves
             if (self.folder / "cancel").exists() or self.was_deleted:
-                cancelled = f"Run {self.id} was cancelled. To go on with it, "
-                raise Cancelled(cancelled, Remedy("action", "resume", self.id), ".")
+                raise Cancelled(f"Run {self.id} was cancelled. ", *self.how_to_go_on)
             # Windows refuses to replace a file that a page is reading, and that is no reason to stop.
             with suppress(PoicoreError):
                 self.note("running", progress)
@@ -237,26 +255,26 @@ class Job:
 
         return report
 
-    def _fit(self, report: Listener, split: "Split | None", slot: int | None) -> "Run":
-        from poicore.workspace.run import Run
+    def _fit(self, report: Listener, split: "Split | None", slot: int | None) -> object:
+        """Gives its result, for the log."""
         from poicore.workspace.store import Store
 
         store, request, placement = Store(self.store.home), self.request, self.placement
-        if self.has_finished:
-            return Run(store, store.run_record(self.id))
         report(Progress("Preparing", 0.0, curves=self._noted().progress.curves))
         from poicore.data.protocols import Protocol
         from poicore.data.split import Split
         from poicore.training import devices
-        from poicore.workspace import applying, fitting
+        from poicore.workspace import applying, fitting, trials
 
         dataset, device = store.dataset_by_id(request.dataset_id, request.dataset), placement.device or request.device
         split = split or Split.of(dataset, Protocol(**request.protocol))
         with devices.share(device, slot or 0, 1 if slot is None else placement.slots) as own:
             request = request.model_copy(update={"device": own})
+            if isinstance(request, TrialRequest):
+                return trials.train(store, request, split, report, self.checkpoint)
             if request.trained_on:
-                return applying.apply(store, request, split, report)
-            return fitting.train(store, request, split, report, self.checkpoint)
+                return applying.apply(store, request, split, report).metrics
+            return fitting.train(store, request, split, report, self.checkpoint).metrics
 
 
 def cancel_all(jobs: list[Job]) -> list[Job]:
@@ -302,7 +320,8 @@ def train_now(store: Folders, request: Request, split: "Split", listener: Listen
     """Train in this process. A kill, or a fault after the first epoch, leaves a job to resume."""
     job = Job.create(store, request, "running")
     try:
-        return job.run(listener, split)
+        job.run(listener, split)
+        return job.as_run()
     except Exception as error:
         if isinstance(error, Cancelled):
             raise

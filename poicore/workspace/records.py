@@ -101,8 +101,14 @@ class Request(BaseModel):
     def full_title(self) -> str:
         return f"{self.title} ({', '.join(self.origin_marks)})" if self.origin_marks else self.title
 
+    @property
+    def is_trial(self) -> bool:
+        return isinstance(self, TrialRequest)
+
     def trains_as(self, other: "Request") -> bool:
         """Whether the two have the same split, model, seed and settings."""
+        if self.is_trial or other.is_trial:
+            return self.id == other.id
         same_start = all(
             getattr(self, key) == getattr(other, key) for key in ("split", "model", "code", "seed", "trained_on")
         )
@@ -111,6 +117,19 @@ class Request(BaseModel):
     def repeats(self, other: "Request") -> bool:
         """Whether the two would also be trained with the same settings as each other."""
         return self.trains_as(other) and (self.trained_with or {}) == (other.trained_with or {})
+
+
+class TrialRequest(Request):
+    """Training that stops at validation, and leaves a score in place of a run. Its id hashes all that decides that."""
+
+    trial: int
+    """Its number in its search, from 1."""
+    pruned_below: list[float] = []
+    """For each epoch, the validation MRR that it must have reached to go on."""
+
+    @property
+    def full_title(self) -> str:
+        return f"{self.title}, trial {self.trial}"
 
 
 class RunRecord(Request):
@@ -127,6 +146,11 @@ class RunRecord(Request):
     unknown_pois: int = 0
     """How many of an imported run's guesses were ids that the split does not have."""
     changed_settings: dict[str, Any] = {}
+    switched_off: dict[str, list[str]] | None = None
+    """The mechanisms that it does without, with their settings. Early runs lack this, and the next three."""
+    hardware: str = ""
+    parameters: int | None = None
+    peak_memory_bytes: int | None = None
     device_name: str = ""
     epochs: int = 0
     best_epoch: int = 0

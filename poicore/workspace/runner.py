@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from poicore import storage, text
-from poicore.errors import Part, PoicoreError, Remedy
+from poicore.errors import Part, PoicoreError
 from poicore.models.registry import bring, files_among
 from poicore.training.progress import Listener, Progress
 from poicore.workspace import background, baselines, cluster, scheduling
@@ -14,6 +14,7 @@ from poicore.workspace.jobs import Job, Status, all_jobs
 from poicore.workspace.placement import Placement
 from poicore.workspace.records import Request, RunRecord
 from poicore.workspace.run import Run, Runs
+from poicore.workspace.searches import read_trial
 from poicore.workspace.store import Store
 from poicore.workspace.stored_run import trained_with
 
@@ -39,6 +40,12 @@ class Outcome:
     """Those that were not waited for."""
     reused: int = 0
 
+    def add(self, later: "Outcome") -> None:
+        self.runs += later.runs
+        self.failures += later.failures
+        self.unfinished += later.unfinished
+        self.reused += later.reused
+
     def require_all(self) -> None:
         if self.failures:
             count = len(self.runs) + len(self.failures) + len(self.unfinished)
@@ -47,7 +54,7 @@ class Outcome:
 
 
 def _name(request: Request) -> str:
-    return f"{request.title}, seed {request.seed}"
+    return request.full_title if request.is_trial else f"{request.title}, seed {request.seed}"
 
 
 def _cause(job: Job) -> tuple[Part, ...]:
@@ -58,7 +65,18 @@ def _cause(job: Job) -> tuple[Part, ...]:
         return status.cause
     log = job.slurm_log or job.store.log_file(background.WORKERS)
     stop = "was cancelled" if status.state == "cancelled" else f"was stopped from outside, and {log} may say why"
-    return f"Run {job.id} {stop}. To go on with it, ", Remedy("action", "resume", job.id), "."
+    return f"Run {job.id} {stop}. ", *job.how_to_go_on
+
+
+def _news(job: Job, state: str) -> str:
+    name, request = _name(job.request), job.request
+    if not request.is_trial:
+        started = f"Training {name}, as run {job.id}. Its log is {job.log_file}."
+        return started if state == "running" else f"Run {job.id} ({name}): {state}."
+    if (trial := read_trial(job.store.trial_file(request.split, job.id))) is None:
+        return f"{name}, on {request.dataset}: {state}."
+    score = "" if trial.validation_mrr is None else f", with validation MRR {trial.validation_mrr:.4f}"
+    return f"{name}, on {request.dataset}: {trial.state}{score}."
 
 
 class _Watch:
@@ -94,9 +112,8 @@ class _Watch:
 
     def _note(self, job: Job, state: str) -> None:
         if state != self._states[job.id]:
-            self._states[job.id], name = state, _name(job.request)
-            started = f"Training {name}, as run {job.id}. Its log is {job.log_file}."
-            self._tell(started if state == "running" else f"Run {job.id} ({name}): {state}.")
+            self._states[job.id] = state
+            self._tell(_news(job, state))
 
 
 @dataclass
@@ -104,6 +121,8 @@ class Runner:
     store: Store
     placement: Placement
     model_files: list[str]
+    planned: list[Job] = field(default_factory=list)
+    """The jobs that it last took on."""
     _slots: int = 1
     """Those that are taken. This process has the first."""
 
@@ -169,19 +188,21 @@ class Runner:
                     Job.create(self.store, job.request, "queued", placement)
                 else:
                     job.queue_again(placement)
-        return list(plan.values()), [job for job, _ in missing]
+            self.planned = [job for job, _ in missing]
+        return list(plan.values()), self.planned
 
     def _outcome(self, plan: list[Run | Job], stuck: set[str], reused: int) -> Outcome:
         outcome = Outcome(reused=reused)
         for each in plan:
             if isinstance(each, Run) or each.has_finished:
-                outcome.runs.append(Run(self.store, self.store.run_record(each.id)))
+                if isinstance(each, Run) or not each.request.is_trial:
+                    outcome.runs.append(each if isinstance(each, Run) else each.as_run())
             elif each.status().is_active and each.id not in stuck:
                 outcome.unfinished.append(each)
             else:
                 outcome.failures.append((f"{_name(each.request)}: ", *_cause(each)))
                 # It has been reported, and holds nothing to go on from. Its log stays.
-                if each.status().state == "failed" and not each.checkpoint.exists():
+                if each.status().state == "failed" and (each.request.is_trial or not each.checkpoint.exists()):
                     with suppress(PoicoreError):
                         storage.remove(each.folder)
         return outcome

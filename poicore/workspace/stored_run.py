@@ -1,6 +1,7 @@
 """A run's folder: its record, its results and its fitted model."""
 
 import re
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,17 +11,18 @@ import pandas as pd
 from poicore.data.dataset import Dataset
 from poicore.data.split import Split
 from poicore.errors import Damaged, PoicoreError, Remedy, Unsound
-from poicore.metrics import NO_POI
+from poicore.metrics import GAINS, NO_POI, depth_of
 from poicore.workspace.fitted import MODEL_FILES, Fitted, class_for, is_format_1, open_fitted
 from poicore.workspace.folders import reading_run
 from poicore.workspace.records import RunRecord
 from poicore.workspace.results import LISTED, RESULTS_FILE, TOP_COLUMNS, VISIT_WEIGHTS_FILE, read_results
+from poicore.workspace.searches import SEARCH_FILE, Search, read_search
 from poicore.workspace.store import Store
 
 if TYPE_CHECKING:
     from poicore.models.contract import Model
 
-RUN_FILES = ("run.json", RESULTS_FILE, VISIT_WEIGHTS_FILE, *MODEL_FILES)
+RUN_FILES = ("run.json", RESULTS_FILE, VISIT_WEIGHTS_FILE, SEARCH_FILE, *MODEL_FILES)
 
 
 class StoredRun:
@@ -81,6 +83,20 @@ def differing_in_training(run: StoredRun, settings: dict[str, Any]) -> dict[str,
     return {key: value for key, value in (run.record.settings | earlier).items() if value != settings.get(key, value)}
 
 
+def search_of(run: StoredRun) -> Search | None:
+    """The search that chose its settings."""
+    return read_search(run._store.run_folder(run.id))
+
+
+def switched_off(record: RunRecord) -> dict[str, list[str]]:
+    """The mechanisms that it does without, with their settings."""
+    # An early run did not record them, and looking them up loads PyTorch.
+    if record.switched_off is None and not record.imported and not all(record.changed_settings.values()):
+        with suppress(PoicoreError):
+            return class_for(record).switched_off(record.all_settings)
+    return record.switched_off or {}
+
+
 def stored_results(run: StoredRun, *columns: str) -> pd.DataFrame:
     """A row for each test target: the named columns, or all."""
     require_checkins(run)
@@ -130,3 +146,12 @@ def covered(run: StoredRun) -> np.ndarray:
         return np.isfinite(stored_ranks(run))
     results = stored_results(run)
     return results[LISTED].to_numpy(bool) if LISTED in results else results[TOP_COLUMNS[0]].to_numpy() != NO_POI
+
+
+def is_lower_bound(run: StoredRun, metric: str) -> bool:
+    """Whether imported lists are too short to give it exactly. Only their top 20 are kept, so longer ones may be."""
+    if metric in GAINS or not run.record.lower_bounds:
+        return metric in run.record.lower_bounds
+    unreached = stored_results(run)[np.isinf(stored_ranks(run)) & covered(run)]
+    lengths = np.where(unreached[TOP_COLUMNS] != NO_POI, np.arange(1, len(TOP_COLUMNS) + 1), 0).max(axis=1)
+    return bool((lengths < depth_of(metric)).any())

@@ -39,7 +39,7 @@ Data = Dataset | Split | str
 Models = Sequence[str] | Mapping[str, Mapping[str, Any]]
 
 
-def _with_settings(models: Models) -> Mapping[str, Mapping[str, Any]]:
+def with_settings(models: Models) -> Mapping[str, Mapping[str, Any]]:
     names = [models] if isinstance(models, str) else models
     return names if isinstance(names, Mapping) else {name: {} for name in names}
 
@@ -286,7 +286,7 @@ class Workspace:
         once, `on` this machine or a `Slurm` cluster. Failures are raised together, once the rest are stored. `data`,
         `protocol`, `preset`, `device` and `progress` are as for `train`.
         """
-        split, settings, placement = self.split(data, protocol), _with_settings(models), Placement.of(jobs, on)
+        split, settings, placement = self.split(data, protocol), with_settings(models), Placement.of(jobs, on)
         with runner.running(self._store, placement, settings) as running:
             from poicore.workspace.grid import grid_requests
 
@@ -315,7 +315,7 @@ class Workspace:
         from poicore.workspace.grid import grid_requests
 
         split, placement = self.split(data, protocol), Placement.of(jobs, on)
-        requests = grid_requests(split, _with_settings(models), seeds, vary, preset, placement.device_here(device))
+        requests = grid_requests(split, with_settings(models), seeds, vary, preset, placement.device_here(device))
         return self.queue_requests(split, requests, placement)
 
     def queue_apply(

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import poicore
+from poicore import comparison_table
 from poicore.cli import main
 from poicore.evaluation import publishing, slices
 from poicore.models.stan import Stan
@@ -148,8 +149,7 @@ def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, t
     assert re.findall(r"--evaluate (\S+)", commands) == ["beam=2", "beam=1"]
     assert "HMT-GRN (beam=1, trained with beam=100)" in [row.label for row in comparison.rows]
     assert list(slices.varied_settings(comparison.rows)) == [("HMT-GRN", "beam")]
-    scored, trained = (poicore.Comparison(comparison.split, [row]) for row in comparison.rows[5:7])
-    assert publishing.as_latex([scored, trained]).count("HMT-GRN") == 2
+    assert comparison_table([comparison] * 2).latex().count("HMT-GRN") == 4
 
     # As the first release stored them, with only a note to say where the weights came from.
     for path in workspace.home.glob("runs/*/run.json"):

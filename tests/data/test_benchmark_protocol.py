@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from poicore import Edit, PoicoreError, Protocol, compare
+from poicore import Edit, PoicoreError, Protocol, compare, comparison_table
 from poicore.cli import app
 from poicore.data.dataset import TEST, TRAIN, VALIDATION
 from poicore.data.protocols import PROTOCOL_NAMES, paper_protocols
-from poicore.evaluation import publishing
+from poicore.evaluation.methods import methods_paragraph
 from poicore.workspace.exchange import split_files
 from poicore.workspace.stored_run import stored_ranks
 from tests.making import dataset_of, random_table, scattered, split_of, table_of
@@ -110,7 +110,7 @@ def test_no_model_reads_before_the_trajectory_and_cases_give_the_stored_ranks(wo
 )
 def test_every_table_and_the_paragraph_state_the_history(workspace, history, words):
     comparison = compare(workspace, workspace.import_checkins(random_table(), "made"), Protocol(history=history))
-    for form in (repr(comparison), publishing.as_latex([comparison]), publishing.methods_paragraph(comparison)):
+    for form in (repr(comparison), comparison_table(comparison).latex(), methods_paragraph([comparison])):
         assert words in form
     assert {comparison.to_dict()["history"], *comparison.table()["history"]} == {history}
 

@@ -7,10 +7,11 @@ import pytest
 from typer.testing import CliRunner
 
 import poicore
-from poicore import PoicoreError
+from poicore import PoicoreError, comparison_table
 from poicore.cli import app
-from poicore.evaluation import finder, publishing
+from poicore.evaluation import finder
 from poicore.evaluation.ablation import ablation_of
+from poicore.evaluation.methods import methods_paragraph
 from poicore.figures.case_figure import write_bundle
 from poicore.figures.recipe import make_recipe
 from tests.making import random_table
@@ -67,8 +68,8 @@ def test_a_plus_form_never_passes_for_the_published_model(workspace, tmp_path, n
     comparison, note = poicore.compare(workspace, data), "AutoMTN+ is poicore's variant of AutoMTN, not the published"
     write_bundle(workspace, make_recipe(runs=[run.id], user="u0000", background="pois"), tmp_path / "case.pdf")
     assert comparison.rows[-1].label == "AutoMTN+"
-    assert note in publishing.as_latex([comparison])
-    assert note in publishing.methods_paragraph(comparison)
+    assert note in comparison_table(comparison).latex()
+    assert note in methods_paragraph([comparison])
     assert note in (tmp_path / "case.tex").read_text(encoding="utf-8")
     assert "cosine is True (paper: False)" in run.record.departures
     with pytest.raises(PoicoreError, match="not a published model"):

@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 from collections import Counter
+from dataclasses import replace
 
 import h3
 import numpy as np
@@ -11,9 +12,10 @@ import pytest
 from pypdf import PdfReader
 from scipy import stats
 
-from poicore import compare
+from poicore import compare, comparison_table
 from poicore.data.dataset import TEST
 from poicore.evaluation import finder, publishing, slices, statistics
+from poicore.evaluation.methods import methods_paragraph
 from poicore.figures.charts import interval_chart
 from poicore.metrics import metrics_of
 from poicore.workspace.stored_run import stored_ranks, stored_results, trained_model
@@ -102,7 +104,7 @@ def test_names_stay_text_in_csv_and_in_latex_that_compiles(grid, pdflatex, tmp_p
         "50% & more_",
         "mrr",
     )
-    table = publishing.as_latex(grid)
+    table = comparison_table(grid).latex()
     printed = compiled_latex(pdflatex, table, tmp_path)
     assert "=1+1[a]#$^~{}<b>" in printed
     assert "50%&more_" in printed
@@ -114,7 +116,7 @@ def test_names_stay_text_in_csv_and_in_latex_that_compiles(grid, pdflatex, tmp_p
 
 
 def test_the_paragraph_citations_and_commands(grid):
-    paragraph = publishing.methods_paragraph(grid[0])
+    paragraph = methods_paragraph([grid[0]])
     for fact in (
         "first 80%",
         "dim=4, with 2 seeds",
@@ -123,30 +125,41 @@ def test_the_paragraph_citations_and_commands(grid):
         "too few targets",
     ):
         assert fact in paragraph
-    assert publishing.bibtex(grid).count("@inproceedings{luo2021stan,") == 1
+    assert publishing.bibtex(grid[0].rows).count("@inproceedings{luo2021stan,") == 1
     line = "poicore train '50% & more_' --protocol chronological --model stan --seed 1 --set epochs=1 --set dim=4"
     assert line in publishing.commands(grid[0]).splitlines()
 
 
+def stars_of(comparison):
+    shown = comparison_table(comparison).shown().set_index("Model").stack()
+    return {metric: model for model, metric in shown.index[shown.str.contains("*", regex=False)]}
+
+
 def test_a_clear_lead_is_marked_and_a_tie_is_not(trained, runs):
     comparison = compare(trained, "city")
-    pair = type(comparison)(comparison.split, [comparison.row("markov"), comparison.row("popularity")])
-    assert pair.significant_leads["mrr"] == "markov"
-    assert type(comparison)(comparison.split, [comparison.row("markov")] * 2).significant_leads == {}
+    markov, popularity = comparison.row("markov"), comparison.row("popularity")
+    assert stars_of(replace(comparison, rows=[markov, popularity]))["MRR"] == "markov"
+    assert stars_of(replace(comparison, rows=[markov, replace(markov, label="twin"), popularity])) == {}
 
 
 def test_a_short_list_takes_no_star_away_and_is_marked_wherever_it_stands(city, runs):
     for model in (*LEARNED, "visit-counts"):
         city.delete_run(runs[model].id)
-    stars = compare(city, "city").significant_leads
+    stars = stars_of(compare(city, "city"))
     lists = runs["popularity"].test_predictions().drop(columns="truth_rank")
     short = city.import_predictions("city", lists[lists["rank"] <= 3], "short")
     comparison = compare(city, "city")
-    assert comparison.significant_leads == stars
-    assert stars["mrr"] == "markov"
-    assert publishing.as_latex([comparison]).split(r"\midrule")[1].count("$^{*}$") == len(stars)
+    assert stars_of(comparison) == stars
+    assert stars["MRR"] == "markov"
+    assert comparison_table(comparison).latex().split(r"\midrule")[1].count("$^{*}$") == len(stars)
     row = comparison.row("short")
     assert [comparison.interval_text(row, name).count("≥") for name in ("acc@1", "mrr")] == [0, 2]
+    assert [row.is_lower_bound(name) for name in ("acc@3", "ndcg@3", "acc@4", "recall@50")] == [
+        False,
+        False,
+        True,
+        True,
+    ]
     assert "MRR ≥" in repr(short)
     for metric, is_bound in (("acc@1", False), ("mrr", True)):
         printed = PdfReader(io.BytesIO(interval_chart(comparison, metric, "acm-column").as_bytes("pdf"))).pages[0]

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from poicore import Edit, Model, PoicoreError, Protocol, Workspace, case_figure, compare, geo
+from poicore import Edit, Model, PoicoreError, Protocol, Workspace, case_figure, compare, comparison_table, geo
 from poicore.data.dataset import NO_PART, TEST
 from poicore.evaluation import publishing, views
+from poicore.evaluation.methods import methods_paragraph
 from poicore.models.batch import Sequences
 from poicore.models.config import Config
 from poicore.models.vocabulary import Vocabulary
@@ -61,7 +62,7 @@ def test_nearest_ranks_by_distance_and_stands_in_every_such_table(home):
         assert rank == ((km <= km[found.truth_number]) & ~data.poi_ids.isin(found.history["poi"])).sum()
     assert "nearest" not in [row.label for row in compare(home, "made").rows]
     assert "--new-places" in publishing.commands(comparison)
-    for words in (publishing.as_latex([comparison]), publishing.methods_paragraph(comparison)):
+    for words in (comparison_table(comparison).latex(), methods_paragraph([comparison])):
         assert "that the user has not visited" in words
 
 

@@ -155,3 +155,10 @@ def test_commands_share_a_workspace_as_a_job_array_does(workspace, city):
     results = [json.loads(task.communicate()[0]) for task in tasks]
     assert {result["device"] for result in results} == {"cuda:0"}
     assert sorted(run.model for run in workspace.runs()) == sorted(LEARNED)
+
+
+def test_a_run_records_the_card_and_its_own_peak_memory(workspace):
+    torch.empty(2**30, dtype=torch.uint8, device="cuda")
+    record = workspace.train(workspace.demo(), "stan", device="cuda", epochs=1, dim=8).record
+    assert 4 * record.parameters < record.peak_memory_bytes < 2**30
+    assert record.hardware == torch.cuda.get_device_name()

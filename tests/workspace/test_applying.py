@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from poicore import PoicoreError, Workspace, compare
+from poicore import PoicoreError, Workspace, compare, comparison_table
 from poicore.data.dataset import TEST, TRAIN
 from poicore.evaluation import publishing
 from poicore.evaluation.ablation import ablation_of
+from poicore.evaluation.methods import methods_paragraph
 from poicore.models import fingerprints, registry
 from poicore.models.fingerprints import Fingerprints
 from poicore.models.stan import Stan
@@ -102,7 +103,7 @@ def test_targets_that_training_saw_are_counted_and_marked_everywhere(apply, work
     assert (source[0].split.assignment.part == TRAIN).sum() == 60 * 24
     assert [applied.predict("u0001", step).to_dict()["seen_in_training"] for step in (23, 24)] == [True, False]
     comparison = compare(workspace, applied.split)
-    for shown in (repr(comparison), publishing.as_latex([comparison]), publishing.methods_paragraph(comparison)):
+    for shown in (repr(comparison), comparison_table(comparison).latex(), methods_paragraph([comparison])):
         assert "not held-out results" in shown
     assert comparison.table()["seen_targets"].tolist() == [0, 0, 0, 60]
     assert "saw 60 test targets" in repr(applied)

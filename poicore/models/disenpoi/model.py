@@ -23,6 +23,8 @@ SEQUENTIAL, GEOGRAPHICAL = "sequential", "geographical"
 
 
 class DisenPoiConfig(config.TrainingConfig):
+    search_space: ClassVar = config.usual_space(dim=32)
+
     validation_targets: int = config.default("validation_targets", 1_500)
     sampled_pois: int = Field(
         32, ge=1, title="Sampled POIs", description="POIs drawn for each window's loss, beside the window's own."

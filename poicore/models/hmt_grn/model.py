@@ -23,6 +23,8 @@ _PRUNED_SHOWN = 300
 
 
 class HmtGrnConfig(config.TrainingConfig):
+    search_space: ClassVar = config.usual_space(dim=64)
+
     epochs: int = config.default("epochs", 20)
     dim: int = config.width(64)
     dropout: float = config.dropout(0.5)

@@ -1,4 +1,4 @@
-"""A comparison out to a paper, and another program's predictions in."""
+"""A split out to another program, and its predictions in."""
 
 import io
 import zipfile
@@ -7,47 +7,11 @@ from typing import Any
 
 import streamlit as st
 
-from poicore import Comparison, Protocol, Split, compare
-from poicore.evaluation import publishing
+from poicore import Comparison, Split
 from poicore.workspace import exchange, importing
 from ui import choosers, state, widgets
 from ui.deleting import confirm_deleting
 from ui.page import controls, md, refusals
-
-
-def show_publishing(comparison: Comparison, metric: str) -> None:
-    workspace = state.workspace()
-    others = {run.record.split: run for run in workspace.runs() if not run.record.model_only}
-    others.pop(comparison.split.id, None)
-    beside = widgets.some_of(
-        st.multiselect,
-        "Set beside",
-        "other_splits",
-        others,
-        format_func=lambda s: f"{others[s].record.dataset}, {Protocol(**others[s].record.protocol).label}",
-        placeholder="Other datasets or splits",
-    )
-    with st.spinner("Scoring the baselines…"):
-        more = [compare(workspace, others[split].split, common_targets=state.view().common_targets) for split in beside]
-    every = [comparison, *(each.best_by_validation() if state.view().best_only else each for each in more)]
-    parts = {
-        "LaTeX": (publishing.as_latex(every), "results.tex", "latex"),
-        "CSV": (publishing.as_csv(every), "results.csv", None),
-        "Paragraph": ("\n\n".join(map(publishing.methods_paragraph, every)), "methods.txt", None),
-        "BibTeX": (publishing.bibtex(every), "models.bib", None),
-        "Commands": ("\n".join(map(publishing.commands, every)), "reproduce.sh", "bash"),
-    }
-    opened = state.view().publish_tab
-    tabs = st.tabs(
-        list(parts),
-        default=opened if opened in parts else None,
-        key="publish-tab",
-        on_change=lambda: state.choose(publish_tab=st.session_state["publish-tab"]),
-    )
-    for tab, (content, name, language) in zip(tabs, parts.values(), strict=True):
-        tab.code(content, language, wrap_lines=name.endswith("txt"))
-        own = f"{publishing.own_name(every)}-{name}"
-        tab.download_button(name, content, own, icon=":material/download:", on_click="ignore")
 
 
 def _import(split: Split, file: Any, label: str, **options: Any) -> None:

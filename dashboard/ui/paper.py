@@ -1,0 +1,122 @@
+"""A comparison out to a paper: its tables, methods, citations and study."""
+
+from collections.abc import Sequence
+from typing import Any, get_args
+
+import streamlit as st
+
+from poicore import Comparison, Protocol, compare, comparison_table
+from poicore.evaluation import methods, publishing
+from poicore.evaluation.lines import Line, chosen_lines, lines_of
+from poicore.evaluation.tables.request import NothingToShow
+from poicore.metrics import TITLES, TableKind, checked_metrics, title_of
+from poicore.study.saving import study_text
+from ui import state, widgets
+from ui.page import cautions, controls, md, refusals, table
+
+_SPREADS = {"seeds": "SD over seeds", "interval": "95% interval", "none": "None"}
+_MORE_METRICS = ("ndcg@5", "ndcg@20", "recall@5", "recall@10")
+_TABLES: dict[str, TableKind] = {kind.capitalize(): kind for kind in get_args(TableKind)}
+_TEXTS = {"Paragraph": "methods.txt", "BibTeX": "models.bib", "Commands": "reproduce.sh", "Study": "study.toml"}
+
+
+def _with_others(comparison: Comparison) -> list[Comparison]:
+    workspace, view = state.workspace(), state.view()
+    others = {run.record.split: run for run in workspace.runs() if not run.record.model_only}
+    others.pop(comparison.split.id, None)
+    names = {key: f"{run.record.dataset}, {Protocol(**run.record.protocol).label}" for key, run in others.items()}
+    options: dict[str, Any] = {"format_func": names.get, "placeholder": "Other datasets or splits", "wrap": True}
+    beside = widgets.some_of(st.multiselect, "Set beside", "other_splits", others, **options)
+    with st.spinner("Scoring the baselines…"):
+        more = [compare(workspace, others[split].split) for split in beside]
+    more = [each.best_by_validation() if view.best_only else each for each in more]
+    return [comparison, *(each.on_common_targets() if view.common_targets else each for each in more)]
+
+
+def _new_names(lines: dict[str, Line]) -> dict[str, str]:
+    typed = state.view().table_names
+    with st.popover("Rename", icon=":material/edit:"):
+        for run, line in lines.items():
+
+            def keep(name: str, run: str = run) -> None:
+                names = state.view().table_names | {run: name.strip()}
+                state.choose(table_names={key: name for key, name in names.items() if name})
+
+            widgets.showing(st.text_input, md(line.marked_name), f"name-{run}", typed.get(run, ""), keep, width=280)
+    return {run: name for run, name in typed.items() if run in lines}
+
+
+def _choose_metrics() -> list[str]:
+    known = dict.fromkeys([*TITLES, *_MORE_METRICS, *state.view().table_metrics])
+    options: dict[str, Any] = {"format_func": title_of, "placeholder": "The usual, or type any", "wrap": True}
+
+    def changed(typed: list[str]) -> None:
+        state.choose(table_metrics=[name.strip().lower() for name in typed])
+
+    return widgets.some_of(
+        st.multiselect, "Metrics", "table_metrics", known, accept_new_options=True, on_change=changed, **options
+    )
+
+
+def _download(label: str, content: str, name: str) -> None:
+    st.download_button(label, content, name, icon=":material/download:", on_click="ignore")
+
+
+def _show_table(every: Sequence[Comparison], kind: TableKind, options: dict[str, Any]) -> None:
+    try:
+        made = comparison_table(every, kind, **options)
+    except NothingToShow as nothing:
+        st.info(md(nothing))
+        return
+    shown, stem = made.shown(), publishing.own_name(every, kind)
+    table(shown, height=35 + 30 * min(len(shown), 20))
+    st.caption(md(made.caption))
+    cautions(made.notes)
+    with st.container(horizontal=True):
+        _download("LaTeX", made.latex(), f"{stem}.tex")
+        _download("CSV", made.csv(), f"{stem}.csv")
+        with st.popover("Show the LaTeX", type="tertiary"):
+            st.code(made.latex(), "latex")
+
+
+def _show_text(every: Sequence[Comparison], part: str, choice: dict[str, Any], metrics: list[str], spread: str) -> None:
+    lines, ours = chosen_lines(lines_of(every), **choice)
+    content = {
+        "Paragraph": lambda: methods.methods_paragraph(every, lines),
+        "BibTeX": lambda: publishing.bibtex([row for line in lines for row in line.rows.values()]),
+        "Commands": lambda: "\n".join(map(publishing.commands, every)),
+        "Study": lambda: study_text(every, lines, ours, checked_metrics(metrics), spread),
+    }[part]()
+    name = _TEXTS[part]
+    if part == "Study":
+        st.caption(
+            "This choice as a file. `poicore study` trains what it lacks, and writes the whole experiments section."
+        )
+    st.code(content, {"Commands": "bash", "Study": "toml"}.get(part), wrap_lines=part == "Paragraph")
+    _download(name, content, name if part == "Study" else f"{publishing.own_name(every)}-{name}")
+
+
+def show_publishing(comparison: Comparison, metric: str) -> None:
+    first, second = controls("paper-rows"), controls("paper-columns")
+    with second:
+        every = _with_others(comparison)
+        metrics = _choose_metrics()
+        spread = widgets.one_of(st.selectbox, "Spread", "spread", _SPREADS, format_func=_SPREADS.get, width=170)
+    # A line goes by a run's id, since its name changes when a like run is added.
+    lines = {line.first.runs[0].id: line for line in lines_of(every)}
+    named: dict[str, Any] = {"format_func": {run: line.marked_name for run, line in lines.items()}.get}
+    with first:
+        rows = widgets.some_of(
+            st.multiselect, "Rows, in order", "table_rows", lines, placeholder="All", wrap=True, **named
+        )
+        hint = "It is tested against every other row, and gets a row of improvements."
+        ours = widgets.one_or_none("Our model", "ours", list(lines), help=hint, width=220, **named)
+        choice: dict[str, Any] = {"rows": rows, "names": _new_names(lines), "ours": ours}
+    part = widgets.one_of(
+        st.segmented_control, "Part", "publish_tab", [*_TABLES, *_TEXTS], label_visibility="collapsed"
+    )
+    with refusals():
+        if part in _TABLES:
+            _show_table(every, _TABLES[part], choice | {"metrics": metrics, "spread": spread})
+        else:
+            _show_text(every, part, choice, metrics, spread)

@@ -1,0 +1,106 @@
+"""What a table is asked to show, and the words that tables share."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from poicore import text
+from poicore.data.protocols import HISTORIES
+from poicore.errors import PoicoreError
+from poicore.evaluation.comparison import Comparison
+from poicore.evaluation.lines import Line, headings, variant_sentences
+from poicore.evaluation.rows import Row
+from poicore.evaluation.tables.table import Cell, Group
+from poicore.metrics import Spread, metric_text
+
+
+class NothingToShow(PoicoreError):
+    """The runs that a table needs have not been trained."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    comparisons: Sequence[Comparison]
+    """With the metrics to show."""
+    lines: Sequence[Line]
+    ours: Line | None
+    spread: Spread
+    label: str
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return self.comparisons[0].metrics
+
+    @property
+    def headings(self) -> list[str]:
+        return headings(self.comparisons)
+
+    def groups(self, titles: Sequence[str] = ("",)) -> list[Group]:
+        return [Group(heading, titles) for heading in self.headings]
+
+    def about(self, column: int) -> dict[str, str]:
+        """The first fields of a line of CSV."""
+        split = self.comparisons[column].split
+        return {"dataset": split.dataset.name, "protocol": split.protocol.label}
+
+    @property
+    def notes(self) -> list[str]:
+        several = len(self.comparisons) > 1
+        pairs = zip(self.headings, self.comparisons, strict=True)
+        return [f"{heading}: " * several + note for heading, each in pairs for note in each.notes]
+
+    def task(self) -> list[str]:
+        """What was ranked, on which data, and from what."""
+        protocols = [each.split.protocol for each in self.comparisons]
+
+        def where(holds: Iterable[bool], always: str, sometimes: str) -> str:
+            return {frozenset([True]): always, frozenset([False]): ""}.get(frozenset(holds), sometimes)
+
+        known = where((each.known_only for each in protocols), " of training", " (under known only, those of training)")
+        hiding = (each.new_places for each in protocols)
+        unvisited = where(hiding, " that the user has not visited", " (under new places, all unvisited ones)")
+        data = [f"{each.split.dataset.label} ({each.split.protocol.label})" for each in self.comparisons]
+        if len({each.label for each in protocols}) == 1:
+            data = [f"{text.listed(self.headings)}, under the protocol {protocols[0].label}"]
+        mixed = f"{HISTORIES['all']}, unless the protocol says history=trajectory"
+        read = protocols[0].history_text if len({each.history for each in protocols}) == 1 else mixed
+        common = [
+            f"On {heading}, only the {each.test_targets:,} test targets that all rows cover are scored."
+            for heading, each in zip(self.headings, self.comparisons, strict=True)
+            if each.is_on_common_targets
+        ]
+        return [f"Ranking all POIs{known}{unvisited} on {text.listed(data)}.", f"Models read {read}.", *common]
+
+    def metric_cell(self, comparison: Comparison, row: Row, metric: str, place: int | None, starred: bool) -> Cell:
+        small = ""
+        if self.spread == "interval":
+            small = "[{:.3f}, {:.3f}]".format(*comparison.intervals[row.label][metric])
+        elif self.spread == "seeds" and (deviation := row.deviation(metric)) is not None:
+            small = f"±{deviation:.4f}"
+        return Cell(metric_text(row.value(metric), row.is_lower_bound(metric)), place, "*" * starred, small)
+
+    def spread_legend(self, rows: Sequence[Row]) -> list[str]:
+        counts = sorted({len(row.runs) for row in rows} - {1})
+        seeds = f"{' or '.join(map(str, counts))} seeds"
+        return text.that_hold(
+            {
+                f"±: standard deviation over {seeds}.": counts and self.spread == "seeds",
+                f"Values are means over up to {max(counts, default=1)} seeds.": counts and self.spread != "seeds",
+                "In brackets, the 95% interval from resampling users.": self.spread == "interval",
+            }
+        )
+
+
+def name_cell(name: str, row: Row) -> Cell:
+    return Cell(name, mark="†" * row.record.uses_target_time)
+
+
+def legend(lines: Sequence[Line], metrics: Sequence[str] = ()) -> list[str]:
+    """What the marks on these lines mean, and what they must not be taken for."""
+    rows = [row for line in lines for row in line.rows.values()]
+    signs = {
+        "†: told the target's time.": any(row.record.uses_target_time for row in rows),
+        "≥: a lower bound, from a short list.": any(row.is_lower_bound(each) for row in rows for each in metrics),
+    }
+    seen = [line.name for line in lines if any(row.record.seen_targets for row in line.rows.values())]
+    signs[f"{text.listed(seen)} saw test targets in training, so these are not held-out results."] = bool(seen)
+    return [*text.that_hold(signs), *variant_sentences(lines)]

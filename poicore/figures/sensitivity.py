@@ -1,0 +1,117 @@
+"""Validation MRR against each setting that was tried, in a search or a grid."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
+
+from poicore import text
+from poicore.errors import PoicoreError
+from poicore.evaluation.budgets import Budget, budgets_of
+from poicore.evaluation.comparison import Comparison
+from poicore.evaluation.lines import Line, headings
+from poicore.figures import key
+from poicore.figures.canvas import INK, LINE, RULE, TYPE, Box, PrintFigure, write_lines
+from poicore.figures.charts import marker_style
+from poicore.figures.palette import TRUTH, Mark, marks_for
+from poicore.figures.pins import Badge
+from poicore.figures.sizes import SIZES
+from poicore.models.space import Between, Values, are_numbers, value_text
+
+_NARROWEST, _AXIS, _PLOT, _BELOW = 100, 32, 58, 24
+_PRUNED = Mark("#FFFFFF", "circle")
+Tried = Mapping[str, Budget]
+"""One model's budgets, by their datasets' headings."""
+
+
+def tried_settings(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> dict[str, Tried]:
+    """By name, for each model that was tried with several settings."""
+    names, found = headings(comparisons), budgets_of(comparisons, lines)
+    tried = {name: {names[n]: each for n, each in own.items() if each.space} for name, own in found.items()}
+    return {name: own for name, own in tried.items() if own}
+
+
+def _places(axes: Axes, values: Values, tried: list[Any], figure: PrintFigure, width: float) -> list[float]:
+    """Set up the axis of one setting, and say where the tried values lie on it."""
+    if isinstance(values, Between) and are_numbers(tried):
+        low, high = min(values.low, *tried), max(values.high, *tried)
+        if is_log := values.log and low > 0:
+            axes.set_xscale("log")
+            axes.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 3), numticks=4))
+            axes.set_xticks([], minor=True)
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        margin = (high / low) ** 0.07 if is_log else 0.07 * (high - low)
+        axes.set_xlim((low / margin, high * margin) if is_log else (low - margin, high + margin))
+        return tried
+    known = [*([] if isinstance(values, Between) else values), *tried]
+    names = list(dict.fromkeys(map(value_text, sorted(known) if are_numbers(known) else known)))
+    every = math.ceil(len(names) * (max(map(figure.width_of, names)) + 2) / width)
+    axes.set_xticks(range(0, len(names), every), names[::every])
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    return [names.index(value_text(value)) for value in tried]
+
+
+def _panel(figure: PrintFigure, box: Box, budget: Budget, setting: str, mark: Mark) -> Axes:
+    axes = figure.plot_in(box)
+    trials = [each for each in budget.trials if each.validation_mrr is not None and setting in each.settings]
+    points = pd.DataFrame({"score": [trial.validation_mrr for trial in trials]})
+    points["x"] = _places(axes, budget.space[setting], [each.settings[setting] for each in trials], figure, box.width)
+    if not budget.searched:
+        axes.plot(points.groupby("x")["score"].max(), color=INK, lw=0.6)
+    is_chosen = pd.Series([trial.settings == budget.row.record.all_settings for trial in trials])
+    is_pruned = pd.Series([trial.state == "pruned" for trial in trials])
+    for which, own, size in ((is_pruned, _PRUNED, 3.5), (~is_pruned & ~is_chosen, mark, 4.5), (is_chosen, TRUTH, 7)):
+        axes.plot(points["x"][which], points["score"][which], ls="", clip_on=False, **marker_style(own, size))
+    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.margins(y=0.1)
+    axes.grid(axis="y", color=RULE, lw=0.3)
+    axes.set_xlabel(figure.wrap(setting, box.width)[0])
+    return axes
+
+
+def sensitivity_chart(name: str, tried: Tried, size: str) -> PrintFigure:
+    """A panel for each setting, and a row of them for each dataset."""
+    width, budgets = SIZES[size].width, list(tried.values())
+    if not all(any(trial.validation_mrr is not None for trial in each.trials) for each in budgets):
+        raise PoicoreError(f"{name} has no validation MRR to plot. Choose a protocol that has a validation part.")
+    mark = Mark(marks_for([budgets[0].row.record.model])[0].colour, "circle")
+    figure = PrintFigure(width, 4 * width, [name, *tried, *(setting for each in budgets for setting in each.space)])
+    is_pruned = any(trial.state == "pruned" for each in budgets for trial in each.trials)
+    kinds = {"chosen": TRUTH, "complete": mark} | ({"pruned": _PRUNED} if is_pruned else {})
+    with figure.styled():
+        legend = key.flowing(figure, [key.Entry(Badge(own), words) for words, own in kinds.items()], width - 4)
+        legend.draw(figure, Box(2, 1, width - 4, legend.height))
+        top = legend.height + 3
+        for heading, budget in tried.items():
+            title = figure.wrap(f"{name} on {heading}", width - 2, bold=True)
+            write_lines(figure.sheet_in(Box(1, top, width - 2, LINE)), 0, TYPE, title, weight="bold")
+            top += LINE * len(title) + 4
+            columns = max(1, min(len(budget.space), int((width - _AXIS) // _NARROWEST)))
+            each = (width - _AXIS) / columns
+            for number, setting in enumerate(budget.space):
+                row, column = divmod(number, columns)
+                box = Box(_AXIS + column * each, top + row * (_PLOT + _BELOW), each - 10, _PLOT)
+                axes = _panel(figure, box, budget, setting, mark)
+                axes.tick_params(labelleft=not column)
+                axes.set_ylabel("" if column else "Validation MRR")
+            top += math.ceil(len(budget.space) / columns) * (_PLOT + _BELOW)
+        figure.set_height(top)
+    return figure
+
+
+def sensitivity_caption(name: str, tried: Tried) -> str:
+    budgets = list(tried.values())
+    failed = sum(trial.state == "failed" for each in budgets for trial in each.trials)
+    sentences = {
+        f"Validation MRR of {name} against each setting that was tried. Each point is one trial.": True,
+        "The other settings vary between points too.": any(len(each.space) > 1 for each in budgets),
+        "A pruned trial was stopped early.": any(t.state == "pruned" for each in budgets for t in each.trials),
+        "The line joins the best at each value.": any(not each.searched for each in budgets),
+        f"Left out: {text.counted(failed, 'trial')} that failed.": failed,
+    }
+    return " ".join(text.that_hold(sentences))

@@ -1,0 +1,1 @@
+"""From one short file to a paper's experiments section."""

@@ -1,0 +1,153 @@
+"""A study's tables, figures and methods as files, and the document that holds them. It draws no conclusion."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, get_args
+
+from poicore import text
+from poicore.evaluation import methods, publishing
+from poicore.evaluation.comparison import Comparison
+from poicore.evaluation.lines import Line, chosen_lines, lines_of
+from poicore.evaluation.tables import comparison_table
+from poicore.evaluation.tables.request import NothingToShow
+from poicore.evaluation.tables.table import Table
+from poicore.evaluation.typical import typical_win
+from poicore.figures import sensitivity
+from poicore.figures.caption import figure_float
+from poicore.figures.case_figure import compose
+from poicore.figures.recipe import make_recipe
+from poicore.metrics import TableKind
+from poicore.study.file import Study
+
+MAIN_FILES = ("experiments.tex", "methods.tex", "references.bib", *(f"{kind}.tex" for kind in get_args(TableKind)))
+_SIZE = "acm-page"
+_PREAMBLE = r"""% Written by poicore study. To edit it, work on a copy.
+% With so many floats and so little text, balancing the last page's columns would lose some.
+\documentclass[sigconf,nonacm,balance=false]{acmart}
+\settopmatter{printfolios=true}
+\setcounter{dbltopnumber}{4}
+\renewcommand{\dbltopfraction}{0.95}
+\renewcommand{\textfraction}{0.05}
+\setlength{\emergencystretch}{3em}
+\title{Experiments}
+\begin{document}
+\maketitle"""
+_SHOWS = {
+    "datasets": "describes the data",
+    "tuning": "gives the search spaces and the chosen settings",
+    "results": "gives the test results",
+    "revisits": "splits them into revisits and new places",
+    "ablations": "gives the ablations",
+    "efficiency": "gives each model's cost",
+}
+
+
+@dataclass
+class Document:
+    files: dict[str, bytes] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    case: dict[str, Any] | None = None
+
+
+def _add_sensitivity(document: Document, comparisons: Sequence[Comparison], lines: Sequence[Line]) -> list[str]:
+    """Gives the files' stems."""
+    stems: list[str] = []
+    for name, tried in sensitivity.tried_settings(comparisons, lines[::-1]).items():
+        figure, stem = (
+            sensitivity.sensitivity_chart(name, tried, _SIZE),
+            text.distinct_stem("sensitivity", name).lower(),
+        )
+        stem += f"-{len(stems)}" * (stem in stems)
+        caption, about = sensitivity.sensitivity_caption(name, tried), f"Scatter plots of the trials of {name}."
+        document.files[f"{stem}.pdf"] = figure.as_bytes("pdf")
+        document.files[f"{stem}.tex"] = figure_float(f"{stem}.pdf", _SIZE, caption, about).encode()
+        document.notes += figure.notes
+        stems.append(stem)
+    return stems
+
+
+def _add_case(
+    document: Document, study: Study, folder: Path, comparisons: Sequence[Comparison], lines: Sequence[Line], ours: Line
+) -> None:
+    """From the first dataset on which ours wins one, against the other model that is best on validation."""
+    for column, comparison in enumerate(comparisons):
+        dataset, others = comparison.split.dataset, [line for line in lines if line is not ours and column in line.rows]
+        rival = max(others, key=lambda line: line.rows[column].validation_metrics.get("mrr", 0))
+        runs = [line.rows[column].runs[0] for line in (ours, rival)]
+        if study.case.get("dataset", dataset.name) != dataset.name or not (win := typical_win(*runs)):
+            continue
+        options = {"anonymous": not dataset.simulated, "size": _SIZE, **study.figure_options}
+        for key in options.keys() & {"boundary", "streets"}:
+            options[key] = options[key] if "://" in options[key] else folder / Path(options[key]).expanduser()
+        names = {run.id: line.name for run, line in zip(runs, (ours, rival), strict=True)}
+        recipe = make_recipe(runs=list(names), user=win.user, step=win.step, run_names=names, **options)
+        composed = compose(runs, recipe)
+        remark = win.sentences(ours.name, rival.name)
+        if rival.rows[column].validation_metrics:
+            remark = f"{rival.name} is the other model with the best validation MRR. {remark}"
+        document.files |= composed.files(
+            "case.pdf", remark + " The runs are those of the first seed." * (len(study.seeds) > 1)
+        )
+        if recipe.anonymous:
+            # It names the user, and this folder is made to be passed on.
+            del document.files["case.recipe.json"]
+        document.notes += composed.figure.notes
+        document.case = {"dataset": dataset.name, "runs": list(names), **asdict(win)}
+        return
+    document.notes.append(f"{ours.name} wins no test target against the best other model, so there is no case study.")
+
+
+def _section(document: Document, title: str, kinds: Sequence[str], figures: Sequence[str] = ()) -> list[str]:
+    kinds = [kind for kind in kinds if kind in document.tables]
+    pointers = [rf"Table~\ref{{{document.tables[kind].label}}} {_SHOWS[kind]}." for kind in kinds]
+    return [rf"\section{{{title}}}", *(rf"\input{{{stem}}}" for stem in (*kinds, *figures)), "", *pointers]
+
+
+def _main(document: Document, plots: list[str]) -> str:
+    references = text.listed([rf"\ref{{fig:{stem}}}" for stem in plots])
+    pointers = {
+        r"Figure~\ref{fig:case} shows one test case.": document.case,
+        f"The trials are plotted in Figure{'s' * (len(plots) > 1)}~{references}.": plots,
+    }
+    results = ("results", "revisits", "ablations", "efficiency")
+    bibliography = [r"\bibliographystyle{ACM-Reference-Format}", r"\bibliography{references}"]
+    lines = [
+        _PREAMBLE,
+        *_section(document, "Setup", ("datasets", "tuning")),
+        "",
+        r"\input{methods}",
+        *_section(document, "Results", results, ["case"] * bool(document.case) + plots),
+        *text.that_hold(pointers),
+        *(bibliography if document.files["references.bib"].strip() else []),
+        r"\end{document}",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def document_of(study: Study, folder: Path, comparisons: Sequence[Comparison], choice: dict[str, Any]) -> Document:
+    """`choice` has the tables' rows, names and ours. `folder` is the study's own."""
+    document, (lines, ours) = Document(), chosen_lines(lines_of(comparisons), **choice)
+    for kind in get_args(TableKind):
+        metrics = () if kind == "revisits" else study.metrics
+        try:
+            table = comparison_table(comparisons, kind, metrics=metrics, spread=study.spread, **choice)
+        except NothingToShow:
+            document.notes.append(f"The study has no runs for a table of {kind}.")
+            continue
+        document.tables[kind] = table
+        document.files |= {f"{kind}.tex": table.latex().encode(), f"{kind}.csv": table.csv().encode()}
+        document.notes += table.notes
+    plots = _add_sensitivity(document, comparisons, lines)
+    if ours:
+        _add_case(document, study, folder, comparisons, lines, ours)
+    words = {
+        "methods.tex": methods.methods_latex(comparisons, lines),
+        "methods.txt": methods.methods_paragraph(comparisons, lines) + "\n",
+        "references.bib": publishing.bibtex([row for line in lines for row in line.rows.values()]) + "\n",
+    }
+    document.files |= {name: content.encode() for name, content in words.items()}
+    document.files["experiments.tex"] = _main(document, plots).encode()
+    document.notes = list(dict.fromkeys(document.notes))
+    return document

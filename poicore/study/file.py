@@ -1,0 +1,139 @@
+"""A study's file, and what it may say."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from poicore.data.protocols import Protocol
+from poicore.data.reading.options import Clock, DateOrder, PointOrder
+from poicore.errors import PoicoreError, Remedy, bad_settings
+from poicore.figures.recipe import make_recipe
+from poicore.metrics import Spread, checked_metrics
+
+EXAMPLE = """\
+# Run it with: poicore study study.toml -o experiments
+models = ["stan", "fpmc"]  # The counting baselines are added.
+ours = "revisit"           # Or your own, as "model.py:Class".
+trials = 4                 # For each model on each dataset. A paper wants 20 or more.
+seeds = [0, 1]
+ablate = ["stan"]          # By default, ours.
+metrics = ["acc@1", "acc@5", "ndcg@10", "mrr"]
+
+[[datasets]]
+name = "demo"              # The simulated city. For your own data, add: file = "checkins.csv"
+protocol = "chronological"
+
+[settings]                 # These are fixed, and not searched. Leave them out for a paper.
+epochs = 4
+
+[names]
+revisit = "Ours"
+
+[case]                     # Any option of poicore figure.
+background = "pois"
+"""
+_CHOSEN_BY_THE_STUDY = {"runs", "user", "step", "history", "time", "leave_out", "add", "run_names"}
+_listed = BeforeValidator(lambda value: value if isinstance(value, list | None) else [value])
+
+
+class DatasetEntry(BaseModel):
+    """Its other keys are the protocol's settings."""
+
+    model_config = ConfigDict(frozen=True, extra="allow", coerce_numbers_to_str=True)
+
+    name: str
+    protocol: str | None = None
+    settings: dict[str, Any] = {}
+    file: Annotated[list[str], _listed] = []
+    pois: str | None = None
+    columns: dict[str, str] = {}
+    date_order: DateOrder | None = None
+    clock: Clock | None = None
+    member: str | None = None
+    encoding: str | None = None
+    point_order: PointOrder | None = None
+
+    def checked_protocol(self) -> Protocol:
+        if unknown := [key for key in self.model_extra or {} if key not in Protocol.model_fields]:
+            if unknown[0] in Study.model_fields:
+                raise PoicoreError(f"{unknown[0]} stands under the dataset {self.name!r}. Move it above [[datasets]].")
+            known = ", ".join(dict.fromkeys([*DatasetEntry.model_fields, *Protocol.model_fields]))
+            raise PoicoreError(f"The dataset {self.name!r} has no key {unknown[0]!r}. Its keys are: {known}.")
+        return Protocol(self.protocol or "chronological", **self.model_extra or {})
+
+
+class Study(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    datasets: Annotated[
+        list[Annotated[DatasetEntry, BeforeValidator(lambda each: {"name": each} if isinstance(each, str) else each)]],
+        _listed,
+        Field(min_length=1),
+    ]
+    models: Annotated[list[str], _listed] = []
+    ours: str | None = None
+    trials: int = Field(ge=1)
+    seeds: Annotated[list[Annotated[int, Field(ge=0)]], _listed, Field(min_length=1)] = [0]
+    preset: str | None = None
+    ablate: Annotated[list[str] | None, _listed] = None
+    metrics: Annotated[list[str], _listed, AfterValidator(lambda names: list(checked_metrics(names)))] = []
+    spread: Spread = "seeds"
+    settings: dict[str, Any] = {}
+    """Values for every model that has the setting, and a table for each model that has its own."""
+    names: dict[str, str] = {}
+    case: dict[str, Any] = {}
+    """A figure's options, and the `dataset` to take the case from."""
+
+    @property
+    def all_models(self) -> list[str]:
+        return [*dict.fromkeys(each for each in self.models if each != self.ours), *filter(None, [self.ours])]
+
+    @property
+    def figure_options(self) -> dict[str, Any]:
+        return {key: value for key, value in self.case.items() if key != "dataset"}
+
+
+def in_a_study(remedy: Remedy) -> str:
+    """A remedy for a dataset's entry."""
+    value = "..." if remedy.value is None else remedy.value
+    line = f'columns.{remedy.name} = "{value}"' if remedy.kind == "column" else f'{remedy.name} = "{value}"'
+    return f"add {line} to its entry"
+
+
+def _check(study: Study) -> None:
+    for entry in study.datasets:
+        entry.checked_protocol()
+    if not study.all_models:
+        raise PoicoreError('The study has no model. Add a line such as models = ["stan", "getnext"].')
+    if fixed := _CHOSEN_BY_THE_STUDY & study.case.keys():
+        raise PoicoreError(
+            f"[case] cannot set {min(fixed)}: a study draws a typical case. Use poicore figure for others."
+        )
+    make_recipe(runs=["any"], **study.figure_options)
+    if study.case.get("dataset", study.datasets[0].name) not in [entry.name for entry in study.datasets]:
+        raise PoicoreError(f"[case] names the dataset {study.case['dataset']!r}, which is not among the datasets.")
+    if len(set(study.names.values())) < len(study.names):
+        raise PoicoreError("[names] gives two models the same name. Change one.")
+
+
+def read_study(path: Path) -> Study:
+    try:
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise PoicoreError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise PoicoreError(f"{path.name} is not in UTF-8, which TOML must be. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        advice = "Put text in straight quotes, and a path that has backslashes in single ones."
+        raise PoicoreError(f"{path.name} is not valid TOML. {error}. {advice}") from None
+    if missing := [key for key in ("datasets", "trials") if key not in written]:
+        place = "as in `poicore study --example`. A line of its own goes above the first [table]"
+        raise PoicoreError(f"{path.name} does not give its {missing[0]}. Add that, {place}.")
+    try:
+        study = Study(**written)
+    except ValidationError as error:
+        raise bad_settings(error, path.name, Study.model_fields) from None
+    _check(study)
+    return study

@@ -1,0 +1,138 @@
+"""A study's file, resolved: its splits, and a search for each model on each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from poicore.data.dataset import Dataset
+from poicore.data.protocols import parts_ignored
+from poicore.data.reading.importer import build_dataset
+from poicore.data.reading.options import ReadOptions
+from poicore.data.reading.roles import open_tables
+from poicore.data.split import Split
+from poicore.errors import PoicoreError, some_of, worded
+from poicore.evaluation.ablation import Removal, removals
+from poicore.models.registry import baselines_under, is_file, model_names, name_of
+from poicore.study.file import DatasetEntry, Study, in_a_study
+from poicore.workspace.grid import shared_settings
+from poicore.workspace.run import Run
+from poicore.workspace.runner import Teller
+from poicore.workspace.searcher import Searcher
+from poicore.workspace.store import Store
+from poicore.workspace.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Part:
+    """The work on one split."""
+
+    split: Split
+    searchers: list[Searcher]
+    imported: list[Run]
+    """Predictions from another program, which the workspace must have already."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    parts: list[Part]
+    models: list[str]
+    """By name, in the tables' order."""
+    ours: str | None
+    ablated: list[str]
+    names: dict[str, str]
+
+    @property
+    def searchers(self) -> list[Searcher]:
+        return [searcher for part in self.parts for searcher in part.searchers]
+
+    def removals(self, searcher: Searcher) -> list[Removal]:
+        """Of its winner so far, for each seed."""
+        wanted = searcher.winners() if searcher.model in self.ablated else []
+        return [removal for request in wanted for removal in removals(request, searcher.split)]
+
+
+def beside(folder: Path, model: str) -> str:
+    """A model's file is found from the study's."""
+    return str(folder / Path(model).expanduser()) if is_file(model) else model
+
+
+def _dataset(workspace: Workspace, entry: DatasetEntry, folder: Path, tell: Teller) -> Dataset:
+    is_there = entry.name in workspace.datasets()
+    if not entry.file:
+        if not is_there and entry.name != "demo":
+            known = f"It has {some_of(workspace.datasets())}. " if workspace.datasets() else ""
+            raise PoicoreError(
+                f'The workspace has no such dataset. {known}To import it, add file = "..." to its entry.'
+            )
+        return workspace.dataset(entry.name) if is_there else workspace.demo()
+    options = ReadOptions(entry.columns, entry.date_order, entry.clock, entry.member, entry.encoding, entry.point_order)
+    files, pois = ([folder / Path(each).expanduser() for each in own if each] for own in (entry.file, [entry.pois]))
+    tables = open_tables(files, next(iter(pois), None), options)
+    if not is_there:
+        dataset = workspace.import_tables(tables, entry.name, options)
+        tell(f"Imported {len(dataset):,} of {dataset.report.rows_read:,} rows as {entry.name}.")
+        for note in dataset.report.notes:
+            tell(note)
+        return dataset
+    if build_dataset(tables, entry.name, options).dataset.id != workspace.dataset(entry.name).id:
+        raise PoicoreError("The workspace has other check-ins under that name. Choose another, or delete that dataset.")
+    return workspace.dataset(entry.name)
+
+
+def _split(workspace: Workspace, entry: DatasetEntry, folder: Path, tell: Teller) -> Split:
+    try:
+        dataset = _dataset(workspace, entry, folder, tell)
+    except PoicoreError as error:
+        raise PoicoreError(f"For the dataset {entry.name!r}: {worded(error.parts, in_a_study)}") from error
+    if not entry.protocol and (note := parts_ignored(dataset, 'To use them, add protocol = "given".')):
+        tell(note)
+    (split := Split.of(dataset, entry.checked_protocol())).require_targets()
+    return split
+
+
+def _settings(stated: Mapping[str, Any], trained: list[str], named: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    tables = {key: value for key, value in stated.items() if isinstance(value, dict)}
+    settings = shared_settings(trained, {key: value for key, value in stated.items() if key not in tables})
+    for model, own in tables.items():
+        if named.get(model) not in settings:
+            raise PoicoreError(f"[settings] has a table for {model!r}, but the study trains {some_of(trained, 30)}.")
+        settings[named[model]] |= own
+    return settings
+
+
+def plan_of(workspace: Workspace, study: Study, folder: Path, device: str, tell: Teller) -> Plan:
+    """It imports what is missing, and trains nothing."""
+    written = {model: name_of(beside(folder, model)) for model in study.all_models}
+    splits = [_split(workspace, entry, folder, tell) for entry in study.datasets]
+    if len({split.id for split in splits}) < len(splits):
+        raise PoicoreError("The study has the same data twice under one protocol. Take one out.")
+    labels = {record.title for record in Store(workspace.home).run_records() if record.imported} - set(model_names())
+    counting = [model for split in splits for model in baselines_under(split.protocol)]
+    models = list(dict.fromkeys([*(each for each in counting if each not in written.values()), *written.values()]))
+    named, trained = {model: model for model in models} | written, [each for each in models if each not in labels]
+    ablated = [*filter(None, [study.ours])] if study.ablate is None else study.ablate
+    for key, mentioned in {"ablate": ablated, "[names]": study.names}.items():
+        if unknown := [model for model in mentioned if model not in named]:
+            raise PoicoreError(f"{key} names {unknown[0]!r}, but the study's models are {some_of(models, 30)}.")
+    parts = []
+    for entry, split in zip(study.datasets, splits, strict=True):
+        shared, own = (_settings(each, trained, named) for each in (study.settings, entry.settings))
+        searchers = [
+            Searcher.of(split, model, shared[model] | own[model], study.trials, study.seeds, study.preset, device)
+            for model in trained
+            if model in (*written.values(), *baselines_under(split.protocol))
+        ]
+        imported = [run for run in workspace.runs(split) if run.record.imported and run.record.title in models]
+        if absent := set(models) - {*trained, *(run.record.title for run in imported)}:
+            where = f"{entry.name} under {split.protocol.label}"
+            raise PoicoreError(
+                f"{min(absent)} has no predictions on {where}. Import them, or take it out of the study."
+            )
+        parts.append(Part(split, searchers, [run for run in imported if run.record.title not in trained]))
+    names = {named[model]: name for model, name in study.names.items()}
+    plan = Plan(parts, models, study.ours and written[study.ours], [named[model] for model in ablated], names)
+    for model in study.ablate or []:
+        if not any(plan.removals(each) for each in plan.searchers if each.model == named[model]):
+            raise PoicoreError(f"{model} has no mechanism to do without. Take it out of ablate.")
+    return plan

@@ -1,0 +1,74 @@
+"""A choice of comparisons and rows, as a study's file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tomli_w
+
+from poicore.evaluation.comparison import Comparison
+from poicore.evaluation.lines import Line
+from poicore.evaluation.rows import Row
+from poicore.models.registry import baselines_under
+from poicore.workspace.stored_run import trained_with
+
+
+def _model(row: Row) -> str:
+    return row.record.title if row.record.imported else row.record.source or row.record.model
+
+
+def _fixed(row: Row) -> dict[str, Any]:
+    searched, changed = (
+        row.search.space if row.search else (),
+        {} if row.record.imported else row.record.changed_settings,
+    )
+    return {key: value for key, value in changed.items() if key not in searched and value is not None}
+
+
+def study_text(
+    comparisons: Sequence[Comparison], lines: Sequence[Line], ours: Line | None, metrics: Sequence[str], spread: str
+) -> str:
+    """A study has one row a model: ours, or else the whole model that is best on validation."""
+    rivals: dict[str, dict[int, list[tuple[Line, Row]]]] = {}
+    for line in lines:
+        for column, row in line.rows.items():
+            if not (row.record.trained_on or trained_with(row.runs[0])):
+                rivals.setdefault(_model(row), {}).setdefault(column, []).append((line, row))
+
+    def merit(pair: tuple[Line, Row]) -> tuple[bool, bool, float]:
+        return pair[0] is ours, not pair[1].without, pair[1].validation_metrics.get("mrr", 0)
+
+    kept = {model: {n: max(pairs, key=merit) for n, pairs in own.items()} for model, own in rivals.items()}
+    rows = [row for own in kept.values() for _, row in own.values() if row.record.settings and not row.record.imported]
+    searches, presets = list(filter(None, (row.search for row in rows))), {row.record.preset for row in rows}
+    seeds = [*(search.seed for search in searches), *sorted(run.record.seed for row in rows for run in row.runs)]
+    our_model = _model(ours.first) if ours and _model(ours.first) in kept else None
+    counting = {model for each in comparisons for model in baselines_under(each.split.protocol)}
+    ablated = {_model(row) for each in comparisons for row in each.all_rows if row.without}
+    names = {
+        model: line.name
+        for model, own in kept.items()
+        for line, row in own.values()
+        if line.name not in (row.label, row.model_name) or row.record.label == line.name
+    }
+    datasets = []
+    for column, split in enumerate(each.split for each in comparisons):
+        settings = {model: _fixed(own[column][1]) for model, own in kept.items() if column in own}
+        entry = {"name": split.dataset.name, "protocol": split.protocol.name, **split.protocol.changed_settings()}
+        settings = {model: own for model, own in settings.items() if own}
+        datasets.append(entry | ({"settings": settings} if settings else {}))
+    study = {
+        "models": [model for model in kept if model != our_model and model not in counting],
+        "ours": our_model,
+        "trials": max((len(search.trials) for search in searches), default=1),
+        "seeds": list(dict.fromkeys(seeds)) or [0],
+        "preset": presets.pop() if len(presets) == 1 else None,
+        "ablate": [model for model in kept if model in ablated],
+        "metrics": list(metrics),
+        "spread": spread,
+        "datasets": datasets,
+        "names": names,
+    }
+    remarks = ["# Run it with: poicore study study.toml -o experiments"]
+    remarks += ["# With more trials, every model is tuned over the settings that are not fixed here."] * (not searches)
+    remarks += ["# Put your model's file beside this one."] * any(row.record.source for row in rows)
+    return "\n".join([*remarks, tomli_w.dumps({key: value for key, value in study.items() if value})])

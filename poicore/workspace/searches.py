@@ -1,0 +1,70 @@
+"""What is written down about tuning: each trial's score, and with a winning run the search that chose it."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from poicore import storage
+from poicore.errors import Damaged
+from poicore.models.space import Space
+
+SEARCH_FILE = "search.json"
+# Until then, a sampler has too little to learn from.
+RANDOM_TRIALS = 8
+
+
+class Trial(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    settings: dict[str, Any]
+    """All of them."""
+    state: Literal["complete", "pruned", "failed"]
+    validation_mrr: float | None = None
+    curve: list[float] = []
+    """Validation MRR after each epoch."""
+    error: str = ""
+
+
+class Search(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    space: Space
+    seed: int
+    trials: list[Trial] = Field(min_length=1)
+    """The first has the defaults."""
+
+    @model_validator(mode="after")
+    def _whole_trials(self) -> "Search":
+        if any(self.space.keys() - trial.settings.keys() for trial in self.trials):
+            raise ValueError("a trial lacks a setting")
+        return self
+
+    @property
+    def winner(self) -> Trial:
+        return max(self.trials, key=lambda trial: -1 if trial.validation_mrr is None else trial.validation_mrr)
+
+
+def read_trial(path: Path) -> Trial | None:
+    """One that is damaged is removed, and so is tried again."""
+    if path.exists():
+        with suppress(Damaged), storage.reading("A trial"):
+            return Trial(**storage.read_record(path, "A trial"))
+        storage.remove(path)
+    return None
+
+
+def read_search(run_folder: Path) -> Search | None:
+    if not (path := run_folder / SEARCH_FILE).exists():
+        return None
+    with storage.reading(f"The record of how run {run_folder.name} was tuned", "Tune it again to restore it."):
+        return Search(**storage.read_record(path, f"Run {run_folder.name}"))
+
+
+def keep_search(run_folder: Path, search: Search) -> None:
+    """Of two searches that chose the same run, the longer stands, so that no budget is understated."""
+    with suppress(Damaged):
+        if (earlier := read_search(run_folder)) and len(earlier.trials) > len(search.trials):
+            return
+    storage.write_record(run_folder / SEARCH_FILE, search.model_dump(mode="json"))

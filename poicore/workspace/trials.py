@@ -1,0 +1,72 @@
+"""Training one trial of a search. It sees the training and validation parts alone."""
+
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from poicore import storage, threads
+from poicore.data.split import Split
+from poicore.errors import Diverged, PoicoreError, is_out_of_memory
+from poicore.training import devices, stopping
+from poicore.training.progress import Listener
+from poicore.workspace import testing
+from poicore.workspace.fitting import RequestTrainer
+from poicore.workspace.records import TrialRequest
+from poicore.workspace.searches import Trial
+from poicore.workspace.store import Store
+
+
+def pruning_bar(earlier: Sequence[Trial]) -> list[float]:
+    """For each epoch, the median of what the complete trials had reached in half as many, so a slow start is spared."""
+    curves = [trial.curve for trial in earlier if trial.state == "complete" and trial.curve]
+    epochs = range(1, 2 * max(map(len, curves), default=0) + 1)
+    return [statistics.median(max(curve[: epoch // 2], default=0.0) for curve in curves) for epoch in epochs]
+
+
+class _TrialTrainer(RequestTrainer):
+    request: TrialRequest
+
+    @property
+    def curve(self) -> list[float]:
+        return [epoch["validation_mrr"] for epoch in self.curves]
+
+    @property
+    def is_pruned(self) -> bool:
+        bar, curve = self.request.pruned_below, self.curve
+        if not (bar and curve) or stopping.should_stop(self.curves, self.model.config):
+            return False
+        return max(curve) < bar[min(len(curve), len(bar)) - 1]
+
+    @property
+    def is_done(self) -> bool:
+        return super().is_done or self.is_pruned
+
+
+def _is_the_settings_fault(error: Exception, request: TrialRequest) -> bool:
+    """A fault of the machine, or of the model whatever its settings, must stop the search and not spend its budget."""
+    if isinstance(error, Diverged):
+        return True
+    is_too_large = error.__context__ is not None and is_out_of_memory(error.__context__)
+    return request.trial > 1 and (is_too_large or not isinstance(error, PoicoreError | OSError))
+
+
+def train(store: Store, request: TrialRequest, split: Split, listener: Listener, checkpoint: Path) -> Trial:
+    found: dict[str, Any]
+    try:
+        with devices.memory_advice(), threads.sharing_cores():
+            trainer = _TrialTrainer(request, split, listener)
+            trainer.reporter.expect(rank=-testing.targets_ranked(trainer.model, split))
+            trainer.fit(checkpoint)
+            found = {"state": "pruned" if trainer.is_pruned else "complete", "curve": trainer.curve}
+            found["validation_mrr"] = max(trainer.curve) if trainer.curve else trainer.validation_metrics()["mrr"]
+    except Exception as error:
+        if not _is_the_settings_fault(error, request):
+            raise
+        cause = str(error) if isinstance(error, PoicoreError) else f"{type(error).__name__}: {error}"
+        found = {"state": "failed", "error": "It diverged." if isinstance(error, Diverged) else cause}
+    trial = Trial(settings=request.settings, **found)
+    with store.locked():
+        store.add_split(split)
+        storage.write_record(store.trial_file(request.split, request.id), trial.model_dump())
+    return trial

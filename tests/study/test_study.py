@@ -1,0 +1,166 @@
+"""From a study's file to an experiments section."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from pypdf import PdfReader
+
+from poicore import PoicoreError, compare, comparison_table, run_study, tune
+from poicore.data.demo import demo_table
+from poicore.evaluation.lines import chosen_lines, lines_of
+from poicore.study.file import read_study
+from poicore.study.saving import study_text
+from tests.making import TINY_ATTENTION, wait_for
+
+COMMAND = [sys.executable, "-m", "poicore", "study"]
+QUICK = {"epochs": 1, "fewest_steps": 2, "window": 10}
+STUDY = """
+models = ["flashback", "popularity"]
+ours = "tiny.py:TinyAttention"
+trials = 3
+seeds = [0, 1]
+ablate = ["flashback"]
+[[datasets]]
+name = "50% town"
+file = "town.csv"
+[[datasets]]
+name = "50% town"
+new_places = true
+[settings]
+epochs = 2
+fewest_steps = 2
+flashback.dim = 8
+[names]
+TinyAttention = "R&D_net"
+[case]
+background = "pois"
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (folder := tmp_path / "my study").mkdir()
+    demo_table(people=10, weeks=4).to_csv(folder / "town.csv", index=False)
+    (folder / "tiny.py").write_text(TINY_ATTENTION, encoding="utf-8")
+    return folder
+
+
+def written(folder, text):
+    (folder / "study.toml").write_text(text, encoding="utf-8")
+    return folder / "study.toml"
+
+
+def printed(pdflatex, folder):
+    """The PDF's text, once LaTeX has found every float and reference a place."""
+    latex = [pdflatex, "-interaction=nonstopmode", "-halt-on-error", "experiments"]
+    for line in (latex, ["bibtex", "experiments"], latex, latex):
+        done = subprocess.run(line, cwd=folder, capture_output=True)
+        assert done.returncode == 0, done.stdout.decode(errors="replace")[-1500:]
+    log = (folder / "experiments.log").read_text(encoding="latin-1")
+    assert re.findall(r".*undefined references.*|Float too large.*|Overfull \\[hv]box \(\d\d.*|.*multiply.*", log) == []
+    return "".join("".join(page.extract_text() for page in PdfReader(folder / "experiments.pdf").pages).split())
+
+
+@pytest.mark.long
+def test_a_study_that_is_killed_goes_on_and_writes_a_section_that_compiles(workspace, folder, tmp_path, pdflatex):
+    line, out = [*COMMAND, written(folder, STUDY), "-o", tmp_path / "out", "--jobs", "2", "--json"], tmp_path / "out"
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as killed:
+        try:
+            wait_for(lambda: len(list(workspace.home.glob("splits/*/trials/a*.json"))) >= 5)
+        finally:
+            killed.kill()
+        assert re.search(r"To do: 12 trials and 19 runs. The expected time is \d", killed.stderr.read())
+    wait_for(lambda: not any(job.status().is_active for job in workspace.jobs()))
+    result = json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
+    assert sum(each["trials"] for each in result["work"]) <= 7
+    assert (len(workspace.runs()), workspace.jobs()) == (19, [])
+
+    text = printed(pdflatex, out)
+    for words in (
+        "R&D",
+        "w/o",
+        "Improvement",
+        "hadthesamebudget:3trials",
+        "Sparsity",
+        "medianlead",
+        "Akiba",
+        "Figure3",
+    ):
+        assert words in text
+    assert [f"Table{number}:" in text for number in range(1, 8)] == [True] * 6 + [False]
+    ours = next(each for each in result["models"] if each["model"] == "TinyAttention")
+    mean = sum(workspace.run(run).metrics["mrr"] for run in ours["runs"]) / 2
+    assert pd.read_csv(out / "results.csv").query("model == 'R&D_net'")["mrr"].iloc[0] == pytest.approx(mean)
+    assert f"{mean:.4f}" in text
+    assert result["case"]["user"] not in text + "".join(path.read_text("utf-8") for path in out.glob("case.*json"))
+
+    before = {path.name: path.read_bytes() for path in out.iterdir()}
+    assert run_study(workspace, folder / "study.toml", out).work == []
+    assert {path.name: path.read_bytes() for path in out.iterdir()} == before
+
+
+@pytest.mark.long
+def test_the_example_runs_as_it_is(workspace, tmp_path, pdflatex):
+    example = subprocess.run([*COMMAND, "--example"], capture_output=True, check=True, text=True).stdout
+    report = run_study(workspace, written(tmp_path, example), tmp_path / "out")
+    assert len(report.tables) == 6
+    assert "demo(simulated)" in printed(pdflatex, tmp_path / "out")
+
+
+def test_a_saved_choice_gives_its_table_again_and_no_ones_file_is_overwritten(workspace, folder):
+    town = workspace.import_checkins(folder / "town.csv", "town")
+    tune(workspace, town, {"fpmc": QUICK, "lstm": QUICK}, "leave-last", trials=2, seeds=[2, 1])
+    workspace.import_predictions(town, workspace.runs()[0].test_predictions(), "LLM", "leave-last")
+    every, choice = [compare(workspace, town, "leave-last")], {"names": {"lstm": "Ours"}, "ours": "lstm"}
+    saved = study_text(every, *chosen_lines(lines_of(every), **choice), ["acc@3"], "interval")
+    file, out = written(folder, saved + '[case]\nbackground = "pois"\n'), folder / "out"
+    report = run_study(workspace, file, out)
+    expected = comparison_table(every, metrics=["acc@3"], spread="interval", **choice)
+    assert (report.work, report.tables["results"].latex()) == ([], expected.latex())
+
+    written(folder, 'datasets = [{name = "town", protocol = "leave-last"}]\nmodels = "markov"\ntrials = 1')
+    (out / "tuning.csv").write_text("mine")
+    run_study(workspace, file, out)
+    assert [path.name for path in out.glob("tuning*")] == ["tuning.csv"]
+    (out / "methods.tex").write_text("My own words.")
+    with pytest.raises(PoicoreError, match=r"'methods.tex', which a study did not write, or which changed"):
+        run_study(workspace, file, out)
+    assert (out / "methods.tex").read_text() == "My own words."
+
+
+def test_a_file_from_windows_reads_the_same(folder):
+    expected = read_study(file := written(folder, STUDY))
+    file.write_bytes(STUDY.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert read_study(file) == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("trials = 3", "", "does not give its trials"),
+        ("trials = 3", "trials = 0", "trials=0"),
+        ("seeds =", "seed =", "no setting 'seed'"),
+        ('"town.csv"', "“town.csv”", r"line 9.*straight quotes"),
+        ('"town.csv"', '"twon.csv"', "50% town.*twon.csv"),
+        ('file = "town.csv"', "", 'add file = "..."'),
+        ("new_places = true", "new_place = true", "no key 'new_place'"),
+        ("new_places = true", "preset = 'gpu'", "Move it above"),
+        ("new_places = true", "", "same data twice"),
+        ('"popularity"', '"stam"', "no model called 'stam'"),
+        ("flashback.dim = 8", "flashback.dim = 0", "cannot take dim=0"),
+        ("flashback.dim", "stan.dim", "table for 'stan'"),
+        ("fewest_steps", "fewest", "setting 'fewest'"),
+        ('ablate = ["flashback"]', 'ablate = ["TinyAttention"]', "no mechanism"),
+        ('ablate = ["flashback"]', 'metrics = ["map"]', "no metric called 'map'"),
+        ("TinyAttention =", "Tiny =", r"\[names\] names 'Tiny'"),
+        ('"pois"', '"moon"', "background='moon'"),
+    ],
+)
+def test_a_fault_in_the_file_is_named_before_anything_trains(workspace, folder, old, new, words):
+    with pytest.raises(PoicoreError, match=words):
+        run_study(workspace, written(folder, STUDY.replace(old, new)), folder / "out")
+    assert (workspace.runs(), workspace.jobs(), (folder / "out").exists()) == ([], [], False)
