@@ -14,7 +14,7 @@ from poicore.data.demo import demo_table
 from tests.making import TINY_ATTENTION
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]}
 
 
 def blocks(page, language):

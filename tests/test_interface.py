@@ -18,6 +18,9 @@ from tests.making import training_batch
 
 ROOT = Path(__file__).resolve().parents[1]
 RELEASED = (ROOT / "tests" / "fixtures" / "interface.txt").read_text(encoding="utf-8").splitlines()
+CALLED = """Workspace Protocol Edit Model compare ablate case_figure comparison_chart find_cases VisitWeights Embeddings
+ExplanationView register_view use_model check_model setting Paper embedding PoiHead CausalTransformer TransitionGraph
+Slurm Between usual_space tune comparison_table run_study"""
 
 
 def arguments(function):
@@ -37,29 +40,15 @@ def documented_members():
 
 def interface_of(workspace, run):
     """For each public thing, its arguments, flags or settings."""
-    prediction, model = run.predict("u01"), trained_model(run)
+    prediction, model, comparison = run.predict("u01"), trained_model(run), poicore.compare(workspace, run.split)
     examples = [workspace, run, run.dataset, run.split, run.split.protocol, prediction, prediction.case, poicore.Edit()]
-    examples += [run.explain("u01"), poicore.compare(workspace, run.split), poicore.AmbiguousInput("", "", [], "")]
+    examples += [run.explain("u01"), comparison, poicore.AmbiguousInput("", "", [], "")]
     examples += [ablation_of(run), model, model.config, Vocabulary.of(run.split).catalogue, training_batch(run.split)]
     examples += [workspace.trainer(run.split, "markov"), poicore.find_cases(run, "all-wrong")]
     examples += [poicore.Bookmark(user="u01", step=1), poicore.Job(None, run.record), poicore.CheckReport("", [])]
+    examples += [poicore.Tuning([]), poicore.StudyReport([]), poicore.comparison_table(comparison)]
     found = {name: [] for name in poicore.__all__}
-    for name in (
-        "Workspace",
-        "Protocol",
-        "Edit",
-        "Model",
-        "compare",
-        "ablate",
-        "case_figure",
-        "comparison_chart",
-        "find_cases",
-    ):
-        found[name] = list(arguments(getattr(poicore, name)))
-    for name in ("VisitWeights", "Embeddings", "ExplanationView", "register_view", "use_model", "check_model"):
-        found[name] = list(arguments(getattr(poicore, name)))
-    for name in ("setting", "Paper", "embedding", "PoiHead", "CausalTransformer", "TransitionGraph", "Slurm"):
-        found[name] = list(arguments(getattr(poicore, name)))
+    found |= {name: list(arguments(getattr(poicore, name))) for name in CALLED.split()}
     for name, members in documented_members().items():
         (example,) = (each for each in examples if isinstance(each, getattr(poicore, name)))
         for member in members:

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import tomllib
 from pathlib import Path
 
 import pandas as pd
@@ -54,6 +55,7 @@ def widget(app, label):
         "button_group",
         "file_uploader",
         "checkbox",
+        "number_input",
     )
     return next(each for kind in kinds for each in app.get(kind) if each.label.replace("\\", "") == label)
 
@@ -538,3 +540,35 @@ def test_a_learned_baseline_shows_its_insides_under_the_papers_protocol(workspac
     assert "Models read only the current trajectory" in words(opened("compare", run=run.id))
     assert "only the current trajectory: the last" in words(opened("predict", run=run.id))
     opened("cases", run=run.id)
+
+
+def test_publish_shows_each_table_of_the_chosen_rows_and_saves_the_choice(city, runs):
+    from poicore import compare, comparison_table
+
+    stan, markov = runs["stan"].id, runs["markov"].id
+    app = use(use(opened("compare", compare_view="Publish"), "Rows, in order", [markov]), "Our model", stan)
+    app = use(use(app, "STAN †", "<b>Ours</b>"), "Metrics", ["ndcg@5"])
+    choice = {"rows": ["markov"], "ours": "stan", "names": {"stan": "<b>Ours</b>"}, "metrics": ["ndcg@5"]}
+    for kind in ("results", "datasets", "efficiency", "revisits"):
+        expected = comparison_table(compare(city, "city"), kind, **choice)
+        assert use(app, "Part", kind.capitalize()).dataframe[-1].value.equals(expected.shown())
+        assert app.code[0].value == expected.latex().strip()
+    assert "Ablate one first" in words(use(app, "Part", "Ablations"))
+    assert "We evaluate on city" in use(app, "Part", "Paragraph").code[0].value
+    saved = tomllib.loads(use(app, "Part", "Study").code[0].value)
+    assert (saved["ours"], saved["names"], saved["metrics"]) == ("stan", {"stan": "<b>Ours</b>"}, ["ndcg@5"])
+
+
+def test_train_tunes_with_the_changed_settings_fixed(city, monkeypatch):
+    from poicore.workspace import background, queued_tuning
+
+    monkeypatch.setattr(background, "start", lambda *_: None)
+    app = use(opened("train", models=["fpmc"], settings=["fpmc.dim=8", "fpmc.epochs=1"]), "Tuning trials", 2)
+    assert "dropout in [0, 0.6]" in words(app)
+    assert "dim in" not in words(app)
+    assert "2 trials each" in words(use(app, "Start tuning"))
+    (queued,) = queued_tuning.queued_tunings(city)
+    monkeypatch.setattr(queued_tuning, "_end_when_cancelled", lambda *_: None)
+    queued_tuning.work(city.home, queued.id)
+    assert "won a search of 2 trials" in words(opened("train"))
+    assert opened("compare", compare_view="Settings").get("image")

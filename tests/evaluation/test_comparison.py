@@ -112,7 +112,7 @@ def test_names_stay_text_in_csv_and_in_latex_that_compiles(grid, pdflatex, tmp_p
     assert rf"\textbf{{{best:.4f}}}" in table
     assert rf"\underline{{{second:.4f}}}" in table
     assert r"{STAN (dim=4)}$^{\dagger}$" in table
-    assert r"$\geq$" in table.split("=1+1")[-1]
+    assert r"$\geq$" in table.split("=1+1")[1].splitlines()[0]
 
 
 def test_the_paragraph_citations_and_commands(grid):

@@ -21,7 +21,7 @@ from tests.making import compiled_latex
 from tests.printed import assert_legible
 
 QUICK = {"epochs": 1, "fewest_steps": 2, "window": 10}
-ACMART = r"\documentclass[sigconf,nonacm,balance=false]{acmart}"
+ACMART = r"\documentclass[sigconf,nonacm,balance=false]{acmart}\title{Tables}"
 
 
 @pytest.fixture(scope="module")

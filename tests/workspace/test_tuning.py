@@ -61,7 +61,7 @@ def test_each_model_has_its_trials_and_only_the_winner_is_tested(workspace, town
     rank, tested, test = Histories.rank, [], workspace.split(town).targets(TEST)
 
     def watched(self, model, rows, *rest):
-        tested.extend([model.title] * np.isin(rows, test).all())
+        tested.extend([model.title] if np.isin(rows, test).any() else [])
         return rank(self, model, rows, *rest)
 
     monkeypatch.setattr(Histories, "rank", watched)
