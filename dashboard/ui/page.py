@@ -16,6 +16,7 @@ from ui import state
 from ui.wording import for_pages
 
 _LOG = logging.getLogger("poicore.dashboard")
+BEST = "font-weight: bold; background-color: rgba(58,143,203,.16)"
 _WORD_JOINER = "\u2060"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, get_args
 
+import numpy as np
 import streamlit as st
 
 from poicore import Comparison, Protocol, compare, comparison_table
@@ -12,7 +13,7 @@ from poicore.evaluation.tables.request import NothingToShow
 from poicore.metrics import TITLES, TableKind, checked_metrics, title_of
 from poicore.study.saving import study_text
 from ui import state, widgets
-from ui.page import cautions, controls, md, refusals, table
+from ui.page import BEST, cautions, controls, md, refusals, table
 
 _SPREADS = {"seeds": "SD over seeds", "interval": "95% interval", "none": "None"}
 _MORE_METRICS = ("ndcg@5", "ndcg@20", "recall@5", "recall@10")
@@ -69,8 +70,9 @@ def _show_table(every: Sequence[Comparison], kind: TableKind, options: dict[str,
         st.info(md(nothing))
         return
     shown, stem = made.shown(), publishing.own_name(every, kind)
-    table(shown, height=35 + 30 * min(len(shown), 20))
-    st.caption(md(made.caption))
+    styles = [[BEST * (place == 0) for place in line] for line in made.places()]
+    table(shown.style.apply(lambda _: np.array(styles), axis=None), height=35 + 30 * min(len(shown), 20))
+    st.caption(f"**Caption.** {md(made.caption)}")
     cautions(made.notes)
     with st.container(horizontal=True):
         _download("LaTeX", made.latex(), f"{stem}.tex")
@@ -84,7 +86,7 @@ def _show_text(every: Sequence[Comparison], part: str, choice: dict[str, Any], m
     content = {
         "Paragraph": lambda: methods.methods_paragraph(every, lines),
         "BibTeX": lambda: publishing.bibtex([row for line in lines for row in line.rows.values()]),
-        "Commands": lambda: "\n".join(map(publishing.commands, every)),
+        "Commands": lambda: publishing.all_commands(every, publishing.table_flags(every, metrics, spread, **choice)),
         "Study": lambda: study_text(every, lines, ours, checked_metrics(metrics), spread),
     }[part]()
     name = _TEXTS[part]

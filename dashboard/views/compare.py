@@ -13,11 +13,10 @@ from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES
 from poicore.workspace.records import variant_notes
 from ui import basemap, choosers, comparison_charts, exchanging, paper, recipes, state, training, widgets
-from ui.page import cautions, heading, md, section, table
+from ui.page import BEST, cautions, heading, md, section, table
 
 # Test targets times POIs: a few seconds of work.
 _SCORED_AT_ONCE = 80_000_000
-_BEST = "font-weight: bold; background-color: rgba(58,143,203,.16)"
 
 
 def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
@@ -36,7 +35,7 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
 
     def best(column: pd.Series) -> list[str]:
         values = pd.to_numeric(column.str.lstrip("≥"), errors="coerce")
-        return np.where(values == values.max(), _BEST, "").tolist()
+        return np.where(values == values.max(), BEST, "").tolist()
 
     table(
         rows.style.apply(best, subset=[title for title in TITLES.values() if title in rows]), height=35 + 30 * len(rows)

@@ -53,8 +53,14 @@ def _print_methods(comparisons: list["poicore.Comparison"], options: dict[str, A
     from poicore.evaluation import lines, methods, publishing
 
     chosen, _ = lines.chosen_lines(lines.lines_of(comparisons), options["rows"], options["names"], options["ours"])
+    flags = publishing.table_flags(comparisons, **options)
     citations = publishing.bibtex([row for line in chosen for row in line.rows.values()])
-    print(methods.methods_paragraph(comparisons, chosen), citations, *map(publishing.commands, comparisons), sep="\n\n")
+    print(
+        methods.methods_paragraph(comparisons, chosen),
+        citations,
+        publishing.all_commands(comparisons, flags),
+        sep="\n\n",
+    )
 
 
 def _plot_sensitivity(comparisons: list["poicore.Comparison"], options: dict[str, Any], file: Path) -> None:
@@ -117,7 +123,7 @@ def compare_runs(
         result |= {"table": table.to_dict()} if table else {}
         return print_json(result | ({} if test is None else {"paired": test.to_dict("index")}))
     if form == "methods":
-        return _print_methods(comparisons, options)
+        return _print_methods(comparisons, options | {"spread": spread or "seeds"})
     if form != "table":
         return print(
             (table.csv() if form == "csv" else table.latex()) if table else publishing.as_csv(comparisons), end=""

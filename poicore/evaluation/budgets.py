@@ -13,9 +13,9 @@ from poicore.models.space import Space, are_numbers, space_text
 from poicore.workspace.searches import RANDOM_TRIALS, Trial
 
 _SEARCH = (
-    "The first trial had the model's defaults. Optuna drew the others {}. A "
+    "The first trial had the model's defaults{}. Optuna drew the others {}. A "
     "trial was pruned once its validation MRR was below the median that the complete trials had reached in half as "
-    "many epochs. Only the trial with the best validation MRR was tested."
+    "many epochs. Of each search, only the trial with the best validation MRR was tested."
 )
 
 
@@ -32,8 +32,18 @@ class Budget:
         return {key: self.row.record.all_settings.get(key) for key in self.space}
 
     @property
+    def distinct(self) -> int:
+        return len({_key(trial.settings) for trial in self.trials})
+
+    @property
+    def is_best(self) -> bool:
+        """Whether the row has the settings with the best validation MRR."""
+        scores = [(trial.validation_mrr or 0, trial.settings == self.row.record.all_settings) for trial in self.trials]
+        return max(scores)[1]
+
+    @property
     def size_text(self) -> str:
-        others = len(self.trials) - self.searched
+        others = len(self.trials) - self.searched + self.row.tried_outside
         if not self.searched:
             return text.counted(others, "setting")
         return text.counted(self.searched, "trial") + f" and {text.counted(others, 'other setting')}" * bool(others)
@@ -51,6 +61,9 @@ def budget_of(comparison: Comparison, row: Row) -> Budget | None:
     searches = sorted(filter(None, (other.search for other in rivals)), key=lambda search: -len(search.trials))
     trials, space = (list(searches[0].trials), dict(searches[0].space)) if searches else ([], {})
     searched, others = len(trials), [trial for search in searches[1:] for trial in search.trials]
+    strangers = (other.search for other in comparison.all_rows if other not in rivals)
+    foreign = [trial for search in strangers if search for trial in search.trials]
+    others += [each for each in comparison.trials if each.model == row.record.model and each not in foreign]
     for other in rivals:
         score = other.validation_metrics.get("mrr")
         others.append(Trial(settings=other.record.all_settings, state="complete", validation_mrr=score))
@@ -102,7 +115,9 @@ def _on(budgets: dict[str, dict[int, Budget]], column: int) -> dict[str, Budget]
 
 def _inequality(budgets: dict[str, Budget]) -> list[str]:
     sizes = text.listed([f"{budget.size_text} for {name}" for name, budget in budgets.items()])
-    return [f"The tuning budgets were unequal: {sizes}."] * (len({len(each.trials) for each in budgets.values()}) > 1)
+    return [f"The tuning budgets were unequal: {sizes}."] * (
+        len({len(each.trials) + each.row.tried_outside for each in budgets.values()}) > 1
+    )
 
 
 def inequalities(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> list[str]:
@@ -112,14 +127,19 @@ def inequalities(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> li
 
 def _sentences(budgets: dict[str, Budget]) -> list[str]:
     tuned = {name: space_text(each.space) for name, each in budgets.items() if each.space}
-    if not tuned:
+    if not (tuned or any(each.row.tried_outside for each in budgets.values())):
         return ["No model was tuned: each was trained with one choice of settings."] * bool(budgets)
     first, names = next(iter(budgets.values())), text.listed(list(budgets))
     equal = (
         f"{names} had {first.size_text}." if len(budgets) == 1 else f"{names} had the same budget: {first.size_text}."
     )
     sentences = _inequality(budgets) or [equal]
-    shared = [each for each in next(iter(tuned.values())) if all(each in own for own in tuned.values())]
+    sentences += [
+        f"The search for {name} held only {each.distinct} distinct settings."
+        for name, each in budgets.items()
+        if each.distinct < len(each.trials)
+    ]
+    shared = [each for each in next(iter(tuned.values()), []) if all(each in own for own in tuned.values())]
     if shared:
         who = "Every search" if len(tuned) == len(budgets) > 1 else f"The search for {text.listed(list(tuned))}"
         sentences.append(f"{who} covered {text.listed(shared)}.")
@@ -136,7 +156,8 @@ def tuning_sentences(comparisons: Sequence[Comparison], lines: Sequence[Line]) -
     sentences = on_each(comparisons, {column: _sentences(_on(budgets, column)) for column in range(len(comparisons))})
     if longest := max((each.searched for own in budgets.values() for each in own.values()), default=0):
         drawn = "at random" if longest <= RANDOM_TRIALS else f"at random up to trial {RANDOM_TRIALS}, and then by TPE"
-        sentences.append(_SEARCH.format(drawn))
+        presets = sorted({row.search.preset or "" for line in lines for row in line.rows.values() if row.search} - {""})
+        sentences.append(_SEARCH.format(f" under the preset {text.listed(presets)}" * bool(presets), drawn))
     if elsewhere := [line.name for line in lines if not line.record.is_trained_here]:
         sentences.append(f"Any tuning of {text.listed(elsewhere)} was done elsewhere, and is not counted.")
     return sentences

@@ -18,9 +18,11 @@ from poicore.evaluation import slices, statistics
 from poicore.evaluation.rows import Row, rows_of
 from poicore.metrics import GAINS, TITLES, metric_text
 from poicore.workspace import baselines, locks
+from poicore.workspace.folders import Folders
 from poicore.workspace.importing import MISSING
 from poicore.workspace.records import variant_notes
 from poicore.workspace.run import Run
+from poicore.workspace.searches import Trial, trials_in
 from poicore.workspace.stored_run import covered
 from poicore.workspace.workspace import Data, Workspace
 
@@ -38,6 +40,8 @@ class Comparison:
     """Those of the notes that are about the workspace, and have no place in a paper."""
     metrics: tuple[str, ...] = tuple(GAINS)
     """Those of its intervals, tests and table."""
+    trials: Sequence[Trial] = ()
+    """All that tuning has tried on the split."""
 
     @property
     def all_rows(self) -> list[Row]:
@@ -254,5 +258,7 @@ def compare(
     runs, faults = baselines.readable(workspace.runs(split))
     if not runs:
         split.require_targets()
-    comparison = comparison_of(split, runs, faults)
+    comparison = replace(
+        comparison_of(split, runs, faults), trials=trials_in(Folders(workspace.home).trials_folder(split.id))
+    )
     return comparison.on_common_targets() if common_targets else comparison

@@ -37,9 +37,10 @@ def _filters(protocol: Protocol) -> list[str]:
 
 def _data(comparisons: Sequence[Comparison], is_tabled: bool) -> list[str]:
     datasets = {each.split.dataset.name: each.split.dataset for each in comparisons}.values()
+    filtered = {each.split.dataset.name for each in comparisons if len(each.split.rows) < len(each.split.dataset)}
     sizes = [
         f"{data.name}{', a simulated dataset' * data.simulated} ({len(data):,} check-ins, {len(data.users):,} users, "
-        f"{len(data.pois):,} POIs)"
+        f"{len(data.pois):,} POIs{' before filters' * (data.name in filtered)})"
         for data in datasets
     ]
     runs = [run for each in comparisons for row in each.rows for run in row.runs]
@@ -52,6 +53,15 @@ def _data(comparisons: Sequence[Comparison], is_tabled: bool) -> list[str]:
     return [opening, *budgets.on_each(comparisons, said)]
 
 
+def _early_stopping(comparison: Comparison) -> list[str]:
+    trained = [row.record for row in comparison.rows if row.record.curves and row.record.is_trained_here]
+    if not (trained and (total := comparison.split.statistics["validation_targets"])):
+        return []
+    samples = " or ".join(f"{size:,}" for size in sorted({record.validation_targets for record in trained} - {total}))
+    sampled = [f"Validation MRR is measured on a fixed sample of {samples} targets."] * bool(samples)
+    return ["Learned models are trained with AdamW, and validation MRR chose each one's epoch.", *sampled]
+
+
 def _evaluation(comparisons: Sequence[Comparison], is_tabled: bool) -> list[str]:
     said = {}
     for column, comparison in enumerate(comparisons):
@@ -59,7 +69,7 @@ def _evaluation(comparisons: Sequence[Comparison], is_tabled: bool) -> list[str]
         pois = comparison.ranked_pois.replace(f"{len(split.candidates):,} ", "", is_tabled)
         said[column] = [
             f"Every model ranks {pois} from {split.protocol.history_text}, with ties broken by POI id.",
-            *["Validation MRR chose each model's epoch."] * bool(split.statistics["validation_targets"]),
+            *_early_stopping(comparison),
             *(note for note in comparison.notes if note not in comparison.asides),
         ]
     tests = (

@@ -8,6 +8,7 @@ import pandas as pd
 
 from poicore import text
 from poicore.evaluation.comparison import Comparison
+from poicore.evaluation.lines import find_line, lines_of
 from poicore.evaluation.rows import Row
 from poicore.metrics import TITLES
 from poicore.models import papers
@@ -44,8 +45,26 @@ def bibtex(rows: Sequence[Row]) -> str:
     return "\n\n".join(dict.fromkeys([*citations, *searched]))
 
 
-def commands(comparison: Comparison) -> str:
-    """The commands that make this table again, once the dataset is imported and any applied model is loaded."""
+def table_flags(comparisons: Sequence[Comparison], metrics: Sequence[str], spread: str, **choice: Any) -> list[str]:
+    """For the first comparison's command. `choice` has rows, names and ours, which go by the rows' own names."""
+    lines = lines_of(comparisons)
+
+    def name(row: str) -> str:
+        is_new = row in choice.get("names", {}).values()
+        return row if is_new else find_line(lines, row).marked_name
+
+    renames = [f"{name(old)}={new}" for old, new in choice.get("names", {}).items()]
+    flags = {"--beside": [each.split.id for each in comparisons[1:]], "--row": list(map(name, choice.get("rows", ())))}
+    flags |= {"--rename": renames, "--ours": [name(each) for each in [choice.get("ours")] if each]}
+    flags |= {"--metric": list(metrics), "--spread": [spread] * (spread != "seeds")}
+    return [word for flag, values in flags.items() for value in values for word in (flag, value)]
+
+
+def commands(comparison: Comparison, flags: Sequence[str] | None = ()) -> str:
+    """The commands that make this table again, once the dataset is imported and any applied model is loaded.
+
+    The last one takes the `flags`, and with None is left out.
+    """
     split = comparison.split
     on_split = ["--protocol", split.protocol.name]
     for key, value in split.protocol.changed_settings().items():
@@ -58,8 +77,15 @@ def commands(comparison: Comparison) -> str:
         words = [*options, "--", *named] if split.dataset.name.startswith("-") else [*named, *options]
         return shlex.join(["poicore", command, *words])
 
-    runs = [run for row in comparison.rows for run in row.runs]
-    imported, lines = [run for run in runs if run.record.imported], []
+    runs, lines = [run for row in comparison.all_rows if not row.search for run in row.runs], []
+    for row in comparison.all_rows:
+        if search := row.search:
+            options = ["--model", row.record.source or row.record.model, "--trials", str(len(search.trials))]
+            for seed in dict.fromkeys([search.seed, *(run.record.seed for run in row.runs)]):
+                options += ["--seed", str(seed)]
+            options += ["--preset", search.preset] if search.preset else []
+            lines.append(line("tune", options + _repeated("--set", search.fixed)))
+    imported = [run for run in runs if run.record.imported]
     for run in runs:
         record, options = run.record, ["--model", run.record.source or run.model, "--seed", str(run.record.seed)]
         if record.imported:
@@ -77,8 +103,13 @@ def commands(comparison: Comparison) -> str:
             lines.append(
                 line("train", options + _repeated("--evaluate", {k: record.settings[k] for k in earlier or {}}))
             )
+    switches = text.that_hold({"--best": comparison.passed_over, "--common-targets": comparison.is_on_common_targets})
+    return "\n".join(lines + ([] if flags is None else [line("compare", ["--format", "latex", *switches, *flags])]))
+
+
+def all_commands(comparisons: Sequence[Comparison], flags: Sequence[str]) -> str:
     return "\n".join(
-        [*lines, line("compare", ["--format", "latex", *["--common-targets"] * comparison.is_on_common_targets])]
+        filter(None, [*(commands(each, None) for each in comparisons[1:]), commands(comparisons[0], flags)])
     )
 
 

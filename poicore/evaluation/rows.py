@@ -15,7 +15,7 @@ from poicore.models.registry import UNTRAINED_BASELINES, model_names
 from poicore.workspace.records import RunRecord
 from poicore.workspace.run import Run
 from poicore.workspace.searches import Search
-from poicore.workspace.stored_run import is_lower_bound, search_of, stored_ranks, switched_off, trained_with
+from poicore.workspace.stored_run import is_lower_bound, search_of, stored_ranks, switched_off, trained_with, was_tuned
 
 
 def _mean_of(values: list[dict[str, float]]) -> dict[str, float]:
@@ -30,8 +30,10 @@ class Row:
     runs: list[Run]
     targets: np.ndarray | slice = field(default_factory=lambda: slice(None))
     """Which of the test targets it is scored on."""
-    own_search: Search | None = None
-    """In place of the one that its runs record."""
+    searches: Sequence[Search] | None = None
+    """In a study, its own, in place of those that the runs record."""
+    tried_outside: int = 0
+    """In a study, how many other settings of its model the workspace has tried."""
 
     @property
     def record(self) -> RunRecord:
@@ -77,14 +79,16 @@ class Row:
     @cached_property
     def search(self) -> Search | None:
         """The longest that chose its settings."""
-        searches = [self.own_search] if self.own_search else filter(None, map(search_of, self.runs))
+        searches = filter(None, map(search_of, self.runs)) if self.searches is None else self.searches
         return max(searches, key=lambda search: len(search.trials), default=None)
 
     @cached_property
     def without(self) -> tuple[str, ...]:
         """For an ablation, the mechanisms that were taken out. One that removes several stands for them."""
         off = {name: set(keys) for name, keys in switched_off(self.record).items()}
-        off = {name: keys for name, keys in off.items() if keys & self.record.changed_settings.keys()}
+        # What a search chose to switch off is a setting like any other.
+        changed = self.record.changed_settings.keys() - (self.search.space if off and self.search else {})
+        off = {name: keys for name, keys in off.items() if keys & changed}
         return tuple(name for name, keys in off.items() if not any(keys < others for others in off.values()))
 
     @property
@@ -120,13 +124,16 @@ class Row:
         return _mean_of([run.record.measures for run in self.runs])
 
 
-def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
+def _label(record: RunRecord, siblings: list[RunRecord], winners: list[RunRecord]) -> str:
     """The model's title, and the changes from its defaults that tell this row from the model's others."""
     details = [
         f"{key}={setting_text(value) or 'none'}"
         for key, value in record.changed_settings.items()
         if any(other.all_settings.get(key) != value for other in siblings)
     ]
+    won = [each.all_settings for each in winners if (each.split, each.full_title) == (record.split, record.full_title)]
+    if details and won and all(each == record.all_settings for each in won):
+        details = ["tuned"]
     if record.preset and all(other.preset != record.preset for other in siblings if other is not record):
         details = [
             f"{record.preset} preset",
@@ -149,8 +156,10 @@ def _label(record: RunRecord, siblings: list[RunRecord]) -> str:
 def _run_labels(runs: Sequence[Run]) -> list[str]:
     """A name for each run that tells it from the others."""
     records = [run.record.model_copy(update={"trained_with": trained_with(run)}) for run in runs]
+    winners = [record for run, record in zip(runs, records, strict=True) if was_tuned(run)]
     labels = [
-        _label(record, [other for other in records if other.full_title == record.full_title]) for record in records
+        _label(record, [other for other in records if other.full_title == record.full_title], winners)
+        for record in records
     ]
     named = []
     for label, record in zip(labels, records, strict=True):

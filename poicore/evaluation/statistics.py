@@ -31,14 +31,17 @@ def bootstrap_intervals(totals: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return np.percentile(np.concatenate(means), [2.5, 97.5], axis=0)
 
 
-def sign_flip_p(differences: np.ndarray) -> np.ndarray:
-    """[columns] two-sided p-values of a paired permutation test on users' differences [users, columns]."""
+def sign_flip_p(differences: np.ndarray, tests: int = 1) -> np.ndarray:
+    """[columns] two-sided p-values of a paired permutation test on users' differences [users, columns].
+
+    One of many `tests` takes more flips, or no p-value could be small enough to outlast the correction.
+    """
     rng, observed = np.random.default_rng(0), np.abs(differences.sum(axis=0))
-    as_large = np.zeros(len(observed))
-    for rounds in _rounds(_SIGN_FLIPS, len(differences)):
+    as_large, flips = np.zeros(len(observed)), max(_SIGN_FLIPS, 100 * tests)
+    for rounds in _rounds(flips, len(differences)):
         signs = rng.integers(2, size=(rounds, len(differences)), dtype=np.int8) * 2.0 - 1
         as_large += (np.abs(signs @ differences) >= observed - 1e-9).sum(axis=0)
-    return (as_large + 1) / (_SIGN_FLIPS + 1)
+    return (as_large + 1) / (flips + 1)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

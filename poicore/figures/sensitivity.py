@@ -81,8 +81,12 @@ def sensitivity_chart(name: str, tried: Tried, size: str) -> PrintFigure:
         raise PoicoreError(f"{name} has no validation MRR to plot. Choose a protocol that has a validation part.")
     mark = Mark(marks_for([budgets[0].row.record.model])[0].colour, "circle")
     figure = PrintFigure(width, 4 * width, [name, *tried, *(setting for each in budgets for setting in each.space)])
-    is_pruned = any(trial.state == "pruned" for each in budgets for trial in each.trials)
-    kinds = {"chosen": TRUTH, "complete": mark} | ({"pruned": _PRUNED} if is_pruned else {})
+    states = {
+        trial.state for each in budgets for trial in each.trials if trial.settings != each.row.record.all_settings
+    }
+    kinds = {"chosen": TRUTH} | {
+        state: own for state, own in {"complete": mark, "pruned": _PRUNED}.items() if state in states
+    }
     with figure.styled():
         legend = key.flowing(figure, [key.Entry(Badge(own), words) for words, own in kinds.items()], width - 4)
         legend.draw(figure, Box(2, 1, width - 4, legend.height))

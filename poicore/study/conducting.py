@@ -63,7 +63,9 @@ def _comparison(store: Store, plan: Plan, part: Part, tuned: Tuned) -> Compariso
 
     for searcher in part.searchers:
         model, title, by_name = tuned[searcher], searcher.request(searcher.chosen).title, dict[str, list[Run]]()
-        rows.append(replace(row(f"{title} ({model.model})", title, model.runs), own_search=model.search))
+        rows.append(
+            replace(row(f"{title} ({model.model})", title, model.runs), searches=[*filter(None, [model.search])])
+        )
         for removal in plan.removals(searcher):
             by_name.setdefault(removal.without, []).extend(filter(None, [stored_run(store, removal.request, records)]))
         ablations += [row(f"{model.model} w/o {name}", title, runs) for name, runs in by_name.items()]
@@ -82,15 +84,13 @@ def _choice(plan: Plan, comparisons: list[Comparison]) -> dict[str, Any]:
     return {"rows": [run_of[model] for model in plan.models], "names": names, "ours": run_of.get(plan.ours or "")}
 
 
-def _uncounted(workspace: Workspace, comparison: Comparison) -> list[str]:
-    """Tuning by hand is tuning too, and only the author can say whether it shaped the study."""
-    everything, notes = compare(workspace, comparison.split), []
+def _with_other_tries(workspace: Workspace, comparison: Comparison) -> Comparison:
+    """Tuning by hand is tuning too, so the budgets count all that the workspace has tried."""
+    everything, rows = compare(workspace, comparison.split), []
     for row in comparison.rows:
         own, whole = (budget_of(each, row) for each in (comparison, replace(everything, passed_over=[row])))
-        if own and whole and (more := len(whole.trials) - len(own.trials)) > 0:
-            where = f"{row.record.title} on {comparison.split.dataset.name}"
-            notes.append(f"The workspace has tried {more} more settings of {where}. The methods do not count those.")
-    return notes
+        rows.append(replace(row, tried_outside=whole.distinct - own.distinct) if own and whole else row)
+    return replace(comparison, rows=rows)
 
 
 def conduct(
@@ -119,11 +119,10 @@ def conduct(
     if outcome.failures or outcome.unfinished:
         return StudyReport(work, outcome, tuned)
     tell("Making the tables and figures.")
-    comparisons = [_comparison(store, plan, part, tuned) for part in plan.parts]
-    document = document_of(study, here, comparisons, _choice(plan, comparisons))
-    notes = [*document.notes, *(note for each in comparisons for note in _uncounted(workspace, each))]
+    comparisons = [_with_other_tries(workspace, _comparison(store, plan, part, tuned)) for part in plan.parts]
+    document = document_of(study, comparisons, _choice(plan, comparisons))
     files = output.write_files(folder, document.files)
-    return StudyReport(work, outcome, tuned, comparisons, document.tables, files, notes, document.case)
+    return StudyReport(work, outcome, tuned, comparisons, document.tables, files, document.notes, document.case)
 
 
 def run_study(

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any, get_args
 
 from poicore import text
+from poicore.errors import some_of
 from poicore.evaluation import methods, publishing
 from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.lines import Line, chosen_lines, lines_of
@@ -22,6 +22,7 @@ from poicore.study.file import Study
 
 MAIN_FILES = ("experiments.tex", "methods.tex", "references.bib", *(f"{kind}.tex" for kind in get_args(TableKind)))
 _SIZE = "acm-page"
+_LAST_LATIN, _LATEX_KNOWS = "ſ", "‘’“”—•"
 _PREAMBLE = r"""% Written by poicore study. To edit it, work on a copy.
 % With so many floats and so little text, balancing the last page's columns would lose some.
 \documentclass[sigconf,nonacm,balance=false]{acmart}
@@ -37,7 +38,7 @@ _SHOWS = {
     "datasets": "describes the data",
     "tuning": "gives the search spaces and the chosen settings",
     "results": "gives the test results",
-    "revisits": "splits them into revisits and new places",
+    "revisits": "sets revisits against new places",
     "ablations": "gives the ablations",
     "efficiency": "gives each model's cost",
 }
@@ -69,7 +70,7 @@ def _add_sensitivity(document: Document, comparisons: Sequence[Comparison], line
 
 
 def _add_case(
-    document: Document, study: Study, folder: Path, comparisons: Sequence[Comparison], lines: Sequence[Line], ours: Line
+    document: Document, study: Study, comparisons: Sequence[Comparison], lines: Sequence[Line], ours: Line
 ) -> None:
     """From the first dataset on which ours wins one, against the other model that is best on validation."""
     for column, comparison in enumerate(comparisons):
@@ -79,14 +80,13 @@ def _add_case(
         if study.case.get("dataset", dataset.name) != dataset.name or not (win := typical_win(*runs)):
             continue
         options = {"anonymous": not dataset.simulated, "size": _SIZE, **study.figure_options}
-        for key in options.keys() & {"boundary", "streets"}:
-            options[key] = options[key] if "://" in options[key] else folder / Path(options[key]).expanduser()
         names = {run.id: line.name for run, line in zip(runs, (ours, rival), strict=True)}
         recipe = make_recipe(runs=list(names), user=win.user, step=win.step, run_names=names, **options)
         composed = compose(runs, recipe)
         remark = win.sentences(ours.name, rival.name)
         if rival.rows[column].validation_metrics:
-            remark = f"{rival.name} is the other model with the best validation MRR. {remark}"
+            known = "" if all(line.rows[column].validation_metrics for line in others) else " that have one"
+            remark = f"Of the other models{known}, {rival.name} has the best validation MRR. {remark}"
         document.files |= composed.files(
             "case.pdf", remark + " The runs are those of the first seed." * (len(study.seeds) > 1)
         )
@@ -99,10 +99,10 @@ def _add_case(
     document.notes.append(f"{ours.name} wins no test target against the best other model, so there is no case study.")
 
 
-def _section(document: Document, title: str, kinds: Sequence[str], figures: Sequence[str] = ()) -> list[str]:
+def _section(document: Document, title: str, kinds: Sequence[str]) -> list[str]:
     kinds = [kind for kind in kinds if kind in document.tables]
     pointers = [rf"Table~\ref{{{document.tables[kind].label}}} {_SHOWS[kind]}." for kind in kinds]
-    return [rf"\section{{{title}}}", *(rf"\input{{{stem}}}" for stem in (*kinds, *figures)), "", *pointers]
+    return [rf"\section{{{title}}}", *(rf"\input{{{stem}}}" for stem in kinds), "", *pointers]
 
 
 def _main(document: Document, plots: list[str]) -> str:
@@ -111,23 +111,26 @@ def _main(document: Document, plots: list[str]) -> str:
         r"Figure~\ref{fig:case} shows one test case.": document.case,
         f"The trials are plotted in Figure{'s' * (len(plots) > 1)}~{references}.": plots,
     }
-    results = ("results", "revisits", "ablations", "efficiency")
-    bibliography = [r"\bibliographystyle{ACM-Reference-Format}", r"\bibliography{references}"]
+    results = ("results", "ablations", "efficiency", "revisits")
+    bibliography = [r"\clearpage", r"\bibliographystyle{ACM-Reference-Format}", r"\bibliography{references}"]
     lines = [
         _PREAMBLE,
         *_section(document, "Setup", ("datasets", "tuning")),
         "",
         r"\input{methods}",
-        *_section(document, "Results", results, ["case"] * bool(document.case) + plots),
+        *_section(document, "Results", results),
         *text.that_hold(pointers),
+        # Or figures would overtake the tables that are still waiting for room.
+        r"\clearpage",
+        *(rf"\input{{{stem}}}" for stem in ["case"] * bool(document.case) + plots),
         *(bibliography if document.files["references.bib"].strip() else []),
         r"\end{document}",
     ]
     return "\n".join([*lines, ""])
 
 
-def document_of(study: Study, folder: Path, comparisons: Sequence[Comparison], choice: dict[str, Any]) -> Document:
-    """`choice` has the tables' rows, names and ours. `folder` is the study's own."""
+def document_of(study: Study, comparisons: Sequence[Comparison], choice: dict[str, Any]) -> Document:
+    """`choice` has the tables' rows, names and ours."""
     document, (lines, ours) = Document(), chosen_lines(lines_of(comparisons), **choice)
     for kind in get_args(TableKind):
         metrics = () if kind == "revisits" else study.metrics
@@ -141,7 +144,7 @@ def document_of(study: Study, folder: Path, comparisons: Sequence[Comparison], c
         document.notes += table.notes
     plots = _add_sensitivity(document, comparisons, lines)
     if ours:
-        _add_case(document, study, folder, comparisons, lines, ours)
+        _add_case(document, study, comparisons, lines, ours)
     words = {
         "methods.tex": methods.methods_latex(comparisons, lines),
         "methods.txt": methods.methods_paragraph(comparisons, lines) + "\n",
@@ -149,5 +152,8 @@ def document_of(study: Study, folder: Path, comparisons: Sequence[Comparison], c
     }
     document.files |= {name: content.encode() for name, content in words.items()}
     document.files["experiments.tex"] = _main(document, plots).encode()
+    latex = b"".join(data for name, data in document.files.items() if name.endswith(".tex")).decode()
+    if foreign := sorted({letter for letter in latex if letter > _LAST_LATIN and letter not in _LATEX_KNOWS}):
+        document.notes.append(f"pdfLaTeX cannot set {some_of(foreign)}. Use XeLaTeX or LuaLaTeX, with a font that can.")
     document.notes = list(dict.fromkeys(document.notes))
     return document

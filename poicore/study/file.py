@@ -75,7 +75,7 @@ class Study(BaseModel):
     models: Annotated[list[str], _listed] = []
     ours: str | None = None
     trials: int = Field(ge=1)
-    seeds: Annotated[list[Annotated[int, Field(ge=0)]], _listed, Field(min_length=1)] = [0]
+    seeds: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)] = [0]
     preset: str | None = None
     ablate: Annotated[list[str] | None, _listed] = None
     metrics: Annotated[list[str], _listed, AfterValidator(lambda names: list(checked_metrics(names)))] = []
@@ -114,8 +114,6 @@ def _check(study: Study) -> None:
     make_recipe(runs=["any"], **study.figure_options)
     if study.case.get("dataset", study.datasets[0].name) not in [entry.name for entry in study.datasets]:
         raise PoicoreError(f"[case] names the dataset {study.case['dataset']!r}, which is not among the datasets.")
-    if len(set(study.names.values())) < len(study.names):
-        raise PoicoreError("[names] gives two models the same name. Change one.")
 
 
 def read_study(path: Path) -> Study:
@@ -131,9 +129,15 @@ def read_study(path: Path) -> Study:
     if missing := [key for key in ("datasets", "trials") if key not in written]:
         place = "as in `poicore study --example`. A line of its own goes above the first [table]"
         raise PoicoreError(f"{path.name} does not give its {missing[0]}. Add that, {place}.")
+    if isinstance(written.get("seeds"), int):
+        raise PoicoreError("seeds is a list of the seeds themselves, and not their number. Write it as [0, 1, 2].")
     try:
         study = Study(**written)
     except ValidationError as error:
         raise bad_settings(error, path.name, Study.model_fields) from None
     _check(study)
-    return study
+    named = {key: value for key in ("boundary", "streets") if "://" not in (value := str(study.case.get(key, "://")))}
+    files = {key: (path.parent / Path(file).expanduser()).resolve() for key, file in named.items()}
+    if absent := [file for file in files.values() if not file.exists()]:
+        raise PoicoreError(f"[case] names {absent[0]}, which is not there. Check the path.")
+    return study.model_copy(update={"case": study.case | files})

@@ -1,5 +1,6 @@
 """A study's file, resolved: its splits, and a search for each model on each."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from poicore.data.reading.roles import open_tables
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of, worded
 from poicore.evaluation.ablation import Removal, removals
+from poicore.evaluation.comparison import comparison_of
 from poicore.models.registry import baselines_under, is_file, model_names, name_of
 from poicore.study.file import DatasetEntry, Study, in_a_study
 from poicore.workspace.grid import shared_settings
@@ -101,6 +103,20 @@ def _settings(stated: Mapping[str, Any], trained: list[str], named: Mapping[str,
     return settings
 
 
+def _require_one_row_each(plan: Plan) -> None:
+    titles = {searcher.model: searcher.request({}).title for searcher in plan.searchers}
+    uses = Counter(" ".join(plan.names.get(model, titles.get(model, model)).split()) for model in plan.models)
+    if twice := [name for name, count in uses.items() if count > 1]:
+        raise PoicoreError(f"Two models would be called {twice[0]!r}. Give one another name, under [names].")
+    for part in plan.parts:
+        rows = comparison_of(part.split, part.imported).best_by_validation().rows
+        if twice := [title for title, count in Counter(row.record.title for row in rows).items() if count > 1]:
+            raise PoicoreError(
+                f"{twice[0]} was imported in several forms on {part.split.dataset.name}, and no validation rows choose "
+                "among them. Import those rows too, or keep one form."
+            )
+
+
 def plan_of(workspace: Workspace, study: Study, folder: Path, device: str, tell: Teller) -> Plan:
     """It imports what is missing, and trains nothing."""
     written = {model: name_of(beside(folder, model)) for model in study.all_models}
@@ -132,6 +148,7 @@ def plan_of(workspace: Workspace, study: Study, folder: Path, device: str, tell:
         parts.append(Part(split, searchers, [run for run in imported if run.record.title not in trained]))
     names = {named[model]: name for model, name in study.names.items()}
     plan = Plan(parts, models, study.ours and written[study.ours], [named[model] for model in ablated], names)
+    _require_one_row_each(plan)
     for model in study.ablate or []:
         if not any(plan.removals(each) for each in plan.searchers if each.model == named[model]):
             raise PoicoreError(f"{model} has no mechanism to do without. Take it out of ablate.")

@@ -17,11 +17,8 @@ def _model(row: Row) -> str:
 
 
 def _fixed(row: Row) -> dict[str, Any]:
-    searched, changed = (
-        row.search.space if row.search else (),
-        {} if row.record.imported else row.record.changed_settings,
-    )
-    return {key: value for key, value in changed.items() if key not in searched and value is not None}
+    settings = row.search.fixed if row.search else {} if row.record.imported else row.record.changed_settings
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 def study_text(

@@ -61,8 +61,11 @@ class Folders:
     def job_folder(self, job_id: str) -> Path:
         return self.home / "jobs" / job_id
 
+    def trials_folder(self, split_id: str) -> Path:
+        return self.split_folder(split_id) / "trials"
+
     def trial_file(self, split_id: str, trial_id: str) -> Path:
-        return self.split_folder(split_id) / "trials" / f"{trial_id}.json"
+        return self.trials_folder(split_id) / f"{trial_id}.json"
 
     def cache_folder(self, owner_id: str) -> Path:
         """For what can be worked out again from a run or a dataset."""

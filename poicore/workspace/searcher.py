@@ -134,7 +134,10 @@ class Searcher:
 
     @property
     def search(self) -> Search | None:
-        return Search(space=self.space, seed=self.seeds[0], trials=self.trials) if self.trials else None
+        if not self.trials:
+            return None
+        fixed = {key: self.trials[0].settings[key] for key in self.fixed}
+        return Search(space=self.space, seed=self.seeds[0], fixed=fixed, preset=self.preset, trials=self.trials)
 
     @property
     def chosen(self) -> dict[str, Any]:

@@ -18,6 +18,7 @@ RANDOM_TRIALS = 8
 class Trial(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
+    model: str = ""
     settings: dict[str, Any]
     """All of them."""
     state: Literal["complete", "pruned", "failed"]
@@ -32,6 +33,9 @@ class Search(BaseModel):
 
     space: Space
     seed: int
+    fixed: dict[str, Any] = {}
+    """The settings that the user gave."""
+    preset: str | None = None
     trials: list[Trial] = Field(min_length=1)
     """The first has the defaults."""
 
@@ -53,6 +57,11 @@ def read_trial(path: Path) -> Trial | None:
             return Trial(**storage.read_record(path, "A trial"))
         storage.remove(path)
     return None
+
+
+def trials_in(folder: Path) -> list[Trial]:
+    """Those of every search on a split, finished or not."""
+    return list(filter(None, map(read_trial, sorted(folder.glob("[0-9a-f]*.json")))))
 
 
 def read_search(run_folder: Path) -> Search | None:

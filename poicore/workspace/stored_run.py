@@ -88,6 +88,10 @@ def search_of(run: StoredRun) -> Search | None:
     return read_search(run._store.run_folder(run.id))
 
 
+def was_tuned(run: StoredRun) -> bool:
+    return (run._store.run_folder(run.id) / SEARCH_FILE).exists()
+
+
 def switched_off(record: RunRecord) -> dict[str, list[str]]:
     """The mechanisms that it does without, with their settings."""
     # An early run did not record them, and looking them up loads PyTorch.

@@ -65,7 +65,7 @@ def train(store: Store, request: TrialRequest, split: Split, listener: Listener,
             raise
         cause = str(error) if isinstance(error, PoicoreError) else f"{type(error).__name__}: {error}"
         found = {"state": "failed", "error": "It diverged." if isinstance(error, Diverged) else cause}
-    trial = Trial(settings=request.settings, **found)
+    trial = Trial(model=request.model, settings=request.settings, **found)
     with store.locked():
         store.add_split(split)
         storage.write_record(store.trial_file(request.split, request.id), trial.model_dump())

@@ -13,6 +13,7 @@ from poicore.models.config import settings_text
 from poicore.models.registry import name_of
 from poicore.training.progress import Listener
 from poicore.workspace.placement import Placement, Where
+from poicore.workspace.records import Request
 from poicore.workspace.run import Run, Runs
 from poicore.workspace.runner import Outcome, Runner, Teller, running, stored_run
 from poicore.workspace.searches import Search, keep_search
@@ -108,6 +109,19 @@ def _tell_of_failures(searcher: "Searcher", tell: Teller) -> None:
             tell(f"Trial {number} of {searcher.model} ({tried}) failed, and counts as tried. {trial.error}")
 
 
+def _gather(store: Store, winners: dict["Searcher", list[Request]], tuned: dict["Searcher", TunedModel]) -> None:
+    """A winner's run gets its search as soon as it is stored, or a table would take it for untuned."""
+    records = store.run_records()
+    for searcher in winners.keys() - tuned.keys():
+        runs: list[Run] = list(filter(None, (stored_run(store, request, records) for request in winners[searcher])))
+        if search := searcher.search:
+            with store.locked():
+                for run in runs:
+                    keep_search(store.require_run(run.id), search)
+        if len(runs) == len(winners[searcher]):
+            tuned[searcher] = TunedModel(searcher.model, Runs(runs), search)
+
+
 def finish_searches(
     runner: Runner,
     searchers: Sequence["Searcher"],
@@ -128,17 +142,16 @@ def finish_searches(
             whole.failures.append((f"Every trial of {each.model} failed. {each.trials[0].error}",))
         else:
             winners[each] = each.winners()
-    whole.add(runner.finish([request for own in winners.values() for request in own], listener, tell, waits))
-    tuned, records = {}, store.run_records()
-    for each, requests in winners.items():
-        runs: list[Run] = list(filter(None, (stored_run(store, request, records) for request in requests)))
-        if search := each.search:
-            with store.locked():
-                for run in runs:
-                    keep_search(store.require_run(run.id), search)
-        if len(runs) == len(requests):
-            tuned[each] = TunedModel(each.model, Runs(runs), search)
-    return tuned, whole
+    tuned: dict[Searcher, TunedModel] = {}
+
+    def tell_and_gather(line: str) -> None:
+        tell(line)
+        _gather(store, winners, tuned)
+
+    requests = [request for own in winners.values() for request in own]
+    whole.add(runner.finish(requests, listener, tell_and_gather, waits))
+    _gather(store, winners, tuned)
+    return {each: tuned[each] for each in winners if each in tuned}, whole
 
 
 def tune(

@@ -152,6 +152,7 @@ def test_a_short_list_takes_no_star_away_and_is_marked_wherever_it_stands(city, 
     assert stars_of(comparison) == stars
     assert stars["MRR"] == "markov"
     assert comparison_table(comparison).latex().split(r"\midrule")[1].count("$^{*}$") == len(stars)
+    assert "every other row that is not a lower bound" in comparison_table(comparison).caption
     row = comparison.row("short")
     assert [comparison.interval_text(row, name).count("≥") for name in ("acc@1", "mrr")] == [0, 2]
     assert [row.is_lower_bound(name) for name in ("acc@3", "ndcg@3", "acc@4", "recall@50")] == [

@@ -48,6 +48,17 @@ def test_holm_agrees_with_a_worked_example():
     assert adjusted == pytest.approx([0.04, np.nan, 0.09, 0.09, 0.025, 0.6], nan_ok=True)
 
 
+def test_a_clear_difference_outlasts_the_correction_in_a_table_of_any_size():
+    assert 500 * statistics.sign_flip_p(np.ones((40, 1)), tests=500)[0] < statistics.SIGNIFICANT
+
+
+def test_the_tuning_table_calls_only_the_best_the_best(home):
+    comparison = compare(home, "A & B")
+    grid = [row for row in comparison.rows if row.record.model == "stan" and not row.without]
+    worse = min(grid, key=lambda row: row.validation_metrics["mrr"])
+    assert "best validation" not in comparison_table(comparison, "tuning", rows=[worse.label]).caption
+
+
 def test_a_model_is_one_row_with_every_metric_on_each_dataset(best):
     shown = comparison_table(best).shown().set_index("Model")
     assert shown.index.tolist() == ["popularity", "visit-counts", "markov", "STAN †", "FPMC"]

@@ -132,6 +132,19 @@ def test_a_saved_choice_gives_its_table_again_and_no_ones_file_is_overwritten(wo
     assert (out / "methods.tex").read_text() == "My own words."
 
 
+def test_a_study_owns_up_to_an_earlier_grid_and_refuses_an_import_that_nothing_chooses(workspace, folder):
+    town = workspace.import_checkins(folder / "town.csv", "town")
+    runs = workspace.grid(town, {"fpmc": QUICK, "lstm": QUICK}, vary={"objective": ["softmax", "bpr"]})
+    every = [compare(workspace, town)]
+    file = written(folder, study_text(every, lines_of(every), None, [], "seeds"))
+    assert run_study(workspace, file, folder / "out").work == []
+    assert "unequal: 1 setting for LSTM and 2 settings for FPMC" in (folder / "out" / "methods.tex").read_text("utf-8")
+    for shots in (1, 2):
+        workspace.import_predictions(town, runs[0].test_predictions(), "LLM", settings={"shots": shots})
+    with pytest.raises(PoicoreError, match="LLM was imported in several forms"):
+        run_study(workspace, written(folder, 'datasets = "town"\nmodels = "LLM"\ntrials = 1'), folder / "out")
+
+
 def test_a_file_from_windows_reads_the_same(folder):
     expected = read_study(file := written(folder, STUDY))
     file.write_bytes(STUDY.replace("\n", "\r\n").encode("utf-8-sig"))
@@ -157,6 +170,9 @@ def test_a_file_from_windows_reads_the_same(folder):
         ('ablate = ["flashback"]', 'ablate = ["TinyAttention"]', "no mechanism"),
         ('ablate = ["flashback"]', 'metrics = ["map"]', "no metric called 'map'"),
         ("TinyAttention =", "Tiny =", r"\[names\] names 'Tiny'"),
+        ("seeds = [0, 1]", "seeds = 3", "not their number"),
+        ("R&D_net", "markov", "Two models would be called 'markov'"),
+        ('background = "pois"', 'boundary = "gone.json"', "gone.json, which is not there"),
         ('"pois"', '"moon"', "background='moon'"),
     ],
 )

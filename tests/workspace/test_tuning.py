@@ -2,6 +2,7 @@
 
 import io
 import json
+import shlex
 import subprocess
 import sys
 from typing import ClassVar
@@ -10,11 +11,15 @@ import numpy as np
 import pytest
 from pydantic import Field
 from torch import nn
+from typer.testing import CliRunner
 
 import poicore
 from poicore import Between, PoicoreError, Protocol, Slurm, Workspace, tune
+from poicore.cli import app
 from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
+from poicore.evaluation import publishing
+from poicore.evaluation.budgets import budget_of
 from poicore.evaluation.methods import methods_paragraph
 from poicore.models.code import fingerprint
 from poicore.models.registry import model_class, model_names
@@ -91,6 +96,7 @@ def test_each_model_has_its_trials_and_only_the_winner_is_tested(workspace, town
     assert "The search for FPMC also covered dim in {64, 128, 256}." in paragraph
     workspace.train(town, "lstm", dim=4, **QUICK)
     paragraph = methods_paragraph([poicore.compare(workspace, town).best_by_validation()])
+    assert poicore.compare(workspace, town).row(found[1].runs[0].id).label == "LSTM (tuned)"
     assert "unequal: 5 trials and 1 other setting for LSTM and 5 trials for FPMC" in paragraph
 
 
@@ -106,6 +112,42 @@ def test_poor_trials_are_pruned_and_broken_ones_count_but_leave_nothing(workspac
     assert len(states[1e-7, 8].curve) < 4
     assert "negative dimension" in states[0.1, 13].error
     assert (len(workspace.runs()), workspace.jobs(), found.settings["learning_rate"]) == (1, [], 0.1)
+
+
+def test_a_budget_counts_every_search_and_its_commands_make_it_again(workspace, town, monkeypatch):
+    for fixed in ({}, {"dim": 128}):
+        tune(workspace, town, {"fpmc": QUICK | fixed}, trials=2)
+    tried = {json.dumps(json.loads(path.read_text())["settings"]) for path in workspace.home.glob("splits/*/trials/*")}
+    comparison = poicore.compare(workspace, town).best_by_validation()
+    assert budget_of(comparison, comparison.rows[-1]).distinct == len(tried) == 3
+
+    (first := Workspace(workspace.home.with_name("first"))).import_checkins(demo_table(people=6, weeks=4), "town")
+    tune(first, "town", {"fpmc": QUICK}, trials=3, seeds=[1, 0])
+    every, choice = [poicore.compare(first, "town")], {"names": {"fpmc": "Ours"}, "ours": "fpmc", "rows": ["markov"]}
+    monkeypatch.setenv("POICORE_HOME", str(workspace.home.with_name("second")))
+    Workspace().import_checkins(demo_table(people=6, weeks=4), "town")
+    for line in publishing.all_commands(every, publishing.table_flags(every, ["hr@2"], "none", **choice)).splitlines():
+        output = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False).stdout
+    assert output == poicore.comparison_table(every, metrics=["hr@2"], spread="none", **choice).latex()
+    assert methods_paragraph([poicore.compare(Workspace(), "town")]) == methods_paragraph(every)
+
+
+def test_a_mechanism_that_a_search_switches_off_makes_no_ablation(workspace, town):
+    class GatedConfig(chain({}).config_class):
+        search_space: ClassVar = {"gate": [True, False]}
+        gate: bool = True
+
+    class Gated(chain({})):
+        config_class, mechanisms = GatedConfig, {"the gate": "gate"}
+
+        def score(self, batch):
+            return super().score(batch) * (not self.config.gate)
+
+    workspace.train(town, Gated)
+    (found,) = tune(workspace, town, [Gated], trials=3).models
+    best = poicore.compare(workspace, town).best_by_validation()
+    assert (found.settings["gate"], best.rows[-1].runs[0].id) == (False, found.runs[0].id)
+    assert "held only 2 distinct settings" in methods_paragraph([best])
 
 
 def test_a_model_that_is_broken_as_it_stands_stops_no_other(workspace, town):

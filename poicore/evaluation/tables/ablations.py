@@ -61,12 +61,13 @@ def ablations_table(wanted: Wanted) -> Table:
             models.append((line, families))
     if not models:
         raise NothingToShow("No model here has been retrained without its mechanisms. Ablate one first.")
+    count = len(wanted.metrics) * sum(len(family) - 1 for _, families in models for family in families.values())
     tests: dict[tuple[int, int, str, str], float] = {}
     for number, (_, families) in enumerate(models):
         for column, family in families.items():
             totals = {name: wanted.comparisons[column].user_totals(row) for name, row in family.items()}
             for name in family.keys() - {_WHOLE}:
-                p_values = statistics.sign_flip_p(totals[name] - totals[_WHOLE])
+                p_values = statistics.sign_flip_p(totals[name] - totals[_WHOLE], count)
                 tests |= {(number, column, name, metric): p for metric, p in zip(wanted.metrics, p_values, strict=True)}
     p = dict(zip(tests, statistics.holm(np.array(list(tests.values()))), strict=True))
     blocks, data, shown, notes = [], [], list[Line](), wanted.notes

@@ -5,6 +5,7 @@ import pandas as pd
 
 from poicore.data.assignment import trajectories
 from poicore.data.split import Split
+from poicore.evaluation.budgets import on_each
 from poicore.evaluation.tables.request import Wanted
 from poicore.evaluation.tables.table import Cell, Table
 
@@ -44,8 +45,8 @@ def _statistics(split: Split) -> dict[str, float | None]:
 
 def _trajectory_rule(split: Split) -> str:
     if split.dataset.has_trajectories and split.protocol.name != "getnext":
-        return "as the data gives them"
-    return f"cut at gaps of over {split.protocol.gap_hours:g} hours"
+        return "Trajectories are those that came with the data."
+    return f"Trajectories are cut at gaps of over {split.protocol.gap_hours:g} hours."
 
 
 def datasets_table(wanted: Wanted) -> Table:
@@ -58,10 +59,10 @@ def datasets_table(wanted: Wanted) -> Table:
         ]
         for block in _FIELDS
     ]
-    rules = ", or else ".join(sorted(set(map(_trajectory_rule, splits))))
+    rules = on_each(wanted.comparisons, {n: [_trajectory_rule(split)] for n, split in enumerate(splits)})
     caption = (
         "The data, after any filters. Sparsity is the share of pairs of a user and a POI that have no check-in. A "
-        f"revisit is a check-in at a POI that the user has been to before. Trajectories are {rules}."
+        f"revisit is a check-in at a POI that the user has been to before. {' '.join(rules)}"
     )
     data = [wanted.about(n) | {key: own[key] for block in _FIELDS for key in block} for n, own in enumerate(found)]
     notes = [note for split in splits for note in split.warnings()]

@@ -24,7 +24,7 @@ class _Lead:
     text: str = Cell.text
 
 
-def _lead(comparison: Comparison, row: Row | None, metric: str) -> _Lead:
+def _lead(comparison: Comparison, row: Row | None, metric: str, tests: int) -> _Lead:
     """To be ahead of all the others is to be ahead of each, so the largest p-value stands for them."""
     if not (row and (others := [other for other in comparison.rows if other is not row])):
         return _Lead(row)
@@ -32,7 +32,7 @@ def _lead(comparison: Comparison, row: Row | None, metric: str) -> _Lead:
     # A lead over a lower bound proves nothing.
     if exact := [other for other in others if not other.is_lower_bound(metric)]:
         own, *theirs = (comparison.user_totals(each, [metric]) for each in (row, *exact))
-        p = float(statistics.sign_flip_p(own - np.hstack(theirs)).max()) if row.value(metric) > best else 1.0
+        p = float(statistics.sign_flip_p(own - np.hstack(theirs), tests).max()) if row.value(metric) > best else 1.0
     bound = "≥" * row.is_lower_bound(metric) + "≤" * (len(exact) < len(others))
     if not best or len(bound) > 1:
         return _Lead(row, p)
@@ -47,13 +47,14 @@ def _code_notes(wanted: Wanted) -> list[str]:
 
 def results_table(wanted: Wanted) -> Table:
     lines, ours, comparisons, leads = wanted.lines, wanted.ours, {}, {}
+    columns = len(wanted.comparisons) * len(wanted.metrics)
     for column, comparison in enumerate(wanted.comparisons):
         if rows := [line.rows[column] for line in lines if column in line.rows]:
             comparisons[column] = replace(comparison, rows=rows)
         for metric in wanted.metrics:
             best = max(rows, key=lambda row: row.value(metric), default=None)
             tested = ours.rows.get(column) if ours else best
-            leads[column, metric] = _lead(comparisons[column], tested, metric) if rows else _Lead(None)
+            leads[column, metric] = _lead(comparisons[column], tested, metric, columns) if rows else _Lead(None)
     p = dict(zip(leads, statistics.holm(np.array([lead.p for lead in leads.values()])), strict=True))
     cells = [[name_cell(line.name, line.first)] for line in lines]
     for (column, metric), lead in leads.items():
@@ -73,8 +74,10 @@ def results_table(wanted: Wanted) -> Table:
                 frame[f"{metric} improvement"] = is_tested.map({True: leads[column, metric].improvement})
         data.append(frame)
     tests, who = sum(not math.isnan(each) for each in p.values()), f"{ours.name} is " if ours else ""
+    is_bound = any(row.is_lower_bound(m) for each in comparisons.values() for row in each.rows for m in wanted.metrics)
+    exact = " that is not a lower bound" * is_bound
     stars = (
-        f"*: {who}ahead of every other row at p < {statistics.SIGNIFICANT} (paired permutation test over users"
+        f"*: {who}ahead of every other row{exact} at p < {statistics.SIGNIFICANT} (paired permutation test over users"
         + f", Holm-corrected for {tests} columns" * (tests > 1)
         + ")."
     )

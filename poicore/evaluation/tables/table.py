@@ -81,6 +81,10 @@ class Table:
         ]
         return pd.DataFrame([list(map(str, line)) for line in self._lines], columns=[*self.stub, *titles])
 
+    def places(self) -> list[list[int | None]]:
+        """For each cell that is shown."""
+        return [[cell.place for cell in line] for line in self._lines]
+
     def __repr__(self) -> str:
         return f"{self.shown().to_string(index=False)}\n{self.caption}"
 

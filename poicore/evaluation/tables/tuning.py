@@ -34,10 +34,9 @@ def tuning_table(wanted: Wanted) -> Table:
                 settings = {key: setting_text(trial.settings.get(key)) for key in budget.space}
                 is_chosen = trial.settings == budget.row.record.all_settings
                 data.append(settings | about | score | {"chosen": is_chosen})
-    caption = (
-        "The settings that were searched, and the values with the best validation MRR. A trial is stopped if it is "
-    )
-    caption += "pruned or fails."
+    are_best = all(budget.is_best for own in found.values() for budget in own.values())
+    values = "with the best validation MRR" if are_best else "that the results use"
+    caption = f"The settings that were searched, and the values {values}. A trial is stopped if it is pruned or fails."
     frame, notes = pd.DataFrame(data), inequalities(wanted.comparisons, wanted.lines)
     first = ["dataset", "protocol", "model", "trial", "state", "epochs", "validation mrr", "chosen"]
     frame = frame[[*first, *(key for key in frame if key not in first)]]
