@@ -26,6 +26,10 @@ if __name__ == "__main__":
         print_row("a grid of 8 small runs", f"{statistics.median(one):.1f} s")
         faster = f"{statistics.median(ratios):.2f} times as fast ({ratios[0]:.2f} to {ratios[-1]:.2f})"
         print_row("the same with `--jobs 2`", f"{statistics.median(two):.1f} s, {faster}")
+        for run in workspace.runs():
+            workspace.delete_run(run)
+        (study := workspace.home / "study.toml").write_text(command("study", "--example")[0]["example"])
+        print_row("the example study", f"{command('study', study, '-o', workspace.home / 'out')[1]:.0f} s")
         for word in ("list", "--help"):
             line = [sys.executable, "-m", "poicore", word]
             times = [seconds(lambda line=line: subprocess.run(line, capture_output=True, check=True)) for _ in range(7)]

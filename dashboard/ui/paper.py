@@ -71,7 +71,14 @@ def _show_table(every: Sequence[Comparison], kind: TableKind, options: dict[str,
         return
     shown, stem = made.shown(), publishing.own_name(every, kind)
     styles = [[BEST * (place == 0) for place in line] for line in made.places()]
-    table(shown.style.apply(lambda _: np.array(styles), axis=None), height=35 + 30 * min(len(shown), 20))
+    names = {
+        shown.columns[0]: st.column_config.TextColumn(pinned=True, width=24 + 7 * int(shown.iloc[:, 0].str.len().max()))
+    }
+    table(
+        shown.style.apply(lambda _: np.array(styles), axis=None),
+        column_config=names,
+        height=35 + 30 * min(len(shown), 20),
+    )
     st.caption(f"**Caption.** {md(made.caption)}")
     cautions(made.notes)
     with st.container(horizontal=True):

@@ -65,5 +65,5 @@ def datasets_table(wanted: Wanted) -> Table:
         f"revisit is a check-in at a POI that the user has been to before. {' '.join(rules)}"
     )
     data = [wanted.about(n) | {key: own[key] for block in _FIELDS for key in block} for n, own in enumerate(found)]
-    notes = [note for split in splits for note in split.warnings()]
+    notes = wanted.placed_notes(lambda comparison: comparison.split.warnings())
     return Table(wanted.label, caption, ["Dataset"], wanted.groups(), blocks, pd.DataFrame(data), notes, "r")

@@ -1,6 +1,6 @@
 """What a table is asked to show, and the words that tables share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from poicore import text
@@ -42,11 +42,14 @@ class Wanted:
         split = self.comparisons[column].split
         return {"dataset": split.dataset.name, "protocol": split.protocol.label}
 
+    def placed_notes(self, notes_of: Callable[[Comparison], list[str]]) -> list[str]:
+        """Among several comparisons, each says which it is about."""
+        several, pairs = len(self.comparisons) > 1, zip(self.headings, self.comparisons, strict=True)
+        return [f"{heading}: " * several + note for heading, each in pairs for note in notes_of(each)]
+
     @property
     def notes(self) -> list[str]:
-        several = len(self.comparisons) > 1
-        pairs = zip(self.headings, self.comparisons, strict=True)
-        return [f"{heading}: " * several + note for heading, each in pairs for note in each.notes]
+        return self.placed_notes(lambda comparison: comparison.notes)
 
     def task(self) -> list[str]:
         """What was ranked, on which data, and from what."""
