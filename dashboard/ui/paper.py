@@ -18,6 +18,8 @@ from ui.page import BEST, cautions, controls, md, refusals, table
 _SPREADS = {"seeds": "SD over seeds", "interval": "95% interval", "none": "None"}
 _MORE_METRICS = ("ndcg@5", "ndcg@20", "recall@5", "recall@10")
 _TABLES: dict[str, TableKind] = {kind.capitalize(): kind for kind in get_args(TableKind)}
+_WHERE = {"ablations": " Press **Retrain without each** on its page under Inside."}
+_SECOND = "background-color: rgba(58,143,203,.07)"
 _TEXTS = {"Paragraph": "methods.txt", "BibTeX": "models.bib", "Commands": "reproduce.sh", "Study": "study.toml"}
 
 
@@ -49,7 +51,7 @@ def _new_names(lines: dict[str, Line]) -> dict[str, str]:
 
 def _choose_metrics() -> list[str]:
     known = dict.fromkeys([*TITLES, *_MORE_METRICS, *state.view().table_metrics])
-    options: dict[str, Any] = {"format_func": title_of, "placeholder": "The usual, or type any", "wrap": True}
+    options: dict[str, Any] = {"format_func": title_of, "placeholder": "The usual. Choose or type others", "wrap": True}
 
     def changed(typed: list[str]) -> None:
         state.choose(table_metrics=[name.strip().lower() for name in typed])
@@ -67,10 +69,10 @@ def _show_table(every: Sequence[Comparison], kind: TableKind, options: dict[str,
     try:
         made = comparison_table(every, kind, **options)
     except NothingToShow as nothing:
-        st.info(md(nothing))
+        st.info(md(nothing) + _WHERE.get(kind, ""))
         return
     shown, stem = made.shown(), publishing.own_name(every, kind)
-    styles = [[BEST * (place == 0) for place in line] for line in made.places()]
+    styles = [[BEST if place == 0 else _SECOND * (place == 1) for place in line] for line in made.places()]
     names = {
         shown.columns[0]: st.column_config.TextColumn(pinned=True, width=24 + 7 * int(shown.iloc[:, 0].str.len().max()))
     }
@@ -99,7 +101,8 @@ def _show_text(every: Sequence[Comparison], part: str, choice: dict[str, Any], m
     name = _TEXTS[part]
     if part == "Study":
         st.caption(
-            "This choice as a file. `poicore study` trains what it lacks, and writes the whole experiments section."
+            "These datasets and models as a file for `poicore study`. It gives every model the same trials and seeds, "
+            "adds the counting baselines, trains what is missing, and writes a whole experiments section."
         )
     st.code(content, {"Commands": "bash", "Study": "toml"}.get(part), wrap_lines=part == "Paragraph")
     _download(name, content, name if part == "Study" else f"{publishing.own_name(every)}-{name}")
@@ -120,7 +123,11 @@ def show_publishing(comparison: Comparison, metric: str) -> None:
         )
         hint = "It is tested against every other row, and gets a row of improvements."
         ours = widgets.one_or_none("Our model", "ours", list(lines), help=hint, width=220, **named)
-        choice: dict[str, Any] = {"rows": rows, "names": _new_names(lines), "ours": ours}
+        choice: dict[str, Any] = {
+            "rows": rows,
+            "names": _new_names({run: lines[run] for run in filter(None, [*rows, ours])} if rows else lines),
+            "ours": ours,
+        }
     part = widgets.one_of(
         st.segmented_control, "Part", "publish_tab", [*_TABLES, *_TEXTS], label_visibility="collapsed"
     )

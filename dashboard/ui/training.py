@@ -124,7 +124,8 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
         if status.state == "running":
             st.progress(min(1.0, status.progress.fraction), status.progress.describe())
             if status.progress.curves:
-                show_curves(status.progress.curves, job.id)
+                # It may finish, and be drawn as a run too, before the page ends.
+                show_curves(status.progress.curves, f"job {job.id}")
         show_log(job.id, job.slurm_log)
 
 

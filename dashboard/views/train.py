@@ -129,17 +129,19 @@ def _new_runs(split: Split) -> None:
             st.button("Use the GPU preset", type="tertiary", icon=":material/bolt:", on_click=use)
     for model in models if trials > 1 else []:
         space = space_text({key: own for key, own in space_of(kinds[model]).items() if key not in settings[model]})
-        st.caption(f"**{titles[model]}**: {md(', '.join(space) or 'nothing to search')}")
-    if starts and trials > 1:
+        st.caption(f"**{titles[model]}** searches {md(text.listed(space) or 'nothing')}.")
+    if not starts:
+        return
+    if trials > 1:
         if varied:
             raise PoicoreError("Tuning chooses the values itself. Clear “Vary a setting”, or go back to one trial.")
         queue_tuning(state.workspace(), split, settings, trials, _seeds(seeds), preset, device, **placing.chosen())
-        st.rerun()
-    if starts:
+    else:
         vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
         grid: dict[str, Any] = {"seeds": _seeds(seeds), "vary": vary, "preset": preset, "device": device}
         state.workspace().queue(split, settings, **grid, **placing.chosen())
-        st.rerun()
+    st.session_state["just_started"] = "Started. Its progress is at the top of this page."
+    st.rerun()
 
 
 def _download(label: str, runs: list[Run], model_only: bool, disabled: bool = False) -> None:
@@ -267,6 +269,8 @@ def main() -> None:
         "Train",
         "Jobs run in processes of their own. They go on if you close this page or stop the server.",
     )
+    if said := st.session_state.pop("just_started", None):
+        st.toast(said, icon=":material/play_arrow:")
     if (dataset := choosers.choose_dataset()) is not None:
         tuning.show_tunings()
         training.offer_cancelling_all()

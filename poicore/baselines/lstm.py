@@ -17,7 +17,7 @@ PAPER = poicore.Paper(
     "10.1162/neco.1997.9.8.1735",
     stated={"dropout": 0.0, "sampled_pois": 0, "averaging": 0.0, "weight_decay": 0.0},
     guessed={"dim": 128, "learning_rate": 0.001, "epochs": 50},
-    changes=("the cell has a forget gate, and is trained with Adam through whole windows, as is now usual",),
+    changes=("the cell has a forget gate, and is trained with AdamW through whole windows, as is now usual",),
     in_journal=True,
 )
 

@@ -73,8 +73,8 @@ def _evaluation(comparisons: Sequence[Comparison], is_tabled: bool) -> list[str]
             *(note for note in comparison.notes if note not in comparison.asides),
         ]
     tests = (
-        f"Tests are paired permutation tests over users, and intervals are from {statistics.RESAMPLES:,} bootstrap "
-        "resamples of users. Both take the mean over seeds, and so leave out the variation between seeds."
+        f"Tests are paired permutation tests over users, and any intervals are from {statistics.RESAMPLES:,} bootstrap "
+        "resamples of users. Both leave out the variation between seeds."
     )
     return [*budgets.on_each(comparisons, said), tests]
 

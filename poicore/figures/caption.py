@@ -43,7 +43,9 @@ def _ranks(scene: Scene) -> list[str]:
 def caption_of(scene: Scene, panels: Sequence[str]) -> str:
     told = [shown.name for shown in scene.shown if shown.run.record.uses_target_time]
     sentences = [_opening(scene), *history_notes(scene.case, dated=not scene.recipe.anonymous), *panels, *_ranks(scene)]
-    sentences += variant_notes(shown.run.record for shown in scene.shown)
+    renamed = scene.recipe.run_names.get
+    records = (shown.run.record for shown in scene.shown)
+    sentences += variant_notes(each.model_copy(update={"title": renamed(each.id, each.title)}) for each in records)
     if told:
         sentences.append(f"{text.listed(told)} {'is' if len(told) == 1 else 'are'} told the time of the next visit.")
     if scene.case.truth is None:

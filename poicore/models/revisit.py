@@ -159,8 +159,9 @@ class Revisit(Model):
         taste = self.users(batch.target_user) + self.pois(batch.at_targets(batch.poi))
         logits = torch.addmm(popular * self.log_popularity, taste, self.wanted.weight.T)
         width = max(1, layers.chunk_size(logits.device) // 4 // len(batch.places))
-        for block, pois in zip(logits.split(width, 1), batch.candidates.split(width), strict=True):
-            block.addmm_(by_place, layers.log_distance(self.distances(batch.places, pois)), alpha=-1)
+        for start in range(0, logits.shape[1], width):
+            distances = self.distances(batch.places, batch.candidates[start : start + width])
+            logits[:, start : start + width].addmm_(by_place, layers.log_distance(distances), alpha=-1)
         return slots.exp(), batch.without_hidden(logits).softmax(1).mul_(slots[:, -1:].exp())
 
     def score(self, batch: Batch) -> Tensor:

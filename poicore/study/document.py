@@ -1,5 +1,6 @@
 """A study's tables, figures and methods as files, and the document that holds them. It draws no conclusion."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, get_args
@@ -153,6 +154,7 @@ def document_of(study: Study, comparisons: Sequence[Comparison], choice: dict[st
     document.files |= {name: content.encode() for name, content in words.items()}
     document.files["experiments.tex"] = _main(document, plots).encode()
     latex = b"".join(data for name, data in document.files.items() if name.endswith(".tex")).decode()
+    latex = re.sub(r"(?m)^(%|\\Description).*", "", latex)  # These are never set.
     if foreign := sorted({letter for letter in latex if letter > _LAST_LATIN and letter not in _LATEX_KNOWS}):
         document.notes.append(f"pdfLaTeX cannot set {some_of(foreign)}. Use XeLaTeX or LuaLaTeX, with a font that can.")
     document.notes = list(dict.fromkeys(document.notes))

@@ -5,6 +5,7 @@ from typing import Any
 
 import tomli_w
 
+from poicore.errors import PoicoreError
 from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.lines import Line
 from poicore.evaluation.rows import Row
@@ -49,7 +50,7 @@ def study_text(
     }
     datasets = []
     for column, split in enumerate(each.split for each in comparisons):
-        settings = {model: _fixed(own[column][1]) for model, own in kept.items() if column in own}
+        settings = {model: _fixed(own.get(column, own[min(own)])[1]) for model, own in kept.items()}
         entry = {"name": split.dataset.name, "protocol": split.protocol.name, **split.protocol.changed_settings()}
         settings = {model: own for model, own in settings.items() if own}
         datasets.append(entry | ({"settings": settings} if settings else {}))
@@ -65,7 +66,13 @@ def study_text(
         "datasets": datasets,
         "names": names,
     }
+    if not (study["models"] or our_model):
+        raise PoicoreError("A study trains its models, and none of these rows was trained here. Train one first.")
     remarks = ["# Run it with: poicore study study.toml -o experiments"]
+    remarks += ['# In a workspace that lacks a dataset, add file = "..." to its entry.']
+    remarks += [
+        f"# Left out, since a study trains its models: {line.name!a}" for line in lines if line.record.trained_on
+    ]
     remarks += ["# With more trials, every model is tuned over the settings that are not fixed here."] * (not searches)
     remarks += ["# Put your model's file beside this one."] * any(row.record.source for row in rows)
     return "\n".join([*remarks, tomli_w.dumps({key: value for key, value in study.items() if value})])

@@ -149,7 +149,7 @@ def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, t
     assert re.findall(r"--evaluate (\S+)", commands) == ["beam=2", "beam=1"]
     assert "HMT-GRN (beam=1, trained with beam=100)" in [row.label for row in comparison.rows]
     assert list(slices.varied_settings(comparison.rows)) == [("HMT-GRN", "beam")]
-    assert comparison_table([comparison] * 2).latex().count("HMT-GRN") == 4
+    assert comparison_table([comparison] * 2, metrics=["mrr"]).latex().count("HMT-GRN") == 4
 
     # As the first release stored them, with only a note to say where the weights came from.
     for path in workspace.home.glob("runs/*/run.json"):

@@ -112,6 +112,15 @@ def test_a_caption_holds_no_run_id_or_warning_and_unequal_grids_are_told(home, b
     assert "No model was tuned" in methods_paragraph(best[1:])
 
 
+def test_a_caption_says_what_an_applied_model_cannot_answer(workspace):
+    table = demo_table(people=8, weeks=4)
+    run = workspace.train(workspace.import_checkins(table[table["user"] < "u05"], "some"), "fpmc", **QUICK)
+    applied = workspace.apply(run, workspace.import_checkins(table[table["user"] >= "u05"], "others"))
+    comparison = compare(workspace, "others")
+    assert f"covers {np.isfinite(stored_ranks(applied)).mean():.1%} of the test" in comparison_table(comparison).caption
+    assert "count as misses" not in comparison_table(comparison.on_common_targets()).caption
+
+
 def test_dataset_statistics_follow_the_filters_and_protocols_get_their_own_headings(home):
     splits = [home.split("other"), home.split("other", Protocol(min_poi=5, gap_hours=6))]
     table = comparison_table([compare(home, split) for split in splits], "datasets")

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from poicore import text
 from poicore.data.protocols import HISTORIES
 from poicore.errors import PoicoreError
@@ -11,6 +13,7 @@ from poicore.evaluation.lines import Line, headings, variant_sentences
 from poicore.evaluation.rows import Row
 from poicore.evaluation.tables.table import Cell, Group
 from poicore.metrics import Spread, metric_text
+from poicore.workspace.stored_run import covered
 
 
 class NothingToShow(PoicoreError):
@@ -97,6 +100,18 @@ def name_cell(name: str, row: Row) -> Cell:
     return Cell(name, mark="†" * row.record.uses_target_time)
 
 
+def _handicaps(line: Line) -> list[str]:
+    """Why a model from elsewhere may score less than it would here."""
+    rows = [row for row in line.rows.values() if not row.record.is_trained_here]
+    shares = [np.mean([covered(run)[row.targets] for run in row.runs]) for row in rows]
+    answered = text.listed([f"{share:.1%}" for share in shares])
+    remarks = {
+        f"{line.name} reads and ranks only the POIs that it was trained with.": line.record.trained_on,
+        f"{line.name} covers {answered} of the test targets, and the rest count as misses.": min(shares, default=1) < 1,
+    }
+    return text.that_hold(remarks)
+
+
 def legend(lines: Sequence[Line], metrics: Sequence[str] = ()) -> list[str]:
     """What the marks on these lines mean, and what they must not be taken for."""
     rows = [row for line in lines for row in line.rows.values()]
@@ -106,4 +121,4 @@ def legend(lines: Sequence[Line], metrics: Sequence[str] = ()) -> list[str]:
     }
     seen = [line.name for line in lines if any(row.record.seen_targets for row in line.rows.values())]
     signs[f"{text.listed(seen)} saw test targets in training, so these are not held-out results."] = bool(seen)
-    return [*text.that_hold(signs), *variant_sentences(lines)]
+    return [*text.that_hold(signs), *(each for line in lines for each in _handicaps(line)), *variant_sentences(lines)]

@@ -9,10 +9,10 @@ from poicore.models.config import setting_text
 from poicore.models.space import value_text, values_text
 
 
-def _count(budget: Budget | None) -> Cell:
+def _counts(budget: Budget | None) -> tuple[Cell, Cell]:
     if budget is None:
-        return Cell()
-    return Cell(f"{len(budget.trials)} ({sum(trial.state != 'complete' for trial in budget.trials)})")
+        return Cell(), Cell()
+    return Cell(str(len(budget.trials))), Cell(str(sum(trial.state != "complete" for trial in budget.trials)))
 
 
 def tuning_table(wanted: Wanted) -> Table:
@@ -21,7 +21,11 @@ def tuning_table(wanted: Wanted) -> Table:
         raise NothingToShow("No model here was tried with more than one setting. Tune one, or train a grid.")
     for name, own in found.items():
         budgets = [own.get(column) for column in range(len(wanted.comparisons))]
-        block = [[Cell(name), Cell("trials (stopped)"), Cell(""), *map(_count, budgets)]]
+        trials, stopped = zip(*map(_counts, budgets), strict=True)
+        block = [
+            [Cell(name), Cell("trials"), Cell(""), *trials],
+            [Cell(""), Cell("pruned or failed"), Cell(""), *stopped],
+        ]
         for key in dict.fromkeys(key for budget in own.values() for key in budget.space):
             spaces = dict.fromkeys(values_text(each.space[key]) for each in own.values() if key in each.space)
             chosen = (Cell(value_text(each.row.record.all_settings[key])) if each else Cell() for each in budgets)
@@ -36,7 +40,7 @@ def tuning_table(wanted: Wanted) -> Table:
                 data.append(settings | about | score | {"chosen": is_chosen})
     are_best = all(budget.is_best for own in found.values() for budget in own.values())
     values = "with the best validation MRR" if are_best else "that the results use"
-    caption = f"The settings that were searched, and the values {values}. A trial is stopped if it is pruned or fails."
+    caption = f"The settings that were searched, and the values {values}."
     frame, notes = pd.DataFrame(data), inequalities(wanted.comparisons, wanted.lines)
     first = ["dataset", "protocol", "model", "trial", "state", "epochs", "validation mrr", "chosen"]
     frame = frame[[*first, *(key for key in frame if key not in first)]]
