@@ -17,6 +17,8 @@ from poicore.errors import Damaged, Part, PoicoreError, Unsound, is_out_of_memor
 
 FORMAT_VERSION = 2
 CHECKSUMS = "checksums.json"
+# A longer search may replace it, and a file and its checksum cannot be replaced together.
+SEARCH_FILE = "search.json"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 _SCRATCH_PREFIX = ".partial-"
 _ABANDONED_AFTER_S = 24 * 3600
@@ -148,7 +150,9 @@ def _checksum(path: Path) -> str:
 
 def seal(folder: Path) -> None:
     """Note each file's checksum."""
-    sums = {path.name: _checksum(path) for path in sorted(folder.iterdir()) if path.name != CHECKSUMS}
+    sums = {
+        path.name: _checksum(path) for path in sorted(folder.iterdir()) if path.name not in (CHECKSUMS, SEARCH_FILE)
+    }
     write_record(folder / CHECKSUMS, {"sha256": sums})
 
 

@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from poicore import storage
 from poicore.errors import Damaged
 from poicore.models.space import Space
+from poicore.storage import SEARCH_FILE
 
-SEARCH_FILE = "search.json"
 # Until then, a sampler has too little to learn from.
 RANDOM_TRIALS = 8
 

@@ -17,7 +17,7 @@ from poicore.workspace.folders import reading_run
 from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, check_name
-from poicore.workspace.stored_run import RUN_FILES, fitted_of, store_of, stored_ranks, stored_results
+from poicore.workspace.stored_run import RUN_FILES, fitted_of, search_of, store_of, stored_ranks, stored_results
 
 _CASES_TRIED = 8
 
@@ -34,6 +34,7 @@ def _has_model(run: Run) -> bool:
 
 
 def _check_results(run: Run) -> None:
+    search_of(run)
     results = stored_results(run)
     top = results[TOP_COLUMNS].to_numpy(np.int64)
     in_range = NO_POI <= top.min() <= top.max() < len(case_split(run).dataset.pois) and (results["rank"] >= 1).all()

@@ -12,11 +12,12 @@ from poicore.data.dataset import Dataset
 from poicore.data.split import Split
 from poicore.errors import Damaged, PoicoreError, Remedy, Unsound
 from poicore.metrics import GAINS, NO_POI, depth_of
+from poicore.storage import SEARCH_FILE
 from poicore.workspace.fitted import MODEL_FILES, Fitted, class_for, is_format_1, open_fitted
 from poicore.workspace.folders import reading_run
 from poicore.workspace.records import RunRecord
 from poicore.workspace.results import LISTED, RESULTS_FILE, TOP_COLUMNS, VISIT_WEIGHTS_FILE, read_results
-from poicore.workspace.searches import SEARCH_FILE, Search, read_search
+from poicore.workspace.searches import Search, read_search
 from poicore.workspace.store import Store
 
 if TYPE_CHECKING:

@@ -150,6 +150,17 @@ def test_a_mechanism_that_a_search_switches_off_makes_no_ablation(workspace, tow
     assert "held only 2 distinct settings" in methods_paragraph([best])
 
 
+def test_a_loaded_winner_stays_sound_when_a_longer_search_chooses_it_again(workspace, town):
+    model = chain({"learning_rate": [1e-7, 1e-6, 1e-5]})
+    (found,) = tune(workspace, town, [model], trials=2).models
+    workspace.export(found.runs, file := io.BytesIO())
+    (other := Workspace(workspace.home.with_name("other"))).load(file)
+    (again,) = tune(other, "town", [model], trials=3).models
+    other.export(again.runs, file := io.BytesIO())
+    (third := Workspace(workspace.home.with_name("third"))).load(file)
+    assert len(poicore.compare(third, "town").row(found.runs[0].id).search.trials) == 3
+
+
 def test_a_model_that_is_broken_as_it_stands_stops_no_other(workspace, town):
     with pytest.raises(PoicoreError, match=r"Chain, trial 1: .*negative dimension"):
         tune(workspace, town, {chain({"learning_rate": [0.1, 1]}): {"dim": 13}, "fpmc": QUICK}, trials=2)
