@@ -1,6 +1,7 @@
 """Map tiles from a server, a folder, or an MBTiles or PMTiles file."""
 
 import sqlite3
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -23,6 +24,7 @@ from poicore.figures.frame import Frame
 
 EQUATOR_M = 40_075_016.7
 _TILE_WAIT_S, _TILES_WAIT_S, _AT_ONCE = 4, 12, 2
+_CLOSE_WAIT_S = 0.5
 # For a server that states no lifetime. It is the least that OpenStreetMap's policy allows.
 _KEPT = timedelta(days=7)
 _ABSENT = (204, 404)
@@ -74,7 +76,7 @@ class Server:
             allowable_codes=(200, *_ABSENT),
         )
         self.session.headers["User-Agent"] = f"poicore/{__version__}"
-        self.template, self.deepest = url, 99
+        self.template, self.deepest, self._pool = url, 99, ThreadPoolExecutor(_AT_ONCE)
         if "{x}" not in url:
             try:
                 about = self._get(url).json()
@@ -99,13 +101,11 @@ class Server:
         return url
 
     def read(self, tiles: Sequence[Tile]) -> dict[Tile, TileData]:
-        tiles, pool = [tile for tile in tiles if tile.z <= self.deepest], ThreadPoolExecutor(_AT_ONCE)
+        tiles = [tile for tile in tiles if tile.z <= self.deepest]
         try:
-            replies = list(pool.map(self._get, map(self._url, tiles), timeout=_TILES_WAIT_S))
+            replies = list(self._pool.map(self._get, map(self._url, tiles), timeout=_TILES_WAIT_S))
         except TimeoutError:
             raise Unreachable(f"{self.host} took over {_TILES_WAIT_S} s") from None
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
         return {
             tile: TileData(
                 reply.content,
@@ -117,6 +117,16 @@ class Server:
 
     def forget(self, tile: Tile) -> None:
         self.session.cache.delete(urls=[self._url(tile)])
+
+    def close(self) -> None:
+        """SQLite crashes if it is closed under a request, and a figure must not wait for one that was given up."""
+
+        def once_idle() -> None:
+            self._pool.shutdown(cancel_futures=True)
+            self.session.close()
+
+        (closer := threading.Thread(target=once_idle, daemon=True)).start()
+        closer.join(_CLOSE_WAIT_S)
 
 
 @dataclass(frozen=True)
@@ -154,6 +164,5 @@ def opened(where: str, cache: Path, refresh: bool) -> Iterator[Source]:
     if not where.lower().startswith(("http://", "https://")):
         yield OnDisk(Path(where).expanduser())
         return
-    server = Server(where, cache, refresh)
-    with server.session:
+    with closing(Server(where, cache, refresh)) as server:
         yield server

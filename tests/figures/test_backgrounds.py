@@ -15,7 +15,7 @@ from pmtiles.tile import Compression, TileType, zxy_to_tileid
 from pmtiles.writer import write
 
 from poicore import PoicoreError, case_figure
-from poicore.figures import coastline
+from poicore.figures import coastline, tiles
 from tests.browser import free_port
 from tests.conftest import unavailable
 from tests.making import scattered, table_of
@@ -168,6 +168,25 @@ def test_without_tiles_the_figure_is_still_made_and_says_so(runs, no_coastline, 
     monkeypatch.setenv("POICORE_TILE_URL", f"http://127.0.0.1:{free_port()}/{{z}}/{{x}}/{{y}}.png")
     with pytest.warns(UserWarning, match="tiles could not be had"):
         assert not pdf_of(case_figure(runs["markov"], "u03", background="tiles")).images
+
+
+def test_the_cache_stays_open_until_a_request_that_was_given_up_has_ended(tmp_path, monkeypatch):
+    started, released, closed = (threading.Event() for _ in range(3))
+
+    def get(url):
+        if url.endswith("/1"):
+            started.set()
+            return released.wait(60)
+        started.wait(60)
+        raise tiles.Unreachable("it is down")
+
+    with pytest.raises(tiles.Unreachable), tiles.opened("http://127.0.0.1/{z}/{y}/{x}", tmp_path, False) as source:
+        monkeypatch.setattr(source, "_get", get)
+        monkeypatch.setattr(source.session, "close", closed.set)
+        source.read([tiles.Tile(x, 0, 1) for x in range(2)])
+    assert not closed.is_set()
+    released.set()
+    assert closed.wait(60)
 
 
 def test_a_boundary_file_is_drawn(runs, tmp_path):
