@@ -158,11 +158,15 @@ def test_every_table_compiles_and_fits_the_page(home, best, pdflatex, tmp_path):
     kinds = ("results", "datasets", "ablations", "efficiency", "revisits", "tuning")
     tables = [comparison_table(best, kind, names={"stan": "[50%] *_{x}"}, ours="markov") for kind in kinds]
     tables += [comparison_table(wide, spread="interval"), comparison_table(best[1], metrics=["mrr"])]
+    tables += [replace(tables[5], blocks=list(tables[5].blocks) * 15, label="tab:long")]
     body = "Text." + "".join(f"{table.latex()}Text.\\clearpage" for table in tables)
     printed = compiled_latex(pdflatex, body, tmp_path, ACMART)
     assert "w/oself-attention" in printed
     assert "[50%]*" in printed
-    assert re.findall(r"Overfull \\hbox.*", (tmp_path / "paper.log").read_text(encoding="latin-1")) == []
+    assert printed.count("prunedorfailed") == 16 * len(tables[5].blocks)
+    assert (
+        re.findall(r"Overfull \\hbox.*|Float too large.*", (tmp_path / "paper.log").read_text(encoding="latin-1")) == []
+    )
 
 
 def test_a_grids_sensitivity_plot_shows_its_validation_scores(home, best):

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -12,6 +12,7 @@ from poicore import text
 # In points, as in acmart's sigconf: the widths of a column and of the page, of letters, and between cells.
 _COLUMN, _PAGE = 241, 506
 _LETTER, _SMALL_LETTER, _GAP = 4.6, 3.4, 8
+_LINES_ON_A_PAGE = 42
 _MARKS = {"†": r"\dagger"}
 
 
@@ -142,7 +143,20 @@ class Table:
         return [rf"\begin{{tabular}}{{{form}}}", *body, r"\bottomrule", r"\end{tabular}"]
 
     def latex(self) -> str:
-        """A float that needs booktabs. To fit a page, spreads go under their values, and then datasets under others."""
+        """A float that needs booktabs. One that is too long for a page goes on in another."""
+        pages = [list[Sequence[Sequence[Cell]]]()]
+        for block in self.blocks:
+            if pages[-1] and sum(map(len, [*pages[-1], block])) > _LINES_ON_A_PAGE:
+                pages.append([])
+            pages[-1].append(block)
+        first, *rest = (replace(self, blocks=page) for page in pages)
+        continued = rf"Table~\ref{{{self.label}}}, continued."
+        floats = [first._float(text.latex(self.caption), self.label)]
+        floats += [page._float(continued, f"{self.label}-{number}") for number, page in enumerate(rest, 2)]
+        return "% Needs \\usepackage{booktabs}\n" + "".join(floats)
+
+    def _float(self, caption: str, label: str) -> str:
+        """To fit the page's width, spreads go under their values, and then datasets under others."""
         everything = range(len(self.groups))
         stacked, parts = self._width(everything, False) > _PAGE, [list[int]()]
         for group in everything:
@@ -152,11 +166,10 @@ class Table:
         stacked = any(self._width(part, False) > _PAGE for part in parts)
         environment = "table" if self._width(everything, stacked) <= _COLUMN else "table*"
         lines = [
-            r"% Needs \usepackage{booktabs}",
             rf"\begin{{{environment}}}",
             r"\centering",
-            rf"\caption{{{text.latex(self.caption)}}}",
-            rf"\label{{{self.label}}}",
+            rf"\caption{{{caption}}}",
+            rf"\label{{{label}}}",
             rf"\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}",
             "\n\\par\\medskip\n".join("\n".join(self._tabular(part, stacked)) for part in parts),
             rf"\end{{{environment}}}",
