@@ -71,7 +71,7 @@ def _show_table(every: Sequence[Comparison], kind: TableKind, options: dict[str,
     except NothingToShow as nothing:
         st.info(md(nothing) + _WHERE.get(kind, ""))
         return
-    shown, stem = made.shown(), publishing.own_name(every, kind)
+    shown, latex, stem = made.shown(), made.latex(), publishing.own_name(every, kind)
     styles = [[BEST if place == 0 else _SECOND * (place == 1) for place in line] for line in made.places()]
     names = {
         shown.columns[0]: st.column_config.TextColumn(pinned=True, width=24 + 7 * int(shown.iloc[:, 0].str.len().max()))
@@ -84,17 +84,17 @@ def _show_table(every: Sequence[Comparison], kind: TableKind, options: dict[str,
     st.caption(f"**Caption.** {md(made.caption)}")
     cautions(made.notes)
     with st.container(horizontal=True):
-        _download("LaTeX", made.latex(), f"{stem}.tex")
+        _download("LaTeX", latex, f"{stem}.tex")
         _download("CSV", made.csv(), f"{stem}.csv")
         with st.popover("Show the LaTeX", type="tertiary"):
-            st.code(made.latex(), "latex")
+            st.code(latex, "latex")
 
 
 def _show_text(every: Sequence[Comparison], part: str, choice: dict[str, Any], metrics: list[str], spread: str) -> None:
     lines, ours = chosen_lines(lines_of(every), **choice)
     content = {
         "Paragraph": lambda: methods.methods_paragraph(every, lines),
-        "BibTeX": lambda: publishing.bibtex([row for line in lines for row in line.rows.values()]),
+        "BibTeX": lambda: publishing.bibtex(lines),
         "Commands": lambda: publishing.all_commands(every, publishing.table_flags(every, metrics, spread, **choice)),
         "Study": lambda: study_text(every, lines, ours, checked_metrics(metrics), spread),
     }[part]()

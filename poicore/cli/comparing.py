@@ -54,7 +54,7 @@ def _print_methods(comparisons: list["poicore.Comparison"], options: dict[str, A
 
     chosen, _ = lines.chosen_lines(lines.lines_of(comparisons), options["rows"], options["names"], options["ours"])
     flags = publishing.table_flags(comparisons, **options)
-    citations = publishing.bibtex([row for line in chosen for row in line.rows.values()])
+    citations = publishing.bibtex(chosen)
     print(
         methods.methods_paragraph(comparisons, chosen),
         citations,

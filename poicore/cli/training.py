@@ -207,10 +207,12 @@ def cancel(
     folders = Folders(home_folder())
     if bool(runs) == everything:
         raise PoicoreError("Name the runs to cancel, or give --all.")
-    from poicore.workspace.queued_tuning import cancel_everything
+    if runs:
+        active = jobs.cancel_all([jobs.Job.find(folders, run) for run in runs])
+    else:
+        from poicore.workspace.queued_tuning import cancel_everything
 
-    found = [jobs.Job.find(folders, run) for run in runs or []]
-    active = jobs.cancel_all(found) if found else cancel_everything(poicore.Workspace())
+        active = cancel_everything(poicore.Workspace())
     if as_json:
         return print_json({"cancelled": [job.id for job in active]})
     print(f"Cancelled {text.counted(len(active), 'run')}.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from poicore import text
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.lines import Line, headings
+from poicore.evaluation.lines import Line, headings, model_lines
 from poicore.evaluation.rows import Row
 from poicore.models.space import Space, are_numbers, space_text
 from poicore.workspace.searches import RANDOM_TRIALS, Trial
@@ -28,8 +28,8 @@ class Budget:
     """How many of the trials were one search's. The rest come from grids, single runs or other searches."""
 
     @property
-    def chosen(self) -> dict[str, Any]:
-        return {key: self.row.record.all_settings.get(key) for key in self.space}
+    def size(self) -> int:
+        return len(self.trials) + self.row.tried_outside
 
     @property
     def distinct(self) -> int:
@@ -43,7 +43,7 @@ class Budget:
 
     @property
     def size_text(self) -> str:
-        others = len(self.trials) - self.searched + self.row.tried_outside
+        others = self.size - self.searched
         if not self.searched:
             return text.counted(others, "setting")
         return text.counted(self.searched, "trial") + f" and {text.counted(others, 'other setting')}" * bool(others)
@@ -81,9 +81,8 @@ def budget_of(comparison: Comparison, row: Row) -> Budget | None:
 def budgets_of(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> dict[str, dict[int, Budget]]:
     """By a model's name and then by comparison. Of a model's several lines, the best on validation stands."""
     best: dict[object, dict[int, tuple[str, Row]]] = {}
-    whole = {line.first.model_key for line in lines if not line.first.without}
-    for line in lines:
-        for column, row in {}.items() if line.first.without and line.first.model_key in whole else line.rows.items():
+    for line in model_lines(lines):
+        for column, row in line.rows.items():
             own = best.setdefault(row.rivalry, {})
             if column not in own:
                 own[column] = line.name, row
@@ -115,9 +114,7 @@ def _on(budgets: dict[str, dict[int, Budget]], column: int) -> dict[str, Budget]
 
 def _inequality(budgets: dict[str, Budget]) -> list[str]:
     sizes = text.listed([f"{budget.size_text} for {name}" for name, budget in budgets.items()])
-    return [f"The tuning budgets were unequal: {sizes}."] * (
-        len({len(each.trials) + each.row.tried_outside for each in budgets.values()}) > 1
-    )
+    return [f"The tuning budgets were unequal: {sizes}."] * (len({each.size for each in budgets.values()}) > 1)
 
 
 def inequalities(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> list[str]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import slices, statistics
-from poicore.evaluation.rows import Row, rows_of
+from poicore.evaluation.rows import Row, rows_of, standing_for_models
 from poicore.metrics import GAINS, TITLES, metric_text
 from poicore.workspace import baselines, locks
 from poicore.workspace.folders import Folders
@@ -40,8 +41,12 @@ class Comparison:
     """Those of the notes that are about the workspace, and have no place in a paper."""
     metrics: tuple[str, ...] = tuple(GAINS)
     """Those of its intervals, tests and table."""
-    trials: Sequence[Trial] = ()
-    """All that tuning has tried on the split."""
+    trials_folder: Path | None = None
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        """All that tuning has tried on the split."""
+        return trials_in(self.trials_folder) if self.trials_folder else []
 
     @property
     def all_rows(self) -> list[Row]:
@@ -154,10 +159,9 @@ class Comparison:
 
     def best_by_validation(self) -> "Comparison":
         """Of each model's rows, only that with the best validation MRR. An ablation never stands for its model."""
-        whole, rivals = {row.model_key for row in self.rows if not row.without}, defaultdict(list)
-        for row in self.rows:
-            if not (row.without and row.model_key in whole):
-                rivals[row.rivalry].append(row)
+        rivals = defaultdict(list)
+        for row in standing_for_models(self.rows):
+            rivals[row.rivalry].append(row)
         kept = []
         for group in rivals.values():
             validated = [row for row in group if row.validation_metrics]
@@ -259,6 +263,6 @@ def compare(
     if not runs:
         split.require_targets()
     comparison = replace(
-        comparison_of(split, runs, faults), trials=trials_in(Folders(workspace.home).trials_folder(split.id))
+        comparison_of(split, runs, faults), trials_folder=Folders(workspace.home).trials_folder(split.id)
     )
     return comparison.on_common_targets() if common_targets else comparison

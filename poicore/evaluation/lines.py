@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from poicore import text
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.rows import Row
+from poicore.evaluation.rows import Row, standing_for_models
 from poicore.models.config import settings_text
 from poicore.workspace.records import RunRecord, variant_notes
 from poicore.workspace.stored_run import trained_with
@@ -67,6 +67,12 @@ def lines_of(comparisons: Sequence[Comparison]) -> list[Line]:
         uses = Counter(line.marked_name for line in lines)
         lines = [replace(line, name=other_name(line.first)) if uses[line.marked_name] > 1 else line for line in lines]
     return lines
+
+
+def model_lines(lines: Sequence[Line]) -> list[Line]:
+    """Those that stand for a model."""
+    standing = standing_for_models([line.first for line in lines])
+    return [line for line in lines if line.first in standing]
 
 
 def find_line(lines: Sequence[Line], name: str) -> Line:

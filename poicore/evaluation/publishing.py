@@ -8,7 +8,7 @@ import pandas as pd
 
 from poicore import text
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.lines import find_line, lines_of
+from poicore.evaluation.lines import Line, find_line, lines_of
 from poicore.evaluation.rows import Row
 from poicore.metrics import TITLES
 from poicore.models import papers
@@ -37,7 +37,8 @@ def axis_title(rows: Sequence[Row], metric: str) -> str:
     return f"Test {TITLES[metric]}" + (" (≥: a lower bound)" if bounded else "")
 
 
-def bibtex(rows: Sequence[Row]) -> str:
+def bibtex(lines: Sequence[Line]) -> str:
+    rows = [row for line in lines for row in line.rows.values()]
     # A run keeps the citation that it was stored with, which may have been completed since.
     records = (row.record for row in rows)
     citations = (papers.current_citation(record.citation) for record in records if record.citation)

@@ -124,6 +124,12 @@ class Row:
         return _mean_of([run.record.measures for run in self.runs])
 
 
+def standing_for_models(rows: Sequence[Row]) -> list[Row]:
+    """An ablation stands for its model only where the whole model is not among the rows."""
+    whole = {row.model_key for row in rows if not row.without}
+    return [row for row in rows if not (row.without and row.model_key in whole)]
+
+
 def _label(record: RunRecord, siblings: list[RunRecord], winners: list[RunRecord]) -> str:
     """The model's title, and the changes from its defaults that tell this row from the model's others."""
     details = [

@@ -149,7 +149,7 @@ def document_of(study: Study, comparisons: Sequence[Comparison], choice: dict[st
     words = {
         "methods.tex": methods.methods_latex(comparisons, lines),
         "methods.txt": methods.methods_paragraph(comparisons, lines) + "\n",
-        "references.bib": publishing.bibtex([row for line in lines for row in line.rows.values()]) + "\n",
+        "references.bib": publishing.bibtex(lines) + "\n",
     }
     document.files |= {name: content.encode() for name, content in words.items()}
     document.files["experiments.tex"] = _main(document, plots).encode()

@@ -15,6 +15,7 @@ from scipy import stats
 from poicore import compare, comparison_table
 from poicore.data.dataset import TEST
 from poicore.evaluation import finder, publishing, slices, statistics
+from poicore.evaluation.lines import lines_of
 from poicore.evaluation.methods import methods_paragraph
 from poicore.figures.charts import interval_chart
 from poicore.metrics import metrics_of
@@ -125,7 +126,7 @@ def test_the_paragraph_citations_and_commands(grid):
         "too few targets",
     ):
         assert fact in paragraph
-    assert publishing.bibtex(grid[0].rows).count("@inproceedings{luo2021stan,") == 1
+    assert publishing.bibtex(lines_of(grid)).count("@inproceedings{luo2021stan,") == 1
     line = "poicore train '50% & more_' --protocol chronological --model stan --seed 1 --set epochs=1 --set dim=4"
     assert line in publishing.commands(grid[0]).splitlines()
 

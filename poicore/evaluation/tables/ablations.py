@@ -8,7 +8,7 @@ import pandas as pd
 
 from poicore.evaluation import statistics
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.lines import Line
+from poicore.evaluation.lines import Line, model_lines
 from poicore.evaluation.rows import Row
 from poicore.evaluation.tables.request import NothingToShow, Wanted, legend, name_cell
 from poicore.evaluation.tables.table import Cell, Table, placed
@@ -53,11 +53,10 @@ def _family(comparison: Comparison, shown: Row) -> dict[str, Row]:
 
 def ablations_table(wanted: Wanted) -> Table:
     models: list[tuple[Line, dict[int, dict[str, Row]]]] = []
-    whole = {line.first.model_key for line in wanted.lines if not line.first.without}
-    for line in wanted.lines:
+    for line in model_lines(wanted.lines):
         families = {column: _family(wanted.comparisons[column], row) for column, row in line.rows.items()}
         families = {column: family for column, family in families.items() if len(family) > 1}
-        if families and not (line.first.without and line.first.model_key in whole):
+        if families:
             models.append((line, families))
     if not models:
         raise NothingToShow("No model here has been retrained without its mechanisms. Ablate one first.")
