@@ -6,8 +6,8 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 import time
-import urllib.request
 from contextlib import contextmanager
 from urllib.parse import parse_qs, urlsplit
 
@@ -19,6 +19,8 @@ from playwright.sync_api import expect, sync_playwright
 from poicore.figures import coastline
 
 LOAD_MS = 60_000
+# The link that each server printed, by its port.
+LINKS = {}
 expect.set_options(timeout=LOAD_MS)
 
 
@@ -34,22 +36,27 @@ def free_port():
 
 
 @contextmanager
-def serving(home, command=(sys.executable, "-m", "poicore"), cwd=None, log=subprocess.DEVNULL, flags=()):
-    port = free_port()
-    line = [*command, "dashboard", "--port", str(port), "--no-browser", *flags]
-    server = subprocess.Popen(line, env={**os.environ, "POICORE_HOME": str(home)}, cwd=cwd, stdout=log, stderr=log)
-    url, direct = f"http://127.0.0.1:{port}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
+def running(line, home, cwd=None, log=subprocess.DEVNULL, **variables):
+    """A server's address, once it has printed its link."""
+    settings = {**os.environ, "POICORE_HOME": str(home), **variables}
+    server = subprocess.Popen(line, env=settings, cwd=cwd, stdout=subprocess.PIPE, stderr=log, text=True)
     try:
-        for _ in range(300):
-            try:
-                direct.open(f"{url}/_stcore/health", timeout=2).close()
-                break
-            except OSError:
-                time.sleep(0.2)
-        yield url
+        link = next(each.strip() for each in server.stdout if "?token=" in each)
+        threading.Thread(target=server.stdout.read, daemon=True).start()
+        LINKS[urlsplit(link).port] = link
+        yield link.partition("/?")[0]
     finally:
         server.terminate()
         server.wait(30)
+
+
+def serving(home, command=(sys.executable, "-m", "poicore"), cwd=None, log=subprocess.DEVNULL, flags=()):
+    return running([*command, "dashboard", "--port", str(free_port()), "--no-browser", *flags], home, cwd, log)
+
+
+def sign_in(page, url):
+    """Give the browser the cookie that the printed link does."""
+    page.context.request.get(LINKS[urlsplit(url).port])
 
 
 @contextmanager
@@ -116,6 +123,7 @@ def settle_soundly(page):
 
 
 def visit(page, url):
+    sign_in(page, url)
     page.goto(url)
     settle_soundly(page)
 

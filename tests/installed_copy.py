@@ -13,7 +13,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from poicore.figures.palette import TRUTH
-from tests.browser import browsing, pixels_of, serving, settle
+from tests.browser import browsing, pixels_of, serving, settle, sign_in
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -35,6 +35,7 @@ def main(source):
         target = wheel_in(folder) if source == "wheel" else f"git+{ROOT.as_uri()}"
         subprocess.run([programs / "python", "-m", "pip", "install", "--quiet", torch, target], check=True)
         with serving(folder / "home", [programs / "poicore"], cwd=folder) as url, browsing() as page:
+            sign_in(page, url)
             page.goto(url)
             button = page.get_by_role("button", name="Try the demo")
             expect(button).to_have_css("background-color", "rgb(31, 111, 168)")

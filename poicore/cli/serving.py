@@ -19,7 +19,7 @@ def dashboard(
     ] = None,
     model: Annotated[list[str] | None, Option(metavar="FILE.py[:CLASS]", help="Offer your own models too.")] = None,
 ) -> None:
-    """Serve the dashboard on 127.0.0.1."""
+    """Serve the dashboard on 127.0.0.1, to whoever has the link that it prints."""
     from streamlit.web import cli
 
     for each in model or []:

@@ -20,7 +20,12 @@ DATASET_REMEDY = "To repair it and keep its runs, import its file again under th
 
 
 def home_folder(home: str | Path | None = None) -> Path:
-    return Path(home or os.environ.get("POICORE_HOME") or platformdirs.user_data_dir("poicore")).expanduser().resolve()
+    """The workspace's folder. A new one is its owner's alone, and an existing one may be shared on purpose."""
+    path = Path(home or os.environ.get("POICORE_HOME") or platformdirs.user_data_dir("poicore")).expanduser().resolve()
+    # If it cannot be made, the first write says why.
+    with suppress(OSError):
+        path.mkdir(mode=0o700, parents=True)
+    return path
 
 
 def is_id(text: str) -> bool:
