@@ -8,6 +8,7 @@ from typing import Any, get_args
 import streamlit as st
 
 from poicore import Case, Run, storage, text
+from poicore.data.privacy import MIN_VISITORS
 from poicore.evaluation.rows import marked_labels
 from poicore.figures import recipe as recipes
 from poicore.figures.sizes import SIZES
@@ -56,7 +57,7 @@ def _background() -> dict[str, Any]:
             hint = "A folder of vector tiles, an MBTiles or PMTiles file, or a server."
         else:
             field, label, usual, hint = "tile_url", "Tile URL", "OpenStreetMap's", "With {z}, {x} and {y}."
-        hint = md(f"{hint} It is left out of this page's link.")
+        hint = md(f"{hint} Any key in it is left out of links and files.")
         source = widgets.plain(st.text_input, label, field, placeholder=usual, help=hint).strip()
         credit = widgets.plain(st.text_input, "Credit", "tile_credit", placeholder="The usual one")
         return {"background": chosen, field: source or None, "tile_credit": credit or None}
@@ -84,7 +85,7 @@ def choose(run: Run, case: Case) -> recipes.Recipe:
         left.number_input, "Past visits", "figure_visits", min_value=1, max_value=12, value=None, placeholder="To fit"
     )
     options["k"] = widgets.plain(right.number_input, "Predictions", "figure_k", min_value=1, max_value=10)
-    hint = "Leaves out the id and dates, and renames and moves homes."
+    hint = f"Leaves out ids, dates and minutes, and blurs homes and POIs with fewer than {MIN_VISITORS} visitors."
     options["anonymous"] = widgets.plain(st.toggle, "Hide the user and homes", "anonymous", help=hint)
     return recipes.make_recipe(**options)
 
@@ -138,7 +139,13 @@ def _choices_of(recipe: recipes.Recipe) -> dict[str, Any]:
 def offer_opening() -> None:
     turn = st.session_state.get("recipes_opened", 0)
     with st.popover("Open a recipe", icon=":material/folder_open:"), refusals():
-        if file := st.file_uploader("The .recipe.json of an earlier figure", key=f"recipe-{turn}"):
-            state.choose(**_choices_of(recipes.make_recipe(**recipes.parse_recipe(file.getvalue(), file.name))))
+        file = st.file_uploader("The .recipe.json of an earlier figure", key=f"recipe-{turn}")
+        options = recipes.parse_recipe(file.getvalue(), file.name) if file else None
+        kept = {path.name: path for path in recipes.kept_recipes(state.workspace().home)}
+        label = "Or the recipe of an anonymous figure, from the workspace"
+        if kept and (name := st.selectbox(label, kept, index=None, key=f"kept-recipe-{turn}")):
+            options = recipes.read_recipe(kept[name])
+        if options is not None:
+            state.choose(**_choices_of(recipes.make_recipe(**options)))
             st.session_state["recipes_opened"] = turn + 1
             st.rerun()

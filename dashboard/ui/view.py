@@ -174,7 +174,6 @@ class View(BaseModel):
     run_names: Annotated[dict[str, str], _DATASET] = {}
     panel_titles: dict[str, str] = {}
     anonymous: bool = False
-    with_recipe: Annotated[bool, BelongsTo("anonymous")] = False
     format: Literal["pdf", "svg", "png"] = "pdf"
 
     # Inside

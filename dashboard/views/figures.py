@@ -6,8 +6,9 @@ from typing import Any
 
 import streamlit as st
 
+from poicore import storage
 from poicore.evaluation.embedding import embedding_task
-from poicore.figures.recipe import Recipe
+from poicore.figures.recipe import Recipe, kept_recipe_path
 from ui import choosers, recipes, state, widgets
 from ui.page import controls, heading, md, task_is_done
 
@@ -36,19 +37,24 @@ def _preview(data: bytes, form: str) -> Any:
 
 
 def _downloads(files: dict[str, bytes], recipe: Recipe) -> None:
-    (name, data), *_, (recipe_name, _) = files.items()
-    style: dict[str, Any] = {"width": "stretch", "on_click": "ignore"}
-    st.download_button("Download the figure", data, name, type="primary", icon=":material/download:", **style)
-    with_recipe = not recipe.anonymous or state.view().with_recipe
+    (name, data), *_ = files.items()
+    stem = name.rpartition(".")[0]
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for each, content in files.items():
-            if with_recipe or each != recipe_name:
-                archive.writestr(each, content)
-    label = "With LaTeX, data and recipe" if with_recipe else "With LaTeX and data"
-    zip_name = f"{name.rpartition('.')[0]}.zip"
-    st.download_button(label, packed.getvalue(), zip_name, icon=":material/folder_zip:", **style)
+            # Given only a name, the entry would be dated.
+            archive.writestr(zipfile.ZipInfo(each), content)
+    label = "With LaTeX and data" if recipe.anonymous else "With LaTeX, data and recipe"
+    style: dict[str, Any] = {"width": "stretch", "on_click": "rerun" if recipe.anonymous else "ignore"}
+    pressed = [
+        st.download_button("Download the figure", data, name, type="primary", icon=":material/download:", **style),
+        st.download_button(label, packed.getvalue(), f"{stem}.zip", icon=":material/folder_zip:", **style),
+    ]
     if recipe.anonymous:
-        widgets.plain(st.checkbox, "Add the recipe, which names the user", "with_recipe")
+        path = kept_recipe_path(state.workspace().home, stem, recipe.as_bytes())
+        if any(pressed):
+            storage.write_bytes(path, recipe.as_bytes())
+        where = f"is kept in the workspace: {path}" if path.exists() else "stays in the workspace when you download."
+        st.caption(md(f"The recipe identifies the user, so it {where}"))
 
 
 def _figure(recipe: Recipe, form: str, refresh: bool) -> dict[str, bytes] | None:

@@ -101,7 +101,9 @@ def figure(
         str | None, Option(help="auto (the default), streets, coastline, tiles, boundary or pois.")
     ] = None,
     boundary: Annotated[Path | None, Option(help="A file of polygons to draw the map on.")] = None,
-    anonymous: Annotated[bool, Option("--anonymous", help="Hide the user's id, and rename and move homes.")] = False,
+    anonymous: Annotated[
+        bool, Option("--anonymous", help="Leave out ids, dates and minutes, and blur homes and rarely visited POIs.")
+    ] = False,
     name_place: Annotated[list[str] | None, Option(metavar="POI=NAME", help="Rename a place.")] = None,
     name_run: Annotated[list[str] | None, Option(metavar="RUN=NAME", help="Rename a run.")] = None,
     name_panel: Annotated[
@@ -112,12 +114,13 @@ def figure(
     settings: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Another option, such as k=5 or streets=FOLDER.")
     ] = None,
-    recipe: Annotated[Path | None, Option(help="A recipe written beside an earlier figure.")] = None,
+    recipe: Annotated[Path | None, Option(help="The .recipe.json of an earlier figure.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Draw a case-study figure as PDF, SVG or PNG, with its LaTeX, data and recipe beside it."""
+    """Draw a case-study figure as PDF, SVG or PNG, with its LaTeX, data and recipe."""
     from poicore.figures.case_figure import write_bundle
     from poicore.figures.recipe import make_recipe, read_recipe, visitor_options
+    from poicore.figures.tile_urls import is_url
 
     if not recipe and not (runs and (user is not None or history)):
         raise PoicoreError("Name one or more runs and --user or --history, or give --recipe FILE.")
@@ -132,7 +135,7 @@ def figure(
     }
     stated |= {"boundary": boundary and str(boundary.resolve()), "anonymous": anonymous or None}
     stated = {key: value for key, value in stated.items() if value is not None} | pairs(settings, "--set")
-    if stated.get("streets") and "://" not in stated["streets"]:
+    if stated.get("streets") and not is_url(stated["streets"]):
         stated["streets"] = Path(stated["streets"]).expanduser().resolve()
     options = (read_recipe(recipe) if recipe else {}) | stated
     if history:
@@ -144,8 +147,8 @@ def figure(
     ):
         if names:
             options[option] = getattr(make_recipe(**options), option) | pairs(names, flag)
-    files, notes = write_bundle(poicore.Workspace(), make_recipe(**options), output, refresh)
+    files, notes, recipe_file = write_bundle(poicore.Workspace(), make_recipe(**options), output, refresh)
     for line in (*notes, f"Wrote {text.listed(list(map(str, files)))}."):
         say(line)
     if as_json:
-        print_json({"files": list(map(str, files)), "notes": notes})
+        print_json({"files": list(map(str, files)), "recipe": str(recipe_file), "notes": notes})

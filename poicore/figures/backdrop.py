@@ -1,6 +1,5 @@
 """What lies under a printed map's pins: the background that was asked for, or else the best at hand."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +11,14 @@ from matplotlib.axes import Axes
 
 from poicore import storage
 from poicore.data.dataset import Dataset
+from poicore.data.privacy import private_pois
 from poicore.errors import PoicoreError
 from poicore.figures import coastline, raster, streets, tiles
 from poicore.figures.canvas import RULE, TYPE, PrintFigure
 from poicore.figures.frame import Frame, draw_shapes
 from poicore.figures.palette import LAND, WATER
 from poicore.figures.streets import PlaceName
+from poicore.figures.tile_urls import source_for, without_secrets
 from poicore.workspace.workspace import Workspace
 
 _SHORE, _DOTS, _NAMES = "#A9BCCB", "#B4B9BF", "#7B828A"
@@ -42,6 +43,8 @@ class Backdrop:
     tile_url: str | None = None
     tile_credit: str | None = None
     refresh: bool = False
+    private: np.ndarray | None = None
+    """For each POI, whether it gets no dot. By default, the dataset's private POIs get none."""
     _gave_up: bool = False
 
     @property
@@ -64,7 +67,8 @@ class Backdrop:
         elif self.kind != "pois":
             self._draw_coastline(figure, sheet, frame)
         if dots:
-            points = frame.points(self.dataset.lat, self.dataset.lon)
+            shown = ~(private_pois(self.dataset) if self.private is None else self.private)
+            points = frame.points(self.dataset.lat[shown], self.dataset.lon[shown])
             points = points[frame.holds(points)]
             sheet.plot(*points[:: len(points) // _MOST_DOTS + 1].T, ".", ms=1.6, mew=0, color=_DOTS, zorder=1.5)
         return sheet, []
@@ -72,9 +76,7 @@ class Backdrop:
     def _draw_tiles(self, figure: PrintFigure, sheet: Axes, frame: Frame) -> list[PlaceName] | None:
         if self._gave_up:
             return None
-        where = self.streets or os.environ.get("POICORE_STREETS") or streets.OPENFREEMAP
-        if self.kind == "tiles":
-            where = self.tile_url or os.environ.get("POICORE_TILE_URL") or raster.OPENSTREETMAP
+        where = source_for("tile_url", self.tile_url) if self.kind == "tiles" else source_for("streets", self.streets)
         try:
             with tiles.opened(where, self.workspace.home / "cache", self.refresh) as source:
                 if self.kind == "tiles":
@@ -138,7 +140,8 @@ def _boundary(path: str | None, frame: Frame) -> list[shapely.Geometry]:
 
     if not path or not Path(path).is_file():
         raise PoicoreError(
-            f"There is no boundary file{f' {path}' if path else ''}. Give one, or choose another background."
+            f"There is no boundary file{f' {without_secrets(path)}' if path else ''}. "
+            "Give one, or choose another background."
         )
     with storage.reading("The boundary file", "Give GeoJSON, a GeoPackage or a zipped shapefile."):
         shapes = geopandas.read_file(path).geometry

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from poicore import text
+from poicore.data.privacy import MIN_VISITORS
 from poicore.evaluation.narration import history_notes, part_name
 from poicore.figures.scene import Scene, Shown
 from poicore.figures.sizes import SIZES
@@ -51,7 +52,9 @@ def caption_of(scene: Scene, panels: Sequence[str]) -> str:
     if scene.case.truth is None:
         sentences.append("The next visit's time is assumed.")
     if scene.recipe.anonymous:
-        sentences.append("Homes are renamed and moved.")
+        sentences.append(
+            f"Homes and POIs with fewer than {MIN_VISITORS} visitors are unnamed and shown at approximate positions."
+        )
     return " ".join(sentences)
 
 

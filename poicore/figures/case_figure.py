@@ -21,7 +21,7 @@ from poicore.figures.caption import caption_of, latex_snippet
 from poicore.figures.map_panel import map_with_key
 from poicore.figures.panel import Body
 from poicore.figures.ranks_panel import ranks
-from poicore.figures.recipe import Recipe, make_recipe, visitor_options
+from poicore.figures.recipe import Recipe, kept_recipe_path, make_recipe, visitor_options
 from poicore.figures.scene import Scene
 from poicore.figures.timeline_panel import timeline
 from poicore.figures.views.parts import ViewPanel, on_axes
@@ -66,28 +66,38 @@ class Composed:
         return text.distinct_stem(case.dataset.name, *who, *["edited"] * case.edited, *models, recipe.size)
 
     def files(self, name: str, remark: str = "") -> dict[str, bytes]:
-        """The figure, then its LaTeX, data and recipe, by file name. A `remark` ends the caption."""
+        """The figure, its LaTeX and data and, unless it is anonymous, its recipe. A `remark` ends the caption."""
         stem, _, form = name.rpartition(".")
         return {
             name: self.figure.as_bytes(form.lower()),
             f"{stem}.tex": latex_snippet(self.scene, self.captions, name, remark).encode(),
             f"{stem}.data.json": self._data(),
-            f"{stem}.recipe.json": storage.record_bytes(self.scene.recipe.model_dump()),
+            **({} if self.scene.recipe.anonymous else {f"{stem}.recipe.json": self.scene.recipe.as_bytes()}),
         }
+
+    def keep_recipe(self, stem: str) -> tuple[Path, str]:
+        """Write an anonymous figure's recipe in the workspace. Gives its path, and a note that says so."""
+        recipe = self.scene.recipe.as_bytes()
+        path = kept_recipe_path(self.scene.backdrop.workspace.home, stem, recipe)
+        storage.write_bytes(path, recipe)
+        return path, f"The figure's recipe identifies the user, so it is kept in the workspace: {path}"
 
 
 def _case_data(scene: Scene) -> dict[str, Any]:
-    visits, case = scene.visits, scene.case
-    times = visits["local_time"].dt.strftime("%a %H:%M" if scene.recipe.anonymous else "%Y-%m-%dT%H:%M:%S")
+    visits, case, anonymous = scene.visits, scene.case, scene.recipe.anonymous
+    times = [
+        f"{time:%a} {scene.clock(time)}" if anonymous else f"{time:%Y-%m-%dT%H:%M:%S}" for time in visits["local_time"]
+    ]
     runs = []
     for shown in scene.shown:
         top = shown.prediction.predictions
-        predictions = scene.place_records(top["poi"], rank=top["rank"], score=top["score"])
+        # A score can be an exact distance, as in the nearest baseline.
+        predictions = scene.place_records(top["poi"], **top[["rank"] if anonymous else ["rank", "score"]])
         runs.append(
             {"run": shown.run.id, "label": shown.label, "rank": shown.prediction.rank, "predictions": predictions}
         )
     return {
-        **({} if scene.recipe.anonymous else {"user": case.user, "step": case.step}),
+        **({} if anonymous else {"user": case.user, "step": case.step}),
         "visits": scene.place_records(visits["poi"], number=visits["number"], local_time=times),
         "truth": scene.place_records([case.truth])[0] if case.truth else None,
         "runs": runs,
@@ -216,15 +226,17 @@ def case_figure(runs: Run | Sequence[Run], user: str | None = None, step: int | 
 
 def write_bundle(
     workspace: Workspace, recipe: Recipe, path: Path, refresh: bool = False
-) -> tuple[list[Path], list[str]]:
-    """Write a figure and its companions. Gives their paths, and what the user should be told."""
+) -> tuple[list[Path], list[str], Path]:
+    """Write a figure and its companions. Gives their paths, what the user should be told, and the recipe's path."""
     checked_format(path.suffix[1:].lower())
     composed = compose([workspace.run(run) for run in recipe.runs], recipe, refresh)
-    files = composed.files(path.name)
+    files, beside = composed.files(path.name), path.with_suffix(".recipe.json")
+    written = [path.with_name(name) for name in files]
     storage.write_together(path.parent, files)
-    private = (
-        [f"The recipe {'holds their check-ins' if recipe.history else 'names the user'}, so keep it to yourself."]
-        if recipe.anonymous
-        else []
-    )
-    return [path.with_name(name) for name in files], [*composed.figure.notes, *private]
+    if not recipe.anonymous:
+        return written, composed.figure.notes, beside
+    kept, note = composed.keep_recipe(path.stem)
+    # The recipe of the figure that this one replaces would name the user.
+    if beside.is_file():
+        storage.remove(beside)
+    return written, [*composed.figure.notes, note], kept

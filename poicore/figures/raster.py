@@ -12,7 +12,6 @@ from poicore import geo
 from poicore.figures.frame import Frame
 from poicore.figures.tiles import NoTiles, Source, TileData, tiles_under, zoom_for
 
-OPENSTREETMAP = "https://tile.openstreetmap.org/{z}/{x}/{y}.png"
 # About two tile pixels to a point: sharp in print, with street names that can still be read.
 _TILE_PIXELS, _PIXELS_A_POINT, _DEEPEST_ZOOM = 256, 2, 18
 

@@ -1,24 +1,27 @@
 """All that decides a case figure, so that it can be drawn again."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from poicore import storage
+from poicore import storage, text
 from poicore.data.case import Case, Edit
 from poicore.data.reading.sources import Source
 from poicore.data.visitor import checkins_as_text, checkins_of_text
 from poicore.errors import bad_settings
 from poicore.figures.sizes import SIZES, PrintSize, Size
+from poicore.figures.tile_urls import links_without_secrets, without_secrets
 from poicore.workspace.answers import case_of
 from poicore.workspace.run import Run
 
 Panel = Literal["map", "timeline", "views", "ranks"]
 Background = Literal["auto", "streets", "coastline", "tiles", "boundary", "pois"]
 LONGEST_NAME = 120
-_REMEDY = "Give the .recipe.json that was written beside a figure."
+_REMEDY = "Give the .recipe.json of an earlier figure."
+_SUFFIX = ".recipe.json"
 _Name = Annotated[
     str, AfterValidator(lambda name: " ".join(name.split())), Field(min_length=1, max_length=LONGEST_NAME)
 ]
@@ -43,10 +46,10 @@ class Recipe(BaseModel):
     k: int = Field(3, ge=1, le=10)
     background: Background = "auto"
     boundary: str | None = None
-    streets: str | None = None
+    streets: str | None = Field(None, repr=False)
     """A folder of vector tiles, an MBTiles or PMTiles file, or a server."""
-    tile_url: str | None = None
-    tile_credit: str | None = None
+    tile_url: str | None = Field(None, repr=False)
+    tile_credit: Annotated[str, AfterValidator(links_without_secrets)] | None = None
     anonymous: bool = False
     place_names: dict[str, _Name] = {}
     run_names: dict[str, _Name] = {}
@@ -60,10 +63,15 @@ class Recipe(BaseModel):
     def _listed(cls, value: Any) -> Any:
         return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
-    @field_validator("boundary", "streets", "time", mode="before")
+    @field_validator("boundary", "streets", "tile_url", "time", mode="before")
     @classmethod
     def _as_text(cls, value: Any) -> Any:
         return str(value) if value else None
+
+    def as_bytes(self) -> bytes:
+        """The recipe's file, which holds no key or password."""
+        sources = self.model_dump(include={"boundary", "streets", "tile_url"}, exclude_none=True)
+        return storage.record_bytes(self.model_dump() | {key: without_secrets(each) for key, each in sources.items()})
 
     def case_of(self, runs: Sequence[Run]) -> Case:
         history = checkins_of_text(self.history) if self.history else None
@@ -79,6 +87,16 @@ class Recipe(BaseModel):
         if self.background != "auto":
             return self.background
         return "boundary" if self.boundary else "streets" if self.streets else "auto"
+
+
+def kept_recipes(home: Path) -> list[Path]:
+    """The recipes of anonymous figures in a workspace, the newest first."""
+    return sorted((home / "recipes").glob(f"*{_SUFFIX}"), key=lambda path: -path.stat().st_mtime)
+
+
+def kept_recipe_path(home: Path, stem: str, recipe: bytes) -> Path:
+    """Where a workspace keeps an anonymous figure's recipe. The hash keeps figures of the same name apart."""
+    return home / "recipes" / f"{text.distinct_stem(stem)}-{hashlib.sha256(recipe).hexdigest()[:8]}{_SUFFIX}"
 
 
 def visitor_options(runs: Sequence[Run], history: Source, user: str | None) -> dict[str, Any]:

@@ -1,19 +1,17 @@
 """Everything that a case figure shows, worked out before anything is drawn."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import h3
 import numpy as np
 import pandas as pd
 
 from poicore import text
 from poicore.data.case import Case
-from poicore.data.dataset import hour_of_week
+from poicore.data.privacy import blurred, private_pois
 from poicore.errors import PoicoreError, in_any_terms, worded
 from poicore.evaluation.rows import marked_labels
 from poicore.evaluation.views import all_views
@@ -29,8 +27,7 @@ from poicore.workspace.run import Run
 from poicore.workspace.workspace import workspace_of
 
 _CANDIDATES_EXPLAINED = 5
-_HOME = re.compile(r"\bhome\b(?! (goods|store|improvement))|residen|apartment|\bdorm|housing", re.IGNORECASE)
-_BLUR_RESOLUTION, _TIMELINE_SLOT = 8, 48
+_TIMELINE_SLOT = 48
 _TITLED = ("map", "timeline", "ranks")
 _RUN_ID = re.compile("[0-9a-f]{8}")
 
@@ -83,6 +80,14 @@ def _check_renaming(recipe: Recipe, case: Case) -> None:
             raise PoicoreError(f"There is no run {run!r} to rename. Give its id: {', '.join(recipe.runs)}.")
 
 
+def _private(run: Run, case: Case) -> np.ndarray:
+    """Which of the case's POIs are private. A model without its dataset cannot count visitors, so then all are."""
+    if run.record.model_only:
+        return np.ones(len(case.dataset.pois), bool)
+    # A visitor's case has only their own check-ins, so the run's dataset decides.
+    return ~case.dataset.poi_ids.isin(run.dataset.poi_ids[~private_pois(run.dataset)])
+
+
 @dataclass(frozen=True, eq=False)
 class Scene:
     recipe: Recipe
@@ -91,6 +96,8 @@ class Scene:
     backdrop: Backdrop
     notes: list[str]
     """On the panels that were asked for, and cannot be drawn."""
+    private: np.ndarray
+    """For each of the case's POIs, whether the figure hides its name and position."""
 
     @classmethod
     def of(cls, runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> "Scene":
@@ -107,42 +114,42 @@ class Scene:
             label = run.record.marked(recipe.run_names[run.id]) if run.id in recipe.run_names else label
             shown.append(Shown(run, label, mark, predict_case(run, case, recipe.k), explanation))
         sources = recipe.model_dump(include={"boundary", "streets", "tile_url", "tile_credit"})
-        backdrop = Backdrop(workspace_of(runs[0]), case.dataset, recipe.ground, **sources, refresh=refresh)
-        return cls(recipe.model_copy(update={"step": case.step}), case, shown, backdrop, notes)
+        private = _private(runs[0], case) if recipe.anonymous else np.zeros(len(case.dataset.pois), bool)
+        backdrop = Backdrop(
+            workspace_of(runs[0]), case.dataset, recipe.ground, **sources, refresh=refresh, private=private
+        )
+        return cls(recipe.model_copy(update={"step": case.step}), case, shown, backdrop, notes, private)
 
     @property
     def was_seen(self) -> bool:
         return self.case.part == "train" or any(shown.prediction.seen_in_training for shown in self.shown)
 
-    @cached_property
-    def _night_place(self) -> str | None:
-        """Where the user most often checks in at night, which is taken for a home whatever its category."""
-        history = self.case.history
-        hour = hour_of_week(history["local_time"].to_numpy()) % 24
-        nights = history["poi"][(hour >= 22) | (hour < 6)].value_counts()
-        return nights.index[0] if len(nights) and nights.iloc[0] > 1 else None
-
     def places(self, pois: Iterable[str]) -> pd.DataFrame:
-        """Places as the figure may show them. In an anonymous one, a home is 'Home' in the middle of its H3 cell."""
-        places = self.case.dataset.places_by_id(pois)
+        """POIs as the figure may show them. An anonymous one has no ids, and private POIs are unnamed and blurred."""
+        dataset = self.case.dataset
+        places = dataset.places_by_id(pois)
+        if not self.recipe.anonymous:
+            return places
+        numbers = dataset.poi_ids.get_indexer(places["poi"])
+        private, names = self.private[numbers], dataset.pois["name"].to_numpy()[numbers]
+        is_unnamed = private | (names == "") | (names == places["poi"])
+        places["place"] = np.where(is_unnamed, places["category"].replace("", "POI"), names)
+        for row in places.index[private]:
+            places.loc[row, ["lat", "lon"]] = blurred(*places.loc[row, ["lat", "lon"]])
+        return places.drop(columns="poi")
+
+    def clock(self, time: pd.Timestamp) -> str:
+        """The time of day. An anonymous figure gives only the hour."""
         if self.recipe.anonymous:
-            named = (places["category"] + " " + places["place"]).map(_HOME.search).notna()
-            for row in places.index[named | (places["poi"] == self._night_place)]:
-                cell = h3.latlng_to_cell(places.at[row, "lat"], places.at[row, "lon"], _BLUR_RESOLUTION)
-                places.loc[row, ["poi", "place", "category", "lat", "lon"]] = [
-                    "",
-                    "Home",
-                    "Home",
-                    *h3.cell_to_latlng(cell),
-                ]
-        return places
+            return f"{time.hour % 12 or 12} {'am' if time.hour < 12 else 'pm'}"
+        return f"{time:%H:%M}"
 
     def names(self, pois: Iterable[str]) -> list[str]:
         return [self.labels[poi] for poi in pois]
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        """For each place that the figure may name, a label of its own. It has an id only if it needs one."""
+        """For each place that the figure may name, a label. Equal ones get ids, unless the figure is anonymous."""
         pois = [*self.visits["poi"], *filter(None, [self.case.truth])]
         pois = list(dict.fromkeys([*pois, *(poi for shown in self.shown for poi in shown.ranking.pois)]))
         places, renamed = self.places(pois), self.recipe.place_names
@@ -150,11 +157,7 @@ class Scene:
             poi: renamed.get(poi) or (category if category and place.startswith(f"{category} #") else place)
             for poi, place, category in zip(pois, places["place"], places["category"], strict=True)
         }
-        # A hidden home's id would give it away.
-        uses, hidden = Counter(labels.values()), np.array(pois)[places["poi"] == ""]
-        for number, poi in enumerate(poi for poi in hidden if uses[labels[poi]] > 1):
-            labels[poi] += f" {chr(ord('A') + number) if number < 26 else number}"
-        return text.told_apart(labels)
+        return labels if self.recipe.anonymous else text.told_apart(labels)
 
     @cached_property
     def visits(self) -> pd.DataFrame:

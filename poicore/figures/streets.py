@@ -17,7 +17,6 @@ from poicore.figures.frame import Frame, draw_shapes
 from poicore.figures.palette import WATER
 from poicore.figures.tiles import NoTiles, Source, tiles_under, zoom_for
 
-OPENFREEMAP = "https://tiles.openfreemap.org/planet"
 CREDIT = "© OpenMapTiles, data from OpenStreetMap"
 _DEEPEST_ZOOM, _TILE_POINTS, _MOST_TILES = 14, 190, 36
 _SETTLEMENTS = ("city", "town", "borough", "suburb", "village", "quarter", "neighbourhood")

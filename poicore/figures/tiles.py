@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from datetime import timedelta
+from http.client import responses
 from pathlib import Path
 from typing import Protocol
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 import mercantile
 import numpy as np
@@ -18,16 +18,14 @@ from mercantile import Tile
 from pmtiles.reader import MmapSource, Reader
 from requests_cache import CachedSession
 
-from poicore._version import __version__
 from poicore.errors import PoicoreError
 from poicore.figures.frame import Frame
+from poicore.figures.tile_cache import ABSENT, cached_session
+from poicore.figures.tile_urls import OPENFREEMAP, host_of, is_url
 
 EQUATOR_M = 40_075_016.7
 _TILE_WAIT_S, _TILES_WAIT_S, _AT_ONCE = 4, 12, 2
 _CLOSE_WAIT_S = 0.5
-# For a server that states no lifetime. It is the least that OpenStreetMap's policy allows.
-_KEPT = timedelta(days=7)
-_ABSENT = (204, 404)
 
 
 class NoTiles(PoicoreError):
@@ -67,31 +65,26 @@ class Server:
     """A URL with {z}, {x} and {y}, or that of a TileJSON. Replies are kept for as long as their headers allow."""
 
     def __init__(self, url: str, cache: Path, refresh: bool) -> None:
-        self.host, self.refresh = urlsplit(url).hostname or "the server", refresh
-        self.session = CachedSession(
-            cache / "tiles.sqlite",
-            cache_control=True,
-            expire_after=_KEPT,
-            stale_if_error=True,
-            allowable_codes=(200, *_ABSENT),
-        )
-        self.session.headers["User-Agent"] = f"poicore/{__version__}"
+        self.host, self.refresh = host_of(url), refresh
+        self.session = cached_session(cache)
         self.template, self.deepest, self._pool = url, 99, ThreadPoolExecutor(_AT_ONCE)
         if "{x}" not in url:
+            # Another server's TileJSON may hold URLs with keys.
+            session = self.session if url == OPENFREEMAP else cached_session(None)
             try:
-                about = self._get(url).json()
+                about = self._get(url, session).json()
                 self.template, self.deepest = urljoin(url, about["tiles"][0]), int(about.get("maxzoom", 99))
             except (ValueError, LookupError, TypeError):
-                self.session.cache.delete(urls=[url])
+                session.cache.delete(urls=[url])
                 raise NoTiles(f"{self.host} sent no TileJSON, and the URL has no {{z}}, {{x}} and {{y}}") from None
 
-    def _get(self, url: str) -> requests.Response:
+    def _get(self, url: str, session: CachedSession | None = None) -> requests.Response:
         try:
-            reply = self.session.get(url, timeout=_TILE_WAIT_S, force_refresh=self.refresh)
-        except requests.RequestException:
+            reply = (session or self.session).get(url, timeout=_TILE_WAIT_S, force_refresh=self.refresh)
+        except (requests.RequestException, ValueError):
             raise Unreachable(f"{self.host} could not be reached") from None
-        if reply.status_code not in (200, *_ABSENT):
-            raise NoTiles(f"{self.host} answered {reply.status_code} {reply.reason}")
+        if reply.status_code not in (200, *ABSENT):
+            raise NoTiles(f"{self.host} answered {reply.status_code} {responses.get(reply.status_code, '')}".strip())
         return reply
 
     def _url(self, tile: Tile) -> str:
@@ -161,8 +154,10 @@ class OnDisk:
 
 @contextmanager
 def opened(where: str, cache: Path, refresh: bool) -> Iterator[Source]:
-    if not where.lower().startswith(("http://", "https://")):
+    if not is_url(where):
         yield OnDisk(Path(where).expanduser())
         return
+    if not host_of(where):
+        raise NoTiles("the source is neither an existing path nor a valid URL that starts with http:// or https://")
     with closing(Server(where, cache, refresh)) as server:
         yield server

@@ -96,13 +96,15 @@ def timeline(figure: PrintFigure, scene: Scene, width: float) -> Body:
             sheet.text(left + span / 2, years + TYPE + 1, label, **heading)
         for x, slot, time, name, badge in zip(middles, slots, times, lines, badges, strict=True):
             draw_badges(sheet, [badge], x, axis, 0.9 * BADGE)
-            clock = f"{'~' if badge is last and not case.truth else ''}{time:%H:%M}"
+            clock = f"{'~' if badge is last and not case.truth else ''}{scene.clock(time)}"
             if figure.width_of(clock) < slot - 1:
                 sheet.text(x, years + _TIMES, clock, ha="center", color=SOFT_INK)
             write_lines(sheet, x, years + _TIMES + LINE, name, ha="center")
         for start, end, hours in zip(middles, middles[1:], -np.diff([*visits["hours_before"], 0]), strict=False):
             gap, middle = text.duration(hours) if hours >= 1 / 60 else "<1 min", (start + end) / 2
             half = figure.width_of(gap) / 2 + 1.5 if figure.width_of(gap) < end - start - 18 else 0
+            # A short gap would give the minutes back.
+            half = 0 if anonymous and hours < 48 else half
             if half:
                 sheet.text(middle, axis + 0.36 * TYPE, gap, ha="center", color=SOFT_INK)
             colour = (TRUTH if end == middles[-1] else HISTORY).colour

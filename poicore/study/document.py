@@ -92,8 +92,7 @@ def _add_case(
             "case.pdf", remark + " The runs are those of the first seed." * (len(study.seeds) > 1)
         )
         if recipe.anonymous:
-            # It names the user, and this folder is made to be passed on.
-            del document.files["case.recipe.json"]
+            document.notes.append(composed.keep_recipe("case")[1])
         document.notes += composed.figure.notes
         document.case = {"dataset": dataset.name, "runs": list(names), **asdict(win)}
         return

@@ -10,6 +10,7 @@ from poicore.data.protocols import Protocol
 from poicore.data.reading.options import Clock, DateOrder, PointOrder
 from poicore.errors import PoicoreError, Remedy, bad_settings
 from poicore.figures.recipe import make_recipe
+from poicore.figures.tile_urls import is_url
 from poicore.metrics import Spread, checked_metrics
 
 EXAMPLE = """\
@@ -54,6 +55,7 @@ class DatasetEntry(BaseModel):
     member: str | None = None
     encoding: str | None = None
     point_order: PointOrder | None = None
+    shift_hours: float = 0
 
     def checked_protocol(self) -> Protocol:
         if unknown := [key for key in self.model_extra or {} if key not in Protocol.model_fields]:
@@ -136,7 +138,7 @@ def read_study(path: Path) -> Study:
     except ValidationError as error:
         raise bad_settings(error, path.name, Study.model_fields) from None
     _check(study)
-    named = {key: value for key in ("boundary", "streets") if "://" not in (value := str(study.case.get(key, "://")))}
+    named = {key: value for key in ("boundary", "streets") if not is_url(value := str(study.case.get(key, "://")))}
     files = {key: (path.parent / Path(file).expanduser()).resolve() for key, file in named.items()}
     if absent := [file for file in files.values() if not file.exists()]:
         raise PoicoreError(f"[case] names {absent[0]}, which is not there. Check the path.")

@@ -131,7 +131,7 @@ def test_the_importers_question_is_in_view(awkward_url, tmp_path):
         expect(page.get_by_role("button", name="day-first")).to_be_in_viewport(ratio=1)
 
 
-def test_an_anonymous_download_has_the_recipe_only_on_request(awkward_url):
+def test_an_anonymous_download_has_no_recipe(awkward_url):
     def downloaded(label):
         with page.expect_download() as download:
             page.get_by_role("button", name=label).click()
@@ -142,8 +142,7 @@ def test_an_anonymous_download_has_the_recipe_only_on_request(awkward_url):
     with browsing(maps=False) as page:
         visit(page, f"{awkward_url}/figures?anonymous=true&background=pois&panels=map&format=svg")
         assert not re.search(b'"user"|User |recipe', downloaded("With LaTeX and data"))
-        page.get_by_text("Add the recipe").click()
-        assert b'"user"' in downloaded("With LaTeX, data and recipe")
+        expect(page.get_by_text("is kept in the workspace")).to_contain_text(".recipe.json")
 
 
 def test_each_map_draws_and_a_click_reaches_the_server(awkward_url):

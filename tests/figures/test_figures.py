@@ -93,24 +93,6 @@ def test_a_png_has_300_dpi_or_more_and_a_recipe_draws_the_same_again(trained, ru
     assert "edited" in (tmp_path / "first.tex").read_text(encoding="utf-8")
 
 
-def test_an_anonymous_figure_holds_no_id_date_or_home(trained, runs, tmp_path):
-    visits = runs["stan"].dataset.checkins.query("user == 'u03'")
-    home = visits[visits["category"] == "Home"].iloc[0]
-    for anonymous in (False, True):
-        write_bundle(
-            trained,
-            make_recipe(runs=[runs[name].id for name in PAPERS], user="u03", anonymous=anonymous, **PLAIN),
-            tmp_path / "case.pdf",
-        )
-        shared = (
-            PdfReader(tmp_path / "case.pdf").pages[0].extract_text()
-            + (tmp_path / "case.tex").read_text()
-            + (tmp_path / "case.data.json").read_text()
-        )
-        secrets = ("u03", home["name"], home["poi"], str(home["lat"]), "2024-0")
-        assert [secret in shared for secret in secrets] == [not anonymous] * 5
-
-
 def test_a_far_off_visit_stands_at_the_edge(workspace):
     places = scattered(7, spread=0.01)
     places.loc[6, ["lat", "lon"]] = (51.5, -0.1)

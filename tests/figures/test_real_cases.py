@@ -60,7 +60,7 @@ def test_the_defaults_fit_a_publishers_page(nyc, publisher, pdflatex, tmp_path):
     snippets = []
     for size in ["lncs"] if publisher == "lncs" else [f"{publisher}-column", f"{publisher}-page"]:
         for user, step in HARD_CASES[1:]:
-            files, notes = write_bundle(nyc, recipe_of(nyc, user, step, size), tmp_path / f"{size}-{user}.pdf")
+            files, notes, _ = write_bundle(nyc, recipe_of(nyc, user, step, size), tmp_path / f"{size}-{user}.pdf")
             assert notes == []
             snippets.append(files[1].read_text(encoding="utf-8"))
     preamble = CLASSES[publisher] + r"\usepackage{graphicx}"

@@ -7,6 +7,7 @@ from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.patches import Polygon
 
 from poicore import geo
+from poicore.data.privacy import BLUR_PRECISION
 from poicore.evaluation.findings import level_size
 from poicore.figures import framing, pins
 from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
@@ -26,6 +27,8 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: Beam
     levels = found.levels_to_map
     if not levels:
         return nothing_to_show(figure, box, "This run has no region tasks.")
+    if scene.recipe.anonymous and (levels[-1].precision or 0) > BLUR_PRECISION:
+        return nothing_to_show(figure, box, "This run's cells are too small for an anonymous figure.")
     left, right = box.beside(box.width - _TABLE_WIDTH - 7, 7)
     finest, (where, strip) = levels[-1], left.above(left.height - LINE - 2, 2)
     weight = np.exp(finest.log_probability)
@@ -84,7 +87,8 @@ def _beam_path(figure: PrintFigure, box: Box, scene: Scene, found: kinds.BeamExp
         probability = np.exp(level.log_probability[level.cells == level.winner][0])
         size = level_size(level)
         rows.append([size, f"{probability:.2f}" if probability >= 0.005 else "<0.01", _fate_of_truth(level)])
-        path.append([level.winner if level.precision else scene.places([level.winner])["place"].iat[0], *rows[-1][1:]])
+        cell = level.winner[: BLUR_PRECISION if scene.recipe.anonymous else None]
+        path.append([cell if level.precision else scene.places([level.winner])["place"].iat[0], *rows[-1][1:]])
     heights = TYPE - 3 + min(13.5, (box.height - 2 * LINE - 1) / len(rows)) * np.arange(len(rows) + 1)
     sheet.plot([2] * len(rows), heights[1:], "o-", color=INK, ms=2.6, lw=0.7, clip_on=False)
     headers = ["Cell size", "P", "The truth is" if scene.case.truth else ""]

@@ -39,12 +39,25 @@ def at_least(height: float, draw: Callable[[PrintFigure, Box, Scene, Shown, E], 
     return ViewPanel(measure)
 
 
+def _coarsened(visits: pd.DataFrame, scene: Scene) -> pd.DataFrame:
+    """Visits with blurred positions, and times in whole hours that are moved by whole weeks to 1970."""
+    hours, now = visits["local_time"].dt.floor("h"), scene.case.time.tz_localize(None).floor("h")
+    shift = pd.Timedelta(weeks=(hours.min() - pd.Timestamp(0)).days // 7)
+    places = scene.places(visits["poi"])
+    return visits.assign(
+        lat=places["lat"], lon=places["lon"], local_time=hours - shift, hours_before=(now - hours) / pd.Timedelta("1h")
+    )
+
+
 def on_axes(panel: Callable[[Axes, E, Case, pd.DataFrame], None]) -> ViewPanel[E]:
     """For a researcher's function, which is given one pair of axes with room for their labels."""
 
     def draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: E) -> Plotted:
         visits = findings.visits_read(scene.case, found)
         visits["place"] = scene.places(visits["poi"])["place"]
+        if scene.recipe.anonymous:
+            visits = _coarsened(visits, scene)
+            figure.note(f"{shown.name} draws its panel with its own code. Check that the panel prints no id or step.")
         panel(figure.plot_in(box.inset(32, 3, 3, 21)), found, scene.case, visits)
         return {}
 

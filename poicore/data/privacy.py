@@ -1,0 +1,23 @@
+"""Which POIs are private, because their name or exact position could identify a person."""
+
+import numpy as np
+import pygeohash
+
+from poicore.data.dataset import Dataset
+
+MIN_VISITORS = 5
+# Cells of 0.6 km by at most 1.2 km. HMT-GRN's cells are geohashes too, so the two grids never cut each other finer.
+BLUR_PRECISION = 6
+_HOME = r"(?i)\bhomes?\b(?! (?:goods|store|improvement))|\bresiden|apartment|\bdorm|housing"
+
+
+def private_pois(dataset: Dataset) -> np.ndarray:
+    """For each POI, whether fewer than MIN_VISITORS distinct users visit it, or its category says home."""
+    visitors = np.bincount(dataset.visits[["user", "poi"]].drop_duplicates()["poi"], minlength=len(dataset.pois))
+    return (visitors < MIN_VISITORS) | dataset.pois["category"].str.contains(_HOME).to_numpy(bool)
+
+
+def blurred(lat: float, lon: float) -> tuple[float, float]:
+    """The centre of the geohash cell that holds a position."""
+    lat, lon, *_ = pygeohash.decode_exactly(pygeohash.encode(lat, lon, BLUR_PRECISION))
+    return lat, lon
