@@ -40,7 +40,7 @@ class _DiskCache(SQLiteCache):
 def cached_session(folder: Path | None) -> CachedSession:
     """A session whose cache is in a folder or, with none, in this process's memory."""
     session = CachedSession(
-        backend=_DiskCache(folder / "tiles.sqlite", serializer="json") if folder else _IN_MEMORY,
+        backend=_DiskCache(folder / "tiles.sqlite") if folder else _IN_MEMORY,
         cache_control=True,
         expire_after=_KEPT,
         stale_if_error=True,
