@@ -7,6 +7,7 @@ from poicore.errors import Part, Remedy, worded
 LABELS = {
     "pois": "A separate table of POIs",
     "clock": "The times are",
+    "shift_hours": "Shift the times by (hours)",
     "date_order": "Dates such as 3/4/12",
     "point_order": "Coordinates in one cell",
     "encoding": "Encoding",

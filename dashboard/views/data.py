@@ -8,24 +8,35 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import AmbiguousInput, Dataset, PoicoreError, text
+from poicore.data.dataset import warnings_and_notes
 from poicore.data.protocols import DESCRIPTIONS, PAPERS_OFFER, paper_protocols
-from poicore.data.reading.columns import candidates, match_columns
+from poicore.data.reading.columns import candidates, columns_used, match_columns
 from poicore.data.reading.fields import COORDINATES, FIELDS, REQUIRED_FIELDS
-from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, Clock, DateOrder, PointOrder, ReadOptions
+from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, MAX_SHIFT_HOURS, Clock, DateOrder, PointOrder, ReadOptions
 from poicore.data.reading.roles import Tables, open_tables
 from poicore.errors import some_of
 from ui import applying, basemap, charts, state
 from ui.page import download_csv, figures_row, heading, md, refusals, section, table
 from ui.state import ASSETS
-from ui.wording import LABELS
+from ui.wording import LABELS, for_pages
 
 _UNUSED = ""
 _CHOICES = {"clock": Clock, "date_order": DateOrder, "point_order": PointOrder}
-_ENCODINGS = ("utf-8", "windows-1252", "shift_jis", "gb18030", "big5", "euc-kr", "windows-1251", "windows-1250")
+_ENCODINGS = {
+    "utf-8": "utf-8",
+    "windows-1252": "windows-1252 (Western European)",
+    "cp932": "cp932 (Japanese, Shift JIS)",
+    "gb18030": "gb18030 (Simplified Chinese, GBK)",
+    "cp950": "cp950 (Traditional Chinese, Big5)",
+    "cp949": "cp949 (Korean, EUC-KR)",
+    "windows-1251": "windows-1251 (Cyrillic)",
+    "windows-1250": "windows-1250 (Central European)",
+}
 
 
 def _ask(doubt: AmbiguousInput, answers: dict[str, str]) -> None:
-    st.warning(md(doubt.question), icon=":material/help:")
+    otherwise = [f"If neither fits, {for_pages([each])}." for each in doubt.remedies if each.name != doubt.option]
+    st.warning(md(" ".join([doubt.question, *otherwise])), icon=":material/help:")
     with st.container(horizontal=True):
         for choice in doubt.choices:
             reply = {doubt.option: choice, "go": doubt.option != "member"}
@@ -41,7 +52,7 @@ def _confirm_columns(tables: Tables, upload: str, questions: Any) -> dict[str, s
     """The user's corrections, or None while a field that two columns fit has no answer."""
     first = tables.checkins[0]
     in_places = match_columns(tables.places, {}, places=True, ask=False) if tables.places else {}
-    found = in_places | match_columns(first, {}, ask=False)
+    found = columns_used(match_columns(first, {}, ask=False), in_places)
     doubts = {
         f: candidates(first, f) for f in FIELDS if f not in found and len(candidates(first, f)) > 1 and f != "date"
     }
@@ -126,7 +137,16 @@ def _upload() -> None:
                 for name, kind in _CHOICES.items()
             }
             stated["encoding"] = st.selectbox(
-                LABELS["encoding"], _ENCODINGS, key=f"encoding-{turn}", accept_new_options=True, **unset
+                LABELS["encoding"],
+                _ENCODINGS,
+                format_func=lambda name: _ENCODINGS.get(name, name),
+                key=f"encoding-{turn}",
+                accept_new_options=True,
+                **unset,
+            )
+            most = float(MAX_SHIFT_HOURS)
+            stated["shift_hours"] = st.number_input(
+                LABELS["shift_hours"], -most, most, 0.0, 1.0, "%g", key=f"shift-{turn}", help="Added to every time."
             )
         sample = ASSETS / "sample-simulated.csv"
         st.download_button(
@@ -169,6 +189,9 @@ def _offer_papers_protocols(dataset: Dataset) -> None:
 
 def _report(summary: dict[str, Any], is_chosen: bool) -> None:
     name = summary["name"]
+    warnings, notes = warnings_and_notes(summary["notes"])
+    for warning in warnings:
+        st.warning(md(warning), icon=":material/warning:")
     counts = {
         "Rows read": "rows_read",
         "Check-ins kept": "checkins",
@@ -186,7 +209,7 @@ def _report(summary: dict[str, Any], is_chosen: bool) -> None:
             applying.offer(dataset)
     columns = ", ".join(f"{field} = {header}" for field, header in summary["columns"].items())
     words, chart = st.columns([62, 38], gap="medium")
-    words.markdown("\n".join(f"- {md(note)}" for note in [f"Columns: {columns}.", *summary["notes"]]))
+    words.markdown("\n".join(f"- {md(note)}" for note in [f"Columns: {columns}.", *notes]))
     if hours := summary.get("hours"):
         with chart:
             bars = go.Bar(y=hours, x0=0.5, marker_color=charts.ACCENT, hovertemplate="%{y:,}<extra></extra>")
@@ -221,9 +244,12 @@ def main() -> None:
         "in one file or several.",
     )
     _upload()
-    if name := st.session_state.pop("just_imported", None):
-        st.success(f"Imported {md(name)}.")
     summaries = sorted(state.workspace().dataset_summaries(), key=lambda each: each["name"] != state.view().dataset)
+    if name := st.session_state.pop("just_imported", None):
+        if count := sum(len(each.get("warnings", [])) for each in summaries if each["name"] == name):
+            st.warning(f"Imported {md(name)}, with {text.counted(count, 'warning')} to read before you use it.")
+        else:
+            st.success(f"Imported {md(name)}.")
     for problem in state.workspace().problems():
         if not problem.run:
             st.warning(md(problem.message))

@@ -11,6 +11,7 @@ import poicore
 from poicore import storage, text
 from poicore.cli.options import AsJson, Output, Seed, pairs
 from poicore.cli.output import in_flags, print_json, print_table, say
+from poicore.data.dataset import warnings_and_notes
 from poicore.data.protocols import PAPERS_OFFER, Protocol, paper_protocols
 from poicore.data.reading.fields import FIELDS
 from poicore.data.reading.options import Clock, DateOrder, PointOrder
@@ -27,6 +28,9 @@ def _print_dataset(dataset: "poicore.Dataset", as_json: bool) -> None:
     summary, report = dataset.summary(), dataset.report
     if as_json:
         return print_json(summary | {"paper_protocols": paper_protocols(dataset)})
+    warnings, notes = warnings_and_notes(report.notes)
+    for warning in warnings:
+        print(f"Warning: {warning}", end="\n\n")
     print(
         "{name}: kept {checkins:,} of {rows_read:,} rows. {users:,} users, {pois:,} POIs and {categories:,} "
         "categories, from {first} to {last}.".format(**summary)
@@ -38,7 +42,7 @@ def _print_dataset(dataset: "poicore.Dataset", as_json: bool) -> None:
     print(f"Check-ins by local hour: 00:00 |{bars}| 24:00")
     for reason, count in report.dropped.items():
         print(f"Dropped {count:,}: {reason}", *report.examples[reason], sep="\n  ")
-    print(*report.notes, sep="\n")
+    print(*notes, sep="\n")
     if offered := paper_protocols(dataset):
         example = ["poicore", "train", dataset.name, "--model", "getnext", "--protocol", offered[0]]
         print(f"{PAPERS_OFFER} For instance:\n  {shlex.join(example)}")
@@ -54,6 +58,9 @@ def import_checkins(
     ] = None,
     date_order: Annotated[DateOrder | None, Option(help="How to read dates such as 3/4/2012.")] = None,
     clock: Annotated[Clock | None, Option(help="Read the times as this, whatever they are marked with.")] = None,
+    shift_hours: Annotated[
+        float, Option(metavar="H", help="Add this many hours to every time, if all are off by the same amount.")
+    ] = 0,
     member: Annotated[str | None, Option(help="The file in an archive, or the sheet in a workbook.")] = None,
     encoding: Annotated[str | None, Option(help="For text that is not UTF-8, UTF-16 or Latin-1.")] = None,
     point_order: Annotated[PointOrder | None, Option(help="Of two coordinates in one cell.")] = None,
@@ -63,7 +70,7 @@ def import_checkins(
     """Import check-ins as a dataset."""
     workspace = poicore.Workspace()
     reading: dict[str, Any] = {"date_order": date_order, "clock": clock, "member": member, "encoding": encoding}
-    reading["point_order"] = point_order
+    reading |= {"point_order": point_order, "shift_hours": shift_hours}
     dataset = workspace.import_checkins(files, name, pois=pois, columns=pairs(column, "--column"), **reading)
     if dropped:
         storage.write_bytes(dropped, text.csv_bytes(workspace.dropped_rows(name)))

@@ -35,11 +35,8 @@ def in_flags(remedy: Remedy) -> str:
     if remedy.kind == "action":
         commands = {"resume": f"resume {remedy.value}", "apply": f"apply {remedy.value} NAME"}
         return f"run `poicore {commands.get(remedy.name, 'list')}`"
-    unknown = (
-        "HEADER"
-        if remedy.kind == "column"
-        else {"pois": "FILE", "history": "FILE", "member": "NAME", "user": "ID"}.get(remedy.name, "VALUE")
-    )
+    metavars = {"pois": "FILE", "history": "FILE", "member": "NAME", "user": "ID", "shift_hours": "H"}
+    unknown = "HEADER" if remedy.kind == "column" else metavars.get(remedy.name, "VALUE")
     value = unknown if remedy.value is None else str(remedy.value)
     # Double quotes work in every shell.
     value = f'"{value}"' if re.search(r"[^\w.:/+-]", value) else value

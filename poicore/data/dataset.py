@@ -23,6 +23,7 @@ MICROSECONDS = 1_000_000
 HOUR = 3600 * MICROSECONDS
 HOURS_IN_WEEK = 168
 _LONGEST_WHOLE_ID, _LONGEST_WORDY_ID = 7, 48
+_WARNING = "Warning: "
 POI_COLUMNS = {"poi": "str", "lat": "float64", "lon": "float64", "category": "str", "name": "str"}
 VISIT_TYPES = {
     "user": "int32",
@@ -68,6 +69,17 @@ def iso_utc(time: int) -> str:
     return pd.Timestamp(time, unit="us").isoformat() + "Z"
 
 
+def warning(note: str) -> str:
+    """Mark a note of an import as serious."""
+    return _WARNING + note
+
+
+def warnings_and_notes(notes: list[str]) -> tuple[list[str], list[str]]:
+    """Separate the serious notes, without their mark, from the others."""
+    serious = [note.removeprefix(_WARNING) for note in notes if note.startswith(_WARNING)]
+    return [note[0].upper() + note[1:] for note in serious], [note for note in notes if not note.startswith(_WARNING)]
+
+
 @dataclass(frozen=True)
 class ImportReport:
     """What an import read, assumed and left out."""
@@ -77,9 +89,15 @@ class ImportReport:
     examples: dict[str, list[str]] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    """The serious ones come first, and start with 'Warning:'."""
     hours: list[int] = field(default_factory=list)
     """The check-ins in each local hour of the day. Early datasets have none."""
     encoding: str | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        """The serious notes."""
+        return warnings_and_notes(self.notes)[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -238,6 +256,7 @@ class Dataset:
             "categories": len(self.categories),
             "first": iso_utc(int(self.time.min())),
             "last": iso_utc(int(self.time.max())),
+            "warnings": self.report.warnings,
             **asdict(self.report),
         }
 

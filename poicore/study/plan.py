@@ -68,7 +68,7 @@ def _dataset(workspace: Workspace, entry: DatasetEntry, folder: Path, tell: Tell
                 f'The workspace has no such dataset. {known}To import it, add file = "..." to its entry.'
             )
         return workspace.dataset(entry.name) if is_there else workspace.demo()
-    options = ReadOptions(entry.columns, entry.date_order, entry.clock, entry.member, entry.encoding, entry.point_order)
+    options = ReadOptions(**entry.model_dump(include=set(ReadOptions.__dataclass_fields__)))
     files, pois = ([folder / Path(each).expanduser() for each in own if each] for own in (entry.file, [entry.pois]))
     tables = open_tables(files, next(iter(pois), None), options)
     if not is_there:

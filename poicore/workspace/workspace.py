@@ -83,15 +83,17 @@ class Workspace:
         member: str | None = None,
         encoding: str | None = None,
         point_order: PointOrder | None = None,
+        shift_hours: float = 0,
     ) -> Dataset:
         """Read `files` (paths, open files or data frames) as one dataset called `name`. Its `report` says what was
         assumed and dropped.
 
         `pois` is a separate table of places, and `columns` maps fields to headers. `date_order`, `clock`,
         `point_order`, `encoding` and `member` (of an archive or a workbook) settle what a file leaves open.
+        `shift_hours` is added to every time.
         """
         self._store.require_free(name)
-        options = ReadOptions(dict(columns or {}), date_order, clock, member, encoding, point_order)
+        options = ReadOptions(dict(columns or {}), date_order, clock, member, encoding, point_order, shift_hours)
         return self.import_tables(open_tables(as_sources(files), pois, options), name, options)
 
     def import_tables(self, tables: Tables, name: str, options: ReadOptions) -> Dataset:

@@ -8,6 +8,7 @@ from poicore import PoicoreError
 
 BASE = (36, 3, 6, "2021-01-14T14:10:00Z", "2021-01-18T01:12:00Z")
 LARGER = (300, 10, 20, "2023-03-01T13:00:00Z", "2023-03-11T00:09:00Z")
+LARGE = (300, 5, 8, "2021-01-11T14:37:48Z", "2021-01-26T05:34:32Z")
 NUMBERED = {"columns": dict(zip(("user", "poi", "lat", "lon", "time"), "12345", strict=True))}
 
 
@@ -29,6 +30,10 @@ def read(workspace, real_data):
         *((files, {}, LARGER) for files in ("22*", "27*")),
         ("23*", {"point_order": "lat-first"}, LARGER),
         ("24*", {"columns": {"lat": "lon"}}, LARGER),
+        ("28*", {"shift_hours": 8}, LARGE),
+        ("29*", {}, (255, 5, 8, "2021-01-11T06:00:00Z", "2021-01-25T06:00:00Z")),
+        *((files, {}, LARGE) for files in ("31*", "37*tune*", "37*tune*/*", "37*validate*", "37*validate*/*", "44*")),
+        ("46*", {"encoding": "cp932"}, LARGE),
     ],
 )
 def test_they_give_their_values(read, files, options, expected):
@@ -46,7 +51,10 @@ def test_they_give_their_values(read, files, options, expected):
         ("15*", {}, "stray-comma.csv .* line 4"),
         ("18*", {"columns": {"poi": "cluster"}}, "Warning: .* 83 km"),
         ("21*", {}, "100% of check-ins fall between 01:00 and 06:00"),
-        ("26*", {}, "read as latin-1, which gives"),
+        ("26*", {}, "Warning: The text was read as latin-1, which gives"),
+        ("29*", {}, "Warning: There is no time of day.*45 visits"),
+        ("31*", {}, "Warning: .* share 20 check-ins"),
+        ("46*", {"encoding": "cp932"}, "read as cp932, which gives '公園'"),
     ],
 )
 def test_the_report_says_what_is_wrong(read, files, options, note):
@@ -60,11 +68,34 @@ def test_the_report_says_what_is_wrong(read, files, options, note):
         ("16-s*", {"pois": "16-pois.txt"}, "'foursquare:p2'.*'p0'"),
         ("23*", {}, "point_order='lat-first'"),
         ("24*", {}, "24-places-swapped.csv.*'lat': 'lon'"),
+        ("25*", {"encoding": "utf-8"}, "not valid utf-8: line 302 "),
+        ("28*", {}, "may be neither.*shift_hours"),
+        ("30*", {}, "not dates"),
+        ("46*", {"encoding": "shift_jis"}, "line 4 .*encoding='cp932'"),
     ],
 )
 def test_refusals(read, files, options, cause):
     with pytest.raises(PoicoreError, match=cause):
         read(files, **options)
+
+
+@pytest.mark.parametrize("files", ["31*", "31*/train* 31*/val* 31*/test*", "31*/*", "37*tune*/*", "37*validate*/*"])
+def test_sets_have_their_sizes_in_any_order(read, files):
+    assert read(files).visits["split"].value_counts().to_dict() == {0: 220, 1: 30, 2: 50}
+
+
+@pytest.mark.parametrize(
+    ("files", "kept", "dropped"),
+    [("43*", 270, {"no POI id": 20, "no user": 10}), ("45*", 297, {"placeholder date": 3})],
+)
+def test_placeholders_are_dropped_and_counted(read, files, kept, dropped):
+    dataset = read(files)
+    assert (len(dataset), len(dataset.users), len(dataset.pois), dataset.report.dropped) == (kept, 5, 8, dropped)
+
+
+def test_the_report_names_the_category_column_that_was_used(read):
+    dataset = read("41*")
+    assert (dataset.report.columns["category"], dataset.pois["category"][0]) == ("category", "Place>Cafe")
 
 
 def test_a_table_of_places_needs_no_header(read):

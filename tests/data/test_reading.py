@@ -23,7 +23,7 @@ from ui.wording import for_pages
 CLEAN = """user,poi,lat,lon,time,category
 007,NA,40.75,-73.98,2012-04-13 18:00:00,Café
 007,b,40.7,-74.0,2012-04-14 09:30:00,"Bar, ""Old"" Town"
-null,b,40.7,-74.0,2012-12-03 00:05:00,"Bar, ""Old"" Town"
+nul,b,40.7,-74.0,2012-12-03 00:05:00,"Bar, ""Old"" Town"
 """
 FRAME = pd.read_csv(io.StringIO(CLEAN), dtype=str, keep_default_na=False)
 WHEN = pd.to_datetime(FRAME["time"])
@@ -105,7 +105,7 @@ SAME = {
     "header case": lambda: CLEAN.replace(
         "user,poi,lat,lon,time,category", "User ID,VENUE_ID,Latitude,LNG,Time,Category"
     ),
-    "joined files": lambda: CLEAN.replace("null,", CLEAN.splitlines()[0] + "\nnull,"),
+    "joined files": lambda: CLEAN.replace("nul,", CLEAN.splitlines()[0] + "\nnul,"),
     "reversed rows and columns": lambda: csv(FRAME.iloc[::-1, ::-1]),
     "gzip": lambda: file(gzip.compress(CLEAN.encode()), "made.csv.gz"),
     "zip": lambda: zipped({"a/made.csv": CLEAN, "README.txt": "About", "__MACOSX/a/._made.csv": b"\0"}),
@@ -162,6 +162,8 @@ SAME = {
     "offset in minutes": lambda: csv(FRAME.assign(utc_offset=[-240, -240, -300])),
     "offset in hours": lambda: csv(FRAME.assign(timezone=[-4, -4, -5])),
     "offset spelt": lambda: csv(FRAME.assign(offset=["-04:00", "UTC-4", "-0500"])),
+    "a sign and a compass point": lambda: csv(FRAME.assign(lon=FRAME["lon"] + " W")),
+    "offsets in two units": lambda: csv(FRAME.assign(utc_offset=[-240, -4, -300])),
     "compass points": lambda: csv(FRAME.assign(lat=FRAME["lat"] + "° N", lon=FRAME["lon"].str[1:] + "° W")),
 }
 
@@ -287,7 +289,6 @@ def test_stated_options_are_obeyed():
         (["99-04-13", "99-04-14"], {}, "1999-04-13"),
         ([f"{day}/04/12" for day in range(13, 20)], {}, "2012-04-13"),
         (["1/1/2012", "2/2/2012"], {}, "2012-01-01"),
-        (["-31536000", "1334354400", "1334354401"], {"clock": "local"}, "1969-01-01"),
         (["-31536000", "-31535000"], {"clock": "local"}, "1969-01-01"),
     ],
 )

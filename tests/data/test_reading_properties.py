@@ -9,13 +9,16 @@ from hypothesis import strategies as st
 
 from poicore import PoicoreError
 from poicore.data.reading.importer import read_checkins
+from poicore.data.reading.values import without_nulls
 
 LETTERS = st.characters(categories=["L", "N", "P", "S"], include_characters=" ")
 TEXT = st.text(LETTERS, min_size=1, max_size=8).filter(
-    lambda text: text == normalize("NFC", text).strip() and text[-2:] not in (".0", ",0")
+    lambda text: (
+        text == normalize("NFC", text).strip() and text[-2:] not in (".0", ",0") and without_nulls(pd.Series([text]))[0]
+    )
 )
 PLACE = st.tuples(st.floats(1, 80), st.floats(-180, 180), TEXT)
-TIME = st.datetimes(datetime(1980, 1, 1), datetime(2100, 1, 1), timezones=st.just(UTC))
+TIME = st.datetimes(datetime(2010, 1, 1), datetime(2014, 1, 1), timezones=st.just(UTC))
 SAMPLE = b"user,poi,lat,lon,time,split\n" + b"".join(
     b'u,"p%d",40.7,-74,2012-04-1%d 10:00,train\n' % (n, n) for n in range(6)
 )

@@ -83,6 +83,7 @@ def test_files_as_downloaded(workspace, real_data, files, columns, expected, fir
     summary = workspace.import_checkins(paths, "real", columns=columns).summary()
     assert ((summary["checkins"], summary["users"], summary["pois"]), summary["first"]) == (expected, first)
     assert ("too thin" in " ".join(summary["notes"])) == ("sparse" in files)
+    assert len(summary["warnings"]) == {"too-sparse.txt": 1, "trackintel-staypoints.csv": 2}.get(files, 0)
 
 
 def test_a_file_with_no_time_or_place_is_refused(workspace, real_data):

@@ -6,12 +6,16 @@ import numpy as np
 import pandas as pd
 
 from poicore import geo, text
-from poicore.data.dataset import HOUR, MICROSECONDS
+from poicore.data.dataset import MICROSECONDS, NO_PART, warning
+from poicore.data.reading import values
 from poicore.data.reading.fields import plain
 from poicore.data.reading.table import Table
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, some_of
 
 _FAR_KM, _OFTEN_FAR = 1.0, 0.1
+_REMOTE_KM, _OFTEN_DROPPED = 300, 0.05
+# These can be real ids, so they are kept. Clustering programs give -1 to the points that are in no cluster.
+_DOUBTFUL_IDS = r"(?i)n\.?a\.?|nan|none|nil|null|unknown|missing|-1|-9+|[-.?]+"
 
 
 def refuse_gps_track(visits: pd.DataFrame, pois: pd.DataFrame) -> None:
@@ -37,8 +41,10 @@ def on_clusters(table: Table, columns: dict[str, str], places: int) -> list[str]
         is_likely = header not in columns.values() and re.search("cluster|^(stop|stay|site|label)(id)?$", plain(header))
         if is_likely and 1 < (groups := table.cells[header].nunique()) < places:
             return [
-                f"The column {header!r} puts these {places:,} places into {groups:,} groups. If each group is one "
-                "place, import again with it as the column for poi."
+                warning(
+                    f"The column {header!r} puts these {places:,} places into {groups:,} groups. If each group is one "
+                    "place, import again with it as the column for poi."
+                )
             ]
     return []
 
@@ -57,28 +63,76 @@ def on_spread(poi: np.ndarray, lat: np.ndarray, lon: np.ndarray, pois: pd.DataFr
     ]
     if (far := np.count_nonzero(km > _FAR_KM) / len(poi)) > _OFTEN_FAR:
         notes.append(
-            f"Warning: different places seem to share an id. Merging them moves {far:.0%} of check-ins by over "
-            f"{text.distance(_FAR_KM)}, and by up to {text.distance(km.max())}. If places are numbered for each user, "
-            "cluster all users' places together, or import again with no column for poi."
+            warning(
+                f"Different places seem to share an id. Merging them moves {far:.0%} of check-ins by over "
+                f"{text.distance(_FAR_KM)}, and by up to {text.distance(km.max())}. If places are numbered for each "
+                "user, cluster all users' places together, or import again with no column for poi."
+            )
         )
     return notes
 
 
-def on_dates_alone(clock: np.ndarray, duplicates: int) -> list[str]:
-    if (clock.astype(np.int64) % (24 * HOUR)).any():
+def on_remote_places(poi: np.ndarray, pois: pd.DataFrame) -> list[str]:
+    """Warn of a few check-ins far from all the others, as a lost sign or a placeholder puts them."""
+    lat, lon = pois["lat"].to_numpy(), pois["lon"].to_numpy()
+    km = geo.haversine_km(lat, lon, np.median(lat[poi]), np.median(lon[poi]))
+    is_remote = km > max(_REMOTE_KM, 10 * np.quantile(km[poi], 0.8))
+    if not is_remote.any():
         return []
-    lost = f" {text.counted(duplicates, 'visit')} to a place on the same day became duplicates, and were dropped."
+    worst = km.argmax()
     return [
-        "There is no time of day, so every check-in is at 00:00. A day's visits keep the file's order, and models "
-        f"cannot use hours or short gaps.{lost if duplicates else ''}"
+        warning(
+            f"Check-ins that lie far from the rest were kept: {is_remote[poi].sum():,} of them. The POI "
+            f"{pois['poi'].iat[worst]!r}, at {lat[worst]:g}, {lon[worst]:g}, is {text.distance(km[worst])} away. If "
+            "those coordinates are wrong, correct or remove their rows."
+        )
     ]
+
+
+def on_ids(noun: str, codes: np.ndarray, ids: pd.Index) -> list[str]:
+    """Report ids that may be one id in several spellings, or may stand for a missing value."""
+    notes = []
+    keys = values.spelling_key(ids.to_series()).str.replace(r"^0*(\d+)(?:\.0)?$", r"\1", regex=True)
+    if len(alike := ids[keys.duplicated(keep=False)]):
+        notes.append(f"These {noun} ids are spelt nearly alike, and were kept apart: {some_of(alike, 4)}.")
+    if (is_doubtful := ids.str.fullmatch(_DOUBTFUL_IDS)).any():
+        notes.append(
+            warning(
+                f"These {noun} ids may stand for a missing value, and were kept as ids: {some_of(ids[is_doubtful], 4)} "
+                f"({text.counted(int(is_doubtful[codes].sum()), 'row')}). If they are missing, empty those cells."
+            )
+        )
+    return notes
+
+
+def on_dropped(counts: dict[str, int], rows_read: int) -> list[str]:
+    """Warn if many rows could not be used. Duplicates lose nothing."""
+    unusable = {why: count for why, count in counts.items() if why != "duplicate"}
+    if (share := sum(unusable.values()) / rows_read) < _OFTEN_DROPPED:
+        return []
+    reasons = ", ".join(f"{why}: {count:,}" for why, count in unusable.items())
+    return [warning(f"{share:.0%} of the rows could not be used, and were dropped ({reasons}).")]
+
+
+def on_parts(split: np.ndarray, overlapping: int) -> list[str]:
+    notes = []
+    if overlapping:
+        notes.append(
+            f"The training, validation and test sets share {text.counted(overlapping, 'check-in')}. Each was kept only "
+            "in the first of those sets that has it, so that no model is tested on what it was trained on."
+        )
+    if 0 < (unassigned := int((split == NO_PART).sum())) < len(split):
+        notes.append(f"The split puts {text.counted(unassigned, 'check-in')} in no training, validation or test set.")
+    return list(map(warning, notes))
 
 
 def on_density(visits: pd.DataFrame, users: int, places: int) -> list[str]:
     if len(visits) < 3 * users or len(visits) < 1.5 * places:
         return [
-            f"The data is too thin to learn from: {len(visits) / users:.1f} check-ins a user and "
-            f"{len(visits) / places:.1f} a POI. Import a longer period, or the whole file."
+            warning(
+                f"The data is too thin to learn from: {len(visits) / users:.1f} check-ins a user and "
+                f"{len(visits) / places:.1f} a POI. Import a longer period, or the whole file."
+            )
         ]
     return []
 
@@ -88,6 +142,9 @@ def on_revisits(visits: pd.DataFrame, users: int) -> list[str]:
     if len(visits) < 2 * users or any(rows.duplicated(["user", "poi"]).any() for rows in (visits.head(10_000), visits)):
         return []
     return [
-        "There are no revisits: no user goes to a place twice. RecBole's merged files are so, since they keep one row "
-        "for each user and POI. Most real visits are revisits, so use the file that is not merged, if there is one."
+        warning(
+            "There are no revisits: no user goes to a place twice. RecBole's merged files are so, since they keep one "
+            "row for each user and POI. Most real visits are revisits, so use the file that is not merged, if there is "
+            "one."
+        )
     ]

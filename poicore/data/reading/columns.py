@@ -17,6 +17,7 @@ from poicore.data.reading.fields import (
     names_a_field,
     plain,
 )
+from poicore.data.reading.parts import holds_parts
 from poicore.data.reading.roles import Tables
 from poicore.data.reading.table import Table
 from poicore.data.reading.times import read_times
@@ -39,6 +40,8 @@ def candidates(table: Table, field: str) -> list[str]:
         if len(dates) == 1 and (whole or not found) and _holds_mostly(table, dates[0], _DATE_ALONE):
             return [header for header in found + hours if _is_time_of_day(table, header)][:1] or dates
         return whole or found or dates
+    if field == "split":
+        return found or [header for header in table.headers if holds_parts(table.cells[header])]
     return found
 
 
@@ -133,6 +136,14 @@ def match_columns(table: Table, chosen: dict[str, str], *, places: bool = False,
     if "lat" in columns and "lon" in columns:
         columns.pop("point", None)
     return columns
+
+
+def columns_used(own: dict[str, str], place_columns: dict[str, str]) -> dict[str, str]:
+    """Field to header, for check-ins with a POI table. What that table says of a place comes first."""
+    location = {"point", *COORDINATES}
+    overruled = location if location & place_columns.keys() else set()
+    listed = {field: header for field, header in place_columns.items() if field in PLACE_FIELDS}
+    return {field: header for field, header in own.items() if field not in overruled} | listed
 
 
 def _which_column(table: Table, field: str, options: list[str]) -> AmbiguousInput:

@@ -14,10 +14,12 @@ import pyarrow.csv as arrow_csv
 
 from poicore.data.reading.fields import LAYOUTS, count_fields
 from poicore.data.reading.table import Table, check_size, tidy
-from poicore.errors import PoicoreError
+from poicore.errors import PoicoreError, Remedy
 
 _SEPARATORS = ",\t;| "
 _HEAD_LINES = 40
+# Windows adds characters to these encodings, and still calls them by the same names.
+_WINDOWS_FORMS = {"shift_jis": "cp932", "euc_kr": "cp949", "gb2312": "gb18030", "gbk": "gb18030", "big5": "cp950"}
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,26 @@ def find_heading(rows: list[list[str]]) -> Heading:
     return Heading(line + 1, rows[line], 0)
 
 
-def _decode(data: bytes, encoding: str | None) -> tuple[str, str | None]:
+def decode(name: str, data: bytes, encoding: str) -> str:
+    """Decode strictly, with an encoding that the user stated."""
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        line = len(re.findall(r"\r\n?|\n", data[: error.start].decode(encoding, "replace"))) + 1
+        raise PoicoreError(
+            f"{name} is not valid {encoding}: line {line} has the byte 0x{data[error.start]:02X}. Correct it, or ",
+            Remedy("option", "encoding", _WINDOWS_FORMS.get(codecs.lookup(encoding).name)),
+            ".",
+        ) from None
+
+
+def _text(name: str, data: bytes, encoding: str | None) -> tuple[str, str | None]:
     """The text, and the encoding that it was read in."""
+    if encoding:
+        return decode(name, data, encoding), encoding
     from bs4 import UnicodeDammit
 
-    stated = [encoding] if encoding else []
-    decoded = UnicodeDammit(data, stated, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
     return decoded.unicode_markup or "", decoded.original_encoding
 
 
@@ -62,7 +78,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def read_delimited(name: str, data: bytes, encoding: str | None = None) -> Table:
-    text, encoding = _decode(data, encoding) if len(data) > len(codecs.BOM_UTF8) else ("", None)
+    text, encoding = _text(name, data, encoding) if len(data) > len(codecs.BOM_UTF8) else ("", None)
     text = text.rstrip("\x1a")
     head = re.split(r"\r\n|\r|\n", text[:1_000_000])[:_HEAD_LINES]
     if not any(map(str.strip, head)):

@@ -50,7 +50,6 @@ _HEADERS = {
     "split": ["split|splittag|part|partition|subset"],
     "trajectory": [f"(traj|trajectory|trail|trip|session){_ID}?", f"(seq|sequence|pseudosessiontrajectory){_ID}"],
 }
-_PART_WORDS = {"train": 0, "training": 0, "val": 1, "valid": 1, "validation": 1, "dev": 1, "test": 2, "testing": 2}
 
 
 def plain(header: str) -> str:
@@ -72,16 +71,6 @@ def names_a_field(header: str) -> bool:
 
 def count_fields(headers: list[str]) -> int:
     return sum(bool(headers_for(field, headers)) for field in FIELDS)
-
-
-def part_number(word: str) -> int | None:
-    return _PART_WORDS.get(word.strip().lower())
-
-
-def part_in_name(file_name: str) -> int | None:
-    """The part that a name such as NYC_train.csv speaks of."""
-    parts = {part_number(word) for word in re.findall("[a-z]+", file_name.rsplit("/", 1)[-1].lower())} - {None}
-    return parts.pop() if len(parts) == 1 else None
 
 
 @dataclass(frozen=True)

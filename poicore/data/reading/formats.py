@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as parquet
 
-from poicore.data.reading.delimited import find_heading
+from poicore.data.reading.delimited import decode, find_heading
 from poicore.data.reading.table import Table, check_size, tidy
 from poicore.errors import PoicoreError, Unsound
 
@@ -59,31 +59,32 @@ def from_parquet(name: str, data: bytes) -> Table:
     return from_frame(name, file.read().to_pandas(integer_object_nulls=True))
 
 
-def from_points(name: str, source: Path | IO[bytes]) -> Table:
+def from_points(name: str, source: Path | IO[bytes], encoding: str | None = None) -> Table:
     import geopandas
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*non conformant file extension")
-        return from_frame(name, _in_degrees(geopandas.read_file(source)))
+        return from_frame(name, _in_degrees(geopandas.read_file(source, encoding=encoding)))
 
 
 def _in_degrees(points: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(points.to_crs(4326) if getattr(points, "crs", None) else points)
 
 
-def _documents(data: bytes) -> Any:
+def _documents(data: bytes | str) -> Any:
     """One JSON document, or a list of those on its lines. Whole numbers stay text, so that no id becomes a float."""
     try:
         return json.loads(data, parse_int=str)
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
             raise Unsound(f"it stops being JSON at line {error.lineno}") from None
-    return [json.loads(line, parse_int=str) for line in data.splitlines() if line.strip()]
+    lines = data.split("\n") if isinstance(data, str) else data.splitlines()
+    return [json.loads(line, parse_int=str) for line in lines if line.strip()]
 
 
-def from_json(name: str, data: bytes) -> Table:
+def from_json(name: str, data: bytes, encoding: str | None) -> Table:
     """Records in a list, on lines or under one key, or a table as pandas saves it."""
-    document = _documents(data)
+    document = _documents(decode(name, data, encoding) if encoding else data)
     if isinstance(document, dict):
         lists = [value for value in document.values() if value and isinstance(value, list)]
         nested = [value for value in lists if isinstance(value[0], dict)]

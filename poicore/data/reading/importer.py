@@ -7,11 +7,21 @@ import numpy as np
 import pandas as pd
 
 from poicore import text
-from poicore.data.dataset import VISIT_TYPES, Dataset, ImportReport, local_clock
-from poicore.data.reading import cautions, rhythm, values, zones
-from poicore.data.reading.columns import check_columns, match_columns, require_fields, settle_shared_id
-from poicore.data.reading.fields import part_in_name
+from poicore.data.dataset import (
+    HOUR,
+    NO_PART,
+    PARTS,
+    VISIT_TYPES,
+    Dataset,
+    ImportReport,
+    local_clock,
+    warning,
+    warnings_and_notes,
+)
+from poicore.data.reading import cautions, dates, rhythm, values, zones
+from poicore.data.reading.columns import check_columns, columns_used, match_columns, require_fields, settle_shared_id
 from poicore.data.reading.options import ReadOptions
+from poicore.data.reading.parts import parts_of_files
 from poicore.data.reading.roles import OUT_OF_MEMORY, Tables, open_tables
 from poicore.data.reading.rows import REASONS, USABLE, Places, checkin_rows, is_libcity, place_rows
 from poicore.data.reading.sources import Source
@@ -43,24 +53,32 @@ def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
     usable = np.flatnonzero(reason == USABLE)
     if not len(usable):
         raise _nothing_usable(_dropped_rows(tables.checkins, reason), place_faults)
-    notes += place_faults
+    notes += map(warning, place_faults)
+    is_placeholder = dates.placeholders(rows["clock"].to_numpy()[usable])
+    reason[usable[is_placeholder]] = REASONS.index("placeholder date")
+    usable = usable[~is_placeholder]
     rows = rows.take(usable) if len(usable) < len(rows) else rows
+    if options.shift_hours:
+        rows["clock"] += np.timedelta64(round(options.shift_hours * HOUR), "us")
+        notes.append(f"Every time was shifted by {options.shift_hours:+g} h, as asked.")
+    if (days := dates.as_local_dates(rows["clock"].to_numpy(), rows["zone"].to_numpy())) is not None:
+        example = f"{rows['clock'].iat[0]} as {days[0].item():%Y-%m-%d}"
+        notes.append(f"All times share a time of day, so they were read as local dates, such as {example}.")
+        rows["clock"], rows["zone"] = days, np.nan
     if "poi" not in columns:
         rows["poi"] = _rounded(rows["lat"]) + "," + _rounded(rows["lon"])
         notes.append("There is no POI id, so each distinct pair of coordinates is a place.")
 
     user, users = pd.factorize(rows["user"], sort=True)
     poi, poi_ids = pd.factorize(rows["poi"], sort=True)
-    for noun, ids in (("user", users), ("POI", poi_ids)):
-        if len(alike := ids[values.spelling_key(ids.to_series()).duplicated(keep=False)]):
-            notes.append(f"These {noun} ids are spelt nearly alike, and were kept apart: {some_of(alike, 4)}.")
+    notes += cautions.on_ids("user", user, users) + cautions.on_ids("POI", poi, poi_ids)
     rows["category"] = _one_spelling(rows["category"])
     pois = _poi_table(rows, poi, poi_ids, notes)
     time, offset = _instants(rows, poi, pois, notes)
     visits = pd.DataFrame({"user": user, "poi": poi, "time": time, "utc_offset": offset, "split": rows["split"].array})
     order = np.lexsort((time, user))
     visits = visits.take(order)
-    repeated = _repeats(visits)
+    repeated, overlapping = _repeats(visits)
     reason[usable[order[repeated]]] = REASONS.index("duplicate")
     trajectory = rows["trajectory"].take(order[~repeated])
     visits = visits[~repeated].assign(trajectory=pd.factorize(trajectory.where(trajectory != ""))[0])
@@ -69,49 +87,71 @@ def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
     if "poi" not in columns:
         cautions.refuse_gps_track(visits, pois)
         clusters = cautions.on_clusters(tables.checkins[0], columns, len(pois))
-    clock = rows["clock"].to_numpy()
-    notes += cautions.on_dates_alone(clock, int(repeated.sum())) or _check_clock(rows, time, offset, tables, options)
+    local = local_clock(time, offset)
+    notes += cautions.on_parts(visits["split"].to_numpy(), overlapping)
+    notes += dates.on_dates_alone(local, int(repeated.sum())) or [
+        *dates.on_midnights(rows["clock"].to_numpy()),
+        *_check_clock(rows, local, offset, tables, options),
+    ]
+    notes += dates.on_distant_dates(local) + cautions.on_remote_places(poi, pois)
     notes += clusters or cautions.on_density(visits, len(users), len(pois))
     notes += cautions.on_revisits(visits, len(users)) if "poi" in columns else []
-    samples = tables.unusual_text([columns[field] for field in ("name", "category", "poi", "user") if field in columns])
-    if samples:
-        notes.append(
-            f"The text was read as {tables.encoding}, which gives {some_of(samples, 4)}. If that is garbled, import "
-            "again with another encoding."
-        )
+    notes += _on_encoding(tables, columns, options)
 
     dropped = _dropped_rows(tables.checkins, reason)
     by_reason = dropped.groupby("reason")
+    counts = {str(why): len(group) for why, group in by_reason}
+    notes += cautions.on_dropped(counts, len(visits) + len(dropped))
+    serious, others = warnings_and_notes(list(dict.fromkeys(notes)))
     report = ImportReport(
         rows_read=len(visits) + len(dropped),
-        dropped={str(why): len(group) for why, group in by_reason},
+        dropped=counts,
         examples={str(why): _examples(group) for why, group in by_reason},
         columns=columns,
-        notes=list(dict.fromkeys(notes)),
+        notes=[*map(warning, serious), *others],
         hours=rhythm.hour_counts(local_clock(visits["time"].to_numpy(), visits["utc_offset"].to_numpy())).tolist(),
         encoding=tables.encoding,
     )
     return Imported(Dataset(name, users, pois, visits, report), dropped)
 
 
+def _on_encoding(tables: Tables, columns: dict[str, str], options: ReadOptions) -> list[str]:
+    samples = tables.unusual_text([columns[field] for field in ("name", "category", "poi", "user") if field in columns])
+    if not samples:
+        return []
+    note = (
+        f"The text was read as {tables.encoding}, which gives {some_of(samples, 4)}. If that is garbled, import again "
+        "with another encoding."
+    )
+    # Any bytes are valid Latin-1, so it is a guess, except for the public sets that are known to use it.
+    is_guess = any(table.encoding in ("windows-1252", "latin-1") and not table.layout for table in tables.all)
+    return [warning(note) if is_guess and not options.encoding else note]
+
+
 def _check_clock(
-    rows: pd.DataFrame, time: np.ndarray, offset: np.ndarray, tables: Tables, options: ReadOptions
+    rows: pd.DataFrame, local: np.ndarray, offset: np.ndarray, tables: Tables, options: ReadOptions
 ) -> list[str]:
     clock, is_local = rows["clock"].to_numpy(), np.isnan(rows["zone"].to_numpy())
     otherwise = np.where(is_local, local_clock(clock.astype(np.int64), offset), clock)
     # A file's own word stands until there is much to say against it. LibCity's says nothing.
     may_ask = not options.clock and (len(rows) >= rhythm.ENOUGH_TO_ASK or is_libcity(tables.checkins[0]))
-    return rhythm.check_clock(local_clock(time, offset), otherwise, is_local.mean() > 0.5, may_ask)
+    return rhythm.check_clock(local, otherwise, is_local.mean() > 0.5, may_ask)
 
 
 def _place_faults(places: Places, rows: pd.DataFrame) -> list[str]:
-    """Why the table of places lacks some."""
+    """Why the table of places lacks some, or contradicts itself."""
     table, faults = places.table, []
     if len(table.overlong):
         faults.append(
             f"{table.name} has {text.counted(len(table.overlong), 'row')} with more cells than its header, which "
             f"could not be used, such as line {table.overlong.index[0]}: {table.overlong.iloc[0][:200]!r}. Quote text "
             "that holds the separator, or give every column a header."
+        )
+    ids = places.rows[places.rows["poi"] != ""].drop_duplicates()["poi"]
+    if len(repeated := ids[ids.duplicated()].unique()):
+        faults.append(
+            f"{table.name} has rows that disagree for {text.counted(len(repeated), 'POI')}, such as "
+            f"{some_of(repeated[:1])}. The first row of each was used."
         )
     unlisted = rows["poi"][rows["reason"] == REASONS.index(_UNLISTED)]
     if len(unlisted) and len(places.rows):
@@ -137,8 +177,11 @@ def _typed_rows(tables: Tables, options: ReadOptions) -> tuple[pd.DataFrame, dic
             if "poi" not in options.columns:
                 settle_shared_id(table, tables.places, columns, place_columns)
         places = Places(tables.places, place_columns, place_rows(tables.places, place_columns, options))
-    parts = [part_in_name(table.name) for table in tables.checkins]
     frames, notes = [], list(tables.notes)
+    parts: list[int | None] = [None] * len(matched)
+    if len(matched) > 1 and not all("split" in columns for columns in matched):
+        parts, note = parts_of_files([table.name for table in tables.checkins], options.columns.get("split") != "")
+        notes.append(note)
     notes += [
         f"{table.name} has no header. Its rows have the layout of {table.layout}."
         for table in tables.all
@@ -146,13 +189,12 @@ def _typed_rows(tables: Tables, options: ReadOptions) -> tuple[pd.DataFrame, dic
     ]
     for table, columns, part in zip(tables.checkins, matched, parts, strict=True):
         rows, assumed = checkin_rows(table, columns, places, options)
-        if len(parts) > 1 and None not in parts and "split" not in columns:
+        if part is not None and "split" not in columns:
             rows["split"] = part
-            notes.append("Each file's name gave its part, for the protocol 'given'.")
         frames.append(rows)
         notes += assumed
     rows = pd.concat(frames, ignore_index=True)
-    return rows, {**(place_columns or {}), **matched[0]}, notes, _place_faults(places, rows) if places else []
+    return rows, columns_used(matched[0], place_columns or {}), notes, _place_faults(places, rows) if places else []
 
 
 def _rounded(degrees: pd.Series) -> pd.Series:
@@ -204,12 +246,19 @@ def _instants(rows: pd.DataFrame, poi: np.ndarray, pois: pd.DataFrame, notes: li
     return zones.instants(clock, np.where(is_local, offset, zone)), offset
 
 
-def _repeats(visits: pd.DataFrame) -> np.ndarray:
-    """Among sorted check-ins, those that repeat an earlier user, POI and instant."""
+def _repeats(visits: pd.DataFrame) -> tuple[np.ndarray, int]:
+    """Among sorted check-ins, those that repeat a user, POI and instant, and how many of these are in several parts.
+
+    The copy in the earliest part is kept, so that a training check-in is never a test target.
+    """
     tied = np.r_[(np.diff(visits["user"]) == 0) & (np.diff(visits["time"]) == 0), False]
     tied |= np.roll(tied, 1)
-    tied[tied] = visits[tied].duplicated(["user", "poi", "time"]).to_numpy()
-    return tied
+    key = ["user", "poi", "time"]
+    ties = visits[tied].reset_index(drop=True)
+    ties = ties.take(np.argsort(np.where(ties["split"] == NO_PART, len(PARTS), ties["split"]), kind="stable"))
+    tied[tied] = ties.duplicated(key).sort_index().to_numpy()
+    in_parts = ties[ties["split"] != NO_PART].drop_duplicates([*key, "split"])
+    return tied, len(in_parts[in_parts.duplicated(key)].drop_duplicates(key))
 
 
 def _dropped_rows(tables: list[Table], reason: np.ndarray) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """What a user can say about how to read a file."""
 
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Literal, get_args
 
 from poicore.errors import PoicoreError
@@ -12,6 +13,7 @@ PointOrder = Literal["lat-first", "lon-first"]
 MAX_ROWS = 50_000_000
 MAX_BYTES = 4 * 2**30
 MAX_COLUMNS = 1_000
+MAX_SHIFT_HOURS = 24
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,15 @@ class ReadOptions:
     encoding: str | None = None
     point_order: PointOrder | None = None
     """Of two coordinates in one cell."""
+    shift_hours: float = 0
+    """Added to every time."""
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.shift_hours, Real) and abs(self.shift_hours) <= MAX_SHIFT_HOURS):
+            raise PoicoreError(
+                f"The times cannot be shifted by {self.shift_hours!r} hours. Give a number from -{MAX_SHIFT_HOURS} to "
+                f"{MAX_SHIFT_HOURS}."
+            )
         for name, kind in (("date_order", DateOrder), ("clock", Clock), ("point_order", PointOrder)):
             if getattr(self, name) not in (None, *get_args(kind)):
                 raise PoicoreError(f"{name} cannot be {getattr(self, name)!r}. Use {' or '.join(get_args(kind))}.")

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from poicore.data.dataset import HOUR
-from poicore.errors import question
+from poicore.data.dataset import HOUR, warning
+from poicore.errors import AmbiguousInput, Remedy
 
 _QUIET_HOURS = 6
 _NIGHT_STARTS = (23, 0, 1)
@@ -11,6 +11,7 @@ _NIGHT_STARTS = (23, 0, 1)
 _BUSY_NIGHT, _CONTRAST = 0.125, 1.4
 ENOUGH_TO_ASK = 100
 _FEWEST_DAYS = 3
+_SHIFT = "If all times are off by some hours, the option to shift hours corrects them."
 
 
 def hour_counts(clock: np.ndarray) -> np.ndarray:
@@ -46,8 +47,15 @@ def check_clock(local: np.ndarray, otherwise: np.ndarray, read_as_local: bool, m
         f"{(start + _QUIET_HOURS) % 24:02}:00, and {night:.0%} of check-ins fall between 01:00 and 06:00."
     )
     if _is_awake_at_night(others, len(local)) or _CONTRAST * _night(others) > _night(own):
-        return [f"{finding} The clock may be wrong: check the times and their zone."]
+        return [warning(f"{finding} The clock may be wrong: check the times and their zone. {_SHIFT}")]
     finding += f" Read as {other}, the nights would be quiet."
-    if may_ask:
-        raise question(f"{finding} Which clock are they on?", "option", "clock", [other.lower(), used.lower()])
-    return [f"{finding} If that is right, import again with the clock set to {other.lower()}."]
+    if not may_ask:
+        return [warning(f"{finding} If that is right, import again with the clock set to {other.lower()}. {_SHIFT}")]
+    choices = [other.lower(), used.lower()]
+    first, second = (Remedy("option", "clock", choice) for choice in choices)
+    doubt = (
+        f"{finding} Which clock are they on? It may be neither: times that were converted on a machine in another "
+        "time zone are all off by some hours."
+    )
+    shift = Remedy("option", "shift_hours")
+    raise AmbiguousInput(doubt, "clock", choices, [first, ", or ", second, ". If neither fits, ", shift, "."])

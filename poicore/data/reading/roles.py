@@ -8,8 +8,9 @@ import numpy as np
 
 from poicore import text
 from poicore.data.reading import values
-from poicore.data.reading.fields import headers_for, part_in_name, plain
+from poicore.data.reading.fields import headers_for, plain
 from poicore.data.reading.options import ReadOptions
+from poicore.data.reading.parts import parts_in_names
 from poicore.data.reading.sources import Member, Source, is_companion, members
 from poicore.data.reading.table import Table, check_size
 from poicore.errors import PoicoreError, advising_on_memory, question, some_of
@@ -46,7 +47,12 @@ def open_tables(files: Sequence[Source], pois: Source | None, options: ReadOptio
         raise PoicoreError("No file was given. Name at least one file of check-ins.")
     groups = [_wanted(members(file, options.encoding), options.member) for file in files]
     groups = [group for group in groups if group[0].packed or not is_companion(group[0].name)] or groups
-    together = (each for group in groups for each in group if len(group) == 1 or part_in_name(each.name) is not None)
+    together = (
+        member
+        for group in groups
+        for member, part in zip(group, parts_in_names(each.name for each in group), strict=True)
+        if len(group) == 1 or part is not None
+    )
     rows = 0
     for member in together:
         check_size("The data", rows := rows + (0 if _named_as_places(member.name) else member.rows()))
@@ -64,6 +70,9 @@ def open_tables(files: Sequence[Source], pois: Source | None, options: ReadOptio
         raise PoicoreError(
             "These files hold only places. Add the file of check-ins, with a user and a time in each row."
         )
+    if None not in (parts := parts_in_names(name for name, _ in checkins)):
+        # Ties in time keep the order of the rows, which must not depend on how the files were listed.
+        checkins = [checkins[number] for number in np.argsort(np.array(parts), kind="stable")]
     check_size("The data", sum(len(table.cells) for _, table in checkins))
     if pois is not None:
         places = {member.name: _headed_as_places(member.read(), options) for member in members(pois, options.encoding)}
@@ -132,7 +141,7 @@ def _one_dataset(read: dict[str, Table], options: ReadOptions) -> dict[str, Tabl
         return read
     usable = {name: table for name, table in read.items() if _has(table, "user", options)}
     usable = usable or {name: table for name, table in read.items() if len(table.cells)} or read
-    parts = [part_in_name(name) for name in usable]
+    parts = parts_in_names(usable)
     if len(usable) > 1 and (None in parts or len(set(parts)) < len(parts)):
         doubt = f"There are several tables of check-ins: {some_of(usable)}. Which one is to be imported?"
         raise question(doubt, "option", "member", list(usable))

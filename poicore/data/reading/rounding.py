@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from poicore.data.dataset import warning
 from poicore.data.reading import values
 from poicore.data.reading.table import Table
 from poicore.errors import question
@@ -61,5 +62,5 @@ def check_digits(table: Table, columns: dict[str, str], chosen: dict[str, str]) 
         )
         if is_most and field not in chosen:
             raise question(f"{finding} Or is it to be used as it is?", "column", field, [header])
-        cautions.append(finding)
+        cautions.append(warning(finding))
     return cautions

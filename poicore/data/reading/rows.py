@@ -7,12 +7,13 @@ import pandas as pd
 
 from poicore.data.dataset import NO_PART
 from poicore.data.reading import rounding, values
-from poicore.data.reading.fields import part_number, plain
+from poicore.data.reading.fields import plain
 from poicore.data.reading.options import Clock, ReadOptions
+from poicore.data.reading.parts import parts_in_column
 from poicore.data.reading.table import Table
 from poicore.data.reading.times import read_times
 from poicore.data.reading.zones import read_offsets
-from poicore.errors import PoicoreError, Remedy, question, some_of
+from poicore.errors import question
 
 USABLE = 0
 REASONS = (
@@ -21,6 +22,7 @@ REASONS = (
     "no POI id",
     "no time",
     "unreadable time",
+    "placeholder date",
     "POI not in the POI table",
     "no coordinates",
     "unreadable coordinates",
@@ -67,17 +69,19 @@ def checkin_rows(
         listed = places.rows.drop_duplicates("poi").set_index("poi").reindex(rows["poi"]).set_axis(rows.index)
         unlisted = listed["name"].isna().to_numpy()
         located_by = (places.table, places.columns) if listed["lat"].notna().any() else located_by
+        cautions += _on_fallback(table, rows, listed, places)
         rows[["lat", "lon"]] = listed[["lat", "lon"]].fillna(rows[["lat", "lon"]])
         for field in ("category", "name"):
             rows[field] = listed[field].where(listed[field].fillna("") != "", rows[field])
     rows["user"] = values.identifiers(_cells(table, columns, "user"))
     rows["trajectory"] = values.identifiers(_cells(table, columns, "trajectory"))
     rows["utc_offset"] = read_offsets(table.cells[columns["utc_offset"]]) if "utc_offset" in columns else np.nan
-    rows["split"] = _parts(table, columns, rows)
+    trajectories = [rows["user"], rows["trajectory"]] if "trajectory" in columns else None
+    rows["split"] = parts_in_column(_cells(table, columns, "split"), trajectories) if "split" in columns else NO_PART
 
-    when = table.cells[columns["time"]]
+    when = _cells(table, columns, "time")
     if "date" in columns:
-        day = table.cells[columns["date"]].str.replace(r"[T ]00:00:00$", "", regex=True)
+        day = _cells(table, columns, "date").str.replace(r"[T ]00:00:00$", "", regex=True)
         day = day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", regex=True)
         when = when.mask(when.str.fullmatch(r"\d\d?(?:\.0)?"), _hours_and_minutes(table, when))
         when = (day + " " + when).where((day != "") & (when != ""), "")
@@ -107,6 +111,22 @@ def checkin_rows(
     return rows, [*readings.notes, clock_note, *cautions]
 
 
+def _on_fallback(table: Table, rows: pd.DataFrame, listed: pd.DataFrame, places: Places) -> list[str]:
+    """Say where the check-ins' own columns fill gaps in the POI table, since the report names only that table's."""
+    gaps: dict[str, pd.Series] = {
+        field: (listed[field].fillna("") == "") & (rows[field] != "")
+        for field in ("category", "name")
+        if field in places.columns
+    }
+    if {"lat", "point"} & places.columns.keys():
+        gaps["coordinates"] = listed["lat"].isna() & rows["lat"].notna()
+    return [
+        f"{places.table.name} has no {what} for {gap.sum():,} of the rows of {table.name}, which keep their own."
+        for what, gap in gaps.items()
+        if gap.any()
+    ]
+
+
 def _hours_and_minutes(table: Table, hours: pd.Series) -> pd.Series:
     headers = [header for header in table.headers if plain(header) in ("minute", "minutes", "min")]
     minutes = table.cells[headers[0]].str.removesuffix(".0").str.zfill(2) if headers else "00"
@@ -114,29 +134,11 @@ def _hours_and_minutes(table: Table, hours: pd.Series) -> pd.Series:
 
 
 def _cells(table: Table, columns: dict[str, str], field: str) -> pd.Series:
-    return table.cells[columns[field]] if field in columns else pd.Series("", table.cells.index, "str")
-
-
-def _parts(table: Table, columns: dict[str, str], rows: pd.DataFrame) -> np.ndarray:
-    if "split" not in columns:
-        return np.full(len(table.cells), NO_PART, np.int8)
-    codes, words = pd.factorize(table.cells[columns["split"]])
-    is_untagged = np.asarray(words.str.casefold() == "ignore") & ("trajectory" in columns)
-    parts = [part_number(word) if word and not skip else NO_PART for word, skip in zip(words, is_untagged, strict=True)]
-    if None in parts:
-        unknown = [word for word, part in zip(words, parts, strict=True) if part is None]
-        raise PoicoreError(
-            f"The column {columns['split']!r} holds {some_of(unknown)}, but a split is train, validation or test. "
-            "Rename those values or, to leave the column out, ",
-            Remedy("column", "split", ""),
-            ".",
-        )
-    given = pd.Series(np.array(parts, np.int8)[codes], rows.index)
-    if is_untagged.any():
-        # STHGCN tags so the check-ins that are history but no target. They belong with the target that follows.
-        own = given.mask(given == NO_PART).groupby([rows["user"], rows["trajectory"]])
-        given = given.mask(is_untagged[codes], own.bfill().fillna(own.ffill()).fillna(NO_PART))
-    return given.to_numpy(np.int8)
+    return (
+        values.without_nulls(table.cells[columns[field]])
+        if field in columns
+        else pd.Series("", table.cells.index, "str")
+    )
 
 
 def _zones(

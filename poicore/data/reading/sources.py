@@ -1,6 +1,5 @@
 """Opening files, folders and archives. Each is measured before it is held in memory."""
 
-import codecs
 import gzip
 import io
 import re
@@ -53,9 +52,9 @@ def members(source: Source, encoding: str | None = None) -> list[Member]:
         return [Member("the table", partial(formats.from_frame, "the table", source), rows=source.__len__)]
     if encoding:
         try:
-            codecs.lookup(encoding)
-        except LookupError:
-            raise PoicoreError(f"There is no encoding called {encoding!r}. Try utf-8, latin-1 or shift_jis.") from None
+            "a".encode(encoding)
+        except (LookupError, ValueError):
+            raise PoicoreError(f"There is no encoding called {encoding!r}. Try utf-8, latin-1 or cp932.") from None
     if not isinstance(source, str | Path):
         return _open(Path(str(getattr(source, "name", "the file"))).name, partial(_rewound, source), encoding)
     path = Path(source).expanduser()
@@ -70,7 +69,7 @@ def members(source: Source, encoding: str | None = None) -> list[Member]:
     except OSError as error:
         raise PoicoreError(f"Cannot read {source}: {error.strerror}. Check the path.") from None
     if path.suffix.lower() == ".shp":
-        return [_guarded(path.name, partial(formats.from_points, path.name, path))]
+        return [_guarded(path.name, partial(formats.from_points, path.name, path, encoding))]
     return _open(path.name, partial(_rewound, held) if held else partial(path.open, "rb"), encoding)
 
 
@@ -155,7 +154,7 @@ def _open(name: str, opener: Opener, encoding: str | None) -> list[Member]:
     if suffix in _POINT_FILES or (suffix == ".json" and re.search(_GEOJSON, start)):
         return [_guarded(name, lambda: formats.from_points(name, io.BytesIO(_bytes(opener))), rows=size)]
     if suffix in _JSON_FILES or re.match(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', start):
-        return [_guarded(name, lambda: formats.from_json(name, _bytes(opener)), rows=size)]
+        return [_guarded(name, lambda: formats.from_json(name, _bytes(opener), encoding), rows=size)]
     rows = partial(_measure, name, opener, True)
     return [_guarded(name, lambda: read_delimited(name, _bytes(opener), encoding), rows=rows)]
 
@@ -170,7 +169,7 @@ def _open_zip(name: str, opener: Opener, encoding: str | None) -> list[Member]:
         book = pd.ExcelFile(io.BytesIO(_bytes(opener)), engine="openpyxl")
         return [_guarded(str(sheet), partial(formats.from_sheet, book, str(sheet)), True) for sheet in book.sheet_names]
     if any(path.lower().endswith(".shp") for path in paths):
-        return [_guarded(name, lambda: formats.from_points(name, io.BytesIO(_bytes(opener))))]
+        return [_guarded(name, lambda: formats.from_points(name, io.BytesIO(_bytes(opener)), encoding))]
     is_export = "manifest.json" in paths and any(path.endswith("/run.json") for path in paths)
     return _packed(name, {path: partial(_unzipped, opener, path) for path in paths if not is_export}, encoding)
 

@@ -31,6 +31,7 @@ _ABBREVIATIONS |= {"AKST": -9, "AKDT": -8, "WET": 0, "WEST": 1, "CET": 1, "CEST"
 _ABBREVIATIONS |= {"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AWST": 8, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 # What programs write for a time that they do not have.
 _PLACEHOLDERS = (0, -1, -9, -99, -999, -9999, -99999)
+_UNITS = {"seconds": 1.0, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9}
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _EARLIEST, _LATEST = np.datetime64("1900-01-01"), np.datetime64("2200-01-01")
 _NOT_A_TIME = np.datetime64("NaT", "us")
@@ -121,7 +122,9 @@ def _plausible(clock: np.ndarray) -> np.ndarray:
 
 
 def _from_numbers(values: np.ndarray, header: str) -> Readings:
-    typical, unmarked = float(np.nanmedian(values)), np.full(len(values), np.nan)
+    values, unmarked = np.where(np.isin(values, _PLACEHOLDERS), np.nan, values), np.full(len(values), np.nan)
+    known = values[np.isfinite(values)]
+    low, typical, high = np.quantile(known, [0.25, 0.5, 0.75], method="higher") if len(known) else (0, 0, 0)
     for digits, form in ((8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
         if 19 <= typical / 10 ** (digits - 2) < 22:
             text = pd.Series(values).map("{:.0f}".format)
@@ -129,17 +132,24 @@ def _from_numbers(values: np.ndarray, header: str) -> Readings:
             # Seconds since 1970 have such digits from 2030 on, but few of those spell a date.
             if np.isnat(clock[np.isfinite(values)]).mean() < 0.1:
                 return Readings(clock, unmarked, ["Times were read as digits, from the year down."])
-    if 25_000 < typical < 75_000:
+    # A running counter can pass through the same numbers, but would span many decades.
+    if 25_000 < typical < 75_000 and high - low < 15 * 365:
         clock = _since_1970(np.round((values - 25_569) * 86_400) * MICROSECONDS)
         return Readings(clock, unmarked, ["Times were read as a spreadsheet's day numbers."])
-    values = np.where(np.isin(values, _PLACEHOLDERS), np.nan, values)
     # Small numbers are more likely counts than the early 1970s, unless some lie before 1970.
-    size = float(np.nanmedian(np.abs(values))) if np.isfinite(values).any() else 0.0
-    least = 1e5 if (values < -1e5).any() else 1e8
-    for unit, per_second in (("seconds", 1), ("milliseconds", 1e3), ("microseconds", 1e6), ("nanoseconds", 1e9)):
+    size = np.quantile(np.abs(known), 0.5, method="higher") if len(known) else 0
+    least = 1e5 if low < -1e5 else 1e8
+    for usual, per_second in _UNITS.items():
         if least <= size / per_second < 7e9:
-            clock = _since_1970(values * (MICROSECONDS / per_second))
-            return Readings(clock, np.zeros(len(values)), [f"Times were read as {unit} since 1970."])
+            # Joined files may differ in unit. From 1973 to 2191, a number's size tells which it has.
+            scale, units = np.full(len(values), per_second), []
+            for unit, own in _UNITS.items():
+                fits = (values >= 1e8 * own) & (values < 7e9 * own)
+                scale[fits] = own
+                units += [unit] * bool(unit == usual or fits.any())
+            each = ", each by its size" if len(units) > 1 else ""
+            note = f"Times were read as {' or '.join(units)} since 1970{each}."
+            return Readings(_since_1970(values * (MICROSECONDS / scale)), np.zeros(len(values)), [note])
     raise PoicoreError(
         f"The column {header!r} holds numbers such as {typical:g}, which are not dates or seconds since 1970. "
         "Write the times as 2012-04-03 18:00:00 or, to use another column, ",

@@ -15,6 +15,31 @@ from poicore.data.reading.table import Table, normalised
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 
+# What databases, spreadsheets and programming languages write for a missing value. NA can be a real id or name.
+_NULLS = [form.format(word) for word in ("NULL", "null", "Null") for form in ("{}", "({})", "<{}>", "[{}]")]
+_NULLS += [
+    "\\N",
+    "\\\\N",
+    "None",
+    "nil",
+    "<nil>",
+    "undefined",
+    "NaN",
+    "nan",
+    "NaT",
+    "<NA>",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "#NULL!",
+]
+_NULLS += ["#REF!", "#VALUE!", "#NAME?"]
+
+
+def without_nulls(cells: pd.Series) -> pd.Series:
+    is_null = cells.isin(_NULLS)
+    return cells.mask(is_null, "") if is_null.any() else cells
+
 
 def numbers(cells: pd.Series) -> np.ndarray:
     """Floats, with NaN for what is not a number. A comma is a decimal mark."""
@@ -81,4 +106,5 @@ def coordinates(table: Table, columns: dict[str, str], order: PointOrder | None)
 
 
 def _degrees(cells: pd.Series, positive: str, negative: str) -> np.ndarray:
-    return numbers(cells.str.rstrip(f"° {positive}{negative}")) * np.where(cells.str.endswith(negative), -1, 1)
+    degrees = numbers(cells.str.rstrip(f"° {positive}{negative}"))
+    return np.where(cells.str.endswith(negative), -np.abs(degrees), degrees)

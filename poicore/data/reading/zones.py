@@ -18,7 +18,11 @@ def read_offsets(cells: pd.Series) -> np.ndarray:
     scale = 60 if typical <= 14 else 1 if typical <= _LARGEST_OFFSET else 1 / 60
     spelt = np.isnan(values) | cells.str.fullmatch(r"[+-]\d{4}").to_numpy()
     minutes = np.where(spelt, offset_minutes(cells), values * scale)
-    return np.where(np.abs(minutes) <= _LARGEST_OFFSET, np.round(minutes), np.nan)
+    minutes = np.round(minutes)
+    # Every zone is whole quarters of an hour from UTC. Other values are placeholders, or in another unit.
+    return np.where(
+        (np.abs(minutes) <= _LARGEST_OFFSET) & (np.nan_to_num(minutes, posinf=0, neginf=0) % 15 == 0), minutes, np.nan
+    )
 
 
 def zone_names(lat: np.ndarray, lon: np.ndarray) -> pd.Categorical:
