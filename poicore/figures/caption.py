@@ -53,7 +53,8 @@ def caption_of(scene: Scene, panels: Sequence[str]) -> str:
         sentences.append("The next visit's time is assumed.")
     if scene.recipe.anonymous:
         sentences.append(
-            f"Homes and POIs with fewer than {MIN_VISITORS} visitors are unnamed and shown at approximate positions."
+            f"Homes and POIs with fewer than {MIN_VISITORS} visitors are unnamed, and are moved to the centre of a "
+            "grid cell about 1 km wide."
         )
     return " ".join(sentences)
 

@@ -18,7 +18,6 @@ from poicore import PoicoreError, case_figure
 from poicore.figures import coastline, tiles
 from tests.browser import free_port
 from tests.conftest import unavailable
-from tests.making import scattered, table_of
 from tests.printed import assert_legible, colour_share, pdf_of
 
 ROAD, GREEN_TILE = (217, 214, 206), (99, 251, 97)
@@ -47,14 +46,6 @@ def server():
         threading.Thread(target=started.serve_forever, args=(0.02,), daemon=True).start()
         yield started
         started.shutdown()
-
-
-@pytest.fixture
-def dortmund(workspace, no_coastline):
-    """A run on simulated check-ins, where the test data has real tiles."""
-    places = scattered(8, spread=0.006)
-    places[["lat", "lon"]] += [51.511, 7.462] - places[["lat", "lon"]].mean()
-    return workspace.train(workspace.import_checkins(table_of([[*range(8)] * 2] * 3, places), "dortmund"), "markov")
 
 
 def map_of(run, **options):
