@@ -93,7 +93,7 @@ def runs(trained):
 def city(trained, runs, workspace):
     """A copy of that workspace, to change."""
     embedding_of(runs["disenpoi"])
-    shutil.copytree(trained.home, workspace.home)
+    shutil.copytree(trained.home, workspace.home, dirs_exist_ok=True)
     return workspace
 
 
