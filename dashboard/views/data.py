@@ -132,11 +132,14 @@ def _upload() -> None:
         with st.popover("Reading options", icon=":material/tune:"):
             pois = st.file_uploader(LABELS["pois"], key=f"pois-{turn}")
             unset: dict[str, Any] = {"index": None, "placeholder": "As the file says"}
+            times, others = st.container(width=560).columns(2)
             stated: dict[str, Any] = {
-                name: st.selectbox(LABELS[name], get_args(kind), key=f"{name}-{turn}", **unset)
+                name: (others if name == "point_order" else times).selectbox(
+                    LABELS[name], get_args(kind), key=f"{name}-{turn}", **unset
+                )
                 for name, kind in _CHOICES.items()
             }
-            stated["encoding"] = st.selectbox(
+            stated["encoding"] = others.selectbox(
                 LABELS["encoding"],
                 _ENCODINGS,
                 format_func=lambda name: _ENCODINGS.get(name, name),
@@ -145,7 +148,7 @@ def _upload() -> None:
                 **unset,
             )
             most = float(MAX_SHIFT_HOURS)
-            stated["shift_hours"] = st.number_input(
+            stated["shift_hours"] = times.number_input(
                 LABELS["shift_hours"], -most, most, 0.0, 1.0, "%g", key=f"shift-{turn}", help="Added to every time."
             )
         sample = ASSETS / "sample-simulated.csv"

@@ -121,6 +121,15 @@ def test_some_dates_with_no_time_of_day_get_a_warning():
     assert "at exactly 00:00:00" in warnings_of(table)
 
 
+def test_times_that_lack_the_zone_of_the_others_get_a_warning():
+    assert "carry a zone and 3 do not" in warnings_of(CITY.assign(time=UTC.astype("str").mask(FIRST_THREE, TEXT)))
+
+
+def test_the_report_says_which_coordinate_was_read_first():
+    dataset = read(CITY.drop(columns=["lat", "lon"]).assign(point="[2.35, 48.86]"), clock="local")
+    assert (dataset.lat[0], "read lon-first" in " ".join(dataset.report.notes)) == (48.86, True)
+
+
 def test_a_place_far_from_the_rest_gets_a_warning():
     is_wrong = CITY["poi"] == CITY["poi"].value_counts().index[-1]
     assert "far from the rest were kept: 1 of" in warnings_of(CITY.assign(lon=CITY["lon"].mask(is_wrong, -CITY["lon"])))

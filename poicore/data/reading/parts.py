@@ -60,7 +60,7 @@ def parts_of_files(file_names: Sequence[str], may_ask: bool) -> tuple[list[int |
 
 def holds_parts(cells: pd.Series) -> bool:
     """Whether a column is a split by its values, whatever its header."""
-    if cells.empty or _part(cells.iloc[0]) is None:
+    if all(_part(cell) is None for cell in cells.head(100).unique()):
         return False
     words = cells[cells != ""].unique()
     return len(words) < 10 and {TRAIN, TEST} <= set(_settled(list(map(_part, words))))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from poicore.data.dataset import NO_PART
+from poicore.data.dataset import NO_PART, warning
 from poicore.data.reading import rounding, values
 from poicore.data.reading.fields import plain
 from poicore.data.reading.options import Clock, ReadOptions
@@ -92,6 +92,9 @@ def checkin_rows(
     lat, lon = rows["lat"].to_numpy(), rows["lon"].to_numpy()
     if not (options.point_order if "point" in located_by[1] else "lat" in options.columns):
         _check_not_swapped(*located_by, lat, lon, rows["utc_offset"].to_numpy())
+    if header := located_by[1].get("point"):
+        order = options.point_order or values.point_order(located_by[0].cells[header], header)
+        cautions.append(f"The coordinates in {header!r} were read {order}. Check them on the map.")
     if "utc_offset" not in options.columns and "lon" not in options.columns:
         _check_offsets(columns, lon, rows["utc_offset"].to_numpy())
     filled = {field: _cells(table, columns, field) != "" for field in ("lat", "lon", "point")}
@@ -162,6 +165,9 @@ def _zones(
         return np.nan_to_num(marked), "The header is that of Weeplaces, whose times are UTC, so they were read as UTC."
     if any(word in columns.get(field, "").lower() for field in ("time", "date") for word in ("utc", "gmt")):
         return np.nan_to_num(marked), "Times have no zone and were read as UTC, as their header says."
+    if (unmarked := np.isnan(marked[~unread])).mean() < 1:
+        mixed = f"In {header!r}, some times carry a zone and {unmarked.sum():,} do not. Those were read as local."
+        return marked, warning(f"{mixed} If they are not, write their zone.")
     return marked, "Times have no zone and were read as local. If they are UTC, import again with the clock set so."
 
 
