@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 _NO_MEMORY = ("out of memory", "not enough memory", "allocate memory", "alloc_failed", "bad_alloc")
+_MACHINE_FAULTS = ("memoryerror", "acceleratorerror", "cuda", "cublas", "cudnn", "nccl", "requeue", "scontrol")
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,11 @@ class Diverged(PoicoreError):
 
 class Leak(PoicoreError):
     """A model's scores depend on what it is meant to predict, so nothing that it learned is worth keeping."""
+
+
+def is_machine_fault(said: str) -> bool:
+    """Whether an error's class and message blame the memory, the GPU or the scheduler, and not the work itself."""
+    return any(words in said.lower() for words in (*_NO_MEMORY, *_MACHINE_FAULTS))
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -1,6 +1,7 @@
 """Where the differences between a comparison's rows lie."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import Comparison, text
-from poicore.evaluation import plotted, publishing, slices
+from poicore.evaluation import plotted, publishing, slices, statistics
 from poicore.evaluation.lines import lines_of
 from poicore.evaluation.rows import Row
 from poicore.figures.palette import marks_for
@@ -29,7 +30,10 @@ def _marks(rows: list[Row]) -> list[Any]:
 
 def _row_names(comparison: Comparison) -> dict[str, str]:
     """Labels, the best test MRR first. They go by a run's id, since a label changes when a like run is added."""
-    return {row.runs[0].id: row.label for row in sorted(comparison.rows, key=lambda row: -row.metrics["mrr"])}
+    return {
+        row.runs[0].id: publishing.marked_label(row)
+        for row in sorted(comparison.rows, key=lambda row: -row.metrics["mrr"])
+    }
 
 
 def _print_download(
@@ -86,6 +90,7 @@ def _show_series(series: plotted.Series) -> None:
 def show_intervals(comparison: Comparison, metric: str) -> None:
     left, right = st.columns(2, gap="large")
     labels = [publishing.marked_label(row, metric) for row in comparison.rows]
+    sources = statistics.sources(comparison.has_seeds)
     with left:
         traces = []
         for line, (row, mark) in enumerate(zip(comparison.rows, _marks(comparison.rows), strict=True)):
@@ -107,7 +112,7 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
             90 + (13 + 15 * charts.most_lines(labels, 34)) * len(labels),
             yaxis=axis,
             xaxis={
-                "title": f"{publishing.axis_title(comparison.rows, metric)}, 95% interval over users",
+                "title": f"{publishing.axis_title(comparison.rows, metric)}, 95% interval over {sources}",
                 "zeroline": False,
             },
         )
@@ -116,8 +121,13 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
         names = _row_names(comparison)
         with controls("pair"):
             first = widgets.one_of(st.selectbox, "Is this model", "first_row", names, format_func=names.get)
+            is_given = comparison.row(first).record.uses_target_time
+            others = [each for each in names if each != first]
+            usual = min(
+                others, key=lambda each: comparison.row(each).record.uses_target_time != is_given, default=first
+            )
             second = widgets.one_of(
-                st.selectbox, "better than this one?", "second_row", names, list(names)[1], format_func=names.get
+                st.selectbox, "better than this one?", "second_row", names, usual, format_func=names.get
             )
         state.settle(first_row=state.view().first_row or first, second_row=state.view().second_row or second)
         test = comparison.paired_test(first, second)
@@ -133,9 +143,13 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
                 }
             )
         )
+        rows = [comparison.row(first), comparison.row(second)]
         st.caption(
-            "A paired permutation test over users, on the test part, not corrected for testing many pairs. "
-            "Lower bounds are left out."
+            f"A paired test over {statistics.sources(any(len(row.runs) > 1 for row in rows))}, on "
+            f"{text.counted(comparison.scored_for(rows).test_targets, 'test target')}, not corrected for testing many "
+            "pairs. Lower bounds are left out."
+            + " Only one of these two is given the time of the next check-in."
+            * (rows[0].record.uses_target_time != rows[1].record.uses_target_time)
         )
 
 
@@ -214,9 +228,9 @@ def show_settings(comparison: Comparison, metric: str) -> None:
     chosen = widgets.one_of(st.selectbox, "Setting", "setting", [*tried, *pairs], width=320)
     if chosen in tried:
         return _show_trials(tried[chosen][0], comparison, tried[chosen][1])
-    comparison = Comparison(comparison.split, comparison.all_rows)
     model, setting = pairs[chosen]
-    rows = varied[model, setting]
+    comparison = replace(comparison, rows=varied[model, setting]).scored_for(varied[model, setting])
+    rows = comparison.rows
     series = plotted.by_setting(rows, setting, metric)
     values, marks = series.values, marks_for(series.models)
     traces = [

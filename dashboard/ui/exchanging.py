@@ -7,18 +7,37 @@ from typing import Any
 
 import streamlit as st
 
-from poicore import Comparison, Split
+from poicore import AmbiguousInput, Comparison, Split
 from poicore.workspace import exchange, importing
 from ui import choosers, state, widgets
 from ui.deleting import confirm_deleting
 from ui.page import controls, md, refusals
 
+_MISSING = {"miss": "Count them as misses", "skip": "Compare on the answered targets only"}
+
 
 def _import(split: Split, file: Any, label: str, **options: Any) -> None:
     with refusals(), st.spinner("Scoring…"):
-        run = state.workspace().import_predictions(split, file, label, **options)
-        st.toast(md(f"{label} has MRR {run.record.metric_text('mrr')}."))
+        try:
+            run = state.workspace().import_predictions(split, file, label, **options)
+            st.toast(md(f"{label} has MRR {run.record.metric_text('mrr')}."))
+        except AmbiguousInput as error:
+            if error.option != "missing":
+                raise
+            st.session_state["missing-targets"] = (split.id, file.file_id), error.question, label, options
         st.rerun()
+
+
+def _ask_about_missing(split: Split, file: Any) -> None:
+    """If importing this file found that it lacks some targets."""
+    about, question, label, options = st.session_state.get("missing-targets", [None] * 4)
+    if about == (split.id, file.file_id):
+        st.warning(md(question), icon=":material/help:")
+        with st.container(horizontal=True):
+            answers = [value for value, words in _MISSING.items() if st.button(words)]
+        if answers:
+            del st.session_state["missing-targets"]
+            _import(split, file, label, **options, missing=answers[0])
 
 
 @st.dialog("Replace the earlier import?")
@@ -80,11 +99,13 @@ def show_own_model(comparison: Comparison, metric: str) -> None:
     with controls("own"):
         label = widgets.plain(st.text_input, "Model's name", "import_name", width=240)
         seed = widgets.plain(st.number_input, "Seed", "import_seed", min_value=0, width=140)
-        told = widgets.plain(st.checkbox, "It was told the target's time", "import_told")
+        told = widgets.plain(st.checkbox, "It was given the target's time", "import_told")
         clicked = st.button("Import predictions", type="primary", disabled=not file)
     if clicked and file:
         if importing.namesakes(state.workspace().runs(split), label.strip(), seed, told, settings):
             _ask_to_replace(split, file, label.strip(), seed, told, more)
         else:
             _import(split, file, label.strip(), seed=seed, uses_target_time=told, **more)
+    if file:
+        _ask_about_missing(split, file)
     _offer_removal(split)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from poicore import Dataset, Protocol, Split, text
-from poicore.data.protocols import DESCRIPTIONS, PROTOCOL_CHOICES
+from poicore.data.protocols import DESCRIPTIONS, PROTOCOL_CHOICES, default_protocol
 from poicore.models.config import MAIN_SETTINGS, setting_text
 from ui import state, widgets
 from ui.page import figures_row, md
@@ -73,7 +73,7 @@ def model_form(defaults: BaseModel, group: str) -> dict[str, Any]:
 
 def protocol_name(dataset: Dataset) -> str:
     chosen = state.view().protocol
-    return chosen if chosen in PROTOCOL_CHOICES else "given" if dataset.came_split else "chronological"
+    return chosen if chosen in PROTOCOL_CHOICES else default_protocol(dataset)
 
 
 @st.cache_resource(max_entries=6, show_spinner="Applying the protocol…")

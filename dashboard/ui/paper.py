@@ -8,7 +8,7 @@ import streamlit as st
 
 from poicore import Comparison, Protocol, compare, comparison_table
 from poicore.evaluation import methods, publishing
-from poicore.evaluation.lines import Line, chosen_lines, lines_of
+from poicore.evaluation.lines import Line, lines_of, selection
 from poicore.evaluation.tables.request import NothingToShow
 from poicore.metrics import TITLES, TableKind, checked_metrics, title_of
 from poicore.study.saving import study_text
@@ -91,7 +91,7 @@ def _show_table(every: Sequence[Comparison], kind: TableKind, options: dict[str,
 
 
 def _show_text(every: Sequence[Comparison], part: str, choice: dict[str, Any], metrics: list[str], spread: str) -> None:
-    lines, ours = chosen_lines(lines_of(every), **choice)
+    every, lines, ours = selection(every, **choice)
     content = {
         "Paragraph": lambda: methods.methods_paragraph(every, lines),
         "BibTeX": lambda: publishing.bibtex(lines),
@@ -121,7 +121,7 @@ def show_publishing(comparison: Comparison, metric: str) -> None:
         rows = widgets.some_of(
             st.multiselect, "Rows, in order", "table_rows", lines, placeholder="All", wrap=True, **named
         )
-        hint = "It is tested against every other row, and gets a row of improvements."
+        hint = "It is tested against every other row that has the same information, and gets a row of improvements."
         ours = widgets.one_or_none("Our model", "ours", list(lines), help=hint, width=220, **named)
         choice: dict[str, Any] = {
             "rows": rows,

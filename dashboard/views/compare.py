@@ -35,7 +35,8 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
 
     def best(column: pd.Series) -> list[str]:
         values = pd.to_numeric(column.str.lstrip("≥"), errors="coerce")
-        return np.where(values == values.max(), BEST, "").tolist()
+        alike = values.groupby([row.record.uses_target_time for row in comparison.rows])
+        return np.where((values == alike.transform("max")) & (alike.transform("size") > 1), BEST, "").tolist()
 
     table(
         rows.style.apply(best, subset=[title for title in TITLES.values() if title in rows]), height=35 + 30 * len(rows)
@@ -45,9 +46,13 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
         if on_validation
         else text.counted(comparison.test_targets, "test target")
     )
+    if comparison.targets_note and not on_validation:
+        st.info(md(comparison.targets_note))
+    is_mixed = any(row.record.uses_target_time for row in comparison.rows)
     st.caption(
         f"{part}, each ranked among {comparison.ranked_pois}. Models read {comparison.split.protocol.history_text}. "
-        "The best is shaded. † is told when the next visit happens, which the others are not. "
+        "The best is shaded. "
+        + "Rows with † are given the time of the next check-in, and are compared only with each other. " * is_mixed
         + md(" ".join(variant_notes(row.record for row in comparison.rows)))
     )
 
@@ -84,7 +89,7 @@ def main() -> None:
     with st.sidebar:
         metric = widgets.one_of(st.selectbox, "Metric", "metric", TITLES, "mrr", format_func=TITLES.get)
         best = widgets.plain(st.toggle, "Best setting of each model", "best_only", help="Chosen by validation MRR.")
-        hint = "Score every model on just the test targets that all of them cover, as when one was run on a sample."
+        hint = "Score every model on just the test targets for which all of them made predictions."
         common = widgets.plain(st.toggle, "Common targets only", "common_targets", help=hint)
         on_validation = widgets.plain(st.toggle, "Show validation metrics", "on_validation")
         widgets.one_of(st.selectbox, "Size of printed charts", "chart_size", SIZES, format_func=recipes.size_name)
@@ -97,7 +102,7 @@ def main() -> None:
     comparison = comparison.on_common_targets() if common else comparison
     section(md(f"{run.dataset.label} under {run.split.protocol.label}"))
     _results(comparison, metric, on_validation)
-    cautions(comparison.notes)
+    cautions([note for note in comparison.notes if note != comparison.targets_note])
     view = widgets.one_of(st.segmented_control, "View", "compare_view", _VIEWS, label_visibility="collapsed")
     if on_validation:
         st.info(

@@ -52,7 +52,7 @@ def _beside(workspace: "poicore.Workspace", split_id: str) -> "poicore.Split":
 def _print_methods(comparisons: list["poicore.Comparison"], options: dict[str, Any]) -> None:
     from poicore.evaluation import lines, methods, publishing
 
-    chosen, _ = lines.chosen_lines(lines.lines_of(comparisons), options["rows"], options["names"], options["ours"])
+    comparisons, chosen, _ = lines.selection(comparisons, options["rows"], options["names"], options["ours"])
     flags = publishing.table_flags(comparisons, **options)
     citations = publishing.bibtex(chosen)
     print(

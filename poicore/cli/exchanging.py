@@ -19,7 +19,7 @@ from poicore.cli.options import (
     with_split_options,
 )
 from poicore.cli.output import print_json, print_run, say
-from poicore.workspace.records import UnknownPois
+from poicore.workspace.records import Missing, UnknownPois
 
 
 @with_split_options
@@ -52,6 +52,9 @@ def import_predictions(
     replace: Annotated[bool, Option("--replace", help="Delete an earlier import of this label and seed.")] = False,
     settings: Settings = None,
     unknown_pois: Annotated[UnknownPois, Option(help="With skip, an invented id is a wrong guess.")] = "refuse",
+    missing: Annotated[
+        Missing, Option(help="Targets that the file lacks count as misses, or are skipped in every comparison.")
+    ] = "refuse",
     visit_weights: Annotated[
         Path | None, Option(help="A table of user, step, visit_step, weight, and perhaps head.")
     ] = None,
@@ -70,5 +73,6 @@ def import_predictions(
         settings=pairs(settings, "--set"),
         unknown_pois=unknown_pois,
         visit_weights=visit_weights,
+        missing=missing,
     )
     print_run(run, as_json)

@@ -54,7 +54,7 @@ def tune(
     with running(Store(workspace.home), place.placement, model) as runner:
         from poicore.workspace.grid import shared_settings
 
-        models, here = shared_settings(model, stated | pairs(settings, "--set")), place.placement.device_here(device)
+        models, here = shared_settings(model, stated | pairs(settings, "--set")), place.placement.checked_device(device)
         searchers = tuning.searchers_for(split, models, trials, seed or [0], preset, here)
         introduce(split)
         with progress_display() as listener:

@@ -10,8 +10,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import poicore
-from poicore.cli.output import say
-from poicore.data.protocols import PROTOCOL_CHOICES, Protocol, parts_ignored
+from poicore.data.protocols import PROTOCOL_CHOICES, Protocol
 from poicore.errors import PoicoreError
 from poicore.models.registry import use_model
 from poicore.workspace.placement import Placement, Slurm
@@ -39,10 +38,7 @@ class SplitChoice:
 
     def of(self, workspace: "poicore.Workspace", dataset: str) -> "poicore.Split":
         stated = self.protocol or self.settings or not self.split_id
-        protocol = Protocol(self.protocol or "chronological", **self.settings) if stated else None
-        remedy = "To use them, add --protocol given."
-        if not (self.protocol or self.split_id) and (note := parts_ignored(workspace.dataset(dataset), remedy)):
-            say(note)
+        protocol = Protocol(self.protocol, **self.settings) if stated else None
         return workspace.split(dataset, protocol, id=self.split_id)
 
 
@@ -50,7 +46,7 @@ def with_split_options(command: Callable[..., None]) -> Callable[..., None]:
     """Replace a command's `choice` by --protocol, --split, and a flag for each of the protocol's settings."""
     settings = {name: field for name, field in Protocol.model_fields.items() if name != "name"}
     flags: dict[str, tuple[Any, str | None]] = {
-        "protocol": (str, f"{', '.join(PROTOCOL_CHOICES)}. The first is the default."),
+        "protocol": (str, f"{', '.join(PROTOCOL_CHOICES)}. By default, given if the data came split, else the first."),
         **{name: (field.annotation, field.description) for name, field in settings.items()},
         "split": (str, "The id of a stored split, in place of a protocol."),
     }

@@ -129,7 +129,7 @@ def grid(
         from poicore.workspace.grid import grid_requests
 
         models = {each: _settings(each, {}, epochs) for each in model}
-        return grid_requests(split, models, seed or [0], values, preset, place.placement.device_here(device))
+        return grid_requests(split, models, seed or [0], values, preset, place.placement.checked_device(device))
 
     outcome = _finish(place, split, model, make)
     if as_json:
@@ -162,7 +162,7 @@ def ablate(
     def make() -> list[Request]:
         from poicore.workspace.fitting import make_request
 
-        stated, here = _settings(model, pairs(settings, "--set"), epochs), place.placement.device_here(device)
+        stated, here = _settings(model, pairs(settings, "--set"), epochs), place.placement.checked_device(device)
         requests.extend(ablation_requests(make_request(split, model, stated, preset, seed, here), split))
         return requests
 

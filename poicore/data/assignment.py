@@ -97,7 +97,12 @@ def assign(dataset: Dataset, protocol: Protocol) -> Assignment:
     part[dropped] = target[dropped] = NO_PART
     target[rows[positions(sequences(dataset, rows, protocol))[0] == 0]] = NO_PART
     if protocol.name == "given" and not (part == VALIDATION).any():
-        target[_borrowed_validation(dataset, target)] = VALIDATION
+        borrowed = _borrowed_validation(dataset, target)
+        target[borrowed] = VALIDATION
+        # Later training check-ins, which are not targets, would show the model the borrowed one's future.
+        first = np.full(len(dataset.users), len(dataset))
+        first[dataset.user[borrowed]] = borrowed
+        part[(part == TRAIN) & (np.arange(len(dataset)) >= first[dataset.user])] = VALIDATION
     return Assignment(part, target, candidate, stages)
 
 

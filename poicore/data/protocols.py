@@ -11,13 +11,11 @@ if TYPE_CHECKING:
 
 ProtocolName = Literal["chronological", "leave-last", "given", "getnext"]
 PROTOCOL_NAMES: tuple[ProtocolName, ...] = get_args(ProtocolName)
-# Part of every split's id. Raise it when a rule changes, so that old and new runs are never compared.
-RULES_VERSION = 1
 USUAL_MINIMUM = 10
 DESCRIPTIONS = {
     "chronological": "each user's first 80% of check-ins train, the next 10% validate and the last 10% test",
     "leave-last": "each user's last check-in tests, the one before it validates and the rest train",
-    "given": "the parts are those given with the data",
+    "given": "the training, validation and test sets are those given with the data",
     "getnext": "all check-ins are cut in time order at 80% and 90% and into trajectories at long gaps, and only "
     "targets whose user and POI occur in training are scored",
 }
@@ -44,6 +42,8 @@ _SWITCH_LABELS = {"new_places": "new places", "known_only": "known only"}
 class Protocol(BaseModel):
     """A protocol's `name` and its `settings`: `min_poi`, `min_user`, `last_only`, `gap_hours`, `train_fraction`,
     `new_places`, `known_only`, `history` and `min_trajectory`.
+
+    With no name, it is `given` for a dataset that came with its own training and test sets, and else `chronological`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -85,13 +85,13 @@ class Protocol(BaseModel):
         0, ge=0, title="Shortest trajectory", description="Keep trajectories with at least this many check-ins."
     )
 
-    def __init__(self, name: str = "chronological", **settings: Any) -> None:
-        if name not in PROTOCOL_CHOICES:
+    def __init__(self, name: str | None = None, **settings: Any) -> None:
+        if name not in (None, *PROTOCOL_CHOICES):
             raise PoicoreError(
                 f"The protocol cannot take the name {name!r}. Choose from {', '.join(PROTOCOL_CHOICES)}."
             )
         try:
-            super().__init__(**PAPER_PROTOCOLS.get(name, {"name": name}) | settings)
+            super().__init__(**(PAPER_PROTOCOLS.get(name, {"name": name}) if name else {}) | settings)
         except ValidationError as error:
             raise bad_settings(error, "The protocol", type(self).model_fields) from None
 
@@ -101,6 +101,11 @@ class Protocol(BaseModel):
         if values.get("name") == "getnext":
             return {"min_poi": USUAL_MINIMUM, "min_user": USUAL_MINIMUM, "last_only": True, **values}
         return values
+
+    def on(self, dataset: "Dataset") -> "Protocol":
+        """This protocol, with the dataset's default name if it was given none."""
+        is_named = "name" in self.model_fields_set
+        return self if is_named else self.model_copy(update={"name": default_protocol(dataset)})
 
     def changed_settings(self) -> dict[str, Any]:
         defaults = Protocol(self.name).model_dump()
@@ -118,12 +123,8 @@ class Protocol(BaseModel):
         return HISTORIES[self.history]
 
 
-def parts_ignored(dataset: "Dataset", remedy: str) -> str | None:
-    """What to tell a user who named no protocol, if the default passes over the data's own parts."""
-    if not dataset.came_split:
-        return None
-    ignored = f"{dataset.name!r} came with its own parts, which the default protocol, chronological, ignores. {remedy}"
-    return f"{ignored} {PAPERS_OFFER}" if paper_protocols(dataset) else ignored
+def default_protocol(dataset: "Dataset") -> ProtocolName:
+    return "given" if dataset.came_split else "chronological"
 
 
 def paper_protocols(dataset: "Dataset") -> tuple[str, ...]:

@@ -13,7 +13,7 @@ import pandas as pd
 from poicore import storage
 from poicore.data.assignment import Assignment, Stage, assign, revisits, sequences
 from poicore.data.dataset import NO_PART, POI_COLUMNS, TEST, TRAIN, VALIDATION, Dataset
-from poicore.data.protocols import RULES_VERSION, USUAL_MINIMUM, Protocol
+from poicore.data.protocols import USUAL_MINIMUM, Protocol
 from poicore.errors import PoicoreError, Unsound
 
 SPLIT_FILES = ("split.json", "rows.parquet", "pois.parquet")
@@ -33,11 +33,13 @@ class Split:
     dataset: Dataset
     protocol: Protocol
     assignment: Assignment
-    rules_version: int = RULES_VERSION
+    rules_version: int = 1
+    """Part of its id. A changed rule raises it for the splits that it affects, so old runs stay apart from new."""
 
     @classmethod
     def of(cls, dataset: Dataset, protocol: Protocol) -> "Split":
-        return cls(dataset, protocol, assign(dataset, protocol))
+        split = cls(dataset, protocol := protocol.on(dataset), assign(dataset, protocol))
+        return replace(split, rules_version=2) if len(split.borrowed_rows) else split
 
     def __repr__(self) -> str:
         return f"Split({self.id}: {self.dataset.name!r} under {self.protocol.label})"
@@ -52,6 +54,12 @@ class Split:
     def rows(self) -> np.ndarray:
         """The rows that the filters kept."""
         return np.flatnonzero(self.assignment.part != NO_PART)
+
+    @property
+    def borrowed_rows(self) -> np.ndarray:
+        """Under `given`, the rows that came as training check-ins and were moved to the validation set."""
+        is_moved = (self.assignment.part == VALIDATION) & (self.dataset.visits["split"].to_numpy() == TRAIN)
+        return np.flatnonzero(is_moved & (self.protocol.name == "given"))
 
     @cached_property
     def candidates(self) -> np.ndarray:
@@ -183,6 +191,11 @@ class Split:
             return warnings
         if not counts["validation_targets"]:
             warnings.append("There is no validation target, so models train for the set number of epochs.")
+        if (self.assignment.part[self.targets(VALIDATION)] == TRAIN).any():
+            warnings.append(
+                "This split was made by an earlier release, which left its validation check-ins in the training set. "
+                "Its validation metrics are too high."
+            )
         part, user = self.assignment.part[self.rows], self.dataset.user[self.rows]
         if ((part[1:] == TRAIN) & (part[:-1] != TRAIN) & (np.diff(user) == 0)).any():
             warnings.append(

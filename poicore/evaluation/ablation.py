@@ -10,7 +10,6 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.evaluation import statistics
-from poicore.metrics import GAINS
 from poicore.models.registry import ModelChoice, code_of
 from poicore.training.progress import Listener
 from poicore.workspace.fitted import class_for
@@ -112,9 +111,9 @@ def removals(request: Request, split: Split) -> list[Removal]:
 
 def _row(whole: Run, removal: Removal, run: Run) -> AblationRow:
     user = np.unique(whole.dataset.user[whole.split.targets(TEST)], return_inverse=True)[1]
-    gains = GAINS["mrr"](stored_ranks(run)) - GAINS["mrr"](stored_ranks(whole))
-    low, high = statistics.bootstrap_intervals(np.bincount(user, gains)[:, None], np.bincount(user))[:, 0].tolist()
-    return AblationRow(removal.without, removal.changes, run, float(gains.mean()), (low, high))
+    own, full = (statistics.Estimate.of(stored_ranks(each)[None], user, ["mrr"]) for each in (run, whole))
+    low, high = (own - full).intervals()[:, 0].tolist()
+    return AblationRow(removal.without, removal.changes, run, float((own - full).means[0]), (low, high))
 
 
 def ablation_of(run: Run, device: str = "auto") -> Ablation:
@@ -164,7 +163,7 @@ def ablate(
     with running(Store(workspace.home), placement, [model]) as runner:
         from poicore.workspace.fitting import make_request
 
-        request = make_request(split, model, settings, preset, seed, placement.device_here(device))
+        request = make_request(split, model, settings, preset, seed, placement.checked_device(device))
         outcome = runner.finish(ablation_requests(request, split), progress)
     outcome.require_all()
     return ablation_of(outcome.runs[0])

@@ -24,7 +24,7 @@ from poicore.workspace.importing import MISSING
 from poicore.workspace.records import variant_notes
 from poicore.workspace.run import Run
 from poicore.workspace.searches import Trial, trials_in
-from poicore.workspace.stored_run import covered
+from poicore.workspace.stored_run import covered, scored_by_all
 from poicore.workspace.workspace import Data, Workspace
 
 
@@ -42,6 +42,10 @@ class Comparison:
     metrics: tuple[str, ...] = tuple(GAINS)
     """Those of its intervals, tests and table."""
     trials_folder: Path | None = None
+    common: np.ndarray | None = None
+    """If they were asked for, which test targets every row covers."""
+    targets_note: str = ""
+    """The note that says which test targets are scored, if not all are."""
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -78,19 +82,31 @@ class Comparison:
         return len(self._user)
 
     @property
-    def is_on_common_targets(self) -> bool:
-        return not isinstance(self.rows[0].targets, slice)
+    def has_seeds(self) -> bool:
+        return any(len(row.runs) > 1 for row in self.rows)
+
+    def scored_for(self, shown: Sequence[Row]) -> "Comparison":
+        """For a table or a test of the `shown` rows: every row, on the test targets that none of those skips."""
+        total = len(self.split.targets(TEST))
+        scored = scored_by_all((run for row in shown for run in row.runs), total)
+        scored &= True if self.common is None else self.common
+        if not scored.any():
+            raise PoicoreError("No test target is covered by every row. Remove a run that covers other ones.")
+        skipping = [row.label for row in shown if any(run.record.skipped_targets for run in row.runs)]
+        which = f"{text.listed(skipping)} can be scored on" if self.common is None else "all rows cover"
+        note = f"Every row is scored on the {scored.sum():,} of {total:,} test targets that {which}."
+        note, targets = ("", slice(None)) if scored.all() else (note, np.flatnonzero(scored))
+        if note == self.targets_note == "":
+            return self
+        rows, others = ([replace(row, targets=targets) for row in own] for own in (self.rows, self.passed_over))
+        notes = [*filter(None, [note]), *(each for each in self.notes if each != self.targets_note)]
+        return replace(self, rows=rows, passed_over=others, notes=notes, targets_note=note)
 
     def on_common_targets(self) -> "Comparison":
         """Every row scored on just the test targets that all of them cover."""
-        common = np.flatnonzero(np.all([covered(run) for row in self.rows for run in row.runs], axis=0))
-        if not len(common):
-            raise PoicoreError("No test target is covered by every row. Remove a run that covers other ones.")
-        total = len(self.split.targets(TEST))
-        note = f"Every row is scored on the {len(common):,} of {total:,} test targets that all rows cover."
-        notes = [note, *(each for each in self.notes if f"test targets {MISSING}" not in each)]
-        rows, others = ([replace(row, targets=common) for row in own] for own in (self.rows, self.passed_over))
-        return replace(self, rows=rows, notes=notes, passed_over=others)
+        common = np.all([covered(run) for row in self.rows for run in row.runs], axis=0)
+        notes = [each for each in self.notes if f"test targets {MISSING}" not in each]
+        return replace(self, common=common, notes=notes).scored_for(self.rows)
 
     @property
     def ranked_pois(self) -> str:
@@ -101,7 +117,9 @@ class Comparison:
     @property
     def footnotes(self) -> list[str]:
         records = [row.record for row in self.rows]
-        told = ["† told each target's time"] * any(record.uses_target_time for record in records)
+        told = ["† is given the time of the next check-in, which the other rows are not."] * any(
+            record.uses_target_time for record in records
+        )
         return [f"Models read {self.split.protocol.history_text}.", *told, *variant_notes(records), *self.notes]
 
     def slices(self, by: str | None = None, metric: str = "mrr") -> pd.DataFrame:
@@ -117,18 +135,13 @@ class Comparison:
             1
         ]
 
-    def user_totals(self, row: Row, metrics: Sequence[str] = ()) -> np.ndarray:
-        """[users, metrics]"""
-        return statistics.user_totals(row.ranks, self._user, metrics or self.metrics)
-
-    @cached_property
-    def _totals(self) -> dict[str, np.ndarray]:
-        return {row.label: self.user_totals(row) for row in self.rows}
+    def estimate(self, row: Row, metrics: Sequence[str] = ()) -> statistics.Estimate:
+        return statistics.Estimate.of(row.ranks, self._user, metrics or self.metrics)
 
     @cached_property
     def intervals(self) -> dict[str, dict[str, list[float]]]:
-        """For each row's label and each metric, the 95% interval from resampling users."""
-        bounds = statistics.bootstrap_intervals(np.hstack(list(self._totals.values())), np.bincount(self._user))
+        """For each row's label and each metric, the 95% interval over users and seeds."""
+        bounds = statistics.Estimate.joined(list(map(self.estimate, self.rows))).intervals().clip(0, 1)
         by_row = bounds.T.reshape(len(self.rows), len(self.metrics), 2).tolist()
         return {
             row.label: dict(zip(self.metrics, own, strict=True)) for row, own in zip(self.rows, by_row, strict=True)
@@ -150,11 +163,12 @@ class Comparison:
 
         Rows go by label or by run id.
         """
-        differences = self._totals[self.row(first).label] - self._totals[self.row(second).label]
-        low, high = statistics.bootstrap_intervals(differences, np.bincount(self._user))
-        lead, p = differences.sum(axis=0) / len(self._user), statistics.sign_flip_p(differences)
-        test = pd.DataFrame({"difference": lead, "low": low, "high": high, "p": p}, index=list(self.metrics))
-        rows = self.row(first), self.row(second)
+        pair = self.scored_for([self.row(first), self.row(second)])
+        rows = pair.row(first), pair.row(second)
+        lead = pair.estimate(rows[0]) - pair.estimate(rows[1])
+        low, high = lead.intervals()
+        columns = {"difference": lead.means, "low": low, "high": high, "p": lead.p_values()}
+        test = pd.DataFrame(columns, index=list(self.metrics))
         return test.drop([name for name in self.metrics if any(row.is_lower_bound(name) for row in rows)])
 
     def best_by_validation(self) -> "Comparison":
@@ -166,7 +180,7 @@ class Comparison:
         for group in rivals.values():
             validated = [row for row in group if row.validation_metrics]
             kept += [max(validated, key=lambda row: row.validation_metrics["mrr"])] if validated else group
-        return replace(self, rows=kept, passed_over=[row for row in self.all_rows if row not in kept])
+        return replace(self, rows=kept, passed_over=[row for row in self.all_rows if row not in kept]).scored_for(kept)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON of `poicore compare`."""
@@ -229,6 +243,15 @@ def _own_notes(rows: list[Row], known: list[str]) -> list[str]:
     return [f"{text.listed(labels)}: {note}" for note, labels in about.items() if note not in known]
 
 
+def _sharing_targets(rows: list[Row], count: int) -> tuple[list[Row], list[str]]:
+    """The rows that can be compared, and the labels of those whose targets later rows all skip."""
+    kept: list[Row] = []
+    for row in sorted(rows, key=lambda row: row.record.created, reverse=True):
+        if scored_by_all((run for each in (*kept, row) for run in each.runs), count).any():
+            kept.append(row)
+    return [row for row in rows if row in kept], [row.label for row in rows if row not in kept]
+
+
 def comparison_of(split: Split, runs: list[Run], faults: Sequence[str] = ()) -> Comparison:
     """Of just these runs. `faults` say what is wrong with any that could not be read."""
     has_training, asides = split.statistics["train_targets"] > 0, list(faults)
@@ -240,10 +263,14 @@ def comparison_of(split: Split, runs: list[Run], faults: Sequence[str] = ()) -> 
             notes.append(f"These runs come from different versions of {library}: {', '.join(used)}.")
     rows = rows_of(runs)
     standing = {run.id for row in rows for run in row.runs}
+    rows, apart = _sharing_targets(rows, len(split.targets(TEST)))
+    if apart:
+        asides.append(f"Left out, because later runs were made on other test targets: {text.listed(apart)}.")
+        notes.append(asides[-1])
     if repeats := [run.id for run in runs if run.id not in standing and (run.record.settings or run.record.imported)]:
         asides.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")
         notes.append(asides[-1])
-    return Comparison(split, rows, notes + _own_notes(rows, notes), asides=asides)
+    return Comparison(split, rows, notes + _own_notes(rows, notes), asides=asides).scored_for(rows)
 
 
 def compare(

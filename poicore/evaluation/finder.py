@@ -13,7 +13,7 @@ from poicore.evaluation.slices import first_guesses, target_facts
 from poicore.metrics import TOP_KEPT
 from poicore.workspace.answers import check_k
 from poicore.workspace.run import Run
-from poicore.workspace.stored_run import stored_ranks, stored_results
+from poicore.workspace.stored_run import scored_by_all, stored_ranks, stored_results
 
 RIGHT_AND_WRONG = "A right, B wrong"
 NEW_PLACE = "A new place found"
@@ -101,16 +101,22 @@ def find_cases(runs: Run | Sequence[Run], kind: str, k: int = 1, mechanism: str 
     else:
         raise PoicoreError(f"There is no kind of case called {kind!r}. Choose from: {', '.join(KINDS)}.")
     cases = facts.assign(**{run.id: own for run, own in zip(runs, ranks, strict=True)})
-    chosen = np.flatnonzero(found)
+    scored = scored_by_all(runs, len(facts))
+    if not scored.any():
+        raise PoicoreError("These runs were made on different test targets. Choose runs that share some.")
+    chosen = np.flatnonzero(found & scored)
     cases = cases.take(chosen[np.argsort(order[chosen], kind="stable")])
     # Users take turns, or one very active user would fill the top of the list.
     turn = cases.groupby("user").cumcount().to_numpy()
-    return FoundCases(cases.take(np.argsort(turn, kind="stable")), int(reverse.sum()), meaning, len(facts))
+    return FoundCases(
+        cases.take(np.argsort(turn, kind="stable")), int(reverse[scored].sum()), meaning, int(scored.sum())
+    )
 
 
 def good_first_case(run: Run) -> tuple[str, int]:
     """A user's last test target that shows well: a fair history, a real move, and a hit if there is one."""
-    facts = target_facts(run.split).assign(rank=stored_ranks(run)).drop_duplicates("user", keep="last")
+    facts = target_facts(run.split).assign(rank=stored_ranks(run))
+    facts = facts[scored_by_all([run], len(facts))].drop_duplicates("user", keep="last")
     merit = (facts["rank"] <= 5) * 4 + facts["km"].between(0.5, 8) * 2 + facts["history"].between(30, 300)
     merit += np.isfinite(facts["rank"]) * 8
     best = facts.loc[(merit + (facts["hours"] < 24) * 0.5).idxmax()]

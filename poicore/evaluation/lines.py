@@ -108,6 +108,28 @@ def chosen_lines(
     return list(named.values()), own and named[own]
 
 
+def selection(
+    comparisons: Sequence[Comparison],
+    rows: Sequence[str] = (),
+    names: Mapping[str, str] | None = None,
+    ours: str | None = None,
+) -> tuple[list[Comparison], list[Line], Line | None]:
+    """`chosen_lines`, with the comparisons scored on the test targets that the chosen rows share."""
+    lines, _ = chosen_lines(lines_of(comparisons), rows, names, ours)
+    scored = [
+        each.scored_for([line.rows[column] for line in lines if column in line.rows])
+        for column, each in enumerate(comparisons)
+    ]
+    return scored, *chosen_lines(lines_of(scored), rows, names, ours)
+
+
+def by_information(lines: Sequence[Line], ours: Line | None = None) -> list[list[Line]]:
+    """The lines that are not given the time of the next check-in, and those that are. Our group comes last."""
+    last = ours.record.uses_target_time if ours else True
+    groups = ([line for line in lines if line.record.uses_target_time == is_given] for is_given in (not last, last))
+    return list(filter(None, groups))
+
+
 def variant_sentences(lines: Sequence[Line]) -> list[str]:
     """For the lines that could be taken for a published model. One that was renamed goes by its new name."""
     titles = (line.record.title if line.name.startswith(f"{line.record.title} ") else line.name for line in lines)

@@ -62,7 +62,7 @@ def _early_stopping(comparison: Comparison) -> list[str]:
     return ["Learned models are trained with AdamW, and validation MRR chose each one's epoch.", *sampled]
 
 
-def _evaluation(comparisons: Sequence[Comparison], is_tabled: bool) -> list[str]:
+def _evaluation(comparisons: Sequence[Comparison], lines: Sequence[Line], is_tabled: bool) -> list[str]:
     said = {}
     for column, comparison in enumerate(comparisons):
         split = comparison.split
@@ -74,8 +74,15 @@ def _evaluation(comparisons: Sequence[Comparison], is_tabled: bool) -> list[str]
         ]
     tests = (
         f"Tests are paired permutation tests over users, and any intervals are from {statistics.RESAMPLES:,} bootstrap "
-        "resamples of users. Both leave out the variation between seeds."
+        "resamples of users."
     )
+    if any(len(row.runs) > 1 for line in lines for row in line.rows.values()):
+        tests += (
+            " To include the variation between seeds, we add to each resample a draw from Student's t distribution, "
+            "scaled by the standard error of the mean over seeds."
+        )
+    else:
+        tests += " Each model has one run, so neither includes the variation between seeds."
     return [*budgets.on_each(comparisons, said), tests]
 
 
@@ -121,8 +128,8 @@ def _models(lines: Sequence[Line]) -> list[str]:
     counting = [line for line in counting if line.record.is_trained_here and not line.record.code]
     rules = "; ".join(f"{line.name} {_UNTRAINED[line.record.model]}" for line in counting)
     told = [line.name for line in lines if line.record.uses_target_time]
-    is_told = "is told the time of the visit that it predicts"
-    are_told = "are told the time of the visit that they predict"
+    is_told = "is given the time of the next check-in"
+    are_told = "are given the time of the next check-in"
     sentences = {
         f"Among the baselines that learn nothing, {rules}.": rules,
         f"{text.listed(told)} {is_told if len(told) == 1 else are_told}.": told,
@@ -147,7 +154,7 @@ def _sections(comparisons: Sequence[Comparison], lines: Sequence[Line], is_table
         "Data": _data(comparisons, is_tabled),
         "Models": _models(lines),
         "Tuning": [*budgets.tuning_sentences(comparisons, lines), *_settings(comparisons, lines, is_tabled)],
-        "Evaluation": _evaluation(comparisons, is_tabled),
+        "Evaluation": _evaluation(comparisons, lines, is_tabled),
         "Departures from the papers": _departures(lines, is_tabled),
     }
 

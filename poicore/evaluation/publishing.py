@@ -92,6 +92,7 @@ def commands(comparison: Comparison, flags: Sequence[str] | None = ()) -> str:
         if record.imported:
             file = f"PREDICTIONS-{run.id}.csv" if len(imported) > 1 else "PREDICTIONS.csv"
             options += _repeated("--set", record.settings) + ["--unknown-pois", "skip"] * bool(record.unknown_pois)
+            options += ["--missing", record.missing] * (record.missing != "refuse")
             lines.append(line("import-predictions", options + ["--uses-target-time"] * record.uses_target_time, file))
         elif record.trained_on:
             said = [] if record.same_users is None else [f"--{'' if record.same_users else 'no-'}same-users"]
@@ -104,7 +105,7 @@ def commands(comparison: Comparison, flags: Sequence[str] | None = ()) -> str:
             lines.append(
                 line("train", options + _repeated("--evaluate", {k: record.settings[k] for k in earlier or {}}))
             )
-    switches = text.that_hold({"--best": comparison.passed_over, "--common-targets": comparison.is_on_common_targets})
+    switches = text.that_hold({"--best": comparison.passed_over, "--common-targets": comparison.common is not None})
     return "\n".join(lines + ([] if flags is None else [line("compare", ["--format", "latex", *switches, *flags])]))
 
 

@@ -181,7 +181,10 @@ def marked_labels(runs: Sequence[Run]) -> list[str]:
 
 
 def rows_of(runs: Sequence[Run]) -> list[Row]:
-    """Runs that differ only by seed share a row. Of two with the same seed, the later stands."""
+    """Runs that differ only by seed share a row. Of two with the same seed, the later stands.
+
+    Those that are given the time of the next check-in come last.
+    """
     groups: dict[str, dict[int, Run]] = defaultdict(dict)
     for run in runs:
         about = run.record
@@ -192,5 +195,5 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
         ][seed] = run
     members = [list(seeds.values()) for seeds in groups.values()]
     order = list(dict.fromkeys([*UNTRAINED_BASELINES, *model_names(), *(run.model for run in runs)]))
-    members.sort(key=lambda group: order.index(group[0].model))
+    members.sort(key=lambda group: (group[0].record.uses_target_time, order.index(group[0].model)))
     return list(map(Row, _run_labels([group[0] for group in members]), members))

@@ -1,8 +1,14 @@
-"""Intervals and tests. A user's targets are not independent, so users are what is resampled."""
+"""Intervals and tests. They cover two sources of chance: which users were sampled, and which seeds.
 
-from collections.abc import Iterable, Iterator
+A user's targets are not independent, so users are what is resampled. Seeds are too few to resample, so each resample
+is moved by a draw from Student's t, scaled by the standard error of the mean over seeds.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from poicore.metrics import gain_of
 
@@ -11,37 +17,92 @@ RESAMPLES, _SIGN_FLIPS = 1_000, 2_000
 _DRAWS_AT_ONCE = 2**22
 
 
-def user_totals(ranks: np.ndarray, user: np.ndarray, metrics: Iterable[str]) -> np.ndarray:
-    """[users, metrics] each user's summed gains, averaged over runs. `ranks` is [runs, targets]."""
-    return np.column_stack([np.bincount(user, gain_of(name)(ranks).mean(axis=0)) for name in metrics])
-
-
 def _rounds(total: int, users: int) -> Iterator[int]:
     size = max(1, _DRAWS_AT_ONCE // users)
     return (min(size, total - done) for done in range(0, total, size))
 
 
-def bootstrap_intervals(totals: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """[2, columns] 95% percentile intervals of the mean over targets. `targets` counts each user's."""
-    rng, users, means = np.random.default_rng(0), len(targets), []
-    for rounds in _rounds(RESAMPLES, users):
-        drawn = rng.integers(users, size=(rounds, users)) + users * np.arange(rounds)[:, None]
-        times = np.bincount(drawn.ravel(), minlength=rounds * users).reshape(rounds, users).astype(float)
-        means.append(times @ totals / (times @ targets)[:, None])
-    return np.percentile(np.concatenate(means), [2.5, 97.5], axis=0)
+@dataclass(frozen=True)
+class Estimate:
+    """Means over targets and seeds, or differences between such means, with a column for each."""
+
+    totals: np.ndarray
+    """[users, columns] each user's summed gains, averaged over seeds."""
+    targets: np.ndarray
+    """[users] each user's number of targets."""
+    seed_variance: np.ndarray
+    """[columns] the variance of the mean over seeds. It is 0 with one seed."""
+    shared_variance: np.ndarray
+    """[columns] the part of that variance, each user's own luck with a seed, that resampling users counts too."""
+    degrees: np.ndarray
+    """[columns] the degrees of freedom of the seeds' variance. They are infinite with one seed."""
+
+    @classmethod
+    def of(cls, ranks: np.ndarray, user: np.ndarray, metrics: Sequence[str]) -> "Estimate":
+        """From ranks [seeds, targets], and each target's user, numbered from 0."""
+        seeds, targets = len(ranks), np.bincount(user)
+        totals = np.array([[np.bincount(user, gain_of(name)(own)) for name in metrics] for own in ranks])
+        means = totals.sum(axis=2) / len(user)
+        residuals = (totals - means[:, :, None] * targets) / len(user)
+        variances = np.array([means.var(axis=0), residuals.var(axis=0).sum(axis=1)]) / max(1, seeds - 1)
+        degrees = np.full(means.shape[1], seeds - 1 or np.inf)
+        return cls(totals.mean(axis=0).T, targets, variances[0], variances[1], degrees)
+
+    @classmethod
+    def joined(cls, estimates: Sequence["Estimate"]) -> "Estimate":
+        """Side by side, so that they share the work of resampling."""
+        names = ("totals", "seed_variance", "shared_variance", "degrees")
+        columns = {name: np.hstack([getattr(each, name) for each in estimates]) for name in names}
+        return cls(targets=estimates[0].targets, **columns)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(
+            self.totals - other.totals,
+            self.targets,
+            self.seed_variance + other.seed_variance,
+            self.shared_variance + other.shared_variance,
+            # The smaller keeps the coverage whatever the two variances are.
+            np.minimum(self.degrees, other.degrees),
+        )
+
+    @property
+    def means(self) -> np.ndarray:
+        return self.totals.sum(axis=0) / self.targets.sum()
+
+    def _with_seeds(self, errors: np.ndarray) -> np.ndarray:
+        """Random errors [draws, columns] of the means from the choice of users, with those from the seeds added."""
+        own_share = 1 - self.shared_variance / np.maximum(errors.var(axis=0), 1e-300)
+        # Evenly spaced quantiles give the tails more steadily than random draws would.
+        degrees, column = np.unique(self.degrees, return_inverse=True)
+        quantiles = stdtrit(degrees, (np.arange(len(errors))[:, None] + 0.5) / len(errors))[:, column]
+        return errors * np.sqrt(own_share.clip(0)) + quantiles * np.sqrt(self.seed_variance)
+
+    def intervals(self) -> np.ndarray:
+        """[2, columns] 95% percentile intervals."""
+        rng, users, means = np.random.default_rng(0), len(self.targets), []
+        for rounds in _rounds(RESAMPLES, users):
+            drawn = rng.integers(users, size=(rounds, users)) + users * np.arange(rounds)[:, None]
+            times = np.bincount(drawn.ravel(), minlength=rounds * users).reshape(rounds, users).astype(float)
+            means.append(times @ self.totals / (times @ self.targets)[:, None])
+        return self.means + np.percentile(self._with_seeds(np.concatenate(means) - self.means), [2.5, 97.5], axis=0)
+
+    def p_values(self, tests: int = 1) -> np.ndarray:
+        """[columns] two-sided p-values of differences, from flipping the sign of each user's at random.
+
+        One of many `tests` takes more flips, or no p-value could be small enough to outlast the correction.
+        """
+        rng, flips, users = np.random.default_rng(0), max(_SIGN_FLIPS, 100 * tests), len(self.targets)
+        sums = [
+            (rng.integers(2, size=(rounds, users), dtype=np.int8) * 2.0 - 1) @ self.totals
+            for rounds in _rounds(flips, users)
+        ]
+        by_chance = self._with_seeds(np.concatenate(sums) / self.targets.sum())
+        return ((np.abs(by_chance) >= np.abs(self.means) - 1e-12).sum(axis=0) + 1) / (flips + 1)
 
 
-def sign_flip_p(differences: np.ndarray, tests: int = 1) -> np.ndarray:
-    """[columns] two-sided p-values of a paired permutation test on users' differences [users, columns].
-
-    One of many `tests` takes more flips, or no p-value could be small enough to outlast the correction.
-    """
-    rng, observed = np.random.default_rng(0), np.abs(differences.sum(axis=0))
-    as_large, flips = np.zeros(len(observed)), max(_SIGN_FLIPS, 100 * tests)
-    for rounds in _rounds(flips, len(differences)):
-        signs = rng.integers(2, size=(rounds, len(differences)), dtype=np.int8) * 2.0 - 1
-        as_large += (np.abs(signs @ differences) >= observed - 1e-9).sum(axis=0)
-    return (as_large + 1) / (flips + 1)
+def sources(has_seeds: bool) -> str:
+    """What intervals and tests are over, in words."""
+    return "users and seeds" if has_seeds else "users"
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

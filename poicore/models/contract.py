@@ -106,7 +106,7 @@ class Model(nn.Module):
         """The title of the published model that a run with these settings must not pass for."""
         if cls.paper is None:
             return None
-        return cls.paper.variant_of or (cls.title if any(settings[key] for key in cls.paper.additions) else None)
+        return cls.paper.variant_of or (cls.title if cls.paper.is_modified_by(settings) else None)
 
     @classmethod
     def switched_off(cls, settings: Mapping[str, Any]) -> dict[str, list[str]]:

@@ -29,7 +29,7 @@ class Paper:
     variant_of: str | None = None
     """For a form that this project made, the title of the published model. It has no preset."""
     additions: tuple[str, ...] = ()
-    """This project's switches, any of which makes a run a variant."""
+    """This project's settings. Any that is not at its stated value, or else off, makes a run a variant."""
     in_journal: bool = False
 
     @property
@@ -42,6 +42,9 @@ class Paper:
         fields = {"title": f"{{{self.title}}}", "author": self.authors, where: self.venue, "year": self.year}
         fields |= {"pages": self.pages, "doi": self.doi}
         return f"@{kind}{{{self.key},\n" + "".join(f"  {k} = {{{v}}},\n" for k, v in fields.items()) + "}"
+
+    def is_modified_by(self, settings: Mapping[str, Any]) -> bool:
+        return any(settings[key] != self.stated[key] if key in self.stated else settings[key] for key in self.additions)
 
     def departures(self, settings: Mapping[str, Any]) -> list[str]:
         changed = [key for key, value in self.stated.items() if settings[key] != value]
@@ -96,7 +99,7 @@ AUTOMTN = Paper(
         "epochs": 50,
         "batch_size": 32,
     },
-    additions=("fading", "cosine"),
+    additions=("fading", "cosine", "lag_factor"),
     changes=(
         "lags run from 1 to N - 1, and count from the visit being predicted",
         "distance lowers a score, by a learned multiple of its logarithm",

@@ -73,7 +73,7 @@ def _comparison(store: Store, plan: Plan, part: Part, tuned: Tuned) -> Compariso
     rows = [replace(each, label=each.record.title) if titles.count(each.record.title) == 1 else each for each in rows]
     rows += rows_of(part.imported)
     whole = comparison_of(part.split, [run for each in rows for run in each.runs])
-    return replace(whole, rows=rows, passed_over=ablations).best_by_validation()
+    return replace(whole, rows=rows, passed_over=ablations).scored_for(rows).best_by_validation()
 
 
 def _choice(plan: Plan, comparisons: list[Comparison]) -> dict[str, Any]:
@@ -107,7 +107,7 @@ def conduct(
     study, store, here = read_study(file), Store(workspace.home), file.resolve().parent
     if folder:
         output.require_room(folder, MAIN_FILES)
-    plan = plan_of(workspace, study, here, placement.device_here(device), tell)
+    plan = plan_of(workspace, study, here, placement.checked_device(device), tell)
     tell(work_text(work := work_left(store, plan, placement), placement))
     if not folder:
         return StudyReport(work)

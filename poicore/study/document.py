@@ -9,7 +9,7 @@ from poicore import text
 from poicore.errors import some_of
 from poicore.evaluation import methods, publishing
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.lines import Line, chosen_lines, lines_of
+from poicore.evaluation.lines import Line, by_information, selection
 from poicore.evaluation.tables import comparison_table
 from poicore.evaluation.tables.request import NothingToShow
 from poicore.evaluation.tables.table import Table
@@ -73,9 +73,11 @@ def _add_sensitivity(document: Document, comparisons: Sequence[Comparison], line
 def _add_case(
     document: Document, study: Study, comparisons: Sequence[Comparison], lines: Sequence[Line], ours: Line
 ) -> None:
-    """From the first dataset on which ours wins one, against the other model that is best on validation."""
+    """From the first dataset on which ours wins one, against the best on validation of the models like it."""
     for column, comparison in enumerate(comparisons):
-        dataset, others = comparison.split.dataset, [line for line in lines if line is not ours and column in line.rows]
+        dataset, alike = comparison.split.dataset, by_information(lines, ours)[-1]
+        alike = alike if len(alike) > 1 else list(lines)
+        others = [line for line in alike if line is not ours and column in line.rows]
         rival = max(others, key=lambda line: line.rows[column].validation_metrics.get("mrr", 0))
         runs = [line.rows[column].runs[0] for line in (ours, rival)]
         if study.case.get("dataset", dataset.name) != dataset.name or not (win := typical_win(*runs)):
@@ -87,6 +89,7 @@ def _add_case(
         remark = win.sentences(ours.name, rival.name)
         if rival.rows[column].validation_metrics:
             known = "" if all(line.rows[column].validation_metrics for line in others) else " that have one"
+            known = " with the same information" * (len(alike) < len(lines)) + known
             remark = f"Of the other models{known}, {rival.name} has the best validation MRR. {remark}"
         document.files |= composed.files(
             "case.pdf", remark + " The runs are those of the first seed." * (len(study.seeds) > 1)
@@ -131,7 +134,8 @@ def _main(document: Document, plots: list[str]) -> str:
 
 def document_of(study: Study, comparisons: Sequence[Comparison], choice: dict[str, Any]) -> Document:
     """`choice` has the tables' rows, names and ours."""
-    document, (lines, ours) = Document(), chosen_lines(lines_of(comparisons), **choice)
+    document = Document()
+    comparisons, lines, ours = selection(comparisons, **choice)
     for kind in get_args(TableKind):
         metrics = () if kind == "revisits" else study.metrics
         try:

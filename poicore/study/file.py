@@ -24,7 +24,7 @@ metrics = ["acc@1", "acc@5", "ndcg@10", "mrr"]
 
 [[datasets]]
 name = "demo"              # The simulated city. For your own data, add: file = "checkins.csv"
-protocol = "chronological"
+# protocol = "leave-last"  # By default, the data's own split if it has one, else chronological.
 
 [settings]                 # These are fixed, and not searched. Leave them out for a paper.
 epochs = 4
@@ -63,7 +63,7 @@ class DatasetEntry(BaseModel):
                 raise PoicoreError(f"{unknown[0]} stands under the dataset {self.name!r}. Move it above [[datasets]].")
             known = ", ".join(dict.fromkeys([*DatasetEntry.model_fields, *Protocol.model_fields]))
             raise PoicoreError(f"The dataset {self.name!r} has no key {unknown[0]!r}. Its keys are: {known}.")
-        return Protocol(self.protocol or "chronological", **self.model_extra or {})
+        return Protocol(self.protocol, **self.model_extra or {})
 
 
 class Study(BaseModel):

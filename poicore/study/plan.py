@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from poicore.data.dataset import Dataset
-from poicore.data.protocols import parts_ignored
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import ReadOptions
 from poicore.data.reading.roles import open_tables
@@ -87,8 +86,6 @@ def _split(workspace: Workspace, entry: DatasetEntry, folder: Path, tell: Teller
         dataset = _dataset(workspace, entry, folder, tell)
     except PoicoreError as error:
         raise PoicoreError(f"For the dataset {entry.name!r}: {worded(error.parts, in_a_study)}") from error
-    if not entry.protocol and (note := parts_ignored(dataset, 'To use them, add protocol = "given".')):
-        tell(note)
     (split := Split.of(dataset, entry.checked_protocol())).require_targets()
     return split
 

@@ -1,5 +1,6 @@
 """All that training needs to go on from the end of an epoch."""
 
+import hashlib
 import json
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -7,9 +8,11 @@ from pathlib import Path
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from poicore import storage
+from poicore.errors import Unsound
 
 
 @dataclass
@@ -20,18 +23,32 @@ class Checkpoint:
 
     def write(self, path: Path) -> None:
         flat = {f"{group}/{name}": value for group, values in self.tensors.items() for name, value in values.items()}
-        metadata = {"format": str(storage.FORMAT_VERSION), "curves": json.dumps(self.curves)}
+        curves = json.dumps(self.curves)
+        metadata = {"format": str(storage.FORMAT_VERSION), "curves": curves, "sha256": _checksum(flat, curves)}
         storage.write_bytes(path, tensor_bytes(flat, metadata))
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
+        """Raises `Damaged` unless the file is as it was written."""
         tensors: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        with storage.reading("The checkpoint", "Remove the job and train again."):
-            for key, value in safetensors.torch.load(path.read_bytes()).items():
+        with storage.reading("The checkpoint"):
+            flat = safetensors.torch.load(path.read_bytes())
+            with safetensors.safe_open(path, "pt") as file:
+                metadata = file.metadata()
+            if metadata.get("sha256") != _checksum(flat, metadata["curves"]):
+                raise Unsound("it does not match its checksum" if "sha256" in metadata else "it has no checksum")
+            for key, value in flat.items():
                 group, name = key.split("/", 1)
                 tensors[group][name] = value
-            with safetensors.safe_open(path, "pt") as file:
-                return cls(tensors, json.loads(file.metadata()["curves"]))
+            return cls(tensors, json.loads(metadata["curves"]))
+
+
+def _checksum(tensors: dict[str, Tensor], curves: str) -> str:
+    digest = hashlib.sha256(curves.encode())
+    for name, value in sorted(tensors.items()):
+        digest.update(f"{name} {value.dtype} {list(value.shape)}".encode())
+        digest.update(value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def tensor_bytes(tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> bytes:

@@ -46,7 +46,7 @@ class Optimiser:
         return {f"adam {number}": state for number, state in enumerate(self._state)}
 
     def restore(self, groups: Mapping[str, dict[str, Tensor]]) -> None:
-        """From any device. Early checkpoints leave out the parameters that had had no gradient."""
+        """From any device."""
         for name, state in self.state().items():
-            for key, value in groups.get(name, {}).items():
+            for key, value in groups[name].items():
                 state[key].copy_(value)

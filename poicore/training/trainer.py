@@ -1,6 +1,7 @@
 """The one training loop: seeded, stopped early on validation MRR, and resumable after any epoch."""
 
 import time
+import warnings
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from torch import Tensor
 
 from poicore.data.dataset import TRAIN, VALIDATION
 from poicore.data.split import Split
-from poicore.errors import PoicoreError
+from poicore.errors import Damaged, PoicoreError
 from poicore.metrics import metrics_of
 from poicore.models import windows
 from poicore.models.batch import Sequences
@@ -78,6 +79,7 @@ class Trainer:
         self.targets = np.flatnonzero((split.assignment.target[rows] == TRAIN) & has_history)
         self._validation = validation_sample(model, split)
         self._histories = Histories.up_to(self._validation, model.catalogue, split, device)
+        self.notes: list[str] = []
         self._learning: _Learning | None = None
         if isinstance(model.config, TrainingConfig) and (parameters := list(model.parameters())):
             if not len(self.targets):
@@ -128,7 +130,11 @@ class Trainer:
         if (learning := self._learning) is None:
             return
         if checkpoint and checkpoint.exists():
-            self._restore(learning, Checkpoint.read(checkpoint))
+            try:
+                self._restore(learning, Checkpoint.read(checkpoint))
+            except Damaged as error:
+                self.notes.append(f"{error}Training started again from the first epoch.")
+                warnings.warn(self.notes[-1], stacklevel=2)
         self._expect_epochs(1)
         while not self.is_done:
             self.train_epoch()

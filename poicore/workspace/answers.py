@@ -24,7 +24,7 @@ from poicore.workspace import visit_weights
 from poicore.workspace.fitted import Fitted
 from poicore.workspace.prediction import Prediction
 from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
-from poicore.workspace.stored_run import StoredRun, fitted_of, store_of, stored_results, why_only_stored
+from poicore.workspace.stored_run import StoredRun, fitted_of, scored_by_all, store_of, stored_results, why_only_stored
 
 if TYPE_CHECKING:
     from poicore.models.contract import Model
@@ -162,7 +162,8 @@ def steps_read(run: StoredRun, case: Case) -> np.ndarray:
 
 def _is_stored(run: StoredRun, case: Case) -> bool:
     is_plain = not (case.edited or case.visitor)
-    return is_plain and case.row is not None and bool(run.split.assignment.target[case.row] == TEST)
+    rows = run.split.targets(TEST)
+    return is_plain and case.row is not None and case.row in rows[scored_by_all([run], len(rows))]
 
 
 def can_predict(run: StoredRun, case: Case) -> bool:

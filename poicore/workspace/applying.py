@@ -27,7 +27,7 @@ from poicore.workspace import answers, fitting, testing
 from poicore.workspace.fitted import KNOWN_AS, SEEN_ROWS, SOURCE_FILE, USERS_FILE, Fitted
 from poicore.workspace.records import Request
 from poicore.workspace.run import Run
-from poicore.workspace.store import Store
+from poicore.workspace.store import Store, remade_split
 from poicore.workspace.stored_run import fitted_of
 
 
@@ -48,10 +48,12 @@ def _recognised(store: Store, fitted: Fitted, split: Split) -> Recognised:
     if split.id == origin.split:
         trained_on = split
     elif dataset.id == origin.dataset_id:
-        trained_on = Split.of(dataset, Protocol(**origin.protocol))
+        trained_on = remade_split(dataset, origin.protocol, origin.split)
     elif store.names_of(origin.dataset_id):
         with suppress(PoicoreError):
-            trained_on = Split.of(store.dataset_by_id(origin.dataset_id, origin.dataset), Protocol(**origin.protocol))
+            trained_on = remade_split(
+                store.dataset_by_id(origin.dataset_id, origin.dataset), origin.protocol, origin.split
+            )
     if trained_on and dataset.id == origin.dataset_id:
         return Recognised(trained_on.assignment.part == TRAIN, np.ones(len(dataset.users), bool))
     return fitted.recognise(dataset, trained_on)

@@ -83,6 +83,8 @@ def submit(jobs: Sequence[Job], placement: Placement, model_files: Sequence[str]
     executor = submitit.AutoExecutor(folders.slurm_folder, EXECUTOR, **{f"{EXECUTOR}_max_num_timeout": 10_000})
     parameters = _parameters(placement.slurm, placement.at_once or len(jobs))
     executor.update_parameters(**{key: value for key, value in parameters.items() if value is not None})
+    # It would override the name by which the tasks are found again.
+    os.environ.pop("SBATCH_JOB_NAME", None)
     try:
         tasks = executor.submit_array([Task(folders.home, job.id, model_files) for job in jobs])
     except (submitit.core.utils.FailedJobError, submitit.core.utils.FailedSubmissionError) as error:

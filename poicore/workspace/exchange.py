@@ -12,14 +12,20 @@ from poicore.data.split import Split
 from poicore.workspace.store import Store
 
 
-def _popular_list(split: Split, row: int) -> pd.DataFrame:
-    dataset, pois = split.dataset, split.candidates
-    if split.protocol.new_places:
-        pois = pois[~split.had_visited(np.full(len(pois), row), pois)]
-    pois = pois[np.argsort(-split.popularity[pois], kind="stable")[:3]]
-    case = {"user": dataset.users[dataset.user[row]], "step": dataset.step[row]}
-    listed = {"rank": np.arange(1, len(pois) + 1), "poi": dataset.poi_ids.take(pois), "score": split.popularity[pois]}
-    return pd.DataFrame(case | listed | {"split": split.id})
+def _example_predictions(split: Split, length: int = 3) -> pd.DataFrame:
+    """The most popular POIs that each test target ranks."""
+    dataset, rows, lists = split.dataset, split.targets(TEST), []
+    listed = np.zeros(len(rows), int)
+    for poi in split.candidates[np.argsort(-split.popularity[split.candidates], kind="stable")]:
+        if not len(short := np.flatnonzero(listed < length)):
+            break
+        if split.protocol.new_places:
+            short = short[~split.had_visited(rows[short], np.full(len(short), poi))]
+        listed[short] += 1
+        lists.append(pd.DataFrame({"row": rows[short], "rank": listed[short], "poi": poi}))
+    row, rank, pois = pd.concat(lists).sort_values(["row", "rank"]).to_numpy().T
+    case = {"user": dataset.users.take(dataset.user[row]), "step": dataset.step[row], "rank": rank}
+    return pd.DataFrame(case | {"poi": dataset.poi_ids.take(pois), "score": split.popularity[pois], "split": split.id})
 
 
 def split_files(split: Split) -> dict[str, bytes]:
@@ -40,7 +46,7 @@ def split_files(split: Split) -> dict[str, bytes]:
         **{part: rows[parts == number] for number, part in enumerate(PARTS)},
         "targets": targets,
         "pois": pois,
-        "predictions-example": pd.concat([_popular_list(split, row) for row in split.targets(TEST)[:2]]),
+        "predictions-example": _example_predictions(split),
     }
     about = {"split": split.id, "dataset": dataset.name, "protocol": split.protocol.model_dump(), **split.statistics}
     return {f"{name}.csv": text.csv_bytes(table) for name, table in tables.items()} | {

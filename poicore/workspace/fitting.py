@@ -62,7 +62,6 @@ def make_request(
     settings = {**kind.defaults_under(split.protocol, preset), **(settings or {})}
     in_training = kind.configure(settings, preset).model_dump(mode="json")
     in_scoring = kind.configure({**settings, **(scoring or {})}, preset).model_dump(mode="json")
-    devices.settle_device(device, tries=False)
     split.require_targets()
     if not 0 <= seed < 2**63:
         raise PoicoreError(f"The seed is {seed}. Use a whole number from 0 up.")
@@ -145,7 +144,7 @@ class RequestTrainer(Trainer):
             # It was stopped by hand, and its settings must give this run again.
             request = request.model_copy(update={"settings": request.settings | {"epochs": len(self.curves)}})
         model = under_settings(self.model, request) if request.trained_with else self.model
-        return _store_trained(store, request, self.split, model, self.device, self.reporter, training, [], peak)
+        return _store_trained(store, request, self.split, model, self.device, self.reporter, training, self.notes, peak)
 
 
 def train(store: Store, request: Request, split: Split, listener: Listener | None, checkpoint: Path | None) -> Run:

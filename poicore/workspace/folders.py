@@ -13,7 +13,7 @@ import platformdirs
 
 from poicore import storage
 from poicore.errors import PoicoreError, Remedy, Unsound, some_of
-from poicore.workspace import locks
+from poicore.workspace import locks, migrations
 from poicore.workspace.records import RunRecord
 
 DATASET_REMEDY = "To repair it and keep its runs, import its file again under the same name, or load an export of it."
@@ -128,7 +128,8 @@ class Folders:
 
     def run_record(self, run_id: str) -> RunRecord:
         with reading_run(run_id):
-            record = RunRecord(**storage.read_record(self.require_run(run_id) / "run.json", f"Run {run_id}"))
+            stored = storage.read_record(self.require_run(run_id) / "run.json", f"Run {run_id}")
+            record = RunRecord(**migrations.run_record(stored))
             if record.id != run_id:
                 raise Unsound("its id was changed")
             storage.verify(self.run_folder(run_id), "run.json")

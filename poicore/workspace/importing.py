@@ -16,12 +16,12 @@ from poicore.data.reading import values
 from poicore.data.reading.fields import plain
 from poicore.data.reading.sources import Source, members
 from poicore.data.split import Split
-from poicore.errors import Part, PoicoreError, Remedy, some_of
+from poicore.errors import Part, PoicoreError, Remedy, question, some_of
 from poicore.metrics import GAINS, NO_POI, TOP_KEPT, depth_of, metrics_of
 from poicore.models.config import setting_text
 from poicore.models.explanations import VisitWeights
 from poicore.workspace import visit_weights
-from poicore.workspace.records import RunRecord, UnknownPois
+from poicore.workspace.records import Missing, RunRecord, UnknownPois
 from poicore.workspace.results import LISTED, VISIT_WEIGHTS_FILE, write_results
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, check_name
@@ -83,9 +83,20 @@ class _Lists:
             scores[target[kept], rank[kept] - 1] = np.where(np.abs(stated) < np.finfo(np.float32).max, stated, np.nan)
         return cls(_truth_ranks(split, rows, cells, target, rank, poi, lengths), top, scores, lengths)
 
-    def missing_note(self, part: str) -> list[str]:
-        missing = int((self.lengths == 0).sum())
-        return [f"{missing:,} of {len(self.ranks):,} {part} targets {MISSING}"] * bool(missing)
+    def scored_ranks(self, part: str, missing: Missing) -> tuple[np.ndarray, list[str]]:
+        """The ranks that its metrics are made from, and a note if the file lacks some of this part's targets."""
+        if (is_listed := self.lengths > 0).all():
+            return self.ranks, []
+        count = f"{np.count_nonzero(~is_listed):,} of {len(self.ranks):,} {part} targets"
+        if missing == "refuse":
+            doubt = (
+                f"The file has no predictions for {count}. If the model failed on them, they should count as misses. "
+                "If it was run on a sample, they should be skipped, for the other models too."
+            )
+            raise question(doubt, "option", "missing", ["miss", "skip"])
+        if missing == "miss":
+            return self.ranks, [f"{count} {MISSING}"]
+        return self.ranks[is_listed], [f"{count} are missing from the file, and are left out of its metrics."]
 
 
 def import_predictions(
@@ -98,10 +109,13 @@ def import_predictions(
     settings: Mapping[str, Any] | None = None,
     unknown_pois: UnknownPois = "refuse",
     weights_source: Source | None = None,
+    missing: Missing = "refuse",
 ) -> Run:
     check_name(label, "model")
     if unknown_pois not in get_args(UnknownPois):
         raise PoicoreError(f"unknown_pois is {unknown_pois!r}. Give 'refuse' or 'skip'.")
+    if missing not in get_args(Missing):
+        raise PoicoreError(f"missing is {missing!r}. Give 'refuse', 'miss' or 'skip'.")
     split.require_targets()
     cells = _read(source)
     _require_own_split(split, cells)
@@ -121,11 +135,13 @@ def import_predictions(
 
     ranks, unreached = test.ranks, test.lengths[np.isinf(test.ranks) & (test.lengths > 0)]
     bounds = [name for name in GAINS if (unreached < depth_of(name)).any()]
-    notes, validated = [*split.warnings(), *test.missing_note("test")], dict[str, Any]()
+    scored, missing_notes = test.scored_ranks("test", missing)
+    notes, validated = [*split.warnings(), *missing_notes], dict[str, Any]()
     if not is_test.all():
         lists = _Lists.of(split, VALIDATION, cells[~is_test], validation[~is_test], rank[~is_test], poi[~is_test])
-        validated = {"validation_targets": len(lists.ranks), "validation_metrics": metrics_of(lists.ranks)}
-        notes += lists.missing_note("validation")
+        validation_ranks, missing_notes = lists.scored_ranks("validation", missing)
+        validated = {"validation_targets": len(validation_ranks), "validation_metrics": metrics_of(validation_ranks)}
+        notes += missing_notes
     if invented:
         notes.append(f"{invented:,} of {len(poi):,} guesses are ids that this split lacks, and count as wrong guesses.")
     if bounds:
@@ -143,12 +159,14 @@ def import_predictions(
         uses_target_time=uses_target_time,
         train_targets=split.statistics["train_targets"],
         test_targets=len(ranks),
-        metrics=metrics_of(ranks),
+        skipped_targets=len(ranks) - len(scored),
+        metrics=metrics_of(scored),
         lower_bounds=bounds,
         notes=notes,
         settings=_as_text(settings),
         changed_settings=_as_text(settings),
         unknown_pois=invented,
+        missing=missing,
         explanation=None if weights is None else VisitWeights.kind,
         **validated,
     )

@@ -257,17 +257,16 @@ class Job:
 
     def _fit(self, report: Listener, split: "Split | None", slot: int | None) -> object:
         """Gives its result, for the log."""
-        from poicore.workspace.store import Store
+        from poicore.workspace.store import Store, remade_split
 
         store, request, placement = Store(self.store.home), self.request, self.placement
         report(Progress("Preparing", 0.0, curves=self._noted().progress.curves))
-        from poicore.data.protocols import Protocol
-        from poicore.data.split import Split
         from poicore.training import devices
         from poicore.workspace import applying, fitting, trials
 
-        dataset, device = store.dataset_by_id(request.dataset_id, request.dataset), placement.device or request.device
-        split = split or Split.of(dataset, Protocol(**request.protocol))
+        dataset = store.dataset_by_id(request.dataset_id, request.dataset)
+        split = split or remade_split(dataset, request.protocol, request.split)
+        device = placement.device_in_job(request.device)
         with devices.share(device, slot or 0, 1 if slot is None else placement.slots) as own:
             request = request.model_copy(update={"device": own})
             if isinstance(request, TrialRequest):
@@ -318,6 +317,7 @@ def dependent_jobs(store: "Store", dataset: str) -> list[Job]:
 
 def train_now(store: Folders, request: Request, split: "Split", listener: Listener | None = None) -> "Run":
     """Train in this process. A kill, or a fault after the first epoch, leaves a job to resume."""
+    Placement().checked_device(request.device)
     job = Job.create(store, request, "running")
     try:
         job.run(listener, split)

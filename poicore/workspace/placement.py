@@ -44,6 +44,10 @@ class Slurm(BaseModel):
         except ValidationError as error:
             raise bad_settings(error, "Slurm", type(self).model_fields) from None
 
+    @property
+    def has_gpu(self) -> bool:
+        return bool(self.gpus) or any("gpus" in key or "gpu" in self.options.get("gres", "") for key in self.options)
+
     @field_validator("time", mode="before")
     @classmethod
     def _in_minutes(cls, time: Any) -> Any:
@@ -88,10 +92,19 @@ class Placement(BaseModel):
         """How many of this machine's workers may take it."""
         return 0 if self.slurm else self.at_once or 1
 
-    def device_here(self, device: str) -> str:
-        """What to check on this machine. A task takes the card that Slurm gives it, which may change on requeueing."""
-        if not (self.slurm and device.startswith("cuda")):
+    def checked_device(self, device: str) -> str:
+        """The device to request. Whether a cluster's node has it is known only when the task starts."""
+        from poicore.training import devices
+
+        if not (self.slurm and re.fullmatch(r"cuda(:\d+)?", device)):
+            devices.settle_device(device, tries=False)
             return device
-        if not (self.slurm.gpus or any("gpus" in key or key == "gres" for key in self.slurm.options)):
+        if not self.slurm.has_gpu:
             raise PoicoreError(f"Cannot train on {device}, since the tasks ask Slurm for no GPU. Set gpus to 1.")
-        return "auto"
+        # Slurm chooses the GPU, and may choose another on requeueing.
+        return "cuda"
+
+    def device_in_job(self, requested: str) -> str:
+        """A task that asked for a GPU fails if it cannot use one, rather than train on the CPU."""
+        device = self.device or requested
+        return "cuda" if device == "auto" and self.slurm and self.slurm.has_gpu else device

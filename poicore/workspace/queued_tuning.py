@@ -121,7 +121,7 @@ def queue_tuning(
     placement = Placement.of(jobs, on)
     if placement.slurm:
         cluster.require_slurm()
-    searchers = tuning.searchers_for(split, models, trials, seeds, preset, device := placement.device_here(device))
+    searchers = tuning.searchers_for(split, models, trials, seeds, preset, device := placement.checked_device(device))
     scheduling.require_code_elsewhere(requests := [each.request({}) for each in searchers])
     order = Order(
         **requests[0].model_dump(include={"dataset", "dataset_id", "protocol"}),

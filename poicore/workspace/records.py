@@ -18,6 +18,7 @@ from poicore.models.config import LATER_SETTINGS
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{6,16}$")]
 ProtocolSettings = Annotated[dict[str, Any], AfterValidator(lambda protocol: Protocol(**protocol).model_dump())]
 UnknownPois = Literal["refuse", "skip"]
+Missing = Literal["refuse", "miss", "skip"]
 # Settings that earlier releases did not record, at the values that their runs had.
 _UNRECORDED: dict[str, dict[str, Any]] = {
     "stan": {"causal": True, "rhythm": False, "follow_attention": False},
@@ -145,6 +146,10 @@ class RunRecord(Request):
     """How many test targets the model saw in training, elsewhere."""
     unknown_pois: int = 0
     """How many of an imported run's guesses were ids that the split does not have."""
+    missing: Missing = "refuse"
+    """What the user said of the targets that an imported file lacked."""
+    skipped_targets: int = 0
+    """How many of the test targets are left out of its metrics, and of any comparison that includes it."""
     changed_settings: dict[str, Any] = {}
     switched_off: dict[str, list[str]] | None = None
     """The mechanisms that it does without, with their settings. Early runs lack this, and the next three."""

@@ -6,15 +6,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from poicore import storage, text
-from poicore.errors import Part, PoicoreError
+from poicore.errors import Damaged, Part, PoicoreError
 from poicore.models.registry import bring, files_among
 from poicore.training.progress import Listener, Progress
-from poicore.workspace import background, baselines, cluster, scheduling
+from poicore.workspace import background, cluster, scheduling
 from poicore.workspace.jobs import Job, Status, all_jobs
 from poicore.workspace.placement import Placement
 from poicore.workspace.records import Request, RunRecord
 from poicore.workspace.run import Run, Runs
 from poicore.workspace.searches import read_trial
+from poicore.workspace.soundness import check_run
 from poicore.workspace.store import Store
 from poicore.workspace.stored_run import trained_with
 
@@ -26,9 +27,12 @@ def stored_run(store: Store, request: Request, records: list[RunRecord] | None =
     """The latest sound run that training this request would repeat."""
     records = store.run_records() if records is None else records
     alike = [Run(store, each) for each in reversed(records) if each.is_trained_here and each.trains_as(request)]
-    return next(
-        (run for run in baselines.readable(alike)[0] if trained_with(run) == (request.trained_with or {})), None
-    )
+    for run in alike:
+        with suppress(Damaged):
+            if trained_with(run) == (request.trained_with or {}):
+                check_run(run)
+                return run
+    return None
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from poicore import storage
-from poicore.errors import Damaged
+from poicore.errors import Damaged, is_machine_fault
 from poicore.models.space import Space
 from poicore.storage import SEARCH_FILE
 
@@ -51,10 +51,11 @@ class Search(BaseModel):
 
 
 def read_trial(path: Path) -> Trial | None:
-    """One that is damaged is removed, and so is tried again."""
+    """One that is damaged, or that failed through the machine's fault, is removed, and so is tried again."""
     if path.exists():
         with suppress(Damaged), storage.reading("A trial"):
-            return Trial(**storage.read_record(path, "A trial"))
+            if not is_machine_fault((trial := Trial(**storage.read_record(path, "A trial"))).error):
+                return trial
         storage.remove(path)
     return None
 

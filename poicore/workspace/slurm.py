@@ -1,5 +1,6 @@
 """What Slurm knows of its tasks. submitit would ask sacct, which many clusters lack, and takes a while to import."""
 
+import os
 import shutil
 import subprocess
 import time
@@ -15,8 +16,10 @@ def is_here() -> bool:
 
 
 def _output(*command: str) -> str | None:
+    # These variables set a user's own filters, which would hide our tasks.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     with suppress(OSError, subprocess.SubprocessError):
-        return subprocess.run(command, capture_output=True, text=True, timeout=20, check=True).stdout
+        return subprocess.run(command, capture_output=True, text=True, timeout=20, check=True, env=env).stdout
     return None
 
 

@@ -14,6 +14,7 @@ from poicore.data.dataset import DATASET_FILES, Dataset, id_of_tables, read_data
 from poicore.data.protocols import Protocol
 from poicore.data.split import SPLIT_FILES, Split, read_split, write_split
 from poicore.errors import Damaged, PoicoreError, Unsound, some_of
+from poicore.workspace import migrations
 from poicore.workspace.folders import DATASET_REMEDY, Folders, is_id
 from poicore.workspace.records import RunRecord
 
@@ -47,6 +48,11 @@ def _checked_split(folder: Path, dataset: Dataset) -> Split:
 
 
 _dataset, _split = lru_cache(maxsize=4)(_checked_dataset), lru_cache(maxsize=8)(_checked_split)
+
+
+def remade_split(dataset: Dataset, protocol: dict[str, Any], split_id: str) -> Split:
+    """The split that a record names, whether or not it is stored."""
+    return migrations.split_with_id(Split.of(dataset, Protocol(**protocol)), split_id)
 
 
 def put(folder: Path, fill: Callable[[Path], None]) -> None:
@@ -134,7 +140,7 @@ class Store(Folders):
         protocols = [record.protocol for record in self.run_records() if record.split == split_id][:1]
         for protocol in protocols + ([self._split_record(split_id).get("protocol", {})] if fault else []):
             with suppress(PoicoreError, TypeError):
-                if (split := Split.of(dataset, Protocol(**protocol))).id == split_id:
+                if (split := remade_split(dataset, protocol, split_id)).id == split_id:
                     # A workspace that cannot be written to still opens.
                     with suppress(PoicoreError):
                         self.add_split(split)

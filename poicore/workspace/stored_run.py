@@ -1,6 +1,7 @@
 """A run's folder: its record, its results and its fitted model."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -132,7 +133,9 @@ def trained_model(run: StoredRun) -> "Model":
 def why_only_stored(run: StoredRun) -> PoicoreError | None:
     """If it cannot run its model, and so has only its stored predictions of the test targets."""
     if run.record.imported:
-        return PoicoreError(f"{run.record.title} was imported as predictions, so it knows only unedited test targets.")
+        return PoicoreError(
+            f"{run.record.title} was imported as predictions, so it knows only the unedited test targets in its file."
+        )
     try:
         class_for(run.record)
         # An edited class may no longer fit the weights.
@@ -151,6 +154,15 @@ def covered(run: StoredRun) -> np.ndarray:
         return np.isfinite(stored_ranks(run))
     results = stored_results(run)
     return results[LISTED].to_numpy(bool) if LISTED in results else results[TOP_COLUMNS[0]].to_numpy() != NO_POI
+
+
+def scored_by_all(runs: Iterable[StoredRun], count: int) -> np.ndarray:
+    """For each of a split's `count` test targets, whether none of these runs skips it."""
+    scored = np.ones(count, bool)
+    for run in runs:
+        if run.record.skipped_targets:
+            scored &= stored_results(run, LISTED)[LISTED].to_numpy(bool)
+    return scored
 
 
 def is_lower_bound(run: StoredRun, metric: str) -> bool:

@@ -13,6 +13,14 @@ from poicore.models.space import Between, Space, Values, are_numbers
 from poicore.workspace.searches import RANDOM_TRIALS, Trial
 
 _DRAWS = 50
+# Optuna's defaults differ between its releases.
+_SAMPLER: dict[str, Any] = {
+    "n_startup_trials": RANDOM_TRIALS,
+    "n_ei_candidates": 24,
+    "multivariate": True,
+    "group": False,
+    "constant_liar": True,
+}
 
 
 def _distribution(values: Values, is_whole: bool) -> BaseDistribution:
@@ -65,7 +73,7 @@ def suggestions(
     own_seed = int(np.random.SeedSequence([seed, len(earlier)]).generate_state(1)[0])
     tried = [{key: trial.settings[key] for key in space} for trial in earlier]
     with _quietly():
-        sampler = optuna.samplers.TPESampler(seed=own_seed, n_startup_trials=RANDOM_TRIALS)
+        sampler = optuna.samplers.TPESampler(seed=own_seed, **_SAMPLER)
         study = optuna.create_study(direction="maximize", sampler=sampler)
         for trial in earlier:
             drawn = _as_drawn(space, trial.settings)

@@ -7,7 +7,7 @@ from typing import Any
 
 from poicore import storage, threads
 from poicore.data.split import Split
-from poicore.errors import Diverged, PoicoreError, is_out_of_memory
+from poicore.errors import Diverged, PoicoreError, is_machine_fault
 from poicore.training import devices, stopping
 from poicore.training.progress import Listener
 from poicore.workspace import testing
@@ -43,28 +43,34 @@ class _TrialTrainer(RequestTrainer):
         return super().is_done or self.is_pruned
 
 
-def _is_the_settings_fault(error: Exception, request: TrialRequest) -> bool:
-    """A fault of the machine, or of the model whatever its settings, must stop the search and not spend its budget."""
-    if isinstance(error, Diverged):
-        return True
-    is_too_large = error.__context__ is not None and is_out_of_memory(error.__context__)
-    return request.trial > 1 and (is_too_large or not isinstance(error, PoicoreError | OSError))
+def _outcome(request: TrialRequest, split: Split, listener: Listener, checkpoint: Path) -> dict[str, Any]:
+    with devices.memory_advice(), threads.sharing_cores():
+        trainer = _TrialTrainer(request, split, listener)
+        trainer.reporter.expect(rank=-testing.targets_ranked(trainer.model, split))
+        trainer.fit(checkpoint)
+        score = max(trainer.curve) if trainer.curve else trainer.validation_metrics()["mrr"]
+    return {"state": "pruned" if trainer.is_pruned else "complete", "curve": trainer.curve, "validation_mrr": score}
 
 
-def train(store: Store, request: TrialRequest, split: Split, listener: Listener, checkpoint: Path) -> Trial:
-    found: dict[str, Any]
+def train(
+    store: Store, request: TrialRequest, split: Split, listener: Listener, checkpoint: Path, retries: int = 1
+) -> Trial:
+    """Only a failure that the hyperparameters caused is stored. Any other stops the search, and spends no budget."""
     try:
-        with devices.memory_advice(), threads.sharing_cores():
-            trainer = _TrialTrainer(request, split, listener)
-            trainer.reporter.expect(rank=-testing.targets_ranked(trainer.model, split))
-            trainer.fit(checkpoint)
-            found = {"state": "pruned" if trainer.is_pruned else "complete", "curve": trainer.curve}
-            found["validation_mrr"] = max(trainer.curve) if trainer.curve else trainer.validation_metrics()["mrr"]
+        found = _outcome(request, split, listener, checkpoint)
+    except Diverged:
+        found = {"state": "failed", "error": "It diverged."}
     except Exception as error:
-        if not _is_the_settings_fault(error, request):
+        cause = f"{type(error).__name__}: {error}"
+        is_transient = is_machine_fault(cause)
+        # The first trial has the defaults, so a model that fails in it fails with any hyperparameters.
+        is_any_trials = request.trial == 1 or isinstance(error, PoicoreError | OSError)
+        if (is_transient and not retries) or (is_any_trials and not is_transient):
             raise
-        cause = str(error) if isinstance(error, PoicoreError) else f"{type(error).__name__}: {error}"
-        found = {"state": "failed", "error": "It diverged." if isinstance(error, Diverged) else cause}
+        found = {} if is_transient else {"state": "failed", "error": cause}
+    if not found:
+        # Outside the handler, the failed attempt's memory has been freed.
+        return train(store, request, split, listener, checkpoint, retries - 1)
     trial = Trial(model=request.model, settings=request.settings, **found)
     with store.locked():
         store.add_split(split)

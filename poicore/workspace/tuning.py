@@ -176,7 +176,7 @@ def tune(
     """
     split, placement = workspace.split(data, protocol), Placement.of(jobs, on)
     with running(Store(workspace.home), placement, with_settings(models)) as runner:
-        searchers = searchers_for(split, models, trials, seeds, preset, placement.device_here(device))
+        searchers = searchers_for(split, models, trials, seeds, preset, placement.checked_device(device))
         tuned, outcome = finish_searches(runner, searchers, progress)
     outcome.require_all()
     return Tuning(list(tuned.values()))

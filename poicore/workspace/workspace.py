@@ -12,7 +12,7 @@ from poicore import storage, threads
 from poicore.data.dataset import Dataset
 from poicore.data.demo import demo_dataset
 from poicore.data.matching import match_pois
-from poicore.data.protocols import Protocol, parts_ignored
+from poicore.data.protocols import Protocol
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import Clock, DateOrder, PointOrder, ReadOptions
 from poicore.data.reading.roles import OUT_OF_MEMORY, Tables, open_tables
@@ -27,7 +27,7 @@ from poicore.workspace.folders import home_folder, is_id
 from poicore.workspace.jobs import Job, all_jobs, delete, dependent_jobs, dependent_runs, train_now
 from poicore.workspace.placement import Placement, Where
 from poicore.workspace.problems import Problem, problems_in
-from poicore.workspace.records import Request, UnknownPois
+from poicore.workspace.records import Missing, Request, UnknownPois
 from poicore.workspace.run import Run, Runs
 from poicore.workspace.store import Store
 from poicore.workspace.stored_run import fitted_of, store_of
@@ -145,8 +145,9 @@ class Workspace:
             job.discard()
 
     def split(self, data: Data, protocol: Protocol | str | None = None, *, id: str | None = None) -> Split:
-        """`data`, a dataset or its name, under a `protocol` (by default chronological), or its stored split with this
-        `id`.
+        """`data`, a dataset or its name, under a `protocol`, or its stored split with this `id`.
+
+        The default is `given` for a dataset that came with its own training and test sets, and else `chronological`.
         """
         if protocol is not None and (isinstance(data, Split) or id is not None):
             raise PoicoreError("A split already has its protocol. Give the split or the protocol, not both.")
@@ -155,9 +156,7 @@ class Workspace:
         dataset = self.dataset(data) if isinstance(data, str) else data
         if id is not None:
             return self._store.split(id, dataset)
-        if protocol is None and (note := parts_ignored(dataset, "To use them, pass protocol='given'.")):
-            warnings.warn(note, stacklevel=2)
-        return Split.of(dataset, protocol if isinstance(protocol, Protocol) else Protocol(protocol or "chronological"))
+        return Split.of(dataset, protocol if isinstance(protocol, Protocol) else Protocol(protocol))
 
     def train(
         self,
@@ -292,7 +291,7 @@ class Workspace:
         with runner.running(self._store, placement, settings) as running:
             from poicore.workspace.grid import grid_requests
 
-            requests = grid_requests(split, settings, seeds, vary, preset, placement.device_here(device))
+            requests = grid_requests(split, settings, seeds, vary, preset, placement.checked_device(device))
             outcome = running.finish(requests, progress)
         outcome.require_all()
         return outcome.runs
@@ -317,7 +316,7 @@ class Workspace:
         from poicore.workspace.grid import grid_requests
 
         split, placement = self.split(data, protocol), Placement.of(jobs, on)
-        requests = grid_requests(split, with_settings(models), seeds, vary, preset, placement.device_here(device))
+        requests = grid_requests(split, with_settings(models), seeds, vary, preset, placement.checked_device(device))
         return self.queue_requests(split, requests, placement)
 
     def queue_apply(
@@ -431,16 +430,20 @@ class Workspace:
         settings: Mapping[str, Any] | None = None,
         unknown_pois: UnknownPois = "refuse",
         visit_weights: Source | None = None,
+        missing: Missing = "refuse",
     ) -> Run:
         """Make a run on `data` under a `protocol`, labelled `model`, from a `file` of user, step, rank and poi.
 
         `seed`, `settings` and `uses_target_time` say how they were made. `unknown_pois='skip'` counts an invented id as
         a wrong guess, and `visit_weights` is a table of user, step, visit_step and weight. The run stands in tables in
         place of an earlier import of the same label, settings and seed. With `replace`, that is deleted.
+
+        A file that lacks some targets needs `missing`: 'miss' counts them as misses, and 'skip' leaves them out of
+        every table, test and search that includes this run.
         """
         split = self.split(data, protocol)
         earlier = importing.namesakes(self.runs(split), model, seed, uses_target_time, settings)
-        options = (seed, uses_target_time, settings, unknown_pois, visit_weights)
+        options = (seed, uses_target_time, settings, unknown_pois, visit_weights, missing)
         run = importing.import_predictions(self._store, split, file, model, *options)
         if replace:
             for record in earlier:

@@ -8,7 +8,6 @@ import shlex
 import subprocess
 import sys
 
-import numpy as np
 import pandas as pd
 import pytest
 
@@ -173,18 +172,6 @@ def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, t
         ]
 
     assert results(again) == results(comparison)
-
-
-def test_the_default_protocol_says_that_it_ignores_given_parts(run, workspace, recwarn):
-    table = random_table()
-    workspace.import_checkins(table.assign(split=np.where(table.duplicated("user", keep="last"), "train", "test")), "g")
-    for options, says in (("g", True), ("g --min-poi 2", True), ("g --protocol chronological", False), ("made", False)):
-        assert run(f"train {options} --model popularity --json")["protocol"]["name"] == "chronological"
-        assert ("add --protocol given" in run.output.err) == says
-    workspace.train("g", "popularity", "chronological")
-    assert not recwarn.list
-    with pytest.warns(UserWarning, match="protocol='given'"):
-        assert workspace.train("g", "popularity").split.protocol.name == "chronological"
 
 
 def test_a_bug_leaves_its_traceback_in_a_log_that_the_command_names(run, workspace, monkeypatch, capsys):

@@ -29,6 +29,7 @@ from tests.browser import (
     serving,
     settle,
     settle_soundly,
+    sign_in,
     visit,
     without_a_coast,
 )
@@ -41,6 +42,7 @@ def served(chromium, trained, runs, tmp_path_factory):
     workspace = Workspace(shutil.copytree(trained.home, tmp_path_factory.mktemp("served") / "home"))
     without_a_coast(workspace, runs["stan"].dataset)
     with serving(workspace.home) as url, browsing(maps=False) as page:
+        sign_in(page, url)
         yield workspace, url, page
 
 

@@ -1,10 +1,19 @@
+import hashlib
+import json
+import shutil
+
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 from benchmarks.generated import checkins
 from poicore import Edit, PoicoreError, Protocol
+from poicore.cli import app
 from poicore.data.case import find_case
 from poicore.data.dataset import TEST, TRAIN, VALIDATION
+from poicore.study.file import read_study
+from poicore.study.plan import plan_of
+from poicore.workspace.store import remade_split
 from tests.making import random_table, scattered, split_of, table_of
 
 
@@ -32,12 +41,43 @@ def test_parts_by_position(protocol, count, expected):
     assert tuple(steps(split, part) for part in (TRAIN, VALIDATION, TEST)) == expected
 
 
-def test_given_borrows_validation_from_every_fifth_user_and_baselines_still_count_it():
+def test_given_borrows_validation_from_every_fifth_user_and_takes_it_out_of_training():
     split = split_of(
         table_of([[0, 1, 2, 3]] * 6, scattered(4)).assign(split=["train", "train", "train", "test"] * 6), "given"
     )
     assert [steps(split, VALIDATION, user) for user in range(6)] == [[2], [], [], [], [], [2]]
-    assert split.popularity.tolist() == [6, 6, 6, 0]
+    assert split.popularity.tolist() == [6, 6, 4, 0]
+    assert split.warnings()[1:] == []
+
+
+def test_what_follows_a_borrowed_first_visit_leaves_the_training_set_too():
+    table = one_user([0, 1, 2, 2, 1, 3], split=["train"] * 5 + ["test"])
+    split = split_of(table, "given", new_places=True)
+    assert (steps(split, VALIDATION), split.popularity.tolist()) == ([2], [1, 1, 0, 0])
+
+
+def test_a_split_that_kept_its_validation_in_training_keeps_its_id_and_says_so(workspace):
+    table = table_of([[0, 1, 2, 3]] * 6, scattered(4)).assign(split=["train", "train", "train", "test"] * 6)
+    today = workspace.split(workspace.import_checkins(table, "parts"))
+    old_id = hashlib.sha256(json.dumps([today.dataset.id, "given", {}, 1]).encode()).hexdigest()[:10]
+    old = remade_split(today.dataset, today.protocol.model_dump(), old_id)
+    assert (old.id, old.popularity.tolist()) == (old_id, [6, 6, 6, 0])
+    assert old.id != today.id
+    run = workspace.train(old, "popularity")
+    shutil.rmtree(workspace.home / "splits")
+    assert "left its validation check-ins in the training set" in workspace.run(run.id).split.warnings()[-1]
+
+
+def test_data_that_came_split_is_used_as_given_unless_a_protocol_is_named(workspace, tmp_path):
+    table = table_of([list(range(10))] * 6, scattered(10)).assign(split=(["train"] * 4 + ["val"] + ["test"] * 5) * 6)
+    workspace.import_checkins(table, "parts")
+    names = [workspace.split("parts", each).protocol.name for each in (None, Protocol(min_poi=2), "chronological")]
+    assert names == ["given", "given", "chronological"]
+    command = ["train", "parts", "--model", "markov", "--min-user", "2", "--json"]
+    assert json.loads(CliRunner().invoke(app, command).stdout)["test_targets"] == 30
+    (tmp_path / "study.toml").write_text('datasets = "parts"\nmodels = "markov"\ntrials = 1')
+    (part,) = plan_of(workspace, read_study(tmp_path / "study.toml"), tmp_path, "cpu", print).parts
+    assert part.split.id == workspace.split("parts", "given").id
 
 
 def test_filters_keep_the_datasets_steps_and_say_why_one_is_refused():

@@ -12,6 +12,7 @@ import pytest
 from pypdf import PdfReader
 from scipy import stats
 
+from benchmarks.coverage import coverage
 from poicore import compare, comparison_table
 from poicore.data.dataset import TEST
 from poicore.evaluation import finder, publishing, slices, statistics
@@ -30,6 +31,26 @@ def test_metrics_against_values_worked_out_on_paper():
     )
 
 
+def of_one_seed(totals, targets=None):
+    none = np.zeros(totals.shape[1])
+    return statistics.Estimate(totals, np.ones(len(totals)) if targets is None else targets, none, none, none + np.inf)
+
+
+@pytest.mark.parametrize("seeds", [2, 5])
+def test_intervals_and_tests_cover_the_variation_between_seeds(seeds):
+    *with_seeds, users_alone = coverage(seeds, 0.04, repeats=150, users=50)
+    assert min(with_seeds) >= 0.92
+    assert users_alone < 0.6
+
+
+def test_when_only_seeds_vary_the_interval_is_students():
+    hits = np.array([3, 4, 6])
+    ranks = np.tile(np.where(np.arange(10) < hits[:, None], 1, np.inf), 30)
+    estimate = statistics.Estimate.of(ranks, np.repeat(np.arange(30), 10), ["mrr"])
+    expected = stats.ttest_1samp(hits / 10, 0)
+    assert estimate.intervals()[:, 0] == pytest.approx(expected.confidence_interval(), abs=0.005)
+
+
 def test_intervals_resample_users_not_targets():
     rng = np.random.default_rng(5)
     targets = rng.integers(1, 40, size=150)
@@ -37,7 +58,7 @@ def test_intervals_resample_users_not_targets():
     expected = stats.bootstrap(
         (hits, targets), lambda a, b, axis: a.sum(axis) / b.sum(axis), paired=True, method="percentile", rng=0
     )
-    low, high = statistics.bootstrap_intervals(hits[:, None], targets)[:, 0]
+    low, high = of_one_seed(hits[:, None], targets).intervals()[:, 0]
     assert (low, high) == pytest.approx(tuple(expected.confidence_interval), abs=0.008)
     assert high - low > 2 * 3.92 * math.sqrt(0.25 / targets.sum())
 
@@ -45,7 +66,7 @@ def test_intervals_resample_users_not_targets():
 def test_the_paired_test_agrees_with_counting_every_flip():
     leads = np.array([0.9, -0.2, 0.5, 0.4, -0.6, 0.8, 0.3, 0.1, 0.7, -0.1])
     exact = np.mean([abs(leads @ signs) >= leads.sum() - 1e-9 for signs in itertools.product([1, -1], repeat=10)])
-    assert statistics.sign_flip_p(np.column_stack([leads, 0 * leads])) == pytest.approx([exact, 1], abs=0.015)
+    assert of_one_seed(np.column_stack([leads, 0 * leads])).p_values() == pytest.approx([exact, 1], abs=0.015)
 
 
 def test_disenpois_auc_and_log_loss_agree_with_scikit_learn(runs):
@@ -74,7 +95,7 @@ def grid(workspace):
 
 def test_rows_group_seeds_and_are_named_by_what_differs(workspace, grid):
     comparison = grid[0]
-    labels = ["popularity", "visit-counts", "markov", "STAN (dim=4)", "STAN (dim=8)", "=1+1 [a] #$^~{}<b>"]
+    labels = ["popularity", "visit-counts", "markov", "=1+1 [a] #$^~{}<b>", "STAN (dim=4)", "STAN (dim=8)"]
     assert [row.label for row in comparison.rows] == labels
     row = comparison.row("STAN (dim=4)")
     first, second = (run.metrics["mrr"] for run in row.runs)
@@ -100,7 +121,7 @@ def test_rows_group_seeds_and_are_named_by_what_differs(workspace, grid):
 
 def test_names_stay_text_in_csv_and_in_latex_that_compiles(grid, pdflatex, tmp_path):
     rows = list(csv.DictReader(io.StringIO(publishing.as_csv(grid))))
-    assert (rows[5]["model"], rows[5]["dataset"], rows[5]["lower_bounds"]) == (
+    assert (rows[3]["model"], rows[3]["dataset"], rows[3]["lower_bounds"]) == (
         "'=1+1 [a] #$^~{}<b>",
         "50% & more_",
         "mrr",
@@ -122,7 +143,7 @@ def test_the_paragraph_citations_and_commands(grid):
         "first 80%",
         "dim=4, with 2 seeds",
         "matching is mixture (paper: sum)",
-        "told the time",
+        "given the time",
         "too few targets",
     ):
         assert fact in paragraph

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from poicore import PoicoreError, Protocol, Workspace, ablate, compare, comparison_chart, comparison_table
 from poicore.cli import app
+from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
 from poicore.evaluation import statistics
 from poicore.evaluation.methods import methods_paragraph
@@ -49,7 +50,8 @@ def test_holm_agrees_with_a_worked_example():
 
 
 def test_a_clear_difference_outlasts_the_correction_in_a_table_of_any_size():
-    assert 500 * statistics.sign_flip_p(np.ones((40, 1)), tests=500)[0] < statistics.SIGNIFICANT
+    right, wrong = (statistics.Estimate.of(np.full((1, 40), rank), np.arange(40), ["acc@1"]) for rank in (1, 2))
+    assert 500 * (right - wrong).p_values(tests=500)[0] < statistics.SIGNIFICANT
 
 
 def test_the_tuning_table_calls_only_the_best_the_best(home):
@@ -61,7 +63,7 @@ def test_the_tuning_table_calls_only_the_best_the_best(home):
 
 def test_a_model_is_one_row_with_every_metric_on_each_dataset(best):
     shown = comparison_table(best).shown().set_index("Model")
-    assert shown.index.tolist() == ["popularity", "visit-counts", "markov", "STAN †", "FPMC"]
+    assert shown.index.tolist() == ["popularity", "visit-counts", "markov", "FPMC", "STAN †"]
     assert shown.loc["STAN †", "other, Acc@5"] == best[1].row("STAN").metric_text("acc@5")
     assert shown.loc["FPMC", "other, MRR"] == "–"
 
@@ -83,22 +85,53 @@ def test_chosen_rows_metrics_improvement_and_corrected_stars(best):
     table = comparison_table(best, ours="=Ours", spread="interval", **options)
     data, comparison = table.data.query("dataset == 'A & B'").set_index("model"), best[0]
     ranks = stored_ranks(comparison.row("markov").runs[0])
-    assert data.index.tolist() == ["popularity", "STAN", "=Ours"]
+    assert data.index.tolist() == ["STAN", "popularity", "=Ours"]
     assert data.loc["=Ours", "recall@3"] == pytest.approx(np.mean(ranks <= 3))
     assert data.loc["=Ours", "ndcg@7"] == pytest.approx(sum(1 / np.log2(r + 1) for r in ranks if r <= 7) / len(ranks))
-    gain = data.loc["=Ours", "ndcg@7"] / data["ndcg@7"].drop("=Ours").max() - 1
+    gain = data.loc["=Ours", "ndcg@7"] / data.loc["popularity", "ndcg@7"] - 1
     assert table.shown().iloc[-1, [0, 2]].tolist() == ["Improvement", f"{gain:+.1%}"]
     low, high = data.loc["STAN", ["recall@3 low", "recall@3 high"]]
-    assert table.shown().iloc[1, 1].endswith(f"[{low:.3f}, {high:.3f}]")
+    assert table.shown().iloc[0, 1].endswith(f"[{low:.3f}, {high:.3f}]")
     uncorrected = []
     for each in (replace(each, metrics=("recall@3", "ndcg@7")) for each in best):
-        others = [row.label for row in each.rows if row.record.model in ("popularity", "stan")]
-        uncorrected += list(np.max([each.paired_test("markov", other)["p"] for other in others], axis=0))
+        uncorrected += list(each.paired_test("markov", "popularity")["p"])
     p = table.data.query("model == '=Ours'")[["recall@3 p", "ndcg@7 p"]].to_numpy().ravel()
     assert p == pytest.approx(statistics.holm(np.array(uncorrected)))
     assert ["*" in cell for cell in table.shown().iloc[2, 1:]] == list(p < 0.05)
     assert "*" not in comparison_table(best, ours="popularity").shown().to_string()
     assert ",'=Ours," in table.csv()
+
+
+def test_a_model_that_is_given_the_time_is_ranked_and_tested_only_against_its_like(workspace):
+    split = workspace.split(workspace.import_checkins(demo_table(people=12, weeks=4), "town"))
+    truths = split.dataset.checkins.take(split.targets(TEST))[["user", "step", "poi"]].assign(rank=1, truth_rank=1)
+    workspace.import_predictions(split, truths, "Oracle", uses_target_time=True)
+
+    def column(kind="results", **options):
+        table = comparison_table(compare(workspace, split), kind, metrics=["mrr"], **options)
+        return dict(table.shown().iloc[:, :2].to_numpy()), table
+
+    cells, table = column(ours="Oracle")
+    assert (cells["Oracle †"], "Improvement" in cells) == ("1.0000", False)
+    assert "only row that is given the time" in table.notes[-1]
+    cells, table = column(rows=["Oracle", "popularity", "markov"])
+    assert [(name, cell[-1] == "*") for name, cell in cells.items()] == [
+        ("popularity", False),
+        ("markov", True),
+        ("Oracle †", False),
+    ]
+    assert [line[1] for line in table.places()] == [1, 0, None]
+    assert [line[1] for line in column("revisits", rows=["Oracle", "popularity", "markov"])[1].places()[1:]] == [
+        1,
+        0,
+        None,
+    ]
+
+    markov = compare(workspace, split).row("markov").runs[0]
+    workspace.import_predictions(split, markov.test_predictions(), "Timed", uses_target_time=True)
+    cells, table = column(ours="Oracle")
+    assert (cells["Oracle †"], cells["Improvement"]) == ("1.0000*", f"{1 / markov.metrics['mrr'] - 1:+.1%}")
+    assert "best other row with the same information" in table.caption
 
 
 def test_a_caption_holds_no_run_id_or_warning_and_unequal_grids_are_told(home, best):
@@ -107,7 +140,7 @@ def test_a_caption_holds_no_run_id_or_warning_and_unequal_grids_are_told(home, b
     assert "too few" not in table.latex()
     assert all(words in " ".join(table.notes) for words in ("Left out", "too few", "unequal"))
     assert (
-        "unequal: 2 settings for STAN and 1 setting for FPMC. The search for STAN covered dim in {4, 8}." in paragraph
+        "unequal: 1 setting for FPMC and 2 settings for STAN. The search for STAN covered dim in {4, 8}." in paragraph
     )
     assert "No model was tuned" in methods_paragraph(best[1:])
 

@@ -8,8 +8,11 @@ import torch
 from poicore.data.dataset import TEST
 from poicore.models import windows
 from poicore.models.batch import Sequences
+from poicore.models.registry import model_class
 from poicore.training.ranking import make_ready, rank_targets
-from tests.making import CPU, fit, places_of, ranked, scattered, shaken, split_of, table_of
+from poicore.workspace import migrations
+from poicore.workspace.fitting import make_request
+from tests.making import CPU, fit, places_of, random_table, ranked, scattered, shaken, split_of, table_of
 
 
 @pytest.fixture
@@ -221,3 +224,16 @@ def test_disenpoi_curriculum_raises_the_contrastive_weight_to_its_cap():
         [0.04, 0.08, 0.12, 0.16, 0.2, 0.2, 0.2]
     )
     assert model.with_settings(curriculum=False).contrastive_weight(0) == 0.2
+
+
+@pytest.mark.parametrize("name", ["stan", "automtn"])
+def test_any_setting_of_the_plus_form_makes_a_modified_model(name):
+    split, plain = split_of(random_table()), model_class(name).configure({}).model_dump()
+    plus = {key: value for key, value in model_class(f"{name}-plus").configure({}) if value != plain[key]}
+    titles = {make_request(split, name, {key: value}).title for key, value in plus.items()}
+    assert titles == {f"Modified {make_request(split, name).title}"}
+
+
+def test_a_stored_run_with_more_lags_is_a_modified_model_too():
+    stored = {"model": "automtn", "title": "AutoMTN", "settings": {"lag_factor": 6.0}, "variant_of": None}
+    assert migrations.run_record(stored) == stored | {"title": "Modified AutoMTN", "variant_of": "AutoMTN"}

@@ -52,7 +52,7 @@ def test_a_runs_own_top_20_comes_back_with_the_same_accuracy(workspace, run):
 
 def test_missing_targets_are_misses_and_the_run_stands_everywhere(workspace, run):
     table = run.test_predictions()
-    partial = send(workspace, table[table["user"] == "007"], uses_target_time=True)
+    partial = send(workspace, table[table["user"] == "007"], uses_target_time=True, missing="miss")
     ranks = table[(table["user"] == "007") & (table["rank"] == 1)]["truth_rank"]
     assert partial.metrics["mrr"] == pytest.approx((1 / ranks).sum() / run.record.test_targets)
     assert (

@@ -64,6 +64,26 @@ def test_every_model_resumes_from_its_last_epoch(workspace, made, name):
     assert weights(workspace, resumed.id) == weights(workspace, straight.id)
 
 
+@pytest.mark.parametrize("place", [0.001, 0.5])
+def test_a_damaged_checkpoint_is_reported_and_training_starts_again(workspace, made, place):
+    def stop(progress):
+        if progress.stage == "Finished epoch 2":
+            raise PoicoreError("Stopped.")
+
+    with pytest.raises(PoicoreError):
+        workspace.train(made, "stan", epochs=3, device="cpu", progress=stop)
+    (job,) = workspace.jobs()
+    with job.checkpoint.open("r+b") as file:
+        file.seek(int(place * job.checkpoint.stat().st_size))
+        file.write(bytes(16_384))
+    with pytest.warns(UserWarning, match="checkpoint is damaged.*from the first epoch"):
+        resumed = workspace.resume(job.id)
+    assert "checkpoint is damaged" in resumed.record.notes[-1]
+    assert weights(workspace, resumed.id) == weights(
+        workspace, workspace.train(made, "stan", epochs=3, device="cpu").id
+    )
+
+
 def test_queued_jobs_run_in_another_process_and_can_be_cancelled_and_resumed(workspace, made):
     store, split = Store(workspace.home), workspace.split(made)
     requests = [

@@ -172,7 +172,7 @@ def test_what_slurm_is_asked_and_what_its_answers_mean(workspace, made, scripted
     first, second, *_ = workspace.queue(made, ["stan"], seeds=[0, 1], device="cuda", jobs=1, on=wanted)
     asked = ["array=0-1%1", "partition=gpu", "time=120", "gres=gpu:1", "mem=16G", "account=lab", "requeue"]
     assert {f"#SBATCH --{each}" for each in asked} <= set((scripted_slurm / "script").read_text().splitlines())
-    assert [(job.placement.task, job.request.device) for job in (first, second)] == [("7_0", "auto"), ("7_1", "auto")]
+    assert [(job.placement.task, job.request.device) for job in (first, second)] == [("7_0", "cuda"), ("7_1", "cuda")]
     first.note("running")  # Killed with no warning, and then requeued by Slurm.
     assert states(workspace)[:2] == ["queued", "queued"]
     second.cancel()
@@ -188,6 +188,23 @@ def test_what_slurm_is_asked_and_what_its_answers_mean(workspace, made, scripted
     with pytest.raises(PoicoreError, match=r"Slurm refused the jobs\. invalid partition"):
         workspace.grid(made, ["revisit"], on=wanted)
     assert len(workspace.jobs()) == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the commands are shell scripts")
+def test_a_users_own_slurm_filters_hide_no_task(workspace, made, scripted_slurm, monkeypatch):
+    (scripted_slurm / "squeue").write_text('#!/bin/sh\n[ -n "$SQUEUE_STATES" ] || echo 7\n')
+    monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
+    job, *_ = workspace.queue(made, ["stan"], on="slurm")
+    assert job.status().state == "queued"
+
+
+@pytest.mark.skipif(sys.platform == "win32" or torch.cuda.is_available(), reason="it needs a shell, and no GPU")
+@pytest.mark.parametrize("device", ["cuda", "cuda:3", "auto"])
+def test_a_task_that_asked_for_a_gpu_never_trains_on_the_cpu(workspace, made, scripted_slurm, device):
+    job, *_ = workspace.queue(made, {"stan": QUICK}, device=device, on=Slurm(gpus=1))
+    with pytest.raises(PoicoreError, match="Cannot train on cuda"):
+        cluster.Task(workspace.home, job.id, ())()
+    assert (job.status().state, workspace.runs()) == ("failed", [])
 
 
 @pytest.mark.parametrize(
@@ -206,7 +223,7 @@ def test_times_are_read_as_sbatch_reads_them(time, minutes):
         (lambda: Slurm(partition="a\nb"), "partition"),
         (lambda: Placement.of(0, "local"), "from 1 up"),
         (lambda: Placement.of(1, "pbs"), "local or slurm"),
-        (lambda: Placement.of(1, "slurm").device_here("cuda"), "no GPU"),
+        (lambda: Placement.of(1, "slurm").checked_device("cuda"), "no GPU"),
     ],
 )
 def test_refusals(make, words):

@@ -114,6 +114,49 @@ def test_poor_trials_are_pruned_and_broken_ones_count_but_leave_nothing(workspac
     assert (len(workspace.runs()), workspace.jobs(), found.settings["learning_rate"]) == (1, [], 0.1)
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [MemoryError(), RuntimeError("CUDA error: unspecified launch failure"), RuntimeError("Job not requeued because")],
+)
+def test_a_trial_that_the_machine_failed_is_tried_again(workspace, town, monkeypatch, fault):
+    fit, faults = trials._TrialTrainer.fit, [fault] * 3
+
+    def failing(self, checkpoint):
+        if self.request.trial == 2 and faults:
+            raise faults.pop()
+        fit(self, checkpoint)
+
+    monkeypatch.setattr(trials._TrialTrainer, "fit", failing)
+    with pytest.raises(PoicoreError, match="trial 2"):
+        tune(workspace, town, {"fpmc": QUICK}, trials=3)
+    (found,) = tune(workspace, town, {"fpmc": QUICK}, trials=3).models
+    assert (faults, [trial.error for trial in found.search.trials]) == ([], ["", "", ""])
+
+
+def test_a_stored_trial_that_ran_out_of_memory_and_a_winner_with_damaged_weights_are_made_again(workspace, town):
+    (first,) = tune(workspace, town, {"fpmc": QUICK}, trials=2).models
+    for file in workspace.home.glob("splits/*/trials/*.json"):
+        failed = {"state": "failed", "validation_mrr": None, "error": "The device ran out of memory."}
+        file.write_text(json.dumps(json.loads(file.read_text()) | failed))
+    weights = workspace.home / "runs" / first.runs[0].id / "weights.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-64] + b"damaged!" * 8)
+    (again,) = tune(workspace, town, {"fpmc": QUICK}, trials=2).models
+    assert again.search == first.search
+    assert again.runs[0].id != first.runs[0].id
+    assert again.runs[0].predict("u01").rank
+
+
+def test_every_supported_release_of_optuna_draws_the_same_trials():
+    space = {"rate": Between(0.001, 0.05, log=True), "dim": [8, 16, 32]}
+    tried = [{"rate": 0.001 * number, "dim": space["dim"][number % 3]} for number in range(1, 13)]
+    earlier = [Trial(settings=each, state="complete", validation_mrr=each["rate"] * each["dim"]) for each in tried]
+    assert suggestions(space, earlier, 3, 0, print) == [
+        {"rate": 0.032, "dim": 32},
+        {"rate": 0.027, "dim": 16},
+        {"rate": 0.018, "dim": 32},
+    ]
+
+
 def test_a_budget_counts_every_search_and_its_commands_make_it_again(workspace, town, monkeypatch):
     for fixed in ({}, {"dim": 128}):
         tune(workspace, town, {"fpmc": QUICK | fixed}, trials=2)

@@ -6,7 +6,7 @@ from typing import get_args
 
 from poicore.errors import PoicoreError
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.lines import chosen_lines, lines_of
+from poicore.evaluation.lines import chosen_lines, lines_of, selection
 from poicore.evaluation.publishing import own_name
 from poicore.evaluation.tables import ablations, datasets, efficiency, results, revisits, tuning
 from poicore.evaluation.tables.request import Wanted
@@ -38,7 +38,8 @@ def comparison_table(
 
     `rows` chooses and orders the rows, by name, model or run id, and `names` maps some of them to new names. `metrics`
     are mrr, acc@K, recall@K, hr@K or ndcg@K. `spread` is seeds, interval or none. The row called `ours` goes last,
-    unless `rows` places it. It is tested against all the others, and gets a line of improvements.
+    unless `rows` places it. It is tested against the others that have the same information, and gets a line of
+    improvements.
     """
     for noun, value, known in (("table", kind, _TABLES), ("spread", spread, get_args(Spread))):
         if value not in known:
@@ -48,6 +49,11 @@ def comparison_table(
     every = [replace(each, metrics=shown) for each in given]
     if not every or not all(each.rows for each in every):
         raise PoicoreError("A table needs at least one run on each dataset. Train or apply a model first.")
-    lines, own = chosen_lines(lines_of(every), rows, names, ours)
+    if kind == "ablations":
+        # It shows only runs that were trained here, which skip no target.
+        every = [each.scored_for([]) for each in every]
+        lines, own = chosen_lines(lines_of(every), rows, names, ours)
+    else:
+        every, lines, own = selection(every, rows, names, ours)
     label = f"tab:{own_name(every, *[kind] * (kind != 'results'))}"
     return _TABLES[kind](Wanted(every, lines, own, spread, label))

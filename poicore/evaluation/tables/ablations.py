@@ -64,9 +64,9 @@ def ablations_table(wanted: Wanted) -> Table:
     tests: dict[tuple[int, int, str, str], float] = {}
     for number, (_, families) in enumerate(models):
         for column, family in families.items():
-            totals = {name: wanted.comparisons[column].user_totals(row) for name, row in family.items()}
+            estimates = {name: wanted.comparisons[column].estimate(row) for name, row in family.items()}
             for name in family.keys() - {_WHOLE}:
-                p_values = statistics.sign_flip_p(totals[name] - totals[_WHOLE], count)
+                p_values = (estimates[name] - estimates[_WHOLE]).p_values(count)
                 tests |= {(number, column, name, metric): p for metric, p in zip(wanted.metrics, p_values, strict=True)}
     p = dict(zip(tests, statistics.holm(np.array(list(tests.values()))), strict=True))
     blocks, data, shown, notes = [], [], list[Line](), wanted.notes
@@ -90,12 +90,13 @@ def ablations_table(wanted: Wanted) -> Table:
                 where = wanted.headings[column]
                 notes.append(f"On {where}, the ablations are of {family[_WHOLE].label}, which is not the best setting.")
         blocks.append(list(cells.values()))
+    sources = statistics.sources(any(len(line.first.runs) > 1 for line in shown))
     stars = (
-        f"*: differs from the whole model at p < {statistics.SIGNIFICANT} (paired permutation test over users, "
+        f"*: differs from the full model at p < {statistics.SIGNIFICANT} (paired test over {sources}, "
         f"Holm-corrected for {len(tests)} tests)."
     )
     caption = [
-        "Ablations. Each is retrained without one mechanism, with the whole model's other settings and its seeds.",
+        "Ablations. Each is retrained without one mechanism, with the full model's hyperparameters and seeds.",
         *wanted.task(),
         "Best in bold.",
         *wanted.spread_legend([line.first for line in shown]),

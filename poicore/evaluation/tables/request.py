@@ -8,8 +8,9 @@ import numpy as np
 from poicore import text
 from poicore.data.protocols import HISTORIES
 from poicore.errors import PoicoreError
+from poicore.evaluation import statistics
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.lines import Line, headings, variant_sentences
+from poicore.evaluation.lines import Line, by_information, headings, variant_sentences
 from poicore.evaluation.rows import Row
 from poicore.evaluation.tables.table import Cell, Group
 from poicore.metrics import Spread, metric_text
@@ -36,6 +37,16 @@ class Wanted:
     @property
     def headings(self) -> list[str]:
         return headings(self.comparisons)
+
+    @property
+    def blocks(self) -> list[list[Line]]:
+        """Lines are ranked and tested only against those that have the same information."""
+        return by_information(self.lines, self.ours)
+
+    @property
+    def best_legend(self) -> str:
+        apart = ", separately for the models with and without †" * (len(self.blocks) > 1)
+        return f"Best in bold, second underlined{apart}."
 
     def groups(self, titles: Sequence[str] = ("",)) -> list[Group]:
         return [Group(heading, titles) for heading in self.headings]
@@ -72,7 +83,7 @@ class Wanted:
         common = [
             f"On {heading}, only the {each.test_targets:,} test targets that all rows cover are scored."
             for heading, each in zip(self.headings, self.comparisons, strict=True)
-            if each.is_on_common_targets
+            if each.targets_note
         ]
         return [f"Ranking all POIs{known}{unvisited} on {text.listed(data)}.", f"Models read {read}.", *common]
 
@@ -91,7 +102,7 @@ class Wanted:
             {
                 f"±: standard deviation over {seeds}.": counts and self.spread == "seeds",
                 f"Values are means over up to {max(counts, default=1)} seeds.": counts and self.spread != "seeds",
-                "In brackets, the 95% interval from resampling users.": self.spread == "interval",
+                f"In brackets, the 95% interval over {statistics.sources(bool(counts))}.": self.spread == "interval",
             }
         )
 
@@ -116,7 +127,7 @@ def legend(lines: Sequence[Line], metrics: Sequence[str] = ()) -> list[str]:
     """What the marks on these lines mean, and what they must not be taken for."""
     rows = [row for line in lines for row in line.rows.values()]
     signs = {
-        "†: told the target's time.": any(row.record.uses_target_time for row in rows),
+        "†: given the time of the next check-in.": any(row.record.uses_target_time for row in rows),
         "≥: a lower bound, from a short list.": any(row.is_lower_bound(each) for row in rows for each in metrics),
     }
     seen = [line.name for line in lines if any(row.record.seen_targets for row in line.rows.values())]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -24,15 +25,16 @@ class _Lead:
     text: str = Cell.text
 
 
-def _lead(comparison: Comparison, row: Row | None, metric: str, tests: int) -> _Lead:
+def _lead(comparison: Comparison, rows: list[Row], row: Row | None, metric: str, tests: int) -> _Lead:
     """To be ahead of all the others is to be ahead of each, so the largest p-value stands for them."""
-    if not (row and (others := [other for other in comparison.rows if other is not row])):
+    if not (row and (others := [other for other in rows if other is not row])):
         return _Lead(row)
     best, p = max(other.value(metric) for other in others), np.nan
     # A lead over a lower bound proves nothing.
     if exact := [other for other in others if not other.is_lower_bound(metric)]:
-        own, *theirs = (comparison.user_totals(each, [metric]) for each in (row, *exact))
-        p = float(statistics.sign_flip_p(own - np.hstack(theirs), tests).max()) if row.value(metric) > best else 1.0
+        own, *theirs = (comparison.estimate(each, [metric]) for each in (row, *exact))
+        leads = statistics.Estimate.joined([own - each for each in theirs])
+        p = float(leads.p_values(tests).max()) if row.value(metric) > best else 1.0
     bound = "≥" * row.is_lower_bound(metric) + "≤" * (len(exact) < len(others))
     if not best or len(bound) > 1:
         return _Lead(row, p)
@@ -45,55 +47,85 @@ def _code_notes(wanted: Wanted) -> list[str]:
     return [f"{name} was trained with different versions of its code on different datasets." for name in mixed]
 
 
-def results_table(wanted: Wanted) -> Table:
-    lines, ours, comparisons, leads = wanted.lines, wanted.ours, {}, {}
-    columns = len(wanted.comparisons) * len(wanted.metrics)
-    for column, comparison in enumerate(wanted.comparisons):
-        if rows := [line.rows[column] for line in lines if column in line.rows]:
-            comparisons[column] = replace(comparison, rows=rows)
+def _leads(wanted: Wanted) -> dict[tuple[int, int, str], _Lead]:
+    """By block, comparison and metric, with corrected p-values. Ours is tested, or else each block's best."""
+    leads, ours = {}, wanted.ours
+    blocks = {number: block for number, block in enumerate(wanted.blocks) if not ours or ours in block}
+    tests = len(blocks) * len(wanted.comparisons) * len(wanted.metrics)
+    for (number, block), (column, comparison) in product(blocks.items(), enumerate(wanted.comparisons)):
+        rows = [line.rows[column] for line in block if column in line.rows]
         for metric in wanted.metrics:
-            best = max(rows, key=lambda row: row.value(metric), default=None)
-            tested = ours.rows.get(column) if ours else best
-            leads[column, metric] = _lead(comparisons[column], tested, metric, columns) if rows else _Lead(None)
-    p = dict(zip(leads, statistics.holm(np.array([lead.p for lead in leads.values()])), strict=True))
-    cells = [[name_cell(line.name, line.first)] for line in lines]
-    for (column, metric), lead in leads.items():
-        shown = [line.rows.get(column) for line in lines]
-        places = placed([row.value(metric) if row else None for row in shown])
-        for own, row, place in zip(cells, shown, places, strict=True):
-            starred = row is lead.row and bool(p[column, metric] < statistics.SIGNIFICANT)
-            own.append(wanted.metric_cell(comparisons[column], row, metric, place, starred) if row else Cell())
-    data = []
-    for column, comparison in comparisons.items():
-        frame = comparison.table().assign(model=[line.name for line in lines if column in line.rows])
-        frame.insert(1, "protocol", comparison.split.protocol.label)
-        for metric in wanted.metrics:
-            is_tested = pd.Series([row is leads[column, metric].row for row in comparison.rows])
-            frame[f"{metric} p"] = is_tested.map({True: p[column, metric]})
-            if ours:
-                frame[f"{metric} improvement"] = is_tested.map({True: leads[column, metric].improvement})
-        data.append(frame)
-    tests, who = sum(not math.isnan(each) for each in p.values()), f"{ours.name} is " if ours else ""
-    is_bound = any(row.is_lower_bound(m) for each in comparisons.values() for row in each.rows for m in wanted.metrics)
-    exact = " that is not a lower bound" * is_bound
+            tested = ours.rows.get(column) if ours else max(rows, key=lambda row: row.value(metric), default=None)
+            leads[number, column, metric] = _lead(comparison, rows, tested, metric, tests)
+    corrected = statistics.holm(np.array([lead.p for lead in leads.values()]))
+    return {key: replace(lead, p=float(p)) for (key, lead), p in zip(leads.items(), corrected, strict=True)}
+
+
+def _data(wanted: Wanted, column: int, shown: Comparison, leads: dict[tuple[int, int, str], _Lead]) -> pd.DataFrame:
+    names = {line.rows.get(column): line.name for line in wanted.lines}
+    frame = shown.table().assign(model=[names[row] for row in shown.rows])
+    frame.insert(1, "protocol", shown.split.protocol.label)
+    for metric in wanted.metrics:
+        tested = {lead.row: lead for key, lead in leads.items() if key[1:] == (column, metric)}
+        own = [tested.get(row, _Lead(None)) for row in shown.rows]
+        frame[f"{metric} p"] = [lead.p for lead in own]
+        if wanted.ours:
+            frame[f"{metric} improvement"] = pd.Series([lead.improvement for lead in own], dtype=float)
+    return frame
+
+
+def _caption(wanted: Wanted, rows: list[Row], leads: list[_Lead]) -> str:
+    ours, tests = wanted.ours, sum(not math.isnan(lead.p) for lead in leads)
+    alike = " with the same information" * (len(wanted.blocks) > 1)
+    exact = " that is not a lower bound" * any(row.is_lower_bound(each) for row in rows for each in wanted.metrics)
+    who = f"{ours.name} is " if ours else ""
     stars = (
-        f"*: {who}ahead of every other row{exact} at p < {statistics.SIGNIFICANT} (paired permutation test over users"
-        + f", Holm-corrected for {tests} columns" * (tests > 1)
+        f"*: {who}ahead of every other row{alike}{exact} at p < {statistics.SIGNIFICANT} "
+        f"(paired test over {statistics.sources(any(len(row.runs) > 1 for row in rows))}"
+        + f", Holm-corrected for {tests} tests" * (tests > 1)
         + ")."
     )
+    has_improvement = any(lead.improvement is not None for lead in leads)
     caption = [
         *wanted.task(),
-        "Best in bold, second underlined.",
-        *wanted.spread_legend([row for each in comparisons.values() for row in each.rows]),
-        *[stars] * any(cell.mark == "*" for own in cells for cell in own),
-        *([f"Improvement is that of {ours.name} over the best other row."] if ours else []),
-        *legend(lines, wanted.metrics),
+        wanted.best_legend,
+        *wanted.spread_legend(rows),
+        *[stars] * any(lead.p < statistics.SIGNIFICANT for lead in leads),
+        *([f"Improvement is that of {ours.name} over the best other row{alike}."] if ours and has_improvement else []),
+        *legend(wanted.lines, wanted.metrics),
     ]
-    blocks = [cells]
-    if ours:
-        improvement = [Cell("Improvement"), *(Cell(lead.text) for lead in leads.values())]
-        is_last = lines[-1] is ours and len(lines) > 1
-        blocks = [cells[:-1], [cells[-1], improvement]] if is_last else [cells, [improvement]]
+    return " ".join(caption)
+
+
+def results_table(wanted: Wanted) -> Table:
+    lines, ours, leads = [line for block in wanted.blocks for line in block], wanted.ours, _leads(wanted)
+    shown = {
+        column: replace(comparison, rows=rows)
+        for column, comparison in enumerate(wanted.comparisons)
+        if (rows := [line.rows[column] for line in lines if column in line.rows])
+    }
+    blocks = []
+    for number, block in enumerate(wanted.blocks):
+        blocks.append([[name_cell(line.name, line.first)] for line in block])
+        for column, metric in product(range(len(wanted.comparisons)), wanted.metrics):
+            in_column, lead = (
+                [line.rows.get(column) for line in block],
+                leads.get((number, column, metric), _Lead(None)),
+            )
+            places = placed([row.value(metric) if row else None for row in in_column])
+            for cells, row, place in zip(blocks[-1], in_column, places, strict=True):
+                starred = row is lead.row and lead.p < statistics.SIGNIFICANT
+                cells.append(wanted.metric_cell(shown[column], row, metric, place, starred) if row else Cell())
     notes = [*wanted.notes, *budgets.inequalities(wanted.comparisons, lines), *_code_notes(wanted)]
+    if ours and len(wanted.blocks[-1]) > 1:
+        improvement = [Cell("Improvement"), *(Cell(lead.text) for lead in leads.values())]
+        blocks.append([blocks[-1].pop(), improvement] if lines[-1] is ours else [improvement])
+    elif ours and len(lines) > 1:
+        given = "is" if ours.record.uses_target_time else "is not"
+        notes.append(
+            f"{ours.name} is the only row that {given} given the time of the next check-in, so it is not tested."
+        )
+    caption = _caption(wanted, [row for each in shown.values() for row in each.rows], list(leads.values()))
+    data = pd.concat([_data(wanted, column, each, leads) for column, each in shown.items()], ignore_index=True)
     groups = wanted.groups(list(map(title_of, wanted.metrics)))
-    return Table(wanted.label, " ".join(caption), ["Model"], groups, blocks, pd.concat(data, ignore_index=True), notes)
+    return Table(wanted.label, caption, ["Model"], groups, blocks, data, notes)

@@ -9,7 +9,8 @@ from poicore.metrics import gain_of, metric_text, title_of
 
 
 def revisits_table(wanted: Wanted) -> Table:
-    lines, metrics, data = wanted.lines, wanted.metrics, []
+    lines, metrics, data = [line for block in wanted.blocks for line in block], wanted.metrics, []
+    spans = [slice(lines.index(block[0]), lines.index(block[-1]) + 1) for block in wanted.blocks]
     counts, cells = [Cell("Test targets")], [[name_cell(line.name, line.first)] for line in lines]
     for column, comparison in enumerate(wanted.comparisons):
         split, rows = comparison.split, [line.rows.get(column) for line in lines]
@@ -18,7 +19,8 @@ def revisits_table(wanted: Wanted) -> Table:
             for kind, among in {"revisit": revisit, "new place": ~revisit}.items():
                 values = [float(gain_of(metric)(r.ranks[:, among]).mean()) if r and among.any() else None for r in rows]
                 counts.append(Cell(f"{among.sum():,}"))
-                for line, own, row, value, place in zip(lines, cells, rows, values, placed(values), strict=True):
+                places = [place for span in spans for place in placed(values[span])]
+                for line, own, row, value, place in zip(lines, cells, rows, values, places, strict=True):
                     if row is None or value is None:
                         own.append(Cell())
                         continue
@@ -30,8 +32,9 @@ def revisits_table(wanted: Wanted) -> Table:
     caption = [
         f"{title_of(metrics[0]) if is_alone else 'Results'} on revisits, and on places that are new to the user.",
         *wanted.task(),
-        "Best in bold, second underlined.",
+        wanted.best_legend,
         *legend(lines, metrics),
     ]
     groups, frame = wanted.groups(titles), pd.DataFrame(data)
-    return Table(wanted.label, " ".join(caption), ["Model"], groups, [[counts], cells], frame, wanted.notes, "r")
+    blocks = [[counts], *(cells[span] for span in spans)]
+    return Table(wanted.label, " ".join(caption), ["Model"], groups, blocks, frame, wanted.notes, "r")

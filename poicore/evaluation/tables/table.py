@@ -178,6 +178,8 @@ class Table:
 
 
 def placed(values: Sequence[float | None]) -> list[int | None]:
-    """Each one's place in a column, from 0. Values that print alike share one."""
+    """Each one's place in a column, from 0. Values that print alike share one, and a lone value has none."""
+    if sum(value is not None for value in values) < 2:
+        return [None] * len(values)
     printed = sorted({round(value, 4) for value in values if value is not None}, reverse=True)
     return [None if value is None else printed.index(round(value, 4)) for value in values]

@@ -1,0 +1,29 @@
+"""What earlier releases stored, in today's terms."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from poicore.data.split import Split
+
+
+def run_record(record: dict[str, Any]) -> dict[str, Any]:
+    """A run's record, with what its release did without recording it."""
+    if "missing" not in record and any("are missing from the file" in note for note in record.get("notes", [])):
+        return record | {"missing": "miss"}
+    # AutoMTN with the plus form's number of lags passed for the published model.
+    is_automtn = record["model"] == "automtn" and not record.get("imported")
+    if is_automtn and record["settings"].get("lag_factor", 1) != 1 and not record.get("variant_of"):
+        return record | {"variant_of": "AutoMTN", "title": record.get("label") or "Modified AutoMTN"}
+    return record
+
+
+def split_with_id(split: "Split", split_id: str) -> "Split":
+    """The split, under the rules that gave this id. Rules 1 left borrowed validation check-ins in the training set."""
+    if split.id == split_id:
+        return split
+    from poicore.data.dataset import TRAIN
+
+    part = split.assignment.part.copy()
+    part[split.borrowed_rows] = TRAIN
+    return replace(split, assignment=replace(split.assignment, part=part), rules_version=1)
