@@ -11,7 +11,6 @@ import poicore
 from poicore import storage, text
 from poicore.cli.options import AsJson, Output, Seed, pairs
 from poicore.cli.output import in_flags, print_json, print_table, say
-from poicore.data.dataset import warnings_and_notes
 from poicore.data.protocols import PAPERS_OFFER, Protocol, paper_protocols
 from poicore.data.reading.fields import FIELDS
 from poicore.data.reading.options import Clock, DateOrder, PointOrder
@@ -25,6 +24,8 @@ _BARS = " ▁▂▃▄▅▆▇█"
 
 
 def _print_dataset(dataset: "poicore.Dataset", as_json: bool) -> None:
+    from poicore.data.dataset import warnings_and_notes
+
     summary, report = dataset.summary(), dataset.report
     if as_json:
         return print_json(summary | {"paper_protocols": paper_protocols(dataset)})

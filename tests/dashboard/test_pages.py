@@ -283,9 +283,9 @@ def test_every_row_is_shown_and_a_lower_bound_is_marked(city, runs):
     imported = [city.import_predictions("city", lists[lists["rank"] <= 2], f"short {n}") for n in range(3)]
     for view in ("Slices", "Near misses"):
         traces = json.loads(opened("compare", compare_view=view).get("plotly_chart")[0].proto.spec)["data"]
-        assert (len(traces), traces[-1]["name"]) == (11, "≥ short 2" if view == "Slices" else "short 2")
+        assert (len(traces), traces[-2]["name"]) == (11, "≥ short 2" if view == "Slices" else "short 2")
     app = opened("compare")
-    assert app.dataframe[0].value["MRR, 95%"].iloc[-1].count("≥") == 2
+    assert app.dataframe[0].value["MRR, 95%"].iloc[-2].count("≥") == 2
     assert "MRR ≥" in widget(app, "Run").options[-1]
     assert "is of the test part" in words(use(app, "Show validation metrics", True))
     assert len(widget(opened("cases", kind=finder.ALL_WRONG), "Runs").value) == len(runs) + len(imported)

@@ -106,10 +106,10 @@ def test_rows_group_seeds_and_are_named_by_what_differs(workspace, grid):
     assert low < row.metrics["mrr"] < high
     lead = comparison.paired_test(row.label, "markov").loc["mrr", "difference"]
     assert lead == pytest.approx(row.metrics["mrr"] - comparison.row("markov").metrics["mrr"])
-    assert "mrr" not in comparison.paired_test(labels[-1], "markov").index
-    best = max(comparison.rows[3:5], key=lambda row: row.validation_metrics["mrr"])
+    assert "mrr" not in comparison.paired_test(labels[3], "markov").index
+    best = max(comparison.rows[4:], key=lambda row: row.validation_metrics["mrr"])
     assert [row for row in comparison.best_by_validation().rows if row.record.model == "stan"] == [best]
-    assert slices.varied_settings(comparison.rows) == {("STAN", "dim"): comparison.rows[3:5]}
+    assert slices.varied_settings(comparison.rows) == {("STAN", "dim"): comparison.rows[4:]}
     assert len(compare(workspace, comparison.split).rows) == 6
     assert f"same model, settings and seed: {workspace.runs()[1].id}." in " ".join(comparison.notes)
 
@@ -130,7 +130,7 @@ def test_names_stay_text_in_csv_and_in_latex_that_compiles(grid, pdflatex, tmp_p
     printed = compiled_latex(pdflatex, table, tmp_path)
     assert "=1+1[a]#$^~{}<b>" in printed
     assert "50%&more_" in printed
-    best, second = sorted({round(row.metrics["mrr"], 4) for row in grid[0].rows})[:-3:-1]
+    best, second = sorted({round(row.metrics["mrr"], 4) for row in grid[0].rows[:4]})[:-3:-1]
     assert rf"\textbf{{{best:.4f}}}" in table
     assert rf"\underline{{{second:.4f}}}" in table
     assert r"{STAN (dim=4)}$^{\dagger}$" in table

@@ -64,7 +64,7 @@ def test_missing_targets_are_misses_and_the_run_stands_everywhere(workspace, run
     assert slices.miss_distances([row])["mine"].max() == pytest.approx(len(ranks) / run.record.test_targets)
     assert len(finder.find_cases([partial, run], finder.RIGHT_AND_WRONG, 20).cases) == 0
     assert partial.predict("=1+1").predictions.empty
-    with pytest.raises(PoicoreError, match="only unedited test targets"):
+    with pytest.raises(PoicoreError, match="only the unedited test targets"):
         partial.predict("007", 2)
 
 
