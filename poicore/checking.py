@@ -149,7 +149,7 @@ _CHECKS: dict[str, Callable[[_Suite], None]] = {
     "It copes with short histories, no categories, one spot and new places": _Suite.copes,
     "Its tensors follow the device": _Suite.follows_its_device,
     "An exported run predicts the same": _Suite.travels,
-    "It can be shared alone, and takes new users and unknown POIs": _Suite.meets_others,
+    "It can be shared alone, and takes new users and POIs": _Suite.meets_others,
     "It explains a case": _Suite.explains,
 }
 

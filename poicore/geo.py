@@ -98,3 +98,8 @@ def in_core(lat: np.ndarray, lon: np.ndarray, weights: ArrayLike) -> np.ndarray:
         low, high = np.quantile(axis, [0.015, 0.985], weights=np.asarray(weights), method="inverted_cdf")
         core &= (axis >= low) & (axis <= high)
     return core
+
+
+def extent_km(lat: np.ndarray, lon: np.ndarray) -> float:
+    """The diagonal of the box that holds these points, through the Earth."""
+    return float(np.linalg.norm(np.ptp(unit_vectors(lat, lon) * EARTH_RADIUS_KM, axis=0)))

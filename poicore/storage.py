@@ -15,7 +15,7 @@ from typing import Any
 from poicore._version import __version__
 from poicore.errors import Damaged, Part, PoicoreError, Unsound, is_out_of_memory
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CHECKSUMS = "checksums.json"
 # A longer search may replace it, and a file and its checksum cannot be replaced together.
 SEARCH_FILE = "search.json"

@@ -1,70 +1,89 @@
-"""Offering a dataset the trained runs that fit it."""
+"""Offering a dataset a map from a model that is already in the workspace."""
+
+from typing import Any
 
 import streamlit as st
 
 from poicore import Dataset, Protocol, Run
-from poicore.data.protocols import PROTOCOL_CHOICES
+from poicore.data.protocols import PROTOCOL_CHOICES, default_protocol
 from poicore.evaluation.rows import marked_labels
 from poicore.models.registry import UNTRAINED_BASELINES
 from ui import forms, state, training, widgets
 from ui.page import controls, md, refusals
 
-_SAME_USERS = {"Let their check-ins decide": None, "The same people": True, "Other people": False}
+_FITS = {"embeddings": "The new embeddings", "none": "Nothing", "all": "All parameters"}
+_SAME_USERS = {"Only in the same dataset": None, "The same people": True, "Other people": False}
+
+
+def _open_map(run: Run) -> None:
+    state.go_to("predict", dataset=run.record.dataset, run=run.id, visiting=False)
 
 
 def _show_applied(run: Run) -> None:
     record = run.record
     with st.container(horizontal=True, vertical_alignment="center"):
         about = (
-            f"MRR {record.metric_text('mrr', 3)} on {record.test_targets:,} test targets under "
-            f"{Protocol(**record.protocol).label}, {record.coverage:.0%} of them at POIs that it knows."
+            f"MRR {record.metric_text('mrr', 3)} on {record.test_targets - record.skipped_targets:,} test targets "
+            f"under {Protocol(**record.protocol).label}."
         )
         st.markdown(f"**{md(record.marked(record.full_title))}**: {md(about)}", width="stretch")
-        if st.button("See it on the map", key=f"map-{run.id}", type="primary", icon=":material/location_on:"):
-            state.go_to("predict", dataset=record.dataset, run=run.id, visiting=False)
-    for warning in record.seen_warning:
-        st.warning(md(warning))
-    st.caption(md(" ".join(note for note in record.notes if note not in record.seen_warning)))
+        if st.button("See it on the map", key=f"map-{run.id}", icon=":material/location_on:"):
+            _open_map(run)
+    st.caption(md(" ".join(record.notes)))
 
 
-def _form(dataset: Dataset, runs: list[Run], shares: dict[str, float], is_first: bool) -> None:
+def _options(dataset: Dataset, source: Run) -> dict[str, Any]:
+    """The protocol starts as the source run's, except where only one of the two datasets came split."""
+    trained_under = Protocol(**source.record.protocol)
+    if (trained_under.name == "given") != dataset.came_split:
+        trained_under = Protocol(default_protocol(dataset), **trained_under.changed_settings())
+    with controls("apply-options"):
+        name = widgets.one_of(st.selectbox, "Protocol", "protocol", PROTOCOL_CHOICES, trained_under.name, width=180)
+        hint = "New users, POIs, categories and cells get embeddings, which can be fitted on this training set."
+        fit = widgets.one_of(st.selectbox, "Train here", "fit", _FITS, format_func=_FITS.get, help=hint, width=220)
+        said = widgets.one_of(st.selectbox, "Equal user ids are", "same_users", _SAME_USERS, width=250)
+    start = trained_under if name == trained_under.name else Protocol(name)
+    settings = [setting for setting in Protocol.model_fields if setting != "name"]
+    changes = forms.settings_form(start, "filters", f"{source.id}-{name}", settings)
+    return {"protocol": Protocol(**start.model_dump() | changes), "fit": fit, "same_users": _SAME_USERS[said]}
+
+
+def _form(dataset: Dataset, runs: dict[str, Run], shares: dict[str, float]) -> None:
     labels = {}
-    for run, label in zip(runs, marked_labels(runs), strict=True):
+    for run, label in zip(runs.values(), marked_labels(list(runs.values())), strict=True):
         source = "" if run.record.model_only else f" on {run.record.dataset}"
         protocol = Protocol(**run.record.protocol).label
         source += "" if protocol == Protocol().label else f" under {protocol}"
-        labels[run.id] = f"{label}{source} · knows the POIs of {shares[run.id]:.0%} of these check-ins"
-    with controls("apply"):
-        chosen = widgets.one_of(st.selectbox, "Trained runs that fit", "applied_run", labels, format_func=labels.get)
-        usual = forms.protocol_name(dataset)
-        protocol = widgets.one_of(st.selectbox, "Protocol", "protocol", PROTOCOL_CHOICES, usual, width=160)
-        said = widgets.one_of(st.selectbox, "Equal user ids are", "same_users", _SAME_USERS, width=230)
-        hint = "Scores the model on this dataset's test targets, with no retraining."
-        clicked = st.button("Apply", type="primary" if is_first else "secondary", help=hint)
+        known = f" · knows the POIs of {shares[run.id]:.0%} of these check-ins" * (shares[run.id] > 0)
+        labels[run.id] = label + source + known
+    row = controls("apply")
+    chosen = widgets.one_of(
+        row.selectbox, "Predict with a trained model", "applied_run", labels, format_func=labels.get
+    )
+    clicked = row.button("Apply and show the map", type="primary", icon=":material/location_on:")
+    with st.expander("Protocol, training and users", type="compact"):
+        options = _options(dataset, runs[chosen])
     if clicked:
         with refusals(), st.spinner("Checking the model…"):
-            state.workspace().queue_apply(chosen, dataset, protocol, same_users=_SAME_USERS[said])
+            st.session_state["awaited_map"] = state.workspace().queue_apply(chosen, dataset, **options)[0].id
             st.rerun()
 
 
 def offer(dataset: Dataset) -> None:
     workspace = state.workspace()
-    shares, applied = (
-        workspace.applicable_runs(dataset),
-        [run for run in workspace.runs(dataset) if run.record.trained_on],
-    )
-    # The baselines are better counted on the dataset itself.
-    runs = [
-        run
-        for run in map(workspace.run, reversed(shares))
-        if run.record.model_only or run.model not in UNTRAINED_BASELINES
-    ]
+    applied = [run for run in workspace.runs(dataset) if run.record.trained_on]
+    for run in applied:
+        if run.id == st.session_state.get("awaited_map"):
+            del st.session_state["awaited_map"]
+            _open_map(run)
+    shares = workspace.applicable_runs(dataset)
+    # Loaded models come first, and the newest of those. The heuristic baselines are counted on the dataset itself.
+    others = sorted(map(workspace.run, reversed(shares)), key=lambda run: not run.record.model_only)
+    runs = {run.id: run for run in others if run.record.model_only or run.model not in UNTRAINED_BASELINES}
     if runs or applied:
         with st.container(border=True, gap="xsmall"):
             if runs:
-                _form(dataset, sorted(runs, key=lambda run: -round(shares[run.id], 2)), shares, not applied)
+                _form(dataset, runs, shares)
             training.show_jobs(only=lambda request: bool(request.trained_on))
             if applied:
                 _show_applied(applied[-1])
-    elif any(run.record.model_only for run in workspace.runs()):
-        st.caption("No loaded model fits this dataset: their POI ids are other ones, or stand for other places.")

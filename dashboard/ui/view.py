@@ -117,7 +117,8 @@ class View(BaseModel):
     visitor_time: Annotated[NaiveDatetime | None, _DATASET] = None
 
     # Data
-    applied_run: Annotated[str | None, _DATASET] = None
+    applied_run: str | None = None
+    fit: str | None = None
     same_users: Annotated[str | None, _DATASET] = None
 
     # Compare

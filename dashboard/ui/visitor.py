@@ -1,5 +1,7 @@
 """Making a visitor: someone in no dataset, from places searched for and times given, or from a file."""
 
+import json
+from contextlib import suppress
 from datetime import datetime, timedelta
 
 import pandas as pd
@@ -8,7 +10,7 @@ import streamlit as st
 from poicore import text
 from poicore.data.case import matching_places
 from poicore.data.dataset import labelled, with_distinct_labels
-from poicore.data.visitor import Ground, checkins_as_text, checkins_of_text, visitor_case
+from poicore.data.visitor import Checkin, Ground, checkins_as_text, checkins_of_text, visitor_case
 from ui import state, widgets
 from ui.page import md, refusals
 from ui.view import NO_WHAT_IF
@@ -19,20 +21,30 @@ _MOST_CHECKINS = 100
 _USUAL_GAP = timedelta(hours=2)
 
 
-def checkins() -> list[tuple[str, str]]:
-    """Each a POI and a time, as a figure's recipe has them."""
-    return [(poi, time) for time, _, poi in (each.partition(" ") for each in state.view().visitor)]
+def _checkin(choice: str) -> Checkin:
+    """From "TIME POI" or, for a POI that the models do not know, TIME and then a list in JSON."""
+    time, _, poi = choice.partition(" ")
+    with suppress(ValueError, TypeError):
+        if "[" in time:
+            poi, *place = map(str, json.loads(choice[time.index("[") :]))
+            return poi, time.partition("[")[0], *place
+    return poi, time
 
 
-def as_choice(pairs: list[tuple[str, str]]) -> list[str]:
-    return sorted((f"{time} {poi}" for poi, time in pairs), key=lambda each: each.partition(" ")[0])
+def checkins() -> list[Checkin]:
+    return list(map(_checkin, state.view().visitor))
+
+
+def as_choice(visits: list[Checkin]) -> list[str]:
+    ordered = sorted(visits, key=lambda each: each[1])
+    return [time + (json.dumps([poi, *place]) if place else f" {poi}") for poi, time, *place in ordered]
 
 
 def history() -> pd.DataFrame:
     return checkins_of_text(checkins())
 
 
-def _keep(pairs: list[tuple[str, str]]) -> None:
+def _keep(pairs: list[Checkin]) -> None:
     state.choose(visitor=as_choice(pairs), visitor_search="", visitor_time=None, **NO_WHAT_IF)
 
 
@@ -46,11 +58,13 @@ def _clock(time: str) -> datetime | None:
 
 def _list(ground: Ground) -> None:
     pairs = checkins()
-    places = with_distinct_labels(labelled(ground.pois[ground.pois["poi"].isin([poi for poi, _ in pairs])]))
+    own = history().query("lat != ''").drop_duplicates("poi")
+    known = ground.pois[ground.pois["poi"].isin([each[0] for each in pairs]) & ~ground.pois["poi"].isin(own["poi"])]
+    places = with_distinct_labels(labelled(pd.concat([known, own], ignore_index=True)))
     names = dict(zip(places["poi"], places["place"], strict=True))
     if (earlier := len(pairs) - _MOST_LISTED) > 0:
         st.caption(text.counted(earlier, "earlier check-in"))
-    for number, (poi, time) in list(enumerate(pairs))[-_MOST_LISTED:]:
+    for number, (poi, time, *_) in list(enumerate(pairs))[-_MOST_LISTED:]:
         when = f"{clock:%a %H:%M}" if (clock := _clock(time)) else time
         st.button(
             md(f"{when} · {text.shorten(names.get(poi, poi), 22)}"),
@@ -91,12 +105,14 @@ def _add(ground: Ground) -> None:
 def _offer_file(ground: Ground) -> None:
     turn = st.session_state.get("visitors_read", 0)
     with st.popover("From a file", icon=":material/upload_file:"), refusals():
-        if file := st.file_uploader("One person's check-ins, with poi and time", key=f"history-{turn}"):
+        if file := st.file_uploader(
+            "One person's check-ins, with poi and time, and lat and lon for new POIs", key=f"history-{turn}"
+        ):
             case = visitor_case(ground, file)
             pairs, unknown = checkins_as_text(case), case.visitor.unknown_pois if case.visitor else ()
             _keep(pairs[-_MOST_CHECKINS:])
             remarks = {
-                f"Left out: {text.counted(len(unknown), 'check-in')} at POIs that the model does not know.": unknown,
+                f"Left out: {text.counted(len(unknown), 'check-in')} at unknown POIs with no coordinates.": unknown,
                 f"A page keeps the last {_MOST_CHECKINS}. For all, import the file on Data.": len(pairs)
                 > _MOST_CHECKINS,
             }

@@ -208,8 +208,8 @@ def _report(summary: dict[str, Any], is_chosen: bool) -> None:
     )
     if is_chosen:
         with refusals():
-            _offer_papers_protocols(dataset := state.workspace().dataset(name))
-            applying.offer(dataset)
+            applying.offer(dataset := state.workspace().dataset(name))
+            _offer_papers_protocols(dataset)
     columns = ", ".join(f"{field} = {header}" for field, header in summary["columns"].items())
     words, chart = st.columns([62, 38], gap="medium")
     words.markdown("\n".join(f"- {md(note)}" for note in [f"Columns: {columns}.", *notes]))

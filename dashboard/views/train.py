@@ -149,7 +149,7 @@ def _download(label: str, runs: list[Run], model_only: bool, disabled: bool = Fa
         state.workspace().export(runs, file := io.BytesIO(), model_only=model_only)
         return file.getvalue()
 
-    name = f"{text.file_stem(runs[0].record.origin.dataset if runs else '')}{'-model' * model_only}.poicore"
+    name = f"{text.file_stem(runs[0].record.origins[0].dataset if runs else '')}{'-model' * model_only}.poicore"
     hint = md(archive.notice_for(runs, model_only) if runs and not disabled else archive.NOTICE)
     st.download_button(
         label, exported, name, icon=":material/download:", disabled=disabled, help=hint, on_click="ignore"
@@ -161,7 +161,7 @@ def _details(run: Run) -> None:
     if record.curves:
         training.show_curves(record.curves, run.id)
     settings, search = settings_text(record.settings), search_of(run)
-    where = record.trained_on.dataset if record.trained_on else record.device_name
+    where = record.trained_on.dataset if record.trained_on and not record.fit else record.device_name
     lines = text.that_hold(
         {
             f"Trained on {where}. Epoch {record.best_epoch} of {record.epochs} was kept.": record.epochs,
@@ -255,7 +255,7 @@ def _load(expanded: bool) -> None:
             with st.spinner("Checking the file…"):
                 run, *others = state.workspace().load(file)
             titles = text.listed([each.record.full_title for each in (run, *others)])
-            said = f"Loaded {titles}, with no check-ins. Bring some, or make a visitor."
+            said = f"Loaded {titles}, with no check-ins. Upload check-ins on Data, or enter a few by hand."
             if not run.record.model_only:
                 state.choose(dataset=run.record.dataset, run=run.id, ticked=[each.id for each in (run, *others)])
                 said = f"Loaded {titles}, on {run.record.dataset}. See the ticks under Runs."

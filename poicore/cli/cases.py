@@ -17,7 +17,7 @@ History = Annotated[
     Path | None, Option(metavar="FILE", help="Anyone's check-ins, with poi and time. It asks where next.")
 ]
 SameUser = Annotated[
-    bool | None, Option(help="Whether the history is of the model's user of that id. By default, its check-ins decide.")
+    bool | None, Option(help="Whether the history is of the model's user of that id. By default, it is not.")
 ]
 Step = Annotated[int | None, Option(help="The target's position, from 0. By default, their last test target.")]
 Top = Annotated[int, Option("-k", help="How many POIs to show.")]

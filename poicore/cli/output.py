@@ -71,12 +71,8 @@ def print_run(run: "poicore.Run", as_json: bool) -> None:
     if as_json:
         return print_json(run.summary())
     told = ", told each target's time" if record.uses_target_time else ""
-    trained = (
-        f" It trained for {text.counted(record.epochs, 'epoch')} on {record.device} and kept epoch {record.best_epoch}."
-    )
-    if record.trained_on:
-        trained = f" It knows the POIs of {record.coverage:.1%} of the test targets."
-    about = trained if record.epochs or record.trained_on else ""
+    epochs = text.counted(record.epochs, "epoch")
+    about = f" It trained for {epochs} on {record.device} and kept epoch {record.best_epoch}." * bool(record.epochs)
     print(f"Run {run.id}: {record.full_title}{told}, on split {record.split}.{about}")
     values = list(map(record.metric_text, TITLES))
     print_table(list(TITLES.values()), [values])

@@ -26,7 +26,7 @@ from poicore.metrics import TITLES
 from poicore.models.registry import model_class, name_of
 from poicore.workspace import jobs
 from poicore.workspace.folders import Folders, home_folder
-from poicore.workspace.records import Request
+from poicore.workspace.records import Fit, Request
 
 if TYPE_CHECKING:
     from poicore.workspace.runner import Outcome
@@ -236,17 +236,18 @@ def apply(
     choice: SplitChoice,
     run: RunId,
     name: DatasetName,
+    fit: Annotated[Fit, Option(help="What to train there: nothing, the new rows, or everything.")] = "embeddings",
     same_users: Annotated[
-        bool | None, Option(help="Whether equal user ids are the same people. By default, their check-ins decide.")
+        bool | None, Option(help="Whether equal user ids are the same people. By default, only in the same dataset.")
     ] = None,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
-    """Score a trained run on another dataset, with no retraining."""
+    """Score a trained run on another dataset, in any city."""
     workspace = poicore.Workspace()
     source, split = workspace.run(run), choice.of(workspace, name)
     with progress_display() as listener:
-        applied = workspace.apply(source, split, same_users=same_users, device=device, progress=listener)
+        applied = workspace.apply(source, split, fit=fit, same_users=same_users, device=device, progress=listener)
     print_run(applied, as_json)
 
 

@@ -32,9 +32,11 @@ class Visitor:
     """What is known of someone whose check-ins are in no stored dataset."""
 
     same_user: bool | None
-    """Whether they are the model's user of that id. None leaves it to their check-ins."""
+    """Whether they are the model's user of that id. By default, they are not."""
     unknown_pois: tuple[str, ...] = ()
-    """Of the check-ins that were left out, because no run knows the POI."""
+    """Of the check-ins that were left out, because they have no coordinates and no run knows the POI."""
+    new_pois: tuple[str, ...] = ()
+    """Those that no run knows, and that the check-ins give coordinates for."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

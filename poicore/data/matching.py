@@ -1,44 +1,36 @@
-"""Matching the POIs of new check-ins to a model's, by id."""
-
-from dataclasses import dataclass
+"""Which POIs and check-ins of one dataset are also in another."""
 
 import numpy as np
 import pandas as pd
 
-from poicore import geo, text
-from poicore.errors import PoicoreError, some_of
+from poicore import geo
+from poicore.data.dataset import MICROSECONDS, Dataset
 
+# A venue's coordinates differ a little between two copies of a public set.
 _SAME_PLACE_KM = 0.5
-# Between two copies of a public set a few venues have moved. Another city's ids disagree nearly everywhere.
-_MOST_MOVED = 0.05
 
 
-@dataclass(frozen=True)
-class Match:
-    numbers: np.ndarray
-    """For each of the new POIs, its number among the model's, or -1."""
-    notes: list[str]
-
-
-def match_pois(known: pd.DataFrame, new: pd.DataFrame, whose: str) -> Match:
+def match_pois(known: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
+    """For each new POI, the number of the known one that has its id and its position, or -1."""
     numbers = pd.Index(known["poi"]).get_indexer(new["poi"])
-    there, here = known.take(numbers[numbers >= 0]), new[numbers >= 0]
-    if here.empty:
-        raise PoicoreError(
-            f"The model knows none of the POIs of {whose}, whose ids look like {some_of(new['poi'], 2)}. Its own look "
-            f"like {some_of(known['poi'], 2)}. Give check-ins with the model's POI ids, or train on these."
-        )
+    shared = np.flatnonzero(numbers >= 0)
+    there, here = known.take(numbers[shared]), new.take(shared)
     km = geo.haversine_km(*(table[column].to_numpy() for table in (there, here) for column in ("lat", "lon")))
-    if not (moved := int(np.count_nonzero(km > _SAME_PLACE_KM))):
-        return Match(numbers, [])
-    worst = int(km.argmax())
-    spots = ["{:.4f}, {:.4f}".format(*table[["lat", "lon"]].iloc[worst]) for table in (there, here)]
-    example = f"POI {here['poi'].iat[worst]!r} is at {spots[0]} for the model and at {spots[1]} here"
-    counted = f"{moved:,} of the {text.counted(len(here), 'POI id')} that the model shares with {whose}"
-    if moved > _MOST_MOVED * len(here):
-        raise PoicoreError(
-            f"{counted} {'stand' if moved > 1 else 'stands'} for other places: {example}, {text.distance(km[worst])} "
-            "away. These ids are another city's, or another numbering's. Give check-ins with the model's POI ids, or "
-            "train on these."
-        )
-    return Match(numbers, [f"{counted} moved by over {text.distance(_SAME_PLACE_KM)}, and still count: {example}."])
+    numbers[shared[km > _SAME_PLACE_KM]] = -1
+    return numbers
+
+
+def match_checkins(known: Dataset, rows: np.ndarray, new: Dataset) -> np.ndarray:
+    """For each new check-in, whether it is among these `rows` of the known dataset.
+
+    It must have the same POI and second. Two people can check in together, so it must also have the same user id, or
+    be next to another such check-in, as it is when users have been renumbered.
+    """
+    own = [known.poi[rows], known.time[rows] // MICROSECONDS, known.user[rows]]
+    others = [match_pois(known.pois, new.pois)[new.poi], new.time // MICROSECONDS]
+    others.append(known.users.get_indexer(new.users)[new.user])
+    anyones, same_users = (
+        pd.MultiIndex.from_arrays(others[:fields]).isin(pd.MultiIndex.from_arrays(own[:fields])) for fields in (2, 3)
+    )
+    pairs = anyones[1:] & anyones[:-1] & (np.diff(new.user) == 0)
+    return same_users | np.r_[pairs, False] | np.r_[False, pairs]

@@ -11,9 +11,10 @@ BLUR_PRECISION = 6
 _HOME = r"(?i)\bhomes?\b(?! (?:goods|store|improvement))|\bresiden|apartment|\bdorm|housing"
 
 
-def private_pois(dataset: Dataset) -> np.ndarray:
-    """For each POI, whether fewer than MIN_VISITORS distinct users visit it, or its category says home."""
-    visitors = np.bincount(dataset.visits[["user", "poi"]].drop_duplicates()["poi"], minlength=len(dataset.pois))
+def private_pois(dataset: Dataset, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """For each POI, whether fewer than MIN_VISITORS users visit it in these rows, or its category says home."""
+    pairs = dataset.visits[["user", "poi"]].iloc[rows].drop_duplicates()
+    visitors = np.bincount(pairs["poi"], minlength=len(dataset.pois))
     return (visitors < MIN_VISITORS) | dataset.pois["category"].str.contains(_HOME).to_numpy(bool)
 
 

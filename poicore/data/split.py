@@ -120,7 +120,7 @@ class Split:
         return f"those of the {count} that the user has not visited" if self.protocol.new_places else f"all {count}"
 
     def widened(self, pois: pd.DataFrame) -> "Split":
-        """For showing cases: the same check-ins, with these POIs too. Others keep their numbers."""
+        """For showing the cases of a run that an earlier release applied: the same check-ins, with these POIs too."""
         numbers, are_ranked = self.dataset.poi_ids.get_indexer(pois["poi"]), not self.protocol.known_only
         if (numbers >= 0).all() and (self.assignment.candidate[numbers].all() or not are_ranked):
             return self
@@ -130,6 +130,12 @@ class Split:
         candidate[numbers[numbers >= 0]] |= are_ranked
         dataset = replace(self.dataset, pois=table, stands_for=self.dataset.id)
         return replace(self, dataset=dataset, assignment=replace(self.assignment, candidate=candidate))
+
+    def without_validation_targets(self, left_out: np.ndarray) -> "Split":
+        """For choosing an epoch: the same split, where the rows that are `left_out` are not validation targets."""
+        target = self.assignment.target
+        target = np.where(left_out & (target == VALIDATION), NO_PART, target)
+        return replace(self, assignment=replace(self.assignment, target=target))
 
     def has_parts_of(self, other: "Split") -> bool:
         own, others = self.assignment, other.assignment

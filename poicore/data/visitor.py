@@ -1,6 +1,5 @@
-"""Anyone's few check-ins, as a case among the POIs that some models know."""
+"""Anyone's few check-ins, as a case among their own POIs and those that some models know."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -24,6 +23,9 @@ from poicore.data.split import Split
 from poicore.errors import AmbiguousInput, PoicoreError, Remedy, some_of
 
 VISITOR = "visitor"
+Checkin = tuple[str, ...]
+"""A POI and a time and then, if the models do not know the POI, the fields in _PLACE."""
+_PLACE = ("lat", "lon", "category", "name")
 _FORM = "Give the history the columns poi and time, with local times written as 2012-04-03 18:00."
 
 
@@ -38,14 +40,19 @@ class Ground:
     protocol: Protocol
 
 
-def _at_known_pois(ids: pd.Series, ground: Ground) -> np.ndarray:
-    numbers = pd.Index(ground.pois["poi"]).get_indexer(ids)
-    if (numbers < 0).all():
+def _with_coordinates(cells: pd.DataFrame, columns: dict[str, str], ground: Ground) -> tuple[pd.DataFrame, list[str]]:
+    """The rows that give coordinates or are at a known POI, and the POIs of the others."""
+    ids, (lat, lon) = values.identifiers(cells[columns["poi"]]), (columns.get(name, name) for name in ("lat", "lon"))
+    cells = cells.assign(**{name: "" for name in (lat, lon) if name not in cells})
+    known = ground.pois.set_index("poi")[["lat", "lon"]].astype("str").reindex(ids).fillna("").to_numpy()
+    is_blank = ((cells[lat] == "") & (cells[lon] == "")).to_numpy()
+    cells.loc[is_blank, [lat, lon]] = known[is_blank]
+    if (left_out := is_blank & (known[:, 0] == "")).all():
         raise PoicoreError(
-            f"The model knows none of the history's POIs, such as {some_of(ids.unique(), 3)}. Its ids look like "
-            f"{some_of(ground.pois['poi'], 3)}. Give check-ins at places that it was trained on."
+            f"The model knows none of the history's POIs, such as {some_of(ids.unique(), 3)}. Give their coordinates "
+            "in the columns lat and lon."
         )
-    return numbers
+    return cells[~left_out], ids[left_out].tolist()
 
 
 def _read(source: Source, ground: Ground, user: str | None) -> tuple[Dataset, list[str]]:
@@ -53,7 +60,7 @@ def _read(source: Source, ground: Ground, user: str | None) -> tuple[Dataset, li
     if isinstance(source, list | tuple | dict):
         raise PoicoreError(f"A history is a data frame or a file, not a {type(source).__name__}. {_FORM}")
     tables = open_tables([source], None, ReadOptions())
-    table, left_out = tables.checkins[0], []
+    table, left_out = tables.checkins[0], list[str]()
     # A dataset's own table of check-ins has both.
     chosen = {"time": "time"} if {"time", "local_time"} <= set(table.headers) else {}
     columns, cells = match_columns(table, chosen), table.cells
@@ -75,11 +82,8 @@ def _read(source: Source, ground: Ground, user: str | None) -> tuple[Dataset, li
             several = f"The history holds several users: {some_of(users.unique(), 4)}. To choose one, "
             raise PoicoreError(several, Remedy("option", "user"), ".")
         cells = cells if user is None else cells[users == user]
-    if not is_located:
-        ids = values.identifiers(cells[columns["poi"]])
-        numbers = _at_known_pois(ids, ground)
-        left_out, places = ids[numbers < 0].tolist(), ground.pois.take(numbers[numbers >= 0])
-        cells = cells[numbers >= 0].assign(**{name: places[name].astype("str").array for name in ("lat", "lon")})
+    if "poi" in columns and "point" not in columns:
+        cells, left_out = _with_coordinates(cells, columns, ground)
     return build_dataset(
         replace(tables, checkins=[replace(table, cells=cells)]), VISITOR, ReadOptions(chosen)
     ).dataset, left_out
@@ -110,33 +114,35 @@ def visitor_case(
     edit: Edit | None = None,
     same_user: bool | None = None,
 ) -> Case:
-    """By default it asks where they go next. Steps count the check-ins at known POIs."""
+    """By default it asks where they go next. Its POIs are the known ones, and then the history's other ones."""
     own, left_out = _checkins(history, ground, None if user is None else str(user))
-    ids = own.pois["poi"].take(own.poi)
-    numbers = _at_known_pois(ids, ground)
-    for note in match_pois(ground.pois, own.pois, "the history").notes:
-        warnings.warn(note, stacklevel=2)
-    visits = own.visits.assign(poi=numbers.astype(np.int32))[numbers >= 0].reset_index(drop=True)
-    pois = ground.pois[list(POI_COLUMNS)]
-    dataset = Dataset(ground.name, own.users, pois, visits, own.report, ground.simulated, ground.id)
+    new = own.pois[match_pois(ground.pois, own.pois) < 0].assign(visits=0)
+    # An id that stands for another place here is that other place.
+    pois = pd.concat([ground.pois[~ground.pois["poi"].isin(new["poi"])], new], ignore_index=True)
+    numbers = pd.Index(pois["poi"]).get_indexer(own.poi_ids).astype(np.int32)
+    visits = own.visits.assign(poi=numbers[own.poi])
+    dataset = Dataset(ground.name, own.users, pois[list(POI_COLUMNS)], visits, own.report, ground.simulated, ground.id)
     parts = (np.full(len(visits), part, np.int8) for part in (TEST, NO_PART))
     rules = Protocol(**ground.protocol.model_dump(include={"new_places", "known_only", "history", "gap_hours"}))
-    verdict = Assignment(next(parts), next(parts), (ground.pois["visits"].to_numpy() > 0) | (not rules.known_only), [])
-    split = Split(dataset, rules, verdict)
+    is_ranked = (pois["visits"].to_numpy() > 0) | pois["poi"].isin(new["poi"]).to_numpy() | (not rules.known_only)
+    split = Split(dataset, rules, Assignment(next(parts), next(parts), is_ranked, []))
     case = find_case(split, own.users[0], len(visits) if step is None else step, time, edit)
-    return replace(case, visitor=Visitor(same_user, (*left_out, *ids[numbers < 0])))
+    return replace(case, visitor=Visitor(same_user, tuple(left_out), tuple(new["poi"])))
 
 
-def checkins_as_text(case: Case) -> list[tuple[str, str]]:
-    """A visitor's POIs and times, which read back as the same case."""
+def checkins_as_text(case: Case) -> list[Checkin]:
+    """A visitor's check-ins, which read back as the same case."""
     visits, zones = case.history, case.visits["utc_offset"].map(zone_of)
+    places = case.dataset.pois.set_index("poi")[list(_PLACE)].astype("str")
+    new = case.visitor.new_pois if case.visitor else ()
     return [
-        (poi, time.tz_localize(zone).isoformat())
+        (poi, time.tz_localize(zone).isoformat(), *(places.loc[poi] if poi in new else ()))
         for poi, time, zone in zip(visits["poi"], visits["local_time"], zones, strict=True)
     ]
 
 
-def checkins_of_text(checkins: Sequence[tuple[str, str]]) -> pd.DataFrame:
-    """A history from pairs of POI and time. A time's zone is its local one."""
-    history = pd.DataFrame(checkins, columns=["poi", "time"])
+def checkins_of_text(checkins: Sequence[Checkin]) -> pd.DataFrame:
+    """A history. A time's zone is its local one."""
+    columns = ["poi", "time", *_PLACE]
+    history = pd.DataFrame([dict(zip(columns, each, strict=False)) for each in checkins], columns=columns).fillna("")
     return history.assign(utc_offset=history["time"].str.extract(r"([+-]\d\d:\d\d)$")[0])

@@ -111,7 +111,7 @@ class Comparison:
     @property
     def ranked_pois(self) -> str:
         """In words."""
-        is_mixed = any(row.record.trained_on for row in self.rows)
+        is_mixed = any(row.record.trained_on and not row.record.fit for row in self.rows)
         return self.split.ranked_pois + " (or, if it was trained elsewhere, the model's own)" * is_mixed
 
     @property
@@ -203,6 +203,7 @@ class Comparison:
                 "departures": row.record.departures,
                 "variant_of": row.record.variant_of,
                 "trained_on": row.record.trained_on and row.record.trained_on.dataset,
+                "fit": row.record.fit,
                 "coverage": row.record.coverage,
                 "code": row.record.code,
                 "seen_targets": row.record.seen_targets,
@@ -228,18 +229,22 @@ class Comparison:
             }
             line["train_seconds"] = row.train_seconds
             line["lower_bounds"] = " ".join(filter(row.is_lower_bound, self.metrics))
-            line["trained_on"] = row.record.origin.dataset
+            line["trained_on"] = row.record.origins[0].dataset
             line |= {"coverage": row.record.coverage, "seen_targets": row.record.seen_targets}
             lines.append(line | {"history": self.split.protocol.history})
         return pd.DataFrame(lines)
 
 
 def _own_notes(rows: list[Row], known: list[str]) -> list[str]:
-    """Of the runs that were not trained on this split, each note once, with the rows that it is about."""
+    """Of the runs that were not trained on this split, each note once, with the rows or seeds that it is about."""
     about = defaultdict(list)
     for row in rows:
-        for note in [] if row.record.is_trained_here else row.record.notes:
-            about[note].append(row.label)
+        for note in dict.fromkeys(
+            note for run in row.runs if not row.record.is_trained_here for note in run.record.notes
+        ):
+            seeds = [str(run.record.seed) for run in row.runs if note in run.record.notes]
+            some = f" with seed{'s' * (len(seeds) > 1)} {text.listed(seeds)}" * (len(seeds) < len(row.runs))
+            about[note].append(row.label + some)
     return [f"{text.listed(labels)}: {note}" for note, labels in about.items() if note not in known]
 
 
@@ -265,7 +270,7 @@ def comparison_of(split: Split, runs: list[Run], faults: Sequence[str] = ()) -> 
     standing = {run.id for row in rows for run in row.runs}
     rows, apart = _sharing_targets(rows, len(split.targets(TEST)))
     if apart:
-        asides.append(f"Left out, because later runs were made on other test targets: {text.listed(apart)}.")
+        asides.append(f"Left out, for want of test targets in common with later runs: {text.listed(apart)}.")
         notes.append(asides[-1])
     if repeats := [run.id for run in runs if run.id not in standing and (run.record.settings or run.record.imported)]:
         asides.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")

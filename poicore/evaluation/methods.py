@@ -19,6 +19,13 @@ _UNTRAINED = {
     "markov": "ranks POIs by how often the user went there from the last one",
     "nearest": "ranks POIs by their distance from the last check-in",
 }
+_FITS = {
+    None: "is applied with no retraining",
+    "none": "is applied with no training on this dataset",
+    "embeddings": "we fit its embeddings of new users, POIs, categories and cells on this training set, with all other "
+    "parameters frozen",
+    "all": "we fine-tune all of its parameters on this training set",
+}
 
 
 def _filters(protocol: Protocol) -> list[str]:
@@ -95,9 +102,8 @@ def _training(name: str, row: Row, left_out: set[str]) -> list[str]:
         defaults = f"the defaults except {changed}" if changed else "the default settings"
         seeds = f"{len(row.runs)} seeds" if len(row.runs) > 1 else "one seed"
         sentences.append(f"{name} {'otherwise ' * bool(left_out)}uses {defaults}, with {seeds}.")
-    if origin := record.trained_on:
-        under = Protocol(**origin.protocol).label
-        sentences.append(f"{name} was trained on {origin.dataset} ({under}), and is applied with no retraining.")
+    if origins := [f"{each.dataset} ({Protocol(**each.protocol).label})" for each in record.earlier_origins]:
+        sentences.append(f"{name} was trained on {text.listed(origins)}, and {_FITS[record.fit]}.")
     if earlier := trained_with(row.runs[0]):
         sentences.append(f"The weights of {name} were trained with {settings_text(earlier)}.")
     return sentences

@@ -96,7 +96,7 @@ def commands(comparison: Comparison, flags: Sequence[str] | None = ()) -> str:
             lines.append(line("import-predictions", options + ["--uses-target-time"] * record.uses_target_time, file))
         elif record.trained_on:
             said = [] if record.same_users is None else [f"--{'' if record.same_users else 'no-'}same-users"]
-            lines.append(line("apply", said, run=record.trained_on.run))
+            lines.append(line("apply", ["--fit", record.fit or "embeddings", *said], run=record.trained_on.run))
         elif run.model not in baselines_under(split.protocol) or record.label:
             options += ["--label", record.label] if record.label else []
             if (earlier := trained_with(run)) is None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from poicore.evaluation.slices import target_facts
 from poicore.workspace.run import Run
-from poicore.workspace.stored_run import covered, stored_ranks
+from poicore.workspace.stored_run import covered, scored_by_all, stored_ranks
 
 _TOP = 5
 
@@ -32,6 +32,7 @@ class TypicalWin:
 def typical_win(ours: Run, rival: Run) -> TypicalWin | None:
     """Of the wins with the median lead, one that a map shows well. Only targets that both cover count."""
     own, theirs, both = stored_ranks(ours), stored_ranks(rival), covered(ours) & covered(rival)
+    both &= scored_by_all([ours, rival], len(both))
     wins, losses = (np.flatnonzero(both & (a <= _TOP) & (a < b)) for a, b in ((own, theirs), (theirs, own)))
     if not len(wins):
         return None

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from poicore import storage, text
 from poicore.data.case import Case, Edit
 from poicore.data.reading.sources import Source
-from poicore.data.visitor import checkins_as_text, checkins_of_text
+from poicore.data.visitor import Checkin, checkins_as_text, checkins_of_text
 from poicore.errors import bad_settings
 from poicore.figures.sizes import SIZES, PrintSize, Size
 from poicore.figures.tile_urls import links_without_secrets, without_secrets
@@ -32,8 +32,8 @@ class Recipe(BaseModel):
 
     runs: tuple[str, ...] = Field(min_length=1, max_length=8)
     user: str | None = None
-    history: tuple[tuple[str, str], ...] = ()
-    """A visitor's check-ins, each a POI and a time."""
+    history: tuple[Annotated[Checkin, Field(min_length=2, max_length=6)], ...] = ()
+    """A visitor's check-ins."""
     same_user: bool | None = None
     step: int | None = None
     time: str | None = None

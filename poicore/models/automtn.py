@@ -86,7 +86,6 @@ class AutoMtn(Model):
     scoring_batch = 12
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
-    per_user_parameters = ("users.weight",)
     mechanisms: ClassVar = {"auto-correlation": "auto_correlation", "the cross-modal layer": "cross_modal"}
     ablations: ClassVar = {
         "both lag layers": {"auto_correlation": False, "cross_modal": False},
@@ -114,6 +113,10 @@ class AutoMtn(Model):
     @property
     def one_target_a_pass(self) -> bool:
         return not self.config.causal
+
+    def cells(self) -> dict[str, np.ndarray]:
+        by_poi = self.category_names[as_array(self.category_of)]
+        return {"categories.weight": by_poi} if self.categories_are_cells else {}
 
     def _pass(self, batch: Batch) -> tuple[VisitMixture, VisitMixture, dict[str, Lags]]:
         context = self.users(batch.user)[:, None] + self.hours(batch.hour_of_week % 24)

@@ -1,6 +1,5 @@
 """What a model may know before it sees a history: the POIs, and the training part's visits."""
 
-import copy
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,6 +25,8 @@ class Catalogue:
     popularity: np.ndarray
     """Training visits to each POI."""
     training_span_hours: float
+    extent_km: float
+    """With the span in hours, the scale of the data that the model was first trained on."""
     visits: pd.DataFrame | None
 
     @property
@@ -42,10 +43,7 @@ class Catalogue:
     def training_visits(self) -> pd.DataFrame:
         """By user and then time: `user`, `poi`, `hours` since 1970, local `hour_of_week`, and `trajectory`, from 0."""
         if self.visits is None:
-            raise PoicoreError(
-                "This model is built from its training visits, which a model by itself does not hold. Its class has "
-                "to keep what it derives from them in persistent buffers, and read them only if catalogue.has_visits."
-            )
+            raise PoicoreError("This model is built from its training visits, which were not stored with it.")
         return self.visits.copy(deep=False)
 
     @property
@@ -70,9 +68,3 @@ class Catalogue:
     def numbers_of(self, ids: Iterable[str]) -> np.ndarray:
         """Each POI's number, or UNKNOWN."""
         return self._index.get_indexer(ids)
-
-    def with_users(self, users: int) -> "Catalogue":
-        # A copy keeps what has been worked out for the POIs.
-        other = copy.copy(self)
-        object.__setattr__(other, "users", users)
-        return other

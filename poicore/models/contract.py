@@ -47,11 +47,11 @@ class Model(nn.Module):
     new_user_policy: ClassVar[Literal["fit", "mean", "refuse"]] = "fit"
     """A newcomer's embedding is fitted to their earlier check-ins, or is the trained users' mean, or cannot be had."""
     new_user_steps: ClassVar[int] = 6
-    """Passes over a newcomer's check-ins."""
+    """Passes over a visitor's check-ins."""
     new_user_prior: ClassVar[float] = 0.1
     """How hard the fit pulls towards the trained users' mean. At 1, their spread is a Gaussian prior."""
-    per_user_parameters: ClassVar[tuple[str, ...] | None] = None
-    """The parameters that have a row for each user. None finds them by their shapes."""
+    new_poi_rows: ClassVar[Literal["random", "mean"]] = "random"
+    """A new POI's, category's or cell's row starts as a random vector like the trained ones, or as their mean."""
     poi_embedding_parameter: ClassVar[str | None] = None
     """The one that a run gives as its POI embeddings. None takes the first embedding table with a row for each POI."""
 
@@ -77,6 +77,10 @@ class Model(nn.Module):
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         """The mean loss of a training `batch` in an `epoch`, from 0. By default, scores are a softmax's logits."""
         return batch.softmax_loss(self.score(batch))
+
+    def cells(self) -> dict[str, np.ndarray]:
+        """For each parameter with a row for each cell, the name of each POI's cell. Rows follow the sorted names."""
+        return {}
 
     def prepare(self) -> None:
         """Work out, once, whatever scoring needs that depends on the weights alone."""

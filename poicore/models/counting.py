@@ -17,7 +17,6 @@ class Popularity(Model):
 
     title = "popularity"
     config_class = Config
-    per_user_parameters = ()
     reads_history: ClassVar[Literal["all", "none"]] = "none"
 
     def __init__(self, config: Config, catalogue: Catalogue) -> None:
@@ -53,7 +52,6 @@ class Nearest(Model):
 
     title = "nearest"
     config_class = Config
-    per_user_parameters = ()
     reads_history = "all"
 
     def __init__(self, config: Config, catalogue: Catalogue) -> None:

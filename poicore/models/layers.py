@@ -75,7 +75,7 @@ class Distances(nn.Module):
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
         points = geo.unit_vectors(catalogue.lat, catalogue.lon) * geo.EARTH_RADIUS_KM
-        self.extent_km = float(np.linalg.norm(np.ptp(points, axis=0)))
+        self.extent_km = geo.extent_km(catalogue.lat, catalogue.lon)
         # The product of these two is the squared chord. It needs float64: in float32, 100 m comes out as kilometres.
         # A tenth of a square metre is taken off, so that rounding cannot part two POIs at one spot.
         ones = np.ones((len(points), 1))

@@ -72,8 +72,8 @@ class Revisit(Model):
     scoring_batch = 8
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
-    per_user_parameters = ("users.weight",)
     new_user_prior = 1.0
+    new_poi_rows = "mean"
     config: RevisitConfig
 
     def __init__(self, settings: RevisitConfig, catalogue: Catalogue) -> None:

@@ -128,7 +128,6 @@ class Stan(Model):
     scoring_batch = 12
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
-    per_user_parameters = ("users.weight",)
     mechanisms: ClassVar = {
         "self-attention": "self_attention",
         "time gaps": "time_intervals",
@@ -145,7 +144,7 @@ class Stan(Model):
         self.distances = layers.Distances(catalogue)
         self.self_attention = SelfAttention(settings.dim)
         self.visit_intervals, self.candidate_intervals = (
-            Intervals(settings, catalogue.training_span_hours, self.distances.extent_km) for _ in range(2)
+            Intervals(settings, catalogue.training_span_hours, catalogue.extent_km) for _ in range(2)
         )
         self.recency = layers.Recency(settings.window, settings.recency_power)
         self.rhythm = Rhythm() if settings.rhythm else None

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from poicore import storage
+from poicore import geo, storage
 from poicore.data.assignment import trajectories
 from poicore.data.dataset import HOUR, HOURS_IN_WEEK, POI_COLUMNS, TRAIN, hour_of_week
 from poicore.data.split import Split
@@ -29,6 +29,8 @@ class Vocabulary:
     simulated: bool
     visits: pd.DataFrame | None
     """The training visits, for a model that is built from them."""
+    extent_km: float | None = None
+    """That of the data that the model was first trained on, if these are not its POIs."""
 
     @classmethod
     def of(cls, split: Split) -> "Vocabulary":
@@ -44,13 +46,18 @@ class Vocabulary:
         return cls(
             pd.DataFrame(users),
             dataset.pois.assign(visits=split.popularity).take(split.catalogue_pois).reset_index(drop=True),
-            float(np.ptp(dataset.time[training]) / HOUR),
+            float(np.ptp(dataset.time[training]) / HOUR) if training.any() else 0.0,
             dataset.simulated,
             pd.DataFrame(visits).astype(_VISIT_COLUMNS),
         )
 
     def without_visits(self) -> "Vocabulary":
         return replace(self, visits=None)
+
+    def on_scale_of(self, source: "Vocabulary") -> "Vocabulary":
+        """What a model learned of gaps and distances is on the scale of the data that it was trained on."""
+        extent_km = source.catalogue.extent_km
+        return replace(self, span_hours=source.span_hours, extent_km=extent_km)
 
     @cached_property
     def user_ids(self) -> pd.Index:
@@ -60,10 +67,12 @@ class Vocabulary:
     def catalogue(self) -> Catalogue:
         columns = (self.pois[name].to_numpy() for name in ("poi", "lat", "lon", "category", "visits"))
         ids, lat, lon, categories, popularity = columns
-        return Catalogue(len(self.users), ids, lat, lon, categories, popularity, self.span_hours, self.visits)
+        scales = self.span_hours, geo.extent_km(lat, lon) if self.extent_km is None else self.extent_km
+        return Catalogue(len(self.users), ids, lat, lon, categories, popularity, *scales, self.visits)
 
     def write(self, folder: Path) -> None:
-        storage.write_record(folder / "vocabulary.json", {"span_hours": self.span_hours, "simulated": self.simulated})
+        record = {"span_hours": self.span_hours, "extent_km": self.extent_km, "simulated": self.simulated}
+        storage.write_record(folder / "vocabulary.json", record)
         self.pois.to_parquet(folder / "pois.parquet", index=False)
         self.users.to_parquet(folder / "users.parquet", index=False)
         if self.visits is not None:
@@ -76,7 +85,9 @@ class Vocabulary:
         record = storage.read_record(folder / "vocabulary.json", "A model's vocabulary")
         users, pois = (pd.read_parquet(folder / f"{name}.parquet") for name in ("users", "pois"))
         visits = pd.read_parquet(folder / VISITS_FILE) if (folder / VISITS_FILE).exists() else None
-        vocabulary = cls(users, pois, float(record["span_hours"]), bool(record["simulated"]), visits)
+        vocabulary = cls(
+            users, pois, float(record["span_hours"]), bool(record["simulated"]), visits, record.get("extent_km")
+        )
         if not vocabulary._is_sound():
             raise Unsound("the model's users and POIs are not in the stored form")
         return vocabulary
@@ -87,7 +98,7 @@ class Vocabulary:
             return is_typed and table.index.equals(pd.RangeIndex(len(table))) and not table.isna().any(axis=None)
 
         def within(values: pd.Series, least: float, most: float) -> bool:
-            return len(values) > 0 and bool(values.between(least, most).all())
+            return bool(values.between(least, most).all())
 
         users, pois, visits = self.users, self.pois, self.visits
         return (
@@ -95,10 +106,11 @@ class Vocabulary:
             and holds(pois, POI_COLUMNS | {"visits": "int64"})
             and users["user"].is_unique
             and pois["poi"].is_unique
-            and all(within(table["visits"], 0, 2**40) and table["visits"].any() for table in (users, pois))
+            and all(within(table["visits"], 0, 2**40) for table in (users, pois))
             and within(pois["lat"], -90, 90)
             and within(pois["lon"], -180, 180)
             and 0 <= self.span_hours < 1e9
+            and 0 <= (self.extent_km or 0) < 1e5
             and (visits is None or holds(visits, _VISIT_COLUMNS))
             and (visits is None or within(visits["user"], 0, len(users) - 1))
             and (visits is None or within(visits["trajectory"], 0, len(visits) - 1))

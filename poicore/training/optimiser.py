@@ -16,7 +16,9 @@ _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": F
 class Optimiser:
     """AdamW, on clipped gradients. torch's class for it would import the compiler, which takes seconds."""
 
-    def __init__(self, parameters: list[nn.Parameter], settings: TrainingConfig) -> None:
+    def __init__(self, parameters: list[nn.Parameter], settings: TrainingConfig, masks: list[Tensor]) -> None:
+        """With a mask for each parameter, the rows outside it stay as they are."""
+        self._masked = [(each, mask, each.detach().clone()) for each, mask in zip(parameters, masks, strict=False)]
         self._parameters, self._settings = parameters, settings
         self._state = [
             {
@@ -31,6 +33,9 @@ class Optimiser:
         for each in self._parameters:
             each.grad = None
         loss.backward()
+        for each, mask, _ in self._masked:
+            if each.grad is not None:
+                each.grad *= mask
         torch.nn.utils.clip_grad_norm_(self._parameters, _GRADIENT_NORM)
         rows = [
             (each.data, each.grad, *state.values())
@@ -41,6 +46,9 @@ class Optimiser:
             weights, gradients, means, squares, steps = map(list, zip(*rows, strict=True))
             rates: dict[str, Any] = {"lr": self._settings.learning_rate, "weight_decay": self._settings.weight_decay}
             adamw(weights, gradients, means, squares, [], steps, **rates, **_ADAM)
+        # Weight decay moves even a row that has no gradient.
+        for each, mask, start in self._masked if self._settings.weight_decay else []:
+            torch.where(mask, each.data, start, out=each.data)
 
     def state(self) -> dict[str, dict[str, Tensor]]:
         return {f"adam {number}": state for number, state in enumerate(self._state)}

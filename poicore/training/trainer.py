@@ -67,8 +67,15 @@ class Trainer:
     """
 
     def __init__(
-        self, model: Model, split: Split, device: torch.device, seed: int = 0, reporter: Reporter | None = None
+        self,
+        model: Model,
+        split: Split,
+        device: torch.device,
+        seed: int = 0,
+        reporter: Reporter | None = None,
+        only: Weights | None = None,
     ) -> None:
+        """With `only`, just the rows that it marks in these parameters are trained."""
         self.model, self.split, self.device, self._seed = model.to(device), split, device, seed
         self._reporter = reporter or Reporter(model.catalogue.pois)
         devices.keep_freed_memory()
@@ -81,11 +88,20 @@ class Trainer:
         self._histories = Histories.up_to(self._validation, model.catalogue, split, device)
         self.notes: list[str] = []
         self._learning: _Learning | None = None
-        if isinstance(model.config, TrainingConfig) and (parameters := list(model.parameters())):
+        parameters = {name: each for name, each in model.named_parameters() if only is None or name in only}
+        if isinstance(model.config, TrainingConfig) and parameters:
             if not len(self.targets):
                 raise PoicoreError("No user has two training check-ins to learn from. Choose another protocol.")
-            average, first = WeightAverage(parameters, model.config.averaging), self._weights()
-            self._learning = _Learning(Optimiser(parameters, model.config), average, first, first)
+            learned, first = list(parameters.values()), self._weights()
+            if only is not None:
+                for name, parameter in model.named_parameters():
+                    parameter.requires_grad &= name in only
+            optimiser = Optimiser(learned, model.config, [only[name].to(device) for name in parameters] if only else [])
+            self._learning = _Learning(optimiser, WeightAverage(learned, model.config.averaging), first, first)
+
+    @property
+    def validation_size(self) -> int:
+        return len(self._validation)
 
     @property
     def curves(self) -> list[dict[str, float]]:

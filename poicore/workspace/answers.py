@@ -1,7 +1,7 @@
 """Cases for some runs, and a run's predictions and explanations of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -23,11 +23,12 @@ from poicore.models.vocabulary import Vocabulary
 from poicore.workspace import visit_weights
 from poicore.workspace.fitted import Fitted
 from poicore.workspace.prediction import Prediction
+from poicore.workspace.provenance import seen_checkins, training_sets
 from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
 from poicore.workspace.stored_run import StoredRun, fitted_of, scored_by_all, store_of, stored_results, why_only_stored
+from poicore.workspace.visitor_model import visitor_model
 
 if TYPE_CHECKING:
-    from poicore.models.contract import Model
     from poicore.training.inference import Reading
 
 
@@ -37,10 +38,13 @@ def widened(split: Split, vocabulary: Vocabulary) -> Split:
 
 
 def case_split(*runs: StoredRun) -> Split:
-    """The runs' split, with every POI that any of them ranks. For one run, POIs are numbered as in its results."""
+    """The runs' split, with every POI that any of them ranks. For one run, POIs are numbered as in its results.
+
+    Only an applied run in format 2 ranks other POIs than its split's.
+    """
     split = runs[0].split
     for run in runs:
-        split = widened(split, fitted_of(run).vocabulary) if run.record.trained_on else split
+        split = widened(split, fitted_of(run).vocabulary) if run.record.trained_on and not run.record.fit else split
     return split
 
 
@@ -73,36 +77,9 @@ def case_of(
     return find_case(case_split(*runs), str(user), step, time, edit)
 
 
-def _visitor_known_as(fitted: Fitted, case: Case) -> int:
-    number, said = int(fitted.numbers_of_users(case.dataset)[0]), case.visitor and case.visitor.same_user
-    if said and number == UNKNOWN:
-        raise PoicoreError(f"The model was not trained on a user {case.user!r}. Check the id, or take them as new.")
-    return number if (fitted.recognise(case.dataset).same_users[0] if said is None else said) else UNKNOWN
-
-
-@dataclass(frozen=True)
-class _VisitorKey:
-    """A page makes its case again at each click, so a visitor's model is kept by their check-ins."""
-
-    known_as: int
-    checkins: tuple[tuple[Any, ...], ...]
-    case: Case = field(compare=False)
-
-
-@lru_cache(maxsize=8)
-def _visitor_model(fitted: Fitted, key: _VisitorKey) -> "Model":
-    import torch
-
-    from poicore.models.user_tables import with_users
-    from poicore.training.newcomers import Newcomers
-    from poicore.training.ranking import make_ready
-
-    was_trained = fitted.vocabulary.users["visits"].to_numpy() > 0
-    newcomers = Newcomers(fitted.model, was_trained, key.case.split, key.case.unedited_rows, torch.device("cpu"))
-    return make_ready(with_users(fitted.model, newcomers.fitted(np.array([key.known_as])), 1))
-
-
 def _knows_added(fitted: Fitted, case: Case) -> bool:
+    if case.visitor:
+        return True
     added = case.dataset.poi_ids.take(case.visits["poi"][case.visits["step"] == ADDED])
     return bool((fitted.vocabulary.catalogue.numbers_of(added) != UNKNOWN).all())
 
@@ -113,12 +90,7 @@ def _reading(run: StoredRun, case: Case, **scoring_settings: Any) -> "Reading":
     fitted = fitted_of(run)
     if not _knows_added(fitted, case):
         raise PoicoreError(f"{run.record.full_title} does not know a place that the what-if adds. Add another.")
-    if case.visitor:
-        past = case.dataset.checkins.take(case.unedited_rows)[["poi", "time", "local_time"]]
-        key = _VisitorKey(_visitor_known_as(fitted, case), tuple(past.itertuples(index=False)), case)
-        model = _visitor_model(fitted, key)
-    else:
-        model = fitted.run_model
+    model = visitor_model(run, case) if case.visitor else fitted.run_model
     return Reading(model.with_settings(**scoring_settings) if scoring_settings else model, case)
 
 
@@ -137,15 +109,22 @@ def predict_case(run: StoredRun, case: Case, k: int = 10, hide_visited: bool = F
     fitted, reading = fitted_of(run), _reading(run, case)
     rank, pois, scores = reading.predict(k, hides)
     facts: dict[str, Any] = {"seen_in_training": case.part == "train"}
-    if case.visitor or run.record.trained_on:
-        user = case.dataset.user_number(case.user)
-        seen = np.flatnonzero(fitted.recognise(case.dataset).seen) if case.visitor else fitted.seen_rows
+    if case.visitor:
+        same_user = bool(case.visitor.same_user)
+        # A visitor's dataset borrows its id from the run's, and must not pass for it.
+        own = replace(case.dataset, stands_for=None)
+        seen = case.row is not None and seen_checkins(store_of(run), training_sets(run), own, same_user)[0][case.row]
         facts = {
-            "new_user": bool((_visitor_known_as(fitted, case) if case.visitor else fitted.known_as[user]) == UNKNOWN),
-            "unknown_visits": len(case.visits)
-            - len(reading.visits)
-            + len(case.visitor.unknown_pois if case.visitor else ()),
-            "seen_in_training": case.row is not None and case.row in seen,
+            "new_user": not same_user,
+            "unknown_visits": len(case.visitor.unknown_pois),
+            "seen_in_training": bool(seen),
+        }
+    elif run.record.trained_on:
+        was_fitted = run.record.fit in ("embeddings", "all") and case.part == "train"
+        facts = {
+            "new_user": bool(fitted.known_as[case.dataset.user_number(case.user)] == UNKNOWN),
+            "unknown_visits": len(case.visits) - len(reading.visits),
+            "seen_in_training": was_fitted or (case.row is not None and case.row in fitted.seen_rows),
         }
         case = replace(case, split=widened(case.split, fitted.vocabulary))
     facts["truth_is_unknown"] = case.row is not None and not reading.knows_truth
@@ -170,6 +149,8 @@ def can_predict(run: StoredRun, case: Case) -> bool:
     """Stored predictions cover only unedited test targets, and a model needs a visit that it knows."""
     if why_only_stored(run):
         return _is_stored(run, case)
+    if case.visitor:
+        return True
     fitted = fitted_of(run)
     read = case.dataset.poi_ids.take(case.current_visits["poi"])
     return _knows_added(fitted, case) and (fitted.vocabulary.catalogue.numbers_of(read) != UNKNOWN).any()

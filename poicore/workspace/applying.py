@@ -1,183 +1,146 @@
-"""A trained model on another split, with no retraining."""
+"""A trained model on another split: its rows are matched, the new ones are made, and perhaps fitted."""
 
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
-import torch
 
-from poicore import storage, text, threads
+from poicore import text, threads
 from poicore.data.dataset import TEST, TRAIN
-from poicore.data.matching import match_pois
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
-from poicore.errors import PoicoreError
-from poicore.metrics import metrics_of
+from poicore.errors import PoicoreError, Remedy
 from poicore.models.catalogue import UNKNOWN
-from poicore.models.fingerprints import Recognised
-from poicore.models.user_tables import with_users
+from poicore.models.layout import layout_of
+from poicore.models.vocabulary import Vocabulary
 from poicore.training import devices
-from poicore.training.checkpoint import tensor_bytes
-from poicore.training.newcomers import Newcomers, before_targets
+from poicore.training.portable import Transferred, require_known_users
 from poicore.training.progress import Listener, Reporter
-from poicore.workspace import answers, fitting, testing
-from poicore.workspace.fitted import KNOWN_AS, SEEN_ROWS, SOURCE_FILE, USERS_FILE, Fitted
-from poicore.workspace.records import Request
+from poicore.training.trainer import Trainer
+from poicore.workspace import fitting, testing
+from poicore.workspace.fitted import write_applied, write_model
+from poicore.workspace.provenance import seen_checkins, training_sets
+from poicore.workspace.records import Fit, Origin, Request
 from poicore.workspace.run import Run
-from poicore.workspace.store import Store, remade_split
-from poicore.workspace.stored_run import fitted_of
+from poicore.workspace.store import Store
+from poicore.workspace.stored_run import fitted_of, store_of
 
 
 def apply_request(
-    run: Run, split: Split, same_users: bool | None, device: str, scoring: Mapping[str, Any] | None = None
+    run: Run, split: Split, fit: Fit, same_users: bool | None, device: str, scoring: Mapping[str, Any] | None = None
 ) -> Request:
     """Check everything that can be checked before the work starts."""
-    match_pois(fitted_of(run).vocabulary.pois, split.dataset.pois, repr(split.dataset.name))
-    split.require_targets(training=False)
-    request = fitting.rescoring_request(run, split, scoring or {}, device)
+    if fit not in get_args(Fit):
+        raise PoicoreError(f"fit is {fit!r}. Give 'none', 'embeddings' or 'all'.")
     if not isinstance(same_users, bool | None):
-        raise PoicoreError(f"same_users is {same_users!r}. Give True, False, or None to let the check-ins decide.")
-    return request.model_copy(update={"trained_on": run.record.origin, "same_users": same_users})
-
-
-def _recognised(store: Store, fitted: Fitted, split: Split) -> Recognised:
-    origin, dataset, trained_on = fitted.record.origin, split.dataset, None
-    if split.id == origin.split:
-        trained_on = split
-    elif dataset.id == origin.dataset_id:
-        trained_on = remade_split(dataset, origin.protocol, origin.split)
-    elif store.names_of(origin.dataset_id):
-        with suppress(PoicoreError):
-            trained_on = remade_split(
-                store.dataset_by_id(origin.dataset_id, origin.dataset), origin.protocol, origin.split
-            )
-    if trained_on and dataset.id == origin.dataset_id:
-        return Recognised(trained_on.assignment.part == TRAIN, np.ones(len(dataset.users), bool))
-    return fitted.recognise(dataset, trained_on)
-
-
-def _known_as(fitted: Fitted, newcomers: Newcomers, recognised: Recognised, said: bool | None) -> np.ndarray:
-    """For each of the split's users, their number among the model's, or UNKNOWN."""
-    by_id = fitted.numbers_of_users(newcomers.split.dataset)
-    if said is False:
-        return np.full_like(by_id, UNKNOWN)
-    if newcomers.split.id == fitted.record.origin.split:
-        # Even those who had no training visit, so that the run's own ranks come back.
-        return np.arange(len(by_id))
-    are_the_same = said or newcomers.are_the_same(np.where(recognised.same_users, UNKNOWN, by_id))
-    return np.where(recognised.same_users | are_the_same, by_id, UNKNOWN)
-
-
-@dataclass(frozen=True)
-class _Meeting:
-    """What a model knew of a split, in numbers and in words."""
-
-    fitted: Fitted
-    tested: testing.Tested
-    known_as: np.ndarray
-    recognised: Recognised
-
-    @property
-    def _is_kept(self) -> np.ndarray:
-        split = self.tested.split
-        return np.bincount(split.dataset.user[split.rows], minlength=len(self.known_as)) > 0
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        split, test = self.tested.split, self.tested.split.targets(TEST)
-        numbers = self.fitted.vocabulary.catalogue.numbers_of(split.dataset.poi_ids.take(split.candidates))
-        return {
-            "new_users": int((self.known_as[self._is_kept] == UNKNOWN).sum()),
-            "new_pois": int((numbers == UNKNOWN).sum()),
-            "coverage": float(self.tested.histories.knows(test).mean()),
-            "seen_targets": int(self.recognised.seen[test].sum()),
-        }
-
-    def _on_users(self, said: bool | None, has_embeddings: bool) -> list[str]:
-        is_new = self._is_kept & (self.known_as == UNKNOWN)
-        inferred = int((self._is_kept & ~is_new & ~self.recognised.same_users).sum()) if said is None else 0
-        as_a_group = (
-            f"It takes {text.counted(inferred, 'user')} for the trained ones of the same ids because, as a group, "
-            "their check-ins suit those embeddings. A few strangers among them would go unnoticed."
+        raise PoicoreError(f"same_users is {same_users!r}. Give True or False.")
+    split.require_targets(training=False)
+    request, (first, *later) = fitting.rescoring_request(run, split, scoring or {}, device), training_sets(run)
+    is_same_dataset = split.dataset.id == fitted_of(run).source.dataset_id
+    said = None if same_users == is_same_dataset else same_users
+    seen, _ = seen_checkins(store_of(run), [first, *later], split.dataset, bool(said))
+    if seen[split.targets(TEST)].all():
+        raise PoicoreError(
+            f"{run.record.full_title} was trained on every test target of this split, or on the same users in the same "
+            "period, so nothing is left to test it on. To test on later check-ins, ",
+            Remedy("option", "protocol"),
+            ", or import them.",
         )
-        how = "were fitted to their check-ins before their targets"
-        how = how if self.tested.model.new_user_policy == "fit" else "are the mean of the trained users'"
-        counted = f"New to the model: {is_new.sum():,} of {text.counted(int(self._is_kept.sum()), 'user')}."
-        namesakes = int((is_new & (self.fitted.numbers_of_users(self.tested.split.dataset) != UNKNOWN)).sum())
-        doubt = (
-            f"It was trained on {namesakes:,} of those ids, but their check-ins do not show that they are the same "
-            "people. If they are, apply it again with the option same users."
-        )
-        return text.that_hold(
-            {
-                counted + (f" Their embeddings {how}." if has_embeddings else ""): is_new.any(),
-                as_a_group: inferred,
-                doubt: namesakes and has_embeddings and said is None,
-            }
-        )
-
-    def _on_pois(self) -> list[str]:
-        split, histories, facts = self.tested.split, self.tested.histories, self.facts
-        test, catalogue = split.targets(TEST), self.tested.model.catalogue
-        unknown, unread = ~histories.knows(test), histories.lengths(test) == 0
-        others = 0 if split.protocol.known_only else catalogue.pois - len(split.candidates) + facts["new_pois"]
-        left_out = (
-            f"Unknown to the model: {facts['new_pois']:,} of {text.counted(len(split.candidates), 'POI')}. Histories "
-            f"leave out their {text.counted(len(split.rows) - len(histories.rows), 'check-in')}, and the "
-            f"{text.counted(int(unknown.sum()), 'test target')} among those count as misses."
-        )
-        mrr = metrics_of(self.tested.test.ranks[~unknown]).get("mrr", 0.0)
-        where_known = f"On the targets at known POIs alone, MRR is {mrr:.3f}."
-        no_history = f"With no known POI in their history, {(unread & ~unknown).sum():,} more targets count as misses."
-        ranks = f"The model ranks its own {catalogue.pois:,} POIs, {others:,} of them outside this split."
-        holds = (facts["new_pois"], unknown.any() and not unknown.all(), (unread & ~unknown).any(), others)
-        return text.that_hold(dict(zip((left_out, where_known, no_history, ranks), holds, strict=True)))
-
-    def notes(self, said: bool | None, has_embeddings: bool) -> list[str]:
-        split, trained_under = self.tested.split, Protocol(**self.fitted.record.origin.protocol)
-        task = "only new places" if trained_under.new_places else "revisits too"
-        return [
-            *split.warnings(training=False),
-            *self._on_users(said, has_embeddings),
-            *self._on_pois(),
-            *match_pois(self.fitted.vocabulary.pois, split.dataset.pois, "this dataset").notes,
-            *[f"The model was trained to rank {task}."] * (trained_under.new_places != split.protocol.new_places),
-            *[f"The model was trained to read {trained_under.history_text}."]
-            * (trained_under.history != split.protocol.history),
-        ]
+    origins = {"trained_on": first.model_copy(update={"run": run.id}), "also_trained_on": later}
+    return request.model_copy(update=origins | {"fit": fit, "same_users": said})
 
 
-def apply(store: Store, request: Request, split: Split, listener: Listener | None) -> Run:
+def _fit(
+    moved: Transferred, request: Request, split: Split, reporter: Reporter, checkpoint: Path | None
+) -> dict[str, Any]:
+    """Train the new rows, or everything. Gives the run's facts about it."""
+    model, rows = moved.model, moved.new_rows
+    if model.new_user_policy == "mean":
+        rows = {name: mask for name, mask in rows.items() if name not in layout_of(model).per_user}
+    parameters = dict(model.named_parameters())
+    learned = parameters.keys() & rows.keys() if request.fit == "embeddings" else parameters
+    if request.fit == "none" or not learned or not len(split.targets(TRAIN)):
+        return {"fit": "none"}
+    device = devices.choose_device(request.device)
+    only = {name: rows[name] for name in learned} if request.fit == "embeddings" else None
+    trainer = Trainer(model, split, device, request.seed, reporter, only)
+    reporter.expect(rank=trainer.validation_size)
+    before, start = trainer.validation_metrics(), {name: value.clone() for name, value in model.state_dict().items()}
+    trainer.fit(checkpoint)
+    if before and before["mrr"] >= max(epoch["validation_mrr"] for epoch in trainer.curves):
+        model.load_state_dict(start)
+        return fitting.training_facts(trainer) | {"best_epoch": 0}
+    return fitting.training_facts(trainer)
+
+
+def _notes(request: Request, split: Split, facts: dict[str, Any], absent: list[Origin], remade: list[str]) -> list[str]:
     assert request.trained_on
-    source = Run(store, store.run_record(request.trained_on.run))
-    fitted, device = fitted_of(source), devices.choose_device(request.device)
-    vocabulary, users = fitted.vocabulary, len(split.dataset.users)
+    counts, under, here = split.statistics, Protocol(**request.trained_on.protocol), split.protocol
+    unchecked = text.listed([origin.dataset for origin in absent])
+    by_period = request.same_users and all(origin.period for origin in absent)
+    sentences = {
+        f"New to the model: {facts['new_users']:,} of {text.counted(counts['users'], 'user')} and "
+        f"{facts['new_pois']:,} of {text.counted(counts['pois'], 'POI')}.": facts["new_users"] or facts["new_pois"],
+        "This split has no training target, so nothing was fitted.": request.fit != "none"
+        and not counts["train_targets"],
+        "Fitting did not raise validation MRR, so the unfitted model was kept.": facts.get("best_epoch") == 0,
+        f"The rows of {text.listed(remade)} cannot be matched, so all of them are new.": remade,
+        f"{unchecked} is not in this workspace, so every test target within its training period is taken as seen.": (
+            absent and by_period
+        ),
+        f"{unchecked} is not in this workspace, so whether these check-ins overlap with it was not checked.": (
+            absent and not by_period and (request.same_users or facts["new_pois"] < counts["pois"])
+        ),
+        f"The model was trained to rank {'only new places' if under.new_places else 'revisits too'}.": (
+            under.new_places != here.new_places
+        ),
+        f"The model was trained to read {under.history_text}.": under.history != here.history,
+    }
+    return [*split.warnings(training=bool(counts["train_targets"])), *text.that_hold(sentences)]
+
+
+def apply(
+    store: Store, request: Request, split: Split, listener: Listener | None, checkpoint: Path | None = None
+) -> Run:
+    assert request.trained_on
+    fitted, dataset = fitted_of(Run(store, store.run_record(request.trained_on.run))), split.dataset
+    source, vocabulary, kind = fitted.portable, Vocabulary.of(split), type(fitted.model)
+    # A row that training never moved is better made anew, except where the run's own ranks must come back.
+    is_own_split = split.id == fitted.source.split and not fitted.is_restricted
+    same_users = dataset.id == fitted.source.dataset_id if request.same_users is None else request.same_users
+    users = np.arange(len(dataset.users)) if is_own_split else source.matching_users(dataset.users)
+    users = users if same_users else np.full(len(users), UNKNOWN)
+    require_known_users(kind, users[dataset.user[split.rows]])
+    pois = source.matching_pois(vocabulary.pois, trained_only=not is_own_split)
+    seen, absent = seen_checkins(store, request.earlier_origins, dataset, bool(request.same_users))
+    # Nor may a target that was trained on choose the epoch.
+    unseen = split.without_validation_targets(seen)
     with devices.memory_advice(), threads.sharing_cores():
-        model, reporter = fitting.under_settings(fitted.model, request), Reporter(len(vocabulary.pois), listener)
-        newcomers = Newcomers(model, vocabulary.users["visits"].to_numpy() > 0, split, before_targets(split), device)
-        recognised = _recognised(store, fitted, split)
-        known_as = _known_as(fitted, newcomers, recognised, request.same_users)
-        reporter.expect(newcomers.work(known_as), testing.targets_ranked(model, split))
-        tables = newcomers.fitted(known_as, reporter.counter("train", "Fitting new users"))
-        tested = testing.Tested.of(with_users(model, tables, users), split, device, reporter)
+        moved = source.transferred(kind, kind.configure(request.settings), vocabulary, users, pois, request.seed)
+        model, reporter = moved.model, Reporter(len(pois), listener)
+        reporter.expect(rank=testing.targets_ranked(model, unseen))
+        facts = _fit(moved, request, unseen, reporter, checkpoint)
+        tested = testing.Tested.of(model, split, devices.choose_device(request.device), reporter, seen)
+    facts |= {
+        "new_users": int((users[np.unique(dataset.user[split.rows])] == UNKNOWN).sum()),
+        "new_pois": int((pois[split.catalogue_number[split.candidates]] == UNKNOWN).sum()),
+    }
 
-    def write_model(folder: Path) -> None:
-        fitted.write(folder)
-        storage.write_record(folder / SOURCE_FILE, fitted.source.model_dump())
-        arrays = {KNOWN_AS: known_as, SEEN_ROWS: np.flatnonzero(recognised.seen)}
-        tensors = {name: torch.from_numpy(values) for name, values in arrays.items()}
-        (folder / USERS_FILE).write_bytes(tensor_bytes(tables | tensors))
+    def write(folder: Path) -> None:
+        write_model(folder, request, model, vocabulary.on_scale_of(source.vocabulary))
+        write_applied(folder, users, np.flatnonzero(seen))
 
-    meeting, shown_in = _Meeting(fitted, tested, known_as, recognised), answers.widened(split, vocabulary).dataset
-    facts = source.record.model_dump(include=fitting.TRAINING_FACTS) | meeting.facts
-    return tested.store(store, request, facts, meeting.notes(request.same_users, bool(tables)), write_model, shown_in)
+    notes = _notes(request, split, facts, absent, moved.remade)
+    request = request.model_copy(update={"fit": facts.pop("fit", request.fit)})
+    return tested.store(store, request, facts, notes, write)
 
 
 def evaluate(store: Store, run: Run, settings: Mapping[str, Any], device: str, listener: Listener | None) -> Run:
     """A run's weights on its own split again, under settings that need no retraining."""
-    if not run.record.trained_on:
-        return fitting.evaluate(store, run, settings, device, listener)
-    return apply(store, apply_request(run, run.split, run.record.same_users, device, settings), run.split, listener)
+    split, record = run.split, run.record
+    if record.trained_on and not record.fit:
+        # An earlier release kept no model for this dataset, so the source model is applied again.
+        request = apply_request(run, split, "embeddings", record.same_users, device, settings)
+        return apply(store, request, split, listener)
+    return fitting.evaluate(store, run, settings, device, listener)

@@ -8,27 +8,33 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as compute
 import pyarrow.parquet as parquet
 
 from poicore import storage
-from poicore.data.dataset import DATASET_FILES, Dataset
+from poicore.data.dataset import DATASET_FILES, TRAIN, Dataset
+from poicore.data.privacy import MIN_VISITORS, private_pois
 from poicore.data.reading.options import MAX_BYTES
 from poicore.data.split import SPLIT_FILES
 from poicore.errors import Damaged, PoicoreError, Unsound
 from poicore.workspace import soundness
+from poicore.workspace.fitted import ROWS_FILE, write_restricted
 from poicore.workspace.folders import is_id
+from poicore.workspace.provenance import training_period
 from poicore.workspace.results import RESULTS_FILE
 from poicore.workspace.run import Run
-from poicore.workspace.store import Store, check_name, put
-from poicore.workspace.stored_run import RUN_FILES, fitted_of, trained_with
+from poicore.workspace.store import Store, check_name, put, remade_split
+from poicore.workspace.stored_run import RUN_FILES, fitted_of, store_of, trained_with
 
 NOTICE = "This file holds the check-ins of its runs' datasets. Share it only as you would share those."
 MODEL_NOTICE = (
-    "This file holds no check-ins. It has the settings, metrics and weights; each POI's id, coordinates, category, "
-    "name and number of training visits; each user's id, number of training visits and embedding, which can hint at "
-    "their usual places; and short hashes, by which someone who has some of the training check-ins can recognise them."
+    "This file holds no check-ins, users or transitions. It has the run's hyperparameters, metrics and curves; its "
+    "dataset's name, id, extent and training period; the weights that all users and POIs share; and the mean and "
+    f"standard deviation of each table. For each POI that is not a home and that {MIN_VISITORS} or more users visited "
+    "in training, it has the id, coordinates, category, name, number of training visits and embeddings, and the "
+    "embeddings of its category and cells."
 )
 _FILES = {"datasets": DATASET_FILES, "splits": SPLIT_FILES, "runs": RUN_FILES}
 _LARGEST_RECORD = 2**24
@@ -39,8 +45,8 @@ _ALLOWANCE, _GROWTH = 2**27, 50
 def notice_for(runs: Sequence[Run], model_only: bool) -> str:
     if model_only or all(run.record.model_only for run in runs):
         return MODEL_NOTICE
-    carried = any(run.record.trained_on and fitted_of(run).vocabulary.visits is not None for run in runs)
-    return NOTICE + " It also holds the visits that an applied model was trained on." * carried
+    carried = any(run.record.trained_on and not run.record.fit for run in runs)
+    return NOTICE + " It also holds all that an applied model knew of its first dataset's users and POIs." * carried
 
 
 def _pack(store: Store, runs: Sequence[Run], notice: str, target: IO[bytes]) -> None:
@@ -54,7 +60,7 @@ def _pack(store: Store, runs: Sequence[Run], notice: str, target: IO[bytes]) -> 
     folders = {
         "datasets": {store.dataset_folder(run.dataset.name) for run in whole},
         "splits": {store.split_folder(run.split.id) for run in whole},
-        "runs": {store.require_run(run.id) for run in runs},
+        "runs": {store_of(run).require_run(run.id) for run in runs},
     }
     manifest = {kind: sorted(folder.name for folder in found) for kind, found in folders.items()}
     with zipfile.ZipFile(target, "w") as archive:
@@ -65,32 +71,45 @@ def _pack(store: Store, runs: Sequence[Run], notice: str, target: IO[bytes]) -> 
                     archive.write(path, f"{kind}/{path.parent.name}/{path.name}")
 
 
+def _public_pois(run: Run) -> np.ndarray:
+    """Among the POIs of a run's model. Where its training set is not at hand to count visitors in, none is."""
+    pois, source = fitted_of(run).vocabulary.pois, fitted_of(run).source
+    if not store_of(run).names_of(source.dataset_id):
+        return np.zeros(len(pois), bool)
+    dataset = store_of(run).dataset_by_id(source.dataset_id, source.dataset)
+    training = np.flatnonzero(remade_split(dataset, source.protocol, source.split).assignment.part == TRAIN)
+    return pois["poi"].isin(dataset.poi_ids[~private_pois(dataset, training)]).to_numpy()
+
+
 def _model_alone(run: Run, store: Store) -> Run:
-    """A run's model, as it was trained, in another store."""
+    """A run's model, without its users and private POIs, in another store."""
     soundness.check_run(run)
     fitted = fitted_of(run)
-    earlier = fitted.source.trained_with if run.record.trained_on else trained_with(run)
-    record = fitted.source.model_copy(update={"model_only": True, "trained_with": earlier})
+    portable, changes = fitted.portable, dict[str, Any](model_only=True)
+    if not fitted.is_restricted:
+        portable = portable.restricted(fitted.model, _public_pois(run))
+    if fitted.source is fitted.record and not run.record.model_only:
+        changes |= {"trained_with": trained_with(run), "training_period": training_period(run.split)}
+    record = fitted.source.model_copy(update=changes)
 
     def fill(folder: Path) -> None:
-        fitted.write(folder, fitted.vocabulary.without_visits())
+        write_restricted(folder, record, portable)
         storage.write_record(folder / "run.json", record.model_dump())
 
     put(store.run_folder(record.id), fill)
-    alone = Run(store, record)
-    if fitted.vocabulary.visits is not None:
-        soundness.check_stands_alone(alone, run)
+    soundness.check_loadable(alone := Run(store, record))
     return alone
 
 
 def export(store: Store, runs: Sequence[Run], target: IO[bytes], model_only: bool = False) -> None:
     if not runs:
         raise PoicoreError("There is nothing to export. Name at least one run.")
-    if not model_only:
-        return _pack(store, runs, notice_for(runs, model_only), target)
     with tempfile.TemporaryDirectory() as scratch:
-        models = Store(Path(scratch))
-        _pack(models, [_model_alone(run, models) for run in runs], MODEL_NOTICE, target)
+        # A model that an earlier release shared has private rows, which are not passed on.
+        packed = [
+            _model_alone(run, Store(Path(scratch))) if model_only or run.record.model_only else run for run in runs
+        ]
+        _pack(store, packed, notice_for(runs, model_only), target)
 
 
 def load(store: Store, source: Path | IO[bytes], name: str) -> list[str]:
@@ -221,4 +240,6 @@ def _adopt(store: Store, incoming: Store, runs: list[Run]) -> None:
             if not folder.exists() or soundness.is_worse_copy(store, run):
                 record = run.record.model_dump() | {"dataset": names.get(run.record.dataset_id, run.record.dataset)}
                 put(folder, _moving(incoming.run_folder(run.id), "run.json", record))
+                if not (incoming.run_folder(run.id) / ROWS_FILE).exists():
+                    storage.remove(folder / ROWS_FILE)
         undo.pop_all()

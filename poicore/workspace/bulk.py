@@ -12,10 +12,19 @@ from poicore.errors import PoicoreError
 from poicore.metrics import NO_POI
 from poicore.workspace import answers
 from poicore.workspace.results import SCORE_COLUMNS, TOP_COLUMNS
-from poicore.workspace.stored_run import StoredRun, fitted_of, stored_results, trained_model, why_only_stored
+from poicore.workspace.stored_run import (
+    StoredRun,
+    fitted_of,
+    scored_by_all,
+    stored_results,
+    trained_model,
+    why_only_stored,
+)
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from poicore.models.contract import Model
 
 Cases: TypeAlias = pd.DataFrame | Iterable[Any]
 
@@ -86,7 +95,7 @@ def predict_many(run: StoredRun, cases: Cases | None, k: int) -> pd.DataFrame:
 def test_predictions(run: StoredRun) -> pd.DataFrame:
     results, rows, dataset = stored_results(run), run.split.targets(TEST), answers.case_split(run).dataset
     top = results[TOP_COLUMNS].to_numpy()
-    target, place = np.nonzero(top != NO_POI)
+    target, place = np.nonzero((top != NO_POI) & scored_by_all([run], len(rows))[:, None])
     return pd.DataFrame(
         {
             "split": run.record.split,
@@ -103,29 +112,32 @@ def test_predictions(run: StoredRun) -> pd.DataFrame:
 def _frame(run: StoredRun, vectors: "list[Tensor]", ids: pd.Index, noun: str) -> pd.DataFrame:
     if not vectors:
         raise PoicoreError(f"{run.record.title} has no {noun} embeddings. Choose a run of another model, such as STAN.")
-    return pd.DataFrame(np.hstack([each.detach().reshape(len(ids), -1).numpy() for each in vectors]), ids)
+    return pd.DataFrame(np.hstack([each.detach()[..., None].flatten(1).numpy() for each in vectors]), ids)
+
+
+def _tables(model: "Model", kind: str, tensors: "dict[str, Tensor]") -> "dict[str, Tensor]":
+    """The rows of a model's learned tables of this kind."""
+    from poicore.models.layout import layout_of
+
+    tables = layout_of(model).tables
+    names = [name for name, _ in model.named_parameters() if name in tables and tables[name].kind == kind]
+    return {name: tables[name].parts(tensors[name])[1] for name in names}
 
 
 def poi_embeddings(run: StoredRun) -> pd.DataFrame:
-    from torch.nn import Embedding
-
-    model = fitted_of(run).model
-    tables: list[Tensor] = [each.weight for each in model.modules() if isinstance(each, Embedding)]
-    if model.poi_embedding_parameter:
-        tables = [model.get_parameter(model.poi_embedding_parameter)]
-    vectors = [table for table in tables if len(table) == model.catalogue.pois][:1]
-    if tables and not vectors:
-        raise PoicoreError(f"None of {run.record.title}'s embedding tables has exactly one row for each POI.")
-    return _frame(run, vectors, pd.Index(model.catalogue.poi_ids, name="poi"), "POI")
+    fitted = fitted_of(run)
+    tables, name = _tables(fitted.model, "poi", fitted.portable.tensors), fitted.model.poi_embedding_parameter
+    vectors = [tables[name]] if name in tables else list(tables.values())[:1]
+    return _frame(run, vectors, pd.Index(fitted.vocabulary.pois["poi"]), "POI")
 
 
 def user_embeddings(run: StoredRun) -> pd.DataFrame:
     """Users whom the model never learned from, as when a filter dropped them, are left out."""
-    from poicore.models.user_tables import user_tables
-
-    vocabulary = fitted_of(run).vocabulary
+    if fitted_of(run).is_restricted:
+        raise PoicoreError(f"Run {run.id} was shared without its users. Apply it to a dataset, and use that run's.")
+    vocabulary, model = fitted_of(run).vocabulary, trained_model(run)
     ids, kept = vocabulary.user_ids, vocabulary.users["visits"].to_numpy() > 0
     if run.record.trained_on:
         ids = run.dataset.users
         kept = np.bincount(run.dataset.user[run.split.rows], minlength=len(ids)) > 0
-    return _frame(run, list(user_tables(trained_model(run)).values()), ids.rename("user"), "user")[kept]
+    return _frame(run, list(_tables(model, "user", model.state_dict()).values()), ids.rename("user"), "user")[kept]

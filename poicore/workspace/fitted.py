@@ -1,4 +1,4 @@
-"""A run's fitted model, as it is stored: weights, vocabulary and fingerprints, which need no dataset."""
+"""A run's fitted model, as it is stored: its weights and vocabulary, which need no dataset."""
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -8,12 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from poicore import storage
-from poicore.data.dataset import Dataset
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, Remedy, Unsound
-from poicore.models.catalogue import UNKNOWN
 from poicore.models.code import fingerprint
-from poicore.models.fingerprints import FINGERPRINTS_FILE, Fingerprints, Recognised
 from poicore.models.registry import class_of_run, is_brought, is_built_in
 from poicore.models.vocabulary import VISITS_FILE, VOCABULARY_FILES, Vocabulary
 from poicore.workspace.folders import reading_run
@@ -21,13 +18,17 @@ from poicore.workspace.records import Request, RunRecord
 
 if TYPE_CHECKING:
     from poicore.models.contract import Model
+    from poicore.training.portable import Portable
 
 WEIGHTS_FILE = "weights.safetensors"
-# An applied run also has the record of the run that trained its weights, and embeddings for its own users.
+# An applied run notes which users the source model knew, and which check-ins it saw. One from format 2 holds the source
+# model itself, with that run's record, and keeps its own users' rows beside those notes.
 SOURCE_FILE, USERS_FILE = "source.json", "users.safetensors"
+# A model that is shared without its private rows names the rows of its categories and cells.
+ROWS_FILE = "rows.json"
 PROBE_FILE = "probe.json"
 KNOWN_AS, SEEN_ROWS = "known as", "seen rows"
-MODEL_FILES = (WEIGHTS_FILE, *VOCABULARY_FILES, FINGERPRINTS_FILE, VISITS_FILE, SOURCE_FILE, USERS_FILE, PROBE_FILE)
+MODEL_FILES = (WEIGHTS_FILE, *VOCABULARY_FILES, ROWS_FILE, VISITS_FILE, SOURCE_FILE, USERS_FILE, PROBE_FILE)
 
 
 def class_for(request: Request) -> "type[Model]":
@@ -37,14 +38,34 @@ def class_for(request: Request) -> "type[Model]":
     return class_of_run(request.model, request.code, request.built_in)
 
 
-@lru_cache(maxsize=4)
-def vocabulary_of(split: Split, model: str) -> Vocabulary:
-    """As it is stored. Only a model from another package may need its training visits to be built again."""
-    vocabulary = Vocabulary.of(split)
+def _as_stored(vocabulary: Vocabulary, model: str) -> Vocabulary:
+    """Only a model from another package may need its training visits to be built again."""
     return vocabulary.without_visits() if is_built_in(model) else vocabulary
 
 
-fingerprints_of = lru_cache(maxsize=2)(Fingerprints.of)
+def write_model(folder: Path, request: Request, model: "Model", vocabulary: Vocabulary) -> None:
+    from poicore.training.checkpoint import tensor_bytes
+
+    (folder / WEIGHTS_FILE).write_bytes(tensor_bytes(model.state_dict()))
+    _as_stored(vocabulary, request.model).write(folder)
+    if request.source:
+        _write_probe(model, folder)
+
+
+def write_restricted(folder: Path, record: RunRecord, portable: "Portable") -> None:
+    from poicore.training.checkpoint import tensor_bytes
+
+    (folder / WEIGHTS_FILE).write_bytes(tensor_bytes(portable.tensors))
+    portable.vocabulary.write(folder)
+    storage.write_record(folder / ROWS_FILE, {"rows": portable.row_names})
+    if record.source:
+        _write_probe(_on_made_up_data(portable, class_for(record), record), folder)
+
+
+def write_applied(folder: Path, known_as: np.ndarray, seen_rows: np.ndarray) -> None:
+    import safetensors.numpy
+
+    (folder / USERS_FILE).write_bytes(safetensors.numpy.save({KNOWN_AS: known_as, SEEN_ROWS: seen_rows}))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,17 +80,19 @@ class Fitted:
     @cached_property
     def vocabulary(self) -> Vocabulary:
         with reading_run(self.record.id):
-            return vocabulary_of(self.split, self.record.model) if self.split else Vocabulary.read(self.folder)
+            return (
+                _as_stored(Vocabulary.of(self.split), self.record.model) if self.split else Vocabulary.read(self.folder)
+            )
 
-    @cached_property
-    def fingerprints(self) -> Fingerprints:
-        with reading_run(self.record.id):
-            return fingerprints_of(self.split) if self.split else Fingerprints.read(self.folder)
+    @property
+    def is_restricted(self) -> bool:
+        """Whether it was shared without its users and its private POIs."""
+        return self.record.model_only and (self.folder / ROWS_FILE).exists()
 
     @cached_property
     def source(self) -> RunRecord:
-        """The record of the run that its weights came from."""
-        if not self.record.trained_on:
+        """The record of the run whose users and POIs the model has."""
+        if self.record.fit or not self.record.trained_on:
             return self.record
         with reading_run(self.record.id):
             storage.verify(self.folder, SOURCE_FILE)
@@ -82,8 +105,20 @@ class Fitted:
 
     @property
     def model(self) -> "Model":
-        """On the CPU, with the users that it was trained on."""
+        """On the CPU. A restricted one has no users and may have no POIs, so it is built on made-up ones."""
         return _model(self, class_for(self.record))  # type: ignore[arg-type]
+
+    @cached_property
+    def portable(self) -> "Portable":
+        import safetensors.torch
+
+        from poicore.training.portable import Portable
+
+        if not self.is_restricted:
+            return Portable.of(self.model, self.vocabulary)
+        with reading_run(self.record.id):
+            rows = storage.parse_record(self.read(ROWS_FILE), f"Run {self.record.id}")["rows"]
+            return Portable(safetensors.torch.load(self.read(WEIGHTS_FILE)), self.vocabulary, dict(rows))
 
     @cached_property
     def _as_applied(self) -> dict[str, np.ndarray]:
@@ -95,7 +130,7 @@ class Fitted:
 
     @property
     def known_as(self) -> np.ndarray:
-        """For each user of an applied run's dataset, their number among the model's, or UNKNOWN."""
+        """For each user of an applied run's dataset, their number among the source model's, or UNKNOWN."""
         return self._as_applied[KNOWN_AS]
 
     @property
@@ -106,26 +141,15 @@ class Fitted:
     @property
     def run_model(self) -> "Model":
         """With the users of the run's dataset."""
-        return _applied_model(self, self.model) if self.record.trained_on else self.model
+        return _applied_model(self, self.model) if self.source is not self.record else self.model
 
-    def numbers_of_users(self, dataset: Dataset) -> np.ndarray:
-        """By id alone. A user who had no training visit is UNKNOWN."""
-        numbers = self.vocabulary.user_ids.get_indexer(dataset.users)
-        return np.where(self.vocabulary.users["visits"].to_numpy()[numbers] > 0, numbers, UNKNOWN)
 
-    def recognise(self, dataset: Dataset, trained_on: Split | None = None) -> Recognised:
-        """Exactly, given the split that it was trained on, and otherwise by its fingerprints."""
-        numbers = self.numbers_of_users(dataset)
-        visits = np.where(numbers == UNKNOWN, 0, self.vocabulary.users["visits"].to_numpy()[numbers])
-        return (Fingerprints.exact(trained_on) if trained_on else self.fingerprints).recognise(dataset, visits)
+def _on_made_up_data(portable: "Portable", kind: "type[Model]", record: RunRecord) -> "Model":
+    from poicore.models.layout import made_up_vocabulary
 
-    def write(self, folder: Path, vocabulary: Vocabulary | None = None) -> None:
-        """The model as it was trained."""
-        (folder / WEIGHTS_FILE).write_bytes(self.read(WEIGHTS_FILE))
-        (vocabulary or self.vocabulary).write(folder)
-        self.fingerprints.write(folder)
-        if self.record.source:
-            (folder / PROBE_FILE).write_bytes(self.read(PROBE_FILE))
+    vocabulary = made_up_vocabulary()
+    users, pois = (np.full(len(each), -1) for each in (vocabulary.users, vocabulary.pois))
+    return portable.transferred(kind, kind.configure(record.settings), vocabulary, users, pois, record.seed).model
 
 
 @lru_cache(maxsize=8)
@@ -136,12 +160,15 @@ def _model(fitted: Fitted, kind: "type[Model]") -> "Model":
     from poicore.training.seeding import new_model
 
     record = fitted.record
-    catalogue, weights = fitted.vocabulary.catalogue, fitted.read(WEIGHTS_FILE)
+    vocabulary, weights = fitted.vocabulary, fitted.read(WEIGHTS_FILE)
     was_edited = bool(record.source) and fingerprint(kind) != record.code
     try:
         with reading_run(record.id):
-            model = new_model(kind, kind.configure(record.settings), catalogue, record.seed)
-            model.load_state_dict(safetensors.torch.load(weights))
+            if fitted.is_restricted:
+                model = _on_made_up_data(fitted.portable, kind, record)
+            else:
+                model = new_model(kind, kind.configure(record.settings), vocabulary.catalogue, record.seed)
+                model.load_state_dict(safetensors.torch.load(weights))
             if not was_edited or _scores_as_it_did(make_ready(model), fitted):
                 return make_ready(model)
     except PoicoreError:
@@ -162,7 +189,7 @@ def _scores_as_it_did(model: "Model", fitted: Fitted) -> bool:
     return np.allclose(probe_scores(model), then, rtol=1e-3, atol=1e-4 * np.ptp(then))
 
 
-def write_probe(model: "Model", folder: Path) -> None:
+def _write_probe(model: "Model", folder: Path) -> None:
     """Its scores for a made-up history, by which an edit that changes nothing can be told from one that does."""
     from poicore.training.leaks import probe_scores
 
@@ -171,9 +198,10 @@ def write_probe(model: "Model", folder: Path) -> None:
 
 @lru_cache(maxsize=8)
 def _applied_model(fitted: Fitted, trained_model: "Model") -> "Model":
+    """For an applied run in format 2: the source model, with the rows of this run's users."""
     import safetensors.torch
 
-    from poicore.models.user_tables import user_tables, with_users
+    from poicore.models.layout import layout_of
     from poicore.training.ranking import make_ready
 
     with reading_run(fitted.record.id):
@@ -181,11 +209,14 @@ def _applied_model(fitted: Fitted, trained_model: "Model") -> "Model":
         users, _ = len(tables.pop(KNOWN_AS)), tables.pop(SEEN_ROWS)
         if not tables and np.array_equal(fitted.known_as, np.arange(len(fitted.vocabulary.users))):
             return trained_model
-        trained = user_tables(trained_model)
+        trained = {name: trained_model.get_parameter(name) for name in layout_of(trained_model).per_user}
         expected = {name: ((users, *table.shape[1:]), table.dtype) for name, table in trained.items()}
         if {name: (table.shape, table.dtype) for name, table in tables.items()} != expected:
             raise Unsound("its users' embeddings do not fit its weights")
-        return make_ready(with_users(trained_model, tables, users))
+        model = _model.__wrapped__(fitted, type(trained_model))
+        for name, table in tables.items():
+            model.get_parameter(name).data = table
+        return make_ready(model)
 
 
 @lru_cache(maxsize=16)

@@ -1,10 +1,11 @@
 """From a request to a stored run. This is where the workspace needs torch."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 
 from poicore import threads
 from poicore.data.dataset import TEST, TRAIN
@@ -15,18 +16,19 @@ from poicore.models.contract import Model
 from poicore.models.registry import ModelChoice, code_of, is_built_in, model_class, name_of, source_of
 from poicore.models.vocabulary import Vocabulary
 from poicore.training import devices, leaks, memory
-from poicore.training.checkpoint import tensor_bytes
 from poicore.training.progress import Listener, Reporter
 from poicore.training.seeding import new_model
 from poicore.training.trainer import Trainer
 from poicore.workspace import testing
-from poicore.workspace.fitted import WEIGHTS_FILE, class_for, fingerprints_of, vocabulary_of, write_probe
+from poicore.workspace.fitted import class_for, write_applied, write_model
 from poicore.workspace.records import Request
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, check_name
-from poicore.workspace.stored_run import differing_in_training, fitted_of, trained_model
+from poicore.workspace.stored_run import differing_in_training, fitted_of
 
-TRAINING_FACTS = {"epochs", "best_epoch", "curves", "train_seconds", "train_targets_per_s"}
+# What a run that is scored again takes over from the first.
+_KEPT_FACTS = {"epochs", "best_epoch", "curves", "train_seconds", "train_targets_per_s", "new_users", "new_pois"}
+_APPLIED_AS = ("trained_on", "also_trained_on", "fit", "same_users")
 
 
 def _require_scoring_settings(kind: type[Model], settings: Mapping[str, Any]) -> None:
@@ -106,6 +108,17 @@ def rescoring_request(run: Run, split: Split, scoring: Mapping[str, Any], device
     )
 
 
+def training_facts(trainer: Trainer) -> dict[str, Any]:
+    seconds = sum(epoch["seconds"] for epoch in trainer.curves)
+    return {
+        "epochs": len(trainer.curves),
+        "best_epoch": trainer.best_epoch,
+        "curves": trainer.curves,
+        "train_seconds": seconds,
+        "train_targets_per_s": len(trainer.curves) * len(trainer.targets) / seconds if seconds else None,
+    }
+
+
 class RequestTrainer(Trainer):
     """A trainer that can become a run."""
 
@@ -132,19 +145,16 @@ class RequestTrainer(Trainer):
         return point
 
     def store_as_run(self, store: Store, request: Request, peak: memory.Peak | None = None) -> Run:
-        seconds = sum(epoch["seconds"] for epoch in self.curves)
-        training = {
-            "epochs": len(self.curves),
-            "best_epoch": self.best_epoch,
-            "curves": self.curves,
-            "train_seconds": seconds,
-            "train_targets_per_s": len(self.curves) * len(self.targets) / seconds if seconds else None,
-        }
         if not self.is_done:
             # It was stopped by hand, and its settings must give this run again.
             request = request.model_copy(update={"settings": request.settings | {"epochs": len(self.curves)}})
+        split, device = self.split, self.device
         model = under_settings(self.model, request) if request.trained_with else self.model
-        return _store_trained(store, request, self.split, model, self.device, self.reporter, training, self.notes, peak)
+        leaks.refuse_leaks(model, split, device, [TRAIN, TEST], leaks.SAMPLE if request.code else leaks.SMALL_SAMPLE)
+        tested = testing.Tested.of(model, split, device, self.reporter)
+        facts = training_facts(self) | {"peak_memory_bytes": peak() if peak else None}
+        write = partial(write_model, request=request, model=model, vocabulary=Vocabulary.of(split))
+        return tested.store(store, request, facts, [*split.warnings(), *self.notes], write)
 
 
 def train(store: Store, request: Request, split: Split, listener: Listener | None, checkpoint: Path | None) -> Run:
@@ -156,15 +166,26 @@ def train(store: Store, request: Request, split: Split, listener: Listener | Non
 
 
 def evaluate(store: Store, run: Run, settings: Mapping[str, Any], device: str, listener: Listener | None) -> Run:
-    """For a run that was trained on its own split."""
-    trained, request = trained_model(run), rescoring_request(run, run.split, settings, device)
-    reporter, training = Reporter(trained.catalogue.pois, listener), run.record.model_dump(include=TRAINING_FACTS)
-    reporter.expect(rank=testing.targets_ranked(trained, run.split))
+    """For a run whose model has the users and POIs of its own split."""
+    split, fitted, record = run.split, fitted_of(run), run.record
+    request = rescoring_request(run, split, settings, device)
+    request = request.model_copy(update={name: getattr(record, name) for name in _APPLIED_AS})
+    reporter, seen = Reporter(fitted.model.catalogue.pois, listener), np.zeros(len(split.dataset), bool)
+    reporter.expect(rank=testing.targets_ranked(fitted.model, split))
+    if record.trained_on:
+        seen[fitted.seen_rows] = True
     with devices.memory_advice(), threads.sharing_cores():
-        model, notes = under_settings(trained, request), [f"It has the weights of run {run.id}."]
-        return _store_trained(
-            store, request, run.split, model, devices.choose_device(device), reporter, training, notes
-        )
+        model = under_settings(fitted.model, request)
+        tested = testing.Tested.of(model, split, devices.choose_device(device), reporter, seen)
+
+    def write(folder: Path) -> None:
+        write_model(folder, request, model, fitted.vocabulary)
+        if record.trained_on:
+            write_applied(folder, fitted.known_as, fitted.seen_rows)
+
+    notes = [note for note in record.notes if note not in record.seen_note] if record.trained_on else split.warnings()
+    facts = record.model_dump(include=_KEPT_FACTS)
+    return tested.store(store, request, facts, [*notes, f"It has the weights of run {run.id}."], write)
 
 
 def under_settings(trained: Model, request: Request) -> Model:
@@ -172,27 +193,3 @@ def under_settings(trained: Model, request: Request) -> Model:
     model = new_model(type(trained), trained.configure(request.settings), trained.catalogue, request.seed)
     model.load_state_dict(trained.state_dict())
     return model
-
-
-def _store_trained(
-    store: Store,
-    request: Request,
-    split: Split,
-    model: Model,
-    device: torch.device,
-    reporter: Reporter,
-    training: dict[str, Any],
-    notes: list[str],
-    peak: memory.Peak | None = None,
-) -> Run:
-    def write_model(folder: Path) -> None:
-        (folder / WEIGHTS_FILE).write_bytes(tensor_bytes(model.state_dict()))
-        vocabulary_of(split, request.model).write(folder)
-        fingerprints_of(split).write(folder)
-        if request.source:
-            write_probe(model, folder)
-
-    leaks.refuse_leaks(model, split, device, [TRAIN, TEST], leaks.SAMPLE if request.code else leaks.SMALL_SAMPLE)
-    tested = testing.Tested.of(model, split, device, reporter)
-    facts = training | {"peak_memory_bytes": peak() if peak else None}
-    return tested.store(store, request, facts, [*split.warnings(), *notes], write_model)

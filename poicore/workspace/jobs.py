@@ -272,7 +272,7 @@ class Job:
             if isinstance(request, TrialRequest):
                 return trials.train(store, request, split, report, self.checkpoint)
             if request.trained_on:
-                return applying.apply(store, request, split, report).metrics
+                return applying.apply(store, request, split, report, self.checkpoint).metrics
             return fitting.train(store, request, split, report, self.checkpoint).metrics
 
 

@@ -11,6 +11,9 @@ def run_record(record: dict[str, Any]) -> dict[str, Any]:
     """A run's record, with what its release did without recording it."""
     if "missing" not in record and any("are missing from the file" in note for note in record.get("notes", [])):
         return record | {"missing": "miss"}
+    # Its own metrics count the targets that it had seen, but comparisons now leave them out.
+    if "skipped_targets" not in record and record.get("seen_targets"):
+        record = record | {"skipped_targets": record["seen_targets"]}
     # AutoMTN with the plus form's number of lags passed for the published model.
     is_automtn = record["model"] == "automtn" and not record.get("imported")
     if is_automtn and record["settings"].get("lag_factor", 1) != 1 and not record.get("variant_of"):

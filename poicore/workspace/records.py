@@ -3,7 +3,7 @@
 import platform
 import secrets
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
@@ -18,6 +18,9 @@ from poicore.models.config import LATER_SETTINGS
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{6,16}$")]
 ProtocolSettings = Annotated[dict[str, Any], AfterValidator(lambda protocol: Protocol(**protocol).model_dump())]
 UnknownPois = Literal["refuse", "skip"]
+Fit = Literal["none", "embeddings", "all"]
+_FIT_MARKS = {"none": "not fitted", "embeddings": "embeddings fitted", "all": "fine-tuned"}
+Day = Annotated[str, AfterValidator(lambda day: date.fromisoformat(day).isoformat())]
 Missing = Literal["refuse", "miss", "skip"]
 # Settings that earlier releases did not record, at the values that their runs had.
 _UNRECORDED: dict[str, dict[str, Any]] = {
@@ -51,6 +54,12 @@ class Origin(BaseModel):
     dataset_id: Id
     split: Id
     protocol: ProtocolSettings
+    period: tuple[Day, Day] | None = None
+    """The first and last days of its training set, in UTC."""
+
+
+def _trained_on(origins: list[Origin]) -> str:
+    return f"trained on {text.listed(list(dict.fromkeys(origin.dataset for origin in origins)))}"
 
 
 class Request(BaseModel):
@@ -80,9 +89,17 @@ class Request(BaseModel):
     source: str | None = None
     """FILE.py:CLASS, for one that was brought with no package. It is only ever shown."""
     trained_on: Origin | None = None
-    """For a trained model that is applied to this split with no retraining."""
+    """For a trained model that is applied to this split."""
+    also_trained_on: list[Origin] = []
+    """Where that model has been fitted since."""
+    fit: Fit | None = None
+    """What is trained on this split. It is None for a run that an earlier release applied."""
     same_users: bool | None = None
-    """Whether this split's user ids were said to be that model's. None leaves it to their check-ins."""
+    """Whether equal user ids were said to be the same people. None means that they are in the same dataset only."""
+
+    @property
+    def earlier_origins(self) -> list[Origin]:
+        return [self.trained_on, *self.also_trained_on] if self.trained_on else []
 
     @property
     def all_settings(self) -> dict[str, Any]:
@@ -96,7 +113,7 @@ class Request(BaseModel):
         if not self.trained_on:
             return []
         said = {True: ["same users"], False: ["other users"], None: []}[self.same_users]
-        return [f"trained on {self.trained_on.dataset}", *said]
+        return [_trained_on(self.earlier_origins), *([_FIT_MARKS[self.fit]] if self.fit else []), *said]
 
     @property
     def full_title(self) -> str:
@@ -141,9 +158,11 @@ class RunRecord(Request):
     new_users: int = 0
     new_pois: int = 0
     coverage: float = Field(default=1.0, ge=0, le=1)
-    """The share of test targets at POIs that the model knows."""
+    """The share of test targets at POIs that the model ranks. Only an earlier release's applied run has less than 1."""
     seen_targets: int = 0
     """How many test targets the model saw in training, elsewhere."""
+    training_period: tuple[Day, Day] | None = None
+    """For a model by itself, the first and last days of its training set."""
     unknown_pois: int = 0
     """How many of an imported run's guesses were ids that the split does not have."""
     missing: Missing = "refuse"
@@ -185,29 +204,27 @@ class RunRecord(Request):
         return not (self.imported or self.model_only or self.trained_on)
 
     @property
-    def origin(self) -> Origin:
-        """Where its weights were trained."""
+    def origins(self) -> list[Origin]:
+        """The training sets that its weights have seen, the first one first."""
         here = {name: getattr(self, name) for name in ("dataset", "dataset_id", "split", "protocol")}
-        return (self.trained_on or Origin(run=self.id, **here)).model_copy(update={"run": self.id})
+        was_trained = not self.trained_on or self.fit in ("embeddings", "all")
+        return self.earlier_origins + [Origin(run=self.id, period=self.training_period, **here)] * was_trained
 
     @property
-    def weights_from(self) -> tuple[str, bool | None] | None:
-        """What tells the rows of an applied model from those of the same model trained here, or on other data."""
-        return (self.trained_on.split, self.same_users) if self.trained_on else None
+    def weights_from(self) -> tuple[object, ...] | None:
+        """What tells the rows of an applied model from those of the same model trained here, or applied otherwise."""
+        splits = tuple(origin.split for origin in self.earlier_origins)
+        return (splits, self.fit, self.same_users) if splits else None
 
     @property
     def origin_marks(self) -> list[str]:
-        seen = f"saw {text.counted(self.seen_targets, 'test target')} there"
-        own = text.that_hold({f"trained on {self.dataset}": self.model_only, seen: self.seen_targets})
-        return [*super().origin_marks, *own]
+        return [_trained_on(self.origins)] if self.model_only else super().origin_marks
 
     @property
-    def seen_warning(self) -> list[str]:
-        """A sentence, if its metrics cannot be cited."""
+    def seen_note(self) -> list[str]:
+        """A sentence, if the model was trained on some of the test targets."""
         share = f"{self.seen_targets:,} of the {text.counted(self.test_targets, 'test target')}"
-        return [f"The model saw {share} in training, so these metrics are not held-out results."] * bool(
-            self.seen_targets
-        )
+        return [f"The model saw {share} in training, so they are left out of its metrics."] * bool(self.seen_targets)
 
     def summary(self) -> dict[str, Any]:
         record = self.model_dump()

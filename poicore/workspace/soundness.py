@@ -1,5 +1,8 @@
 """Whether a stored run is whole."""
 
+import math
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -20,6 +23,7 @@ from poicore.workspace.store import Store, check_name
 from poicore.workspace.stored_run import RUN_FILES, fitted_of, search_of, store_of, stored_ranks, stored_results
 
 _CASES_TRIED = 8
+_MADE_UP_ROWS_ALLOWANCE = 2**22
 
 
 def _has_model(run: Run) -> bool:
@@ -45,16 +49,19 @@ def _check_results(run: Run) -> None:
 def _check_vocabulary(run: Run) -> None:
     fitted, record = fitted_of(run), run.record
     users, source = fitted.vocabulary.user_ids, fitted.source
-    for name in (record.origin.dataset, source.dataset):
-        check_name(name)
-    fits = len(fitted.fingerprints.hashes) <= fitted.vocabulary.users["visits"].sum()
-    if record.trained_on:
-        known_as = fitted.known_as
-        fits &= known_as.shape == (len(run.dataset.users),) and UNKNOWN <= known_as.min() <= known_as.max() < len(users)
-        fits &= not (record.model_only or source.trained_on or source.imported) and source.model == record.model
+    for origin in (*record.origins, *source.origins):
+        check_name(origin.dataset)
+    fits: Any = record.model_only if fitted.is_restricted else len(users) and len(fitted.vocabulary.pois)
+    if record.trained_on and not record.model_only:
+        known_as, seen = fitted.known_as, fitted.seen_rows
+        fits = fits and known_as.shape == (len(run.dataset.users),) and known_as.min() >= UNKNOWN
+        fits = fits and seen.ndim == 1 and np.isin(seen, np.arange(len(run.dataset))).all()
+    if source is not fitted.record:
+        fits = fits and not (record.model_only or source.trained_on or source.imported) and source.model == record.model
+        fits = fits and fitted.known_as.max() < len(users)
     elif not record.model_only:
         own_pois = run.dataset.poi_ids.take(run.split.catalogue_pois)
-        fits &= users.equals(run.dataset.users) and own_pois.equals(pd.Index(fitted.vocabulary.pois["poi"]))
+        fits = fits and users.equals(run.dataset.users) and own_pois.equals(pd.Index(fitted.vocabulary.pois["poi"]))
     if not fits:
         raise Unsound(f"the users and POIs of run {run.id} do not fit it")
 
@@ -63,48 +70,42 @@ def _check_weights(run: Run) -> None:
     import safetensors
     import torch
 
+    from poicore.models.layout import made_up_vocabulary
+
     # On the meta device a model has shapes and no memory, so settings cannot claim more than the file holds.
-    kind, weights = class_for(run.record), store_of(run).run_folder(run.id) / WEIGHTS_FILE
-    settings, catalogue = kind.configure(run.record.settings), fitted_of(run).vocabulary.catalogue
+    kind, weights, fitted = class_for(run.record), store_of(run).run_folder(run.id) / WEIGHTS_FILE, fitted_of(run)
+    settings = kind.configure(run.record.settings)
+    catalogue = (made_up_vocabulary() if fitted.is_restricted else fitted.vocabulary).catalogue
     # Graphs are the exception: they are really built, so the file must be large enough to hold one.
-    if catalogue.pois * getattr(settings, "neighbours", 0) > weights.stat().st_size:
+    if catalogue.pois * getattr(settings, "neighbours", 0) > weights.stat().st_size and not fitted.is_restricted:
         raise Unsound(f"the graphs of run {run.id} do not fit its settings")
     with torch.device("meta"):
-        expected = kind(settings, catalogue).state_dict()
+        expected = {name: list(value.shape) for name, value in kind(settings, catalogue).state_dict().items()}
     with safetensors.safe_open(weights, "pt") as file:
         stored = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
-    if stored != {name: list(value.shape) for name, value in expected.items()}:
+    # A restricted model's tables have other lengths. Building it checks each shape.
+    most = _MADE_UP_ROWS_ALLOWANCE + 100 * weights.stat().st_size
+    if sum(map(math.prod, expected.values())) > most if fitted.is_restricted else stored != expected:
         raise Unsound(f"the weights of run {run.id} do not fit its settings")
 
 
-def _probe(run: Run) -> pd.DataFrame:
-    """Its whole ranking for its busiest user, after visits to its busiest POIs."""
-    vocabulary = fitted_of(run).vocabulary
-    user, pois = vocabulary.user_ids[vocabulary.users["visits"].argmax()], vocabulary.pois
-    visits = pois.nlargest(min(8, max(1, len(pois) - 1)), "visits")[["poi"]].assign(time="2020-01-01 12:00")
-    return run.predict(user, k=len(pois), history=visits, same_user=True).predictions[["poi", "score"]]
-
-
-def check_stands_alone(alone: Run, whole: Run) -> None:
-    """Whoever gets a model without its training visits must be able to build it, and get the same one."""
+def check_loadable(alone: Run) -> None:
+    """Whoever gets this model must be able to load it."""
     try:
-        with reading_run(whole.id):
+        with reading_run(alone.id):
             check_contents(alone)
     except Damaged as error:
         raise PoicoreError(
-            f"{whole.record.title} cannot be built on the meta device, where loading checks a model's shapes "
-            f"({error.__cause__}). Change its class so that it can."
+            f"{alone.record.title} cannot be built on made-up users and POIs, or on the meta device, where loading "
+            f"checks it ({error.__cause__}). Change its class so that it can."
         ) from error
-    if not _probe(alone).equals(_probe(whole)):
-        raise PoicoreError(
-            f"Without its training visits, {whole.record.title} gives other scores. Its class has to keep what it "
-            "derives from them in persistent buffers."
-        )
 
 
 def _try_a_case(run: Run) -> None:
     if run.record.model_only:
-        _probe(run)
+        from poicore.training.leaks import probe_scores
+
+        probe_scores(fitted_of(run).model)
     else:
         for row in run.split.targets(TEST)[np.isfinite(stored_ranks(run))][:1]:
             run.predict(run.dataset.users[run.dataset.user[row]], run.dataset.step[row], k=1)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from poicore.data.dataset import Dataset
+from poicore.data.dataset import TEST, Dataset
 from poicore.data.split import Split
 from poicore.errors import Damaged, PoicoreError, Remedy, Unsound
 from poicore.metrics import GAINS, NO_POI, depth_of
@@ -160,7 +160,9 @@ def scored_by_all(runs: Iterable[StoredRun], count: int) -> np.ndarray:
     """For each of a split's `count` test targets, whether none of these runs skips it."""
     scored = np.ones(count, bool)
     for run in runs:
-        if run.record.skipped_targets:
+        if run.record.seen_targets:
+            scored &= ~np.isin(run.split.targets(TEST), fitted_of(run).seen_rows)
+        elif run.record.skipped_targets:
             scored &= stored_results(run, LISTED)[LISTED].to_numpy(bool)
     return scored
 

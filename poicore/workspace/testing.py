@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from poicore.data.dataset import TEST, Dataset
+from poicore.data.dataset import TEST
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.metrics import NO_POI, metrics_of
@@ -34,25 +34,31 @@ class Tested:
     model: Model
     split: Split
     device: torch.device
-    histories: Histories
     validation: Ranked
     test: Ranked
     test_seconds: float
+    seen: np.ndarray
+    """For each test target, whether the model was trained on it elsewhere."""
 
     @classmethod
-    def of(cls, model: Model, split: Split, device: torch.device, reporter: Reporter) -> "Tested":
+    def of(
+        cls, model: Model, split: Split, device: torch.device, reporter: Reporter, seen: np.ndarray | None = None
+    ) -> "Tested":
+        """`seen` marks the dataset's rows that are left out of every metric."""
+        seen = np.zeros(len(split.dataset), bool) if seen is None else seen
         devices.keep_freed_memory()
         model, histories = model.to(device), Histories(model.catalogue, split, device)
         count = reporter.counter("rank", "Ranking validation targets")
-        validation, started = histories.rank(model, validation_sample(model, split), count), time.perf_counter()
+        sample = validation_sample(model, split.without_validation_targets(seen))
+        validation, started = histories.rank(model, sample, count), time.perf_counter()
         test = histories.rank(model, split.targets(TEST), reporter.counter("rank", "Ranking test targets"))
-        return cls(model, split, device, histories, validation, test, time.perf_counter() - started)
+        return cls(model, split, device, validation, test, time.perf_counter() - started, seen[split.targets(TEST)])
 
     def _record(self, request: Request, facts: dict[str, Any], notes: list[str]) -> RunRecord:
         model, test, paper = self.model, self.test, self.model.paper
         protocol = Protocol(**(request.trained_on or request).protocol)
         defaults = model.configure(model.defaults_under(protocol)).model_dump(mode="json")
-        details = {name: values[np.isfinite(test.ranks)] for name, values in test.details.items()}
+        details = {name: values[~self.seen] for name, values in test.details.items()}
         return RunRecord(
             **request.model_dump(exclude={"device"}),
             **facts,
@@ -66,9 +72,11 @@ class Tested:
             train_targets=self.split.statistics["train_targets"],
             validation_targets=len(self.validation.ranks),
             test_targets=len(test.ranks),
-            metrics=metrics_of(test.ranks),
+            seen_targets=int(self.seen.sum()),
+            skipped_targets=int(self.seen.sum()),
+            metrics=metrics_of(test.ranks[~self.seen]),
             validation_metrics=metrics_of(self.validation.ranks),
-            measures=model.measures(details) if np.isfinite(test.ranks).any() else {},
+            measures=model.measures(details),
             rank_targets_per_s=len(test.ranks) / self.test_seconds,
             explanation=model.explanation_class.kind if model.explanation_class else None,
             departures=paper.departures(model.config.model_dump()) if paper else [],
@@ -84,14 +92,10 @@ class Tested:
         facts: dict[str, Any],
         notes: list[str],
         write_model: Callable[[Path], None],
-        shown_in: Dataset | None = None,
     ) -> Run:
-        """`shown_in` numbers the POIs of the results, if the split's own dataset lacks some."""
         record, test = self._record(request, facts, notes), self.test
-        record = record.model_copy(update={"notes": [*record.seen_warning, *record.notes]})
-        numbers = (self.split.dataset if shown_in is None else shown_in).poi_ids.get_indexer(
-            self.model.catalogue.poi_ids
-        )
+        record = record.model_copy(update={"notes": [*record.seen_note, *record.notes]})
+        numbers = self.split.catalogue_pois
 
         def fill(folder: Path) -> None:
             top = np.where(test.top == NO_POI, NO_POI, numbers[test.top])

@@ -27,7 +27,7 @@ from poicore.workspace.folders import home_folder, is_id
 from poicore.workspace.jobs import Job, all_jobs, delete, dependent_jobs, dependent_runs, train_now
 from poicore.workspace.placement import Placement, Where
 from poicore.workspace.problems import Problem, problems_in
-from poicore.workspace.records import Missing, Request, UnknownPois
+from poicore.workspace.records import Fit, Missing, Request, UnknownPois
 from poicore.workspace.run import Run, Runs
 from poicore.workspace.store import Store
 from poicore.workspace.stored_run import fitted_of, store_of
@@ -234,38 +234,33 @@ class Workspace:
         data: Data,
         protocol: Protocol | str | None = None,
         *,
+        fit: Fit = "embeddings",
         same_users: bool | None = None,
         device: str = "auto",
         progress: Listener | None = None,
     ) -> Run:
-        """Score the model of a `run` on other `data` under a `protocol`, with no retraining, and store that as a run.
+        """Score the model of a `run` on other `data` under a `protocol`, and store that as a run.
 
-        `same_users` says whether equal user ids are the same people. By default, their check-ins decide. `device` and
-        `progress` are as for `train`.
+        `fit` says what is trained there: 'none', the 'embeddings' of new users, POIs, categories and cells, or 'all'.
+        `same_users` says whether equal user ids are the same people. By default, they are only in the same dataset.
+        `device` and `progress` are as for `train`.
         """
         from poicore.workspace import applying
 
         split = self.split(data, protocol)
-        request = applying.apply_request(self.run(run), split, same_users, device)
-        applied = train_now(self._store, request, split, progress)
-        for warning in applied.record.seen_warning:
-            warnings.warn(warning, stacklevel=2)
-        return applied
+        request = applying.apply_request(self.run(run), split, fit, same_users, device)
+        return train_now(self._store, request, split, progress)
 
     def applicable_runs(self, data: Dataset | str) -> dict[str, float]:
-        """For each run from elsewhere that fits `data`, the share of its check-ins at POIs that the model knows."""
+        """For each run from elsewhere that has a model, the share of the check-ins of `data` at POIs that it knows."""
         dataset, shares = self.dataset(data) if isinstance(data, str) else data, {}
-        by_split: dict[str, float] = {}
         for run in self.runs():
             record = run.record
             if record.model_only or (record.is_trained_here and record.dataset_id != dataset.id):
-                if record.split not in by_split:
-                    by_split[record.split] = 0.0
-                    with suppress(PoicoreError):
-                        numbers = match_pois(fitted_of(run).vocabulary.pois, dataset.pois, dataset.name).numbers
-                        by_split[record.split] = float((numbers >= 0)[dataset.poi].mean())
-                shares[run.id] = by_split[record.split]
-        return {run: share for run, share in shares.items() if share}
+                with suppress(PoicoreError):
+                    is_known = match_pois(fitted_of(run).vocabulary.pois, dataset.pois) >= 0
+                    shares[run.id] = float(is_known[dataset.poi].mean())
+        return shares
 
     def grid(
         self,
@@ -325,16 +320,17 @@ class Workspace:
         data: Data,
         protocol: Protocol | str | None = None,
         *,
+        fit: Fit = "embeddings",
         same_users: bool | None = None,
         device: str = "auto",
     ) -> list[Job]:
-        """`apply` in the background, with its `run`, `data`, `protocol`, `same_users` and `device`, and then any
+        """`apply` in the background, with its `run`, `data`, `protocol`, `fit`, `same_users` and `device`, and then any
         missing baseline.
         """
         from poicore.workspace.applying import apply_request
 
         split = self.split(data, protocol)
-        return self.queue_requests(split, [apply_request(self.run(run), split, same_users, device)])
+        return self.queue_requests(split, [apply_request(self.run(run), split, fit, same_users, device)])
 
     def queue_requests(self, split: Split, requests: list[Request], placement: Placement | None = None) -> list[Job]:
         from poicore.workspace.grid import grid_requests

@@ -276,7 +276,7 @@ def test_a_model_travels_alone_and_meets_new_check_ins(run, monkeypatch, tmp_pat
 
     others = random_table(users=3, pois=33, seed=1, places=pd.concat([scattered(30), scattered(3, 1)]))
     others.to_csv("others.csv", index=False)
-    others.head(6)[["poi", "time"]].to_csv("mine.csv", index=False)
+    others.head(6)[["poi", "time", "lat", "lon"]].to_csv("mine.csv", index=False)
     ahead = run(f"predict {loaded} --history mine.csv -k 3 --json")
     assert (ahead["truth"], ahead["new_user"], len(ahead["predictions"])) == (None, True, 3)
     assert run(f"explain {loaded} --history mine.csv --json")["candidates"][0] == ahead["predictions"][0]["poi"]
@@ -290,7 +290,7 @@ def test_a_model_travels_alone_and_meets_new_check_ins(run, monkeypatch, tmp_pat
     applied = run(f"apply {loaded} others --protocol leave-last --json")
     assert applied.keys() >= trained.keys() | {"new_users", "new_pois", "coverage"}
     assert (applied["new_users"], applied["test_targets"], applied["trained_on"]["dataset"]) == (3, 3, "made")
-    assert run(f"apply {loaded} others --same-users --json")["new_users"] == 0
+    assert [run(f"apply {loaded} others --fit {fit} --json")["fit"] for fit in ("none", "all")] == ["none", "all"]
     sliced = run("slices others --by revisit --protocol leave-last --json")["rows"]
     assert sum(row["targets"] for row in sliced) == 3
-    assert "STAN (trained on made)" in sliced[0]["values"]
+    assert "STAN (trained on made, embeddings fitted)" in sliced[0]["values"]

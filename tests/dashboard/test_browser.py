@@ -20,6 +20,7 @@ from tests.browser import (
     click_map,
     follow,
     link_of,
+    pick,
     pixels_of,
     serving,
     settle,
@@ -28,7 +29,7 @@ from tests.browser import (
     visit,
     without_a_coast,
 )
-from tests.making import AWKWARD_NAMES, TINY_ATTENTION, dataset_of, wait_for
+from tests.making import AWKWARD_NAMES, PAPERS, TINY_ATTENTION, dataset_of, wait_for
 
 pytestmark = pytest.mark.usefixtures("chromium")
 STAN, AUTOMTN, HMT_GRN, DISENPOI, REVISIT = (
@@ -160,26 +161,39 @@ def test_each_map_draws_and_a_click_reaches_the_server(awkward_url):
         expect(page.get_by_text("In the clicked cell")).to_be_visible()
 
 
-def test_from_a_loaded_model_and_an_upload_to_a_map(chromium, workspace, trained, runs, tmp_path):
-    trained.export(runs["stan"], tmp_path / "stan.poicore", model_only=True)
+def test_from_loaded_models_and_another_city_to_a_map_and_the_four_inside_pages(workspace, trained, runs, tmp_path):
+    trained.export([runs[model] for model in PAPERS], tmp_path / "models.poicore", model_only=True)
     others = demo_table(people=15, weeks=3).query("user > 'u12'")
+    others = others.assign(lat=others["lat"] + 4.75, lon=others["lon"] + 0.4)
     others.to_csv(tmp_path / "others.csv", index=False)
     without_a_coast(workspace, dataset_of(others))
     with serving(workspace.home) as url, browsing() as page:
         visit(page, f"{url}/train?basemap=None")
-        page.locator("input[type=file]").set_input_files(tmp_path / "stan.poicore")
-        page.get_by_role("button", name="Apply to check-ins").click()
+        page.locator("input[type=file]").set_input_files(tmp_path / "models.poicore")
+        # The last in the list is STAN, which is not the one that Data would choose by itself.
+        expect(page.get_by_role("button", name="Apply to check-ins")).to_have_count(4)
+        page.get_by_role("button", name="Apply to check-ins").last.click()
         expect(page.get_by_test_id("stHeading").first).to_have_text("Data")
         settle_soundly(page)
         page.locator("input[type=file]").first.set_input_files(tmp_path / "others.csv")
-        for name in ("Import", "Apply", "See it on the map"):
-            page.get_by_role("button", name=re.compile(f"{name}$")).click()
-        expect(page.get_by_text("This user is new to the model.")).to_be_visible()
+        page.get_by_role("button", name=re.compile("Import$")).click()
+        expect(page.get_by_role("button", name="Apply and show the map")).to_be_in_viewport()
+        for model in PAPERS:
+            if model != "stan":
+                follow(page, "Data")
+                pick(page, "Predict with a trained model", runs[model].record.title)
+            page.get_by_role("button", name="Apply and show the map").click()
+            expect(page.get_by_text("This user is new to the model.")).to_be_visible()
+            settle_soundly(page)
+            applied = workspace.run(link_of(page)["run"][0])
+            assert (applied.record.trained_on.run, applied.record.new_pois) == (runs[model].id, others["poi"].nunique())
         pixels_of(the_map(page), HISTORY.colour)
-        applied = workspace.run(link_of(page)["run"][0])
         first = applied.predict(link_of(page)["user"][0], int(link_of(page)["step"][0])).predictions["place"][0]
-        assert applied.record.trained_on.run == runs["stan"].id
         expect(page.get_by_test_id("stDataFrame").first).to_contain_text(first)
+        embedding_of(applied)
+        for title in list(INSIDE)[:4]:
+            follow(page, title)
+            expect(page.get_by_text("This user is new to the model.")).to_be_visible()
         wait_for(lambda: not workspace.jobs())
 
 

@@ -497,11 +497,12 @@ def test_every_page_takes_models_from_elsewhere(page, elsewhere, monkeypatch):
     monkeypatch.setenv("POICORE_HOME", str(elsewhere.home))
     applied = {run.model: run for run in elsewhere.runs("others")}
     run, beside = applied["stan"], [applied[model].id for model in PAPERS[1:]]
-    missed = run.predict_many(k=1).query("truth_rank.isna()").iloc[0]
-    app = opened(page, run=run.id, beside=beside, user=missed["user"], step=str(missed["step"]), basemap="None")
-    assert page not in (*INSIDE, "predict") or "unknown to the model" in words(app)
+    app = opened(page, run=run.id, beside=beside, user="u13", basemap="None")
+    assert page not in (*INSIDE, "predict") or "This user is new to the model." in words(app)
     if page in (*INSIDE, "predict", "figures"):
-        visitor = [f"2024-06-03T1{hour}:00 {poi}" for hour, poi in enumerate(run.poi_embeddings().index[:3])]
+        known = elsewhere.run(run.record.trained_on.run).poi_embeddings().index[:2]
+        visitor = [f"2024-06-03T1{hour}:00 {poi}" for hour, poi in enumerate(known)]
+        visitor.append('2024-06-03T15:00["my home", "40.7", "-73.95", "Home", ""]')
         app = opened(page, dataset="/", visitor=visitor, basemap="None")
         assert "A visitor" in words(app) or (page == "figures" and "A visitor to the POIs" in app.code[0].value)
 

@@ -145,12 +145,13 @@ def test_a_caption_holds_no_run_id_or_warning_and_unequal_grids_are_told(home, b
     assert "No model was tuned" in methods_paragraph(best[1:])
 
 
-def test_a_caption_says_what_an_applied_model_cannot_answer(workspace):
-    table = demo_table(people=8, weeks=4)
-    run = workspace.train(workspace.import_checkins(table[table["user"] < "u05"], "some"), "fpmc", **QUICK)
-    applied = workspace.apply(run, workspace.import_checkins(table[table["user"] >= "u05"], "others"))
-    comparison = compare(workspace, "others")
-    assert f"covers {np.isfinite(stored_ranks(applied)).mean():.1%} of the test" in comparison_table(comparison).caption
+def test_a_caption_says_what_an_imported_run_did_not_answer(workspace):
+    lists = workspace.train(
+        workspace.import_checkins(demo_table(people=8, weeks=4), "town"), "markov"
+    ).test_predictions()
+    run = workspace.import_predictions("town", lists.query("user < 'u05'"), "LLM", missing="miss")
+    comparison = compare(workspace, "town")
+    assert f"covers {np.isfinite(stored_ranks(run)).mean():.1%} of the test" in comparison_table(comparison).caption
     assert "count as misses" not in comparison_table(comparison.on_common_targets()).caption
 
 

@@ -3,23 +3,25 @@
 import io
 import json
 import zipfile
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from torch import nn
 
+import poicore
 from poicore import PoicoreError, Workspace, compare, comparison_table
-from poicore.data.dataset import TEST, TRAIN
+from poicore.data.dataset import TEST
 from poicore.evaluation import publishing
 from poicore.evaluation.ablation import ablation_of
 from poicore.evaluation.methods import methods_paragraph
-from poicore.models import fingerprints, registry
-from poicore.models.fingerprints import Fingerprints
-from poicore.models.stan import Stan
-from poicore.workspace.stored_run import stored_ranks
+from poicore.figures.recipe import make_recipe, visitor_options
+from poicore.models import registry
+from poicore.models.layout import Table, layout_of
+from poicore.workspace.stored_run import stored_ranks, trained_model
 from poicore.workspace.workspace import workspace_of
-from tests.making import contents, scattered, split_of, table_of
+from tests.making import contents, scattered, table_of
 from tests.workspace.test_archive import rewritten, with_keys
 
 PLACES = scattered(40, spread=0.1)
@@ -61,158 +63,148 @@ def renumbered(table):
     return table.assign(user=table["user"].map(dict(zip(ids, np.roll(ids, 1), strict=True))))
 
 
-def test_a_fitted_embedding_serves_a_newcomer_far_better_than_the_mean(apply, monkeypatch):
-    fitted = apply(people(30, 1))
+def test_fitted_rows_serve_new_users_far_better_than_the_mean(apply, workspace, monkeypatch):
+    fitted, unfitted = apply(people(30, 1)), apply(people(30, 1), fit="none")
+    assert fitted.metrics["acc@5"] > max(0.7, unfitted.metrics["acc@5"] + 0.1)
+    comparison = compare(workspace, fitted.split)
+    labels = ["HMT-GRN (trained on first, embeddings fitted)", "HMT-GRN (trained on first, not fitted)"]
+    assert [row.label for row in comparison.rows][3:] == labels
+    for words in ("with all other parameters frozen", "no training on this dataset", "ranks all 40 POIs from"):
+        assert words.replace("40", str(len(fitted.dataset.pois))) in methods_paragraph([comparison])
     monkeypatch.setattr(registry.model_class("hmt-grn"), "new_user_policy", "mean")
-    mean = apply(people(30, 1))
-    assert fitted.metrics["acc@5"] > max(0.7, mean.metrics["acc@5"] + 0.1)
-    assert "the mean of" in " ".join(mean.record.notes)
+    assert len(apply(people(30, 1)).user_embeddings().drop_duplicates()) == 1
     monkeypatch.setattr(registry.model_class("hmt-grn"), "new_user_policy", "refuse")
     with pytest.raises(PoicoreError, match="only for the users that it was trained on"):
         apply(people(30, 1))
 
 
+def test_a_fit_that_does_not_help_on_validation_is_not_kept(workspace, apply, monkeypatch):
+    unfitted = apply(people(8, 1), fit="none")
+    monkeypatch.setattr("poicore.Trainer.validation_metrics", lambda trainer: {"mrr": 1.0})
+    fitted = apply(people(8, 1), fit="all")
+    assert (fitted.metrics, fitted.record.best_epoch) == (unfitted.metrics, 0)
+    assert "the unfitted model was kept" in " ".join(fitted.record.notes)
+
+
+@pytest.fixture
+def whole(source, workspace):
+    workspace_of(source[0]).export(source[0], file := io.BytesIO())
+    return workspace.load(file)[0]
+
+
 @pytest.mark.parametrize(
     ("table", "said", "new_users"),
-    [
-        (pd.concat([TABLE, people(60, 0, 2, start=1000)]), None, 0),
-        (pd.concat([TABLE.query("user < 'u0003'"), people(5, 1).query("user >= 'u0003'")]), None, 2),
-        (people(60, 0, start=1000), None, 0),
-        (people(60, 1, start=1000), None, 60),
-        (renumbered(TABLE), None, 60),
-        (people(61, 1), True, 1),
-        (TABLE, False, 60),
-    ],
-    ids=["more check-ins", "some of each", "later check-ins", "other people", "renumbered", "said so", "said not"],
+    [(TABLE, None, 0), (TABLE, False, 60), (people(60, 0, start=1000), None, 60), (people(61, 0, start=1000), True, 1)],
+    ids=["same dataset", "said not", "later check-ins", "said so"],
 )
-def test_ids_are_the_same_people_only_if_said_or_borne_out(apply, table, said, new_users):
-    applied = apply(table, same_users=said)
+def test_ids_are_the_same_people_only_in_the_same_dataset_or_if_said(workspace, whole, table, said, new_users):
+    applied = workspace.apply(whole, workspace.import_checkins(table, "new"), "leave-last", fit="none", same_users=said)
     assert (applied.record.new_users, applied.record.seen_targets) == (new_users, 0)
-    assert ("as a group" in " ".join(applied.record.notes)) == (
-        table["time"].min() > TABLE["time"].max() and not new_users
-    )
-    assert ("do not show that they are the same" in " ".join(applied.record.notes)) == (new_users > 0 and said is None)
+    assert applied.user_embeddings().loc["u0007"].equals(whole.user_embeddings().loc["u0007"]) == (new_users < 60)
 
 
 @pytest.mark.parametrize("ids", [lambda table: table, renumbered], ids=["same ids", "renumbered"])
-def test_targets_that_training_saw_are_counted_and_marked_everywhere(apply, workspace, source, ids):
-    with pytest.warns(UserWarning, match="saw 60 of the 180 test targets in training"):
-        applied = apply(ids(TABLE.groupby("user").head(26)))
-    was_trained_on = applied.dataset.step[applied.split.targets(TEST)] < 24
-    assert applied.record.seen_targets == was_trained_on.sum() == 60
-    assert (source[0].split.assignment.part == TRAIN).sum() == 60 * 24
+def test_targets_that_training_saw_are_left_out_everywhere(workspace, whole, ids):
+    applied = workspace.apply(whole, workspace.import_checkins(ids(TABLE.groupby("user").head(26)), "new"))
+    is_unseen = applied.dataset.step[applied.split.targets(TEST)] >= 24
+    assert (applied.record.seen_targets, applied.record.validation_targets) == (60, 0)
+    assert applied.metrics["mrr"] == pytest.approx(np.mean(1 / stored_ranks(applied)[is_unseen]))
     assert [applied.predict("u0001", step).to_dict()["seen_in_training"] for step in (23, 24)] == [True, False]
     comparison = compare(workspace, applied.split)
-    for shown in (repr(comparison), comparison_table(comparison).latex(), methods_paragraph([comparison])):
-        assert "not held-out results" in shown
-    assert comparison.table()["seen_targets"].tolist() == [0, 0, 0, 60]
-    assert "saw 60 test targets" in repr(applied)
+    markov = comparison.row("markov")
+    assert markov.metrics["mrr"] == pytest.approx(np.mean(1 / stored_ranks(markov.runs[0])[is_unseen]))
+    assert "only the 120 test targets" in comparison_table(comparison).caption
+    assert poicore.find_cases(applied, "all-wrong").total == 120
+    assert workspace.evaluate(applied, selectivity=False).metrics == applied.metrics
+    back = workspace.import_predictions("new", applied.test_predictions(), "back", missing="skip")
+    assert back.metrics == applied.metrics
 
 
-def test_with_the_training_data_at_hand_even_a_lone_target_is_recognised(apply, workspace):
-    workspace.import_checkins(TABLE, "first")
-    with pytest.warns(UserWarning, match="saw 60 of the 60"):
-        apply(
-            pd.concat(
-                [people(60, 0, 3, start=0).assign(time=lambda own: own["time"] - 10**7), TABLE.groupby("user").head(1)]
-            ),
-            "leave-last",
-        )
+def test_without_the_source_dataset_its_id_and_its_period_decide(apply, workspace, alone):
+    # The same dataset, under a protocol that tests some of the source's training check-ins.
+    same = apply(TABLE, poicore.Protocol(min_poi=50), fit="none")
+    assert same.record.seen_targets == (same.dataset.step[same.split.targets(TEST)] < 24).sum() > 0
+    workspace.delete_dataset("new 0")
+    overlapping = pd.concat([TABLE.groupby("user").head(20), people(30, 0, start=1000)])
+    applied = apply(overlapping, "leave-last", fit="none", same_users=True)
+    assert (applied.record.seen_targets, applied.record.test_targets) == (30, 60)
+    assert "within its training period is taken as seen" in applied.record.notes[-1]
+    strangers = apply(overlapping, "leave-last", fit="none")
+    assert (strangers.record.seen_targets, "was not checked" in strangers.record.notes[-1]) == (0, True)
+    with pytest.raises(PoicoreError, match="nothing is left to test it on"):
+        apply(TABLE.groupby("user").head(20), same_users=True)
 
 
-def test_trying_every_poi_at_every_minute_does_not_give_the_check_ins_back():
-    split = split_of(TABLE.assign(time=TABLE["time"] // 60 * 60))
-    hashes, own = Fingerprints.of(split), split.dataset.checkins.query("user == 'u0001'")
-    known, truth = own.iloc[[4]], own.iloc[5]
-    minutes = pd.date_range(known["time"].iat[0], periods=1441, freq="min")[1:]
-    guesses = split.dataset.pois.merge(pd.DataFrame({"time": minutes}), how="cross")
-    numbers = np.column_stack(
-        [np.full(len(guesses), split.dataset.poi[34]), split.dataset.poi_ids.get_indexer(guesses["poi"])]
+def test_what_a_model_was_fine_tuned_on_counts_as_seen_too(apply, workspace):
+    table = people(8, 1, start=1000)
+    workspace.export(apply(table, fit="all"), file := io.BytesIO(), model_only=True)
+    (there := Workspace(workspace.home / "there")).import_checkins(table, "copy")
+    (tuned,) = there.load(file)
+    assert tuned.record.full_title == "HMT-GRN (trained on first and new 0)"
+    again = there.apply(tuned, there.import_checkins(table.groupby("user").head(26), "early"), fit="none")
+    assert (again.record.seen_targets, again.record.full_title) == (
+        8,
+        "HMT-GRN (trained on first and new 0, not fitted)",
     )
-    times = np.column_stack(
-        [np.full(len(guesses), split.dataset.time[34]), guesses["time"].dt.as_unit("us").astype("int64")]
-    )
-    pairs = SimpleNamespace(
-        poi_ids=split.dataset.poi_ids,
-        users=split.dataset.users,
-        poi=numbers.ravel(),
-        time=times.ravel(),
-        user=np.ones(times.size, int),
-    )
-    passing = guesses[np.isin(fingerprints._hashes(pairs, hashes.slots)[1::2], hashes.hashes)]
-    assert ((passing["poi"] == truth["poi"]) & (passing["time"] == truth["time"])).sum() == 1
-    assert len(passing) > 50
 
 
-def test_another_citys_ids_are_refused_and_a_moved_place_is_noted(apply, workspace, alone):
-    with pytest.raises(PoicoreError, match=r"POI 'p000\d\d' is at 40\.\d+, -7.* and at 35\.\d+, .*another city's"):
-        apply(TABLE.assign(lat=TABLE["lat"] - 5))
-    with pytest.raises(PoicoreError, match="another city's"):
-        alone.predict(history=TABLE.head(5).assign(lat=35.0))
-    with pytest.raises(PoicoreError, match="knows none of the POIs"):
-        apply(TABLE.assign(poi="x" + TABLE["poi"]))
-    assert [workspace.applicable_runs(name) for name in workspace.datasets()] == [{}, {}]
-    moved = apply(TABLE.assign(lat=TABLE["lat"] + 0.02 * (TABLE["poi"] == TABLE["poi"][0])))
-    assert f"POI {TABLE['poi'][0]!r} is at" in moved.record.notes[-1]
-    assert workspace.applicable_runs(moved.dataset) == {alone.id: 1.0}
+def test_a_poi_matches_if_its_id_and_its_position_agree(apply, workspace, alone):
+    known = alone.poi_embeddings()
+    moved = apply(TABLE.assign(lat=TABLE["lat"] + 0.02 * (TABLE["poi"] == known.index[0])), fit="none")
+    kept = (moved.poi_embeddings().loc[known.index] == known).all(axis=1)
+    assert kept.tolist() == [False] + [True] * (len(known) - 1)
+    assert workspace.applicable_runs(moved.dataset) == {alone.id: TABLE["poi"].isin(known.index[1:]).mean()}
 
 
-def test_an_applied_run_stands_apart_from_those_trained_here(apply, workspace, alone, tmp_path):
+def test_an_applied_run_stands_apart_from_those_trained_here_and_travels(apply, workspace, alone, tmp_path):
     applied = apply(people(8, 1))
     workspace.delete_run(alone)
-    workspace.export(workspace.train("new 0", "markov", "leave-last"), file := io.BytesIO(), model_only=True)
-    with pytest.warns(UserWarning, match="not held-out"):
-        workspace.apply(workspace.load(file)[0], "new 0")
-    assert workspace.missing_baselines("new 0") == ["popularity", "visit-counts", "markov"]
     comparison, wider = compare(workspace, "new 0"), workspace.evaluate(applied, beam=5)
-    assert [row.label for row in comparison.rows][2:] == [
-        "markov (trained on new 0, saw 8 test targets there)",
-        "markov",
-        "HMT-GRN (trained on first)",
-    ]
-    assert f"poicore apply {alone.id} 'new 0' --protocol chronological" in publishing.commands(comparison)
-    assert (wider.record.trained_on.dataset, wider.record.trained_with) == ("first", {"beam": 0})
+    assert f"poicore apply {alone.id} 'new 0' --protocol chronological --fit embeddings" in publishing.commands(
+        comparison
+    )
+    assert (wider.record.full_title, wider.record.trained_with) == (applied.record.full_title, {"beam": 0})
     assert ablation_of(applied).missing == []
     workspace.export(applied, tmp_path / "whole.poicore")
     (loaded,) = Workspace(tmp_path / "third").load(tmp_path / "whole.poicore")
     assert loaded.predict("u0001").to_dict() == applied.predict("u0001").to_dict()
-    workspace.export(applied, file := io.BytesIO(), model_only=True)
-    assert workspace.load(file)[0].summary() == alone.summary()
+    assert workspace.import_predictions("new 0", applied.test_predictions(), "back").metrics == applied.metrics
 
 
-def test_a_test_part_is_all_that_applying_needs(apply, workspace):
+def test_a_note_on_one_seed_does_not_pass_for_the_rows(workspace, whole):
+    lists = whole.test_predictions()
+    workspace.import_predictions("first", lists.query("user != 'u0001'"), "LLM", seed=0, missing="miss")
+    workspace.import_predictions("first", lists, "LLM", seed=1)
+    assert compare(workspace, "first").notes[-1].startswith("LLM with seed 0: 3 of 180 test targets are missing")
+
+
+def test_a_test_set_is_all_that_applying_needs(apply, workspace):
     applied = apply(people(4, 1).assign(split="test"), "given")
-    assert (applied.record.test_targets, applied.validation_metrics) == (4 * 29, {})
+    assert (applied.record.test_targets, applied.validation_metrics, applied.record.fit) == (4 * 29, {}, "none")
     assert "no baselines" in " ".join(compare(workspace, applied.split).notes)
-
-
-def test_a_target_with_no_known_history_is_a_miss(apply):
-    table = people(3, 1, length=3)
-    table.loc[[0, 1], ["poi", "lat"]] = ["elsewhere", 40.0]
-    applied = apply(table, "leave-last")
-    assert np.isfinite(stored_ranks(applied)).tolist() == [False, True, True]
-    with pytest.raises(PoicoreError, match="no history to predict from"):
-        applied.predict("u0000")
+    assert applied.predict("u0001").rank
 
 
 def test_a_model_alone_holds_no_check_ins_and_says_what_it_holds(source, alone, workspace):
     with zipfile.ZipFile(io.BytesIO(source[1])) as archive:
         manifest = json.loads(archive.read("manifest.json"))
-        tables = {
-            name.rpartition("/")[2]: pd.read_parquet(archive.open(name))
-            for name in archive.namelist()
-            if "parquet" in name
-        }
     assert (manifest["datasets"], manifest["splits"], workspace.datasets()) == ([], [], [])
-    assert "no check-ins" in manifest["notice"]
-    assert {name: list(table) for name, table in tables.items()} == {
-        "pois.parquet": ["poi", "lat", "lon", "category", "name", "visits"],
-        "users.parquet": ["user", "visits"],
-        "fingerprints.parquet": ["hash", "slots"],
-    }
+    assert "no check-ins, users or transitions" in manifest["notice"]
+    visitors = TABLE.groupby("user").head(24).groupby("poi")["user"].nunique()
+    assert alone.poi_embeddings().index.tolist() == visitors.index[visitors >= 5].tolist() != visitors.index.tolist()
     for asking in (lambda: alone.predict("u0001"), alone.test_predictions, lambda: workspace.evaluate(alone)):
         with pytest.raises(PoicoreError, match="a model by itself"):
             asking()
+    workspace.export(alone, again := io.BytesIO())
+    assert Workspace(workspace.home / "next").load(again)[0].poi_embeddings().equals(alone.poi_embeddings())
+
+
+def test_a_model_of_too_few_users_keeps_no_poi_and_no_mean_of_theirs_and_still_predicts(workspace, tmp_path):
+    run = workspace.train(workspace.import_checkins(people(2, 0), "two"), "stan", epochs=1, dim=4)
+    workspace.export(run, file := io.BytesIO(), model_only=True)
+    (alone,) = Workspace(tmp_path / "there").load(file)
+    assert (len(alone.poi_embeddings()), b"users.weight mean" in file.getvalue()) == (0, False)
+    assert set(alone.predict(history=people(1, 5)).predictions["poi"]) == set(people(1, 5)["poi"])
 
 
 def test_the_whole_run_and_the_model_alone_load_in_either_order(source, alone, workspace):
@@ -236,8 +228,8 @@ BAD_FILES = {
     "a POI twice": ("pois.parquet", table_with(lambda pois: pois.assign(poi="p"))),
     "a POI off the globe": ("pois.parquet", table_with(lambda pois: pois.assign(lat=400.0))),
     "numbers for names": ("pois.parquet", table_with(lambda pois: pois.assign(name=1))),
-    "negative visits": ("users.parquet", table_with(lambda users: users.assign(visits=-1))),
-    "hashes out of order": ("fingerprints.parquet", table_with(lambda hashes: hashes[::-1])),
+    "negative visits": ("pois.parquet", table_with(lambda pois: pois.assign(visits=-1))),
+    "a list for the rows' names": ("rows.json", with_keys(rows=None)),
     "an endless span": ("vocabulary.json", with_keys(span_hours=1e300)),
     "a path for a name": ("run.json", with_keys(dataset="../outside")),
     "a larger model than the file": ("run.json", with_keys(settings={"dim": 2048})),
@@ -255,7 +247,7 @@ def test_a_bad_model_file_is_refused_even_with_no_checksums(source, workspace, t
     assert len(workspace.load(io.BytesIO(unsealed))) == 1
 
 
-@pytest.mark.parametrize("file", ["pois.parquet", "fingerprints.parquet", "users.safetensors", "source.json"])
+@pytest.mark.parametrize("file", ["pois.parquet", "weights.safetensors", "users.safetensors"])
 def test_damage_to_an_applied_runs_model_is_refused_by_name(apply, workspace, file):
     applied = apply(people(3, 1))
     path = workspace.home / "runs" / applied.id / file
@@ -264,53 +256,75 @@ def test_damage_to_an_applied_runs_model_is_refused_by_name(apply, workspace, fi
         workspace.export(applied, io.BytesIO())
 
 
-class Undeclared(Stan):
-    """As a model from another package might be: built from its training visits, and silent on its user tables."""
+class Silent(poicore.Model):
+    """A plug-in that says nothing of its tables, and has them in every usual form."""
 
-    per_user_parameters = None
-
-    def __init__(self, settings, catalogue):
-        super().__init__(settings, catalogue)
-        self.favourite = self.favourite_in(catalogue)
-        self.computed = self.pois.weight * 2
-
-    def favourite_in(self, catalogue):
-        return catalogue.training_pois[0]
+    def __init__(self, config, catalogue):
+        super().__init__(config, catalogue)
+        codes, names = catalogue.categories
+        self.padded, self.users = nn.Embedding(catalogue.pois + 2, 4), nn.Embedding(catalogue.users + 1, 4)
+        self.kinds, self.head = nn.Embedding(len(names), 4), nn.Linear(4, catalogue.pois)
+        self.columns = nn.Parameter(torch.randn(4, catalogue.pois))
+        self.pairs = nn.Parameter(torch.zeros(catalogue.users, catalogue.pois))
+        self.kind_of, self.projection = nn.Buffer(torch.tensor(codes)), nn.Buffer(torch.randn(4, 4))
+        self.busiest = nn.Buffer(torch.tensor(np.bincount(catalogue.training_pois).argmax()))
 
     def score(self, batch):
-        return super().score(batch) + (batch.candidates == self.favourite)
+        last, user = batch.at_targets(batch.poi), batch.target_user
+        state = (self.padded(last + 1) + self.users(user) + self.kinds(self.kind_of[last])) @ self.projection
+        scores = self.head(state) + state @ self.columns + self.pairs[user]
+        return scores[:, batch.candidates] + (batch.candidates == self.busiest)
 
 
-class Forgetful(Undeclared):
-    def favourite_in(self, catalogue):
-        return catalogue.training_pois[0] if catalogue.has_visits else -1
+def test_a_plug_in_is_shared_and_applied_with_no_code_of_its_own(workspace, tmp_path):
+    run = workspace.train(workspace.import_checkins(TABLE, "first"), Silent, epochs=1)
+    source = trained_model(run)
+    layout = layout_of(source)
+    assert (layout.derived, layout.unkeyed) == ({"kind_of", "busiest"}, {"pairs"})
+    assert layout.tables == {
+        "padded.weight": Table("poi", 0, 1, 1),
+        "users.weight": Table("user", 0, 0, 1),
+        "kinds.weight": Table("category"),
+        "head.weight": Table("poi"),
+        "head.bias": Table("poi"),
+        "columns": Table("poi", 1),
+    }
+    workspace.export(run, file := io.BytesIO(), model_only=True)
+    assert not any(word in file.getvalue() for word in (b"visits.parquet", b"pairs", b"busiest"))
+    (alone,) = (there := Workspace(tmp_path / "there")).load(file)
+    applied = there.apply(alone, there.import_checkins(people(9, 1), "others"))
+    model, poi = trained_model(applied), alone.poi_embeddings().index.intersection(applied.dataset.poi_ids)[-1]
+    here, then = (each.dataset.poi_number(poi) for each in (applied, run))
+    assert here != then
+    assert model.padded.weight[here + 1].equal(source.padded.weight[then + 1])
+    assert model.columns[:, here].equal(source.columns[:, then])
+    assert model.projection.equal(source.projection)
+    assert model.busiest == applied.split.popularity.argmax()
+    assert "The rows of pairs cannot be matched" in " ".join(applied.record.notes)
 
 
-@pytest.mark.parametrize(("kind", "cause"), [("Undeclared", "has_visits"), ("Forgetful", "gives other scores")])
-def test_a_model_that_is_built_from_its_visits_keeps_them_and_is_not_shared_without(
-    workspace, monkeypatch, kind, cause
-):
-    point = registry.EntryPoint("own", f"{__name__}:{kind}", "poicore.models")
-    monkeypatch.setattr(registry, "entry_points", lambda group: [point])
-    run = workspace.train(workspace.import_checkins(people(4, 0), "first"), "own", epochs=1, dim=4)
-    applied = workspace.apply(run, workspace.import_checkins(people(3, 0, start=900), "later"))
-    assert applied.user_embeddings().shape == (3, 4)
-    with pytest.raises(PoicoreError, match=cause):
-        workspace.export(run, io.BytesIO(), model_only=True)
+def test_a_visitors_own_pois_survive_a_recipe_and_rows_may_mix_both_kinds(alone):
+    known = alone.poi_embeddings().index[0]
+    places = {"poi": [known, "my home", "nowhere"], "lat": [None, 40.7, None], "lon": [None, -73.9, None]}
+    history = pd.DataFrame(places | {"category": ["", "Home", ""], "time": [f"2024-06-03 1{n}:00" for n in range(3)]})
+    found = alone.predict(history=history, k=99)
+    assert (found.case.history["poi"].tolist(), found.unknown_visits) == ([known, "my home"], 1)
+    again = make_recipe(runs=[alone.id], **visitor_options([alone], history, None)).case_of([alone])
+    pd.testing.assert_frame_equal(again.history, found.case.history)
 
 
-def test_a_history_is_read_as_people_type_it(alone, tmp_path):
+def test_a_history_is_read_as_people_type_it(whole, tmp_path):
     history = TABLE.query("user == 'u0001'").tail(4)
-    expected = alone.predict(history=history.drop(columns=["user", "utc_offset"])).predictions
+    expected = whole.predict(history=history.drop(columns=["user", "utc_offset"])).predictions
     local = pd.to_datetime(history["time"], unit="s", utc=True).dt.tz_convert("America/New_York").dt.tz_localize(None)
     typed = pd.DataFrame({"Venue ID": history["poi"], " Time": local})[::-1]
     typed.loc[-1] = ["nowhere", local.iloc[0]]
     typed.to_csv(tmp_path / "mine.csv", sep=";", index=False, encoding="utf-8-sig")
-    found = alone.predict(history=tmp_path / "mine.csv")
+    found = whole.predict(history=tmp_path / "mine.csv")
     pd.testing.assert_frame_equal(found.predictions, expected)
     assert (found.unknown_visits, found.case.user, found.case.step) == (1, "visitor", 4)
-    assert alone.predict("u0001", history=TABLE, step=28).case.truth == TABLE["poi"][58]
-    assert not alone.predict("u0001", history=typed, same_user=True).new_user
+    assert whole.predict("u0001", history=TABLE, step=28).case.truth == TABLE["poi"][58]
+    assert not whole.predict("u0001", history=typed, same_user=True).new_user
 
 
 @pytest.mark.parametrize(
@@ -338,6 +352,6 @@ def test_a_history_is_read_as_people_type_it(alone, tmp_path):
         "ambiguous",
     ],
 )
-def test_a_bad_history_is_refused_with_its_cause(alone, history, cause):
+def test_a_bad_history_is_refused_with_its_cause(source, history, cause):
     with pytest.raises(PoicoreError, match=cause):
-        alone.predict(history=history)
+        source[0].predict(history=history)

@@ -95,7 +95,7 @@ def test_of_two_samples_that_share_no_target_the_later_stands(workspace, markov)
         workspace.import_predictions("made", listed.query(users), name, missing="skip")
     comparison = compare(workspace, "made")
     assert comparison.rows[-1].label == "Second"
-    assert "Left out, because later runs were made on other test targets: First." in comparison.notes
+    assert "Left out, for want of test targets in common with later runs: First." in comparison.notes
 
 
 def test_imported_weights_on_visits_explain_their_cases(workspace, markov):

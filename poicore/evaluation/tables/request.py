@@ -117,7 +117,8 @@ def _handicaps(line: Line) -> list[str]:
     shares = [np.mean([covered(run)[row.targets] for run in row.runs]) for row in rows]
     answered = text.listed([f"{share:.1%}" for share in shares])
     remarks = {
-        f"{line.name} reads and ranks only the POIs that it was trained with.": line.record.trained_on,
+        f"{line.name} reads and ranks only the POIs that it was trained with.": line.record.trained_on
+        and not line.record.fit,
         f"{line.name} covers {answered} of the test targets, and the rest count as misses.": min(shares, default=1) < 1,
     }
     return text.that_hold(remarks)
@@ -131,5 +132,5 @@ def legend(lines: Sequence[Line], metrics: Sequence[str] = ()) -> list[str]:
         "≥: a lower bound, from a short list.": any(row.is_lower_bound(each) for row in rows for each in metrics),
     }
     seen = [line.name for line in lines if any(row.record.seen_targets for row in line.rows.values())]
-    signs[f"{text.listed(seen)} saw test targets in training, so these are not held-out results."] = bool(seen)
+    signs[f"The test targets that {text.listed(seen)} saw in training are left out."] = bool(seen)
     return [*text.that_hold(signs), *(each for line in lines for each in _handicaps(line)), *variant_sentences(lines)]

@@ -121,7 +121,6 @@ class DisenPoi(Model):
     gpu_preset: ClassVar = {"learning_rate": 0.03, "epochs": 20}
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
-    per_user_parameters = ()
     mechanisms: ClassVar = {"the geographical branch": "geo_graph", "the sequential branch": "sequence_graph"}
     ablations: ClassVar = {CONTRASTIVE_LOSS: {"contrastive": False}}
     config: DisenPoiConfig

@@ -126,7 +126,6 @@ class HmtGrn(Model):
     scoring_batch = 16
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
-    per_user_parameters = ("users.weight",)
     # Its user embedding is its only memory of where someone goes, so a newcomer's has far to move.
     new_user_steps = 24
     new_user_prior = 0.01
@@ -160,6 +159,13 @@ class HmtGrn(Model):
         finest = graphs.cells_at(hashes, precisions[-1])[1] if precisions else np.zeros(catalogue.pois)
         self.poi_parents = layers.constant(finest, torch.long)
         self.summaries: dict[str, Tensor] = {}
+
+    def cells(self) -> dict[str, np.ndarray]:
+        return {
+            f"regions.{level}.{name}": task.names[as_array(task.cell_of)]
+            for level, task in enumerate(self.regions)
+            for name, _ in task.named_parameters()
+        }
 
     def _graphs(self) -> dict[str, DimensionalAttention]:
         used = {"spatial": self.config.spatial_graph, "temporal": self.config.temporal_graph}
