@@ -1,30 +1,30 @@
-"""Models trained on four fifths of nyc's users, exported alone, and applied to the other fifth elsewhere."""
+"""Models that are exported alone and applied in an empty workspace: `python -m benchmarks.applying [DATASET ...]`."""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from benchmarks.common import command, print_header, print_machine, print_row, workspace_with
-from poicore import Workspace
-from poicore.data.dataset import PARTS
+from benchmarks.common import REAL, command, print_header, print_machine, print_row, real_file, workspace_with
+from poicore import Workspace, compare
 
-MODELS = ("stan", "stan-plus", "revisit", "hmt-grn")
+_PAPERS = ("stan", "stan-plus", "automtn", "hmt-grn", "disenpoi")
+# For each dataset: where its models are trained, and which.
+PLAN = {
+    "calgary": ("nyc", _PAPERS),
+    "nyc-b": ("nyc-a", ("stan", "stan-plus", "revisit", "hmt-grn")),
+    "gowalla": ("nyc", _PAPERS),
+}
 
 
 def parted(workspace: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Four fifths of nyc's users, and the other fifth."""
     nyc = workspace.dataset("nyc")
     table = nyc.checkins[["user", "poi", "lat", "lon", "category", "time"]].assign(utc_offset=nyc.visits["utc_offset"])
     is_held = table["user"].isin(nyc.users[4::5])
     return table[~is_held], table[is_held]
-
-
-def with_every_poi(workspace: Workspace, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
-    """The same training part. The second dataset's POIs join the catalogue through a test check-in each."""
-    own = first.assign(split=np.array(PARTS)[workspace.split("nyc-a").assignment.part])
-    return pd.concat([own, second[~second["poi"].isin(first["poi"])].drop_duplicates("poi").assign(split="test")])
 
 
 if __name__ == "__main__":
@@ -33,20 +33,19 @@ if __name__ == "__main__":
         first, second = parted(here)
         if "nyc-a" not in here.datasets():
             here.import_checkins(first, "nyc-a")
-        if "nyc-all" not in here.datasets():
-            here.import_checkins(with_every_poi(here, first, second), "nyc-all")
         there, file = Workspace(Path(folder) / "elsewhere"), Path(folder) / "model.poicore"
-        there.import_checkins(second, "nyc-b")
         os.environ["POICORE_HOME"] = str(there.home)
-        print_header(
-            "POIs that it knows", "model", "file", "coverage", "MRR", "where it knows the POI", "whole command"
-        )
-        for known, name, protocol in (("its own users'", "nyc-a", "chronological"), ("all", "nyc-all", "given")):
-            for model in MODELS:
-                stored = (run for run in here.runs(name) if run.model == model and run.record.is_trained_here)
-                run = next(stored, None) or here.train(name, model, protocol)
+        print_header("data", "model", "file", "`none`", "`embeddings`", "`all`")
+        for name in sys.argv[1:] or PLAN:
+            source, models = PLAN[name]
+            if name in REAL:
+                there.import_checkins(real_file(name), name, columns=REAL[name][1])
+            else:
+                there.import_checkins(second, name)
+            for run in here.grid(source, models):
                 here.export(run, file, model_only=True)
-                result, took, _ = command("apply", there.load(file)[0].id, "nyc-b")
-                mrr, coverage, size = result["metrics"]["mrr"], result["coverage"], file.stat().st_size / 1e6
-                figures = (f"{value:.3f}" for value in (coverage, mrr, mrr / coverage))
-                print_row(known, run.record.marked(run.record.title), f"{size:.1f} MB", *figures, f"{took:.0f} s")
+                fits = ("none", "embeddings", "all")[: 2 if name == "gowalla" else 3]
+                results = [command("apply", there.load(file)[0].id, name, "--fit", fit) for fit in fits]
+                cells = (f"{result['metrics']['mrr']:.3f}, {took:.0f} s" for result, took, _ in results)
+                print_row(name, run.record.marked(run.record.title), f"{file.stat().st_size / 1e6:.1f} MB", *cells)
+            print_row(name, "markov", "", f"{compare(there, name).row('markov').metrics['mrr']:.3f}")

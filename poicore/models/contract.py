@@ -52,6 +52,8 @@ class Model(nn.Module):
     """How hard the fit pulls towards the trained users' mean. At 1, their spread is a Gaussian prior."""
     new_poi_rows: ClassVar[Literal["random", "mean"]] = "random"
     """A new POI's, category's or cell's row starts as a random vector like the trained ones, or as their mean."""
+    new_row_rate: ClassVar[float] = 1.0
+    """New rows are fitted at this many times the learning rate."""
     poi_embedding_parameter: ClassVar[str | None] = None
     """The one that a run gives as its POI embeddings. None takes the first embedding table with a row for each POI."""
 

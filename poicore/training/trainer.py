@@ -93,10 +93,12 @@ class Trainer:
             if not len(self.targets):
                 raise PoicoreError("No user has two training check-ins to learn from. Choose another protocol.")
             learned, first = list(parameters.values()), self._weights()
+            settings = model.config
             if only is not None:
+                settings = settings.model_copy(update={"learning_rate": settings.learning_rate * model.new_row_rate})
                 for name, parameter in model.named_parameters():
                     parameter.requires_grad &= name in only
-            optimiser = Optimiser(learned, model.config, [only[name].to(device) for name in parameters] if only else [])
+            optimiser = Optimiser(learned, settings, [only[name].to(device) for name in parameters] if only else [])
             self._learning = _Learning(optimiser, WeightAverage(learned, model.config.averaging), first, first)
 
     @property

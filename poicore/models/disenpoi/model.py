@@ -121,6 +121,7 @@ class DisenPoi(Model):
     gpu_preset: ClassVar = {"learning_rate": 0.03, "epochs": 20}
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
+    new_row_rate = 3.0
     mechanisms: ClassVar = {"the geographical branch": "geo_graph", "the sequential branch": "sequence_graph"}
     ablations: ClassVar = {CONTRASTIVE_LOSS: {"contrastive": False}}
     config: DisenPoiConfig

@@ -129,6 +129,7 @@ class HmtGrn(Model):
     # Its user embedding is its only memory of where someone goes, so a newcomer's has far to move.
     new_user_steps = 24
     new_user_prior = 0.01
+    new_poi_rows = "mean"
     scoring_settings = ("beam", "selectivity")
     mechanisms: ClassVar = {
         "the beam": "beam",
