@@ -37,9 +37,9 @@ def _pois_of(workspace: Workspace, dataset_id: str) -> pd.DataFrame:
         if summary["id"] == dataset_id:
             return workspace.dataset(summary["name"]).pois
     for run in workspace.runs():
-        if run.record.dataset_id == dataset_id:
-            return fitted_of(run).vocabulary.pois
-    raise PoicoreError("its dataset has been deleted")
+        if run.record.dataset_id == dataset_id and len(pois := fitted_of(run).vocabulary.pois):
+            return pois
+    raise PoicoreError("its dataset is not in this workspace")
 
 
 def _in_worker(home: Path, dataset_id: str) -> None:

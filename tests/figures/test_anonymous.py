@@ -111,6 +111,7 @@ def test_a_visitors_pois_are_judged_by_the_dataset_and_all_are_private_without_i
     workspace.export(run, tmp_path / "model.zip", model_only=True)
     (elsewhere := Workspace(tmp_path / "elsewhere")).load(tmp_path / "model.zip")
     history = pd.DataFrame({"poi": ["p00000", "p00003"], "time": ["2024-05-01 10:11", "2024-05-01 12:13"]})
+    history = history.merge(run.dataset.pois)
     for runs, names in (([run], ["Corner Tap", "Gym"]), (elsewhere.runs(), ["Bar", "Gym"])):
         assert composed(runs, **visitor_options(runs, history, None)).scene.names(history["poi"]) == names
 

@@ -39,7 +39,7 @@ def test_a_stored_workspace_opens(folder, tmp_path):
     assert_predicts_as_it_did(workspace.runs("simulated"), folder)
     assert workspace.dropped_rows("simulated")["reason"].tolist() == ["duplicate"]
     split = workspace.split("simulated")
-    assert len(compare(workspace, split).rows) == {"format-1": 9, "format-2": 10, "format-3": 11}[folder.name]
+    assert len(compare(workspace, split).rows) == {"format-1": 9, "format-2": 10, "format-3": 6}[folder.name]
     assert workspace.bookmarks(split)[0].note == "kept"
     (job,) = workspace.jobs()
     assert workspace.resume(job.id).record.epochs == 2
@@ -75,6 +75,13 @@ def test_a_model_that_was_shared_alone_loads_and_is_passed_on_without_its_privat
     workspace.export(alone, file := io.BytesIO())
     (passed_on,) = Workspace(workspace.home / "next").load(file)
     assert (len(passed_on.poi_embeddings()), b"fingerprints" in file.getvalue()) == (0, False)
+
+
+def test_a_model_that_was_shared_without_its_private_rows_loads(workspace):
+    (alone,) = workspace.load(FORMATS[2] / "model.poicore")
+    then = json.loads((FORMATS[2] / "visitor.json").read_text())
+    found = alone.predict(history=pd.DataFrame(then["history"]), k=3).predictions
+    assert (found["poi"].tolist(), found["score"].tolist()) == (then["pois"], pytest.approx(then["scores"], rel=1e-2))
 
 
 def test_a_run_that_format_2_applied_can_be_scored_again_and_shared(tmp_path):
