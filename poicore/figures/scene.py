@@ -11,6 +11,7 @@ import pandas as pd
 
 from poicore import text
 from poicore.data.case import Case
+from poicore.data.matching import match_pois
 from poicore.data.privacy import blurred, private_pois
 from poicore.errors import PoicoreError, in_any_terms, worded
 from poicore.evaluation.rows import marked_labels
@@ -85,7 +86,7 @@ def _private(run: Run, case: Case) -> np.ndarray:
     if run.record.model_only:
         return np.ones(len(case.dataset.pois), bool)
     # A visitor's case has only their own check-ins, so the run's dataset decides.
-    return ~case.dataset.poi_ids.isin(run.dataset.poi_ids[~private_pois(run.dataset)])
+    return match_pois(run.dataset.pois[~private_pois(run.dataset)], case.dataset.pois) < 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 from poicore import storage
 from poicore.errors import Damaged, Diverged, Leak, Part, PoicoreError, Remedy, in_python, worded
 from poicore.training.progress import Listener, Progress
-from poicore.workspace import locks, logs, slurm
+from poicore.workspace import locks, logs, migrations, slurm
 from poicore.workspace.folders import Folders, is_id
 from poicore.workspace.placement import Placement
 from poicore.workspace.records import Request, TrialRequest, versions
@@ -104,7 +104,7 @@ class Job:
             raise PoicoreError(unknown, Remedy("action", "unfinished"), ".")
         with storage.reading(f"The unfinished run {job_id}", "Delete it, and train again."):
             record = storage.read_record(path, f"Job {job_id}")
-            return cls(store, (TrialRequest if "trial" in record else Request)(**record))
+            return cls(store, (TrialRequest if "trial" in record else Request)(**migrations.request(record)))
 
     def _noted(self) -> Status:
         with suppress(Damaged), storage.reading("A job's status"):

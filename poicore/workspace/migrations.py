@@ -21,6 +21,11 @@ def run_record(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
+def request(record: dict[str, Any]) -> dict[str, Any]:
+    """An unfinished run's record. One that applies a model did not say what to fit, and takes the default."""
+    return {"fit": "embeddings"} | record if record.get("trained_on") else record
+
+
 def split_with_id(split: "Split", split_id: str) -> "Split":
     """The split, under the rules that gave this id. Rules 1 left borrowed validation check-ins in the training set."""
     if split.id == split_id:

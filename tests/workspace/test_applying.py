@@ -19,6 +19,9 @@ from poicore.evaluation.methods import methods_paragraph
 from poicore.figures.recipe import make_recipe, visitor_options
 from poicore.models import registry
 from poicore.models.layout import Table, layout_of
+from poicore.workspace import jobs
+from poicore.workspace.applying import apply_request
+from poicore.workspace.store import Store
 from poicore.workspace.stored_run import stored_ranks, trained_model
 from poicore.workspace.workspace import workspace_of
 from tests.making import contents, scattered, table_of
@@ -169,6 +172,14 @@ def test_an_applied_run_stands_apart_from_those_trained_here_and_travels(apply, 
     (loaded,) = Workspace(tmp_path / "third").load(tmp_path / "whole.poicore")
     assert loaded.predict("u0001").to_dict() == applied.predict("u0001").to_dict()
     assert workspace.import_predictions("new 0", applied.test_predictions(), "back").metrics == applied.metrics
+
+
+def test_applying_that_format_2_left_unfinished_takes_the_default_fit(workspace, alone):
+    split = workspace.split(workspace.import_checkins(people(8, 1), "new"))
+    job = jobs.Job.create(Store(workspace.home), apply_request(alone, split, "all", None, "cpu"), "interrupted")
+    record = json.loads((job.folder / "job.json").read_text())
+    (job.folder / "job.json").write_text(json.dumps({key: value for key, value in record.items() if key != "fit"}))
+    assert workspace.resume(job.id).record.fit == "embeddings"
 
 
 def test_a_note_on_one_seed_does_not_pass_for_the_rows(workspace, whole):
