@@ -18,6 +18,7 @@ from poicore.data.protocols import Protocol
 from poicore.errors import PoicoreError
 from poicore.evaluation.views import finding
 from poicore.models.registry import ModelChoice, model_class, name_of
+from poicore.workspace.archive import UNSHARED
 from poicore.workspace.run import Run
 from poicore.workspace.stored_run import stored_ranks
 from poicore.workspace.workspace import Workspace
@@ -134,6 +135,8 @@ class _Suite:
             alone.predict(history=self.table.head(3).assign(user="newcomer"))
         except PoicoreError as error:
             raise _Limited(str(error)) from error
+        if losses := [note for note in alone.record.notes if UNSHARED in note]:
+            raise _Limited(losses[0])
 
     def explains(self) -> None:
         if not self.run.record.explanation:

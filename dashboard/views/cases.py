@@ -78,7 +78,7 @@ def _search(run: Run) -> None:
         | {"Test targets": found.total}
     )
     advice = "Report both counts with your example: they say how typical it is."
-    if skipping := [each.record.title for each in runs if each.record.skipped_targets]:
+    if skipping := [each.record.full_title for each in runs if each.record.skipped_targets]:
         advice += md(f" They are of the test targets that {text.listed(skipping)} can be scored on.")
     if kind == finder.WRONG_REGION:
         advice += f" A wrong region is more than {text.distance(finder.REGION_KM)} from the truth, by the first guess."

@@ -144,5 +144,5 @@ def checkins_as_text(case: Case) -> list[Checkin]:
 def checkins_of_text(checkins: Sequence[Checkin]) -> pd.DataFrame:
     """A history. A time's zone is its local one."""
     columns = ["poi", "time", *_PLACE]
-    history = pd.DataFrame([dict(zip(columns, each, strict=False)) for each in checkins], columns=columns).fillna("")
+    history = pd.DataFrame([(*each, *[""] * len(columns))[: len(columns)] for each in checkins], columns=columns)
     return history.assign(utc_offset=history["time"].str.extract(r"([+-]\d\d:\d\d)$")[0])

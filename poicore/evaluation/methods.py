@@ -104,6 +104,8 @@ def _training(name: str, row: Row, left_out: set[str]) -> list[str]:
         sentences.append(f"{name} {'otherwise ' * bool(left_out)}uses {defaults}, with {seeds}.")
     if origins := [f"{each.dataset} ({Protocol(**each.protocol).label})" for each in record.earlier_origins]:
         sentences.append(f"{name} was trained on {text.listed(origins)}, and {_FITS[record.fit]}.")
+        if kept := sum(run.record.is_unfitted for run in row.runs if run.record.epochs):
+            sentences.append(f"{name} keeps its unfitted weights in {text.counted(kept, 'run')}, by validation MRR.")
     if earlier := trained_with(row.runs[0]):
         sentences.append(f"The weights of {name} were trained with {settings_text(earlier)}.")
     return sentences

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from poicore import text
+from poicore.data.protocols import Protocol
 from poicore.metrics import GAINS, gain_of, metric_text, metrics_of
 from poicore.models.config import setting_text, settings_text
 from poicore.models.registry import UNTRAINED_BASELINES, model_names
@@ -153,6 +154,9 @@ def _label(record: RunRecord, siblings: list[RunRecord], winners: list[RunRecord
         details = ["imported, told the time" if record.uses_target_time else "imported", *details]
     if record.code and len({other.code for other in siblings}) > 1:
         details.append(f"code {record.code}")
+    protocols = [[Protocol(**origin.protocol).label for origin in each.earlier_origins] for each in (record, *siblings)]
+    if any(own != protocols[0] for own in protocols):
+        details.append(f"source under {text.listed(protocols[0])}")
     details = [*record.origin_marks, *details]
     if len({other.versions.get("poicore") for other in siblings}) > 1:
         details.append(f"poicore {record.versions.get('poicore')}")

@@ -33,6 +33,8 @@ class Table:
     before: int = 0
     after: int = 0
     """It has this many other rows, such as padding, before and after those of its kind."""
+    starts_from_data: bool = False
+    """Whether the model computes its rows' first values from the catalogue."""
 
     def parts(self, tensor: Tensor) -> tuple[Tensor, ...]:
         """Views, with the rows first: those before, its own, and those after."""
@@ -46,19 +48,22 @@ class Layout:
 
     tables: dict[str, Table]
     derived: frozenset[str]
-    """Buffers that are computed from the catalogue, such as graphs."""
+    """Buffers and frozen parameters that are computed from the catalogue, such as graphs."""
     unkeyed: frozenset[str]
-    """Parameters whose shape follows the catalogue, but whose rows stand for nothing known."""
+    """Parameters whose shape or first values follow the catalogue, but whose rows stand for nothing known."""
+    constants: dict[str, Tensor]
+    """The shared buffers and frozen parameters that start the same with every seed and made-up catalogue."""
     per_user: frozenset[str]
     """All that grow with the number of users."""
 
 
-def made_up_vocabulary(more: Kind | None = None, other_city: bool = False) -> Vocabulary:
-    """With one `more` of a kind, and all else the same."""
-    rng, (users, pois, categories) = np.random.default_rng(int(other_city)), _COUNTS.values()
-    lat, lon = rng.uniform(-1, 1, (2, pois)) * (20 if other_city else 0.1) + 10
-    names = [f"category {(number + other_city) % categories:02}" for number in range(pois)]
-    ids = [f"{'q' if other_city else 'p'}{number:03}" for number in range(pois)]
+def made_up_vocabulary(more: Kind | None = None, other: Literal["data", "city"] | None = None) -> Vocabulary:
+    """With one `more` of a kind, and all else the same. Other data has other values, but as many cells."""
+    (users, pois, categories), is_other = _COUNTS.values(), other is not None
+    spread, rng = 20 if other == "city" else 0.1, np.random.default_rng(int(is_other))
+    lat, lon = np.random.default_rng(0).uniform(-spread, spread, (2, pois)) + 10 + 2e-6 * is_other
+    names = [f"category {(number + is_other) % categories:02}" for number in range(pois)]
+    ids = [f"{'q' if is_other else 'p'}{number:03}" for number in range(pois)]
     table = pd.DataFrame({"poi": ids, "lat": lat, "lon": lon, "category": names, "name": ""})
     if more == "poi":
         table.loc[pois] = table.iloc[0].to_dict() | {"poi": "z"}
@@ -102,31 +107,42 @@ def _discovered(model: type[Model], settings_json: str) -> Layout:
     base = _built(model, settings, made_up_vocabulary())
     own, parameters = base.state_dict(), dict(base.named_parameters(remove_duplicate=False))
     reseeded = _built(model, settings, made_up_vocabulary(), seed=1).state_dict()
-    elsewhere = _built(model, settings, made_up_vocabulary(other_city=True)).state_dict()
+    elsewhere = _built(model, settings, made_up_vocabulary(other="city")).state_dict()
+    other_data = _built(model, settings, made_up_vocabulary(other="data")).state_dict()
+    again = _built(model, settings, made_up_vocabulary()).state_dict()
     shapes: dict[Kind, dict[str, torch.Size]] = {
         kind: {
             name: value.shape for name, value in _built(model, settings, made_up_vocabulary(kind)).state_dict().items()
         }
         for kind in _COUNTS
     }
-    tables, derived, unkeyed = {}, set(), set()
+    tables, derived, unkeyed, constants = {}, set(), set(), {}
+    any_is_resized = any(elsewhere[name].shape != value.shape for name, value in own.items())
     for name, value in own.items():
         growth = {kind: np.subtract(shapes[kind][name], value.shape) for kind in _COUNTS}
         grows_with, is_resized = [kind for kind in _COUNTS if growth[kind].any()], elsewhere[name].shape != value.shape
-        if name not in parameters and torch.equal(value, reseeded[name]):
-            if grows_with or not torch.equal(value, elsewhere[name]):
-                derived.add(name)
+        is_learned = name in parameters and parameters[name].requires_grad
+        is_random = not torch.equal(value, reseeded[name])
+        # In another city, tables of other sizes shift the random numbers of whatever is built after them.
+        may_shift = is_random and (is_learned or any_is_resized)
+        is_from_data = not torch.equal(value, (other_data if may_shift else elsewhere)[name])
+        # Weights that are drawn from outside torch differ every time, which tells nothing.
+        is_from_data &= torch.equal(value, again[name]) or not is_learned
+        if not is_learned and (is_from_data or (grows_with and not is_random)):
+            derived.add(name)
         elif len(grows_with) == 1 and np.abs(growth[kind := grows_with[0]]).sum() == 1 and not is_resized:
             extra = value.shape[axis := int(growth[kind].argmax())] - _COUNTS[kind]
-            before = _rows_before(base, name, axis, extra) if 0 < extra <= _PROBED and name in parameters else None
+            before = _rows_before(base, name, axis, extra) if 0 < extra <= _PROBED and is_learned else None
             if extra and before is None:
                 unkeyed.add(name)
             else:
-                tables[name] = Table(kind, axis, before or 0, extra - (before or 0))
-        elif grows_with or is_resized:
+                tables[name] = Table(kind, axis, before or 0, extra - (before or 0), is_from_data)
+        elif grows_with or is_resized or is_from_data:
             unkeyed.add(name)
+        elif not (is_learned or is_random):
+            constants[name] = value
     per_user = (name for name, value in own.items() if shapes["user"][name] != value.shape)
-    return Layout(tables, frozenset(derived), frozenset(unkeyed), frozenset(per_user))
+    return Layout(tables, frozenset(derived), frozenset(unkeyed), constants, frozenset(per_user))
 
 
 def layout_of(model: Model) -> Layout:

@@ -1,6 +1,6 @@
 """A step down a loss's gradient."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": F
 class Optimiser:
     """AdamW, on clipped gradients. torch's class for it would import the compiler, which takes seconds."""
 
-    def __init__(self, parameters: list[nn.Parameter], settings: TrainingConfig, masks: list[Tensor]) -> None:
+    def __init__(self, parameters: list[nn.Parameter], settings: TrainingConfig, masks: Sequence[Tensor] = ()) -> None:
         """With a mask for each parameter, the rows outside it stay as they are."""
         self._masked = [(each, mask, each.detach().clone()) for each, mask in zip(parameters, masks, strict=False)]
         self._parameters, self._settings = parameters, settings

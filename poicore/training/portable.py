@@ -40,14 +40,22 @@ class Portable:
 
     @classmethod
     def of(cls, model: Model, vocabulary: Vocabulary) -> "Portable":
-        tensors, counts = model.state_dict(), {"user": vocabulary.users["visits"], "poi": vocabulary.pois["visits"]}
-        for name, table in layout_of(model).tables.items():
+        tensors, layout = model.state_dict(), layout_of(model)
+        names = {name: np.unique(own).tolist() for name, own in groups_of(model).items()}
+        if layout.constants and model.catalogue.has_visits:
+            # One that only real check-ins change is computed from them too, and so is made anew.
+            fresh = seeding.new_model(type(model), model.config, model.catalogue, 0).state_dict()
+            for name in (name for name, value in layout.constants.items() if not torch.equal(value, fresh[name])):
+                del tensors[name]
+        visits = {"user": vocabulary.users["visits"], "poi": vocabulary.pois["visits"]}
+        for name, table in layout.tables.items():
             rows = table.parts(tensors[name])[1]
-            rows = rows[torch.from_numpy(counts[table.kind].to_numpy() > 0)] if table.kind in counts else rows
+            _require_rows(name, table, rows, len(visits[table.kind] if table.kind in visits else names[name]))
+            rows = rows[torch.from_numpy(visits[table.kind].to_numpy() > 0)] if table.kind in visits else rows
             # The mean of very few rows would give them away.
-            if len(rows) >= MIN_VISITORS and rows.is_floating_point():
+            if len(rows) >= MIN_VISITORS and rows.is_floating_point() and not table.starts_from_data:
                 tensors[_MOMENTS.format(name)] = torch.stack([rows.mean(0), rows.std(0, correction=0)])
-        return cls(tensors, vocabulary, {name: np.unique(own).tolist() for name, own in groups_of(model).items()})
+        return cls(tensors, vocabulary, names)
 
     def moments(self, name: str) -> Tensor | None:
         return self.tensors.get(_MOMENTS.format(name))
@@ -100,7 +108,7 @@ class Portable:
     def _is_kept(self, name: str, layout: Layout, vocabulary: Vocabulary, users: np.ndarray, pois: np.ndarray) -> bool:
         """Whether a tensor that is not a table still holds."""
         if name not in layout.unkeyed | layout.derived:
-            return True
+            return name in self.tensors or name not in layout.constants
         has_same_users = np.array_equal(users, np.arange(len(self.vocabulary.users)))
         fits = np.array_equal(pois, np.arange(len(self.vocabulary.pois))) and name in self.tensors
         fits &= has_same_users or name not in layout.per_user
@@ -112,6 +120,7 @@ class Portable:
         counts = {"user": len(self.vocabulary.users), "poi": len(self.vocabulary.pois)}
         if len(old) != (counts[table.kind] if table.kind in counts else len(self.row_names[name])):
             raise Unsound("a table does not fit the model's vocabulary")
+        _require_rows(name, table, own, len(rows))
         _copy(old_before, before)
         _copy(old_after, after)
         if (moments := self.moments(name)) is not None:
@@ -139,6 +148,14 @@ def require_known_users(kind: type[Model], users: np.ndarray) -> None:
         raise PoicoreError(
             f"{kind.title or 'This model'} predicts only for the users that it was trained on, and these check-ins "
             "have others. Train it on them instead."
+        )
+
+
+def _require_rows(name: str, table: Table, rows: Tensor, count: int) -> None:
+    if len(rows) != count:
+        raise PoicoreError(
+            f"The model's {name} has {len(rows):,} rows where it should have one for each {table.kind}, or {count:,}. "
+            "Change its class so that it has, with no padding in a table that cells() names."
         )
 
 

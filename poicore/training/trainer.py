@@ -98,6 +98,9 @@ class Trainer:
                 settings = settings.model_copy(update={"learning_rate": settings.learning_rate * model.new_row_rate})
                 for name, parameter in model.named_parameters():
                     parameter.requires_grad &= name in only
+                for layer in model.modules():
+                    if isinstance(layer, torch.nn.modules.batchnorm._NormBase):
+                        layer.momentum = 0.0
             optimiser = Optimiser(learned, settings, [only[name].to(device) for name in parameters] if only else [])
             self._learning = _Learning(optimiser, WeightAverage(learned, model.config.averaging), first, first)
 

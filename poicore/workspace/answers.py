@@ -120,7 +120,7 @@ def predict_case(run: StoredRun, case: Case, k: int = 10, hide_visited: bool = F
             "seen_in_training": bool(seen),
         }
     elif run.record.trained_on:
-        was_fitted = run.record.fit in ("embeddings", "all") and case.part == "train"
+        was_fitted = bool(run.record.fit and run.record.best_epoch) and case.part == "train"
         facts = {
             "new_user": bool(fitted.known_as[case.dataset.user_number(case.user)] == UNKNOWN),
             "unknown_visits": len(case.visits) - len(reading.visits),

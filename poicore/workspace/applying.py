@@ -20,7 +20,7 @@ from poicore.training.progress import Listener, Reporter
 from poicore.training.trainer import Trainer
 from poicore.workspace import fitting, testing
 from poicore.workspace.fitted import write_applied, write_model
-from poicore.workspace.provenance import seen_checkins, training_sets
+from poicore.workspace.provenance import last_trained, seen_checkins, source_run, training_sets
 from poicore.workspace.records import Fit, Origin, Request
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store
@@ -36,7 +36,8 @@ def apply_request(
     if not isinstance(same_users, bool | None):
         raise PoicoreError(f"same_users is {same_users!r}. Give True or False.")
     split.require_targets(training=False)
-    request, (first, *later) = fitting.rescoring_request(run, split, scoring or {}, device), training_sets(run)
+    request, run = fitting.rescoring_request(run, split, scoring or {}, device), last_trained(run)
+    first, *later = training_sets(run)
     is_same_dataset = split.dataset.id == fitted_of(run).source.dataset_id
     said = None if same_users == is_same_dataset else same_users
     seen, _ = seen_checkins(store_of(run), [first, *later], split.dataset, bool(said))
@@ -103,8 +104,7 @@ def _notes(request: Request, split: Split, facts: dict[str, Any], absent: list[O
 def apply(
     store: Store, request: Request, split: Split, listener: Listener | None, checkpoint: Path | None = None
 ) -> Run:
-    assert request.trained_on
-    fitted, dataset = fitted_of(Run(store, store.run_record(request.trained_on.run))), split.dataset
+    fitted, dataset = fitted_of(source_run(store, request)), split.dataset
     source, vocabulary, kind = fitted.portable, Vocabulary.of(split), type(fitted.model)
     # A row that training never moved is better made anew, except where the run's own ranks must come back.
     is_own_split = split.id == fitted.source.split and not fitted.is_restricted
@@ -118,6 +118,8 @@ def apply(
     unseen = split.without_validation_targets(seen)
     with devices.memory_advice(), threads.sharing_cores():
         moved = source.transferred(kind, kind.configure(request.settings), vocabulary, users, pois, request.seed)
+        if is_own_split and same_users:
+            moved.model.load_state_dict(fitted.model.state_dict())
         model, reporter = moved.model, Reporter(len(pois), listener)
         reporter.expect(rank=testing.targets_ranked(model, unseen))
         facts = _fit(moved, request, unseen, reporter, checkpoint)

@@ -2,6 +2,7 @@
 
 import shutil
 import tempfile
+import warnings
 import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -13,16 +14,16 @@ import pyarrow as pa
 import pyarrow.compute as compute
 import pyarrow.parquet as parquet
 
-from poicore import storage
+from poicore import storage, text
 from poicore.data.dataset import DATASET_FILES, TRAIN, Dataset
 from poicore.data.privacy import MIN_VISITORS, private_pois
 from poicore.data.reading.options import MAX_BYTES
 from poicore.data.split import SPLIT_FILES
 from poicore.errors import Damaged, PoicoreError, Unsound
 from poicore.workspace import soundness
-from poicore.workspace.fitted import ROWS_FILE, write_restricted
+from poicore.workspace.fitted import ROWS_FILE, Fitted, write_restricted
 from poicore.workspace.folders import is_id
-from poicore.workspace.provenance import training_period
+from poicore.workspace.provenance import last_trained, training_period
 from poicore.workspace.results import RESULTS_FILE
 from poicore.workspace.run import Run
 from poicore.workspace.store import Store, check_name, put, remade_split
@@ -36,6 +37,7 @@ MODEL_NOTICE = (
     "in training, it has the id, coordinates, category, name, number of training visits and embeddings, and the "
     "embeddings of its category and cells."
 )
+UNSHARED = "is shared without the weights in"
 _FILES = {"datasets": DATASET_FILES, "splits": SPLIT_FILES, "runs": RUN_FILES}
 _LARGEST_RECORD = 2**24
 # Honest files open to a few times their size.
@@ -81,13 +83,29 @@ def _public_pois(run: Run) -> np.ndarray:
     return pois["poi"].isin(dataset.poi_ids[~private_pois(dataset, training)]).to_numpy()
 
 
+def _losses(fitted: Fitted, kept_pois: int) -> list[str]:
+    """Notes, which are warnings too, if the shared model lacks more than its receiver would expect."""
+    from poicore.models.layout import layout_of
+
+    title, unkeyed = fitted.record.title, sorted(layout_of(fitted.model).unkeyed)
+    sentences = {
+        f"{title} {UNSHARED} {text.listed(unkeyed)}, which may hold private data.": unkeyed
+        and not fitted.record.built_in,
+        f"{title} is shared with no POI, since none is known to have had {MIN_VISITORS} visitors.": not kept_pois,
+    }
+    for note in (notes := text.that_hold(sentences)):
+        warnings.warn(note, stacklevel=2)
+    return notes
+
+
 def _model_alone(run: Run, store: Store) -> Run:
     """A run's model, without its users and private POIs, in another store."""
-    soundness.check_run(run)
+    soundness.check_run(run := last_trained(run))
     fitted = fitted_of(run)
     portable, changes = fitted.portable, dict[str, Any](model_only=True)
     if not fitted.is_restricted:
         portable = portable.restricted(fitted.model, _public_pois(run))
+        changes["notes"] = fitted.source.notes + _losses(fitted, len(portable.vocabulary.pois))
     if fitted.source is fitted.record and not run.record.model_only:
         changes |= {"trained_with": trained_with(run), "training_period": training_period(run.split)}
     record = fitted.source.model_copy(update=changes)

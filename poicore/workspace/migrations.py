@@ -13,7 +13,12 @@ def run_record(record: dict[str, Any]) -> dict[str, Any]:
         return record | {"missing": "miss"}
     # Its own metrics count the targets that it had seen, but comparisons now leave them out.
     if "skipped_targets" not in record and record.get("seen_targets"):
-        record = record | {"skipped_targets": record["seen_targets"]}
+        said = (
+            "so these metrics are not held-out results",
+            "so comparisons leave them out. Its own metrics include them",
+        )
+        notes = [note.replace(*said) for note in record["notes"]]
+        record = record | {"skipped_targets": record["seen_targets"], "notes": notes}
     # AutoMTN with the plus form's number of lags passed for the published model.
     is_automtn = record["model"] == "automtn" and not record.get("imported")
     if is_automtn and record["settings"].get("lag_factor", 1) != 1 and not record.get("variant_of"):

@@ -9,9 +9,10 @@ from poicore.data.dataset import TRAIN, Dataset
 from poicore.data.matching import match_checkins
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.workspace.records import Origin
+from poicore.workspace.records import Origin, Request
+from poicore.workspace.run import Run
 from poicore.workspace.store import Store, remade_split
-from poicore.workspace.stored_run import StoredRun
+from poicore.workspace.stored_run import StoredRun, store_of
 
 
 def _days(dataset: Dataset) -> np.ndarray:
@@ -22,6 +23,18 @@ def training_period(split: Split) -> tuple[str, str] | None:
     """The first and last days of its training set, in UTC."""
     days = _days(split.dataset)[split.assignment.part == TRAIN]
     return (str(days.min()), str(days.max())) if len(days) else None
+
+
+def source_run(store: Store, applied: Request) -> Run:
+    assert applied.trained_on
+    if not store.run_folder(source := applied.trained_on.run).exists():
+        raise PoicoreError(f"Run {applied.id} needs its source, run {source}, which is not in this workspace. Load it.")
+    return Run(store, store.run_record(source))
+
+
+def last_trained(run: Run) -> Run:
+    """The run whose model to apply or share. The new rows of one that was never fitted must not pass for trained."""
+    return source_run(store_of(run), run.record) if run.record.is_unfitted else run
 
 
 def training_sets(run: StoredRun) -> list[Origin]:

@@ -204,10 +204,15 @@ class RunRecord(Request):
         return not (self.imported or self.model_only or self.trained_on)
 
     @property
+    def is_unfitted(self) -> bool:
+        """Whether it was applied, and has no weights that were trained on its own split."""
+        return bool(self.fit) and not self.best_epoch
+
+    @property
     def origins(self) -> list[Origin]:
         """The training sets that its weights have seen, the first one first."""
         here = {name: getattr(self, name) for name in ("dataset", "dataset_id", "split", "protocol")}
-        was_trained = not self.trained_on or self.fit in ("embeddings", "all")
+        was_trained = not self.trained_on or bool(self.fit and self.best_epoch)
         return self.earlier_origins + [Origin(run=self.id, period=self.training_period, **here)] * was_trained
 
     @property
@@ -218,7 +223,11 @@ class RunRecord(Request):
 
     @property
     def origin_marks(self) -> list[str]:
-        return [_trained_on(self.origins)] if self.model_only else super().origin_marks
+        if self.model_only:
+            return [_trained_on(self.origins)]
+        # The metrics of a run that an earlier release applied include what it saw.
+        seen = f"saw {text.counted(self.seen_targets, 'test target')} there"
+        return super().origin_marks + [seen] * bool(self.seen_targets and not self.fit)
 
     @property
     def seen_note(self) -> list[str]:

@@ -69,6 +69,11 @@ def _built(key: _Key) -> "Model":
     vocabulary = _vocabulary(key.run, key.fitted, case, pois)
     moved = source.transferred(key.kind, key.kind.configure(record.settings), vocabulary, users, pois, record.seed)
     model, tables = moved.model, layout_of(moved.model).tables
+    if odd := layout_of(model).per_user.intersection(moved.remade):
+        raise PoicoreError(
+            f"{record.title} has no place for a visitor: {min(odd)} grows with the number of users, but has no row for "
+            "each. Import the check-ins, and apply it to them."
+        )
     if moved.remade and not record.built_in:
         warnings.warn(
             f"The rows of {text.listed(moved.remade)} cannot be matched, so they are untrained.", stacklevel=2

@@ -1,6 +1,7 @@
 """Each fast layer gives what its equations give."""
 
 import numpy as np
+import pandas as pd
 import pygeohash
 import pytest
 import torch
@@ -145,7 +146,9 @@ def test_hmt_grn_graphs_hold_exactly_the_papers_edges():
     table = table_of(
         [[poi] * len(own) for poi, own in enumerate(slots)], scattered(40, spread=0.3), [3 * s for s in slots]
     )
-    catalogue = Vocabulary.of(split_of(table.assign(split="train"), "given")).catalogue
+    # With a validation set of its own, no check-in leaves the training set.
+    later = table.tail(1).assign(time=table["time"].max() + 1, split="validation")
+    catalogue = Vocabulary.of(split_of(pd.concat([table.assign(split="train"), later]), "given")).catalogue
     cells = [pygeohash.encode(lat, lon, 4) for lat, lon in zip(catalogue.lat, catalogue.lon, strict=True)]
     spatial = graphs.spatial_graph(catalogue, graphs.cells_at(np.array(cells), 4)[1], 40)
     temporal, sets = graphs.temporal_graph(catalogue, 40), list(map(set, slots))

@@ -22,7 +22,7 @@ from poicore.models.layout import Table, layout_of
 from poicore.workspace import jobs
 from poicore.workspace.applying import apply_request
 from poicore.workspace.store import Store
-from poicore.workspace.stored_run import stored_ranks, trained_model
+from poicore.workspace.stored_run import fitted_of, stored_ranks, trained_model
 from poicore.workspace.workspace import workspace_of
 from tests.making import contents, scattered, table_of
 from tests.workspace.test_archive import rewritten, with_keys
@@ -300,8 +300,11 @@ def test_a_plug_in_is_shared_and_applied_with_no_code_of_its_own(workspace, tmp_
         "head.bias": Table("poi"),
         "columns": Table("poi", 1),
     }
-    workspace.export(run, file := io.BytesIO(), model_only=True)
-    assert not any(word in file.getvalue() for word in (b"visits.parquet", b"pairs", b"busiest"))
+    with pytest.raises(PoicoreError, match="no place for a visitor: pairs"):
+        run.predict(history=TABLE.head(3))
+    with pytest.warns(UserWarning, match="without the weights in pairs"):
+        workspace.export(run, file := io.BytesIO(), model_only=True)
+    assert not any(word in file.getvalue() for word in (b"visits.parquet", b'"pairs"', b"busiest"))
     (alone,) = (there := Workspace(tmp_path / "there")).load(file)
     applied = there.apply(alone, there.import_checkins(people(9, 1), "others"))
     model, poi = trained_model(applied), alone.poi_embeddings().index.intersection(applied.dataset.poi_ids)[-1]
@@ -312,6 +315,58 @@ def test_a_plug_in_is_shared_and_applied_with_no_code_of_its_own(workspace, tmp_
     assert model.projection.equal(source.projection)
     assert model.busiest == applied.split.popularity.argmax()
     assert "The rows of pairs cannot be matched" in " ".join(applied.record.notes)
+
+
+class Hoarding(Silent):
+    """It keeps check-ins and coordinates in every way that has a fixed shape, and learns in two kinds of buffer."""
+
+    def __init__(self, config, catalogue):
+        super().__init__(config, catalogue)
+        places, visits = torch.tensor(np.c_[catalogue.lat, catalogue.lon]).float(), catalogue.training_visits
+        self.anchors = nn.Buffer(places[torch.randint(catalogue.pois, (16,))])
+        self.walks = nn.Buffer(torch.tensor(visits[["user", "poi"]].to_numpy())[torch.randint(len(visits), (99,))])
+        self.frozen, self.learned = nn.Parameter(places[:8], requires_grad=False), nn.Parameter(places[:8].clone())
+        self.coordinates = nn.Embedding.from_pretrained(places)
+        self.of_one_kind = nn.Buffer(torch.tensor(catalogue.lat[catalogue.category_names == "c1"].sum()))
+        self.norm, self.memory = nn.BatchNorm1d(1), nn.Buffer(torch.zeros(catalogue.users))
+
+    def loss(self, batch, epoch):
+        self.memory[batch.target_user] += 1
+        return super().loss(batch, epoch) + self.norm(batch.target.float().repeat(2)[:, None]).sum() * 0
+
+
+def test_what_a_plug_in_takes_from_the_data_is_never_shared_and_is_made_anew(workspace, tmp_path):
+    run = workspace.train(workspace.import_checkins(TABLE, "first"), Hoarding, epochs=1)
+    assert trained_model(workspace.apply(run, run.split)).memory.equal(trained_model(run).memory)
+    with pytest.warns(UserWarning, match="without the weights in learned and pairs"):
+        workspace.export(run, file := io.BytesIO(), model_only=True)
+    (alone,) = (there := Workspace(tmp_path / "there")).load(file)
+    private = {"anchors", "walks", "frozen", "learned", "coordinates.weight", "of_one_kind", "memory"}
+    assert private & fitted_of(alone).portable.tensors.keys() == set()
+    abroad = people(9, 1).eval("lat = lat + 10")
+    model = trained_model(there.apply(alone, there.import_checkins(abroad, "abroad")))
+    assert min(each[:, 0].min() for each in (model.anchors, model.frozen, model.coordinates.weight)) > 50
+    assert model.norm.running_mean.equal(trained_model(run).norm.running_mean)
+
+
+def test_rows_that_were_never_fitted_do_not_pass_for_trained(apply, workspace, alone):
+    unfitted = apply(people(8, 1), fit="none")
+    again, directly = (workspace.apply(each, "new 0") for each in (unfitted, alone))
+    assert (again.metrics, again.record.new_users) == (directly.metrics, 8)
+    workspace.export(unfitted, file := io.BytesIO(), model_only=True)
+    assert workspace.load(file)[0].id == alone.id
+    workspace.delete_run(alone)
+    with pytest.raises(PoicoreError, match=f"needs its source, run {alone.id}"):
+        workspace.apply(unfitted, "new 0")
+
+
+def test_models_trained_under_different_protocols_are_labelled_so(workspace):
+    first, second = (workspace.import_checkins(people(6, seed), f"data {seed}") for seed in (0, 1))
+    for protocol in ("chronological", "leave-last"):
+        workspace.apply(workspace.train(first, "fpmc", protocol, epochs=1, dim=4), second, fit="none")
+    assert [row.label for row in compare(workspace, second).rows[3:]] == [
+        f"FPMC (trained on data 0, not fitted, source under {protocol})" for protocol in ("chronological", "leave-last")
+    ]
 
 
 def test_a_visitors_own_pois_survive_a_recipe_and_rows_may_mix_both_kinds(alone):

@@ -49,7 +49,9 @@ def _cells(costs: dict[str, float | None], mark: str) -> list[Cell]:
 def efficiency_table(wanted: Wanted) -> Table:
     lines = [line for line in wanted.lines if line.record.curves and line.record.is_trained_here]
     if not lines:
-        raise NothingToShow("No model here has been trained, so there is no cost to show. Train one first.")
+        raise NothingToShow(
+            "No model has been trained from the start on this data, so there is no cost to show. Train one first."
+        )
     uses = Counter(_hardware(run) for line in lines for row in line.rows.values() for run in row.runs)
     blocks, data, used = [], [], list[str]()
     for line in lines:
