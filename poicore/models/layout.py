@@ -61,7 +61,7 @@ def made_up_vocabulary(more: Kind | None = None, other: Literal["data", "city"] 
     """With one `more` of a kind, and all else the same. Other data has other values, but as many cells."""
     (users, pois, categories), is_other = _COUNTS.values(), other is not None
     spread, rng = 20 if other == "city" else 0.1, np.random.default_rng(int(is_other))
-    lat, lon = np.random.default_rng(0).uniform(-spread, spread, (2, pois)) + 10 + 2e-6 * is_other
+    lat, lon = np.random.default_rng(int(other == "city")).uniform(-spread, spread, (2, pois)) + 10 + 2e-6 * is_other
     names = [f"category {(number + is_other) % categories:02}" for number in range(pois)]
     ids = [f"{'q' if is_other else 'p'}{number:03}" for number in range(pois)]
     table = pd.DataFrame({"poi": ids, "lat": lat, "lon": lon, "category": names, "name": ""})

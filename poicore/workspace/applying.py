@@ -36,7 +36,8 @@ def apply_request(
     if not isinstance(same_users, bool | None):
         raise PoicoreError(f"same_users is {same_users!r}. Give True or False.")
     split.require_targets(training=False)
-    request, run = fitting.rescoring_request(run, split, scoring or {}, device), last_trained(run)
+    request = fitting.rescoring_request(run, split, scoring or {}, device)
+    run = Run(store_of(run), last_trained(run))
     first, *later = training_sets(run)
     is_same_dataset = split.dataset.id == fitted_of(run).source.dataset_id
     said = None if same_users == is_same_dataset else same_users

@@ -100,7 +100,7 @@ def _losses(fitted: Fitted, kept_pois: int) -> list[str]:
 
 def _model_alone(run: Run, store: Store) -> Run:
     """A run's model, without its users and private POIs, in another store."""
-    soundness.check_run(run := last_trained(run))
+    soundness.check_run(run := Run(store_of(run), last_trained(run)))
     fitted = fitted_of(run)
     portable, changes = fitted.portable, dict[str, Any](model_only=True)
     if not fitted.is_restricted:

@@ -9,8 +9,7 @@ from poicore.data.dataset import TRAIN, Dataset
 from poicore.data.matching import match_checkins
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.workspace.records import Origin, Request
-from poicore.workspace.run import Run
+from poicore.workspace.records import Origin, Request, RunRecord
 from poicore.workspace.store import Store, remade_split
 from poicore.workspace.stored_run import StoredRun, store_of
 
@@ -25,16 +24,16 @@ def training_period(split: Split) -> tuple[str, str] | None:
     return (str(days.min()), str(days.max())) if len(days) else None
 
 
-def source_run(store: Store, applied: Request) -> Run:
+def source_run(store: Store, applied: Request) -> StoredRun:
     assert applied.trained_on
     if not store.run_folder(source := applied.trained_on.run).exists():
         raise PoicoreError(f"Run {applied.id} needs its source, run {source}, which is not in this workspace. Load it.")
-    return Run(store, store.run_record(source))
+    return StoredRun(store, store.run_record(source))
 
 
-def last_trained(run: Run) -> Run:
-    """The run whose model to apply or share. The new rows of one that was never fitted must not pass for trained."""
-    return source_run(store_of(run), run.record) if run.record.is_unfitted else run
+def last_trained(run: StoredRun) -> RunRecord:
+    """The record of the run whose model to apply or share. Rows that were never fitted must not pass for trained."""
+    return source_run(store_of(run), run.record).record if run.record.is_unfitted else run.record
 
 
 def training_sets(run: StoredRun) -> list[Origin]:
