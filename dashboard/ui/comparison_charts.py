@@ -12,7 +12,7 @@ import streamlit as st
 from poicore import Comparison, text
 from poicore.evaluation import plotted, publishing, slices, statistics
 from poicore.evaluation.lines import lines_of
-from poicore.evaluation.rows import Row
+from poicore.evaluation.rows import Row, has_seeds
 from poicore.figures.palette import marks_for
 from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES, metric_text
@@ -145,7 +145,7 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
         )
         rows = [comparison.row(first), comparison.row(second)]
         st.caption(
-            f"A paired test over {statistics.sources(any(len(row.runs) > 1 for row in rows))}, on "
+            f"A paired test over {statistics.sources(has_seeds(rows))}, on "
             f"{text.counted(comparison.scored_for(rows).test_targets, 'test target')}, not corrected for testing many "
             "pairs. Lower bounds are left out."
             + " Only one of these two is given the time of the next check-in."

@@ -112,8 +112,9 @@ def removals(request: Request, split: Split) -> list[Removal]:
 def _row(whole: Run, removal: Removal, run: Run) -> AblationRow:
     user = np.unique(whole.dataset.user[whole.split.targets(TEST)], return_inverse=True)[1]
     own, full = (statistics.Estimate.of(stored_ranks(each)[None], user, ["mrr"]) for each in (run, whole))
-    low, high = (own - full).intervals()[:, 0].tolist()
-    return AblationRow(removal.without, removal.changes, run, float((own - full).means[0]), (low, high))
+    change = own - full
+    low, high = change.intervals()[:, 0].tolist()
+    return AblationRow(removal.without, removal.changes, run, float(change.means[0]), (low, high))
 
 
 def ablation_of(run: Run, device: str = "auto") -> Ablation:

@@ -16,7 +16,7 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import slices, statistics
-from poicore.evaluation.rows import Row, rows_of, standing_for_models
+from poicore.evaluation.rows import Row, has_seeds, rows_of, standing_for_models
 from poicore.metrics import GAINS, TITLES, metric_text
 from poicore.workspace import baselines, locks
 from poicore.workspace.folders import Folders
@@ -83,7 +83,7 @@ class Comparison:
 
     @property
     def has_seeds(self) -> bool:
-        return any(len(row.runs) > 1 for row in self.rows)
+        return has_seeds(self.rows)
 
     def scored_for(self, shown: Sequence[Row]) -> "Comparison":
         """For a table or a test of the `shown` rows: every row, on the test targets that none of those skips."""
@@ -111,7 +111,7 @@ class Comparison:
     @property
     def ranked_pois(self) -> str:
         """In words."""
-        is_mixed = any(row.record.trained_on and not row.record.fit for row in self.rows)
+        is_mixed = any(row.record.holds_source_model for row in self.rows)
         return self.split.ranked_pois + " (or, if it was trained elsewhere, the model's own)" * is_mixed
 
     @property

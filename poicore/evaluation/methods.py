@@ -8,7 +8,7 @@ from poicore.data.protocols import DESCRIPTIONS, Protocol
 from poicore.evaluation import budgets, statistics
 from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.lines import Line, lines_of, variant_sentences
-from poicore.evaluation.rows import Row
+from poicore.evaluation.rows import Row, has_seeds
 from poicore.models import papers
 from poicore.models.config import settings_text
 from poicore.workspace.stored_run import trained_with
@@ -83,7 +83,7 @@ def _evaluation(comparisons: Sequence[Comparison], lines: Sequence[Line], is_tab
         f"Tests are paired permutation tests over users, and any intervals are from {statistics.RESAMPLES:,} bootstrap "
         "resamples of users."
     )
-    if any(len(row.runs) > 1 for line in lines for row in line.rows.values()):
+    if has_seeds(row for line in lines for row in line.rows.values()):
         tests += (
             " To include the variation between seeds, we add to each resample a draw from Student's t distribution, "
             "scaled by the standard error of the mean over seeds."

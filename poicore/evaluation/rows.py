@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -123,6 +123,11 @@ class Row:
     @property
     def measures(self) -> dict[str, float]:
         return _mean_of([run.record.measures for run in self.runs])
+
+
+def has_seeds(rows: Iterable[Row]) -> bool:
+    """Whether any of the rows has several."""
+    return any(len(row.runs) > 1 for row in rows)
 
 
 def standing_for_models(rows: Sequence[Row]) -> list[Row]:

@@ -19,20 +19,20 @@ class TypicalWin:
     losses: int
     targets: int
 
-    def sentences(self, ours: str, rival: str) -> str:
+    def sentences(self, ours: str, baseline: str) -> str:
         """How typical it is."""
         wins, losses = (f"{count:,} ({count / self.targets:.1%})" for count in (self.wins, self.losses))
         return (
-            f"Of the {self.targets:,} test targets, {ours} ranks the true place in its top {_TOP} and above {rival} on "
-            f"{wins}, and the reverse holds on {losses}. Among the former, this case has the median lead in reciprocal "
-            "rank."
+            f"Of the {self.targets:,} test targets, {ours} ranks the true place in its top {_TOP} and above {baseline} "
+            f"on {wins}, and the reverse holds on {losses}. Among the former, this case has the median lead in "
+            "reciprocal rank."
         )
 
 
-def typical_win(ours: Run, rival: Run) -> TypicalWin | None:
+def typical_win(ours: Run, baseline: Run) -> TypicalWin | None:
     """Of the wins with the median lead, one that a map shows well. Only targets that both cover count."""
-    own, theirs, both = stored_ranks(ours), stored_ranks(rival), covered(ours) & covered(rival)
-    both &= scored_by_all([ours, rival], len(both))
+    own, theirs, both = stored_ranks(ours), stored_ranks(baseline), covered(ours) & covered(baseline)
+    both &= scored_by_all([ours, baseline], len(both))
     wins, losses = (np.flatnonzero(both & (a <= _TOP) & (a < b)) for a, b in ((own, theirs), (theirs, own)))
     if not len(wins):
         return None

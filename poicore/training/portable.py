@@ -135,12 +135,16 @@ class Portable:
     def matching_pois(self, pois: pd.DataFrame, trained_only: bool = False) -> np.ndarray:
         """For each of these POIs, its row here, or UNKNOWN."""
         rows = match_pois(self.vocabulary.pois, pois)
-        return np.where(np.append(self.vocabulary.pois["visits"], 0)[rows] > 0, rows, UNKNOWN) if trained_only else rows
+        return _trained_rows(self.vocabulary.pois, rows) if trained_only else rows
 
     def matching_users(self, ids: pd.Index) -> np.ndarray:
         """For each of these users, their row here if they had a training visit, and else UNKNOWN."""
-        rows = self.vocabulary.user_ids.get_indexer(ids)
-        return np.where(np.append(self.vocabulary.users["visits"], 0)[rows] > 0, rows, UNKNOWN)
+        return _trained_rows(self.vocabulary.users, self.vocabulary.user_ids.get_indexer(ids))
+
+
+def _trained_rows(table: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
+    """These rows, with UNKNOWN for each that had no training visit."""
+    return np.where(np.append(table["visits"], 0)[rows] > 0, rows, UNKNOWN)
 
 
 def require_known_users(kind: type[Model], users: np.ndarray) -> None:

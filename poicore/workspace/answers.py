@@ -44,7 +44,7 @@ def case_split(*runs: StoredRun) -> Split:
     """
     split = runs[0].split
     for run in runs:
-        split = widened(split, fitted_of(run).vocabulary) if run.record.trained_on and not run.record.fit else split
+        split = widened(split, fitted_of(run).vocabulary) if run.record.holds_source_model else split
     return split
 
 
@@ -120,7 +120,7 @@ def predict_case(run: StoredRun, case: Case, k: int = 10, hide_visited: bool = F
             "seen_in_training": bool(seen),
         }
     elif run.record.trained_on:
-        was_fitted = bool(run.record.fit and run.record.best_epoch) and case.part == "train"
+        was_fitted = run.record.is_fitted and case.part == "train"
         facts = {
             "new_user": bool(fitted.known_as[case.dataset.user_number(case.user)] == UNKNOWN),
             "unknown_visits": len(case.visits) - len(reading.visits),

@@ -142,7 +142,7 @@ def apply(
 def evaluate(store: Store, run: Run, settings: Mapping[str, Any], device: str, listener: Listener | None) -> Run:
     """A run's weights on its own split again, under settings that need no retraining."""
     split, record = run.split, run.record
-    if record.trained_on and not record.fit:
+    if record.holds_source_model:
         # An earlier release kept no model for this dataset, so the source model is applied again.
         request = apply_request(run, split, "embeddings", record.same_users, device, settings)
         return apply(store, request, split, listener)

@@ -47,7 +47,7 @@ _ALLOWANCE, _GROWTH = 2**27, 50
 def notice_for(runs: Sequence[Run], model_only: bool) -> str:
     if model_only or all(run.record.model_only for run in runs):
         return MODEL_NOTICE
-    carried = any(run.record.trained_on and not run.record.fit for run in runs)
+    carried = any(run.record.holds_source_model for run in runs)
     return NOTICE + " It also holds all that an applied model knew of its first dataset's users and POIs." * carried
 
 
@@ -106,7 +106,7 @@ def _model_alone(run: Run, store: Store) -> Run:
     if not fitted.is_restricted:
         portable = portable.restricted(fitted.model, _public_pois(run))
         changes["notes"] = fitted.source.notes + _losses(fitted, len(portable.vocabulary.pois))
-    if fitted.source is fitted.record and not run.record.model_only:
+    if not (run.record.holds_source_model or run.record.model_only):
         changes |= {"trained_with": trained_with(run), "training_period": training_period(run.split)}
     record = fitted.source.model_copy(update=changes)
 

@@ -92,7 +92,7 @@ class Fitted:
     @cached_property
     def source(self) -> RunRecord:
         """The record of the run whose users and POIs the model has."""
-        if self.record.fit or not self.record.trained_on:
+        if not self.record.holds_source_model:
             return self.record
         with reading_run(self.record.id):
             storage.verify(self.folder, SOURCE_FILE)
@@ -141,7 +141,7 @@ class Fitted:
     @property
     def run_model(self) -> "Model":
         """With the users of the run's dataset."""
-        return _applied_model(self, self.model) if self.source is not self.record else self.model
+        return _applied_model(self, self.model) if self.record.holds_source_model else self.model
 
 
 def _on_made_up_data(portable: "Portable", kind: "type[Model]", record: RunRecord) -> "Model":

@@ -204,6 +204,16 @@ class RunRecord(Request):
         return not (self.imported or self.model_only or self.trained_on)
 
     @property
+    def holds_source_model(self) -> bool:
+        """Whether it was applied in format 2, which kept the source run's model, with that run's users and POIs."""
+        return bool(self.trained_on) and not self.fit
+
+    @property
+    def is_fitted(self) -> bool:
+        """Whether it was applied, and has weights that were trained on its own split."""
+        return bool(self.fit and self.best_epoch)
+
+    @property
     def is_unfitted(self) -> bool:
         """Whether it was applied, and has no weights that were trained on its own split."""
         return bool(self.fit) and not self.best_epoch
@@ -212,7 +222,7 @@ class RunRecord(Request):
     def origins(self) -> list[Origin]:
         """The training sets that its weights have seen, the first one first."""
         here = {name: getattr(self, name) for name in ("dataset", "dataset_id", "split", "protocol")}
-        was_trained = not self.trained_on or bool(self.fit and self.best_epoch)
+        was_trained = not self.trained_on or self.is_fitted
         return self.earlier_origins + [Origin(run=self.id, period=self.training_period, **here)] * was_trained
 
     @property

@@ -38,7 +38,7 @@ def _vocabulary(run: StoredRun, fitted: Fitted, case: Case, pois: np.ndarray) ->
     known, has_same_pois = fitted.vocabulary, np.array_equal(pois, np.arange(len(fitted.vocabulary.pois)))
     users = pd.concat([pd.DataFrame({"user": [case.user], "visits": 0}), known.users], ignore_index=True)
     popularity, visits = np.append(known.pois["visits"], 0)[pois], known.visits
-    if visits is None and not (has_same_pois or run.record.model_only) and fitted.source is fitted.record:
+    if visits is None and not (has_same_pois or run.record.model_only or run.record.holds_source_model):
         visits = Vocabulary.of(run.split).visits
     if visits is not None:
         numbers = np.full(len(known.pois) + 1, UNKNOWN)
@@ -61,15 +61,14 @@ def _built(key: _Key) -> "Model":
     from poicore.training.visitor_fit import fit_visitor
 
     source, record, case = key.fitted.portable, key.fitted.record, key.case
-    users, pois = (
-        np.array([key.known_as, *range(len(source.vocabulary.users))]),
-        source.matching_pois(case.dataset.pois),
-    )
+    users = np.array([key.known_as, *range(len(source.vocabulary.users))])
+    pois = source.matching_pois(case.dataset.pois)
     require_known_users(key.kind, users)
     vocabulary = _vocabulary(key.run, key.fitted, case, pois)
     moved = source.transferred(key.kind, key.kind.configure(record.settings), vocabulary, users, pois, record.seed)
-    model, tables = moved.model, layout_of(moved.model).tables
-    if odd := layout_of(model).per_user.intersection(moved.remade):
+    model, layout = moved.model, layout_of(moved.model)
+    tables = layout.tables
+    if odd := layout.per_user.intersection(moved.remade):
         raise PoicoreError(
             f"{record.title} has no place for a visitor: {min(odd)} grows with the number of users, but has no row for "
             "each. Import the check-ins, and apply it to them."

@@ -9,7 +9,7 @@ import pandas as pd
 from poicore.evaluation import statistics
 from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.lines import Line, model_lines
-from poicore.evaluation.rows import Row
+from poicore.evaluation.rows import Row, has_seeds
 from poicore.evaluation.tables.request import NothingToShow, Wanted, legend, name_cell
 from poicore.evaluation.tables.table import Cell, Table, placed
 from poicore.metrics import title_of
@@ -90,7 +90,7 @@ def ablations_table(wanted: Wanted) -> Table:
                 where = wanted.headings[column]
                 notes.append(f"On {where}, the ablations are of {family[_WHOLE].label}, which is not the best setting.")
         blocks.append(list(cells.values()))
-    sources = statistics.sources(any(len(line.first.runs) > 1 for line in shown))
+    sources = statistics.sources(has_seeds(line.first for line in shown))
     stars = (
         f"*: differs from the full model at p < {statistics.SIGNIFICANT} (paired test over {sources}, "
         f"Holm-corrected for {len(tests)} tests)."

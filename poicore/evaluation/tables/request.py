@@ -117,8 +117,7 @@ def _handicaps(line: Line) -> list[str]:
     shares = [np.mean([covered(run)[row.targets] for run in row.runs]) for row in rows]
     answered = text.listed([f"{share:.1%}" for share in shares])
     remarks = {
-        f"{line.name} reads and ranks only the POIs that it was trained with.": line.record.trained_on
-        and not line.record.fit,
+        f"{line.name} reads and ranks only the POIs that it was trained with.": line.record.holds_source_model,
         f"{line.name} covers {answered} of the test targets, and the rest count as misses.": min(shares, default=1) < 1,
     }
     return text.that_hold(remarks)

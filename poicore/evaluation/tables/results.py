@@ -9,7 +9,7 @@ import pandas as pd
 
 from poicore.evaluation import budgets, statistics
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.rows import Row
+from poicore.evaluation.rows import Row, has_seeds
 from poicore.evaluation.tables.request import Wanted, legend, name_cell
 from poicore.evaluation.tables.table import Cell, Table, placed
 from poicore.metrics import title_of
@@ -81,7 +81,7 @@ def _caption(wanted: Wanted, rows: list[Row], leads: list[_Lead]) -> str:
     who = f"{ours.name} is " if ours else ""
     stars = (
         f"*: {who}ahead of every other row{alike}{exact} at p < {statistics.SIGNIFICANT} "
-        f"(paired test over {statistics.sources(any(len(row.runs) > 1 for row in rows))}"
+        f"(paired test over {statistics.sources(has_seeds(rows))}"
         + f", Holm-corrected for {tests} tests" * (tests > 1)
         + ")."
     )
