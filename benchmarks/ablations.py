@@ -9,8 +9,8 @@ import numpy as np
 import poicore
 from benchmarks.common import print_header, print_row, workspace_with
 from poicore.evaluation.ablation import stored_run
-from poicore.workspace.fitting import make_request
-from poicore.workspace.store import Store
+from poicore.runs.fitting import make_request
+from poicore.store.store import Store
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from poicore.threads import SETTINGS
 
 _TRAIN = "poicore.Workspace().train('nyc', 'automtn', epochs=1, device='cpu')"
 _WORKER = (
-    "import time; from poicore.workspace import fitting, scheduling; from poicore.workspace.store import Store; "
+    "import time; from poicore.workspace import fitting, scheduling; from poicore.store.store import Store; "
     "w = poicore.Workspace(); request = fitting.make_request(w.split('nyc'), 'automtn', {'epochs': 1}, device='cpu'); "
     "scheduling.enqueue(Store(w.home), [request])\nwhile w.jobs(): time.sleep(0.5)"
 )

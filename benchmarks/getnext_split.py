@@ -4,9 +4,9 @@ import sys
 
 from benchmarks.common import PAPERS, command, print_header, print_machine, print_row, workspace_with
 from poicore import Protocol, Workspace, compare
-from poicore.evaluation.publishing import marked_label
 from poicore.evaluation.rows import Row
 from poicore.models.registry import LEARNED_BASELINES
+from poicore.report.publication import marked_label
 
 DATA, FLAGS = "getnext-nyc", ("--protocol", "given", "--last-only", "--known-only")
 HISTORIES, METRICS = ("trajectory", "all"), ("acc@1", "acc@5", "acc@10", "mrr")

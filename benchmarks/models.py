@@ -11,7 +11,6 @@ from poicore import Run
 from poicore.data.dataset import TEST
 from poicore.models.batch import Sequences
 from poicore.training.ranking import rank_targets
-from poicore.workspace.stored_run import stored_ranks, trained_model
 from tests.literal import literal_scores
 
 PLUS = ("stan-plus", "automtn-plus")
@@ -28,17 +27,17 @@ PLAN = [
 def one_case(run: Run) -> tuple[float, float]:
     """The median milliseconds of a prediction, and how often it gives the rank that evaluation stored."""
     dataset, rows, times, same = run.dataset, run.split.targets(TEST), [], []
-    trained_model(run)
+    _ = run.trained_model
     for number in np.random.default_rng(0).choice(len(rows), 100):
         case, found = (dataset.users[dataset.user[rows[number]]], dataset.step[rows[number]]), []
         times.append(seconds(lambda: found.append(run.predict(*case))))  # noqa: B023
-        same.append(found[0].rank == stored_ranks(run)[number])
+        same.append(found[0].rank == run.ranks()[number])
     return 1000 * statistics.median(times), float(np.mean(same))
 
 
 def speed_up(run: Run) -> float:
     """Ranking on the CPU against the equations taken one prefix at a time, on the same few users' test targets."""
-    model, sequences = trained_model(run), Sequences.of(run.split, torch.device("cpu"))
+    model, sequences = run.trained_model, Sequences.of(run.split, torch.device("cpu"))
     targets = np.searchsorted(run.split.rows, run.split.targets(TEST)[:60])
     literal_scores(run.model, model, sequences, targets[:1])
     slow = seconds(lambda: literal_scores(run.model, model, sequences, targets))

@@ -18,7 +18,7 @@ from benchmarks.common import (
     workspace_with,
 )
 from poicore import Run, Split, Workspace, case_figure
-from poicore.evaluation.embedding import embedding_of
+from poicore.explain.tsne import embedding_of
 from poicore.figures import coastline
 
 HOME = Path(__file__).resolve().parents[1] / "dashboard" / "Home.py"

@@ -8,7 +8,7 @@ from poicore._version import __version__
 from poicore.errors import AmbiguousInput, PoicoreError
 
 if TYPE_CHECKING:
-    from poicore.checking import CheckReport, check_model
+    from poicore.checks import CheckReport, check_model
     from poicore.data.case import Case, Edit
     from poicore.data.dataset import Dataset
     from poicore.data.protocols import Protocol
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from poicore.evaluation.ablation import Ablation, ablate
     from poicore.evaluation.comparison import Comparison, compare
     from poicore.evaluation.finder import FoundCases, find_cases
-    from poicore.evaluation.tables import comparison_table
-    from poicore.evaluation.tables.table import Table
-    from poicore.evaluation.views import ExplanationView, register_view
+    from poicore.explain.views import ExplanationView, register_view
     from poicore.figures.case_figure import case_figure
     from poicore.figures.comparison_chart import comparison_chart
+    from poicore.jobs.job import Job
+    from poicore.jobs.placement import Slurm
     from poicore.models.batch import Batch
     from poicore.models.catalogue import Catalogue
     from poicore.models.config import TrainingConfig, setting, usual_space
@@ -32,21 +32,21 @@ if TYPE_CHECKING:
     from poicore.models.space import Between
     from poicore.models.transformer import CausalTransformer
     from poicore.models.transitions import TransitionGraph
-    from poicore.study.conducting import StudyReport, run_study
+    from poicore.report.tables import comparison_table
+    from poicore.report.tables.table import Table
+    from poicore.runs.prediction import Prediction
+    from poicore.runs.run import Run
+    from poicore.store.bookmarks import Bookmark
+    from poicore.study.study import StudyReport, run_study
     from poicore.training.trainer import Trainer
-    from poicore.workspace.bookmarks import Bookmark
-    from poicore.workspace.jobs import Job
-    from poicore.workspace.placement import Slurm
-    from poicore.workspace.prediction import Prediction
-    from poicore.workspace.run import Run
-    from poicore.workspace.tuning import Tuning, tune
-    from poicore.workspace.workspace import Workspace
+    from poicore.tuning.tuning import Tuning, tune
+    from poicore.workspace import Workspace
 
 threads.prefer_sleeping()
 
 # Imported on first use, since pandas, torch and matplotlib take seconds between them.
 _NAMES_BY_MODULE = {
-    "checking": ("CheckReport", "check_model"),
+    "checks": ("CheckReport", "check_model"),
     "data.case": ("Case", "Edit"),
     "data.dataset": ("Dataset",),
     "data.protocols": ("Protocol",),
@@ -54,9 +54,9 @@ _NAMES_BY_MODULE = {
     "evaluation.ablation": ("Ablation", "ablate"),
     "evaluation.comparison": ("Comparison", "compare"),
     "evaluation.finder": ("FoundCases", "find_cases"),
-    "evaluation.tables": ("comparison_table",),
-    "evaluation.tables.table": ("Table",),
-    "evaluation.views": ("ExplanationView", "register_view"),
+    "report.tables": ("comparison_table",),
+    "report.tables.table": ("Table",),
+    "explain.views": ("ExplanationView", "register_view"),
     "figures.case_figure": ("case_figure",),
     "figures.comparison_chart": ("comparison_chart",),
     "models.batch": ("Batch",),
@@ -70,15 +70,15 @@ _NAMES_BY_MODULE = {
     "models.space": ("Between",),
     "models.transformer": ("CausalTransformer",),
     "models.transitions": ("TransitionGraph",),
-    "study.conducting": ("StudyReport", "run_study"),
+    "study.study": ("StudyReport", "run_study"),
     "training.trainer": ("Trainer",),
-    "workspace.bookmarks": ("Bookmark",),
-    "workspace.jobs": ("Job",),
-    "workspace.placement": ("Slurm",),
-    "workspace.prediction": ("Prediction",),
-    "workspace.run": ("Run",),
-    "workspace.tuning": ("Tuning", "tune"),
-    "workspace.workspace": ("Workspace",),
+    "store.bookmarks": ("Bookmark",),
+    "jobs.job": ("Job",),
+    "jobs.placement": ("Slurm",),
+    "runs.prediction": ("Prediction",),
+    "runs.run": ("Run",),
+    "tuning.tuning": ("Tuning", "tune"),
+    "workspace": ("Workspace",),
 }
 
 __all__ = [

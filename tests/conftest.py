@@ -9,7 +9,7 @@ from hypothesis import settings
 
 from poicore import Workspace
 from poicore.data.demo import demo_table
-from poicore.evaluation.embedding import embedding_of
+from poicore.explain.tsne import embedding_of
 from poicore.models import registry
 from poicore.models.registry import COUNTING_BASELINES
 from poicore.training import seeding

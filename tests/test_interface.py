@@ -13,7 +13,6 @@ from poicore.cli import app
 from poicore.evaluation.ablation import ablation_of
 from poicore.models.registry import model_class, model_names
 from poicore.models.vocabulary import Vocabulary
-from poicore.workspace.stored_run import trained_model
 from tests.making import training_batch
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -40,7 +39,7 @@ def documented_members():
 
 def interface_of(workspace, run):
     """For each public thing, its arguments, flags or settings."""
-    prediction, model, comparison = run.predict("u01"), trained_model(run), poicore.compare(workspace, run.split)
+    prediction, model, comparison = run.predict("u01"), run.trained_model, poicore.compare(workspace, run.split)
     examples = [workspace, run, run.dataset, run.split, run.split.protocol, prediction, prediction.case, poicore.Edit()]
     examples += [run.explain("u01"), comparison, poicore.AmbiguousInput("", "", [], "")]
     examples += [ablation_of(run), model, model.config, Vocabulary.of(run.split).catalogue, training_batch(run.split)]

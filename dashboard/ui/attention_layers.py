@@ -6,7 +6,7 @@ import streamlit as st
 from plotly.subplots import make_subplots
 
 from poicore.data.case import ADDED
-from poicore.evaluation import findings
+from poicore.explain import findings
 from poicore.figures.palette import HISTORY
 from poicore.figures.pins import Ranking
 from poicore.models.explanations import FOLLOWS, AttentionExplanation

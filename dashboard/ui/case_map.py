@@ -10,7 +10,7 @@ import streamlit as st
 from poicore import Case, text
 from poicore.data.case import ADDED
 from poicore.data.dataset import with_distinct_labels
-from poicore.evaluation.narration import history_notes, part_name, who
+from poicore.explain.narration import history_notes, part_name, who
 from poicore.figures import framing, pins
 from poicore.figures.palette import ADDED_VISIT, HISTORY, TRUTH, Mark
 from poicore.figures.pins import Ranking

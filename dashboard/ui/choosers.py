@@ -9,13 +9,12 @@ import streamlit as st
 
 from poicore import Case, Dataset, PoicoreError, Protocol, Run, Split, text
 from poicore.data.case import default_step, steps_of
-from poicore.evaluation.bypassing import mechanisms_of
 from poicore.evaluation.finder import decided_cases, good_first_case
 from poicore.evaluation.rows import marked_labels
 from poicore.evaluation.slices import target_facts
+from poicore.explain.bypass import mechanisms_of
 from poicore.models.registry import UNTRAINED_BASELINES, model_class
-from poicore.workspace.answers import can_predict, case_of, ground_of
-from poicore.workspace.stored_run import why_only_stored
+from poicore.runs.cases import case_of, ground_of
 from ui import basemap, forms, state, training, visitor, widgets
 from ui.page import md
 from ui.state import ASSETS
@@ -156,9 +155,9 @@ def choose_run(kinds: Collection[str] | None = None, model: str = "stan", with_m
 
 def able(runs: list[Run], case: Case) -> list[Run]:
     """The runs that can predict a case. If none can, the first, whose refusal says why."""
-    kept = [run for run in runs if can_predict(run, case)]
+    kept = [run for run in runs if run.can_predict(case)]
     if kept and len(kept) < len(runs):
-        left_out = {bool(why_only_stored(run)) for run in runs if run not in kept}
+        left_out = {bool(run.why_only_stored()) for run in runs if run not in kept}
         causes = {
             "Runs without their model cover only unedited test cases, so they are left out.": True in left_out,
             "Runs that do not know these places are left out here.": False in left_out,
@@ -276,7 +275,7 @@ def _offer_figure(run: Run) -> None:
 
 
 def _is_visiting(run: Run) -> bool:
-    if run.record.model_only or why_only_stored(run):
+    if run.record.model_only or run.why_only_stored():
         return run.record.model_only
     widgets.showing(
         st.segmented_control,

@@ -10,12 +10,13 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import Comparison, text
-from poicore.evaluation import plotted, publishing, slices, statistics
-from poicore.evaluation.lines import lines_of
+from poicore.evaluation import slices, statistics
 from poicore.evaluation.rows import Row, has_seeds
 from poicore.figures.palette import marks_for
 from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES, metric_text
+from poicore.report import plotted, publication
+from poicore.report.lines import lines_of
 from ui import charts, maps, state, widgets, window
 from ui.map_view import MapView
 from ui.page import controls, md, table
@@ -31,7 +32,7 @@ def _marks(rows: list[Row]) -> list[Any]:
 def _row_names(comparison: Comparison) -> dict[str, str]:
     """Labels, the best test MRR first. They go by a run's id, since a label changes when a like run is added."""
     return {
-        row.runs[0].id: publishing.marked_label(row)
+        row.runs[0].id: publication.marked_label(row)
         for row in sorted(comparison.rows, key=lambda row: -row.metrics["mrr"])
     }
 
@@ -54,7 +55,7 @@ def _offer_pdf(comparison: Comparison, name: str, made: Callable[[], bytes]) -> 
     st.download_button(
         f"PDF, {SIZES[size].title}",
         made,
-        f"{publishing.own_name([comparison], name, size)}.pdf",
+        f"{publication.own_name([comparison], name, size)}.pdf",
         "application/pdf",
         icon=":material/print:",
         on_click="ignore",
@@ -89,7 +90,7 @@ def _show_series(series: plotted.Series) -> None:
 
 def show_intervals(comparison: Comparison, metric: str) -> None:
     left, right = st.columns(2, gap="large")
-    labels = [publishing.marked_label(row, metric) for row in comparison.rows]
+    labels = [publication.marked_label(row, metric) for row in comparison.rows]
     sources = statistics.sources(comparison.has_seeds)
     with left:
         traces = []
@@ -112,7 +113,7 @@ def show_intervals(comparison: Comparison, metric: str) -> None:
             90 + (13 + 15 * charts.most_lines(labels, 34)) * len(labels),
             yaxis=axis,
             xaxis={
-                "title": f"{publishing.axis_title(comparison.rows, metric)}, 95% interval over {sources}",
+                "title": f"{publication.axis_title(comparison.rows, metric)}, 95% interval over {sources}",
                 "zeroline": False,
             },
         )
@@ -187,7 +188,7 @@ def show_map(comparison: Comparison, metric: str) -> None:
         + f" over {text.counted(count, 'target')}"
         for value, count in zip(cells["value"], cells["targets"], strict=True)
     ]
-    words = f"{publishing.axis_title([first], metric)}, from {' to '.join(found.ends)}"
+    words = f"{publication.axis_title([first], metric)}, from {' to '.join(found.ends)}"
     view = MapView.of_cells(cells["cell"].tolist(), cells["targets"], window.room(1, 500))
     layers = [maps.hexagons(cells["cell"], fills, tips)]
     maps.show(comparison.split.dataset, view, layers, [(scale, words)], name="accuracy", faint_pois=False)
@@ -253,7 +254,7 @@ def show_settings(comparison: Comparison, metric: str) -> None:
 
 def show_measures(comparison: Comparison, metric: str) -> None:
     lines = [
-        {"Model": publishing.marked_label(row), "Measure": name, "Value": f"{value:.4f}"}
+        {"Model": publication.marked_label(row), "Measure": name, "Value": f"{value:.4f}"}
         for row in comparison.rows
         for name, value in row.measures.items()
     ]

@@ -8,7 +8,7 @@ from typing import Any
 import streamlit as st
 
 from poicore import AmbiguousInput, Comparison, Split
-from poicore.workspace import exchange, importing
+from poicore.exchange import predictions, split_export
 from ui import choosers, state, widgets
 from ui.deleting import confirm_deleting
 from ui.page import controls, md, refusals
@@ -42,12 +42,12 @@ def _ask_about_missing(split: Split, file: Any) -> None:
 
 @st.dialog("Replace the earlier import?")
 def _ask_to_replace(split: Split, file: Any, label: str, seed: int, told: bool, more: dict[str, Any]) -> None:
-    if earlier := importing.namesakes(state.workspace().runs(split), label, seed, told, more["settings"]):
-        st.markdown(md(f"{importing.already_imported(earlier)} To keep both as separate rows, give another name."))
+    if earlier := predictions.namesakes(state.workspace().runs(split), label, seed, told, more["settings"]):
+        st.markdown(md(f"{predictions.already_imported(earlier)} To keep both as separate rows, give another name."))
     free = next(
         each
         for each in count(seed)
-        if not importing.namesakes(state.workspace().runs(split), label, each, told, more["settings"])
+        if not predictions.namesakes(state.workspace().runs(split), label, each, told, more["settings"])
     )
     with st.container(horizontal=True):
         replacing, adding = st.button("Replace it", type="primary"), st.button(f"Add as seed {free}")
@@ -71,7 +71,7 @@ def show_own_model(comparison: Comparison, metric: str) -> None:
 
     def packed() -> bytes:
         with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-            for name, data in exchange.split_files(split).items():
+            for name, data in split_export.split_files(split).items():
                 archive.writestr(name, data)
         return file.getvalue()
 
@@ -102,7 +102,7 @@ def show_own_model(comparison: Comparison, metric: str) -> None:
         told = widgets.plain(st.checkbox, "It was given the target's time", "import_told")
         clicked = st.button("Import predictions", type="primary", disabled=not file)
     if clicked and file:
-        if importing.namesakes(state.workspace().runs(split), label.strip(), seed, told, settings):
+        if predictions.namesakes(state.workspace().runs(split), label.strip(), seed, told, settings):
             _ask_to_replace(split, file, label.strip(), seed, told, more)
         else:
             _import(split, file, label.strip(), seed=seed, uses_target_time=told, **more)

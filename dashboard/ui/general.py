@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import text
-from poicore.evaluation import general
+from poicore.explain import general
 from poicore.figures.palette import MUTED, TRUTH, plane_marks
 from poicore.models.explanations import Embeddings, VisitWeights
 from ui import case_map, charts, widgets

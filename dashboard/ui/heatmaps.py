@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
-from poicore.evaluation.views import E
+from poicore.explain.views import E
 from ui import charts, widgets
 from ui.inside import Inside
 from ui.page import controls

@@ -9,12 +9,11 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from poicore import Case, Explanation, PoicoreError, Run, text
-from poicore.evaluation import findings, views
 from poicore.evaluation.ablation import ablation_of
-from poicore.evaluation.views import E
+from poicore.explain import findings, views
+from poicore.explain.views import E
 from poicore.figures.palette import Mark, marks_for
 from poicore.figures.pins import Ranking
-from poicore.workspace.answers import explain_case, predict_case
 from ui import case_map, choosers, widgets, worth
 from ui.page import beside, md
 
@@ -67,7 +66,7 @@ class PageBody(Generic[E]):
 
 
 def explained(run: Run, case: Case, kind: type[E], **scoring_settings: object) -> E:
-    found = explain_case(run, case, 10, **scoring_settings)
+    found = run.explain_case(case, 10, **scoring_settings)
     if not isinstance(found, kind):
         raise PoicoreError(f"{run.record.title} now gives another kind of explanation than it did. Train it again.")
     return found
@@ -82,7 +81,7 @@ def look_inside(run: Run, case: Case, kind: type[E], **scoring_settings: object)
         case_map.case_line(case)
         said = md(f"{views.finding(found, case)} {findings.verdict(found, case)}")
         st.container(key="finding").markdown(said)
-        if (case.visitor or run.record.trained_on) and (notes := predict_case(run, case, 1).notes):
+        if (case.visitor or run.record.trained_on) and (notes := run.predict_case(case, 1).notes):
             st.caption(md(" ".join(notes)))
     ablation = ablation_of(run)
     if ablation.rows or ablation.missing or found.ranks_without:

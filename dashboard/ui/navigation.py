@@ -4,8 +4,8 @@ import logging
 
 import streamlit as st
 
-from poicore.evaluation import views
-from poicore.workspace import logs
+from poicore.explain import views
+from poicore.jobs import logs
 from ui import choosers, state, training, window
 from ui.page import faults, refusals
 from ui.state import ASSETS

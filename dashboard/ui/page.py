@@ -11,7 +11,7 @@ import streamlit as st
 
 from poicore import PoicoreError, text
 from poicore.errors import advising_on_memory
-from poicore.workspace.background import Task
+from poicore.jobs.background import Task
 from ui import state
 from ui.wording import for_pages
 

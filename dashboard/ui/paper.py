@@ -7,11 +7,11 @@ import numpy as np
 import streamlit as st
 
 from poicore import Comparison, Protocol, compare, comparison_table
-from poicore.evaluation import methods, publishing
-from poicore.evaluation.lines import Line, lines_of, selection
-from poicore.evaluation.tables.request import NothingToShow
 from poicore.metrics import TITLES, TableKind, checked_metrics, title_of
-from poicore.study.saving import study_text
+from poicore.report import methods, publication
+from poicore.report.lines import Line, lines_of, selection
+from poicore.report.tables.request import NothingToShow
+from poicore.study.draft import study_text
 from ui import state, widgets
 from ui.page import BEST, cautions, controls, md, refusals, table
 
@@ -71,7 +71,7 @@ def _show_table(every: Sequence[Comparison], kind: TableKind, options: dict[str,
     except NothingToShow as nothing:
         st.info(md(nothing) + _WHERE.get(kind, ""))
         return
-    shown, latex, stem = made.shown(), made.latex(), publishing.own_name(every, kind)
+    shown, latex, stem = made.shown(), made.latex(), publication.own_name(every, kind)
     styles = [[BEST if place == 0 else _SECOND * (place == 1) for place in line] for line in made.places()]
     names = {
         shown.columns[0]: st.column_config.TextColumn(pinned=True, width=24 + 7 * int(shown.iloc[:, 0].str.len().max()))
@@ -94,8 +94,8 @@ def _show_text(every: Sequence[Comparison], part: str, choice: dict[str, Any], m
     every, lines, ours = selection(every, **choice)
     content = {
         "Paragraph": lambda: methods.methods_paragraph(every, lines),
-        "BibTeX": lambda: publishing.bibtex(lines),
-        "Commands": lambda: publishing.all_commands(every, publishing.table_flags(every, metrics, spread, **choice)),
+        "BibTeX": lambda: publication.bibtex(lines),
+        "Commands": lambda: publication.all_commands(every, publication.table_flags(every, metrics, spread, **choice)),
         "Study": lambda: study_text(every, lines, ours, checked_metrics(metrics), spread),
     }[part]()
     name = _TEXTS[part]
@@ -105,7 +105,7 @@ def _show_text(every: Sequence[Comparison], part: str, choice: dict[str, Any], m
             "adds the counting baselines, trains what is missing, and writes a whole experiments section."
         )
     st.code(content, {"Commands": "bash", "Study": "toml"}.get(part), wrap_lines=part == "Paragraph")
-    _download(name, content, name if part == "Study" else f"{publishing.own_name(every)}-{name}")
+    _download(name, content, name if part == "Study" else f"{publication.own_name(every)}-{name}")
 
 
 def show_publishing(comparison: Comparison, metric: str) -> None:

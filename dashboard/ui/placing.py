@@ -5,7 +5,7 @@ from typing import Any
 import streamlit as st
 
 from poicore import Slurm
-from poicore.workspace import slurm
+from poicore.jobs import slurm
 from ui import state, widgets
 
 _EVERY_CARD = "auto"

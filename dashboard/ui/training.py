@@ -8,10 +8,11 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import Protocol, Split
+from poicore.jobs import logs, scheduling
+from poicore.jobs.job import Job, Status
 from poicore.models.registry import model_class
-from poicore.workspace import jobs, logs, scheduling
-from poicore.workspace.queued_tuning import cancel_everything
-from poicore.workspace.records import Request
+from poicore.store.records import Request
+from poicore.tuning.queued_tuning import cancel_everything
 from ui import basemap, charts, state
 from ui.page import md, refusals
 from ui.wording import for_pages
@@ -40,7 +41,7 @@ def first_steps(primary: bool = True) -> None:
         st.page_link("views/data.py", label="Upload your check-ins", icon=":material/upload_file:")
     if clicked:
         with st.spinner("Building the simulated city…"):
-            from poicore.workspace.grid import demo_models
+            from poicore.runs.grid import demo_models
 
             workspace = state.workspace()
             taken = {summary["name"] for summary in workspace.dataset_summaries() if not summary["simulated"]}
@@ -94,7 +95,7 @@ def offer_cancelling_all() -> None:
                 cancel_everything(state.workspace())
 
 
-def _offer_resume_or_remove(job: jobs.Job, epochs: int) -> None:
+def _offer_resume_or_remove(job: Job, epochs: int) -> None:
     # A trial goes on when its tuning does.
     resumed = not job.request.is_trial and st.button(
         "Resume", key=f"resume-{job.id}", on_click=refusals()(job.requeue), size="small"
@@ -106,7 +107,7 @@ def _offer_resume_or_remove(job: jobs.Job, epochs: int) -> None:
         st.rerun()
 
 
-def _show_job(job: jobs.Job, status: jobs.Status) -> None:
+def _show_job(job: Job, status: Status) -> None:
     request = job.request
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center"):
@@ -130,7 +131,7 @@ def _show_job(job: jobs.Job, status: jobs.Status) -> None:
 
 
 def show_jobs(
-    show: Callable[[jobs.Job, jobs.Status], None] = _show_job, only: Callable[[Request], bool] = lambda request: True
+    show: Callable[[Job, Status], None] = _show_job, only: Callable[[Request], bool] = lambda request: True
 ) -> None:
     """Unfinished runs, kept up to date. The whole page is drawn again when one ends."""
 

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from poicore import Protocol, text
-from poicore.workspace.queued_tuning import QueuedTuning, queued_tunings
+from poicore.tuning.queued_tuning import QueuedTuning, queued_tunings
 from ui import state, training
 from ui.page import md, refusals
 from ui.wording import for_pages

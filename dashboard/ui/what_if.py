@@ -7,7 +7,6 @@ import streamlit as st
 
 from poicore import Case, Run, text
 from poicore.data.case import find_places
-from poicore.workspace.answers import steps_read
 from ui import case_map, state, widgets
 from ui.page import md
 
@@ -20,7 +19,7 @@ def add_visit(poi: str) -> None:
 
 def _leave_out(runs: list[Run], original: Case) -> None:
     with st.spinner("Running the model…"):
-        offered = np.concatenate([state.view().leave_out, *(steps_read(run, original) for run in runs)])
+        offered = np.concatenate([state.view().leave_out, *(run.steps_read(original) for run in runs)])
     past = original.history[original.history["step"].isin(offered)][::-1]
     tips = case_map.visit_tips(past.assign(place=past["poi"].map(original.labels())))
     names = {step: f"Step {step} · {tip}" for step, tip in zip(past["step"].tolist(), tips, strict=True)}

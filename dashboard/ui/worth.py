@@ -7,8 +7,8 @@ import streamlit as st
 from poicore import Case, Explanation, Run, text
 from poicore.evaluation import finder
 from poicore.evaluation.ablation import Ablation
-from poicore.workspace import jobs
-from poicore.workspace.records import Request
+from poicore.jobs.job import Job, Status
+from poicore.store.records import Request
 from ui import choosers, placing, state, training
 from ui.page import controls, md
 from ui.view import NO_WHAT_IF
@@ -47,7 +47,7 @@ def _retraining(ablation: Ablation) -> None:
     def removed_by(request: Request) -> str | None:
         return next((each.without for each in ablation.missing if each.request.trains_as(request)), None)
 
-    def show(job: jobs.Job, status: jobs.Status) -> None:
+    def show(job: Job, status: Status) -> None:
         if (without := removed_by(job.request)) and status.state == "running":
             st.progress(min(1.0, status.progress.fraction), md(f"Retraining without {without}"))
         elif without and status.state == "failed":

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore.data.dataset import HOURS_IN_WEEK
-from poicore.evaluation import findings
+from poicore.explain import findings
 from poicore.figures.palette import MUTED, TRUTH, Mark
 from poicore.models.explanations import FOLLOWS, AttentionExplanation
 from ui import attention_layers, case_map, charts

@@ -9,7 +9,7 @@ import streamlit as st
 
 from poicore import geo, text
 from poicore.data.dataset import with_distinct_labels
-from poicore.evaluation.findings import level_name, level_size
+from poicore.explain.findings import level_name, level_size
 from poicore.figures import framing, pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
 from poicore.models.explanations import RANKED_BY_BEAM, BeamExplanation, BeamLevel

@@ -4,9 +4,10 @@ import pandas as pd
 import streamlit as st
 
 from poicore import Run, text
-from poicore.evaluation import bypassing, finder
+from poicore.evaluation import finder
 from poicore.evaluation.rows import marked_labels
-from poicore.evaluation.views import all_views
+from poicore.explain import bypass
+from poicore.explain.views import all_views
 from poicore.models.registry import model_class, model_names
 from ui import choosers, state, widgets
 from ui.bookmarking import show_bookmarks
@@ -36,9 +37,9 @@ def _choose_runs(kind: str, run: Run, everyone: list[Run]) -> list[str]:
 
 def _is_ranked(run: Run, mechanism: str) -> bool:
     """Whether the test targets' ranks without a mechanism are at hand. If not, it shows how far they have come."""
-    task = bypassing.bypass_task(run, mechanism)
+    task = bypass.bypass_task(run, mechanism)
     is_quick = run.record.test_targets * len(run.split.candidates) < _RANKED_AT_ONCE
-    return is_quick or bypassing.is_stored(run, mechanism) or task_is_done(task, f"Ranking without {md(mechanism)}")
+    return is_quick or bypass.is_stored(run, mechanism) or task_is_done(task, f"Ranking without {md(mechanism)}")
 
 
 def _open(kind: str, runs: list[Run], **case: object) -> None:
@@ -60,7 +61,7 @@ def _search(run: Run) -> None:
         kind = widgets.one_of(st.selectbox, "Kind of case", "kind", finder.KINDS.values(), usual, width=250)
         chosen = _choose_runs(kind, run, everyone)
         runs, mechanism = list(map(state.workspace().run, chosen)), ""
-        if kind == finder.DECIDED and (mechanisms := bypassing.mechanisms_of(runs[0])):
+        if kind == finder.DECIDED and (mechanisms := bypass.mechanisms_of(runs[0])):
             mechanism = widgets.one_of(st.selectbox, "Mechanism", "mechanism", mechanisms, width=210)
         k = widgets.one_of(st.selectbox, "Right means top", "top", [1, 5, 10, 20], 5, width=130)
     if kind == finder.DECIDED and not mechanism:

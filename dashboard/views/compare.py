@@ -8,10 +8,10 @@ import streamlit as st
 
 from poicore import Comparison, Split, compare, text
 from poicore.data.dataset import TEST
-from poicore.evaluation import publishing
 from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES
-from poicore.workspace.records import variant_notes
+from poicore.report import publication
+from poicore.store.records import variant_notes
 from ui import basemap, choosers, comparison_charts, exchanging, paper, recipes, state, training, widgets
 from ui.page import BEST, cautions, heading, md, section, table
 
@@ -22,7 +22,7 @@ _SCORED_AT_ONCE = 80_000_000
 def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
     lines = []
     for row in comparison.rows:
-        line: dict[str, Any] = {"Model": publishing.marked_label(row), "Runs": len(row.runs)}
+        line: dict[str, Any] = {"Model": publication.marked_label(row), "Runs": len(row.runs)}
         if on_validation:
             line |= {TITLES[name]: f"{value:.4f}" for name, value in row.validation_metrics.items()}
             line["Targets"] = row.record.validation_targets

@@ -10,11 +10,11 @@ from plotly.colors import qualitative, unlabel_rgb
 from plotly.subplots import make_subplots
 
 from poicore import Dataset, Run, geo, text
-from poicore.evaluation import embedding, findings
 from poicore.evaluation.ablation import ablation_of
+from poicore.explain import findings, tsne
 from poicore.figures.palette import BRANCHES, HISTORY, MUTED, TRUTH, Mark
 from poicore.models.explanations import CONTRASTIVE_LOSS, DisentangledExplanation
-from poicore.workspace.answers import case_split
+from poicore.runs.cases import case_split
 from ui import case_map, charts, maps, state, training, widgets, window
 from ui.inside import Inside, explained, open_page
 from ui.map_view import MapView
@@ -27,9 +27,9 @@ _PLACES_SHOWN = 9
 _SELECTED, _OTHERS = "#C2569A", "#C5CCD4"
 
 
-def _kept(run: Run, perplexity: int) -> embedding.Embedding | None:
-    done = task_is_done(embedding.embedding_task(run, perplexity), "Working out t-SNE")
-    return embedding.embedding_of(run, perplexity) if done else None
+def _kept(run: Run, perplexity: int) -> tsne.Embedding | None:
+    done = task_is_done(tsne.embedding_task(run, perplexity), "Working out t-SNE")
+    return tsne.embedding_of(run, perplexity) if done else None
 
 
 def _ground(run: Run) -> Dataset:
@@ -59,8 +59,8 @@ def _lasso_chart(
     charts.show(traces, name, height, keep, showlegend=True, **_BARE, **layout)
 
 
-def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], name: str) -> None:
-    points, dataset, traces = kept.points(embedding.USERS), run.dataset, []
+def _users(run: Run, kept: tsne.Embedding, vectors: dict[str, np.ndarray], name: str) -> None:
+    points, dataset, traces = kept.points(tsne.USERS), run.dataset, []
     for kind in vectors:
         mark, own = BRANCHES[kind.split()[0]], kept.kinds == kind
         marker = {
@@ -84,7 +84,7 @@ def _users(run: Run, kept: embedding.Embedding, vectors: dict[str, np.ndarray], 
         )
     notes = []
     for (kind, vector), (across, up) in zip(vectors.items(), ((-1, -1), (1, -1), (-1, 1), (1, 1)), strict=False):
-        (x, y), mark = kept.locate(embedding.USERS, vector), BRANCHES[kind.split()[0]]
+        (x, y), mark = kept.locate(tsne.USERS, vector), BRANCHES[kind.split()[0]]
         marker = charts.marker(mark, 17) | {"line": {"color": charts.ink(), "width": 2}}
         if kind.endswith("proxy"):
             marker |= {"color": charts.paper(), "line": {"color": mark.colour, "width": 3.5}}
@@ -122,7 +122,7 @@ def _without_contrast(inside: Inside[DisentangledExplanation], perplexity: int) 
         st.rerun()
 
 
-def _poi_colours(run: Run, kept: embedding.Embedding, by: str) -> tuple[np.ndarray, dict[str, str]]:
+def _poi_colours(run: Run, kept: tsne.Embedding, by: str) -> tuple[np.ndarray, dict[str, str]]:
     """Each sampled POI's colour, and the names of those colours that the map does not explain."""
     places, palette = _ground(run).places(kept.pois), [*map(_as_hex, qualitative.Safe[:_GROUPS])]
     if by == "Region":
@@ -133,9 +133,7 @@ def _poi_colours(run: Run, kept: embedding.Embedding, by: str) -> tuple[np.ndarr
     else:
         bands = ["0 to 9", "10 to 29", "30 to 99", "100 or more"]
         names = np.array([f"{band} training visits" for band in bands])
-        groups = pd.Series(
-            names[np.searchsorted([10, 30, 100], embedding.training_visits(run, places["poi"]), "right")]
-        )
+        groups = pd.Series(names[np.searchsorted([10, 30, 100], tsne.training_visits(run, places["poi"]), "right")])
         named = dict(zip(names, ("#B9C4CF", *charts.scale("blue")[1:]), strict=True))
     return groups.map(named).fillna(_OTHERS).to_numpy(), {colour: name or "(none)" for name, colour in named.items()}
 
@@ -144,7 +142,7 @@ def _as_hex(colour: str) -> str:
     return "#{:02x}{:02x}{:02x}".format(*map(int, unlabel_rgb(colour)))
 
 
-def _pois(inside: Inside[DisentangledExplanation], kept: embedding.Embedding, plot: str, colours: np.ndarray) -> None:
+def _pois(inside: Inside[DisentangledExplanation], kept: tsne.Embedding, plot: str, colours: np.ndarray) -> None:
     run, case, points = inside.run, inside.case, kept.points(plot)
     traces = [
         go.Scatter(
@@ -158,7 +156,7 @@ def _pois(inside: Inside[DisentangledExplanation], kept: embedding.Embedding, pl
             showlegend=False,
         )
     ]
-    vectors = embedding.poi_vectors(run)[plot]
+    vectors = tsne.poi_vectors(run)[plot]
     marked = {
         "last visit": (inside.visits["poi"].iat[-1], HISTORY),
         "first choice": (inside.found.candidates[0], inside.mark),
@@ -178,7 +176,7 @@ def _offer_to_clear(choice: str) -> None:
 
 
 def _key_map(
-    inside: Inside[DisentangledExplanation], kept: embedding.Embedding, colours: np.ndarray, names: dict[str, str]
+    inside: Inside[DisentangledExplanation], kept: tsne.Embedding, colours: np.ndarray, names: dict[str, str]
 ) -> None:
     """The plots' POIs on the ground, in the same colours: all of them, or those in the lasso."""
     dataset, held = _ground(inside.run), _lassoed(inside.run, "lasso_pois", len(kept.pois))
@@ -196,7 +194,7 @@ def _key_map(
         _offer_to_clear("lasso_pois")
 
 
-def _users_map(inside: Inside[DisentangledExplanation], kept: embedding.Embedding) -> None:
+def _users_map(inside: Inside[DisentangledExplanation], kept: tsne.Embedding) -> None:
     run, dataset = inside.run, _ground(inside.run)
     before = np.searchsorted(run.split.rows, kept.rows[_lassoed(run, "lasso_users", len(kept.rows))]) - 1
     pois = np.unique(dataset.poi[run.split.rows[before]])
@@ -236,7 +234,7 @@ def _attention(inside: Inside[DisentangledExplanation]) -> None:
 
 
 def _user_plots(
-    inside: Inside[DisentangledExplanation], kept: embedding.Embedding, perplexity: int, with_twin: bool
+    inside: Inside[DisentangledExplanation], kept: tsne.Embedding, perplexity: int, with_twin: bool
 ) -> None:
     run, columns = inside.run, st.columns([35, 35, 30] if with_twin else [62, 38])
     with columns[0]:
@@ -249,7 +247,7 @@ def _user_plots(
     with columns[-1]:
         _users_map(inside, kept)
     st.caption(
-        f"t-SNE of {kept.sample_note(embedding.USERS)}, each at their last test case and queried by the top "
+        f"t-SNE of {kept.sample_note(tsne.USERS)}, each at their last test case and queried by the top "
         "prediction. A proxy is the plain mean of the visited places (sequential) or of their neighbours "
         "(geographical). This case's four marks stand at the points nearest to it in the full space. t-SNE can "
         "flatter, so trust the cosines: they are taken in the full space, and are higher with a branch's own proxy if "
@@ -257,7 +255,7 @@ def _user_plots(
     )
 
 
-def _poi_plots(inside: Inside[DisentangledExplanation], kept: embedding.Embedding) -> None:
+def _poi_plots(inside: Inside[DisentangledExplanation], kept: tsne.Embedding) -> None:
     section("Does propagation put nearby places together?")
     with controls("colour"):
         options = ["Region", *(["Category"] if len(inside.run.dataset.categories) else []), "Popularity"]
@@ -265,7 +263,7 @@ def _poi_plots(inside: Inside[DisentangledExplanation], kept: embedding.Embeddin
             inside.run, kept, widgets.one_of(st.segmented_control, "Colour by", "colour_by", options)
         )
     *plots, key = st.columns([35, 35, 30])
-    for column, plot in zip(plots, (embedding.BEFORE, embedding.AFTER), strict=True):
+    for column, plot in zip(plots, (tsne.BEFORE, tsne.AFTER), strict=True):
         with column:
             st.markdown(f"**{plot.capitalize()} geographic propagation**")
             _pois(inside, kept, plot, colours)
@@ -278,7 +276,7 @@ def _poi_plots(inside: Inside[DisentangledExplanation], kept: embedding.Embeddin
         }
     )
     st.caption(
-        f"t-SNE of {kept.sample_note(embedding.BEFORE)}. The figures are the median distance on the ground from a "
+        f"t-SNE of {kept.sample_note(tsne.BEFORE)}. The figures are the median distance on the ground from a "
         "POI to its ten "
         "nearest in the full space. A marked place outside the sample stands at the point nearest to it. "
         "Lasso points to map them."
@@ -303,7 +301,7 @@ def main() -> None:
             "Perplexity",
             "perplexity",
             [5, 10, 30, 50, 100],
-            embedding.DEFAULT_PERPLEXITY,
+            tsne.DEFAULT_PERPLEXITY,
             width=260,
             help=md("About how many neighbours each point tries to keep."),
         )

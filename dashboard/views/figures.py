@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 from poicore import storage
-from poicore.evaluation.embedding import embedding_task
+from poicore.explain.tsne import embedding_task
 from poicore.figures.recipe import Recipe, kept_recipe_path
 from ui import choosers, recipes, state, widgets
 from ui.page import controls, heading, md, task_is_done

@@ -8,12 +8,11 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import text
-from poicore.evaluation import findings
-from poicore.evaluation.findings import FEW_PAIRS, Match
+from poicore.explain import findings
+from poicore.explain.findings import FEW_PAIRS, Match
 from poicore.figures import pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
 from poicore.models.explanations import TOP_LAG, LagExplanation
-from poicore.workspace.stored_run import stored_results
 from ui import case_map, charts, maps, state, widgets, window
 from ui.inside import Inside, open_page
 from ui.page import beside, controls, heading, md, section
@@ -192,7 +191,7 @@ def _overall(inside: Inside[LagExplanation], channel: str | None) -> None:
     if channel and not inside.run.record.model_only and inside.run.record.measures:
         with right:
             section("Across the test set")
-            top = stored_results(inside.run, TOP_LAG.format(channel)).iloc[:, 0]
+            top = inside.run.results(TOP_LAG.format(channel)).iloc[:, 0]
             shares = top[top > 0].value_counts(normalize=True).sort_index()
             trace = go.Bar(
                 x=shares.index,

@@ -2,9 +2,8 @@
 
 import streamlit as st
 
-from poicore.evaluation import views
+from poicore.explain import views
 from poicore.models.registry import models_in_named_files
-from poicore.workspace.answers import explain_case
 from ui import choosers, state
 from ui.inside import PageBody, look_inside
 from ui.page import heading
@@ -26,7 +25,7 @@ def main() -> None:
     if not (case := choosers.choose_case(run, run.record.explanation)):
         return
     # An installed package registers its view only once its model has been imported.
-    inside = look_inside(run, case, type(explain_case(run, case)))
+    inside = look_inside(run, case, type(run.explain_case(case)))
     page = views.resolved(view.page) if (view := views.all_views().get(inside.found.kind)) else None
     if isinstance(page, PageBody):
         page.draw(inside)

@@ -9,11 +9,10 @@ import streamlit as st
 
 from poicore import Case, Prediction, Run, text
 from poicore.data.case import ADDED
-from poicore.evaluation.narration import describe_rank
 from poicore.evaluation.rows import marked_labels
+from poicore.explain.narration import describe_rank
 from poicore.figures.palette import TRUTH, marks_for
 from poicore.figures.pins import Badge, Ranking
-from poicore.workspace.answers import predict_case
 from ui import case_map, choosers, state, symbols, timeline, what_if, widgets, window
 from ui.bookmarking import offer_bookmark
 from ui.page import beside, controls, heading, md, table
@@ -88,7 +87,7 @@ def _predict(run: Run, case: Case) -> None:
         case_map.case_line(case)
         runs = choosers.able(runs, case)
     with st.spinner("Running the model…"):
-        predictions = [predict_case(each, case, k, hide) for each in runs]
+        predictions = [each.predict_case(case, k, hide) for each in runs]
     labels, marks = marked_labels(runs), marks_for([each.model for each in runs])
     tops = [prediction.predictions["poi"].tolist() for prediction in predictions]
     rankings = [
@@ -116,7 +115,7 @@ def _predict(run: Run, case: Case) -> None:
         cells = [cell for _ in range(0, len(runs), 2) for cell in st.columns(min(2, len(runs)))]
         for cell, each, label, prediction in zip(cells, runs, labels, predictions, strict=False):
             with cell:
-                before = predict_case(each, original, _RANKS_COMPARED, hide) if case.edited else None
+                before = each.predict_case(original, _RANKS_COMPARED, hide) if case.edited else None
                 _ranking(label, prediction, before, names)
         told = " † is told when the next visit happens." if any(each.record.uses_target_time for each in runs) else ""
         hidden = "Visited places are hidden. " if predictions[0].hides_visited else ""

@@ -10,12 +10,12 @@ import streamlit as st
 from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
 from poicore.evaluation.rows import marked_labels
+from poicore.exchange import archive
 from poicore.models.config import settings_text
 from poicore.models.registry import grouped, model_class, model_names, models_in_named_files
 from poicore.models.space import space_text
-from poicore.workspace import archive, soundness
-from poicore.workspace.queued_tuning import queue_tuning
-from poicore.workspace.stored_run import search_of
+from poicore.runs import integrity
+from poicore.tuning.queued_tuning import queue_tuning
 from ui import choosers, forms, placing, state, training, tuning, widgets
 from ui.deleting import confirm_deleting
 from ui.page import heading, md, refusals, section, table
@@ -68,9 +68,9 @@ def _choose_preset() -> str | None:
 
 def _new_runs(split: Split) -> None:
     with st.spinner("Loading PyTorch…"):
+        from poicore.runs.grid import preset_for
         from poicore.training.devices import available_devices, settle_device
-        from poicore.workspace.grid import preset_for
-        from poicore.workspace.searcher import space_of
+        from poicore.tuning.searcher import space_of
 
     kinds = {}
     models_in_named_files(faults := list[PoicoreError]())
@@ -160,7 +160,7 @@ def _details(run: Run) -> None:
     record = run.record
     if record.curves:
         training.show_curves(record.curves, run.id)
-    settings, search = settings_text(record.settings), search_of(run)
+    settings, search = settings_text(record.settings), run.search()
     where = record.trained_on.dataset if record.trained_on and not record.fit else record.device_name
     lines = text.that_hold(
         {
@@ -214,7 +214,7 @@ def _runs(runs: list[Run]) -> None:
     are_sound = bool(chosen)
     for run in chosen:
         try:
-            soundness.check_run(run)
+            integrity.check_run(run)
         except PoicoreError as error:
             are_sound = False
             st.warning(md(error))

@@ -9,14 +9,14 @@ from collections.abc import Callable
 import typer
 
 from poicore._version import __version__
-from poicore.cli import cases, comparing, data, exchanging, experiments, serving, training
+from poicore.cli import cases, comparisons, data, exchange, experiments, server, training
 from poicore.cli.options import with_own_models
 from poicore.cli.output import in_flags
 from poicore.errors import PoicoreError, advising_on_memory, worded
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _COMMANDS: dict[str, Callable[..., None]] = {
-    "dashboard": serving.dashboard,
+    "dashboard": server.dashboard,
     "import": data.import_checkins,
     "demo": data.demo,
     "list": data.list_all,
@@ -34,13 +34,13 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "predict": cases.predict,
     "explain": cases.explain,
     "figure": cases.figure,
-    "compare": comparing.compare_runs,
-    "slices": comparing.slices,
+    "compare": comparisons.compare_runs,
+    "slices": comparisons.slices,
     "export": data.export,
     "load": data.load,
-    "export-split": exchanging.export_split,
-    "export-predictions": exchanging.export_predictions,
-    "import-predictions": exchanging.import_predictions,
+    "export-split": exchange.export_split,
+    "export-predictions": exchange.export_predictions,
+    "import-predictions": exchange.import_predictions,
 }
 _ON_STORED_RUNS = (
     "resume",

@@ -46,12 +46,12 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict a user's check-in, or where they go next: with the step after their last, or with --history."""
-    from poicore.evaluation.narration import describe_case, describe_rank
-    from poicore.workspace.answers import case_of, predict_case
+    from poicore.explain.narration import describe_case, describe_rank
+    from poicore.runs.cases import case_of
 
     chosen = poicore.Workspace().run(run)
-    prediction = predict_case(
-        chosen, case_of([chosen], user, step, time, _edit(leave_out, add), history, same_user), k, hide_visited
+    prediction = chosen.predict_case(
+        case_of([chosen], user, step, time, _edit(leave_out, add), history, same_user), k, hide_visited
     )
     if as_json:
         return print_json({"run": run, **prediction.to_dict()})
@@ -76,13 +76,13 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Show what the model computed for a case. With --json, all of its arrays."""
-    from poicore.evaluation.narration import describe_case
-    from poicore.evaluation.views import describe_explanation
-    from poicore.workspace.answers import case_of, explain_case
+    from poicore.explain.narration import describe_case
+    from poicore.explain.views import describe_explanation
+    from poicore.runs.cases import case_of
 
     chosen = poicore.Workspace().run(run)
     case = case_of([chosen], user, step, time, _edit(leave_out, add), history, same_user)
-    explanation = explain_case(chosen, case, k)
+    explanation = chosen.explain_case(case, k)
     if as_json:
         return print_json({"run": run, "user": case.user, "step": case.step, **explanation.to_dict()})
     print(describe_case(case), *describe_explanation(case, explanation), sep="\n")

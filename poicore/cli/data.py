@@ -15,10 +15,10 @@ from poicore.data.protocols import PAPERS_OFFER, Protocol, paper_protocols
 from poicore.data.reading.fields import FIELDS
 from poicore.data.reading.options import Clock, DateOrder, PointOrder
 from poicore.errors import worded
-from poicore.workspace import jobs
-from poicore.workspace.folders import Folders, home_folder, is_id
-from poicore.workspace.problems import problems_in
-from poicore.workspace.records import RunRecord
+from poicore.jobs.job import Job, all_jobs
+from poicore.jobs.problems import problems_in
+from poicore.store.folders import Folders, home_folder, is_id
+from poicore.store.records import RunRecord
 
 _BARS = " ▁▂▃▄▅▆▇█"
 
@@ -95,7 +95,7 @@ def _run_line(run: RunRecord) -> list[object]:
     return [run.id, run.marked(run.full_title), dataset, protocol, run.split, run.seed, run.metric_text("mrr")]
 
 
-def _job_summary(job: jobs.Job) -> dict[str, Any]:
+def _job_summary(job: Job) -> dict[str, Any]:
     status = job.status()
     about: dict[str, Any] = {"run": job.id, "dataset": job.request.dataset, "model": job.request.model}
     about |= {"state": status.state, "error": worded(status.cause, in_flags), "log": str(job.log_file)}
@@ -116,7 +116,7 @@ def list_all(as_json: AsJson = False) -> None:
     """List datasets, runs and unfinished runs."""
     folders = Folders(home_folder())
     datasets, runs = folders.dataset_summaries(), folders.run_records()
-    unfinished = list(map(_job_summary, jobs.all_jobs(folders)))
+    unfinished = list(map(_job_summary, all_jobs(folders)))
     problems = [each.message for each in problems_in(folders)]
     if as_json:
         summaries = [run.summary() for run in runs]
@@ -164,7 +164,7 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write runs to one file: with their splits and check-ins, or their models alone."""
-    from poicore.workspace import archive
+    from poicore.exchange import archive
 
     workspace = poicore.Workspace()
     workspace.export(runs, output, model_only=model_only)

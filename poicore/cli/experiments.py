@@ -45,14 +45,14 @@ def tune(
 
     A setting that is given is not searched. After a stop, the same command goes on.
     """
-    from poicore.workspace import tuning
-    from poicore.workspace.runner import running
-    from poicore.workspace.store import Store
+    from poicore.jobs.runner import running
+    from poicore.store.store import Store
+    from poicore.tuning import tuning
 
     workspace = poicore.Workspace()
     split, stated = choice.of(workspace, name), {} if epochs is None else {"epochs": str(epochs)}
     with running(Store(workspace.home), place.placement, model) as runner:
-        from poicore.workspace.grid import shared_settings
+        from poicore.runs.grid import shared_settings
 
         models, here = shared_settings(model, stated | pairs(settings, "--set")), place.placement.checked_device(device)
         searchers = tuning.searchers_for(split, models, trials, seed or [0], preset, here)
@@ -86,7 +86,7 @@ def study(
         return print_json({"example": EXAMPLE}) if as_json else print(EXAMPLE, end="")
     if not file or not (output or dry_run):
         raise PoicoreError("Give a study and a folder: poicore study study.toml -o FOLDER. For a file, add --example.")
-    from poicore.study.conducting import conduct
+    from poicore.study.study import conduct
 
     with progress_display() as listener:
         folder = None if dry_run else output

@@ -12,8 +12,8 @@ from typer import Argument, Option
 import poicore
 from poicore.data.protocols import PROTOCOL_CHOICES, Protocol
 from poicore.errors import PoicoreError
+from poicore.jobs.placement import Placement, Slurm
 from poicore.models.registry import use_model
-from poicore.workspace.placement import Placement, Slurm
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 DatasetName = Annotated[str, Argument(metavar="NAME", help="The dataset.")]

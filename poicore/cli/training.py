@@ -22,14 +22,14 @@ from poicore.cli.options import (
 )
 from poicore.cli.output import in_flags, print_json, print_run, print_table, progress_display, say
 from poicore.errors import PoicoreError, worded
+from poicore.jobs.job import Job, cancel_all, train_now
 from poicore.metrics import TITLES
 from poicore.models.registry import model_class, name_of
-from poicore.workspace import jobs
-from poicore.workspace.folders import Folders, home_folder
-from poicore.workspace.records import Fit, Request
+from poicore.store.folders import Folders, home_folder
+from poicore.store.records import Fit, Request
 
 if TYPE_CHECKING:
-    from poicore.workspace.runner import Outcome
+    from poicore.jobs.runner import Outcome
 
 MODELS = (
     "stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, getnext, flashback, sasrec, lstm, fpmc, revisit, "
@@ -57,8 +57,8 @@ def _finish(
     place: PlaceChoice, split: "poicore.Split", models: list[str], make: Callable[[], list[Request]]
 ) -> "Outcome":
     """`make` gives the requests. It loads PyTorch, so helpers are started first."""
-    from poicore.workspace.runner import running
-    from poicore.workspace.store import Store
+    from poicore.jobs.runner import running
+    from poicore.store.store import Store
 
     with running(Store(home_folder()), place.placement, models) as runner:
         requests = make()
@@ -92,7 +92,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train a model and rank all POIs for every test target."""
-    from poicore.workspace.fitting import make_request
+    from poicore.runs.fitting import make_request
 
     workspace = poicore.Workspace()
     split = choice.of(workspace, name)
@@ -101,7 +101,7 @@ def train(
     introduce(split)
     say(f"Training {request.title} as run {request.id}. Its log is {workspace.log_file(request.id)}.")
     with progress_display() as listener:
-        run = jobs.train_now(Folders(workspace.home), request, split, listener)
+        run = train_now(Folders(workspace.home), request, split, listener)
     print_run(run, as_json)
 
 
@@ -126,7 +126,7 @@ def grid(
     values |= {key: listed.split(",") for key, listed in pairs(vary, "--vary").items()}
 
     def make() -> list[Request]:
-        from poicore.workspace.grid import grid_requests
+        from poicore.runs.grid import grid_requests
 
         models = {each: _settings(each, {}, epochs) for each in model}
         return grid_requests(split, models, seed or [0], values, preset, place.placement.checked_device(device))
@@ -160,7 +160,7 @@ def ablate(
     split, requests = choice.of(poicore.Workspace(), name), list[Request]()
 
     def make() -> list[Request]:
-        from poicore.workspace.fitting import make_request
+        from poicore.runs.fitting import make_request
 
         stated, here = _settings(model, pairs(settings, "--set"), epochs), place.placement.checked_device(device)
         requests.extend(ablation_requests(make_request(split, model, stated, preset, seed, here), split))
@@ -208,9 +208,9 @@ def cancel(
     if bool(runs) == everything:
         raise PoicoreError("Name the runs to cancel, or give --all.")
     if runs:
-        active = jobs.cancel_all([jobs.Job.find(folders, run) for run in runs])
+        active = cancel_all([Job.find(folders, run) for run in runs])
     else:
-        from poicore.workspace.queued_tuning import cancel_everything
+        from poicore.tuning.queued_tuning import cancel_everything
 
         active = cancel_everything(poicore.Workspace())
     if as_json:
@@ -220,8 +220,8 @@ def cancel(
 
 def evaluate(run: RunId, settings: Settings = None, device: Device = "auto", as_json: AsJson = False) -> None:
     """Score a run's weights again, as a new run, under settings that need no retraining."""
-    from poicore.workspace import applying
-    from poicore.workspace.store import Store
+    from poicore.runs import applying
+    from poicore.store.store import Store
 
     workspace = poicore.Workspace()
     with progress_display() as listener:
@@ -257,7 +257,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Run the contract suite on a model, with simulated check-ins."""
-    from poicore.checking import check_model
+    from poicore.checks import check_model
 
     report = check_model(model, **pairs(settings, "--set"))
     if as_json:

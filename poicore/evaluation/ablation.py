@@ -10,17 +10,16 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.evaluation import statistics
+from poicore.jobs.job import Job
+from poicore.jobs.placement import Placement, Where
+from poicore.jobs.runner import running, stored_run
 from poicore.models.registry import ModelChoice, code_of
+from poicore.runs.fitted import class_for
+from poicore.runs.run import Run
+from poicore.store.records import Request
+from poicore.store.store import Store
 from poicore.training.progress import Listener
-from poicore.workspace.fitted import class_for
-from poicore.workspace.jobs import Job
-from poicore.workspace.placement import Placement, Where
-from poicore.workspace.records import Request
-from poicore.workspace.run import Run
-from poicore.workspace.runner import running, stored_run
-from poicore.workspace.store import Store
-from poicore.workspace.stored_run import store_of, stored_ranks, trained_with, why_only_stored
-from poicore.workspace.workspace import Data, Workspace, workspace_of
+from poicore.workspace import Data, Workspace, workspace_of
 
 
 @dataclass(frozen=True)
@@ -86,7 +85,7 @@ class Ablation:
 
 def removals(request: Request, split: Split) -> list[Removal]:
     """One for each mechanism that is on and that the model can do without."""
-    from poicore.workspace.fitting import make_request
+    from poicore.runs.fitting import make_request
 
     kind, settings, earlier = class_for(request), request.all_settings, request.trained_with or {}
     named = {*kind.mechanisms.values(), *(key for changes in kind.ablations.values() for key in changes)}
@@ -111,7 +110,7 @@ def removals(request: Request, split: Split) -> list[Removal]:
 
 def _row(whole: Run, removal: Removal, run: Run) -> AblationRow:
     user = np.unique(whole.dataset.user[whole.split.targets(TEST)], return_inverse=True)[1]
-    own, full = (statistics.Estimate.of(stored_ranks(each)[None], user, ["mrr"]) for each in (run, whole))
+    own, full = (statistics.Estimate.of(each.ranks()[None], user, ["mrr"]) for each in (run, whole))
     change = own - full
     low, high = change.intervals()[:, 0].tolist()
     return AblationRow(removal.without, removal.changes, run, float(change.means[0]), (low, high))
@@ -120,14 +119,18 @@ def _row(whole: Run, removal: Removal, run: Run) -> AblationRow:
 def ablation_of(run: Run, device: str = "auto") -> Ablation:
     """From the runs that are stored. `device` is for those still to be trained."""
     is_current = (
-        run.record.is_trained_here and not why_only_stored(run) and run.record.code in (None, code_of(run.model))
+        run.record.is_trained_here and not run.why_only_stored() and run.record.code in (None, code_of(run.model))
     )
     if not is_current:
         # Retraining would say nothing of a model from other data, or from other code.
         return Ablation(run, [], [])
-    request, rows, missing = run.record.model_copy(update={"trained_with": trained_with(run), "device": device}), [], []
+    request, rows, missing = (
+        run.record.model_copy(update={"trained_with": run.record.trained_with, "device": device}),
+        [],
+        [],
+    )
     for removal in removals(request, run.split):
-        if other := stored_run(store_of(run), removal.request):
+        if other := stored_run(run.store, removal.request):
             rows.append(_row(run, removal, other))
         else:
             missing.append(removal)
@@ -162,7 +165,7 @@ def ablate(
     """
     split, placement = workspace.split(data, protocol), Placement.of(jobs, on)
     with running(Store(workspace.home), placement, [model]) as runner:
-        from poicore.workspace.fitting import make_request
+        from poicore.runs.fitting import make_request
 
         request = make_request(split, model, settings, preset, seed, placement.checked_device(device))
         outcome = runner.finish(ablation_requests(request, split), progress)

@@ -17,15 +17,15 @@ from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import slices, statistics
 from poicore.evaluation.rows import Row, has_seeds, rows_of, standing_for_models
+from poicore.exchange.predictions import MISSING
 from poicore.metrics import GAINS, TITLES, metric_text
-from poicore.workspace import baselines, locks
-from poicore.workspace.folders import Folders
-from poicore.workspace.importing import MISSING
-from poicore.workspace.records import variant_notes
-from poicore.workspace.run import Run
-from poicore.workspace.searches import Trial, trials_in
-from poicore.workspace.stored_run import covered, scored_by_all
-from poicore.workspace.workspace import Data, Workspace
+from poicore.runs import baselines
+from poicore.runs.run import Run, scored_by_all
+from poicore.store import locks
+from poicore.store.folders import Folders
+from poicore.store.records import variant_notes
+from poicore.store.searches import Trial, trials_in
+from poicore.workspace import Data, Workspace
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,7 +104,7 @@ class Comparison:
 
     def on_common_targets(self) -> "Comparison":
         """Every row scored on just the test targets that all of them cover."""
-        common = np.all([covered(run) for row in self.rows for run in row.runs], axis=0)
+        common = np.all([run.covered() for row in self.rows for run in row.runs], axis=0)
         notes = [each for each in self.notes if f"test targets {MISSING}" not in each]
         return replace(self, common=common, notes=notes).scored_for(self.rows)
 

@@ -8,12 +8,11 @@ import pandas as pd
 
 from poicore import text
 from poicore.errors import PoicoreError
-from poicore.evaluation import bypassing
 from poicore.evaluation.slices import first_guesses, target_facts
+from poicore.explain import bypass
 from poicore.metrics import TOP_KEPT
-from poicore.workspace.answers import check_k
-from poicore.workspace.run import Run
-from poicore.workspace.stored_run import scored_by_all, stored_ranks, stored_results
+from poicore.runs.answers import check_k
+from poicore.runs.run import Run, scored_by_all
 
 RIGHT_AND_WRONG = "A right, B wrong"
 NEW_PLACE = "A new place found"
@@ -71,7 +70,7 @@ def find_cases(runs: Run | Sequence[Run], kind: str, k: int = 1, mechanism: str 
     check_k(k)
     if len({run.record.split for run in runs}) != 1 or (kind == RIGHT_AND_WRONG and len(runs) < 2):
         raise PoicoreError("Choose two runs on the same split.")
-    facts, ranks = target_facts(runs[0].split), np.stack([stored_ranks(run) for run in runs])
+    facts, ranks = target_facts(runs[0].split), np.stack([run.ranks() for run in runs])
     right, order = ranks <= k, ranks[0]
     if kind == RIGHT_AND_WRONG:
         found, reverse, meaning = right[0] & ~right[1], right[1] & ~right[0], "B right, A wrong"
@@ -87,13 +86,13 @@ def find_cases(runs: Run | Sequence[Run], kind: str, k: int = 1, mechanism: str 
         km, meaning = guess["km"].to_numpy(), "Right region, wrong category"
         found, reverse = same & (km > REGION_KM), ~same & (km <= REGION_KM) & (ranks[0] > 1)
     elif kind == DECIDED:
-        without = bypassing.all_ranks_without(runs[0], mechanism or next(iter(bypassing.mechanisms_of(runs[0])), ""))
+        without = bypass.all_ranks_without(runs[0], mechanism or next(iter(bypass.mechanisms_of(runs[0])), ""))
         found, reverse, meaning = right[0] & (without > k), ~right[0] & (without <= k), "It hurts"
         facts, order = facts.assign(**{WITHOUT: without}), np.nan_to_num(ranks[0]) / without
     elif kind == BEAM_RESCUE:
         if runs[0].record.explanation != "beam":
             raise PoicoreError("Only a model with a beam has such cases. Choose a run of HMT-GRN as A.")
-        head = stored_results(runs[0], "head rank")["head rank"].to_numpy()
+        head = runs[0].results("head rank")["head rank"].to_numpy()
         found, reverse, meaning = right[0] & (head > k), ~right[0] & (head <= k), "The beam loses the head's hit"
         order = -head
     elif kind == ALL_WRONG:
@@ -115,7 +114,7 @@ def find_cases(runs: Run | Sequence[Run], kind: str, k: int = 1, mechanism: str 
 
 def good_first_case(run: Run) -> tuple[str, int]:
     """A user's last test target that shows well: a fair history, a real move, and a hit if there is one."""
-    facts = target_facts(run.split).assign(rank=stored_ranks(run))
+    facts = target_facts(run.split).assign(rank=run.ranks())
     facts = facts[scored_by_all([run], len(facts))].drop_duplicates("user", keep="last")
     merit = (facts["rank"] <= 5) * 4 + facts["km"].between(0.5, 8) * 2 + facts["history"].between(30, 300)
     merit += np.isfinite(facts["rank"]) * 8
@@ -128,13 +127,13 @@ def decided_cases(run: Run, mechanism: str) -> list[tuple[str, int]]:
 
     It tries only enough hits to find a few, so that a page need not wait for the whole test part.
     """
-    facts, ranks = target_facts(run.split), stored_ranks(run)
+    facts, ranks = target_facts(run.split), run.ranks()
     shows_well = (facts["km"].between(0.3, 10) & (facts["history"] >= 20) & (facts["hours"] < 48)).to_numpy()
     order = np.lexsort((np.random.default_rng(0).random(len(ranks)), ranks > 1, ~shows_well, ranks > 5))
     fall = np.zeros(len(ranks))
-    for chosen in [order] if bypassing.is_stored(run, mechanism) else np.split(order, np.cumsum(_TRIED))[:-1]:
+    for chosen in [order] if bypass.is_stored(run, mechanism) else np.split(order, np.cumsum(_TRIED))[:-1]:
         if len(chosen := np.sort(chosen[np.isfinite(ranks[chosen])])) and np.count_nonzero(fall >= _FAR_WORSE) < 3:
-            fall[chosen] = bypassing.ranks_without(run, mechanism, chosen) / ranks[chosen]
+            fall[chosen] = bypass.ranks_without(run, mechanism, chosen) / ranks[chosen]
     best = np.lexsort((-fall, ranks > 1, ~shows_well, ranks > 5, fall < _FAR_WORSE))
     found = best[(fall[best] >= 2) & (ranks[best] <= TOP_KEPT)]
     return list(zip(facts["user"].take(found), facts["step"].take(found).tolist(), strict=True))

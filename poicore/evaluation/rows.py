@@ -13,10 +13,9 @@ from poicore.data.protocols import Protocol
 from poicore.metrics import GAINS, gain_of, metric_text, metrics_of
 from poicore.models.config import setting_text, settings_text
 from poicore.models.registry import UNTRAINED_BASELINES, model_names
-from poicore.workspace.records import RunRecord
-from poicore.workspace.run import Run
-from poicore.workspace.searches import Search
-from poicore.workspace.stored_run import is_lower_bound, search_of, stored_ranks, switched_off, trained_with, was_tuned
+from poicore.runs.run import Run
+from poicore.store.records import RunRecord
+from poicore.store.searches import Search
 
 
 def _mean_of(values: list[dict[str, float]]) -> dict[str, float]:
@@ -43,7 +42,7 @@ class Row:
     @cached_property
     def ranks(self) -> np.ndarray:
         """[runs, test targets]"""
-        return np.stack([stored_ranks(run) for run in self.runs])[:, self.targets]
+        return np.stack([run.ranks() for run in self.runs])[:, self.targets]
 
     @cached_property
     def _by_run(self) -> list[dict[str, float]]:
@@ -75,18 +74,18 @@ class Row:
         return {name: deviation for name in GAINS if (deviation := self.deviation(name)) is not None}
 
     def is_lower_bound(self, metric: str) -> bool:
-        return any(is_lower_bound(run, metric) for run in self.runs)
+        return any(run.is_lower_bound(metric) for run in self.runs)
 
     @cached_property
     def search(self) -> Search | None:
         """The longest that chose its settings."""
-        searches = filter(None, map(search_of, self.runs)) if self.searches is None else self.searches
+        searches = filter(None, map(Run.search, self.runs)) if self.searches is None else self.searches
         return max(searches, key=lambda search: len(search.trials), default=None)
 
     @cached_property
     def without(self) -> tuple[str, ...]:
         """For an ablation, the mechanisms that were taken out. One that removes several stands for them."""
-        off = {name: set(keys) for name, keys in switched_off(self.record).items()}
+        off = {name: set(keys) for name, keys in self.record.switched_off.items()}
         # What a search chose to switch off is a setting like any other.
         changed = self.record.changed_settings.keys() - (self.search.space if off and self.search else {})
         off = {name: keys for name, keys in off.items() if keys & changed}
@@ -170,8 +169,8 @@ def _label(record: RunRecord, siblings: list[RunRecord], winners: list[RunRecord
 
 def _run_labels(runs: Sequence[Run]) -> list[str]:
     """A name for each run that tells it from the others."""
-    records = [run.record.model_copy(update={"trained_with": trained_with(run)}) for run in runs]
-    winners = [record for run, record in zip(runs, records, strict=True) if was_tuned(run)]
+    records = [run.record.model_copy(update={"trained_with": run.record.trained_with}) for run in runs]
+    winners = [record for run, record in zip(runs, records, strict=True) if run.was_tuned]
     labels = [
         _label(record, [other for other in records if other.full_title == record.full_title], winners)
         for record in records
@@ -200,7 +199,9 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
         key = [about.model, about.imported, about.uses_target_time, about.all_settings, about.versions.get("poicore")]
         seed = 0 if run.model in UNTRAINED_BASELINES and not (about.imported or about.settings) else about.seed
         groups[
-            json.dumps([*key, about.weights_from, about.code, about.label, trained_with(run) or {}], sort_keys=True)
+            json.dumps(
+                [*key, about.weights_from, about.code, about.label, run.record.trained_with or {}], sort_keys=True
+            )
         ][seed] = run
     members = [list(seeds.values()) for seeds in groups.values()]
     order = list(dict.fromkeys([*UNTRAINED_BASELINES, *model_names(), *(run.model for run in runs)]))

@@ -17,10 +17,9 @@ from poicore.data.dataset import HOUR, TEST, hour_of_week
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.metrics import GAINS, NO_POI, SLICE_NAMES, TITLES, checked_metric
-from poicore.workspace.answers import case_split
-from poicore.workspace.results import TOP_COLUMNS
-from poicore.workspace.run import Run
-from poicore.workspace.stored_run import stored_results, trained_with
+from poicore.runs.cases import case_split
+from poicore.runs.run import Run
+from poicore.store.results import TOP_COLUMNS
 
 if TYPE_CHECKING:
     from poicore.evaluation.rows import Row
@@ -163,7 +162,7 @@ class CellMap:
 
 def first_guesses(run: Run) -> pd.DataFrame:
     """For each test target, the run's first choice and its distance from the truth, NaN if it made none."""
-    first, facts = stored_results(run, TOP_COLUMNS[0])[TOP_COLUMNS[0]].to_numpy(), target_facts(run.split)
+    first, facts = run.results(TOP_COLUMNS[0])[TOP_COLUMNS[0]].to_numpy(), target_facts(run.split)
     guesses = case_split(run).dataset.places(np.maximum(first, 0))
     guesses["km"] = geo.haversine_km(guesses["lat"], guesses["lon"], facts["lat"], facts["lon"])
     return guesses.where(pd.Series(first != NO_POI), axis=0)
@@ -186,7 +185,7 @@ def varied_settings(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
     for row in rows:
         for key, value in row.record.all_settings.items():
             rest = {other: kept for other, kept in sorted(row.record.all_settings.items()) if other != key}
-            earlier = {other: kept for other, kept in (trained_with(row.runs[0]) or {}).items() if other != key}
+            earlier = {other: kept for other, kept in (row.runs[0].record.trained_with or {}).items() if other != key}
             groups[
                 row.record.full_title, key, repr((rest, earlier, row.record.weights_from, row.record.code))
             ].setdefault(repr(value), row)

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from poicore.evaluation.slices import target_facts
-from poicore.workspace.run import Run
-from poicore.workspace.stored_run import covered, scored_by_all, stored_ranks
+from poicore.runs.run import Run, scored_by_all
 
 _TOP = 5
 
@@ -31,7 +30,7 @@ class TypicalWin:
 
 def typical_win(ours: Run, baseline: Run) -> TypicalWin | None:
     """Of the wins with the median lead, one that a map shows well. Only targets that both cover count."""
-    own, theirs, both = stored_ranks(ours), stored_ranks(baseline), covered(ours) & covered(baseline)
+    own, theirs, both = ours.ranks(), baseline.ranks(), ours.covered() & baseline.covered()
     both &= scored_by_all([ours, baseline], len(both))
     wins, losses = (np.flatnonzero(both & (a <= _TOP) & (a < b)) for a, b in ((own, theirs), (theirs, own)))
     if not len(wins):

@@ -19,7 +19,7 @@ from poicore.figures.frame import Frame, draw_shapes
 from poicore.figures.palette import LAND, WATER
 from poicore.figures.streets import PlaceName
 from poicore.figures.tile_urls import source_for, without_secrets
-from poicore.workspace.workspace import Workspace
+from poicore.workspace import Workspace
 
 _SHORE, _DOTS, _NAMES = "#A9BCCB", "#B4B9BF", "#7B828A"
 _MOST_DOTS, _AREA_A_NAME = 2_500, 6_000

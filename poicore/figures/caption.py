@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from poicore import text
 from poicore.data.privacy import MIN_VISITORS
-from poicore.evaluation.narration import history_notes, part_name
+from poicore.explain.narration import history_notes, part_name
 from poicore.figures.scene import Scene, Shown
 from poicore.figures.sizes import SIZES
-from poicore.workspace.records import variant_notes
+from poicore.store.records import variant_notes
 
 
 def _opening(scene: Scene) -> str:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from poicore import storage, text
 from poicore.errors import PoicoreError
-from poicore.evaluation.views import all_views, resolved
+from poicore.explain.views import all_views, resolved
 from poicore.figures.canvas import LINE, SOFT_INK, TYPE, Box, PrintFigure, checked_format, write_lines
 from poicore.figures.caption import caption_of, latex_snippet
 from poicore.figures.map_panel import map_with_key
@@ -26,8 +26,8 @@ from poicore.figures.scene import Scene
 from poicore.figures.timeline_panel import timeline
 from poicore.figures.views.parts import ViewPanel, on_axes
 from poicore.models.explanations import plain_values
-from poicore.workspace.run import Run
-from poicore.workspace.workspace import Workspace
+from poicore.runs.run import Run
+from poicore.workspace import Workspace
 
 _EDGE, _UNDER_TITLE, _GUTTER = 1.0, 2.4, 14.0
 _LEAST_GAP, _BEST_GAP = 3.0, 7.0

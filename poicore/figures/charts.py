@@ -13,7 +13,6 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from poicore import geo
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.publishing import axis_title, marked_label
 from poicore.evaluation.slices import CellMap
 from poicore.figures import key
 from poicore.figures.backdrop import Backdrop
@@ -22,7 +21,8 @@ from poicore.figures.frame import Frame, draw_scale
 from poicore.figures.palette import RISING, SHAPES, SIGNED, Mark, marks_for
 from poicore.figures.pins import Badge
 from poicore.figures.sizes import SIZES
-from poicore.workspace.workspace import workspace_of
+from poicore.report.publication import axis_title, marked_label
+from poicore.workspace import workspace_of
 
 # In points: a marker's size, and the room that it needs to stand clear of the next.
 _MARKER, _MARKER_PITCH = 5.5, 6.5

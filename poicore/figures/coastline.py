@@ -11,10 +11,9 @@ import shapely
 
 from poicore import storage
 from poicore.errors import PoicoreError
-from poicore.workspace.background import Task
-from poicore.workspace.store import Store
-from poicore.workspace.stored_run import fitted_of
-from poicore.workspace.workspace import Workspace
+from poicore.jobs.background import Task
+from poicore.store.store import Store
+from poicore.workspace import Workspace
 
 CREDIT = "© OpenStreetMap contributors"
 _LONGEST_WAIT_S = 180
@@ -37,7 +36,7 @@ def _pois_of(workspace: Workspace, dataset_id: str) -> pd.DataFrame:
         if summary["id"] == dataset_id:
             return workspace.dataset(summary["name"]).pois
     for run in workspace.runs():
-        if run.record.dataset_id == dataset_id and len(pois := fitted_of(run).vocabulary.pois):
+        if run.record.dataset_id == dataset_id and len(pois := run.fitted.vocabulary.pois):
             return pois
     raise PoicoreError("its dataset is not in this workspace")
 

@@ -8,14 +8,15 @@ from typing import Literal, get_args
 from matplotlib.figure import Figure
 
 from poicore.errors import PoicoreError, some_of
-from poicore.evaluation import plotted, slices
+from poicore.evaluation import slices
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.lines import Line, lines_of
 from poicore.figures import charts, sensitivity
 from poicore.figures.canvas import PrintFigure
 from poicore.figures.palette import marks_for
 from poicore.figures.sizes import SIZES
 from poicore.metrics import checked_metric
+from poicore.report import plotted
+from poicore.report.lines import Line, lines_of
 
 Kind = Literal["intervals", "slices", "map", "near-misses", "setting", "sensitivity"]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poicore.evaluation.general import FIRST_CHOICE, LAST_VISIT, THIS_CASE, TRUE_PLACE
+from poicore.explain.general import FIRST_CHOICE, LAST_VISIT, THIS_CASE, TRUE_PLACE
 
 
 def _polygon(corners: int, radius: float, turn: float = 0.0, inner: float = 1.0) -> np.ndarray:

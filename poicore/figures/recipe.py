@@ -14,8 +14,8 @@ from poicore.data.visitor import Checkin, checkins_as_text, checkins_of_text
 from poicore.errors import bad_settings
 from poicore.figures.sizes import SIZES, PrintSize, Size
 from poicore.figures.tile_urls import links_without_secrets, without_secrets
-from poicore.workspace.answers import case_of
-from poicore.workspace.run import Run
+from poicore.runs.cases import case_of
+from poicore.runs.run import Run
 
 Panel = Literal["map", "timeline", "views", "ranks"]
 Background = Literal["auto", "streets", "coastline", "tiles", "boundary", "pois"]

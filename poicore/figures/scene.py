@@ -15,17 +15,16 @@ from poicore.data.matching import match_pois
 from poicore.data.privacy import blurred, private_pois
 from poicore.errors import PoicoreError, in_any_terms, worded
 from poicore.evaluation.rows import marked_labels
-from poicore.evaluation.views import all_views
+from poicore.explain.views import all_views
 from poicore.figures.backdrop import Backdrop
 from poicore.figures.palette import Mark, marks_for
 from poicore.figures.pins import Ranking
 from poicore.figures.recipe import Recipe
 from poicore.models.explanations import DisentangledExplanation, Explanation, VisitWeights
 from poicore.models.registry import UNTRAINED_BASELINES
-from poicore.workspace.answers import explain_case, predict_case
-from poicore.workspace.prediction import Prediction
-from poicore.workspace.run import Run
-from poicore.workspace.workspace import workspace_of
+from poicore.runs.prediction import Prediction
+from poicore.runs.run import Run
+from poicore.workspace import workspace_of
 
 _CANDIDATES_EXPLAINED = 5
 _TIMELINE_SLOT = 48
@@ -61,7 +60,7 @@ def _explained(run: Run, case: Case, recipe: Recipe) -> tuple[Explanation | None
             raise PoicoreError("Its t-SNE is of test cases, which a model by itself does not have.")
         if not kind:
             raise PoicoreError("It gives no explanation.")
-        explanation = explain_case(run, case, _CANDIDATES_EXPLAINED)
+        explanation = run.explain_case(case, _CANDIDATES_EXPLAINED)
         if not (view := all_views().get(kind)) or not view.panel:
             raise PoicoreError(f"No panel is registered for explanations of the kind {kind!r}.")
     except PoicoreError as why:
@@ -113,7 +112,7 @@ class Scene:
             explanation, why_not = _explained(run, case, recipe)
             notes += why_not
             label = run.record.marked(recipe.run_names[run.id]) if run.id in recipe.run_names else label
-            shown.append(Shown(run, label, mark, predict_case(run, case, recipe.k), explanation))
+            shown.append(Shown(run, label, mark, run.predict_case(case, recipe.k), explanation))
         sources = recipe.model_dump(include={"boundary", "streets", "tile_url", "tile_credit"})
         private = _private(runs[0], case) if recipe.anonymous else np.zeros(len(case.dataset.pois), bool)
         backdrop = Backdrop(

@@ -10,9 +10,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
 
 from poicore import text
 from poicore.errors import PoicoreError
-from poicore.evaluation.budgets import Budget, budgets_of
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.lines import Line, headings
 from poicore.figures import key
 from poicore.figures.canvas import INK, LINE, RULE, TYPE, Box, PrintFigure, write_lines
 from poicore.figures.charts import marker_style
@@ -20,6 +18,8 @@ from poicore.figures.palette import TRUTH, Mark, marks_for
 from poicore.figures.pins import Badge
 from poicore.figures.sizes import SIZES
 from poicore.models.space import Between, Values, are_numbers, value_text
+from poicore.report.budgets import Budget, budgets_of
+from poicore.report.lines import Line, headings
 
 _NARROWEST, _AXIS, _PLOT, _BELOW = 100, 32, 58, 24
 _PRUNED = Mark("#FFFFFF", "circle")

@@ -7,18 +7,18 @@ from typing import Any, get_args
 
 from poicore import text
 from poicore.errors import some_of
-from poicore.evaluation import methods, publishing
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.lines import Line, by_information, selection
-from poicore.evaluation.tables import comparison_table
-from poicore.evaluation.tables.request import NothingToShow
-from poicore.evaluation.tables.table import Table
 from poicore.evaluation.typical import typical_win
 from poicore.figures import sensitivity
 from poicore.figures.caption import figure_float
 from poicore.figures.case_figure import compose
 from poicore.figures.recipe import make_recipe
 from poicore.metrics import TableKind
+from poicore.report import methods, publication
+from poicore.report.lines import Line, by_information, selection
+from poicore.report.tables import comparison_table
+from poicore.report.tables.request import NothingToShow
+from poicore.report.tables.table import Table
 from poicore.study.file import Study
 
 MAIN_FILES = ("experiments.tex", "methods.tex", "references.bib", *(f"{kind}.tex" for kind in get_args(TableKind)))
@@ -152,7 +152,7 @@ def document_of(study: Study, comparisons: Sequence[Comparison], choice: dict[st
     words = {
         "methods.tex": methods.methods_latex(comparisons, lines),
         "methods.txt": methods.methods_paragraph(comparisons, lines) + "\n",
-        "references.bib": publishing.bibtex(lines) + "\n",
+        "references.bib": publication.bibtex(lines) + "\n",
     }
     document.files |= {name: content.encode() for name, content in words.items()}
     document.files["experiments.tex"] = _main(document, plots).encode()

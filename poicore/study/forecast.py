@@ -10,14 +10,14 @@ import pandas as pd
 from poicore import text
 from poicore.data.dataset import TEST
 from poicore.errors import Diverged
+from poicore.jobs.placement import Placement
+from poicore.jobs.runner import stored_run
+from poicore.runs.fitting import RequestTrainer
+from poicore.store.store import Store
 from poicore.study.plan import Plan
 from poicore.training import devices
 from poicore.training.trainer import validation_sample
-from poicore.workspace.fitting import RequestTrainer
-from poicore.workspace.placement import Placement
-from poicore.workspace.runner import stored_run
-from poicore.workspace.searcher import Searcher
-from poicore.workspace.store import Store
+from poicore.tuning.searcher import Searcher
 
 _TIMED_S = 0.5
 # The fewest epochs that a trial takes, and those that a run takes before its patience starts to run out.

@@ -14,14 +14,14 @@ from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of, worded
 from poicore.evaluation.ablation import Removal, removals
 from poicore.evaluation.comparison import comparison_of
+from poicore.jobs.runner import Teller
 from poicore.models.registry import baselines_under, is_file, model_names, name_of
+from poicore.runs.grid import shared_settings
+from poicore.runs.run import Run
+from poicore.store.store import Store
 from poicore.study.file import DatasetEntry, Study, in_a_study
-from poicore.workspace.grid import shared_settings
-from poicore.workspace.run import Run
-from poicore.workspace.runner import Teller
-from poicore.workspace.searcher import Searcher
-from poicore.workspace.store import Store
-from poicore.workspace.workspace import Workspace
+from poicore.tuning.searcher import Searcher
+from poicore.workspace import Workspace
 
 
 @dataclass(frozen=True)

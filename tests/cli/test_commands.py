@@ -14,8 +14,9 @@ import pytest
 import poicore
 from poicore import comparison_table
 from poicore.cli import main
-from poicore.evaluation import publishing, slices
+from poicore.evaluation import slices
 from poicore.models.stan import Stan
+from poicore.report import publication
 from tests.making import contents, random_table, scattered
 
 TRAINED = {
@@ -144,7 +145,7 @@ def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, t
     parent.test_predictions().to_csv("PREDICTIONS.csv", index=False)
     workspace.import_predictions(name, "PREDICTIONS.csv", "-mine")
     comparison = poicore.compare(workspace, name)
-    commands = publishing.commands(comparison)
+    commands = publication.commands(comparison)
     assert re.findall(r"--evaluate (\S+)", commands) == ["beam=2", "beam=1"]
     assert "HMT-GRN (beam=1, trained with beam=100)" in [row.label for row in comparison.rows]
     assert list(slices.varied_settings(comparison.rows)) == [("HMT-GRN", "beam")]
@@ -156,9 +157,9 @@ def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, t
         path.write_text(
             json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "trained_with"})
         )
-    assert publishing.commands(poicore.compare(workspace, name)) == commands
+    assert publication.commands(poicore.compare(workspace, name)) == commands
     workspace.delete_run(parent)
-    assert "a run that is gone" in publishing.commands(poicore.compare(workspace, name))
+    assert "a run that is gone" in publication.commands(poicore.compare(workspace, name))
 
     monkeypatch.setenv("POICORE_HOME", str(tmp_path / "elsewhere"))
     poicore.Workspace().import_checkins("made.csv", name)

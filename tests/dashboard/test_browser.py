@@ -13,7 +13,7 @@ from pypdf import PdfReader
 
 from poicore import check_model
 from poicore.data.demo import demo_table
-from poicore.evaluation.embedding import embedding_of
+from poicore.explain.tsne import embedding_of
 from poicore.figures.palette import HISTORY, TRUTH, marks_for
 from tests.browser import (
     browsing,

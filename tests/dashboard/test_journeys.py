@@ -16,10 +16,10 @@ from pypdf import PdfReader
 from poicore import Protocol, Workspace
 from poicore.data.case import steps_of
 from poicore.data.demo import demo_table
-from poicore.evaluation.embedding import embedding_of
-from poicore.workspace import jobs
-from poicore.workspace.fitting import make_request
-from poicore.workspace.store import Store
+from poicore.explain.tsne import embedding_of
+from poicore.jobs.job import Job
+from poicore.runs.fitting import make_request
+from poicore.store.store import Store
 from tests.browser import (
     browsing,
     follow,
@@ -316,7 +316,7 @@ def test_data_keeps_the_dataset_that_was_uploaded(opened, home, tmp_path):
 
 def test_the_demos_map_opens_after_a_reload_and_however_late_the_browser_hears_of_it(served, home):
     """A browser that lags, as on a busy machine, goes on asking for the jobs' fragment after the page has changed."""
-    job = jobs.Job.create(Store(home.home), make_request(home.split("city"), "popularity"), "running")
+    job = Job.create(Store(home.home), make_request(home.split("city"), "popularity"), "running")
     page = served[2].context.new_page()
     page.add_init_script(
         """const listen = WebSocket.prototype.addEventListener;

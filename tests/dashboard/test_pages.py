@@ -16,13 +16,14 @@ from poicore import Protocol, Workspace
 from poicore.data.case import steps_of
 from poicore.data.demo import demo_table
 from poicore.evaluation import finder, slices
-from poicore.evaluation.embedding import embedding_of
+from poicore.explain.tsne import embedding_of
 from poicore.figures.recipe import make_recipe
+from poicore.jobs import scheduling
+from poicore.jobs.job import Job
 from poicore.models.stan import Stan
+from poicore.runs.fitting import make_request
 from poicore.storage import record_bytes
-from poicore.workspace import jobs, scheduling
-from poicore.workspace.fitting import make_request
-from poicore.workspace.store import Store
+from poicore.store.store import Store
 from tests.making import LEARNED, PAPERS, random_table, scattered, table_of, wait_for
 
 HOME = Path(__file__).resolve().parents[2] / "dashboard" / "Home.py"
@@ -330,7 +331,7 @@ def test_train_suggests_the_gpu_preset_on_a_card_and_passes_on_where_to_train(ci
     assert "Use the GPU preset" not in [button.label for button in opened("train").button]
     asked = {}
     monkeypatch.setattr("poicore.training.devices.available_devices", lambda: {"cuda:0": "A", "cuda:1": "B", "cpu": ""})
-    monkeypatch.setattr("poicore.workspace.slurm.is_here", lambda: True)
+    monkeypatch.setattr("poicore.jobs.slurm.is_here", lambda: True)
     monkeypatch.setattr(type(city), "queue", lambda *_, **options: asked.update(options))
     app = opened("train", at_once="3")
     use(app, "Use the GPU preset")
@@ -342,7 +343,7 @@ def test_train_suggests_the_gpu_preset_on_a_card_and_passes_on_where_to_train(ci
 
 def test_a_bug_in_a_queued_job_leaves_its_traceback_on_train(city, monkeypatch):
     monkeypatch.setattr(Stan, "loss", lambda *_: {}["oops"])
-    job = jobs.Job.create(Store(city.home), make_request(city.split("city"), "stan"), "queued")
+    job = Job.create(Store(city.home), make_request(city.split("city"), "stan"), "queued")
     scheduling.work(city.home)
     app = AppTest.from_file(HOME, default_timeout=120).switch_page("views/train.py").run()
     assert str(job.log_file) in job.status().error
@@ -561,7 +562,8 @@ def test_publish_shows_each_table_of_the_chosen_rows_and_saves_the_choice(city, 
 
 
 def test_train_tunes_with_the_changed_settings_fixed(city, monkeypatch):
-    from poicore.workspace import background, queued_tuning
+    from poicore.jobs import background
+    from poicore.tuning import queued_tuning
 
     monkeypatch.setattr(background, "start", lambda *_: None)
     app = use(opened("train", models=["fpmc"], settings=["fpmc.dim=8", "fpmc.epochs=1"]), "Tuning trials", 2)

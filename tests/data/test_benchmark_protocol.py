@@ -11,9 +11,8 @@ from poicore import Edit, PoicoreError, Protocol, compare, comparison_table
 from poicore.cli import app
 from poicore.data.dataset import TEST, TRAIN, VALIDATION
 from poicore.data.protocols import PROTOCOL_NAMES, paper_protocols
-from poicore.evaluation.methods import methods_paragraph
-from poicore.workspace.exchange import split_files
-from poicore.workspace.stored_run import stored_ranks
+from poicore.exchange.split_export import split_files
+from poicore.report.methods import methods_paragraph
 from tests.making import dataset_of, random_table, scattered, split_of, table_of
 
 MODELS = ("markov", "stan", "automtn-plus", "hmt-grn", "disenpoi", "revisit", "getnext", "flashback")
@@ -50,7 +49,7 @@ def test_an_applied_model_ranks_only_the_splits_known_pois(workspace):
     table = tiny().assign(**scattered(9).take(tiny()["poi"].str[1:].astype(int)).reset_index(drop=True))
     applied = workspace.apply(run, workspace.import_checkins(table, "made"), Protocol("given", known_only=True))
     assert set(applied.test_predictions()["poi"]) == {"p00000", "p00001", "p00002"}
-    assert [applied.predict("u0000", step).rank for step in (7, 8)] == stored_ranks(applied).tolist()
+    assert [applied.predict("u0000", step).rank for step in (7, 8)] == applied.ranks().tolist()
     assert applied.predict("u0000", 7).pois_ranked == 3
 
 
@@ -93,7 +92,7 @@ def test_no_model_reads_before_the_trajectory_and_cases_give_the_stored_ranks(wo
     run = workspace.train(dataset := workspace.import_checkins(table, "made"), name, protocol, **quick(name))
     cases = [(dataset.users[dataset.user[row]], int(dataset.step[row])) for row in run.split.targets(TEST)]
     predictions = [run.predict(*case, k=100) for case in cases]
-    assert [each.rank for each in predictions] == stored_ranks(run).tolist()
+    assert [each.rank for each in predictions] == run.ranks().tolist()
     for each in predictions:
         assert len(each.predictions) == each.pois_ranked <= len(run.split.candidates) < len(dataset.pois)
         assert not (new_places and each.predictions["visited_before"].any())

@@ -11,9 +11,9 @@ from poicore import Edit, PoicoreError, Protocol
 from poicore.cli import app
 from poicore.data.case import find_case
 from poicore.data.dataset import TEST, TRAIN, VALIDATION
+from poicore.store.store import remade_split
 from poicore.study.file import read_study
 from poicore.study.plan import plan_of
-from poicore.workspace.store import remade_split
 from tests.making import random_table, scattered, split_of, table_of
 
 

@@ -11,9 +11,9 @@ from poicore import PoicoreError, comparison_table
 from poicore.cli import app
 from poicore.evaluation import finder
 from poicore.evaluation.ablation import ablation_of
-from poicore.evaluation.methods import methods_paragraph
 from poicore.figures.case_figure import write_bundle
 from poicore.figures.recipe import make_recipe
+from poicore.report.methods import methods_paragraph
 from tests.making import random_table
 
 

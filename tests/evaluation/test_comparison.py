@@ -15,12 +15,12 @@ from scipy import stats
 from benchmarks.coverage import coverage
 from poicore import compare, comparison_table
 from poicore.data.dataset import TEST
-from poicore.evaluation import finder, publishing, slices, statistics
-from poicore.evaluation.lines import lines_of
-from poicore.evaluation.methods import methods_paragraph
+from poicore.evaluation import finder, slices, statistics
 from poicore.figures.charts import interval_chart
 from poicore.metrics import metrics_of
-from poicore.workspace.stored_run import stored_ranks, stored_results, trained_model
+from poicore.report import publication
+from poicore.report.lines import lines_of
+from poicore.report.methods import methods_paragraph
 from tests.making import LEARNED, compiled_latex, random_table
 
 
@@ -73,11 +73,11 @@ def test_disenpois_auc_and_log_loss_agree_with_scikit_learn(runs):
     from sklearn.metrics import log_loss, roc_auc_score
 
     run = runs["disenpoi"]
-    logits = stored_results(run)[["truth logit", "negative logit"]].to_numpy(float).ravel()
+    logits = run.results()[["truth logit", "negative logit"]].to_numpy(float).ravel()
     labels = np.resize([1, 0], len(logits))
     expected = {"auc": roc_auc_score(labels, logits), "log loss": log_loss(labels, 1 / (1 + np.exp(-logits)))}
     assert run.record.measures == pytest.approx(expected, rel=1e-4)
-    every = run.predict("u12", k=trained_model(run).catalogue.pois).predictions
+    every = run.predict("u12", k=run.trained_model.catalogue.pois).predictions
     negative = every["poi"][(every["score"] - logits[-1]).abs().idxmin()]
     assert negative not in run.dataset.checkins.query("user == 'u12'")["poi"].tolist()
 
@@ -120,7 +120,7 @@ def test_rows_group_seeds_and_are_named_by_what_differs(workspace, grid):
 
 
 def test_names_stay_text_in_csv_and_in_latex_that_compiles(grid, pdflatex, tmp_path):
-    rows = list(csv.DictReader(io.StringIO(publishing.as_csv(grid))))
+    rows = list(csv.DictReader(io.StringIO(publication.as_csv(grid))))
     assert (rows[3]["model"], rows[3]["dataset"], rows[3]["lower_bounds"]) == (
         "'=1+1 [a] #$^~{}<b>",
         "50% & more_",
@@ -147,9 +147,9 @@ def test_the_paragraph_citations_and_commands(grid):
         "too few targets",
     ):
         assert fact in paragraph
-    assert publishing.bibtex(lines_of(grid)).count("@inproceedings{luo2021stan,") == 1
+    assert publication.bibtex(lines_of(grid)).count("@inproceedings{luo2021stan,") == 1
     line = "poicore train '50% & more_' --protocol chronological --model stan --seed 1 --set epochs=1 --set dim=4"
-    assert line in publishing.commands(grid[0]).splitlines()
+    assert line in publication.commands(grid[0]).splitlines()
 
 
 def stars_of(comparison):
@@ -228,7 +228,7 @@ def test_target_facts_are_those_of_the_cases(runs):
 
 def test_the_finder_counts_a_kind_and_its_reverse(runs):
     a, b = runs["markov"], runs["hmt-grn"]
-    first, second = stored_ranks(a), stored_ranks(b)
+    first, second = a.ranks(), b.ranks()
     found = finder.find_cases([a, b], finder.RIGHT_AND_WRONG, 5)
     assert (len(found.cases), found.reverse_count) == (
         ((first <= 5) & (second > 5)).sum(),
@@ -246,10 +246,7 @@ def test_the_finder_counts_a_kind_and_its_reverse(runs):
     new = finder.find_cases([a], finder.NEW_PLACE, 999)
     assert (len(new.cases), new.reverse_count) == ((~a.split.revisit[a.split.targets(TEST)]).sum(), 0)
     rescued = finder.find_cases([b], finder.BEAM_RESCUE, 20)
-    assert (
-        len(rescued.cases) - rescued.reverse_count
-        == (second <= 20).sum() - (stored_results(b)["head rank"] <= 20).sum()
-    )
+    assert len(rescued.cases) - rescued.reverse_count == (second <= 20).sum() - (b.results()["head rank"] <= 20).sum()
     far = finder.find_cases([runs["popularity"]], finder.WRONG_REGION).cases.iloc[0]
     guess = runs["popularity"].predict(far["user"], far["step"]).predictions.iloc[0]
     assert guess["category"] == far["category"]

@@ -14,7 +14,7 @@ from pypdf import PdfReader
 from poicore import Workspace, run_study
 from poicore.cli import main
 from poicore.data.privacy import private_pois
-from poicore.evaluation import views
+from poicore.explain import views
 from poicore.figures.case_figure import compose, write_bundle
 from poicore.figures.recipe import make_recipe, visitor_options
 from tests.making import LEARNED, scattered, table_of

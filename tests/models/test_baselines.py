@@ -19,7 +19,6 @@ from poicore.data.dataset import TRAIN
 from poicore.models import registry
 from poicore.models.batch import Sequences
 from poicore.models.registry import LEARNED_BASELINES
-from poicore.workspace.stored_run import trained_model
 from tests.literal import prefix_of
 from tests.making import CPU, all_scores, places_of, random_table, scattered, shaken, split_of, table_of, training_batch
 
@@ -191,7 +190,7 @@ def test_a_package_keeps_its_name_and_each_run_its_own_model(workspace, tmp_path
         point = registry.EntryPoint("lstm", f"{__name__}:Namesake", "poicore.models")
         patch.setattr(registry, "entry_points", lambda group: [point])
         theirs = workspace.train(dataset, "lstm", epochs=1)
-        assert [trained_model(run).title for run in (ours, theirs)] == ["LSTM", "Our LSTM"]
+        assert [run.trained_model.title for run in (ours, theirs)] == ["LSTM", "Our LSTM"]
         assert registry.grouped(["lstm", "fpmc"]) == {"Learned baselines": ["fpmc"], "Yours": ["lstm"]}
         workspace.export(theirs, file := io.BytesIO())
         rank = theirs.predict("u0001").rank

@@ -17,7 +17,6 @@ from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, mode
 from poicore.models.stan import Stan
 from poicore.training.optimiser import Optimiser
 from poicore.training.ranking import make_ready, rank_targets
-from poicore.workspace.stored_run import stored_ranks, trained_model
 from tests.making import (
     CPU,
     LEARNED,
@@ -118,14 +117,14 @@ def test_predict_gives_the_stored_rank_and_a_loaded_run_predicts_the_same(tmp_pa
     here.export(run, tmp_path / "run.poicore")
     (loaded,) = there.load(tmp_path / "run.poicore")
     cases = [(dataset.users[dataset.user[row]], dataset.step[row]) for row in run.split.targets(TEST)]
-    assert [run.predict(*case).rank for case in cases] == stored_ranks(run).tolist()
+    assert [run.predict(*case).rank for case in cases] == run.ranks().tolist()
     assert loaded.summary() == run.summary()
     assert [loaded.predict(*case).to_dict() for case in cases[:5]] == [
         run.predict(*case).to_dict() for case in cases[:5]
     ]
     trainer = fit(run.split, name, **quick(name), **settings)
     targets = places_of(run.split)
-    assert all_scores(trained_model(loaded), run.split, targets).equal(
+    assert all_scores(loaded.trained_model, run.split, targets).equal(
         all_scores(make_ready(trainer.model), run.split, targets)
     )
 

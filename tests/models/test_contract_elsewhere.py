@@ -12,8 +12,7 @@ import safetensors.numpy
 from poicore import PoicoreError, Protocol, Workspace
 from poicore.models.layout import layout_of
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES
-from poicore.workspace.stored_run import stored_ranks, trained_model
-from poicore.workspace.workspace import workspace_of
+from poicore.workspace import workspace_of
 from tests.making import LEARNED, VARIANTS, random_table, scattered, table_of
 
 SMALL = {"epochs": 1, "dim": 8, "window": 20, "weight_decay": 0.1, "fewest_steps": 4}
@@ -43,7 +42,7 @@ def met(request, tmp_path_factory):
 def test_on_its_own_split_it_gives_its_own_ranks(met):
     run = met[1]
     again = workspace_of(run).apply(run, run.split)
-    assert stored_ranks(again).tolist() == stored_ranks(run).tolist()
+    assert again.ranks().tolist() == run.ranks().tolist()
     assert (again.metrics, again.validation_metrics) == (run.metrics, run.validation_metrics)
     assert [again.summary()[key] for key in ("new_users", "new_pois", "coverage", "seen_targets")] == [0, 0, 1, 0]
 
@@ -77,10 +76,10 @@ def test_the_default_fit_moves_only_new_rows_and_reads_only_the_training_set(met
         for name, table in {"parts": OTHERS.assign(split=parts), "changed": changed}.items()
     ]
     fitted, again, tuned = (
-        trained_model(there.apply(alone, split, fit=fit))
+        there.apply(alone, split, fit=fit).trained_model
         for split, fit in zip([*splits, splits[0]], ("embeddings", "embeddings", "all"), strict=True)
     )
-    source, layout = dict(trained_model(run).named_parameters()), layout_of(fitted)
+    source, layout = dict(run.trained_model.named_parameters()), layout_of(fitted)
     shared = source.keys() - layout.tables.keys() - layout.unkeyed
     assert all(fitted.get_parameter(name).equal(source[name]) for name in shared)
     assert all(again.get_parameter(name).equal(fitted.get_parameter(name)) for name in source)
@@ -100,7 +99,7 @@ def test_the_model_alone_holds_nothing_of_a_user_or_a_rarely_visited_poi(met):
     assert pd.read_parquet(io.BytesIO(files["pois.parquet"]))["poi"].tolist() == PUBLIC
     assert pd.read_parquet(io.BytesIO(files["users.parquet"])).empty
     assert not any(word in files[name] for name in records for word in (b"u000", b"p0001", b"secret"))
-    model, stored = trained_model(run), safetensors.numpy.load(files["weights.safetensors"])
+    model, stored = run.trained_model, safetensors.numpy.load(files["weights.safetensors"])
     rows = json.loads(files["rows.json"])["rows"]
     assert not stored.keys() & dict(model.named_buffers()).keys()
     for name, table in layout_of(model).tables.items():

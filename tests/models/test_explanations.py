@@ -10,10 +10,8 @@ import torch
 
 from poicore import Edit, PoicoreError
 from poicore.data.case import find_case
-from poicore.evaluation import embedding, findings, views
+from poicore.explain import findings, tsne, views
 from poicore.models.explanations import FOLLOWS, RHYTHM
-from poicore.workspace.answers import explain_case
-from poicore.workspace.stored_run import stored_results, trained_model
 from tests.making import LEARNED, VARIANTS, random_table
 
 
@@ -27,12 +25,12 @@ def test_it_is_of_the_prediction_and_is_plain_data(runs, name, case):
     assert prediction.case.truth in found.candidates
     assert found.steps.tolist() == prediction.case.history["step"].tolist()[-len(found.steps) :]
     assert json.loads(json.dumps(found.to_dict(), allow_nan=False))["kind"] == runs[name].record.explanation
-    assert found.ranks_without.keys() == trained_model(runs[name]).mechanisms.keys()
+    assert found.ranks_without.keys() == runs[name].trained_model.mechanisms.keys()
 
 
 @pytest.mark.parametrize("matching", ["mixture", "sum"])
 def test_stans_shares_add_up_to_the_score(runs, matching):
-    found = explain_case(runs["stan"], find_case(runs["stan"].split, "u03"), matching=matching)
+    found = runs["stan"].explain_case(find_case(runs["stan"].split, "u03"), matching=matching)
     np.testing.assert_allclose(found.shares.sum(axis=1), found.scores, rtol=1e-4, atol=1e-6)
     logits = np.where(np.tri(len(found.steps)), found.content + found.time + found.distance, -np.inf)
     np.testing.assert_allclose(torch.tensor(logits).softmax(1), found.attention, atol=1e-5)
@@ -69,7 +67,7 @@ def test_every_forms_parts_add_up_to_what_it_computed(workspace, name, causal):
 def test_the_finding_names_what_gave_a_visit_its_say(runs, term, at, words):
     split = runs["stan"].split
     case = find_case(split, "u03", 30, time=find_case(split, "u03", 29).time + pd.Timedelta(minutes=5))
-    found, lifted = explain_case(runs["stan"], case), np.eye(30)[at]
+    found, lifted = runs["stan"].explain_case(case), np.eye(30)[at]
     said = views.finding(
         replace(found, weight_terms={**found.weight_terms, term: 99 * lifted}, shares=lifted[None]), case
     )
@@ -79,12 +77,12 @@ def test_the_finding_names_what_gave_a_visit_its_say(runs, term, at, words):
 
 def test_a_lag_on_one_pair_is_not_told_as_a_habit(runs):
     case = find_case(runs["automtn"].split, "u03", 2)
-    assert "only 1 pair, so it is no habit" in views.finding(explain_case(runs["automtn"], case), case)
+    assert "only 1 pair, so it is no habit" in views.finding(runs["automtn"].explain_case(case), case)
 
 
 def test_the_lags_are_those_that_the_forward_pass_used(runs):
     run, seen = runs["automtn"], {}
-    layers = trained_model(run).correlations
+    layers = run.trained_model.correlations
     hooks = [
         layer.register_forward_hook(lambda _, inputs, out, name=name: seen.update({name: (inputs[1], out[0])}))
         for name, layer in layers.items()
@@ -100,14 +98,14 @@ def test_the_lags_are_those_that_the_forward_pass_used(runs):
         np.testing.assert_allclose(choice.weights @ fetched, gathered[0, -1], rtol=1e-3, atol=1e-4)
         assert choice.lags.tolist() == (np.argsort(-choice.correlation)[: int(np.log(len(found.steps)))] + 1).tolist()
     last_of_user = np.flatnonzero(run.test_predictions().drop_duplicates(["user", "step"])["user"] == "u03")[-1]
-    assert stored_results(run)["top lag poi"][last_of_user] == found.channels["poi"].lags[0]
+    assert run.results()["top lag poi"][last_of_user] == found.channels["poi"].lags[0]
 
 
 @pytest.mark.parametrize("width", [1, 3, 100])
 def test_the_beams_paths_give_the_ranking(runs, width):
     run, fell = runs["hmt-grn"], []
     for user in run.dataset.users:
-        found = explain_case(run, find_case(run.split, user), beam=width, selectivity=False)
+        found = run.explain_case(find_case(run.split, user), beam=width, selectivity=False)
         paths = {"": 0.0}
         for level in found.levels:
             assert level.reached.tolist() == [parent in paths for parent in level.parents]
@@ -138,7 +136,7 @@ def test_bypassing_the_beam_gives_the_heads_rank(runs):
 
 def test_disenpois_attention_rebuilds_its_representation(runs):
     run = runs["disenpoi"]
-    model, found = trained_model(run), run.explain("u03")
+    model, found = run.trained_model, run.explain("u03")
     pois = run.split.candidate_number[run.predict("u03").case.visits["poi"].to_numpy()[-len(found.steps) :]]
     summed = torch.tensor(found.attention["geographical"][0]) @ model.propagated[pois] / np.sqrt(len(pois))
     np.testing.assert_allclose(
@@ -148,15 +146,15 @@ def test_disenpois_attention_rebuilds_its_representation(runs):
 
 def test_tsne_shows_last_test_cases_queried_by_the_top_prediction(runs):
     run = runs["disenpoi"]
-    kept = embedding.embedding_of(run, 5)
-    assert kept.sample_note(embedding.USERS) == "all 12 users"
+    kept = tsne.embedding_of(run, 5)
+    assert kept.sample_note(tsne.USERS) == "all 12 users"
     for kind, vector in run.explain("u03").vectors.items():
         (own,) = np.flatnonzero((kept.kinds == kind) & (run.dataset.user[kept.rows] == 2))
         np.testing.assert_allclose(kept.arrays["users vectors"][own], vector / np.linalg.norm(vector), atol=1e-4)
-        assert kept.locate(embedding.USERS, vector).tolist() == kept.points(embedding.USERS)[own].tolist()
+        assert kept.locate(tsne.USERS, vector).tolist() == kept.points(tsne.USERS)[own].tolist()
     assert kept.ground_km()["after"] < kept.ground_km()["random"] / 2
-    embedding.embedding_task(run, 5).result.unlink()
-    assert embedding.embedding_of(run, 5).points(embedding.AFTER).tolist() == kept.points(embedding.AFTER).tolist()
+    tsne.embedding_task(run, 5).result.unlink()
+    assert tsne.embedding_of(run, 5).points(tsne.AFTER).tolist() == kept.points(tsne.AFTER).tolist()
 
 
 def test_revisits_score_is_its_repeats_and_its_part_of_somewhere_new(runs):

@@ -6,13 +6,13 @@ import torch
 
 from poicore import Edit, Model, PoicoreError, Protocol, Workspace, case_figure, compare, comparison_table, geo
 from poicore.data.dataset import NO_PART, TEST
-from poicore.evaluation import publishing, views
-from poicore.evaluation.methods import methods_paragraph
+from poicore.explain import views
 from poicore.models.batch import Sequences
 from poicore.models.config import Config
 from poicore.models.vocabulary import Vocabulary
+from poicore.report import publication
+from poicore.report.methods import methods_paragraph
 from poicore.training.ranking import rank_targets
-from poicore.workspace.stored_run import stored_ranks
 from tests.making import CPU, LEARNED, places_of, random_table, scattered, split_of, table_of
 
 NEW = Protocol(new_places=True)
@@ -44,7 +44,7 @@ def test_the_targets_are_the_protocols_own_less_the_revisits(protocol):
 def test_no_visited_place_is_ranked_however_long_ago_it_was(home, name):
     run = home.train("made", name, NEW, **({"epochs": 1, "dim": 8, "window": 5} if name in LEARNED else {}))
     stored = run.test_predictions().groupby(["user", "step"])["poi"].agg(list)
-    for case, rank in zip(cases_of(run.split), stored_ranks(run), strict=True):
+    for case, rank in zip(cases_of(run.split), run.ranks(), strict=True):
         prediction = run.predict(*case, k=99)
         unvisited = set(run.dataset.poi_ids) - set(prediction.case.history["poi"])
         assert set(prediction.predictions["poi"]) == unvisited
@@ -55,13 +55,13 @@ def test_no_visited_place_is_ranked_however_long_ago_it_was(home, name):
 def test_nearest_ranks_by_distance_and_stands_in_every_such_table(home):
     comparison = compare(home, "made", NEW)
     run = comparison.row("nearest").runs[0]
-    for case, rank in zip(cases_of(run.split), stored_ranks(run), strict=True):
+    for case, rank in zip(cases_of(run.split), run.ranks(), strict=True):
         found = run.predict(*case).case
         last, data = found.history.iloc[-1], run.dataset
         km = geo.haversine_km(last["lat"], last["lon"], data.lat, data.lon)
         assert rank == ((km <= km[found.truth_number]) & ~data.poi_ids.isin(found.history["poi"])).sum()
     assert "nearest" not in [row.label for row in compare(home, "made").rows]
-    assert "--new-places" in publishing.commands(comparison)
+    assert "--new-places" in publication.commands(comparison)
     for words in (comparison_table(comparison).latex(), methods_paragraph([comparison])):
         assert "that the user has not visited" in words
 

@@ -11,10 +11,11 @@ import pytest
 import poicore
 from poicore import PoicoreError, compare
 from poicore.errors import Leak
-from poicore.evaluation import publishing, views
+from poicore.explain import views
 from poicore.figures.case_figure import compose
 from poicore.figures.recipe import make_recipe
 from poicore.models import registry
+from poicore.report import publication
 from tests.making import TINY_ATTENTION, contents, random_table
 
 WANTED = "batch.at_targets(states) @"
@@ -106,7 +107,7 @@ def test_versions_stand_in_their_own_rows_and_an_edit_cannot_pass_for_an_old_run
         (f"Tiny attention (code {edited.record.code})", 1),
         ("Ours", 1),
     ]
-    assert "--model mine.py:TinyAttention --seed 0 --label Ours" in publishing.commands(comparison)
+    assert "--model mine.py:TinyAttention --seed 0 --label Ours" in publication.commands(comparison)
     registry._brought.clear()
     poicore.use_model(written(("(batch)[0])", "(batch)[0, :1])")))
     assert first.predict("u0001", 5).to_dict() == then

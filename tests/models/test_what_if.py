@@ -4,8 +4,7 @@ import pytest
 
 from poicore import Edit, PoicoreError, Protocol
 from poicore.data.case import find_case
-from poicore.evaluation.narration import describe_case, describe_rank
-from poicore.workspace.answers import steps_read
+from poicore.explain.narration import describe_case, describe_rank
 from tests.making import LEARNED, scattered, table_of
 
 
@@ -14,7 +13,7 @@ def test_an_edit_does_not_move_the_window(runs, name):
     # At step 101 the window has just moved on to step 20. A history of 100 would be read from step 0.
     run, read = runs[name], list(range(20, 101))
     before = run.predict("u03", 101).predictions
-    assert steps_read(run, find_case(run.split, "u03", 101)).tolist() == read == run.explain("u03", 101).steps.tolist()
+    assert run.steps_read(find_case(run.split, "u03", 101)).tolist() == read == run.explain("u03", 101).steps.tolist()
     assert run.explain("u03", 101, edit=Edit(leave_out=(50,))).steps.tolist() == [step for step in read if step != 50]
     assert run.explain("u03", 101, edit=Edit(leave_out=(5,))).steps.tolist() == read
     # HMT-GRN's selectivity layer asks whether its first choice was ever visited, so that POI is left alone.
@@ -39,7 +38,7 @@ def test_an_added_visit_pushes_out_only_the_oldest_of_a_full_window_and_says_so(
 
 def test_the_baselines_read_everything_or_nothing(runs):
     case = find_case(runs["markov"].split, "u03", 105)
-    assert [len(steps_read(runs[name], case)) for name in ("popularity", "visit-counts", "markov")] == [0, 105, 105]
+    assert [len(runs[name].steps_read(case)) for name in ("popularity", "visit-counts", "markov")] == [0, 105, 105]
     edited = runs["visit-counts"].predict("u03", 105, edit=Edit(leave_out=tuple(range(1, 105))))
     assert (edited.predictions["poi"][0], edited.pushed_out) == (case.history["poi"][0], ())
 

@@ -11,9 +11,9 @@ from pypdf import PdfReader
 
 from poicore import PoicoreError, compare, comparison_table, run_study, tune
 from poicore.data.demo import demo_table
-from poicore.evaluation.lines import chosen_lines, lines_of
+from poicore.report.lines import chosen_lines, lines_of
+from poicore.study.draft import study_text
 from poicore.study.file import read_study
-from poicore.study.saving import study_text
 from tests.making import TINY_ATTENTION, wait_for
 
 COMMAND = [sys.executable, "-m", "poicore", "study"]

@@ -14,7 +14,6 @@ from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES
 from poicore.training.ranking import make_ready
-from poicore.workspace.stored_run import stored_ranks
 from tests.making import (
     LEARNED,
     SWITCHES,
@@ -55,22 +54,22 @@ def split():
 def test_a_run_trained_on_cuda_ranks_the_same_on_the_cpu(workspace, city, name, settings):
     run = workspace.train(city, name, **settings)
     assert (run.record.device, run.record.device_name) == ("cuda:0", torch.cuda.get_device_name(0))
-    assert (stored_ranks(workspace.evaluate(run, device="cpu")) == stored_ranks(run)).mean() > 0.98
+    assert (workspace.evaluate(run, device="cpu").ranks() == run.ranks()).mean() > 0.98
     ranks = [run.predict(city.users[city.user[row]], city.step[row]).rank for row in run.split.targets(TEST)[:20]]
-    assert np.abs(ranks - stored_ranks(run)[:20]).max() <= 1
+    assert np.abs(ranks - run.ranks()[:20]).max() <= 1
     assert name not in TRAINED or run.record.curves[-1]["loss"] < run.record.curves[0]["loss"]
 
 
 @pytest.mark.parametrize("name", TRAINED + VARIANTS)
 def test_new_places_rank_the_same_on_the_cpu(workspace, city, name):
     run = workspace.train(city, name, Protocol(new_places=True), epochs=1)
-    assert (stored_ranks(workspace.evaluate(run, device="cpu")) == stored_ranks(run)).mean() > 0.9
+    assert (workspace.evaluate(run, device="cpu").ranks() == run.ranks()).mean() > 0.9
 
 
 @pytest.mark.parametrize("name", LEARNED_BASELINES)
 def test_the_papers_protocol_ranks_the_same_on_the_cpu(workspace, city, name):
     run = workspace.train(city, name, Protocol(known_only=True, history="trajectory"), epochs=1)
-    assert (stored_ranks(workspace.evaluate(run, device="cpu")) == stored_ranks(run)).mean() > 0.9
+    assert (workspace.evaluate(run, device="cpu").ranks() == run.ranks()).mean() > 0.9
 
 
 @pytest.mark.parametrize(("name", "settings"), FORMS, ids=str)

@@ -1,1 +1,1 @@
-"""A panel for each kind of explanation. poicore.evaluation.views registers them."""
+"""A panel for each kind of explanation. poicore.explain.views registers them."""

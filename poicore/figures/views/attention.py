@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from poicore.evaluation import findings
+from poicore.explain import findings
 from poicore.figures import key
 from poicore.figures.canvas import BADGE, TYPE, Box, PrintFigure, draw_badges
 from poicore.figures.palette import TRUTH

@@ -8,7 +8,7 @@ from matplotlib.patches import Polygon
 
 from poicore import geo
 from poicore.data.privacy import BLUR_PRECISION
-from poicore.evaluation.findings import level_size
+from poicore.explain.findings import level_size
 from poicore.figures import framing, pins
 from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
 from poicore.figures.frame import Frame, draw_scale

@@ -4,7 +4,7 @@ from typing import Any
 
 from matplotlib.patheffects import withStroke
 
-from poicore.evaluation import embedding
+from poicore.explain import tsne
 from poicore.figures.canvas import INK, LINE, RULE, SOFT_INK, Box, PrintFigure
 from poicore.figures.palette import BRANCHES
 from poicore.figures.panel import Plotted
@@ -14,10 +14,10 @@ from poicore.models.explanations import DisentangledExplanation
 
 
 def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: DisentangledExplanation) -> Plotted:
-    kept = embedding.embedding_of(shown.run, scene.recipe.perplexity)
+    kept = tsne.embedding_of(shown.run, scene.recipe.perplexity)
     left, right = box.beside(box.width - 116, 5)
-    axes, sheet, points = figure.plot_in(left.inset(bottom=1)), figure.sheet_in(right), kept.points(embedding.USERS)
-    own = {kind: kept.locate(embedding.USERS, vector) for kind, vector in found.vectors.items()}
+    axes, sheet, points = figure.plot_in(left.inset(bottom=1)), figure.sheet_in(right), kept.points(tsne.USERS)
+    own = {kind: kept.locate(tsne.USERS, vector) for kind, vector in found.vectors.items()}
     for kind in own:
         mark, is_proxy = BRANCHES[kind.split()[0]], kind.endswith("proxy")
         style: dict[str, Any] = {"marker": "o" if mark.shape == "circle" else "^", "ls": "", "mec": mark.colour}
@@ -45,7 +45,7 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: Dise
         )
     for number, line in enumerate(reversed(lines)):
         sheet.text(0, right.height - 3 - number * LINE, line, color=SOFT_INK)
-    return {"kind": kept.kinds, "points": points, "case": own, "shows": kept.sample_note(embedding.USERS)}
+    return {"kind": kept.kinds, "points": points, "case": own, "shows": kept.sample_note(tsne.USERS)}
 
 
 PANEL = at_least(62, _draw)

@@ -1,6 +1,6 @@
 """Any model's POI embeddings, with a case among them."""
 
-from poicore.evaluation import general
+from poicore.explain import general
 from poicore.figures.canvas import INK, LINE, RULE, Box, PrintFigure
 from poicore.figures.palette import MUTED, plane_marks
 from poicore.figures.panel import Plotted

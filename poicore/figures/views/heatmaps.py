@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
-from poicore.evaluation import findings
+from poicore.explain import findings
 from poicore.figures.canvas import LINE, RULE, Box, PrintFigure
 from poicore.figures.scene import Scene
 from poicore.figures.views.parts import GAMMA, scale_strip

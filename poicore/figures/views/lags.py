@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from poicore.evaluation.findings import channel_name
+from poicore.explain.findings import channel_name
 from poicore.figures import pins
 from poicore.figures.canvas import INK, LINE, TYPE, Box, PrintFigure
 from poicore.figures.palette import MUTED

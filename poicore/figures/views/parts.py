@@ -12,8 +12,8 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
 
 from poicore.data.case import Case
-from poicore.evaluation import findings
-from poicore.evaluation.views import E
+from poicore.explain import findings
+from poicore.explain.views import E
 from poicore.figures.canvas import SOFT_INK, TYPE, Box, PrintFigure
 from poicore.figures.panel import Body, Plotted
 from poicore.figures.scene import Scene, Shown

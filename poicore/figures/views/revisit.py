@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from poicore.evaluation import findings
+from poicore.explain import findings
 from poicore.figures.canvas import INK, LINE, Box, PrintFigure
 from poicore.figures.palette import TRUTH
 from poicore.figures.panel import Plotted

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from poicore import text
-from poicore.evaluation import findings, general
+from poicore.explain import findings, general
 from poicore.figures.canvas import INK, Box, PrintFigure
 from poicore.figures.palette import TRUTH
 from poicore.figures.panel import Plotted

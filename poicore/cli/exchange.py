@@ -1,0 +1,78 @@
+"""Commands that exchange splits and predictions with other programs."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import poicore
+from poicore import storage, text
+from poicore.cli.options import (
+    AsJson,
+    DatasetName,
+    Output,
+    RunId,
+    Seed,
+    Settings,
+    SplitChoice,
+    pairs,
+    with_split_options,
+)
+from poicore.cli.output import print_json, print_run, say
+from poicore.store.records import Missing, UnknownPois
+
+
+@with_split_options
+def export_split(choice: SplitChoice, name: DatasetName, output: Output, as_json: AsJson = False) -> None:
+    """Write a split's parts and targets to a folder, for a model in any code."""
+    workspace = poicore.Workspace()
+    split = workspace.export_split(choice.of(workspace, name), output)
+    say(f"Wrote split {split.id} to {output}. {split.describe()}")
+    if as_json:
+        print_json({"split": split.id, "folder": str(output), **split.statistics})
+
+
+def export_predictions(run: RunId, output: Output, as_json: AsJson = False) -> None:
+    """Write a run's top 20 for each test target as CSV."""
+    table = poicore.Workspace().run(run).test_predictions()
+    storage.write_bytes(output, text.csv_bytes(table))
+    say(f"Wrote {output}.")
+    if as_json:
+        print_json({"run": run, "file": str(output), "rows": len(table)})
+
+
+@with_split_options
+def import_predictions(
+    choice: SplitChoice,
+    name: DatasetName,
+    file: Annotated[Path, Argument(help="A table of user, step, rank, poi, and perhaps score, truth_rank, split.")],
+    model: Annotated[str, Option(metavar="LABEL", help="What to call the model.")],
+    seed: Seed = 0,
+    uses_target_time: Annotated[bool, Option("--uses-target-time", help="It was told each target's time.")] = False,
+    replace: Annotated[bool, Option("--replace", help="Delete an earlier import of this label and seed.")] = False,
+    settings: Settings = None,
+    unknown_pois: Annotated[UnknownPois, Option(help="With skip, an invented id is a wrong guess.")] = "refuse",
+    missing: Annotated[
+        Missing, Option(help="Targets that the file lacks count as misses, or are skipped in every comparison.")
+    ] = "refuse",
+    visit_weights: Annotated[
+        Path | None, Option(help="A table of user, step, visit_step, weight, and perhaps head.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a run from another program's predictions."""
+    workspace = poicore.Workspace()
+    split = choice.of(workspace, name)
+    run = workspace.import_predictions(
+        split,
+        file,
+        model,
+        seed=seed,
+        uses_target_time=uses_target_time,
+        replace=replace,
+        settings=pairs(settings, "--set"),
+        unknown_pois=unknown_pois,
+        visit_weights=visit_weights,
+        missing=missing,
+    )
+    print_run(run, as_json)

@@ -1,0 +1,357 @@
+"""Another program's predictions, checked and made into a run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from poicore import text
+from poicore.data.dataset import TEST, VALIDATION
+from poicore.data.protocols import PROTOCOL_NAMES, Protocol
+from poicore.data.reading import values
+from poicore.data.reading.fields import plain
+from poicore.data.reading.sources import Source, members
+from poicore.data.split import Split
+from poicore.errors import Part, PoicoreError, Remedy, question, some_of
+from poicore.metrics import GAINS, NO_POI, TOP_KEPT, depth_of, metrics_of
+from poicore.models.config import setting_text
+from poicore.models.explanations import VisitWeights
+from poicore.runs import visit_weights
+from poicore.runs.run import Run
+from poicore.store.records import Missing, RunRecord, UnknownPois
+from poicore.store.results import LISTED, VISIT_WEIGHTS_FILE, write_results
+from poicore.store.store import Store, check_name
+
+_COLUMNS = ("user", "step", "rank", "poi", "score", "truth_rank", "split", "user_index", "poi_index")
+_REQUIRED = _COLUMNS[:4]
+MISSING = "are missing from the file, and count as misses."
+_NOUNS = {"user": "user", "poi": "POI"}
+
+
+def _as_text(settings: Mapping[str, Any] | None) -> dict[str, str]:
+    return {str(key): setting_text(value) for key, value in (settings or {}).items()}
+
+
+def namesakes(
+    runs: list[Run], label: str, seed: int, uses_target_time: bool, settings: Mapping[str, Any] | None = None
+) -> list[RunRecord]:
+    """Among a split's runs, the earlier imports that one with these options would displace in a table."""
+    imported, own = (
+        (run.record for run in runs if run.record.imported),
+        (label, seed, uses_target_time, _as_text(settings)),
+    )
+    return [each for each in imported if (each.model, each.seed, each.uses_target_time, each.settings) == own]
+
+
+def already_imported(namesakes: list[RunRecord]) -> str:
+    last = namesakes[-1]
+    return f"{last.title} with seed {last.seed} is already here, as run {last.id} (MRR {last.metric_text('mrr')})."
+
+
+@dataclass(frozen=True)
+class _Lists:
+    """One part's lists, with a row for each of its targets."""
+
+    ranks: np.ndarray
+    top: np.ndarray
+    scores: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(
+        cls, split: Split, part: int, cells: pd.DataFrame, target: np.ndarray, rank: np.ndarray, poi: np.ndarray
+    ) -> "_Lists":
+        rows = split.targets(part)
+        if split.protocol.new_places:
+            visited = split.had_visited(rows[target], poi)
+            _refuse_lines(
+                cells, visited, "lists a POI that its user had visited. Under new_places, rank only the others"
+            )
+        lengths = _list_lengths(cells, target, rank, poi, len(rows))
+        top, scores, kept = (
+            np.full((len(rows), TOP_KEPT), NO_POI),
+            np.full((len(rows), TOP_KEPT), np.nan),
+            rank <= TOP_KEPT,
+        )
+        top[target[kept], rank[kept] - 1] = poi[kept]
+        if "score" in cells:
+            stated = values.numbers(cells["score"])[kept]
+            scores[target[kept], rank[kept] - 1] = np.where(np.abs(stated) < np.finfo(np.float32).max, stated, np.nan)
+        return cls(_truth_ranks(split, rows, cells, target, rank, poi, lengths), top, scores, lengths)
+
+    def scored_ranks(self, part: str, missing: Missing) -> tuple[np.ndarray, list[str]]:
+        """The ranks that its metrics are made from, and a note if the file lacks some of this part's targets."""
+        if (is_listed := self.lengths > 0).all():
+            return self.ranks, []
+        count = f"{np.count_nonzero(~is_listed):,} of {len(self.ranks):,} {part} targets"
+        if missing == "refuse":
+            doubt = (
+                f"The file has no predictions for {count}. If the model failed on them, they should count as misses. "
+                "If it was run on a sample, they should be skipped, for the other models too."
+            )
+            raise question(doubt, "option", "missing", ["miss", "skip"])
+        if missing == "miss":
+            return self.ranks, [f"{count} {MISSING}"]
+        return self.ranks[is_listed], [f"{count} are missing from the file, and are left out of its metrics."]
+
+
+def import_predictions(
+    store: Store,
+    split: Split,
+    source: Source,
+    label: str,
+    seed: int = 0,
+    uses_target_time: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    unknown_pois: UnknownPois = "refuse",
+    weights_source: Source | None = None,
+    missing: Missing = "refuse",
+) -> Run:
+    check_name(label, "model")
+    if unknown_pois not in get_args(UnknownPois):
+        raise PoicoreError(f"unknown_pois is {unknown_pois!r}. Give 'refuse' or 'skip'.")
+    if missing not in get_args(Missing):
+        raise PoicoreError(f"missing is {missing!r}. Give 'refuse', 'miss' or 'skip'.")
+    split.require_targets()
+    cells = _read(source)
+    _require_own_split(split, cells)
+    users = _Column.read(cells, "user", split.dataset.users)
+    pois = _Column.read(cells, "poi", split.dataset.poi_ids.take(split.candidates))
+    step, rank = _whole_numbers(cells, "step", 0), _whole_numbers(cells, "rank", 1)
+    validation = _target_numbers(split, users.stated, step, VALIDATION)
+    is_test = validation < 0
+    if not is_test.any():
+        raise _another_split(split, "none of its steps is a test target")
+    _refuse_mix_up(split, users.of_lines(is_test), pois.of_lines(is_test), step[is_test], rank[is_test])
+    target = _targets(store, split, cells[is_test], users.checked()[is_test], step[is_test])
+    numbers = pois.stated if unknown_pois == "skip" and (pois.stated >= 0).any() else pois.checked()
+    poi, invented = np.where(numbers < 0, NO_POI, split.candidates[numbers]), int((numbers < 0).sum())
+    test = _Lists.of(split, TEST, cells[is_test], target, rank[is_test], poi[is_test])
+    weights = None if weights_source is None else visit_weights.checked(split, weights_source)
+
+    ranks, unreached = test.ranks, test.lengths[np.isinf(test.ranks) & (test.lengths > 0)]
+    bounds = [name for name in GAINS if (unreached < depth_of(name)).any()]
+    scored, missing_notes = test.scored_ranks("test", missing)
+    notes, validated = [*split.warnings(), *missing_notes], dict[str, Any]()
+    if not is_test.all():
+        lists = _Lists.of(split, VALIDATION, cells[~is_test], validation[~is_test], rank[~is_test], poi[~is_test])
+        validation_ranks, missing_notes = lists.scored_ranks("validation", missing)
+        validated = {"validation_targets": len(validation_ranks), "validation_metrics": metrics_of(validation_ranks)}
+        notes += missing_notes
+    if invented:
+        notes.append(f"{invented:,} of {len(poi):,} guesses are ids that this split lacks, and count as wrong guesses.")
+    if bounds:
+        notes.append(f"The lists are too short to give {', '.join(bounds)} exactly. Those are lower bounds.")
+    record = RunRecord(
+        dataset=split.dataset.name,
+        dataset_id=split.dataset.id,
+        split=split.id,
+        protocol=split.protocol.model_dump(),
+        model=label,
+        title=label,
+        seed=seed,
+        device="unknown",
+        imported=True,
+        uses_target_time=uses_target_time,
+        train_targets=split.statistics["train_targets"],
+        test_targets=len(ranks),
+        skipped_targets=len(ranks) - len(scored),
+        metrics=metrics_of(scored),
+        lower_bounds=bounds,
+        notes=notes,
+        settings=_as_text(settings),
+        changed_settings=_as_text(settings),
+        unknown_pois=invented,
+        missing=missing,
+        explanation=None if weights is None else VisitWeights.kind,
+        **validated,
+    )
+
+    def fill(folder: Path) -> None:
+        write_results(folder, ranks, test.top, test.scores, {LISTED: test.lengths > 0})
+        if weights is not None:
+            weights.to_parquet(folder / VISIT_WEIGHTS_FILE, index=False)
+
+    store.add_run(record, split, fill)
+    return Run(store, record)
+
+
+def _read(source: Source) -> pd.DataFrame:
+    table = members(source)[0].read()
+    known = {plain(column): column for column in _COLUMNS}
+    cells = table.cells.rename(columns=lambda header: known.get(plain(header), header))
+    cells = cells.loc[:, ~cells.columns.duplicated()]
+    if missing := [column for column in _REQUIRED if not {column, f"{column}_index"} & set(cells)]:
+        raise PoicoreError(
+            f"{table.name} has no column for: {', '.join(missing)}. Predictions need {', '.join(_REQUIRED)}, as in "
+            "the example in the exported split."
+        )
+    if len(table.overlong):
+        raise PoicoreError(f"Line {table.overlong.index[0]} has more cells than the header. Quote text with commas.")
+    if cells.empty:
+        raise PoicoreError(f"{table.name} has no predictions. Write a row for each test target and rank.")
+    return cells
+
+
+def _refuse_lines(cells: pd.DataFrame, faulty: np.ndarray, fault: str) -> None:
+    if faulty.any():
+        raise PoicoreError(f"Line {cells.index[faulty.argmax()]} {fault}.")
+
+
+def _whole_numbers(cells: pd.DataFrame, column: str, least: int) -> np.ndarray:
+    numbers = values.numbers(cells[column])
+    whole = (numbers >= least) & (numbers < 2**31) & (numbers == np.floor(numbers))
+    _refuse_lines(cells, ~whole, f"has a {column} that is not a whole number from {least} up. Correct it")
+    return numbers.astype(np.int64)
+
+
+@dataclass(frozen=True)
+class _Column:
+    """Users or POIs, read both as ids and as indices. -1 stands for a value that the split does not have."""
+
+    field: str
+    header: str
+    cells: pd.Series
+    stated: np.ndarray
+    """As the header says."""
+    mistaken: np.ndarray | None
+    """The other way, if every value could be meant so."""
+
+    @classmethod
+    def read(cls, cells: pd.DataFrame, field: str, known: pd.Index) -> "_Column":
+        def as_ids(column: pd.Series) -> np.ndarray:
+            numbers = known.get_indexer(column)
+            unknown = numbers < 0
+            numbers[unknown] = known.get_indexer(text.without_formula_guard(values.identifiers(column[unknown])))
+            return numbers
+
+        def as_indices(column: pd.Series) -> np.ndarray:
+            return pd.RangeIndex(len(known)).get_indexer(values.numbers(column))
+
+        index = f"{field}_index"
+        header, ways = (field, (as_ids, as_indices)) if field in cells else (index, (as_indices, as_ids))
+        stated, other = (way(cells[header]) for way in ways)
+        confirmed = header == field and index in cells and np.array_equal(stated, as_indices(cells[index]))
+        return cls(field, header, cells[header], stated, None if confirmed or (other < 0).any() else other)
+
+    def of_lines(self, kept: np.ndarray) -> "_Column":
+        mistaken = None if self.mistaken is None else self.mistaken[kept]
+        return replace(self, cells=self.cells[kept], stated=self.stated[kept], mistaken=mistaken)
+
+    @property
+    def readings(self) -> list[np.ndarray]:
+        return [self.stated] if self.mistaken is None else [self.stated, self.mistaken]
+
+    @property
+    def mix_up(self) -> str:
+        holds, name = ("indices", f"{self.field}_index") if self.header == self.field else ("ids", self.field)
+        return f"The column {self.header} seems to hold {_NOUNS[self.field]} {holds}. Name it {name}."
+
+    def checked(self) -> np.ndarray:
+        if (self.stated < 0).any():
+            strangers, kind = self.cells[self.stated < 0].unique(), "ids" if self.header == self.field else "indices"
+            remedy = "Use those in the exported split." if self.mistaken is None else self.mix_up
+            skipping: list[Part] = [" To count them as wrong guesses, ", Remedy("option", "unknown_pois", "skip"), "."]
+            raise PoicoreError(
+                f"The file has {len(strangers):,} {_NOUNS[self.field]} {kind} that this split does not: "
+                f"{some_of(strangers)}. {remedy}",
+                *(skipping if self.field == "poi" and self.mistaken is None else []),
+            )
+        return self.stated
+
+
+def _target_numbers(split: Split, user: np.ndarray, step: np.ndarray, part: int = TEST) -> np.ndarray:
+    """Each line's number among a part's targets, or -1."""
+    rows = split.dataset.user_start[user] + step
+    own = (user >= 0) & (rows < split.dataset.user_start[user + 1])
+    return np.where(own, pd.Index(split.targets(part)).get_indexer(rows), -1)
+
+
+def _refuse_mix_up(split: Split, users: _Column, pois: _Column, step: np.ndarray, rank: np.ndarray) -> None:
+    """Where ids are small numbers, indices pass for them. Only the truths, which they then miss, can tell."""
+    truth = split.candidate_number[split.dataset.poi[split.targets(TEST)]]
+    targets = [_target_numbers(split, user, step) for user in users.readings]
+    if (targets[0] < 0).any():
+        if (targets[-1] >= 0).all():
+            raise PoicoreError(f"{users.mix_up} Only then are all of the steps test targets.")
+        return
+
+    def gains(target: np.ndarray, poi: np.ndarray) -> np.ndarray:
+        hit = (target >= 0) & (poi == truth[target])
+        return np.bincount(target[hit], 1 / rank[hit], len(truth))
+
+    stated = gains(targets[0], pois.stated)
+    readings = [(target, poi) for target, poi in product(targets, pois.readings) if (target >= 0).all()]
+    target, poi = max(readings, key=lambda reading: gains(*reading).sum())
+    best = gains(target, poi)
+    # Twice as good, and by four standard errors.
+    if best.sum() > 2 * stated.sum() and (best - stated).sum() > 4 * np.linalg.norm(best - stated):
+        causes = text.that_hold({users.mix_up: target is not targets[0], pois.mix_up: poi is not pois.stated})
+        raise PoicoreError(
+            f"{' '.join(causes)} The lists then score MRR {best.mean():.3f}, and as they stand {stated.mean():.3f}. "
+            "If the file is right as it is, give ids and indices side by side, as the exported split does."
+        )
+
+
+def _another_split(split: Split, evidence: str) -> PoicoreError:
+    return PoicoreError(
+        f"This file was made for another split than {split.id} ({split.protocol.label}): {evidence}. Import it "
+        "with the protocol, or the split's id, that it was made for."
+    )
+
+
+def _require_own_split(split: Split, cells: pd.DataFrame) -> None:
+    if "split" in cells and (others := set(cells["split"].unique()) - {split.id, "", "test", "validation"}):
+        raise _another_split(split, f"it names {some_of(sorted(others))}")
+
+
+def _targets(store: Store, split: Split, cells: pd.DataFrame, user: np.ndarray, step: np.ndarray) -> np.ndarray:
+    dataset, test, target = split.dataset, split.targets(TEST), _target_numbers(split, user, step)
+    if (target < 0).any():
+        line = (target < 0).argmax()
+        raise _another_split(
+            split, f"step {step[line]} of user {dataset.users[user[line]]!r} is not a test target, nor a validation one"
+        )
+    covered = test[np.unique(target)]
+    if len(covered) < len(test) and not ("split" in cells and (cells["split"] == split.id).any()):
+        usual = [Split.of(dataset, Protocol(name)) for name in PROTOCOL_NAMES if name != "given"]
+        for other in usual + [store.split(split_id, dataset) for split_id in store.split_ids(dataset.id)]:
+            if np.array_equal(covered, other.targets(TEST)):
+                raise _another_split(split, f"its targets are exactly those of {other.protocol.label}")
+    return target
+
+
+def _list_lengths(cells: pd.DataFrame, target: np.ndarray, rank: np.ndarray, poi: np.ndarray, count: int) -> np.ndarray:
+    lines = pd.DataFrame({"target": target, "rank": rank, "poi": poi})
+    for column in ("rank", "poi"):
+        repeats = lines.duplicated(["target", column]).to_numpy() & (lines[column] != NO_POI).to_numpy()
+        _refuse_lines(cells, repeats, f"repeats a {column} of its target. List each once")
+    lengths = np.bincount(target, minlength=count)
+    _refuse_lines(cells, rank > lengths[target], "follows a gap in its target's ranks. Number them 1, 2, 3, ...")
+    return lengths
+
+
+def _truth_ranks(
+    split: Split,
+    rows: np.ndarray,
+    cells: pd.DataFrame,
+    target: np.ndarray,
+    rank: np.ndarray,
+    poi: np.ndarray,
+    lengths: np.ndarray,
+) -> np.ndarray:
+    ranks = np.full(len(lengths), np.inf)
+    hit = poi == split.dataset.poi[rows][target]
+    ranks[target[hit]] = rank[hit]
+    if "truth_rank" in cells:
+        stating = (cells["truth_rank"] != "").to_numpy()
+        cells, target = cells[stating], target[stating]
+        stated = _whole_numbers(cells, "truth_rank", 1)
+        beyond = np.isinf(ranks[target]) & (stated > lengths[target]) & (stated <= len(split.candidates))
+        ranks[target[beyond]] = stated[beyond]
+        _refuse_lines(cells, ranks[target] != stated, "has a truth_rank that its target's list contradicts. Correct it")
+    return ranks

@@ -1,0 +1,60 @@
+"""A split as files, for a model in any code."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from poicore import storage, text
+from poicore.data.assignment import trajectories
+from poicore.data.dataset import NO_PART, PARTS, TEST
+from poicore.data.split import Split
+from poicore.store.store import Store
+
+
+def _example_predictions(split: Split, length: int = 3) -> pd.DataFrame:
+    """The most popular POIs that each test target ranks."""
+    dataset, rows, lists = split.dataset, split.targets(TEST), []
+    listed = np.zeros(len(rows), int)
+    for poi in split.candidates[np.argsort(-split.popularity[split.candidates], kind="stable")]:
+        if not len(short := np.flatnonzero(listed < length)):
+            break
+        if split.protocol.new_places:
+            short = short[~split.had_visited(rows[short], np.full(len(short), poi))]
+        listed[short] += 1
+        lists.append(pd.DataFrame({"row": rows[short], "rank": listed[short], "poi": poi}))
+    row, rank, pois = pd.concat(lists).sort_values(["row", "rank"]).to_numpy().T
+    case = {"user": dataset.users.take(dataset.user[row]), "step": dataset.step[row], "rank": rank}
+    return pd.DataFrame(case | {"poi": dataset.poi_ids.take(pois), "score": split.popularity[pois], "split": split.id})
+
+
+def split_files(split: Split) -> dict[str, bytes]:
+    split.require_targets()
+    dataset, verdict = split.dataset, split.assignment
+    rows = dataset.checkins.assign(user_index=dataset.user, poi_index=split.candidate_number[dataset.poi])
+    rows = rows[["user", "user_index", "step", "poi", "poi_index", "time", "local_time", "category"]].assign(
+        trajectory=-1
+    )
+    rows.loc[split.rows, "trajectory"] = trajectories(dataset, split.rows, split.protocol)
+    targets = rows.assign(part=np.array(PARTS)[verdict.target])[verdict.target != NO_PART]
+    targets = targets[[*targets.columns.drop(["category", "trajectory"]), "category", "trajectory"]]
+    pois = dataset.pois.take(split.candidates)
+    pois.insert(1, "poi_index", np.arange(len(pois)))
+    # Validation targets that `given` borrows from the training part must not be trained on.
+    parts = np.where(verdict.target == NO_PART, verdict.part, verdict.target)
+    tables = {
+        **{part: rows[parts == number] for number, part in enumerate(PARTS)},
+        "targets": targets,
+        "pois": pois,
+        "predictions-example": _example_predictions(split),
+    }
+    about = {"split": split.id, "dataset": dataset.name, "protocol": split.protocol.model_dump(), **split.statistics}
+    return {f"{name}.csv": text.csv_bytes(table) for name, table in tables.items()} | {
+        "split.json": storage.record_bytes(about)
+    }
+
+
+def export_split(store: Store, split: Split, folder: Path) -> None:
+    files = split_files(split)
+    store.add_split(split)
+    storage.write_together(folder, files)

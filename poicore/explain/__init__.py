@@ -1,0 +1,1 @@
+"""Explanations: their findings, their views, bypassed mechanisms and t-SNE."""

@@ -1,0 +1,70 @@
+"""The test targets' ranks with a mechanism bypassed and the weights kept: which cases did it decide?"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from poicore import storage, text
+from poicore.data.dataset import TEST
+from poicore.errors import PoicoreError
+from poicore.jobs.background import Task
+from poicore.runs.run import Run
+from poicore.workspace import Workspace
+
+# HMT-GRN's runs hold these ranks already.
+_STORED = {("beam", "the beam"): "head rank"}
+
+
+def mechanisms_of(run: Run) -> list[str]:
+    """Those that can be bypassed, the model's chief one first."""
+    return [] if run.why_only_stored() else list(run.trained_model.bypassed())
+
+
+def is_stored(run: Run, mechanism: str) -> bool:
+    return (run.record.explanation, mechanism) in _STORED
+
+
+def ranks_without(
+    run: Run, mechanism: str, chosen: np.ndarray, on_batch: Callable[[int], None] = lambda done: None
+) -> np.ndarray:
+    """For some ascending numbers among the test targets."""
+    if column := _STORED.get((run.record.explanation or "", mechanism)):
+        return run.results(column)[column].fillna(np.inf).to_numpy()[chosen]
+    import torch
+
+    from poicore.training.histories import Histories
+
+    split, model = run.split, run.trained_model.bypassed()[mechanism]
+    return (
+        Histories(model.catalogue, split, torch.device("cpu")).rank(model, split.targets(TEST)[chosen], on_batch).ranks
+    )
+
+
+def bypass_task(run: Run, mechanism: str) -> Task:
+    if mechanism not in (known := mechanisms_of(run)):
+        choice = f"Choose from: {'; '.join(known)}." if known else "It has none: choose a run of another model."
+        raise PoicoreError(f"{run.record.title} has no mechanism called {mechanism!r} to bypass. {choice}")
+    store, name = run.store, f"without-{text.file_stem(mechanism)}.safetensors"
+    return Task(store.cache_folder(run.id) / name, _in_worker, store.home, (run.id, mechanism))
+
+
+def _in_worker(home: Path, run: str, mechanism: str) -> None:
+    all_ranks_without(Workspace(home).run(run), mechanism)
+
+
+def all_ranks_without(run: Run, mechanism: str) -> np.ndarray:
+    """For every test target. They are kept for next time."""
+    task, total, done = bypass_task(run, mechanism), run.record.test_targets, 0
+
+    def compute(report: Callable[[float], None]) -> bytes:
+        def count(targets: int) -> None:
+            nonlocal done
+            report((done := done + targets) / total)
+
+        return safetensors.numpy.save({"rank": ranks_without(run, mechanism, np.arange(total), count)})
+
+    task.run(compute)
+    with storage.reading(f"The kept ranks without {mechanism}", f"Remove {task.result}."):
+        return safetensors.numpy.load_file(task.result)["rank"]

@@ -1,0 +1,137 @@
+"""A paper's rows. Each is a line across the datasets, with a comparison's row in each that has the model."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from poicore import text
+from poicore.errors import PoicoreError, some_of
+from poicore.evaluation.comparison import Comparison
+from poicore.evaluation.rows import Row, standing_for_models
+from poicore.models.config import settings_text
+from poicore.store.records import RunRecord, variant_notes
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    name: str
+    rows: dict[int, Row]
+    """By the comparison's place among the others."""
+
+    @property
+    def first(self) -> Row:
+        return next(iter(self.rows.values()))
+
+    @property
+    def record(self) -> RunRecord:
+        return self.first.record
+
+    @property
+    def marked_name(self) -> str:
+        return self.record.marked(self.name)
+
+
+def headings(comparisons: Sequence[Comparison]) -> list[str]:
+    """A dataset that stands twice is told apart by its protocol."""
+    splits = [each.split for each in comparisons]
+    uses = Counter(split.dataset.label for split in splits)
+    return [each.dataset.label + f", {each.protocol.label}" * (uses[each.dataset.label] > 1) for each in splits]
+
+
+def _with_settings(row: Row) -> str:
+    record, earlier = row.record, settings_text(row.runs[0].record.trained_with or {})
+    details = {settings_text(record.changed_settings): record.changed_settings, f"trained with {earlier}": earlier}
+    details_text = ", ".join([*record.origin_marks, *text.that_hold(details | {"imported": record.imported})])
+    return f"{record.title} ({details_text})" if details_text else row.label
+
+
+def lines_of(comparisons: Sequence[Comparison]) -> list[Line]:
+    """A model is one line, whatever its settings on each dataset. Only where it has several rows do settings match."""
+    by_model: dict[object, list[tuple[int, Row]]] = {}
+    for column, comparison in enumerate(comparisons):
+        for row in comparison.rows:
+            by_model.setdefault((row.rivalry, row.record.full_title), []).append((column, row))
+    lines = []
+    for members in by_model.values():
+        if len(dict(members)) == len(members):
+            lines.append(Line(members[0][1].model_name, dict(members)))
+            continue
+        same: dict[str, dict[int, Row]] = {}
+        for column, row in members:
+            settings = (row.record.all_settings, row.runs[0].record.trained_with or {})
+            key = repr((row.record.code, *(sorted(each.items()) for each in settings)))
+            same.setdefault(key + row.label * (column in same.get(key, {})), {})[column] = row
+        lines += [Line(max((row.label for row in rows.values()), key=len), rows) for rows in same.values()]
+    for other_name in (lambda row: row.label, _with_settings):
+        uses = Counter(line.marked_name for line in lines)
+        lines = [replace(line, name=other_name(line.first)) if uses[line.marked_name] > 1 else line for line in lines]
+    return lines
+
+
+def model_lines(lines: Sequence[Line]) -> list[Line]:
+    """Those that stand for a model."""
+    standing = standing_for_models([line.first for line in lines])
+    return [line for line in lines if line.first in standing]
+
+
+def find_line(lines: Sequence[Line], name: str) -> Line:
+    """By its name, a row's label, a run's id or its model."""
+    for answers_to in (
+        lambda line: [line.marked_name],
+        lambda line: [line.name],
+        lambda line: [each for row in line.rows.values() for each in (row.label, *(run.id for run in row.runs))],
+        lambda line: [] if line.first.without else [line.record.model, line.record.source, line.record.title],
+    ):
+        if len(found := [line for line in lines if name in answers_to(line)]) == 1:
+            return found[0]
+        if found:
+            raise PoicoreError(f"{name!r} fits several rows. Name one: {some_of(line.marked_name for line in found)}.")
+    raise PoicoreError(f"No row is called {name!r}. The rows are {some_of((line.name for line in lines), 30)}.")
+
+
+def chosen_lines(
+    lines: Sequence[Line], rows: Sequence[str] = (), names: Mapping[str, str] | None = None, ours: str | None = None
+) -> tuple[list[Line], Line | None]:
+    """The `rows`, or all, under their new `names`, and the one that is `ours`. A new name finds its row too."""
+    new = {find_line(lines, old): " ".join(name.split()) for old, name in (names or {}).items() if name.strip()}
+
+    def find(name: str) -> Line:
+        return next((line for line in new if new[line] == name), None) or find_line(lines, name)
+
+    own = find(ours) if ours else None
+    chosen = list(map(find, [rows] if isinstance(rows, str) else rows)) or [line for line in lines if line is not own]
+    named = {line: replace(line, name=new.get(line, line.name)) for line in filter(None, [*chosen, own])}
+    uses = Counter(line.marked_name for line in named.values())
+    if twice := [named[line].name for line in named if line in new and uses[named[line].marked_name] > 1]:
+        raise PoicoreError(f"Two rows would be called {twice[0]!r}. Give one another name.")
+    return list(named.values()), own and named[own]
+
+
+def selection(
+    comparisons: Sequence[Comparison],
+    rows: Sequence[str] = (),
+    names: Mapping[str, str] | None = None,
+    ours: str | None = None,
+) -> tuple[list[Comparison], list[Line], Line | None]:
+    """`chosen_lines`, with the comparisons scored on the test targets that the chosen rows share."""
+    lines, _ = chosen_lines(lines_of(comparisons), rows, names, ours)
+    scored = [
+        each.scored_for([line.rows[column] for line in lines if column in line.rows])
+        for column, each in enumerate(comparisons)
+    ]
+    return scored, *chosen_lines(lines_of(scored), rows, names, ours)
+
+
+def by_information(lines: Sequence[Line], ours: Line | None = None) -> list[list[Line]]:
+    """The lines that are not given the time of the next check-in, and those that are. Our group comes last."""
+    last = ours.record.uses_target_time if ours else True
+    groups = ([line for line in lines if line.record.uses_target_time == is_given] for is_given in (not last, last))
+    return list(filter(None, groups))
+
+
+def variant_sentences(lines: Sequence[Line]) -> list[str]:
+    """For the lines that could be taken for a published model. One that was renamed goes by its new name."""
+    titles = (line.record.title if line.name.startswith(f"{line.record.title} ") else line.name for line in lines)
+    return variant_notes(
+        line.record.model_copy(update={"title": each}) for line, each in zip(lines, titles, strict=True)
+    )

@@ -1,0 +1,1 @@
+"""A run: training, testing and applying one, and its predictions."""

@@ -1,0 +1,161 @@
+"""Whether a stored run is whole."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poicore import storage
+from poicore.data.dataset import TEST
+from poicore.errors import Damaged, PoicoreError, Unsound
+from poicore.metrics import NO_POI
+from poicore.models.catalogue import UNKNOWN
+from poicore.models.code import fingerprint
+from poicore.models.registry import model_names
+from poicore.runs import visit_weights
+from poicore.runs.cases import case_split
+from poicore.runs.fitted import WEIGHTS_FILE, class_for
+from poicore.runs.run import RUN_FILES, Run
+from poicore.store.folders import reading_run
+from poicore.store.results import SCORE_COLUMNS, TOP_COLUMNS
+from poicore.store.store import Store, check_name
+
+_CASES_TRIED = 8
+_MADE_UP_ROWS_ALLOWANCE = 2**22
+
+
+def _has_model(run: Run) -> bool:
+    """Another version of a brought model's code says nothing of whether the files are sound."""
+    if run.record.imported or run.model not in model_names():
+        return False
+    try:
+        kind = class_for(run.record)
+    except PoicoreError:
+        return False
+    return not run.record.source or fingerprint(kind) == run.record.code
+
+
+def _check_results(run: Run) -> None:
+    run.search()
+    results = run.results()
+    top = results[TOP_COLUMNS].to_numpy(np.int64)
+    in_range = NO_POI <= top.min() <= top.max() < len(case_split(run).dataset.pois) and (results["rank"] >= 1).all()
+    if len(results) != len(run.split.targets(TEST)) or not in_range:
+        raise Unsound(f"the results of run {run.id} do not fit its split")
+
+
+def _check_vocabulary(run: Run) -> None:
+    fitted, record = run.fitted, run.record
+    users, source = fitted.vocabulary.user_ids, fitted.source
+    for origin in (*record.origins, *source.origins):
+        check_name(origin.dataset)
+    fits: Any = record.model_only if fitted.is_restricted else len(users) and len(fitted.vocabulary.pois)
+    if record.trained_on and not record.model_only:
+        known_as, seen = fitted.known_as, fitted.seen_rows
+        fits = fits and known_as.shape == (len(run.dataset.users),) and known_as.min() >= UNKNOWN
+        fits = fits and seen.ndim == 1 and np.isin(seen, np.arange(len(run.dataset))).all()
+    if source is not fitted.record:
+        fits = fits and not (record.model_only or source.trained_on or source.imported) and source.model == record.model
+        fits = fits and fitted.known_as.max() < len(users)
+    elif not record.model_only:
+        own_pois = run.dataset.poi_ids.take(run.split.catalogue_pois)
+        fits = fits and users.equals(run.dataset.users) and own_pois.equals(pd.Index(fitted.vocabulary.pois["poi"]))
+    if not fits:
+        raise Unsound(f"the users and POIs of run {run.id} do not fit it")
+
+
+def _check_weights(run: Run) -> None:
+    import safetensors
+    import torch
+
+    from poicore.models.layout import made_up_vocabulary
+
+    # On the meta device a model has shapes and no memory, so settings cannot claim more than the file holds.
+    kind, weights, fitted = class_for(run.record), run.store.run_folder(run.id) / WEIGHTS_FILE, run.fitted
+    settings = kind.configure(run.record.settings)
+    catalogue = (made_up_vocabulary() if fitted.is_restricted else fitted.vocabulary).catalogue
+    # Graphs are the exception: they are really built, so the file must be large enough to hold one.
+    if catalogue.pois * getattr(settings, "neighbours", 0) > weights.stat().st_size and not fitted.is_restricted:
+        raise Unsound(f"the graphs of run {run.id} do not fit its settings")
+    with torch.device("meta"):
+        expected = {name: list(value.shape) for name, value in kind(settings, catalogue).state_dict().items()}
+    with safetensors.safe_open(weights, "pt") as file:
+        stored = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
+    # A restricted model's tables have other lengths. Building it checks each shape.
+    most = _MADE_UP_ROWS_ALLOWANCE + 100 * weights.stat().st_size
+    if sum(map(math.prod, expected.values())) > most if fitted.is_restricted else stored != expected:
+        raise Unsound(f"the weights of run {run.id} do not fit its settings")
+
+
+def check_loadable(alone: Run) -> None:
+    """Whoever gets this model must be able to load it."""
+    try:
+        with reading_run(alone.id):
+            check_contents(alone)
+    except Damaged as error:
+        raise PoicoreError(
+            f"{alone.record.title} cannot be built on made-up users and POIs, or on the meta device, where loading "
+            f"checks it ({error.__cause__}). Change its class so that it can."
+        ) from error
+
+
+def _try_a_case(run: Run) -> None:
+    if run.record.model_only:
+        from poicore.training.leaks import probe_scores
+
+        probe_scores(run.fitted.model)
+    else:
+        for row in run.split.targets(TEST)[np.isfinite(run.ranks())][:1]:
+            run.predict(run.dataset.users[run.dataset.user[row]], run.dataset.step[row], k=1)
+
+
+def check_contents(run: Run) -> None:
+    """Within `storage.reading`: its results fit its split, and its weights its settings and vocabulary."""
+    if not run.record.imported or run.record.model_only:
+        _check_vocabulary(run)
+    if not run.record.model_only:
+        _check_results(run)
+    if run.record.imported and run.record.explanation:
+        visit_weights.read(run.store.require_run(run.id), run.id)
+    if _has_model(run):
+        _check_weights(run)
+        _try_a_case(run)
+
+
+def check_run(run: Run) -> None:
+    """By its checksums or, if it is from before there were any, by its contents."""
+    folder = run.store.require_run(run.id)
+    with reading_run(run.id):
+        storage.verify(folder, *RUN_FILES)
+        if not storage.is_sealed(folder):
+            check_contents(run)
+
+
+def _misfit(run: Run) -> float:
+    """How far its weights now score from the results that were stored with them."""
+    if not (_has_model(run) and run.record.is_trained_here):
+        return 0.0
+    dataset, rows = run.dataset, run.split.targets(TEST)
+    tried = np.linspace(0, len(rows) - 1, _CASES_TRIED).astype(int)
+    cases = [run.predict(dataset.users[dataset.user[row]], dataset.step[row], k=1) for row in rows[tried]]
+    scores = np.array([case.predictions["score"].iat[0] for case in cases])
+    return float(np.abs(scores - run.results(SCORE_COLUMNS[0]).to_numpy()[tried, 0]).sum())
+
+
+def is_worse_copy(store: Store, other: Run) -> bool:
+    """Whether the store's copy of a sound run is damaged, or is the model alone where the other is whole.
+
+    Of two without checksums, the one that misfits is damaged.
+    """
+    own, others = (each.run_folder(other.id) / WEIGHTS_FILE for each in (store, other.store))
+    try:
+        check_run(run := Run(store, store.run_record(other.id)))
+        if run.record.model_only or other.record.model_only:
+            return not other.record.model_only
+        if storage.is_sealed(own.parent) or not others.exists() or own.read_bytes() == others.read_bytes():
+            return False
+        with reading_run(run.id):
+            return not _misfit(run) <= _misfit(other)
+    except (Damaged, FileNotFoundError):
+        return True

@@ -1,0 +1,1 @@
+"""A workspace's folders and records, and the migrations of older formats."""

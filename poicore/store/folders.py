@@ -1,0 +1,151 @@
+"""Where things lie in a workspace, and what their records say. It reads no table, and so imports quickly."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from poicore import storage
+from poicore.errors import PoicoreError, Remedy, Unsound, some_of
+from poicore.store import locks, migrations
+from poicore.store.records import RunRecord
+
+DATASET_REMEDY = "To repair it and keep its runs, import its file again under the same name, or load an export of it."
+
+
+def home_folder(home: str | Path | None = None) -> Path:
+    """The workspace's folder. A new one is its owner's alone, and an existing one may be shared on purpose."""
+    path = Path(home or os.environ.get("POICORE_HOME") or platformdirs.user_data_dir("poicore")).expanduser().resolve()
+    # If it cannot be made, the first write says why.
+    with suppress(OSError):
+        path.mkdir(mode=0o700, parents=True)
+    return path
+
+
+def is_id(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{6,16}", text) is not None
+
+
+@dataclass(frozen=True)
+class Folders:
+    home: Path
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held while checking and then changing what the workspace holds."""
+        with locks.holding(self.home / ".lock", reentrant=True), storage.writing(self.home):
+            self._sweep()
+            yield
+
+    def _sweep(self) -> None:
+        for folder in (self.home, *(self.home / kind for kind in ("datasets", "splits", "runs", "jobs", "cache"))):
+            storage.sweep(folder)
+        for job in storage.entries(self.home / "jobs"):
+            with suppress(OSError, PoicoreError):
+                is_orphan = not (job / "job.json").exists() and storage.is_abandoned(job)
+                if (is_orphan or self.run_folder(job.name).exists()) and not locks.is_held(job / "lock"):
+                    storage.remove(job)
+                storage.sweep(job)
+
+    def dataset_folder(self, name: str) -> Path:
+        # Named by a hash, so that no name can point outside, or clash on a file system that ignores case.
+        return self.home / "datasets" / hashlib.sha256(name.encode(errors="replace")).hexdigest()[:16]
+
+    def split_folder(self, split_id: str) -> Path:
+        return self.home / "splits" / split_id
+
+    def run_folder(self, run_id: str) -> Path:
+        return self.home / "runs" / run_id
+
+    def job_folder(self, job_id: str) -> Path:
+        return self.home / "jobs" / job_id
+
+    def trials_folder(self, split_id: str) -> Path:
+        return self.split_folder(split_id) / "trials"
+
+    def trial_file(self, split_id: str, trial_id: str) -> Path:
+        return self.trials_folder(split_id) / f"{trial_id}.json"
+
+    def cache_folder(self, owner_id: str) -> Path:
+        """For what can be worked out again from a run or a dataset."""
+        return self.home / "cache" / owner_id
+
+    def log_file(self, owner: str) -> Path:
+        """A run's log, or the worker's. It lies apart, so that it outlasts a job that failed."""
+        return self.home / "logs" / f"{owner}.log"
+
+    def command_lock(self, command: str) -> Path:
+        """Held for as long as a command that trains several runs is alive."""
+        return self.home / "jobs" / f".command-{command}"
+
+    @property
+    def slurm_folder(self) -> Path:
+        """For tasks' scripts and output."""
+        return self.home / "logs" / "slurm"
+
+    def _summary(self, folder: Path, name: str | None = None) -> dict[str, Any]:
+        what = f"The dataset in {folder}" if name is None else f"The dataset {name!r}"
+        with storage.reading(what, DATASET_REMEDY):
+            record = storage.read_record(folder / "dataset.json", what)
+            if self.dataset_folder(record["name"]) != folder or not is_id(record["id"]):
+                raise Unsound("its name or id was changed")
+            storage.verify(folder, "dataset.json")
+            return record
+
+    def dataset_summaries(self, problems: list[str] | None = None) -> list[dict[str, Any]]:
+        found = []
+        for folder in storage.entries(self.home / "datasets"):
+            with suppress(PoicoreError):
+                found.append(self._summary(folder))
+                continue
+            if problems is not None:
+                # Its runs still know its name.
+                names = {self.dataset_folder(record.dataset): record.dataset for record in self.run_records()}
+                try:
+                    self._summary(folder, names.get(folder))
+                except PoicoreError as error:
+                    problems.append(str(error))
+        return sorted(found, key=lambda summary: summary["name"])
+
+    def dataset_summary(self, name: str) -> dict[str, Any]:
+        if not self.dataset_folder(name).exists():
+            names = some_of(summary["name"] for summary in self.dataset_summaries())
+            advice = f"The workspace has {names}." if names else "Import one first."
+            raise PoicoreError(f"There is no dataset called {name!r}. {advice}")
+        return self._summary(self.dataset_folder(name), name)
+
+    def require_run(self, run_id: str) -> Path:
+        if not is_id(run_id) or not self.run_folder(run_id).exists():
+            gone = f"There is no run {run_id!r}. It may have been deleted. To see the runs, "
+            raise PoicoreError(gone, Remedy("action", "runs"), ".")
+        return self.run_folder(run_id)
+
+    def run_record(self, run_id: str) -> RunRecord:
+        with reading_run(run_id):
+            stored = storage.read_record(self.require_run(run_id) / "run.json", f"Run {run_id}")
+            record = RunRecord(**migrations.run_record(stored))
+            if record.id != run_id:
+                raise Unsound("its id was changed")
+            storage.verify(self.run_folder(run_id), "run.json")
+            return record
+
+    def run_records(self, damaged: dict[str, str] | None = None) -> list[RunRecord]:
+        """The readable runs, oldest first. The others' ids and faults go into `damaged`."""
+        records = []
+        for folder in storage.entries(self.home / "runs"):
+            try:
+                records.append(self.run_record(folder.name))
+            except PoicoreError as error:
+                if damaged is not None and folder.exists():
+                    damaged[folder.name] = str(error)
+        return sorted(records, key=lambda record: record.created)
+
+
+def reading_run(run_id: str) -> Any:
+    return storage.reading(f"Run {run_id}", "Load an export of it to repair it, or delete it and train again.")

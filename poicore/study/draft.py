@@ -1,0 +1,77 @@
+"""A choice of comparisons and rows, as a study's file."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tomli_w
+
+from poicore.errors import PoicoreError
+from poicore.evaluation.comparison import Comparison
+from poicore.evaluation.rows import Row
+from poicore.models.registry import baselines_under
+from poicore.report.lines import Line
+
+
+def _model(row: Row) -> str:
+    return row.record.title if row.record.imported else row.record.source or row.record.model
+
+
+def _fixed(row: Row) -> dict[str, Any]:
+    settings = row.search.fixed if row.search else {} if row.record.imported else row.record.changed_settings
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def study_text(
+    comparisons: Sequence[Comparison], lines: Sequence[Line], ours: Line | None, metrics: Sequence[str], spread: str
+) -> str:
+    """A study has one row a model: ours, or else the whole model that is best on validation."""
+    rivals: dict[str, dict[int, list[tuple[Line, Row]]]] = {}
+    for line in lines:
+        for column, row in line.rows.items():
+            if not (row.record.trained_on or row.runs[0].record.trained_with):
+                rivals.setdefault(_model(row), {}).setdefault(column, []).append((line, row))
+
+    def merit(pair: tuple[Line, Row]) -> tuple[bool, bool, float]:
+        return pair[0] is ours, not pair[1].without, pair[1].validation_metrics.get("mrr", 0)
+
+    kept = {model: {n: max(pairs, key=merit) for n, pairs in own.items()} for model, own in rivals.items()}
+    rows = [row for own in kept.values() for _, row in own.values() if row.record.settings and not row.record.imported]
+    searches, presets = list(filter(None, (row.search for row in rows))), {row.record.preset for row in rows}
+    seeds = [*(search.seed for search in searches), *sorted(run.record.seed for row in rows for run in row.runs)]
+    our_model = _model(ours.first) if ours and _model(ours.first) in kept else None
+    counting = {model for each in comparisons for model in baselines_under(each.split.protocol)}
+    ablated = {_model(row) for each in comparisons for row in each.all_rows if row.without}
+    names = {
+        model: line.name
+        for model, own in kept.items()
+        for line, row in own.values()
+        if line.name not in (row.label, row.model_name) or row.record.label == line.name
+    }
+    datasets = []
+    for column, split in enumerate(each.split for each in comparisons):
+        settings = {model: _fixed(own.get(column, own[min(own)])[1]) for model, own in kept.items()}
+        entry = {"name": split.dataset.name, "protocol": split.protocol.name, **split.protocol.changed_settings()}
+        settings = {model: own for model, own in settings.items() if own}
+        datasets.append(entry | ({"settings": settings} if settings else {}))
+    study = {
+        "models": [model for model in kept if model != our_model and model not in counting],
+        "ours": our_model,
+        "trials": max((len(search.trials) for search in searches), default=1),
+        "seeds": list(dict.fromkeys(seeds)) or [0],
+        "preset": presets.pop() if len(presets) == 1 else None,
+        "ablate": [model for model in kept if model in ablated],
+        "metrics": list(metrics),
+        "spread": spread,
+        "datasets": datasets,
+        "names": names,
+    }
+    if not (study["models"] or our_model):
+        raise PoicoreError("A study trains its models, and none of these rows was trained here. Train one first.")
+    remarks = ["# Run it with: poicore study study.toml -o experiments"]
+    remarks += ['# In a workspace that lacks a dataset, add file = "..." to its entry.']
+    remarks += [
+        f"# Left out, since a study trains its models: {line.name!a}" for line in lines if line.record.trained_on
+    ]
+    remarks += ["# With more trials, every model is tuned over the settings that are not fixed here."] * (not searches)
+    remarks += ["# Put your model's file beside this one."] * any(row.record.source for row in rows)
+    return "\n".join([*remarks, tomli_w.dumps({key: value for key, value in study.items() if value})])

@@ -1,0 +1,150 @@
+"""One model's search on one split, a round of trials at a time."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from poicore._version import __version__
+from poicore.data.split import Split
+from poicore.errors import PoicoreError, bad_settings
+from poicore.models.contract import Model
+from poicore.models.registry import ModelChoice, model_class, name_of
+from poicore.models.space import Between, Space, are_numbers, ends_or_choices
+from poicore.runs.fitting import make_request
+from poicore.runs.grid import preset_for, seeds_for
+from poicore.store.folders import Folders
+from poicore.store.records import Request, TrialRequest
+from poicore.store.searches import Search, Trial, read_trial
+from poicore.tuning.trials import pruning_bar
+
+
+def space_of(kind: type[Model]) -> Space:
+    """Its declared space, checked, with choices as runs store them."""
+    name, fields, space = kind.title or kind.__name__, kind.config_class.model_fields, Space()
+    # A model may have had a setting of this name before there was tuning.
+    for key, values in ({} if "search_space" in fields else kind.config_class.search_space).items():
+        if key not in fields or key == "validation_targets":
+            why = "decides what trials are judged on" if key in fields else "is not one of its settings"
+            raise PoicoreError(f"{name}'s search_space names {key!r}, which {why}. Take it out.")
+        if not isinstance(values, Between | list | tuple | range) or not values:
+            raise PoicoreError(f"{name}'s search_space has {values!r} for {key}. Give a list, or a poicore.Between.")
+        stored = []
+        for value in ends_or_choices(values):
+            try:
+                value = kind.config_class(**{key: value}).model_dump(mode="json")[key]
+            except ValidationError as error:
+                # It may be refused only beside another setting's default.
+                if any(problem["loc"] for problem in error.errors()):
+                    raise bad_settings(error, f"In its search_space, {name}", fields) from None
+            stored.append(value)
+        space[key] = values if isinstance(values, Between) else sorted(stored) if are_numbers(stored) else stored
+    return space
+
+
+def round_size(done: int) -> int:
+    """Trials learn only from earlier rounds, so what is tried does not depend on how many train at once."""
+    return 1 if not done else 3 if done == 1 else max(4, done // 2)
+
+
+@dataclass(eq=False)
+class Searcher:
+    split: Split
+    model: str
+    fixed: Mapping[str, Any]
+    """The user's own settings, which are not searched."""
+    space: Space
+    budget: int
+    """0 if there is nothing to choose."""
+    seeds: Sequence[int]
+    preset: str | None
+    device: str
+    trials: list[Trial] = field(default_factory=list)
+    round: list[TrialRequest] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        split: Split,
+        model: ModelChoice,
+        fixed: Mapping[str, Any],
+        trials: int,
+        seeds: Sequence[int],
+        preset: str | None,
+        device: str,
+    ) -> "Searcher":
+        if not isinstance(trials, int) or trials < 1 or not seeds:
+            raise PoicoreError("Tuning needs a whole number of trials from 1 up, and at least one seed.")
+        kind = model_class(name := name_of(model))
+        space = {key: values for key, values in space_of(kind).items() if key not in fixed}
+        budget = trials if space and trials > 1 else 0
+        if budget and not split.statistics["validation_targets"]:
+            raise PoicoreError(
+                f"{split.dataset.name!r} has no validation target under {split.protocol.label}, so nothing could "
+                "choose among trials. Choose another protocol."
+            )
+        searcher = cls(split, name, fixed, space, budget, seeds_for(name, seeds), preset_for(kind, preset), device)
+        for seed in searcher.seeds:
+            searcher.request({}, seed)
+        return searcher
+
+    def request(self, chosen: Mapping[str, Any], seed: int | None = None) -> Request:
+        seed = self.seeds[0] if seed is None else seed
+        return make_request(self.split, self.model, {**self.fixed, **chosen}, self.preset, seed, self.device)
+
+    def _next_round(self) -> list[TrialRequest]:
+        done, bar, chosen = len(self.trials), pruning_bar(self.trials), [dict[str, Any]()]
+        if done:
+            from poicore.tuning.sampler import suggestions
+
+            count = min(round_size(done), self.budget - done)
+            chosen = suggestions(self.space, self.trials, count, self.seeds[0], self.request)
+        requests = []
+        for number, request in enumerate(map(self.request, chosen), done + 1):
+            deciding = [request.split, request.model, request.code, request.seed, request.settings, bar, __version__]
+            own_id = "a" + hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:9]
+            requests.append(
+                TrialRequest(**request.model_dump(exclude={"id"}), id=own_id, trial=number, pruned_below=bar)
+            )
+        return requests
+
+    def missing(self, folders: Folders) -> list[TrialRequest]:
+        """Of the present round."""
+        return [each for each in self.round if not folders.trial_file(each.split, each.id).exists()]
+
+    def advance(self, folders: Folders) -> list[TrialRequest]:
+        """Take in the stored trials, and give those that have to be trained next."""
+        while len(self.trials) < self.budget:
+            self.round = self.round or self._next_round()
+            found = [read_trial(folders.trial_file(each.split, each.id)) for each in self.round]
+            if not all(found):
+                return self.missing(folders)
+            self.trials, self.round = [*self.trials, *filter(None, found)], []
+        return []
+
+    def trials_left(self, folders: Folders) -> int:
+        return self.budget - len(self.trials) - len(self.round) + len(self.missing(folders))
+
+    @property
+    def is_done(self) -> bool:
+        return len(self.trials) == self.budget
+
+    @property
+    def search(self) -> Search | None:
+        if not self.trials:
+            return None
+        fixed = {key: self.trials[0].settings[key] for key in self.fixed}
+        return Search(space=self.space, seed=self.seeds[0], fixed=fixed, preset=self.preset, trials=self.trials)
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """The winner's values of the searched settings."""
+        search = self.search
+        return {key: search.winner.settings[key] for key in self.space} if search else {}
+
+    def winners(self) -> list[Request]:
+        """Once it is done, a request for each seed."""
+        return [self.request(self.chosen, seed) for seed in self.seeds]

@@ -1,1 +1,0 @@
-"""The folder of datasets, splits, runs and jobs."""

@@ -1,0 +1,242 @@
+"""Several runs at once, on this machine and through submitit."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+
+from poicore import PoicoreError, Slurm, ablate
+from poicore.jobs import cluster, slurm
+from poicore.jobs.job import Job
+from poicore.jobs.placement import Placement
+from poicore.models.stan import Stan
+from poicore.runs.fitting import make_request
+from poicore.store.store import Store
+from poicore.training import devices
+from tests.making import TINY_ATTENTION, random_table, wait_for
+
+QUICK, ENDLESS = {"epochs": 1, "dim": 4, "fewest_steps": 1}, {"epochs": 9_999, "patience": 9_999, "fewest_steps": 1}
+
+
+@pytest.fixture
+def made(workspace):
+    yield workspace.import_checkins(random_table(users=4), "made")
+    for job in workspace.jobs():
+        job.discard()
+
+
+def states(workspace):
+    return [job.status().state for job in workspace.jobs()]
+
+
+def test_a_grid_does_only_what_is_missing_and_a_failure_stops_no_other(workspace, made, monkeypatch):
+    loss = Stan.loss
+    with monkeypatch.context() as patch:
+        patch.setattr(Stan, "loss", lambda self, *given: {}["oops"] if self.config.dim == 2 else loss(self, *given))
+        with pytest.raises(PoicoreError, match=r"1 of 3 runs failed\. STAN, seed 0: .*KeyError"):
+            workspace.grid(made, {"stan": QUICK}, vary={"dim": [2, 4, 4, 6]})
+    stored = [run.id for run in workspace.runs()]
+    assert (len(stored), workspace.jobs()) == (2, [])
+    again = workspace.grid(made, {"stan": QUICK}, vary={"dim": [2, 4, 6]})
+    assert [run.record.settings["dim"] for run in again] == [2, 4, 6]
+    assert ([run.id for run in again[1:]], len(workspace.runs())) == (stored, 3)
+
+
+def test_a_run_from_before_a_setting_existed_still_counts(workspace, made):
+    request = make_request(workspace.split(made), "stan")
+    early = request.model_copy(update={"settings": {k: v for k, v in request.settings.items() if k != "fewest_steps"}})
+    assert early.repeats(request)
+    assert not early.repeats(make_request(workspace.split(made), "stan", {"fewest_steps": 20}))
+
+
+def test_an_interrupted_grid_leaves_only_what_it_began_and_goes_on_from_there(workspace, made):
+    def interrupt(progress):
+        if len(progress.curves) == 2:
+            raise KeyboardInterrupt
+
+    models, heard = {"stan": QUICK | {"epochs": 3, "patience": 9}}, []
+    with pytest.raises(KeyboardInterrupt):
+        workspace.grid(made, models, seeds=[0, 1], progress=interrupt)
+    (job,) = workspace.jobs()
+    assert job.status().state == "interrupted"
+    first, _ = workspace.grid(made, models, seeds=[0, 1], progress=lambda progress: heard.append(progress.stage))
+    assert first.id == job.id
+    assert heard.count("Finished epoch 2") == 1
+
+
+def test_two_at_once_share_the_cores_take_a_file_along_and_end_with_their_command(workspace, made, tmp_path):
+    (tmp_path / "tiny.py").write_text(TINY_ATTENTION, encoding="utf-8")
+    line = "grid made --model tiny.py:TinyAttention --seed 0 --seed 1 --seed 2 --jobs 2 --json --set patience=9999"
+    line = [sys.executable, "-m", "poicore", *line.split(), "--device", "cpu", "--epochs"]
+    options = {"cwd": tmp_path, "env": os.environ | {"OMP_NUM_THREADS": "2"}, "stdout": subprocess.PIPE}
+    with subprocess.Popen([*line, "9999"], **options) as command:
+        try:
+            wait_for(lambda: sum(bool(job.status().progress.curves) for job in workspace.jobs()) == 2)
+            assert states(workspace) == ["running", "running", "queued"]
+        finally:
+            command.kill()
+    wait_for(lambda: states(workspace) == ["interrupted"] * 3)
+    result = json.loads(subprocess.run([*line, "1"], check=True, **options).stdout)
+    runs = list(map(workspace.run, result["runs"]))
+    assert [(run.record.seed, run.record.device_name) for run in runs] == [(n, "CPU, 1 thread") for n in range(3)]
+
+
+def test_queued_jobs_train_as_many_at_once_as_was_asked(workspace, made):
+    queued = workspace.queue(made, {"stan": ENDLESS}, seeds=[0, 1, 2], jobs=2)[:3]
+    wait_for(lambda: [job.status().state for job in queued] == ["running", "running", "queued"])
+    queued[0].cancel()
+    wait_for(lambda: [job.status().state for job in queued] == ["cancelled", "running", "running"])
+
+
+def test_slots_take_the_cards_in_turn_unless_one_is_named(monkeypatch):
+    monkeypatch.setattr(devices, "available_devices", lambda: {"cuda:0": "A", "cuda:2": "B", "cpu": "CPU"})
+
+    def device_of(name, slot):
+        with devices.share(name, slot, 4) as device:
+            return device
+
+    assert [device_of("auto", slot) for slot in range(4)] == ["cuda:0", "cuda:2"] * 2
+    assert [device_of(name, 1) for name in ("cuda:0", "cpu")] == ["cuda:0", "cpu"]
+
+
+def test_a_job_resumes_on_another_device(workspace, made):
+    request = make_request(workspace.split(made), "stan", QUICK).model_copy(update={"device": "cuda:99"})
+    job = Job.create(Store(workspace.home), request, "interrupted")
+    with pytest.raises(PoicoreError, match="cuda:99"):
+        workspace.resume(job.id)
+    assert workspace.resume(job.id, device="cpu").record.device == "cpu"
+
+
+@pytest.fixture
+def local_executor(monkeypatch):
+    """submitit runs each task as a process of this machine, and no Slurm is asked about them."""
+    monkeypatch.setattr(cluster, "EXECUTOR", "local")
+    monkeypatch.setattr(slurm, "_output", lambda *command: None)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="submitit needs POSIX signals")
+@pytest.mark.usefixtures("local_executor")
+class TestThroughSubmitit:
+    def test_an_ablation_is_an_array_whose_runs_are_not_trained_again(self, workspace, made):
+        settings = QUICK | {"time_intervals": False, "distance_intervals": False}
+        found = ablate(workspace, made, "stan", on=Slurm(time=5), **settings)
+        assert [row.without for row in found.rows] == ["self-attention"]
+        assert ablate(workspace, made, "stan", on="slurm", **settings).run.id == found.run.id
+        assert len(list((workspace.home / "logs" / "slurm").glob("*_log.out"))) == len(workspace.runs()) == 2
+
+    def test_a_task_that_is_stopped_is_requeued_resumes_and_can_be_cancelled(self, workspace, made):
+        waiting = ThreadPoolExecutor().submit(workspace.grid, made, {"stan": ENDLESS}, on="slurm")
+        (job,) = wait_for(workspace.jobs)
+        reached = len(wait_for(lambda: job.status().progress.curves))
+        # The local executor's id is its controller's, whose one child is the task.
+        task = subprocess.run(["pgrep", "-P", job.placement.task], capture_output=True, check=True).stdout
+        os.kill(int(task), signal.SIGUSR2)
+        wait_for(lambda: job.log_file.read_text().count("Starting {") == 2)
+        reached = max(reached, len(job.status().progress.curves))
+        wait_for(lambda: len(job.status().progress.curves) > reached + 1)
+        assert job.log_file.read_text().count("epoch 1,") == 1
+        assert "Requeued" in job.slurm_log.read_text()
+        job.cancel()
+        with pytest.raises(PoicoreError, match="was cancelled"):
+            waiting.result(120)
+
+
+def test_a_task_that_never_finishes_an_epoch_is_given_up(workspace, made):
+    job = Job.create(Store(workspace.home), make_request(workspace.split(made), "stan"), "running")
+    task = cluster.Task(workspace.home, job.id, ()).checkpoint().function.checkpoint().function
+    with pytest.raises(PoicoreError, match="3 times with no new epoch"):
+        task.checkpoint()
+
+
+@pytest.fixture
+def scripted_slurm(tmp_path, monkeypatch):
+    """Commands that run nothing. sbatch keeps its script, squeue prints the file `queue`, and scancel its argument."""
+    bodies = {"sbatch": "cp $1 {0}/script; echo Submitted batch job 7", "squeue": "cat {0}/queue", "srun": ""}
+    for name, body in (bodies | {"scancel": "echo $1 >> {0}/cancelled"}).items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body.format(tmp_path)}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "queue").write_text("7_0\n7_1\n")
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(slurm, "_ASK_EVERY_S", 1e-3)
+    monkeypatch.setattr("poicore.jobs.scheduling._start_worker", lambda *_: None)
+    return tmp_path
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the commands are shell scripts")
+def test_what_slurm_is_asked_and_what_its_answers_mean(workspace, made, scripted_slurm):
+    wanted = Slurm(partition="gpu", time="2h", gpus=1, memory="16gb", options={"account": "lab"})
+    first, second, *_ = workspace.queue(made, ["stan"], seeds=[0, 1], device="cuda", jobs=1, on=wanted)
+    asked = ["array=0-1%1", "partition=gpu", "time=120", "gres=gpu:1", "mem=16G", "account=lab", "requeue"]
+    assert {f"#SBATCH --{each}" for each in asked} <= set((scripted_slurm / "script").read_text().splitlines())
+    assert [(job.placement.task, job.request.device) for job in (first, second)] == [("7_0", "cuda"), ("7_1", "cuda")]
+    first.note("running")  # Killed with no warning, and then requeued by Slurm.
+    assert states(workspace)[:2] == ["queued", "queued"]
+    second.cancel()
+    (scripted_slurm / "queue").write_text("")
+    assert states(workspace)[:2] == ["interrupted", "cancelled"]
+    assert (scripted_slurm / "cancelled").read_text() == "7_1\n"
+    (scripted_slurm / "queue").write_text("7\n")
+    second.requeue()
+    assert (second.status().state, second.placement.task, second.placement.slurm) == ("queued", "7", wanted)
+
+    (scripted_slurm / "sbatch").write_text("#!/bin/sh\necho invalid partition >&2; exit 1\n")
+    before = len(workspace.jobs())
+    with pytest.raises(PoicoreError, match=r"Slurm refused the jobs\. invalid partition"):
+        workspace.grid(made, ["revisit"], on=wanted)
+    assert len(workspace.jobs()) == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the commands are shell scripts")
+def test_a_users_own_slurm_filters_hide_no_task(workspace, made, scripted_slurm, monkeypatch):
+    (scripted_slurm / "squeue").write_text('#!/bin/sh\n[ -n "$SQUEUE_STATES" ] || echo 7\n')
+    monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
+    job, *_ = workspace.queue(made, ["stan"], on="slurm")
+    assert job.status().state == "queued"
+
+
+@pytest.mark.skipif(sys.platform == "win32" or torch.cuda.is_available(), reason="it needs a shell, and no GPU")
+@pytest.mark.parametrize("device", ["cuda", "cuda:3", "auto"])
+def test_a_task_that_asked_for_a_gpu_never_trains_on_the_cpu(workspace, made, scripted_slurm, device):
+    job, *_ = workspace.queue(made, {"stan": QUICK}, device=device, on=Slurm(gpus=1))
+    with pytest.raises(PoicoreError, match="Cannot train on cuda"):
+        cluster.Task(workspace.home, job.id, ())()
+    assert (job.status().state, workspace.runs()) == ("failed", [])
+
+
+@pytest.mark.parametrize(
+    ("time", "minutes"),
+    [("90", 90), (5, 5), ("1.5h", 90), ("2d", 2880), ("4:00:00", 240), ("30:10", 31), ("1-12", 2160), ("1-0:30", 1470)],
+)
+def test_times_are_read_as_sbatch_reads_them(time, minutes):
+    assert Slurm(time=time).time == minutes
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: Slurm(time="soon"), "4:00:00"),
+        (lambda: Slurm(memory=16), "16G"),
+        (lambda: Slurm(partition="a\nb"), "partition"),
+        (lambda: Placement.of(0, "local"), "from 1 up"),
+        (lambda: Placement.of(1, "pbs"), "local or slurm"),
+        (lambda: Placement.of(1, "slurm").checked_device("cuda"), "no GPU"),
+    ],
+)
+def test_refusals(make, words):
+    with pytest.raises(PoicoreError, match=words):
+        make()
+
+
+def test_training_here_leaves_the_callers_threads_alone():
+    torch.set_num_threads(2)
+    try:
+        with devices.share("cpu", 0, 2):
+            assert torch.get_num_threads() == 1
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
