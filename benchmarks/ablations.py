@@ -9,7 +9,7 @@ import numpy as np
 import poicore
 from benchmarks.common import print_header, print_row, workspace_with
 from poicore.evaluation.ablation import stored_run
-from poicore.runs.fitting import make_request
+from poicore.runs.requests import make_request
 from poicore.store.store import Store
 
 

@@ -29,7 +29,7 @@ def main() -> None:
 
         def epoch_seconds(arguments: list[str]) -> float:
             subprocess.run([sys.executable, *arguments], env=environment, check=True, capture_output=True)
-            return workspace.runs()[-1].record.train_seconds
+            return workspace.runs()[-1].record.training.train_seconds
 
         print_header("trained by", "alone", "beside a busy core", "ratio")
         for way, arguments in WAYS.items():

@@ -67,7 +67,7 @@ def on_nyc(workspace: Workspace, card: str, **settings: int) -> None:
     for model in PAPERS:
         taken = seconds(partial(workspace.train, "nyc", model, device=card, preset="gpu", **settings))
         record, total = workspace.runs()[-1].record, total + taken
-        print_row(record.title, record.epochs, record.metric_text("mrr", 3), f"{taken:.1f} s")
+        print_row(record.title, record.training.epochs, record.metric_text("mrr", 3), f"{taken:.1f} s")
     print_row(f"together (the goal is {GOAL_FOR_NYC_S} s)", "", "", f"{total:.1f} s")
 
 

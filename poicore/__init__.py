@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from poicore.figures.comparison_chart import comparison_chart
     from poicore.jobs.job import Job
     from poicore.jobs.placement import Slurm
+    from poicore.jobs.runner import Incomplete
     from poicore.models.batch import Batch
     from poicore.models.catalogue import Catalogue
     from poicore.models.config import TrainingConfig, setting, usual_space
@@ -73,6 +74,7 @@ _NAMES_BY_MODULE = {
     "study.study": ("StudyReport", "run_study"),
     "training.trainer": ("Trainer",),
     "store.bookmarks": ("Bookmark",),
+    "jobs.runner": ("Incomplete",),
     "jobs.job": ("Job",),
     "jobs.placement": ("Slurm",),
     "runs.prediction": ("Prediction",),
@@ -98,6 +100,7 @@ __all__ = [
     "Explanation",
     "ExplanationView",
     "FoundCases",
+    "Incomplete",
     "Job",
     "Model",
     "Paper",

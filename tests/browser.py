@@ -16,6 +16,7 @@ import shapely
 from PIL import Image, ImageColor
 from playwright.sync_api import expect, sync_playwright
 
+from poicore import storage
 from poicore.figures import coastline
 
 LOAD_MS = 60_000
@@ -160,4 +161,4 @@ def lasso(page, plot, corners):
 def without_a_coast(workspace, dataset):
     """Clipping a coastline takes many seconds, so an empty one stands in."""
     empty = shapely.from_wkt("GEOMETRYCOLLECTION (POLYGON EMPTY, POLYGON EMPTY, POLYGON EMPTY)").wkb
-    coastline.coastline_task(workspace, dataset.id).run(lambda _: empty)
+    storage.write_bytes(coastline.coastline_task(workspace, dataset.id).path, empty)

@@ -71,7 +71,7 @@ def _form(dataset: Dataset, runs: dict[str, Run], shares: dict[str, float]) -> N
 
 def offer(dataset: Dataset) -> None:
     workspace = state.workspace()
-    applied = [run for run in workspace.runs(dataset) if run.record.trained_on]
+    applied = [run for run in workspace.runs(dataset) if run.record.applied]
     for run in applied:
         if run.id == st.session_state.get("awaited_map"):
             del st.session_state["awaited_map"]
@@ -84,6 +84,6 @@ def offer(dataset: Dataset) -> None:
         with st.container(border=True, gap="xsmall"):
             if runs:
                 _form(dataset, runs, shares)
-            training.show_jobs(only=lambda request: bool(request.trained_on))
+            training.show_jobs(only=lambda job: job.request.kind == "run" and job.request.applied)
             if applied:
                 _show_applied(applied[-1])

@@ -81,7 +81,7 @@ def look_inside(run: Run, case: Case, kind: type[E], **scoring_settings: object)
         case_map.case_line(case)
         said = md(f"{views.finding(found, case)} {findings.verdict(found, case)}")
         st.container(key="finding").markdown(said)
-        if (case.visitor or run.record.trained_on) and (notes := run.predict_case(case, 1).notes):
+        if (case.visitor or run.record.applied) and (notes := run.predict_case(case, 1).notes):
             st.caption(md(" ".join(notes)))
     ablation = ablation_of(run)
     if ablation.rows or ablation.missing or found.ranks_without:

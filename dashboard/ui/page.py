@@ -11,7 +11,7 @@ import streamlit as st
 
 from poicore import PoicoreError, text
 from poicore.errors import advising_on_memory
-from poicore.jobs.background import Task
+from poicore.jobs.cache import CachedResult
 from ui import state
 from ui.wording import for_pages
 
@@ -89,7 +89,7 @@ def download_csv(label: str, rows: Callable[[], pd.DataFrame], name: str, key: s
     )
 
 
-def task_is_done(task: Task, doing: str) -> bool:
+def task_is_done(task: CachedResult, doing: str) -> bool:
     """If it is not, start it, show its progress, and draw the page again when it is."""
 
     @st.fragment(run_every=1)

@@ -5,14 +5,13 @@ from typing import Any
 import streamlit as st
 
 from poicore import Slurm
-from poicore.jobs import slurm
 from ui import state, widgets
 
 _EVERY_CARD = "auto"
 
 
 def is_on_slurm() -> bool:
-    return state.view().on_slurm and slurm.is_here()
+    return state.view().on_slurm and Slurm.is_available()
 
 
 def chosen() -> dict[str, Any]:
@@ -31,7 +30,7 @@ def _number(label: str, choice: str, least: int, most: int, hint: str | None = N
 
 def slurm_form() -> None:
     """On a machine that can submit to Slurm."""
-    if slurm.is_here() and widgets.plain(st.toggle, "Train on the Slurm cluster", "on_slurm"):
+    if Slurm.is_available() and widgets.plain(st.toggle, "Train on the Slurm cluster", "on_slurm"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
             requeued = "For each task: minutes, 2h or 4:00:00. One that needs longer is requeued, and goes on."
             widgets.plain(st.text_input, "Partition", "slurm_partition", placeholder="Default", width=130)

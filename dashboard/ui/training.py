@@ -1,25 +1,36 @@
 """Starting jobs, and watching them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from poicore import Protocol, Split
-from poicore.jobs import logs, scheduling
-from poicore.jobs.job import Job, Status
+from poicore import Job, Protocol, Split, text
 from poicore.models.registry import model_class
-from poicore.store.records import Request
-from poicore.tuning.queued_tuning import cancel_everything
 from ui import basemap, charts, state
 from ui.page import md, refusals
 from ui.wording import for_pages
 
+# Enough to learn the demo's habits, and few enough that every model trains within about a minute.
+_DEMO_SETTINGS: dict[str, dict[str, Any]] = {
+    "stan": {"epochs": 14, "recency_power": 3},
+    "stan-plus": {"epochs": 5},
+    "automtn": {"epochs": 8},
+    "automtn-plus": {"epochs": 4},
+    "hmt-grn": {"epochs": 8},
+    "disenpoi": {"epochs": 8, "validation_targets": 400},
+    "revisit": {"epochs": 3},
+}
+_STATE_COLOURS = {"running": "blue", "queued": "gray", "failed": "red", "finished": "green"}
+_MOST_CARDS, _LOG_LINES = 12, 200
 
-def _active_jobs() -> dict[str, Request]:
-    return {job.id: job.request for job in state.workspace().jobs() if job.status().is_active}
+
+def _active_jobs() -> dict[str, Job[Any]]:
+    return {job.id: job for job in state.workspace().jobs() if job.status().is_active}
 
 
 def note_active_jobs() -> None:
@@ -27,12 +38,18 @@ def note_active_jobs() -> None:
     st.session_state["active_jobs"] = _active_jobs()
 
 
-def noted_jobs() -> dict[str, Request]:
-    return st.session_state["active_jobs"]
+def active_runs() -> list[Job[Any]]:
+    """The jobs that were making runs when the page started."""
+    return [job for job in st.session_state["active_jobs"].values() if job.request.kind == "run"]
 
 
 def jobs_have_changed() -> bool:
-    return _active_jobs().keys() != noted_jobs().keys()
+    return _active_jobs().keys() != st.session_state["active_jobs"].keys()
+
+
+def missing_demo_models(split: Split) -> dict[str, dict[str, Any]]:
+    present = {run.model for run in state.workspace().runs(split) if run.record.is_trained_here}
+    return {model: settings for model, settings in _DEMO_SETTINGS.items() if model not in present}
 
 
 def first_steps(primary: bool = True) -> None:
@@ -41,25 +58,38 @@ def first_steps(primary: bool = True) -> None:
         st.page_link("views/data.py", label="Upload your check-ins", icon=":material/upload_file:")
     if clicked:
         with st.spinner("Building the simulated city…"):
-            from poicore.runs.grid import demo_models
-
             workspace = state.workspace()
             taken = {summary["name"] for summary in workspace.dataset_summaries() if not summary["simulated"]}
             split = workspace.split(workspace.demo("simulated-demo" if "demo" in taken else "demo"))
-            if not any(request.split == split.id for request in _active_jobs().values()):
-                workspace.queue(split, demo_models(workspace.runs(split)))
+            workspace.queue(split, missing_demo_models(split))
         basemap.prepare_coast(split.dataset)
         state.go_to("welcome", dataset=split.dataset.name, awaiting_demo=split.id)
 
 
+def start(queue: Callable[[], Sequence[Job[Any]]]) -> str:
+    """Queue some jobs, and say how many were started, and why any others were not."""
+    active = _active_jobs()
+    jobs = queue()
+    stored = [job.id for job in jobs if job.status().state == "finished" and job.id not in active]
+    waiting = sum(job.id in active for job in jobs)
+    started = len(jobs) - len(stored) - waiting
+    sentences = {
+        f"Started {text.counted(started, 'job')}. Progress is shown at the top of this page.": started,
+        f"Already queued or running: {text.counted(waiting, 'job')}.": waiting,
+        f"Already trained with the same hyperparameters and seed: {text.counted(len(stored), 'run')}. To train one "
+        "again, delete it or choose another seed.": stored,
+    }
+    return " ".join(text.that_hold(sentences))
+
+
 def offer(split: Split, model: str) -> None:
-    """For a page that has no run to show."""
+    """Offer to train a model, on a page that has no run of it to show."""
     title = model_class(model).title
-    unfinished = [*noted_jobs().values(), *(job.request for job in state.workspace().jobs())]
-    if any((request.dataset_id, request.model) == (split.dataset.id, model) for request in unfinished):
+    requests = (job.request for job in (*active_runs(), *state.workspace().jobs()) if job.request.kind == "run")
+    if any((request.dataset_id, request.model) == (split.dataset.id, model) for request in requests):
         return show_jobs()
     st.info(f"{md(split.dataset.name)} has no run of {title} yet.")
-    st.caption(f"With default settings, under {md(split.protocol.label)}. {md(split.describe())}")
+    st.caption(f"With default hyperparameters, under {md(split.protocol.label)}. {md(split.describe())}")
     if st.button(f"Train {title}", type="primary", icon=":material/model_training:"):
         state.workspace().queue(split, [model])
         st.rerun()
@@ -78,50 +108,58 @@ def show_curves(curves: list[dict[str, float]], name: str) -> None:
 
 
 def show_log(run: str, slurm_log: Path | None = None) -> None:
-    endings = {path: logs.ending_of(path) for path in (state.workspace().log_file(run), slurm_log) if path}
-    if any(endings.values()):
+    endings = {}
+    for path in filter(None, (state.workspace().log_file(run), slurm_log)):
+        with suppress(OSError):
+            if lines := path.read_text(encoding="utf-8", errors="replace").splitlines():
+                endings[path] = "\n".join(lines[-_LOG_LINES:])
+    if endings:
         with st.expander("Log"):
-            for path, lines in endings.items():
-                if lines:
-                    st.caption(md(path))
-                    st.code(lines, None)
+            for path, ending in endings.items():
+                st.caption(md(path))
+                st.code(ending, None)
 
 
 def offer_cancelling_all() -> None:
-    if len(noted_jobs()) > 1:
+    if (count := len(st.session_state["active_jobs"])) > 1:
         with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(f"**{len(noted_jobs())} runs** are queued or training.", width="stretch")
+            st.markdown(f"**{count:,} jobs** are queued or running.", width="stretch")
             if st.button("Cancel all", size="small"):
-                cancel_everything(state.workspace())
+                state.workspace().cancel()
 
 
-def _offer_resume_or_remove(job: Job, epochs: int) -> None:
-    # A trial goes on when its tuning does.
-    resumed = not job.request.is_trial and st.button(
-        "Resume", key=f"resume-{job.id}", on_click=refusals()(job.requeue), size="small"
-    )
+def _offer_actions(job: Job[Any]) -> None:
+    status = job.status()
+    if status.is_active:
+        st.button("Cancel", key=f"cancel-{job.id}", on_click=refusals()(job.cancel), size="small")
+        return
+    # A trial continues when its tuning does.
+    if status.state != "finished" and job.request.kind != "trial":
+        st.button("Resume", key=f"resume-{job.id}", on_click=refusals()(job.requeue), size="small")
+    remove = {"key": f"remove-{job.id}", "on_click": refusals()(job.discard)}
+    if not (epochs := len(status.progress.curves)):
+        st.button("Dismiss" if status.state == "finished" else "Remove", type="tertiary", **remove)
+        return
     with st.popover("Remove", key=f"ask-{job.id}", type="tertiary"):
-        st.markdown(f"Run {job.id} will be deleted" + (f", with its training up to epoch {epochs}." if epochs else "."))
-        removed = st.button("Delete for good", key=f"remove-{job.id}", type="primary", on_click=refusals()(job.discard))
-    if resumed or removed:
-        st.rerun()
+        st.markdown(f"Run {job.id} will be deleted, with its training up to epoch {epochs}.")
+        if st.button("Delete permanently", type="primary", **remove):
+            st.rerun()
 
 
-def _show_job(job: Job, status: Status) -> None:
-    request = job.request
+def _show_job(job: Job[Any]) -> None:
+    request, status = job.request, job.status()
+    about = [request.dataset, Protocol(**request.protocol).label]
+    about += text.that_hold({f"run {job.id}": request.kind == "run", f"Slurm task {job.placement.task}": job.slurm_log})
     with st.container(border=True):
         with st.container(horizontal=True, vertical_alignment="center"):
-            colour = {"running": "blue", "queued": "gray", "failed": "red"}.get(status.state, "orange")
-            about = md(f"{request.dataset}, {Protocol(**request.protocol).label}, seed {request.seed}")
-            about += f", run {job.id}" * (not request.is_trial)
-            about += f", Slurm task {md(task)}" if (task := job.placement.task) else ""
-            st.markdown(f"**{md(request.full_title)}** :{colour}-badge[{status.state}] {about}", width="stretch")
-            if status.is_active:
-                st.button("Cancel", key=f"cancel-{job.id}", on_click=refusals()(job.cancel), size="small")
-            else:
-                _offer_resume_or_remove(job, len(status.progress.curves))
+            badge = f":{_STATE_COLOURS.get(status.state, 'orange')}-badge[{status.state}]"
+            st.markdown(f"**{md(request.description)}** {badge} {md(', '.join(about))}", width="stretch")
+            _offer_actions(job)
         if status.state == "failed":
             st.error(md(for_pages(status.cause)))
+        if status.state == "finished":
+            st.caption(md(status.progress.stage))
+            return
         if status.state == "running":
             st.progress(min(1.0, status.progress.fraction), status.progress.describe())
             if status.progress.curves:
@@ -131,20 +169,24 @@ def _show_job(job: Job, status: Status) -> None:
 
 
 def show_jobs(
-    show: Callable[[Job, Status], None] = _show_job, only: Callable[[Request], bool] = lambda request: True
+    show: Callable[[Job[Any]], None] = _show_job,
+    only: Callable[[Job[Any]], object] = lambda job: True,
+    finished_tunings: bool = False,
 ) -> None:
-    """Unfinished runs, kept up to date. The whole page is drawn again when one ends."""
+    """Show the jobs, and keep them up to date. The whole page is drawn again when one starts or ends."""
 
-    @st.fragment(run_every=1.5 if noted_jobs() else None)
+    @st.fragment(run_every=1.5 if st.session_state["active_jobs"] else None)
     def watch() -> None:
         if jobs_have_changed():
             st.rerun()
         with refusals():
-            for job in state.workspace().jobs():
-                status = job.status()
-                if status.state == "queued":
-                    scheduling.wake_workers(job)
-                if only(job.request):
-                    show(job, status)
+            jobs = list(filter(only, state.workspace().jobs(finished_tunings)))
+            if len(jobs) > _MOST_CARDS:
+                jobs.sort(key=lambda job: job.status().state != "running")
+            for job in jobs[:_MOST_CARDS]:
+                job.wake()
+                show(job)
+            if len(jobs) > _MOST_CARDS:
+                st.caption(f"{len(jobs) - _MOST_CARDS:,} more are not shown. `poicore list` shows them all.")
 
     watch()

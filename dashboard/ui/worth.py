@@ -45,7 +45,7 @@ def _table(found: Explanation, ablation: Ablation) -> str:
 
 def _retraining(ablation: Ablation) -> None:
     def removed_by(request: Request) -> str | None:
-        return next((each.without for each in ablation.missing if each.request.trains_as(request)), None)
+        return next((each.without for each in ablation.missing if each.request.identity == request.identity), None)
 
     def show(job: Job, status: Status) -> None:
         if (without := removed_by(job.request)) and status.state == "running":
@@ -53,7 +53,7 @@ def _retraining(ablation: Ablation) -> None:
         elif without and status.state == "failed":
             st.caption(md(f"Retraining without {without} failed. Train says why."))
 
-    coming = set(map(removed_by, training.noted_jobs().values()))
+    coming = set(map(removed_by, (job.request for job in training.active_runs())))
     if wanted := [each.without for each in ablation.missing if each.without not in coming]:
         hint = f"It queues {text.counted(len(wanted), 'run')} like this one, each with one part off."
         if st.button("Retrain without each", icon=":material/science:", width="stretch", help=hint):

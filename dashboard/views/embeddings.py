@@ -115,7 +115,7 @@ def _without_contrast(inside: Inside[DisentangledExplanation], perplexity: int) 
             _users(other, kept, found.vectors, "users without contrast")
         return
     (wanted,) = (each for each in ablation.missing if each.without == CONTRASTIVE_LOSS)
-    if any(wanted.request.trains_as(request) for request in training.noted_jobs().values()):
+    if any(wanted.request.identity == request.identity for request in (job.request for job in training.active_runs())):
         st.info("The run without the contrastive loss is on its way. Its progress is at the top of the page.")
     elif st.button("Train the same run without the contrastive loss", type="primary"):
         ablation.queue(wanted.without)

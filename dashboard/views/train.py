@@ -15,8 +15,7 @@ from poicore.models.config import settings_text
 from poicore.models.registry import grouped, model_class, model_names, models_in_named_files
 from poicore.models.space import space_text
 from poicore.runs import integrity
-from poicore.tuning.queued_tuning import queue_tuning
-from ui import choosers, forms, placing, state, training, tuning, widgets
+from ui import choosers, forms, placing, state, training, widgets
 from ui.deleting import confirm_deleting
 from ui.page import heading, md, refusals, section, table
 from ui.view import MODELS_ALONE
@@ -135,7 +134,9 @@ def _new_runs(split: Split) -> None:
     if trials > 1:
         if varied:
             raise PoicoreError("Tuning chooses the values itself. Clear “Vary a setting”, or go back to one trial.")
-        queue_tuning(state.workspace(), split, settings, trials, _seeds(seeds), preset, device, **placing.chosen())
+        state.workspace().queue_tuning(
+            split, settings, trials=trials, seeds=_seeds(seeds), preset=preset, device=device, **placing.chosen()
+        )
     else:
         vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
         grid: dict[str, Any] = {"seeds": _seeds(seeds), "vary": vary, "preset": preset, "device": device}
@@ -149,7 +150,7 @@ def _download(label: str, runs: list[Run], model_only: bool, disabled: bool = Fa
         state.workspace().export(runs, file := io.BytesIO(), model_only=model_only)
         return file.getvalue()
 
-    name = f"{text.file_stem(runs[0].record.origins[0].dataset if runs else '')}{'-model' * model_only}.poicore"
+    name = f"{text.file_stem(runs[0].record.training_sets[0].dataset if runs else '')}{'-model' * model_only}.poicore"
     hint = md(archive.notice_for(runs, model_only) if runs and not disabled else archive.NOTICE)
     st.download_button(
         label, exported, name, icon=":material/download:", disabled=disabled, help=hint, on_click="ignore"
@@ -158,13 +159,13 @@ def _download(label: str, runs: list[Run], model_only: bool, disabled: bool = Fa
 
 def _details(run: Run) -> None:
     record = run.record
-    if record.curves:
-        training.show_curves(record.curves, run.id)
+    if record.training.curves:
+        training.show_curves(record.training.curves, run.id)
     settings, search = settings_text(record.settings), run.search()
-    where = record.trained_on.dataset if record.trained_on and not record.fit else record.device_name
+    where = record.applied.sources[0].dataset if record.applied and record.holds_source_model else record.device_name
     lines = text.that_hold(
         {
-            f"Trained on {where}. Epoch {record.best_epoch} of {record.epochs} was kept.": record.epochs,
+            f"Trained on {where}. Epoch {record.training.best_epoch} of {record.training.epochs} was kept.": record.training.epochs,
             **{f"{name}: {value:.4f}": True for name, value in record.measures.items()},
             f"It won a search of {search and len(search.trials)} trials, which Compare plots under Settings.": search,
             f"Settings: {settings}": settings,
@@ -179,7 +180,7 @@ def _tick_runs(rows: pd.DataFrame, runs: list[Run]) -> list[Run]:
     """Ticks go by a run's id, since its row moves when another run is added."""
     ids, ticked = [run.id for run in runs], state.view().ticked
     if ticked is None:
-        ticked = (next((run for run in runs if run.record.curves), runs[0]).id,)
+        ticked = (next((run for run in runs if run.record.training.curves), runs[0]).id,)
         state.settle(ticked=ticked)
     key, ticked_rows = widgets.key_of("runs", ids), [row for row, run in enumerate(ids) if run in ticked]
 
@@ -201,7 +202,7 @@ def _runs(runs: list[Run]) -> None:
                 name: run.record.metric_text(key)
                 for name, key in (("Acc@1", "acc@1"), ("Acc@10", "acc@10"), ("MRR", "mrr"))
             },
-            "Epochs": run.record.epochs or None,
+            "Epochs": run.record.training.epochs or None,
             "Note": "too few targets" if run.record.test_targets < FEW_TARGETS else None,
         }
         for run, label in zip(runs, marked_labels(runs), strict=True)
@@ -272,9 +273,8 @@ def main() -> None:
     if said := st.session_state.pop("just_started", None):
         st.toast(said, icon=":material/play_arrow:")
     if (dataset := choosers.choose_dataset()) is not None:
-        tuning.show_tunings()
         training.offer_cancelling_all()
-        training.show_jobs()
+        training.show_jobs(finished_tunings=True)
         with refusals():
             _new_runs(forms.choose_split(dataset))
         if runs := state.workspace().runs(dataset):

@@ -27,7 +27,7 @@ _STEPS = {
 def _awaits_demo() -> bool:
     if not (split := state.view().awaiting_demo):
         return False
-    if any(request.split == split for request in training.noted_jobs().values()):
+    if any(request.split == split for request in (job.request for job in training.active_runs())):
         st.info(
             "Training the main models on the simulated city takes about a minute. The map opens when they are done."
         )

@@ -21,9 +21,9 @@ SameUser = Annotated[
 ]
 Step = Annotated[int | None, Option(help="The target's position, from 0. By default, their last test target.")]
 Top = Annotated[int, Option("-k", help="How many POIs to show.")]
-Time = Annotated[str | None, Option(help="When the next visit happens, as 2013-02-14T18:30 in local time.")]
-LeaveOut = Annotated[list[int] | None, Option(metavar="STEP", help="What if this past visit had not happened?")]
-Add = Annotated[list[str] | None, Option(metavar="POI", help="What if this place had been visited last?")]
+Time = Annotated[str | None, Option(help="When the next check-in happens, as 2013-02-14T18:30 in local time.")]
+LeaveOut = Annotated[list[int] | None, Option(metavar="STEP", help="What if this past check-in had not happened?")]
+Add = Annotated[list[str] | None, Option(metavar="POI", help="What if this POI had been visited last?")]
 
 
 def _edit(leave_out: LeaveOut, add: Add) -> "poicore.Edit":
@@ -40,19 +40,14 @@ def predict(
     add: Add = None,
     history: History = None,
     same_user: SameUser = None,
-    hide_visited: Annotated[
-        bool, Option("--hide-visited", help="Leave out the places that they have visited.")
-    ] = False,
+    hide_visited: Annotated[bool, Option("--hide-visited", help="Leave out the POIs that they have visited.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Predict a user's check-in, or where they go next: with the step after their last, or with --history."""
     from poicore.explain.narration import describe_case, describe_rank
-    from poicore.runs.cases import case_of
 
-    chosen = poicore.Workspace().run(run)
-    prediction = chosen.predict_case(
-        case_of([chosen], user, step, time, _edit(leave_out, add), history, same_user), k, hide_visited
-    )
+    options: dict[str, Any] = {"time": time, "edit": _edit(leave_out, add), "history": history, "same_user": same_user}
+    prediction = poicore.Workspace().run(run).predict(user, step, k, hide_visited=hide_visited, **options)
     if as_json:
         return print_json({"run": run, **prediction.to_dict()})
     print(describe_case(prediction.case), describe_rank(prediction))
@@ -104,7 +99,7 @@ def figure(
     anonymous: Annotated[
         bool, Option("--anonymous", help="Leave out ids, dates and minutes, and blur homes and rarely visited POIs.")
     ] = False,
-    name_place: Annotated[list[str] | None, Option(metavar="POI=NAME", help="Rename a place.")] = None,
+    name_place: Annotated[list[str] | None, Option(metavar="POI=NAME", help="Rename a POI.")] = None,
     name_run: Annotated[list[str] | None, Option(metavar="RUN=NAME", help="Rename a run.")] = None,
     name_panel: Annotated[
         list[str] | None,

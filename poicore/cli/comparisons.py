@@ -82,7 +82,7 @@ def compare_runs(
         Literal["table", "csv", "latex", "methods"],
         Option("--format", help="'methods' gives a paragraph, BibTeX and the commands that reproduce the table."),
     ] = "table",
-    best: Annotated[bool, Option("--best", help="Keep each model's best setting by validation MRR.")] = False,
+    best: Annotated[bool, Option("--best", help="Keep each model's best hyperparameters by validation MRR.")] = False,
     paired: Annotated[tuple[str, str] | None, Option(metavar="RUN RUN", help="Test one row against another.")] = None,
     common_targets: CommonTargets = False,
     kind: Annotated[TableKind | None, Option("--table", help="Which of a paper's tables.")] = None,
@@ -97,7 +97,7 @@ def compare_runs(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the runs on a split, with the baselines that learn nothing, and make a paper's tables."""
+    """Compare the runs on a split, with the heuristic baselines, and make a paper's tables."""
     from poicore.report import publication
 
     workspace, metrics = poicore.Workspace(), checked_metrics(metric or ())
@@ -147,7 +147,7 @@ def slices(
     common_targets: CommonTargets = False,
     as_json: AsJson = False,
 ) -> None:
-    """Compare the runs on a split within groups of test targets, such as revisits and new places."""
+    """Compare the runs on a split within groups of test targets, such as revisits and first visits."""
     from poicore.report import publication
 
     workspace, metric = poicore.Workspace(), checked_metric(metric)

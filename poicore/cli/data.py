@@ -15,7 +15,7 @@ from poicore.data.protocols import PAPERS_OFFER, Protocol, paper_protocols
 from poicore.data.reading.fields import FIELDS
 from poicore.data.reading.options import Clock, DateOrder, PointOrder
 from poicore.errors import worded
-from poicore.jobs.job import Job, all_jobs
+from poicore.jobs.job import Job, unfinished_jobs
 from poicore.jobs.problems import problems_in
 from poicore.store.folders import Folders, home_folder, is_id
 from poicore.store.records import RunRecord
@@ -95,28 +95,37 @@ def _run_line(run: RunRecord) -> list[object]:
     return [run.id, run.marked(run.full_title), dataset, protocol, run.split, run.seed, run.metric_text("mrr")]
 
 
-def _job_summary(job: Job) -> dict[str, Any]:
-    status = job.status()
-    about: dict[str, Any] = {"run": job.id, "dataset": job.request.dataset, "model": job.request.model}
-    about |= {"state": status.state, "error": worded(status.cause, in_flags), "log": str(job.log_file)}
-    progress = {"stage": status.progress.describe(), "fraction": status.progress.fraction}
-    task = {"slurm_task": job.placement.task, "slurm_log": str(job.slurm_log) if job.slurm_log else None}
-    about["trial"] = getattr(job.request, "trial", None)
-    return about | {"seed": job.request.seed, "epochs": len(status.progress.curves)} | progress | task
+def _job_summary(job: Job[Any]) -> dict[str, Any]:
+    status, request = job.status(), job.request
+    return {
+        "run": job.id,
+        "kind": request.kind,
+        "description": request.description,
+        "dataset": request.dataset,
+        **{key: getattr(request, key, None) for key in ("model", "seed", "trial")},
+        "state": status.state,
+        "stage": status.progress.describe(),
+        "fraction": status.progress.fraction,
+        "epochs": len(status.progress.curves),
+        "error": worded(status.cause, in_flags),
+        "log": str(job.log_file),
+        "slurm_task": job.placement.task,
+        "slurm_log": str(job.slurm_log) if job.slurm_log else None,
+    }
 
 
 def _job_line(job: dict[str, Any]) -> list[object]:
     done = f"{text.counted(job['epochs'], 'epoch')} done" if job["epochs"] else ""
     progress = f"{job['fraction']:.0%}: {job['stage']}" if job["state"] == "running" else done
-    model = f"{job['model']}, trial {job['trial']}" if job["trial"] else job["model"]
-    return [job["run"], job["dataset"], model, job["seed"], job["state"], progress, job["slurm_task"] or ""]
+    state = f"{job['state']} (Slurm task {job['slurm_task']})" if job["slurm_task"] else job["state"]
+    return [job["run"], job["dataset"], job["description"], state, progress]
 
 
 def list_all(as_json: AsJson = False) -> None:
     """List datasets, runs and unfinished runs."""
     folders = Folders(home_folder())
     datasets, runs = folders.dataset_summaries(), folders.run_records()
-    unfinished = list(map(_job_summary, all_jobs(folders)))
+    unfinished = list(map(_job_summary, unfinished_jobs(folders)))
     problems = [each.message for each in problems_in(folders)]
     if as_json:
         summaries = [run.summary() for run in runs]
@@ -130,11 +139,9 @@ def list_all(as_json: AsJson = False) -> None:
     if runs:
         print_table(["run", "model", "dataset", "protocol", "split", "seed", "MRR"], map(_run_line, runs))
     if any(record.uses_target_time for record in runs):
-        print("† told each target's time")
+        print("† given the time of the next check-in")
     if unfinished:
-        on_slurm = any(job["slurm_task"] for job in unfinished)
-        headers = ["unfinished run", "dataset", "model", "seed", "state", "progress", *["Slurm task"] * on_slurm]
-        print_table(headers, (_job_line(job)[: len(headers)] for job in unfinished))
+        print_table(["unfinished run", "dataset", "model", "state", "progress"], map(_job_line, unfinished))
         print(f"Their logs are in {folders.log_file('RUN').parent}.")
     problems += [f"Run {job['run']} failed. {job['error']}" for job in unfinished if job["state"] == "failed"]
     for problem in problems:
@@ -147,8 +154,7 @@ def delete(
 ) -> None:
     """Delete a run, or a dataset with its runs."""
     workspace = poicore.Workspace()
-    store = Folders(workspace.home)
-    if is_id(name) and (store.run_folder(name).exists() or store.job_folder(name).exists()):
+    if is_id(name) and (workspace.store.run_folder(name).exists() or workspace.store.job_folder(name).exists()):
         if not yes:
             confirm(f"Delete run {name}?", abort=True)
         return workspace.delete_run(name)

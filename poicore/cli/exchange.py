@@ -19,12 +19,12 @@ from poicore.cli.options import (
     with_split_options,
 )
 from poicore.cli.output import print_json, print_run, say
-from poicore.store.records import Missing, UnknownPois
+from poicore.store.origins import Missing, UnknownPois
 
 
 @with_split_options
 def export_split(choice: SplitChoice, name: DatasetName, output: Output, as_json: AsJson = False) -> None:
-    """Write a split's parts and targets to a folder, for a model in any code."""
+    """Write a split's three sets and its targets to a folder, for a model in any code."""
     workspace = poicore.Workspace()
     split = workspace.export_split(choice.of(workspace, name), output)
     say(f"Wrote split {split.id} to {output}. {split.describe()}")
@@ -48,10 +48,12 @@ def import_predictions(
     file: Annotated[Path, Argument(help="A table of user, step, rank, poi, and perhaps score, truth_rank, split.")],
     model: Annotated[str, Option(metavar="LABEL", help="What to call the model.")],
     seed: Seed = 0,
-    uses_target_time: Annotated[bool, Option("--uses-target-time", help="It was told each target's time.")] = False,
+    uses_target_time: Annotated[
+        bool, Option("--uses-target-time", help="It was given the next check-in's time.")
+    ] = False,
     replace: Annotated[bool, Option("--replace", help="Delete an earlier import of this label and seed.")] = False,
     settings: Settings = None,
-    unknown_pois: Annotated[UnknownPois, Option(help="With skip, an invented id is a wrong guess.")] = "refuse",
+    unknown_pois: Annotated[UnknownPois, Option(help="With skip, an invented id is a wrong prediction.")] = "refuse",
     missing: Annotated[
         Missing, Option(help="Targets that the file lacks count as misses, or are skipped in every comparison.")
     ] = "refuse",

@@ -12,7 +12,6 @@ from typer import Argument, Option
 import poicore
 from poicore.data.protocols import PROTOCOL_CHOICES, Protocol
 from poicore.errors import PoicoreError
-from poicore.jobs.placement import Placement, Slurm
 from poicore.models.registry import use_model
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
@@ -21,7 +20,7 @@ RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, from `poicore l
 Output = Annotated[Path, Option("--output", "-o", help="Where to write.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int, Option(min=0, help="The seed.")]
-Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the model.")]
+Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A hyperparameter of the model.")]
 
 
 def pairs(items: list[str] | None, flag: str) -> dict[str, str]:
@@ -72,14 +71,8 @@ def _with_flags(
     return wrapped
 
 
-@dataclass(frozen=True)
-class PlaceChoice:
-    placement: Placement
-    waits: bool
-
-
 def with_place_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `place` by --jobs, --on, and Slurm's flags."""
+    """Replace a command's `place`, the arguments `jobs` and `on`, by --jobs, --on, and Slurm's flags."""
     for_slurm: dict[str, Any] = {
         "partition": Annotated[str | None, Option(help="Slurm's partition.")],
         "time": Annotated[str | None, Option(help="Before a task is requeued: minutes (60), 2h or 4:00:00.")],
@@ -101,9 +94,9 @@ def with_place_options(command: Callable[..., None]) -> Callable[..., None]:
         stated = {name: value for name in for_slurm if (value := given.pop(name)) is not None}
         if stated and on != "slurm":
             raise PoicoreError(f"--{next(iter(stated))} is for a cluster. Add --on slurm, or leave it out.")
-        waits, options = stated.pop("wait", True), pairs(stated.pop("sbatch", None), "--sbatch")
-        slurm = Slurm(**stated, options={key.lstrip("-"): value for key, value in options.items()})
-        command(place=PlaceChoice(Placement.of(jobs, slurm if on == "slurm" else "local"), waits), **given)
+        options = pairs(stated.pop("sbatch", None), "--sbatch")
+        slurm = poicore.Slurm(**stated, options={key.lstrip("-"): value for key, value in options.items()})
+        command(place={"jobs": jobs, "on": slurm if on == "slurm" else "local"}, **given)
 
     return _with_flags(wrapped, command, flags | for_slurm, "place")
 

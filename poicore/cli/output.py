@@ -1,6 +1,7 @@
 """Results to standard output, and everything else to standard error."""
 
 import json
+import logging
 import re
 import sys
 import time
@@ -52,6 +53,13 @@ def say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
+class _Messages(logging.Handler):
+    """Prints through whatever is standard error at the time, since a progress bar replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(record.getMessage())
+
+
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for header in headers:
@@ -70,10 +78,11 @@ def print_run(run: "poicore.Run", as_json: bool) -> None:
     record = run.record
     if as_json:
         return print_json(run.summary())
-    told = ", told each target's time" if record.uses_target_time else ""
-    epochs = text.counted(record.epochs, "epoch")
-    about = f" It trained for {epochs} on {record.device} and kept epoch {record.best_epoch}." * bool(record.epochs)
-    print(f"Run {run.id}: {record.full_title}{told}, on split {record.split}.{about}")
+    given = ", given the time of the next check-in" if record.uses_target_time else ""
+    print(f"Run {run.id}: {record.full_title}{given}, on split {record.split}.")
+    if record.training.epochs:
+        epochs = text.counted(record.training.epochs, "epoch")
+        print(f"It trained for {epochs} on {record.device}, and kept epoch {record.training.best_epoch}.")
     values = list(map(record.metric_text, TITLES))
     print_table(list(TITLES.values()), [values])
     for line in (
@@ -86,8 +95,13 @@ def print_run(run: "poicore.Run", as_json: bool) -> None:
 
 @contextmanager
 def progress_display() -> Iterator[Listener]:
-    """A bar on a terminal, and in a log a line now and then."""
-    console, epochs, logged = _console(stderr=True), 0, time.monotonic() - _LOG_EVERY_S + 2
+    """Show progress, as a bar on a terminal and otherwise as a line now and then, and what poicore logs."""
+    console = _console(stderr=True)
+    epochs = 0
+    logged = time.monotonic() - _LOG_EVERY_S + 2
+    log = logging.getLogger("poicore")
+    log.setLevel(logging.INFO)
+    log.handlers = [_Messages()]
     columns = (progress.BarColumn(), progress.TextColumn("{task.description}"))
     with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("Preparing", total=1.0)

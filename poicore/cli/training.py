@@ -1,7 +1,8 @@
 """Commands that make runs."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -11,7 +12,6 @@ from poicore.cli.options import (
     AsJson,
     DatasetName,
     Device,
-    PlaceChoice,
     RunId,
     Seed,
     Settings,
@@ -22,57 +22,55 @@ from poicore.cli.options import (
 )
 from poicore.cli.output import in_flags, print_json, print_run, print_table, progress_display, say
 from poicore.errors import PoicoreError, worded
-from poicore.jobs.job import Job, cancel_all, train_now
 from poicore.metrics import TITLES
 from poicore.models.registry import model_class, name_of
-from poicore.store.folders import Folders, home_folder
-from poicore.store.records import Fit, Request
-
-if TYPE_CHECKING:
-    from poicore.jobs.runner import Outcome
+from poicore.store.origins import Fit
 
 MODELS = (
     "stan, stan-plus, automtn, automtn-plus, hmt-grn, disenpoi, getnext, flashback, sasrec, lstm, fpmc, revisit, "
     "popularity, visit-counts, markov, nearest, one that is installed, or FILE.py:CLASS."
 )
-Epochs = Annotated[int | None, Option(help="Most epochs.")]
-Preset = Annotated[str | None, Option(help="'paper' for the paper's settings, or 'gpu' for fewer, larger steps.")]
+Epochs = Annotated[int | None, Option(help="The maximum number of epochs.")]
+Preset = Annotated[
+    str | None, Option(help="'paper' for the paper's hyperparameters, or 'gpu' for fewer, larger steps.")
+]
 
 
 def _settings(model: str, stated: dict[str, str], epochs: int | None) -> dict[str, object]:
-    # Baselines that only count have no epochs, and a loop over models should not trip on that.
+    # Heuristic baselines have no epochs, and a loop over models should not trip on that.
     has_epochs = epochs is not None and "epochs" in model_class(name_of(model)).config_class.model_fields
     return {**({"epochs": epochs} if has_epochs else {}), **stated}
 
 
-def introduce(split: "poicore.Split") -> None:
+def introduce(workspace: "poicore.Workspace", choice: SplitChoice, name: str) -> "poicore.Split":
+    """The chosen split, once its size and warnings are printed."""
+    (split := choice.of(workspace, name)).require_targets()
     for line in (split.describe(), *split.warnings()):
         say(line)
     if filtered := split.suggested_filter():
         flags = f"--min-poi {filtered.protocol.min_poi} --min-user {filtered.protocol.min_user}"
         say(f"The data is long-tailed. The usual filter is {flags}. With it: {filtered.describe()}")
+    return split
 
 
-def _finish(
-    place: PlaceChoice, split: "poicore.Split", models: list[str], make: Callable[[], list[Request]]
-) -> "Outcome":
-    """`make` gives the requests. It loads PyTorch, so helpers are started first."""
-    from poicore.jobs.runner import running
-    from poicore.store.store import Store
+@contextmanager
+def many_runs(call: Callable[..., Any], *arguments: Any, **options: Any) -> Iterator[tuple[Any, dict[str, Any]]]:
+    """The result of a call that makes many runs, with the JSON of those that it lacks.
 
-    with running(Store(home_folder()), place.placement, models) as runner:
-        requests = make()
-        introduce(split)
+    Failures are raised afterwards.
+    """
+    try:
         with progress_display() as listener:
-            outcome = runner.finish(requests, listener, say, place.waits)
-    if outcome.unfinished:
-        say("`poicore list` shows how far they are. For the results, run this command again.")
-    return outcome
-
-
-def unstored(outcome: "Outcome") -> dict[str, Any]:
-    failures = [worded(failure, in_flags) for failure in outcome.failures]
-    return {"failures": failures, "unfinished": [job.id for job in outcome.unfinished], "reused": outcome.reused}
+            result = call(*arguments, **options, progress=listener)
+    except poicore.Incomplete as error:
+        failures = [worded(failure, in_flags) for failure in error.outcome.failures]
+        if unfinished := [job.id for job in error.outcome.unfinished]:
+            say("`poicore list` shows their progress. Once they have ended, run this command again.")
+        yield error.result, {"failures": failures, "unfinished": unfinished}
+        if failures:
+            raise
+    else:
+        yield result, {"failures": [], "unfinished": []}
 
 
 @with_split_options
@@ -86,22 +84,22 @@ def train(
     preset: Preset = None,
     settings: Settings = None,
     evaluate: Annotated[
-        list[str] | None, Option(metavar="KEY=VALUE", help="A setting for scoring only, as in `poicore evaluate`.")
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="A hyperparameter for scoring only, as in `poicore evaluate`."),
     ] = None,
     label: Annotated[str | None, Option(help="What tables and figures call this run.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Train a model and rank all POIs for every test target."""
-    from poicore.runs.fitting import make_request
-
     workspace = poicore.Workspace()
-    split = choice.of(workspace, name)
-    stated, scoring = _settings(model, pairs(settings, "--set"), epochs), pairs(evaluate, "--evaluate")
-    request = make_request(split, model, stated, preset, seed, device, scoring, label)
-    introduce(split)
-    say(f"Training {request.title} as run {request.id}. Its log is {workspace.log_file(request.id)}.")
+    options: dict[str, Any] = {"seed": seed, "device": device, "preset": preset, "label": label}
+    options |= {
+        "settings": _settings(model, pairs(settings, "--set"), epochs),
+        "evaluate": pairs(evaluate, "--evaluate"),
+    }
+    split = introduce(workspace, choice, name)
     with progress_display() as listener:
-        run = train_now(Folders(workspace.home), request, split, listener)
+        run = workspace.train(split, model, progress=listener, **options)
     print_run(run, as_json)
 
 
@@ -109,42 +107,39 @@ def train(
 @with_split_options
 def grid(
     choice: SplitChoice,
-    place: PlaceChoice,
+    place: dict[str, Any],
     name: DatasetName,
     model: Annotated[list[str], Option(help=f"Repeat for each: {MODELS}")],
     seed: Annotated[list[int] | None, Option(help="Repeat for each seed.")] = None,
-    vary: Annotated[list[str] | None, Option(metavar="KEY=A,B,...", help="A setting and its values.")] = None,
+    vary: Annotated[list[str] | None, Option(metavar="KEY=A,B,...", help="A hyperparameter and its values.")] = None,
     epochs: Epochs = None,
     device: Device = "auto",
     preset: Preset = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train every combination of several models, seeds and values of a setting. Stored runs are not trained again."""
-    split = choice.of(poicore.Workspace(), name)
+    """Train every combination of models, seeds and hyperparameter values that is not yet stored."""
+    workspace = poicore.Workspace()
     values = {key: [value] for key, value in pairs(settings, "--set").items()}
     values |= {key: listed.split(",") for key, listed in pairs(vary, "--vary").items()}
-
-    def make() -> list[Request]:
-        from poicore.runs.grid import grid_requests
-
-        models = {each: _settings(each, {}, epochs) for each in model}
-        return grid_requests(split, models, seed or [0], values, preset, place.placement.checked_device(device))
-
-    outcome = _finish(place, split, model, make)
-    if as_json:
-        print_json({"runs": [run.id for run in outcome.runs], "split": split.id, **unstored(outcome)})
-    else:
-        for run in outcome.runs:
-            print_run(run, False)
-    outcome.require_all()
+    models = {each: _settings(each, {}, epochs) for each in model}
+    split = introduce(workspace, choice, name)
+    stored = {run.id for run in workspace.runs(split)}
+    options = {"seeds": seed or [0], "vary": values, "preset": preset, "device": device, **place}
+    with many_runs(workspace.grid, split, models, **options) as (runs, lacking):
+        ids = [run.id for run in runs]
+        if as_json:
+            print_json({"runs": ids, "split": split.id, "reused": len(stored.intersection(ids)), **lacking})
+        else:
+            for run in runs:
+                print_run(run, False)
 
 
 @with_place_options
 @with_split_options
 def ablate(
     choice: SplitChoice,
-    place: PlaceChoice,
+    place: dict[str, Any],
     name: DatasetName,
     model: Annotated[str, Option(help="A model that has mechanisms, such as stan or getnext, or your own.")],
     seed: Seed = 0,
@@ -155,44 +150,37 @@ def ablate(
     as_json: AsJson = False,
 ) -> None:
     """Train a model, and again without each mechanism in turn. Runs that are stored are not trained again."""
-    from poicore.evaluation.ablation import ablation_of, ablation_requests
-
-    split, requests = choice.of(poicore.Workspace(), name), list[Request]()
-
-    def make() -> list[Request]:
-        from poicore.runs.fitting import make_request
-
-        stated, here = _settings(model, pairs(settings, "--set"), epochs), place.placement.checked_device(device)
-        requests.extend(ablation_requests(make_request(split, model, stated, preset, seed, here), split))
-        return requests
-
-    outcome = _finish(place, split, [model], make)
-    whole = next((run for run in outcome.runs if run.record.trains_as(requests[0])), None)
-    if as_json:
-        print_json((ablation_of(whole).to_dict() if whole else {"run": None, "rows": []}) | unstored(outcome))
-    elif whole:
-        _print_ablation(ablation_of(whole))
-    outcome.require_all()
+    workspace = poicore.Workspace()
+    stated = _settings(model, pairs(settings, "--set"), epochs)
+    options = {"seed": seed, "device": device, "preset": preset, "settings": stated, **place}
+    with many_runs(poicore.ablate, workspace, introduce(workspace, choice, name), model, **options) as (found, lacking):
+        if as_json:
+            print_json((found.to_dict() if found else {"run": None, "rows": []}) | lacking)
+        elif found:
+            _print_ablation(found)
 
 
 def _print_ablation(found: "poicore.Ablation") -> None:
     record, split = found.run.record, found.run.split
     print(f"{record.title} on {split.dataset.label}, {split.protocol.label}, seed {record.seed}")
-    print(f"It reads {split.protocol.history_text}.")
+    print(f"The model reads {split.protocol.history_text}.")
     lines = [["nothing", found.run.id, *map(found.run.record.metric_text, TITLES), "", ""]]
     for row in found.rows:
         change = [f"{row.difference:+.4f}", "{:+.4f} to {:+.4f}".format(*row.interval)]
         lines.append([row.without, row.run.id, *map(row.run.record.metric_text, TITLES), *change])
     print_table(["without", "run", *TITLES.values(), "change in MRR", "95% interval"], lines)
-    print(*found.run.record.variant_note, "Intervals are from resampling users, and leave out the luck of the seed.")
+    print(
+        *found.run.record.variant_note,
+        "Intervals are from resampling users, and do not include the variation between seeds.",
+    )
 
 
 def resume(
     run: RunId,
-    device: Annotated[str | None, Option(help="Another than it had: auto, cpu, cuda or cuda:N.")] = None,
+    device: Annotated[str | None, Option(help="Another device: auto, cpu, cuda or cuda:N.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Go on here with an interrupted or cancelled run, from its last finished epoch."""
+    """Continue an interrupted or cancelled run here, from its last finished epoch."""
     with progress_display() as listener:
         finished = poicore.Workspace().resume(run, progress=listener, device=device)
     print_run(finished, as_json)
@@ -204,30 +192,18 @@ def cancel(
     as_json: AsJson = False,
 ) -> None:
     """Stop runs that are queued or training, here or on Slurm. Their finished epochs are kept."""
-    folders = Folders(home_folder())
     if bool(runs) == everything:
         raise PoicoreError("Name the runs to cancel, or give --all.")
-    if runs:
-        active = cancel_all([Job.find(folders, run) for run in runs])
-    else:
-        from poicore.tuning.queued_tuning import cancel_everything
-
-        active = cancel_everything(poicore.Workspace())
+    active = poicore.Workspace().cancel(runs or None)
     if as_json:
         return print_json({"cancelled": [job.id for job in active]})
     print(f"Cancelled {text.counted(len(active), 'run')}.")
 
 
 def evaluate(run: RunId, settings: Settings = None, device: Device = "auto", as_json: AsJson = False) -> None:
-    """Score a run's weights again, as a new run, under settings that need no retraining."""
-    from poicore.runs import applying
-    from poicore.store.store import Store
-
-    workspace = poicore.Workspace()
+    """Score a run's weights again, as a new run, under hyperparameters that need no retraining."""
     with progress_display() as listener:
-        scored = applying.evaluate(
-            Store(workspace.home), workspace.run(run), pairs(settings, "--set"), device, listener
-        )
+        scored = poicore.Workspace().evaluate(run, device=device, progress=listener, settings=pairs(settings, "--set"))
     print_run(scored, as_json)
 
 
@@ -257,9 +233,7 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Run the contract suite on a model, with simulated check-ins."""
-    from poicore.checks import check_model
-
-    report = check_model(model, **pairs(settings, "--set"))
+    report = poicore.check_model(model, **pairs(settings, "--set"))
     if as_json:
         print_json(report.to_dict())
     else:

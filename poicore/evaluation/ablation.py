@@ -1,5 +1,6 @@
-"""What each mechanism is worth: a run against the same run, retrained without it."""
+"""Ablations: a run against the same run, retrained without each mechanism."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +13,12 @@ from poicore.errors import PoicoreError
 from poicore.evaluation import statistics
 from poicore.jobs.job import Job
 from poicore.jobs.placement import Placement, Where
-from poicore.jobs.runner import running, stored_run
+from poicore.jobs.runner import running
+from poicore.jobs.submission import StoredRuns
 from poicore.models.registry import ModelChoice, code_of
-from poicore.runs.fitted import class_for
 from poicore.runs.run import Run
+from poicore.store.fitted_model import class_for
 from poicore.store.records import Request
-from poicore.store.store import Store
 from poicore.training.progress import Listener
 from poicore.workspace import Data, Workspace, workspace_of
 
@@ -37,9 +38,9 @@ class AblationRow:
     changes: dict[str, Any]
     run: Run
     difference: float
-    """In test MRR, less the whole model's."""
+    """Its test MRR minus the full model's."""
     interval: tuple[float, float]
-    """95%, from resampling users."""
+    """The difference's 95% interval, from resampling users."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class Ablation:
     def removable(self) -> list[str]:
         return [row.without for row in self.rows] + [each.without for each in self.missing]
 
-    def queue(self, *without: str, jobs: int | None = None, on: Where = "local") -> list[Job]:
+    def queue(self, *without: str, jobs: int | None = None, on: Where = "local") -> list[Job[Any]]:
         """Train in the background the runs that are missing, or those of them `without` these mechanisms.
 
         `jobs` and `on` are as for `Workspace.grid`.
@@ -84,13 +85,15 @@ class Ablation:
 
 
 def removals(request: Request, split: Split) -> list[Removal]:
-    """One for each mechanism that is on and that the model can do without."""
-    from poicore.runs.fitting import make_request
+    """A removal for each mechanism that is on and that the model can do without."""
+    from poicore.runs.requests import make_request
 
-    kind, settings, earlier = class_for(request), request.all_settings, request.trained_with or {}
+    kind, settings, earlier = class_for(request), request.settings, request.trained_with or {}
     named = {*kind.mechanisms.values(), *(key for changes in kind.ablations.values() for key in changes)}
     if unknown := named - settings.keys():
-        raise PoicoreError(f"{request.title}'s mechanisms and ablations name {min(unknown)!r}, which is no setting.")
+        raise PoicoreError(
+            f"{request.title}'s mechanisms and ablations name {min(unknown)!r}, which is not a hyperparameter."
+        )
     switches = {name: {key: type(settings[key])(0)} for name, key in kind.mechanisms.items() if settings[key]}
     found = []
     for without, changes in {**switches, **kind.ablations}.items():
@@ -103,45 +106,34 @@ def removals(request: Request, split: Split) -> list[Removal]:
                 # It may be unable to run without a mechanism, as with the last of two branches.
                 if without in switches:
                     continue
-            other = make_request(split, request.model, stated, request.preset, request.seed, request.device, scoring)
+            other = make_request(
+                split, request.model, stated, request.preset, request.seed, request.device, scoring, varied=changes
+            )
             found.append(Removal(without, dict(changes), other))
     return found
 
 
-def _row(whole: Run, removal: Removal, run: Run) -> AblationRow:
-    user = np.unique(whole.dataset.user[whole.split.targets(TEST)], return_inverse=True)[1]
-    own, full = (statistics.Estimate.of(each.ranks()[None], user, ["mrr"]) for each in (run, whole))
-    change = own - full
+def _row(full: Run, removal: Removal, run: Run) -> AblationRow:
+    user = np.unique(full.dataset.user[full.split.targets(TEST)], return_inverse=True)[1]
+    without, with_it = (statistics.Estimate.of(each.ranks()[None], user, ["mrr"]) for each in (run, full))
+    change = without - with_it
     low, high = change.intervals()[:, 0].tolist()
     return AblationRow(removal.without, removal.changes, run, float(change.means[0]), (low, high))
 
 
-def ablation_of(run: Run, device: str = "auto") -> Ablation:
-    """From the runs that are stored. `device` is for those still to be trained."""
-    is_current = (
-        run.record.is_trained_here and not run.why_only_stored() and run.record.code in (None, code_of(run.model))
-    )
-    if not is_current:
+def ablation_of(run: Run) -> Ablation:
+    """A run's ablation, from the runs that are stored."""
+    record = run.record
+    if not record.is_trained_here or run.why_only_stored() or record.code not in (None, code_of(run.model)):
         # Retraining would say nothing of a model from other data, or from other code.
         return Ablation(run, [], [])
-    request, rows, missing = (
-        run.record.model_copy(update={"trained_with": run.record.trained_with, "device": device}),
-        [],
-        [],
-    )
-    for removal in removals(request, run.split):
-        if other := stored_run(run.store, removal.request):
-            rows.append(_row(run, removal, other))
+    stored, ablation = StoredRuns(run.store), Ablation(run, [], [])
+    for removal in removals(record.model_copy(update={"device": "auto"}), run.split):
+        if other := stored.find(removal.request):
+            ablation.rows.append(_row(run, removal, other))
         else:
-            missing.append(removal)
-    return Ablation(run, rows, missing)
-
-
-def ablation_requests(request: Request, split: Split) -> list[Request]:
-    """The whole model's, and then each removal's."""
-    if not (found := removals(request, split)):
-        raise PoicoreError(f"{request.title} has no mechanism to do without. Choose a model that has, such as stan.")
-    return [request, *(removal.request for removal in found)]
+            ablation.missing.append(removal)
+    return ablation
 
 
 def ablate(
@@ -156,18 +148,25 @@ def ablate(
     progress: Listener | None = None,
     jobs: int | None = None,
     on: Where = "local",
-    **settings: Any,
+    settings: Mapping[str, Any] | None = None,
+    **keywords: Any,
 ) -> Ablation:
     """Train a model in a `workspace`, and again without each mechanism in turn. Stored runs are not trained again.
 
-    `data`, `model`, `protocol`, `seed`, `device`, `preset`, `progress` and `settings` are as for `Workspace.train`,
-    and `jobs` and `on` as for `Workspace.grid`.
+    `data`, `model`, `protocol`, `seed`, `device`, `preset`, `progress`, `settings` and `keywords` are as for
+    `Workspace.train`, and `jobs` and `on` as for `Workspace.grid`.
     """
     split, placement = workspace.split(data, protocol), Placement.of(jobs, on)
-    with running(Store(workspace.home), placement, [model]) as runner:
-        from poicore.runs.fitting import make_request
+    with running(workspace.store, placement, [model], progress) as runner:
+        from poicore.runs.requests import make_request
 
-        request = make_request(split, model, settings, preset, seed, placement.checked_device(device))
-        outcome = runner.finish(ablation_requests(request, split), progress)
-    outcome.require_all()
-    return ablation_of(outcome.runs[0])
+        full = make_request(
+            split, model, {**(settings or {}), **keywords}, preset, seed, placement.checked_device(device)
+        )
+        if not (others := [removal.request for removal in removals(full, split)]):
+            raise PoicoreError(f"{full.title} has no mechanism to remove. Choose a model that has one, such as stan.")
+        runs = runner.finish([full, *others])
+    ablation = ablation_of(runs[0]) if runs and runs[0].record.identity == full.identity else None
+    runner.outcome.require_all(ablation)
+    assert ablation
+    return ablation

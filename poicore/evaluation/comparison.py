@@ -18,10 +18,10 @@ from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import slices, statistics
 from poicore.evaluation.rows import Row, has_seeds, rows_of, standing_for_models
 from poicore.exchange.predictions import MISSING
+from poicore.jobs.submission import ensure_now
 from poicore.metrics import GAINS, TITLES, metric_text
 from poicore.runs import baselines
 from poicore.runs.run import Run, scored_by_all
-from poicore.store import locks
 from poicore.store.folders import Folders
 from poicore.store.records import variant_notes
 from poicore.store.searches import Trial, trials_in
@@ -202,8 +202,8 @@ class Comparison:
                 "settings": row.record.settings,
                 "departures": row.record.departures,
                 "variant_of": row.record.variant_of,
-                "trained_on": row.record.trained_on and row.record.trained_on.dataset,
-                "fit": row.record.fit,
+                "trained_on": row.record.applied and row.record.applied.sources[0].dataset,
+                "fit": row.record.applied and row.record.applied.fit,
                 "coverage": row.record.coverage,
                 "code": row.record.code,
                 "seen_targets": row.record.seen_targets,
@@ -229,7 +229,7 @@ class Comparison:
             }
             line["train_seconds"] = row.train_seconds
             line["lower_bounds"] = " ".join(filter(row.is_lower_bound, self.metrics))
-            line["trained_on"] = row.record.origins[0].dataset
+            line["trained_on"] = row.record.training_sets[0].dataset
             line |= {"coverage": row.record.coverage, "seen_targets": row.record.seen_targets}
             lines.append(line | {"history": self.split.protocol.history})
         return pd.DataFrame(lines)
@@ -286,11 +286,8 @@ def compare(
     With `common_targets`, every row is scored on just the test targets that all rows cover.
     """
     split = workspace.split(data, protocol)
-    if workspace.missing_baselines(split):
-        # Another comparison may be working them out.
-        with locks.holding(workspace.home / ".baselines.lock"):
-            for model in workspace.missing_baselines(split):
-                workspace.train(split, model, device="cpu")
+    if missing := baselines.requests_for(split, workspace.runs(split)):
+        ensure_now(workspace.store, missing, split)
     runs, faults = baselines.readable(workspace.runs(split))
     if not runs:
         split.require_targets()

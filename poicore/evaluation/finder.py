@@ -11,7 +11,7 @@ from poicore.errors import PoicoreError
 from poicore.evaluation.slices import first_guesses, target_facts
 from poicore.explain import bypass
 from poicore.metrics import TOP_KEPT
-from poicore.runs.answers import check_k
+from poicore.runs.inference import check_k
 from poicore.runs.run import Run, scored_by_all
 
 RIGHT_AND_WRONG = "A right, B wrong"

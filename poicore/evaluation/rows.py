@@ -1,6 +1,5 @@
 """A comparison's rows: which runs share one, and what it is called."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -95,7 +94,7 @@ class Row:
     def model_key(self) -> tuple[object, ...]:
         """The same for rows that are one model under other settings, on any dataset."""
         about = self.record
-        return about.model, about.code is None, about.variant_of, about.imported, about.weights_from
+        return about.model, about.code is None, about.variant_of, about.experiment.weights_from
 
     @property
     def rivalry(self) -> tuple[object, ...]:
@@ -116,7 +115,9 @@ class Row:
 
     @property
     def train_seconds(self) -> float | None:
-        known = [run.record.train_seconds for run in self.runs if run.record.train_seconds is not None]
+        known = [
+            run.record.training.train_seconds for run in self.runs if run.record.training.train_seconds is not None
+        ]
         return float(np.mean(known)) if known else None
 
     @property
@@ -140,25 +141,28 @@ def _label(record: RunRecord, siblings: list[RunRecord], winners: list[RunRecord
     details = [
         f"{key}={setting_text(value) or 'none'}"
         for key, value in record.changed_settings.items()
-        if any(other.all_settings.get(key) != value for other in siblings)
+        if any(other.settings.get(key) != value for other in siblings)
     ]
-    won = [each.all_settings for each in winners if (each.split, each.full_title) == (record.split, record.full_title)]
-    if details and won and all(each == record.all_settings for each in won):
+    won = [each.settings for each in winners if (each.split, each.full_title) == (record.split, record.full_title)]
+    if details and won and all(each == record.settings for each in won):
         details = ["tuned"]
     if record.preset and all(other.preset != record.preset for other in siblings if other is not record):
         details = [
             f"{record.preset} preset",
-            *["causal"] * (record.preset == "paper" and bool(record.all_settings.get("causal"))),
+            *["causal"] * (record.preset == "paper" and bool(record.settings.get("causal"))),
         ]
     if record.trained_with and any(
-        other.all_settings == record.all_settings and other.trained_with != record.trained_with for other in siblings
+        other.settings == record.settings and other.trained_with != record.trained_with for other in siblings
     ):
         details.append(f"trained with {settings_text(record.trained_with)}")
     if record.imported and len(siblings) > 1 and not (details and all(other.imported for other in siblings)):
         details = ["imported, told the time" if record.uses_target_time else "imported", *details]
     if record.code and len({other.code for other in siblings}) > 1:
         details.append(f"code {record.code}")
-    protocols = [[Protocol(**origin.protocol).label for origin in each.earlier_origins] for each in (record, *siblings)]
+    protocols = [
+        [Protocol(**origin.protocol).label for origin in (each.applied.sources if each.applied else ())]
+        for each in (record, *siblings)
+    ]
     if any(own != protocols[0] for own in protocols):
         details.append(f"source under {text.listed(protocols[0])}")
     details = [*record.origin_marks, *details]
@@ -179,7 +183,7 @@ def _run_labels(runs: Sequence[Run]) -> list[str]:
     for label, record in zip(labels, records, strict=True):
         alike = [other for name, other in zip(labels, records, strict=True) if name == label and other is not record]
         alike = [other for other in alike if other.split == record.split]
-        by_seed = all(other.seed != record.seed and other.all_settings == record.all_settings for other in alike)
+        by_seed = all(other.seed != record.seed and other.settings == record.settings for other in alike)
         named.append(f"{label} [{f'seed {record.seed}' if by_seed else record.id}]" if alike else label)
     return named
 
@@ -193,16 +197,11 @@ def rows_of(runs: Sequence[Run]) -> list[Row]:
 
     Those that are given the time of the next check-in come last.
     """
-    groups: dict[str, dict[int, Run]] = defaultdict(dict)
+    groups: dict[object, dict[int, Run]] = defaultdict(dict)
     for run in runs:
         about = run.record
-        key = [about.model, about.imported, about.uses_target_time, about.all_settings, about.versions.get("poicore")]
         seed = 0 if run.model in UNTRAINED_BASELINES and not (about.imported or about.settings) else about.seed
-        groups[
-            json.dumps(
-                [*key, about.weights_from, about.code, about.label, run.record.trained_with or {}], sort_keys=True
-            )
-        ][seed] = run
+        groups[about.experiment, about.label, about.uses_target_time, about.versions.get("poicore")][seed] = run
     members = [list(seeds.values()) for seeds in groups.values()]
     order = list(dict.fromkeys([*UNTRAINED_BASELINES, *model_names(), *(run.model for run in runs)]))
     members.sort(key=lambda group: (group[0].record.uses_target_time, order.index(group[0].model)))

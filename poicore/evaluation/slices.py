@@ -183,14 +183,14 @@ def varied_settings(rows: Sequence[Row]) -> dict[tuple[str, str], list[Row]]:
     """For each model and setting, the most rows that differ in that setting alone, in its order."""
     groups: dict[tuple[str, str, str], dict[str, Row]] = defaultdict(dict)
     for row in rows:
-        for key, value in row.record.all_settings.items():
-            rest = {other: kept for other, kept in sorted(row.record.all_settings.items()) if other != key}
-            earlier = {other: kept for other, kept in (row.runs[0].record.trained_with or {}).items() if other != key}
+        for key, value in row.record.settings.items():
+            rest = {other: kept for other, kept in sorted(row.record.settings.items()) if other != key}
+            earlier = {other: kept for other, kept in (row.record.trained_with or {}).items() if other != key}
             groups[
-                row.record.full_title, key, repr((rest, earlier, row.record.weights_from, row.record.code))
+                row.record.full_title, key, repr((rest, earlier, row.record.experiment.weights_from, row.record.code))
             ].setdefault(repr(value), row)
     return {
-        (title, key): sorted(group.values(), key=lambda row: row.record.all_settings[key])
+        (title, key): sorted(group.values(), key=lambda row: row.record.settings[key])
         for (title, key, _), group in sorted(groups.items(), key=lambda item: len(item[1]))
         if len(group) > 1
     }

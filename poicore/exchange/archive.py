@@ -21,9 +21,9 @@ from poicore.data.reading.options import MAX_BYTES
 from poicore.data.split import SPLIT_FILES
 from poicore.errors import Damaged, PoicoreError, Unsound
 from poicore.runs import integrity
-from poicore.runs.fitted import ROWS_FILE, Fitted, write_restricted
 from poicore.runs.provenance import last_trained, training_period
 from poicore.runs.run import RUN_FILES, Run
+from poicore.store.fitted_model import ROWS_FILE, FittedModel, write_restricted
 from poicore.store.folders import is_id
 from poicore.store.results import RESULTS_FILE
 from poicore.store.store import Store, check_name, put, remade_split
@@ -46,8 +46,9 @@ _ALLOWANCE, _GROWTH = 2**27, 50
 def notice_for(runs: Sequence[Run], model_only: bool) -> str:
     if model_only or all(run.record.model_only for run in runs):
         return MODEL_NOTICE
-    carried = any(run.record.holds_source_model for run in runs)
-    return NOTICE + " It also holds all that an applied model knew of its first dataset's users and POIs." * carried
+    if any(run.record.holds_source_model for run in runs):
+        return f"{NOTICE} It also holds all that an applied model knew of its first dataset's users and POIs."
+    return NOTICE
 
 
 def _pack(store: Store, runs: Sequence[Run], notice: str, target: IO[bytes]) -> None:
@@ -74,7 +75,7 @@ def _pack(store: Store, runs: Sequence[Run], notice: str, target: IO[bytes]) -> 
 
 def _public_pois(run: Run) -> np.ndarray:
     """Among the POIs of a run's model. Where its training set is not at hand to count visitors in, none is."""
-    pois, source = run.fitted.vocabulary.pois, run.fitted.source
+    pois, source = run.fitted.vocabulary.pois, run.fitted.source.record
     if not run.store.names_of(source.dataset_id):
         return np.zeros(len(pois), bool)
     dataset = run.store.dataset_by_id(source.dataset_id, source.dataset)
@@ -82,14 +83,13 @@ def _public_pois(run: Run) -> np.ndarray:
     return pois["poi"].isin(dataset.poi_ids[~private_pois(dataset, training)]).to_numpy()
 
 
-def _losses(fitted: Fitted, kept_pois: int) -> list[str]:
+def _losses(fitted: FittedModel, kept_pois: int) -> list[str]:
     """Notes, which are warnings too, if the shared model lacks more than its receiver would expect."""
     from poicore.models.layout import layout_of
 
     title, unkeyed = fitted.record.title, sorted(layout_of(fitted.model).unkeyed)
     sentences = {
-        f"{title} {UNSHARED} {text.listed(unkeyed)}, which may hold private data.": unkeyed
-        and not fitted.record.built_in,
+        f"{title} {UNSHARED} {text.listed(unkeyed)}, which may hold private data.": unkeyed and fitted.record.code,
         f"{title} is shared with no POI, since none is known to have had {MIN_VISITORS} visitors.": not kept_pois,
     }
     for note in (notes := text.that_hold(sentences)):
@@ -100,14 +100,14 @@ def _losses(fitted: Fitted, kept_pois: int) -> list[str]:
 def _model_alone(run: Run, store: Store) -> Run:
     """A run's model, without its users and private POIs, in another store."""
     integrity.check_run(run := Run(run.store, last_trained(run)))
-    fitted = run.fitted
+    fitted = run.fitted.source
     portable, changes = fitted.portable, dict[str, Any](model_only=True)
     if not fitted.is_restricted:
         portable = portable.restricted(fitted.model, _public_pois(run))
-        changes["notes"] = fitted.source.notes + _losses(fitted, len(portable.vocabulary.pois))
+        changes["notes"] = fitted.record.notes + _losses(fitted, len(portable.vocabulary.pois))
     if not (run.record.holds_source_model or run.record.model_only):
-        changes |= {"trained_with": run.record.trained_with, "training_period": training_period(run.split)}
-    record = fitted.source.model_copy(update=changes)
+        changes["training_period"] = training_period(run.split)
+    record = fitted.record.model_copy(update=changes)
 
     def fill(folder: Path) -> None:
         write_restricted(folder, record, portable)
@@ -122,7 +122,7 @@ def export(store: Store, runs: Sequence[Run], target: IO[bytes], model_only: boo
     if not runs:
         raise PoicoreError("There is nothing to export. Name at least one run.")
     with tempfile.TemporaryDirectory() as scratch:
-        # A model that an earlier release shared has private rows, which are not passed on.
+        # A model that was shared with its private rows does not pass them on.
         packed = [
             _model_alone(run, Store(Path(scratch))) if model_only or run.record.model_only else run for run in runs
         ]
@@ -231,7 +231,7 @@ def _name_for(store: Store, dataset: Dataset) -> tuple[str, bool]:
 
 
 def _adopt(store: Store, incoming: Store, runs: list[Run]) -> None:
-    names, whole = {}, [run for run in runs if not run.record.model_only]
+    whole = [run for run in runs if not run.record.model_only]
     with ExitStack() as undo:
 
         def undone_on_failure(folder: Path) -> Path:
@@ -246,7 +246,6 @@ def _adopt(store: Store, incoming: Store, runs: list[Run]) -> None:
                     incoming.dataset_folder(dataset.name), "dataset.json", dataset.summary() | {"name": name}
                 )
                 put(undone_on_failure(store.dataset_folder(name)), fill)
-            names[dataset.id] = name
         for run in whole:
             undone_on_failure(store.split_folder(run.split.id))
             store.add_split(run.split)
@@ -255,8 +254,7 @@ def _adopt(store: Store, incoming: Store, runs: list[Run]) -> None:
             if run.record.model_only and (folder / RESULTS_FILE).exists():
                 continue
             if not folder.exists() or integrity.is_worse_copy(store, run):
-                record = run.record.model_dump() | {"dataset": names.get(run.record.dataset_id, run.record.dataset)}
-                put(folder, _moving(incoming.run_folder(run.id), "run.json", record))
+                put(folder, _moving(incoming.run_folder(run.id), "run.json", run.record.model_dump()))
                 if not (incoming.run_folder(run.id) / ROWS_FILE).exists():
                     storage.remove(folder / ROWS_FILE)
         undo.pop_all()

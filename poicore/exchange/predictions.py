@@ -22,9 +22,10 @@ from poicore.models.config import setting_text
 from poicore.models.explanations import VisitWeights
 from poicore.runs import visit_weights
 from poicore.runs.run import Run
-from poicore.store.records import Missing, RunRecord, UnknownPois
+from poicore.store.origins import Imported, Missing, UnknownPois
+from poicore.store.records import Request, RunRecord
 from poicore.store.results import LISTED, VISIT_WEIGHTS_FILE, write_results
-from poicore.store.store import Store, check_name
+from poicore.store.store import Store, check_name, on_split
 
 _COLUMNS = ("user", "step", "rank", "poi", "score", "truth_rank", "split", "user_index", "poi_index")
 _REQUIRED = _COLUMNS[:4]
@@ -32,29 +33,31 @@ MISSING = "are missing from the file, and count as misses."
 _NOUNS = {"user": "user", "poi": "POI"}
 
 
-def _as_text(settings: Mapping[str, Any] | None) -> dict[str, str]:
-    return {str(key): setting_text(value) for key, value in (settings or {}).items()}
-
-
-def namesakes(
-    runs: list[Run], label: str, seed: int, uses_target_time: bool, settings: Mapping[str, Any] | None = None
-) -> list[RunRecord]:
-    """Among a split's runs, the earlier imports that one with these options would displace in a table."""
-    imported, own = (
-        (run.record for run in runs if run.record.imported),
-        (label, seed, uses_target_time, _as_text(settings)),
+def _request(split: Split, label: str, seed: int, settings: Mapping[str, Any] | None) -> Request:
+    stated = {str(key): setting_text(value) for key, value in (settings or {}).items()}
+    return Request(
+        **on_split(split), origin=Imported(), model=label, title=label, seed=seed, settings=stated, device="unknown"
     )
-    return [each for each in imported if (each.model, each.seed, each.uses_target_time, each.settings) == own]
 
 
-def already_imported(namesakes: list[RunRecord]) -> str:
-    last = namesakes[-1]
+def earlier_imports(
+    store: Store, split: Split, label: str, seed: int, uses_target_time: bool, settings: Mapping[str, Any] | None = None
+) -> list[RunRecord]:
+    """The imported runs that a new one with these options would replace in a table."""
+    identity = _request(split, label, seed, settings).identity
+    return [
+        each for each in store.run_records() if (each.identity, each.uses_target_time) == (identity, uses_target_time)
+    ]
+
+
+def already_imported(earlier: list[RunRecord]) -> str:
+    last = earlier[-1]
     return f"{last.title} with seed {last.seed} is already here, as run {last.id} (MRR {last.metric_text('mrr')})."
 
 
 @dataclass(frozen=True)
 class _Lists:
-    """One part's lists, with a row for each of its targets."""
+    """The ranked lists of the validation set or the test set, with a row for each target."""
 
     ranks: np.ndarray
     top: np.ndarray
@@ -143,30 +146,19 @@ def import_predictions(
         validated = {"validation_targets": len(validation_ranks), "validation_metrics": metrics_of(validation_ranks)}
         notes += missing_notes
     if invented:
-        notes.append(f"{invented:,} of {len(poi):,} guesses are ids that this split lacks, and count as wrong guesses.")
+        notes.append(f"{invented:,} of {len(poi):,} predictions are ids that this split lacks, and count as wrong.")
     if bounds:
         notes.append(f"The lists are too short to give {', '.join(bounds)} exactly. Those are lower bounds.")
+    request, skipped = _request(split, label, seed, settings), len(ranks) - len(scored)
     record = RunRecord(
-        dataset=split.dataset.name,
-        dataset_id=split.dataset.id,
-        split=split.id,
-        protocol=split.protocol.model_dump(),
-        model=label,
-        title=label,
-        seed=seed,
-        device="unknown",
-        imported=True,
+        **request.model_dump(exclude={"origin"}),
+        origin=Imported(missing=missing, skipped_targets=skipped, unknown_pois=invented, lower_bounds=bounds),
         uses_target_time=uses_target_time,
         train_targets=split.statistics["train_targets"],
         test_targets=len(ranks),
-        skipped_targets=len(ranks) - len(scored),
         metrics=metrics_of(scored),
-        lower_bounds=bounds,
         notes=notes,
-        settings=_as_text(settings),
-        changed_settings=_as_text(settings),
-        unknown_pois=invented,
-        missing=missing,
+        changed_settings=request.settings,
         explanation=None if weights is None else VisitWeights.kind,
         **validated,
     )
@@ -255,7 +247,11 @@ class _Column:
         if (self.stated < 0).any():
             strangers, kind = self.cells[self.stated < 0].unique(), "ids" if self.header == self.field else "indices"
             remedy = "Use those in the exported split." if self.mistaken is None else self.mix_up
-            skipping: list[Part] = [" To count them as wrong guesses, ", Remedy("option", "unknown_pois", "skip"), "."]
+            skipping: list[Part] = [
+                " To count them as wrong predictions, ",
+                Remedy("option", "unknown_pois", "skip"),
+                ".",
+            ]
             raise PoicoreError(
                 f"The file has {len(strangers):,} {_NOUNS[self.field]} {kind} that this split does not: "
                 f"{some_of(strangers)}. {remedy}",
@@ -272,7 +268,7 @@ def _target_numbers(split: Split, user: np.ndarray, step: np.ndarray, part: int 
 
 
 def _refuse_mix_up(split: Split, users: _Column, pois: _Column, step: np.ndarray, rank: np.ndarray) -> None:
-    """Where ids are small numbers, indices pass for them. Only the truths, which they then miss, can tell."""
+    """Where ids are small numbers, indices pass for them. Only the ground truth, which they then miss, can tell."""
     truth = split.candidate_number[split.dataset.poi[split.targets(TEST)]]
     targets = [_target_numbers(split, user, step) for user in users.readings]
     if (targets[0] < 0).any():

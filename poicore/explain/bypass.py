@@ -9,7 +9,7 @@ import safetensors.numpy
 from poicore import storage, text
 from poicore.data.dataset import TEST
 from poicore.errors import PoicoreError
-from poicore.jobs.background import Task
+from poicore.jobs.cache import CachedResult
 from poicore.runs.run import Run
 from poicore.workspace import Workspace
 
@@ -42,29 +42,28 @@ def ranks_without(
     )
 
 
-def bypass_task(run: Run, mechanism: str) -> Task:
+def bypass_task(run: Run, mechanism: str) -> CachedResult:
     if mechanism not in (known := mechanisms_of(run)):
         choice = f"Choose from: {'; '.join(known)}." if known else "It has none: choose a run of another model."
         raise PoicoreError(f"{run.record.title} has no mechanism called {mechanism!r} to bypass. {choice}")
-    store, name = run.store, f"without-{text.file_stem(mechanism)}.safetensors"
-    return Task(store.cache_folder(run.id) / name, _in_worker, store.home, (run.id, mechanism))
+    return CachedResult.of(
+        run.store.home, "bypass", run.id, f"without-{text.file_stem(mechanism)}.safetensors", mechanism
+    )
 
 
-def _in_worker(home: Path, run: str, mechanism: str) -> None:
-    all_ranks_without(Workspace(home).run(run), mechanism)
+def compute(home: Path, run_id: str, report: Callable[[float], None], mechanism: str) -> bytes:
+    run = Workspace(home).run(run_id)
+    total, done = run.record.test_targets, 0
+
+    def count(targets: int) -> None:
+        nonlocal done
+        report((done := done + targets) / total)
+
+    return safetensors.numpy.save({"rank": ranks_without(run, mechanism, np.arange(total), count)})
 
 
 def all_ranks_without(run: Run, mechanism: str) -> np.ndarray:
-    """For every test target. They are kept for next time."""
-    task, total, done = bypass_task(run, mechanism), run.record.test_targets, 0
-
-    def compute(report: Callable[[float], None]) -> bytes:
-        def count(targets: int) -> None:
-            nonlocal done
-            report((done := done + targets) / total)
-
-        return safetensors.numpy.save({"rank": ranks_without(run, mechanism, np.arange(total), count)})
-
-    task.run(compute)
-    with storage.reading(f"The kept ranks without {mechanism}", f"Remove {task.result}."):
-        return safetensors.numpy.load_file(task.result)["rank"]
+    """The rank for every test target, from the cache."""
+    path = bypass_task(run, mechanism).compute()
+    with storage.reading(f"The cached ranks without {mechanism}", f"Remove {path}."):
+        return safetensors.numpy.load_file(path)["rank"]

@@ -15,7 +15,7 @@ import safetensors.numpy
 from poicore import geo, storage
 from poicore.data.dataset import TEST
 from poicore.errors import PoicoreError
-from poicore.jobs.background import Task
+from poicore.jobs.cache import CachedResult
 from poicore.runs.cases import case_split
 from poicore.runs.run import Run
 from poicore.store.results import TOP_COLUMNS
@@ -94,23 +94,19 @@ class Embedding:
         return dict(zip((BEFORE, AFTER, "random"), self.arrays["ground km"].tolist(), strict=True))
 
 
-def embedding_task(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Task:
-    store = run.store
-    return Task(
-        store.cache_folder(run.id) / f"tsne-{perplexity}.safetensors", _in_worker, store.home, (run.id, perplexity)
-    )
+def embedding_task(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> CachedResult:
+    return CachedResult.of(run.store.home, "t-SNE", run.id, f"tsne-{perplexity}.safetensors", perplexity)
 
 
-def _in_worker(home: Path, run: str, perplexity: str) -> None:
-    embedding_of(Workspace(home).run(run), int(perplexity))
+def compute(home: Path, run: str, report: Callable[[float], None], perplexity: int) -> bytes:
+    return _compute(Workspace(home).run(run), perplexity, report)
 
 
 def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Embedding:
     """The kept t-SNE, worked out now if need be."""
-    task = embedding_task(run, perplexity)
-    task.run(lambda report: _compute(run, perplexity, report))
-    with storage.reading("The kept t-SNE", f"Remove {task.result}."):
-        return Embedding(safetensors.numpy.load_file(task.result))
+    path = embedding_task(run, perplexity).compute()
+    with storage.reading("The cached t-SNE", f"Remove {path}."):
+        return Embedding(safetensors.numpy.load_file(path))
 
 
 def poi_vectors(run: Run) -> dict[str, pd.DataFrame]:

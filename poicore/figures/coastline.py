@@ -11,8 +11,7 @@ import shapely
 
 from poicore import storage
 from poicore.errors import PoicoreError
-from poicore.jobs.background import Task
-from poicore.store.store import Store
+from poicore.jobs.cache import CachedResult
 from poicore.workspace import Workspace
 
 CREDIT = "© OpenStreetMap contributors"
@@ -24,10 +23,8 @@ def is_installed() -> bool:
     return find_spec("roaring_landmask") is not None
 
 
-def coastline_task(workspace: Workspace, dataset_id: str) -> Task:
-    return Task(
-        Store(workspace.home).cache_folder(dataset_id) / "coastline.wkb", _in_worker, workspace.home, (dataset_id,)
-    )
+def coastline_task(workspace: Workspace, dataset_id: str) -> CachedResult:
+    return CachedResult.of(workspace.home, "coastline", dataset_id, "coastline.wkb")
 
 
 def _pois_of(workspace: Workspace, dataset_id: str) -> pd.DataFrame:
@@ -41,9 +38,8 @@ def _pois_of(workspace: Workspace, dataset_id: str) -> pd.DataFrame:
     raise PoicoreError("its dataset is not in this workspace")
 
 
-def _in_worker(home: Path, dataset_id: str) -> None:
-    workspace = Workspace(home)
-    coastline_task(workspace, dataset_id).run(lambda report: _clip(_pois_of(workspace, dataset_id)))
+def compute(home: Path, dataset_id: str, report: object) -> bytes:
+    return _clip(_pois_of(Workspace(home), dataset_id))
 
 
 def _world() -> np.ndarray:
@@ -91,7 +87,7 @@ def _kept(path: Path) -> tuple[np.ndarray, shapely.Geometry]:
 
 
 def land_in(
-    task: Task, box: tuple[float, float, float, float], detail: float, wait: bool
+    task: CachedResult, box: tuple[float, float, float, float], detail: float, wait: bool
 ) -> list[shapely.Polygon] | None:
     """Land within (west, south, east, north), to `detail` degrees. None if not ready, or too coarse to be right."""
     deadline = time.monotonic() + _LONGEST_WAIT_S
@@ -102,7 +98,7 @@ def land_in(
         if not wait:
             return None
         time.sleep(0.2)
-    land, cover = _kept(task.result)
+    land, cover = _kept(task.path)
     if not cover.intersects(shapely.box(*box)) and box[3] - box[1] < 40 * _COARSE_DEGREES:
         return None
     bounds, pieces = shapely.bounds(land).reshape(-1, 4), []

@@ -63,7 +63,7 @@ def _panel(figure: PrintFigure, box: Box, budget: Budget, setting: str, mark: Ma
     points["x"] = _places(axes, budget.space[setting], [each.settings[setting] for each in trials], figure, box.width)
     if not budget.searched:
         axes.plot(points.groupby("x")["score"].max(), color=INK, lw=0.6)
-    is_chosen = pd.Series([trial.settings == budget.row.record.all_settings for trial in trials])
+    is_chosen = pd.Series([trial.settings == budget.row.record.settings for trial in trials])
     is_pruned = pd.Series([trial.state == "pruned" for trial in trials])
     for which, own, size in ((is_pruned, _PRUNED, 3.5), (~is_pruned & ~is_chosen, mark, 4.5), (is_chosen, TRUTH, 7)):
         axes.plot(points["x"][which], points["score"][which], ls="", clip_on=False, **marker_style(own, size))
@@ -81,9 +81,7 @@ def sensitivity_chart(name: str, tried: Tried, size: str) -> PrintFigure:
         raise PoicoreError(f"{name} has no validation MRR to plot. Choose a protocol that has a validation part.")
     mark = Mark(marks_for([budgets[0].row.record.model])[0].colour, "circle")
     figure = PrintFigure(width, 4 * width, [name, *tried, *(setting for each in budgets for setting in each.space)])
-    states = {
-        trial.state for each in budgets for trial in each.trials if trial.settings != each.row.record.all_settings
-    }
+    states = {trial.state for each in budgets for trial in each.trials if trial.settings != each.row.record.settings}
     kinds = {"chosen": TRUTH} | {
         state: own for state, own in {"complete": mark, "pruned": _PRUNED}.items() if state in states
     }

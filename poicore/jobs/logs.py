@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from poicore import storage
 from poicore.errors import Part, PoicoreError
 
 FORMAT = "%(asctime)s %(levelname)s %(message)s"
-_LINES_SHOWN = 200
 
 
 @contextmanager
@@ -26,13 +25,7 @@ def logging_to(path: Path) -> Iterator[logging.Logger]:
 
 
 def cause_of(error: Exception, log: Path) -> tuple[Part, ...]:
-    """A refusal speaks for itself. Anything else is a bug, and needs its traceback."""
+    """The parts of a refusal. Any other error is a bug, so its message points to the traceback."""
     if isinstance(error, PoicoreError):
         return error.parts
     return (f"An unexpected error stopped it ({type(error).__name__}: {error}). The traceback is in {log}.",)
-
-
-def ending_of(path: Path) -> str:
-    with suppress(OSError):
-        return "\n".join(path.read_text(encoding="utf-8", errors="replace").splitlines()[-_LINES_SHOWN:])
-    return ""

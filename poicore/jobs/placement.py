@@ -2,6 +2,8 @@
 
 import math
 import re
+import shutil
+import time
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -12,10 +14,10 @@ from poicore.errors import PoicoreError, bad_settings
 _Line = Annotated[str, Field(pattern=r"^[^\r\n]*$")]
 
 
-def _minutes(time: str) -> int:
-    if found := re.fullmatch(r"(\d+(?:\.\d+)?) *(m|min|h|d)", time):
+def _minutes(written: str) -> int:
+    if found := re.fullmatch(r"(\d+(?:\.\d+)?) *(m|min|h|d)", written):
         return math.ceil(float(found[1]) * {"h": 60, "d": 1440}.get(found[2], 1))
-    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", time)):
+    if not (found := re.fullmatch(r"(?:(\d+)-)?(\d+(?::\d+){0,2})", written)):
         raise ValueError("write it as minutes, 2h, 4:00:00 or 1-12")
     # As sbatch reads it: hours come first after days, or where there are three numbers.
     numbers = list(map(int, found[2].split(":")))
@@ -26,7 +28,7 @@ def _minutes(time: str) -> int:
 class Slurm(BaseModel):
     """What each task of a job array asks for, as `settings`: a `partition`, `time` (minutes, or as for sbatch), `gpus`,
     `cpus`, `memory` such as 16G, and other sbatch `options` by name. What is left out is the cluster's default, but for
-    the time, which is an hour.
+    the time, which is an hour. With `wait=False`, a call submits its tasks and raises `Incomplete` until they are done.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
@@ -37,6 +39,7 @@ class Slurm(BaseModel):
     cpus: int | None = Field(None, ge=1)
     memory: str | None = None
     options: dict[Annotated[str, Field(pattern=r"^[a-z][\w-]*$")], _Line] = {}
+    wait: bool = True
 
     def __init__(self, **settings: Any) -> None:
         try:
@@ -44,14 +47,19 @@ class Slurm(BaseModel):
         except ValidationError as error:
             raise bad_settings(error, "Slurm", type(self).model_fields) from None
 
+    @staticmethod
+    def is_available() -> bool:
+        """Whether this machine can submit to a cluster."""
+        return shutil.which("sbatch") is not None
+
     @property
     def has_gpu(self) -> bool:
         return bool(self.gpus) or any("gpus" in key or "gpu" in self.options.get("gres", "") for key in self.options)
 
     @field_validator("time", mode="before")
     @classmethod
-    def _in_minutes(cls, time: Any) -> Any:
-        return _minutes(time.strip().lower()) if isinstance(time, str) else time
+    def _in_minutes(cls, limit: Any) -> Any:
+        return _minutes(limit.strip().lower()) if isinstance(limit, str) else limit
 
     @field_validator("memory")
     @classmethod
@@ -71,12 +79,12 @@ class Placement(BaseModel):
     at_once: int | None = Field(default=None, ge=1)
     """The most jobs that train together. None is one here, and on Slurm as many as it allows."""
     device: str | None = None
-    """In place of the request's."""
+    """A device that replaces the request's."""
     command: str | None = Field(default=None, pattern="^[0-9a-f]+$")
-    """Names the lock of the command that trains or submits it. With none, it is the background workers'."""
+    """The command whose queue the job is in. None is the background queue."""
     slurm: Slurm | None = None
     task: str | None = Field(default=None, pattern=r"^\d+(_\d+)?$")
-    """Slurm's id for it."""
+    """Slurm's id for the job."""
     submitted: float = 0.0
 
     @classmethod
@@ -87,9 +95,13 @@ class Placement(BaseModel):
             raise PoicoreError(f"Cannot train on {on!r}. Choose local or slurm.")
         return cls(at_once=jobs, slurm=on if isinstance(on, Slurm) else Slurm() if on == "slurm" else None)
 
+    def renewed(self, **changes: Any) -> "Placement":
+        """The placement of a job that is queued now: in no command's queue, and with no Slurm task yet."""
+        return self.model_copy(update={"command": None, "task": None, "submitted": time.time()} | changes)
+
     @property
     def slots(self) -> int:
-        """How many of this machine's workers may take it."""
+        """How many of this machine's workers may take the job."""
         return 0 if self.slurm else self.at_once or 1
 
     def checked_device(self, device: str) -> str:

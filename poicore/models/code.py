@@ -12,8 +12,6 @@ from types import CodeType, FunctionType, ModuleType
 
 from pydantic import BaseModel
 
-from poicore.models.config import LATER_SETTINGS
-
 _PLAIN = (bool, int, float, str, bytes, type(None))
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # What Python, pydantic and abc put into a class, and what changes no score.
@@ -56,10 +54,6 @@ class _Walk:
             if not is_bookkeeping and not (name == _ONLY_FOR_TUNING and issubclass(kind, BaseModel)):
                 yield name
                 yield from self.words(member)
-        if issubclass(kind, BaseModel):
-            # A setting that poicore adds must not change the fingerprint of a class that only inherits it.
-            defaults = ((name, field.default) for name, field in kind.model_fields.items())
-            yield from self.words(dict(each for each in defaults if each not in LATER_SETTINGS.items()))
 
     def _of_function(self, function: FunctionType) -> Iterator[object]:
         yield from self.words([function.__defaults__, function.__kwdefaults__])
@@ -89,5 +83,8 @@ class _Walk:
 
 
 def fingerprint(kind: type) -> str:
-    """Comments, layout and the file's other classes do not count. Another version of Python gives another one."""
+    """A hash of a class's code. Another version of Python gives another one.
+
+    Comments, layout, the file's other classes and hyperparameters' defaults do not count: runs store their own values.
+    """
     return hashlib.sha256(repr(list(_Walk(kind).words(kind))).encode()).hexdigest()[:8]

@@ -7,12 +7,12 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from poicore.data.protocols import Protocol
 from poicore.errors import PoicoreError, some_of
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from poicore.models.contract import Model
 
 ModelChoice: TypeAlias = "str | type[Model]"
+Models: TypeAlias = Sequence[str] | Mapping[str, Mapping[str, Any]]
 FILES_SETTING = "POICORE_MODELS"
 _ENTRY_POINT_GROUP = "poicore.models"
 _BUILT_IN = {
@@ -49,14 +50,12 @@ _GROUPS = {
     "Models": ("stan", "automtn", "hmt-grn", "disenpoi"),
     "Our variants": ("stan-plus", "automtn-plus"),
     "Learned baselines": (*LEARNED_BASELINES, "revisit"),
-    "Baselines that learn nothing": UNTRAINED_BASELINES,
+    "Heuristic baselines": UNTRAINED_BASELINES,
 }
-# A package may have taken these names before poicore did, and then it keeps them.
-_YIELDING = ("stan-plus", "automtn-plus", "nearest", *LEARNED_BASELINES)
 
 
 def baselines_under(protocol: Protocol) -> tuple[str, ...]:
-    """The baselines that stand in every table."""
+    """The heuristic baselines that are in every table."""
     return UNTRAINED_BASELINES if protocol.new_places else COUNTING_BASELINES
 
 
@@ -69,8 +68,7 @@ def _entry_points() -> dict[str, EntryPoint]:
 @lru_cache(maxsize=1)
 def _installed(entry_points: Callable[..., Iterable[EntryPoint]], changed: object) -> dict[str, EntryPoint]:
     points = {name: EntryPoint(name, path, _ENTRY_POINT_GROUP) for name, path in _BUILT_IN.items()}
-    installed = entry_points(group=_ENTRY_POINT_GROUP)
-    return points | {point.name: point for point in installed if point.name not in points or point.name in _YIELDING}
+    return points | {plugin_name(point.name): point for point in entry_points(group=_ENTRY_POINT_GROUP)}
 
 
 # By name and then by fingerprint, the latest last. Runs of an earlier version go on using it.
@@ -189,24 +187,20 @@ def model_names() -> list[str]:
 
 
 def is_built_in(name: str) -> bool:
-    return name in _BUILT_IN and _entry_points()[name].value == _BUILT_IN[name]
+    return name in _BUILT_IN
+
+
+def plugin_name(name: str) -> str:
+    """The name under which an installed package's model is offered."""
+    return f"{name}-plugin" if is_built_in(name) else name
 
 
 def grouped(names: Iterable[str]) -> dict[str, list[str]]:
     """By the heading that each is offered under."""
     groups: dict[str, list[str]] = {heading: [] for heading in (*_GROUPS, "Yours")}
     for name in names:
-        groups[next((key for key, own in _GROUPS.items() if name in own and is_built_in(name)), "Yours")].append(name)
+        groups[next((key for key, own in _GROUPS.items() if name in own), "Yours")].append(name)
     return {heading: members for heading, members in groups.items() if members}
-
-
-def class_of_run(name: str, code: str | None, was_built_in: bool) -> "type[Model]":
-    """Whoever has the name now, a run keeps to the model that it was made with."""
-    if name in _YIELDING and was_built_in:
-        return EntryPoint(name, _BUILT_IN[name], _ENTRY_POINT_GROUP).load()
-    if name in _YIELDING and is_built_in(name):
-        raise PoicoreError(f"This run's {name!r} is another package's model, and not poicore's. Install that package.")
-    return model_class(name, code)
 
 
 def is_brought(name: str) -> bool:
@@ -238,3 +232,9 @@ def source_of(name: str) -> str | None:
         return None
     file = getattr(sys.modules.get(model_class(name).__module__), "__file__", None)
     return f"{Path(file).name if file else 'FILE.py'}:{name}"
+
+
+def with_settings(models: Models) -> Mapping[Any, Mapping[str, Any]]:
+    """One model, several, or a mapping of each to its hyperparameters, as such a mapping."""
+    names = [models] if isinstance(models, str) else models
+    return names if isinstance(names, Mapping) else {name: {} for name in names}

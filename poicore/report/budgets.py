@@ -38,7 +38,7 @@ class Budget:
     @property
     def is_best(self) -> bool:
         """Whether the row has the settings with the best validation MRR."""
-        scores = [(trial.validation_mrr or 0, trial.settings == self.row.record.all_settings) for trial in self.trials]
+        scores = [(trial.validation_mrr or 0, trial.settings == self.row.record.settings) for trial in self.trials]
         return max(scores)[1]
 
     @property
@@ -66,10 +66,10 @@ def budget_of(comparison: Comparison, row: Row) -> Budget | None:
     others += [each for each in comparison.trials if each.model == row.record.model and each not in foreign]
     for other in rivals:
         score = other.validation_metrics.get("mrr")
-        others.append(Trial(settings=other.record.all_settings, state="complete", validation_mrr=score))
+        others.append(Trial(settings=other.record.settings, state="complete", validation_mrr=score))
     for trial in others:
         trials += [trial] * all(trial.settings != known.settings for known in trials)
-    for key in row.record.all_settings:
+    for key in row.record.settings:
         values = list(
             {_key(each.settings[key]): each.settings[key] for each in trials if key in each.settings}.values()
         )

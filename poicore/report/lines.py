@@ -39,7 +39,7 @@ def headings(comparisons: Sequence[Comparison]) -> list[str]:
 
 
 def _with_settings(row: Row) -> str:
-    record, earlier = row.record, settings_text(row.runs[0].record.trained_with or {})
+    record, earlier = row.record, settings_text(row.record.trained_with or {})
     details = {settings_text(record.changed_settings): record.changed_settings, f"trained with {earlier}": earlier}
     details_text = ", ".join([*record.origin_marks, *text.that_hold(details | {"imported": record.imported})])
     return f"{record.title} ({details_text})" if details_text else row.label
@@ -58,7 +58,7 @@ def lines_of(comparisons: Sequence[Comparison]) -> list[Line]:
             continue
         same: dict[str, dict[int, Row]] = {}
         for column, row in members:
-            settings = (row.record.all_settings, row.runs[0].record.trained_with or {})
+            settings = (row.record.settings, row.record.trained_with or {})
             key = repr((row.record.code, *(sorted(each.items()) for each in settings)))
             same.setdefault(key + row.label * (column in same.get(key, {})), {})[column] = row
         lines += [Line(max((row.label for row in rows.values()), key=len), rows) for rows in same.values()]

@@ -61,7 +61,7 @@ def _data(comparisons: Sequence[Comparison], is_tabled: bool) -> list[str]:
 
 
 def _early_stopping(comparison: Comparison) -> list[str]:
-    trained = [row.record for row in comparison.rows if row.record.curves and row.record.is_trained_here]
+    trained = [row.record for row in comparison.rows if row.record.training.curves and row.record.is_trained_here]
     if not (trained and (total := comparison.split.statistics["validation_targets"])):
         return []
     samples = " or ".join(f"{size:,}" for size in sorted({record.validation_targets for record in trained} - {total}))
@@ -102,11 +102,12 @@ def _training(name: str, row: Row, left_out: set[str]) -> list[str]:
         defaults = f"the defaults except {changed}" if changed else "the default settings"
         seeds = f"{len(row.runs)} seeds" if len(row.runs) > 1 else "one seed"
         sentences.append(f"{name} {'otherwise ' * bool(left_out)}uses {defaults}, with {seeds}.")
-    if origins := [f"{each.dataset} ({Protocol(**each.protocol).label})" for each in record.earlier_origins]:
-        sentences.append(f"{name} was trained on {text.listed(origins)}, and {_FITS[record.fit]}.")
-        if kept := sum(run.record.is_unfitted for run in row.runs if run.record.epochs):
+    if record.applied:
+        origins = [f"{each.dataset} ({Protocol(**each.protocol).label})" for each in record.applied.sources]
+        sentences.append(f"{name} was trained on {text.listed(origins)}, and {_FITS[record.applied.fit]}.")
+        if kept := sum(run.record.is_unfitted for run in row.runs if run.record.training.epochs):
             sentences.append(f"{name} keeps its unfitted weights in {text.counted(kept, 'run')}, by validation MRR.")
-    if earlier := row.runs[0].record.trained_with:
+    if earlier := row.record.trained_with:
         sentences.append(f"The weights of {name} were trained with {settings_text(earlier)}.")
     return sentences
 

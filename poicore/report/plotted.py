@@ -52,5 +52,5 @@ def by_setting(rows: Sequence[Row], setting: str | None, metric: str) -> Series:
         "validation": [row.validation_metrics.get(metric) for row in rows],
         "test": [row.metrics[metric] for row in rows],
     }
-    values = pd.DataFrame(parts, [setting_text(row.record.all_settings[setting]) for row in rows], dtype=float)
+    values = pd.DataFrame(parts, [setting_text(row.record.settings[setting]) for row in rows], dtype=float)
     return Series(values, ["visit-counts", rows[0].record.model], setting, TITLES[metric])

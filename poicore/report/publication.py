@@ -90,12 +90,20 @@ def commands(comparison: Comparison, flags: Sequence[str] | None = ()) -> str:
         record, options = run.record, ["--model", run.record.source or run.model, "--seed", str(run.record.seed)]
         if record.imported:
             file = f"PREDICTIONS-{run.id}.csv" if len(imported) > 1 else "PREDICTIONS.csv"
-            options += _repeated("--set", record.settings) + ["--unknown-pois", "skip"] * bool(record.unknown_pois)
-            options += ["--missing", record.missing] * (record.missing != "refuse")
+            options += _repeated("--set", record.settings) + ["--unknown-pois", "skip"] * bool(
+                record.imported.unknown_pois
+            )
+            options += ["--missing", record.imported.missing] * (record.imported.missing != "refuse")
             lines.append(line("import-predictions", options + ["--uses-target-time"] * record.uses_target_time, file))
-        elif record.trained_on:
-            said = [] if record.same_users is None else [f"--{'' if record.same_users else 'no-'}same-users"]
-            lines.append(line("apply", ["--fit", record.fit or "embeddings", *said], run=record.trained_on.run))
+        elif record.applied:
+            said = (
+                []
+                if record.applied.same_users is None
+                else [f"--{'' if record.applied.same_users else 'no-'}same-users"]
+            )
+            lines.append(
+                line("apply", ["--fit", record.applied.fit or "embeddings", *said], run=record.applied.sources[0].run)
+            )
         elif run.model not in baselines_under(split.protocol) or record.label:
             options += ["--label", record.label] if record.label else []
             if (earlier := run.record.trained_with) is None:

@@ -1,10 +1,8 @@
-"""Whether a stored run is whole."""
+"""Checks that a stored run is intact."""
 
 import math
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from poicore import storage
 from poicore.data.dataset import TEST
@@ -15,18 +13,17 @@ from poicore.models.code import fingerprint
 from poicore.models.registry import model_names
 from poicore.runs import visit_weights
 from poicore.runs.cases import case_split
-from poicore.runs.fitted import WEIGHTS_FILE, class_for
 from poicore.runs.run import RUN_FILES, Run
-from poicore.store.folders import reading_run
-from poicore.store.results import SCORE_COLUMNS, TOP_COLUMNS
+from poicore.store.fitted_model import WEIGHTS_FILE, class_for
+from poicore.store.records import reading_run
+from poicore.store.results import TOP_COLUMNS
 from poicore.store.store import Store, check_name
 
-_CASES_TRIED = 8
 _MADE_UP_ROWS_ALLOWANCE = 2**22
 
 
 def _has_model(run: Run) -> bool:
-    """Another version of a brought model's code says nothing of whether the files are sound."""
+    """Whether the very code that made the run is here. Another version says nothing of whether the files are intact."""
     if run.record.imported or run.model not in model_names():
         return False
     try:
@@ -47,21 +44,15 @@ def _check_results(run: Run) -> None:
 
 def _check_vocabulary(run: Run) -> None:
     fitted, record = run.fitted, run.record
-    users, source = fitted.vocabulary.user_ids, fitted.source
-    for origin in (*record.origins, *source.origins):
-        check_name(origin.dataset)
-    fits: Any = record.model_only if fitted.is_restricted else len(users) and len(fitted.vocabulary.pois)
-    if record.trained_on and not record.model_only:
+    for training_set in (*record.training_sets, *fitted.source.record.training_sets):
+        check_name(training_set.dataset)
+    checks: list[object] = [fitted.is_restricted or (len(fitted.vocabulary.users) and len(fitted.vocabulary.pois))]
+    checks.append(not record.holds_source_model if record.model_only else fitted.fits(run.split))
+    if record.applied and not record.model_only:
         known_as, seen = fitted.known_as, fitted.seen_rows
-        fits = fits and known_as.shape == (len(run.dataset.users),) and known_as.min() >= UNKNOWN
-        fits = fits and seen.ndim == 1 and np.isin(seen, np.arange(len(run.dataset))).all()
-    if source is not fitted.record:
-        fits = fits and not (record.model_only or source.trained_on or source.imported) and source.model == record.model
-        fits = fits and fitted.known_as.max() < len(users)
-    elif not record.model_only:
-        own_pois = run.dataset.poi_ids.take(run.split.catalogue_pois)
-        fits = fits and users.equals(run.dataset.users) and own_pois.equals(pd.Index(fitted.vocabulary.pois["poi"]))
-    if not fits:
+        checks.append(known_as.shape == (len(run.dataset.users),) and known_as.min() >= UNKNOWN)
+        checks.append(seen.ndim == 1 and np.isin(seen, np.arange(len(run.dataset))).all())
+    if not all(checks):
         raise Unsound(f"the users and POIs of run {run.id} do not fit it")
 
 
@@ -124,7 +115,7 @@ def check_contents(run: Run) -> None:
 
 
 def check_run(run: Run) -> None:
-    """By its checksums or, if it is from before there were any, by its contents."""
+    """Refuse a damaged run, by its checksums or, if it has none, by its contents."""
     folder = run.store.require_run(run.id)
     with reading_run(run.id):
         storage.verify(folder, *RUN_FILES)
@@ -132,30 +123,18 @@ def check_run(run: Run) -> None:
             check_contents(run)
 
 
-def _misfit(run: Run) -> float:
-    """How far its weights now score from the results that were stored with them."""
-    if not (_has_model(run) and run.record.is_trained_here):
-        return 0.0
-    dataset, rows = run.dataset, run.split.targets(TEST)
-    tried = np.linspace(0, len(rows) - 1, _CASES_TRIED).astype(int)
-    cases = [run.predict(dataset.users[dataset.user[row]], dataset.step[row], k=1) for row in rows[tried]]
-    scores = np.array([case.predictions["score"].iat[0] for case in cases])
-    return float(np.abs(scores - run.results(SCORE_COLUMNS[0]).to_numpy()[tried, 0]).sum())
+def is_intact(run: Run) -> bool:
+    try:
+        check_run(run)
+    except Damaged:
+        return False
+    return True
 
 
 def is_worse_copy(store: Store, other: Run) -> bool:
-    """Whether the store's copy of a sound run is damaged, or is the model alone where the other is whole.
-
-    Of two without checksums, the one that misfits is damaged.
-    """
-    own, others = (each.run_folder(other.id) / WEIGHTS_FILE for each in (store, other.store))
+    """Whether the store's copy of a run is damaged, or is the model alone where the other is whole."""
     try:
-        check_run(run := Run(store, store.run_record(other.id)))
-        if run.record.model_only or other.record.model_only:
-            return not other.record.model_only
-        if storage.is_sealed(own.parent) or not others.exists() or own.read_bytes() == others.read_bytes():
-            return False
-        with reading_run(run.id):
-            return not _misfit(run) <= _misfit(other)
-    except (Damaged, FileNotFoundError):
+        own = Run(store, store.run_record(other.id))
+    except Damaged:
         return True
+    return not is_intact(own) or (own.record.model_only and not other.record.model_only)

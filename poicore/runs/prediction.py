@@ -13,14 +13,14 @@ from poicore.data.dataset import iso_utc
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Prediction:
-    """A run's answer for a `case`: its `predictions`, and the truth's `rank`.
+    """A run's answer for a `case`: its `predictions`, and the ground truth's `rank`.
 
     `new_user` says whether the model had not been trained on this user.
     """
 
     case: Case
     rank: int | None
-    """The truth's rank among all POIs. None if there is none, or it is hidden, unknown or past an imported list."""
+    """Among all POIs. None if there is no ground truth, or it is hidden, unknown or beyond an imported list."""
     predictions: pd.DataFrame
     """Best first: rank, poi, place, category, score, lat, lon, distance_km from the last visit, visited_before."""
     pois_ranked: int
@@ -59,7 +59,11 @@ class Prediction:
 
     @property
     def _title(self) -> str:
-        truth = "where next?" if self.case.truth is None else f"the truth, {self.case.truth}, is {self.truth_placing}"
+        truth = (
+            "where next?"
+            if self.case.truth is None
+            else f"the ground truth, {self.case.truth}, is {self.truth_placing}"
+        )
         return f"User {self.case.user}, step {self.case.step}: {truth}"
 
     def __repr__(self) -> str:
@@ -71,12 +75,12 @@ class Prediction:
     @property
     def notes(self) -> list[str]:
         """What a reader should know when the check-ins are new to the model."""
-        visits = text.counted(self.unknown_visits, "past visit")
+        visits = text.counted(self.unknown_visits, "past check-in")
         return text.that_hold(
             {
                 "This user is new to the model.": self.new_user,
-                f"It leaves out {visits} to POIs that it does not know.": self.unknown_visits,
-                "It saw this check-in in training.": self.seen_in_training and self.case.part != "train",
+                f"The model ignores {visits} at POIs that it does not know.": self.unknown_visits,
+                "The model saw this check-in in training.": self.seen_in_training and self.case.part != "train",
             }
         )
 
@@ -90,7 +94,7 @@ class Prediction:
 
     @property
     def why_unranked(self) -> str:
-        """For a truth with no rank."""
+        """Why the ground truth has no rank."""
         if self.truth_is_unknown:
             return "unknown to the model"
         return "visited before" if self.truth_is_hidden else "not listed"

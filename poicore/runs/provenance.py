@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from poicore.data.dataset import TRAIN, Dataset
-from poicore.data.matching import match_checkins
+from poicore.data.matching import match_checkins, match_pois
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.store.records import Origin, Request, RunRecord
+from poicore.store.origins import TrainingSet
+from poicore.store.records import Request, RunRecord
 from poicore.store.store import Store, remade_split
 
 if TYPE_CHECKING:
@@ -29,29 +30,32 @@ def training_period(split: Split) -> tuple[str, str] | None:
     return (str(days.min()), str(days.max())) if len(days) else None
 
 
-def source_record(store: Store, applied: Request) -> RunRecord:
-    assert applied.trained_on
-    if not store.run_folder(source := applied.trained_on.run).exists():
-        raise PoicoreError(f"Run {applied.id} needs its source, run {source}, which is not in this workspace. Load it.")
-    return store.run_record(source)
+def source_record(store: Store, request: Request, run_id: str) -> RunRecord:
+    """The record of the run whose weights a request starts from."""
+    if not store.run_folder(run_id).exists():
+        raise PoicoreError(f"Run {request.id} needs its source, run {run_id}, which is not in this workspace. Load it.")
+    return store.run_record(run_id)
 
 
 def last_trained(run: Run) -> RunRecord:
     """The record of the run whose model to apply or share. Rows that were never fitted must not pass for trained."""
-    return source_record(run.store, run.record) if run.record.is_unfitted else run.record
+    record = run.record
+    if record.applied and record.is_unfitted:
+        return source_record(run.store, record, record.applied.sources[0].run)
+    return record
 
 
-def training_sets(run: Run) -> list[Origin]:
-    """Those that its weights have seen, the first one first."""
+def training_sets(run: Run) -> list[TrainingSet]:
+    """The training sets that a run's weights have seen, in order, each with its period."""
     record = run.record
     if not record.model_only:
         record = record.model_copy(update={"training_period": training_period(run.split)})
-    return record.origins
+    return record.training_sets
 
 
 def seen_checkins(
-    store: Store, origins: Sequence[Origin], dataset: Dataset, same_users: bool
-) -> tuple[np.ndarray, list[Origin]]:
+    store: Store, origins: Sequence[TrainingSet], dataset: Dataset, same_users: bool
+) -> tuple[np.ndarray, list[TrainingSet]]:
     """For each check-in, whether training saw it, and the training sets that could not be looked up.
 
     For one of those, the same users' check-ins within its period are taken as seen.
@@ -70,3 +74,13 @@ def seen_checkins(
                 first, last = np.array(origin.period, "datetime64[D]")
                 seen |= (_days(dataset) >= first) & (_days(dataset) <= last)
     return seen, absent
+
+
+def known_shares(runs: Sequence[Run], dataset: Dataset) -> dict[str, float]:
+    """For each run that could be applied to a dataset, the share of its check-ins at POIs that the model knows."""
+    shares = {}
+    for run in runs:
+        if run.record.model_only or (run.record.is_trained_here and run.record.dataset_id != dataset.id):
+            with suppress(PoicoreError):
+                shares[run.id] = float((match_pois(run.fitted.vocabulary.pois, dataset.pois) >= 0)[dataset.poi].mean())
+    return shares

@@ -18,13 +18,14 @@ from poicore.data.split import Split
 from poicore.errors import Damaged, PoicoreError, Remedy, Unsound
 from poicore.metrics import GAINS, NO_POI, depth_of
 from poicore.models.explanations import Explanation
-from poicore.runs import answers, bulk
+from poicore.runs import inference, tables
 from poicore.runs.cases import case_of
-from poicore.runs.fitted import MODEL_FILES, Fitted, class_for, is_format_1, open_fitted
 from poicore.runs.prediction import Prediction
 from poicore.storage import SEARCH_FILE
-from poicore.store.folders import reading_run
-from poicore.store.records import RunRecord
+from poicore.store.fitted_model import FittedModel, class_for
+from poicore.store.migrations.models import MODEL_FILES, open_model
+from poicore.store.migrations.tables import listed_targets
+from poicore.store.records import RunRecord, reading_run
 from poicore.store.results import LISTED, RESULTS_FILE, TOP_COLUMNS, VISIT_WEIGHTS_FILE, read_results
 from poicore.store.searches import Search, read_search
 from poicore.store.store import Store
@@ -73,12 +74,12 @@ class Run:
 
     @property
     def metrics(self) -> dict[str, float]:
-        """On the test targets, by name."""
+        """The metrics on the test set, by name."""
         return dict(self.record.metrics)
 
     @property
     def validation_metrics(self) -> dict[str, float]:
-        """On the sample of validation targets that chose its epoch. Empty if there is none."""
+        """The metrics on the validation sample that chose the epoch. Empty if there is no validation set."""
         return dict(self.record.validation_metrics)
 
     def summary(self) -> dict[str, Any]:
@@ -99,12 +100,13 @@ class Run:
     ) -> Prediction:
         """The top `k` POIs for a `user` at a `step`: by default, their last test target.
 
-        `time` moves the next visit, `edit` changes the history, and `hide_visited` ranks only new places. With a
+        `time` moves the next check-in, `edit` changes the history, and `hide_visited` ranks only unvisited POIs.
+        With a
         `history` of anyone's check-ins, as a data frame or a file, it says where they go next. `same_user` says whether
         they are the model's user of that id.
         """
         case = case_of([self], user, step, time, edit, history, same_user)
-        return answers.predict_case(self, case, k, hide_visited)
+        return inference.predict_case(self, case, k, hide_visited)
 
     def explain(
         self,
@@ -117,65 +119,64 @@ class Run:
         history: Source | None = None,
         same_user: bool | None = None,
     ) -> Explanation:
-        """What the model computed for its top `k` POIs and the truth.
+        """What the model computed for its top `k` POIs and the ground truth.
 
         `user`, `step`, `time`, `edit`, `history` and `same_user` are as for `predict`.
         """
-        return answers.explain_case(self, case_of([self], user, step, time, edit, history, same_user), k)
+        return inference.explain_case(self, case_of([self], user, step, time, edit, history, same_user), k)
 
-    def predict_many(self, cases: bulk.Cases | None = None, k: int = 10) -> pd.DataFrame:
+    def predict_many(self, cases: tables.Cases | None = None, k: int = 10) -> pd.DataFrame:
         """A row for each of the `cases` and each of its top `k` POIs.
 
         Cases are a table or pairs of user and step, or users. None is all test targets.
         """
-        return bulk.predict_many(self, cases, k)
+        return tables.predict_many(self, cases, k)
 
-    def explain_many(self, cases: bulk.Cases, k: int = 10) -> list[Explanation]:
+    def explain_many(self, cases: tables.Cases, k: int = 10) -> list[Explanation]:
         """An explanation of the top `k` for each of the `cases`, which are as for `predict_many`."""
-        return [self.explain(user, step, k) for user, step in bulk.listed_cases(self, cases)]
+        return [self.explain(user, step, k) for user, step in tables.listed_cases(self, cases)]
 
     def test_predictions(self) -> pd.DataFrame:
         """Each test target's top 20. Those of a run trained here can go back through `import_predictions`."""
-        return bulk.test_predictions(self)
+        return tables.test_predictions(self)
 
     def poi_embeddings(self) -> pd.DataFrame:
         """A row for each POI that it ranks, by id."""
-        return bulk.poi_embeddings(self)
+        return tables.poi_embeddings(self)
 
     def user_embeddings(self) -> pd.DataFrame:
         """A row for each user, by id. An applied run has those of its own dataset."""
-        return bulk.user_embeddings(self)
+        return tables.user_embeddings(self)
 
     # The members below are for the rest of poicore and its pages.
 
     def predict_case(self, case: Case, k: int = 10, hide_visited: bool = False) -> Prediction:
-        return answers.predict_case(self, case, k, hide_visited)
+        return inference.predict_case(self, case, k, hide_visited)
 
     def explain_case(self, case: Case, k: int = 10, **scoring_settings: Any) -> Explanation:
-        return answers.explain_case(self, case, k, **scoring_settings)
+        return inference.explain_case(self, case, k, **scoring_settings)
 
     def can_predict(self, case: Case) -> bool:
-        return answers.can_predict(self, case)
+        return inference.can_predict(self, case)
 
     def steps_read(self, case: Case) -> np.ndarray:
-        return answers.steps_read(self, case)
+        return inference.steps_read(self, case)
 
     @property
     def folder(self) -> Path:
         return self.store.require_run(self.id)
 
     @property
-    def fitted(self) -> Fitted:
+    def fitted(self) -> FittedModel:
         if self.record.imported:
             raise PoicoreError(f"Run {self.id} holds imported predictions and no model. Choose a run that has one.")
-        folder = self.folder
         with reading_run(self.id):
-            return open_fitted(folder, self.record, self.split if is_format_1(folder, self.record) else None)
+            return open_model(self.folder, self.record, lambda: self.split)
 
     @property
     def trained_model(self) -> "Model":
-        """The model on the CPU, with the users of the run's dataset."""
-        return self.fitted.run_model
+        """The model, on the CPU."""
+        return self.fitted.model
 
     def why_only_stored(self) -> PoicoreError | None:
         """Why the model cannot be run, so that only the stored predictions of the test targets are available."""
@@ -217,16 +218,15 @@ class Run:
 
     def covered(self) -> np.ndarray:
         """For each test target, whether it was in the imported file, or is at a POI that the model ranks."""
-        if not self.record.imported:
-            return np.isfinite(self.ranks())
-        results = self.results()
-        return results[LISTED].to_numpy(bool) if LISTED in results else results[TOP_COLUMNS[0]].to_numpy() != NO_POI
+        return listed_targets(self.results()) if self.record.imported else np.isfinite(self.ranks())
 
     def scored(self) -> np.ndarray:
         """For each test target, whether it counts in the run's metrics."""
         if self.record.seen_targets:
             return ~np.isin(self.split.targets(TEST), self.fitted.seen_rows)
-        return self.covered() if self.record.skipped_targets else np.ones(self.record.test_targets, bool)
+        if self.record.skipped_targets:
+            return self.results(LISTED)[LISTED].to_numpy(bool)
+        return np.ones(self.record.test_targets, bool)
 
     def is_lower_bound(self, metric: str) -> bool:
         """Whether imported lists are too short to give a metric exactly. Only their top 20 are kept."""

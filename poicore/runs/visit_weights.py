@@ -13,7 +13,7 @@ from poicore.data.reading.fields import plain
 from poicore.data.reading.sources import Source, members
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, Unsound
-from poicore.store.folders import reading_run
+from poicore.store.records import reading_run
 from poicore.store.results import VISIT_WEIGHTS_FILE
 
 _COLUMNS = ("user", "step", "visit_step", "weight", "head")

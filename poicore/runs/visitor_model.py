@@ -16,7 +16,7 @@ from poicore.data.dataset import NO_PART, TRAIN
 from poicore.errors import PoicoreError
 from poicore.models.catalogue import UNKNOWN
 from poicore.models.vocabulary import Vocabulary
-from poicore.runs.fitted import Fitted
+from poicore.store.fitted_model import FittedModel
 
 if TYPE_CHECKING:
     from poicore.models.contract import Model
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class _Key:
     """A page makes its case again at each click, so a visitor's model is kept by what it is made from."""
 
-    fitted: Fitted
+    fitted: FittedModel
     kind: type[Model]
     known_as: int
     facts: tuple[Any, ...]
@@ -35,7 +35,7 @@ class _Key:
     case: Case = field(compare=False)
 
 
-def _vocabulary(run: Run, fitted: Fitted, case: Case, pois: np.ndarray) -> Vocabulary:
+def _vocabulary(run: Run, fitted: FittedModel, case: Case, pois: np.ndarray) -> Vocabulary:
     """The visitor as user 0, then the model's own users, and the case's POIs. `pois` gives their rows."""
     known, has_same_pois = fitted.vocabulary, np.array_equal(pois, np.arange(len(fitted.vocabulary.pois)))
     users = pd.concat([pd.DataFrame({"user": [case.user], "visits": 0}), known.users], ignore_index=True)
@@ -75,7 +75,7 @@ def _built(key: _Key) -> Model:
             f"{record.title} has no place for a visitor: {min(odd)} grows with the number of users, but has no row for "
             "each. Import the check-ins, and apply it to them."
         )
-    if moved.remade and not record.built_in:
+    if moved.remade and record.code:
         warnings.warn(
             f"The rows of {text.listed(moved.remade)} cannot be matched, so they are untrained.", stacklevel=2
         )
@@ -91,7 +91,8 @@ def _built(key: _Key) -> Model:
 
 def visitor_model(run: Run, case: Case) -> Model:
     assert case.visitor
-    fitted, known_as = run.fitted, UNKNOWN
+    fitted = run.fitted.source
+    known_as = UNKNOWN
     if case.visitor.same_user and (known_as := int(fitted.portable.matching_users(case.dataset.users)[0])) == UNKNOWN:
         why = "was shared without its users" if fitted.is_restricted else f"was not trained on a user {case.user!r}"
         raise PoicoreError(f"The model {why}. Take them as a new user.")

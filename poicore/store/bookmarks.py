@@ -20,7 +20,6 @@ class Bookmark(BaseModel):
     step: int
     note: str = ""
     runs: tuple[str, ...] = ()
-    """Early bookmarks name none."""
     leave_out: tuple[int, ...] = ()
     add: tuple[str, ...] = ()
     time: datetime | None = None

@@ -1,4 +1,4 @@
-"""Where things lie in a workspace, and what their records say. It reads no table, and so imports quickly."""
+"""The paths in a workspace, and its records. This module imports no table library, so `poicore list` is quick."""
 
 import hashlib
 import os
@@ -13,8 +13,9 @@ import platformdirs
 
 from poicore import storage
 from poicore.errors import PoicoreError, Remedy, Unsound, some_of
-from poicore.store import locks, migrations
-from poicore.store.records import RunRecord
+from poicore.store import locks
+from poicore.store.migrations import records as migrations
+from poicore.store.records import RunRecord, reading_run
 
 DATASET_REMEDY = "To repair it and keep its runs, import its file again under the same name, or load an export of it."
 
@@ -73,16 +74,12 @@ class Folders:
         return self.trials_folder(split_id) / f"{trial_id}.json"
 
     def cache_folder(self, owner_id: str) -> Path:
-        """For what can be worked out again from a run or a dataset."""
+        """For what can be computed again from a run or a dataset."""
         return self.home / "cache" / owner_id
 
     def log_file(self, owner: str) -> Path:
-        """A run's log, or the worker's. It lies apart, so that it outlasts a job that failed."""
+        """A job's log, or the workers'. Logs are kept apart, so that they outlast a job that failed."""
         return self.home / "logs" / f"{owner}.log"
-
-    def command_lock(self, command: str) -> Path:
-        """Held for as long as a command that trains several runs is alive."""
-        return self.home / "jobs" / f".command-{command}"
 
     @property
     def slurm_folder(self) -> Path:
@@ -120,6 +117,17 @@ class Folders:
             raise PoicoreError(f"There is no dataset called {name!r}. {advice}")
         return self._summary(self.dataset_folder(name), name)
 
+    def names_of(self, dataset_id: str) -> list[str]:
+        """The same check-ins may have been imported under several names."""
+        return [summary["name"] for summary in self.dataset_summaries() if summary["id"] == dataset_id]
+
+    def name_of(self, dataset_id: str, stored_name: str) -> str:
+        """A dataset's present name: the one that a record was stored with or, if that was deleted, another."""
+        with suppress(PoicoreError):
+            if self._summary(self.dataset_folder(stored_name))["id"] == dataset_id:
+                return stored_name
+        return next(iter(self.names_of(dataset_id)), stored_name)
+
     def require_run(self, run_id: str) -> Path:
         if not is_id(run_id) or not self.run_folder(run_id).exists():
             gone = f"There is no run {run_id!r}. It may have been deleted. To see the runs, "
@@ -129,11 +137,19 @@ class Folders:
     def run_record(self, run_id: str) -> RunRecord:
         with reading_run(run_id):
             stored = storage.read_record(self.require_run(run_id) / "run.json", f"Run {run_id}")
-            record = RunRecord(**migrations.run_record(stored))
+            record = RunRecord(**migrations.run_record(stored, self._earlier_run))
             if record.id != run_id:
                 raise Unsound("its id was changed")
             storage.verify(self.run_folder(run_id), "run.json")
+        if record.model_only:
             return record
+        return record.model_copy(update={"dataset": self.name_of(record.dataset_id, record.dataset)})
+
+    def _earlier_run(self, run_id: str, created: str) -> RunRecord | None:
+        with suppress(PoicoreError), reading_run(run_id):
+            if storage.read_record(self.require_run(run_id) / "run.json", f"Run {run_id}")["created"] < created:
+                return self.run_record(run_id)
+        return None
 
     def run_records(self, damaged: dict[str, str] | None = None) -> list[RunRecord]:
         """The readable runs, oldest first. The others' ids and faults go into `damaged`."""
@@ -145,7 +161,3 @@ class Folders:
                 if damaged is not None and folder.exists():
                     damaged[folder.name] = str(error)
         return sorted(records, key=lambda record: record.created)
-
-
-def reading_run(run_id: str) -> Any:
-    return storage.reading(f"Run {run_id}", "Load an export of it to repair it, or delete it and train again.")

@@ -1,4 +1,4 @@
-"""A run's stored result for each test target: the truth's rank, the top 20 and the model's own details."""
+"""A run's stored result for each test target: the ground truth's rank, the top 20 and the model's own details."""
 
 from functools import lru_cache
 from pathlib import Path

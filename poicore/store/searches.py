@@ -1,4 +1,4 @@
-"""What is written down about tuning: each trial's score, and with a winning run the search that chose it."""
+"""What is stored about tuning: each trial's score, and with a winning run the search that chose it."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +20,7 @@ class Trial(BaseModel):
 
     model: str = ""
     settings: dict[str, Any]
-    """All of them."""
+    """All of the hyperparameters, searched or not."""
     state: Literal["complete", "pruned", "failed"]
     validation_mrr: float | None = None
     curve: list[float] = []
@@ -51,7 +51,7 @@ class Search(BaseModel):
 
 
 def read_trial(path: Path) -> Trial | None:
-    """One that is damaged, or that failed through the machine's fault, is removed, and so is tried again."""
+    """A stored trial. One that is damaged, or that the machine failed, is removed, and so is tried again."""
     if path.exists():
         with suppress(Damaged), storage.reading("A trial"):
             if not is_machine_fault((trial := Trial(**storage.read_record(path, "A trial"))).error):
@@ -61,7 +61,7 @@ def read_trial(path: Path) -> Trial | None:
 
 
 def trials_in(folder: Path) -> list[Trial]:
-    """Those of every search on a split, finished or not."""
+    """The trials of every search on a split, finished or not."""
     return list(filter(None, map(read_trial, sorted(folder.glob("[0-9a-f]*.json")))))
 
 

@@ -1,6 +1,7 @@
-"""How datasets, splits and runs come into a workspace and leave it, whole."""
+"""The store: adding, reading, repairing and deleting datasets, splits and runs, each as a whole."""
 
 import re
+import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -14,8 +15,8 @@ from poicore.data.dataset import DATASET_FILES, Dataset, id_of_tables, read_data
 from poicore.data.protocols import Protocol
 from poicore.data.split import SPLIT_FILES, Split, read_split, write_split
 from poicore.errors import Damaged, PoicoreError, Unsound, some_of
-from poicore.store import migrations
 from poicore.store.folders import DATASET_REMEDY, Folders, is_id
+from poicore.store.migrations.tables import split_with_id
 from poicore.store.records import RunRecord
 
 _LONGEST_NAME = 80
@@ -50,9 +51,15 @@ def _checked_split(folder: Path, dataset: Dataset) -> Split:
 _dataset, _split = lru_cache(maxsize=4)(_checked_dataset), lru_cache(maxsize=8)(_checked_split)
 
 
+def on_split(split: Split) -> dict[str, Any]:
+    """The fields by which a record names its split."""
+    dataset = {"dataset": split.dataset.name, "dataset_id": split.dataset.id}
+    return dataset | {"split": split.id, "protocol": split.protocol.model_dump()}
+
+
 def remade_split(dataset: Dataset, protocol: dict[str, Any], split_id: str) -> Split:
     """The split that a record names, whether or not it is stored."""
-    return migrations.split_with_id(Split.of(dataset, Protocol(**protocol)), split_id)
+    return split_with_id(Split.of(dataset, Protocol(**protocol)), split_id)
 
 
 def put(folder: Path, fill: Callable[[Path], None]) -> None:
@@ -72,7 +79,7 @@ def put(folder: Path, fill: Callable[[Path], None]) -> None:
 
 class Store(Folders):
     def dataset_id(self, name: str) -> str | None:
-        """Even of a damaged dataset, if its tables or its runs still tell."""
+        """A dataset's id. That of a damaged one is recovered from its tables or its runs, if possible."""
         with suppress(Damaged):
             return self.dataset_summary(name)["id"]
         with suppress(Damaged), storage.reading(name):
@@ -81,7 +88,7 @@ class Store(Folders):
         return next((each for each in ids if not self.names_of(each)), None)
 
     def check_dataset(self, name: str) -> None:
-        """Read it afresh, and refuse it if it is damaged."""
+        """Read a dataset again from its files, and refuse it if it is damaged."""
         _checked_dataset(self.dataset_folder(name), name, self.dataset_summary(name)["id"])
 
     def can_repair(self, name: str, dataset_id: str | None = None) -> bool:
@@ -96,17 +103,11 @@ class Store(Folders):
     def dataset(self, name: str) -> Dataset:
         return _dataset(self.dataset_folder(name), name, self.dataset_summary(name)["id"])
 
-    def names_of(self, dataset_id: str) -> list[str]:
-        """The same values may have been imported under several names."""
-        return [summary["name"] for summary in self.dataset_summaries() if summary["id"] == dataset_id]
-
-    def dataset_by_id(self, dataset_id: str, name: str) -> Dataset:
-        names = self.names_of(dataset_id)
-        if not names:
-            if self.dataset_folder(name).exists():
-                self.dataset_summary(name)
+    def dataset_by_id(self, dataset_id: str, stored_name: str) -> Dataset:
+        name = self.name_of(dataset_id, stored_name)
+        if not self.dataset_folder(name).exists() or self.dataset_summary(name)["id"] != dataset_id:
             raise PoicoreError(f"The dataset {name!r} has been deleted. Import it again.")
-        return self.dataset(name if name in names else names[0])
+        return self.dataset(name)
 
     def require_free(self, name: str, dataset_id: str | None = None) -> None:
         check_name(name)
@@ -130,7 +131,7 @@ class Store(Folders):
             return pd.read_parquet(path) if path.exists() else pd.DataFrame(columns=["file", "line", "reason", "row"])
 
     def split(self, split_id: str, dataset: Dataset) -> Split:
-        """One that is damaged is made again from its dataset."""
+        """A stored split. A damaged one is made again from its dataset."""
         fault: PoicoreError | None = None
         if is_id(split_id) and self._split_record(split_id).get("dataset") == dataset.id:
             try:
@@ -157,11 +158,12 @@ class Store(Folders):
         ids = []
         for folder in storage.entries(self.home / "splits"):
             with suppress(PoicoreError):
-                ids += [folder.name] * (self._split_record(folder.name).get("dataset") == dataset_id)
+                if self._split_record(folder.name).get("dataset") == dataset_id:
+                    ids.append(folder.name)
         return ids
 
     def add_split(self, split: Split) -> None:
-        """Store it, unless a sound copy is there."""
+        """Store a split, unless an intact copy is there."""
         with self.locked():
             if not self.names_of(split.dataset.id):
                 self.dataset_by_id(split.dataset.id, split.dataset.name)
@@ -171,7 +173,7 @@ class Store(Folders):
             put(self.split_folder(split.id), partial(write_split, split))
 
     def repair_split(self, split: Split) -> None:
-        """A split that is held in memory outlasts damage to its files."""
+        """Write a split that is held in memory again, if its files are damaged."""
         try:
             _checked_split(self.split_folder(split.id), split.dataset)
         except Damaged:
@@ -181,19 +183,22 @@ class Store(Folders):
         def fill_with_record(folder: Path) -> None:
             fill(folder)
             storage.write_record(folder / "run.json", record.model_dump())
+            # The winner of a search carries that search from its job.
+            if (search := self.job_folder(record.id) / storage.SEARCH_FILE).exists():
+                shutil.copyfile(search, folder / storage.SEARCH_FILE)
 
         with self.locked():
             self.add_split(split)
             put(self.run_folder(record.id), fill_with_record)
 
-    def goes_with(self, name: str) -> str | None:
+    def id_if_only_name(self, name: str) -> str | None:
         """The dataset's id, unless its values are here under another name too."""
         dataset_id = self.dataset_id(name)
         return dataset_id if dataset_id and set(self.names_of(dataset_id)) <= {name} else None
 
     def dependents(self, name: str) -> list[RunRecord]:
         """The runs that would have no dataset if this one went."""
-        dataset_id = self.goes_with(name)
+        dataset_id = self.id_if_only_name(name)
         return [record for record in self.run_records() if record.dataset_id == dataset_id and not record.model_only]
 
     def delete_run(self, run_id: str) -> None:
@@ -204,7 +209,7 @@ class Store(Folders):
 
     def delete_dataset(self, name: str) -> None:
         with self.locked():
-            dataset_id, records = self.goes_with(name), self.dependents(name)
+            dataset_id, records = self.id_if_only_name(name), self.dependents(name)
             for record in records:
                 self.delete_run(record.id)
             if dataset_id:

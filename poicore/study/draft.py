@@ -24,17 +24,17 @@ def _fixed(row: Row) -> dict[str, Any]:
 def study_text(
     comparisons: Sequence[Comparison], lines: Sequence[Line], ours: Line | None, metrics: Sequence[str], spread: str
 ) -> str:
-    """A study has one row a model: ours, or else the whole model that is best on validation."""
-    rivals: dict[str, dict[int, list[tuple[Line, Row]]]] = {}
+    """A study has one row a model: ours, or else the full model that is best on validation."""
+    candidates: dict[str, dict[int, list[tuple[Line, Row]]]] = {}
     for line in lines:
         for column, row in line.rows.items():
-            if not (row.record.trained_on or row.runs[0].record.trained_with):
-                rivals.setdefault(_model(row), {}).setdefault(column, []).append((line, row))
+            if not (row.record.applied or row.record.trained_with):
+                candidates.setdefault(_model(row), {}).setdefault(column, []).append((line, row))
 
     def merit(pair: tuple[Line, Row]) -> tuple[bool, bool, float]:
         return pair[0] is ours, not pair[1].without, pair[1].validation_metrics.get("mrr", 0)
 
-    kept = {model: {n: max(pairs, key=merit) for n, pairs in own.items()} for model, own in rivals.items()}
+    kept = {model: {n: max(pairs, key=merit) for n, pairs in own.items()} for model, own in candidates.items()}
     rows = [row for own in kept.values() for _, row in own.values() if row.record.settings and not row.record.imported]
     searches, presets = list(filter(None, (row.search for row in rows))), {row.record.preset for row in rows}
     seeds = [*(search.seed for search in searches), *sorted(run.record.seed for row in rows for run in row.runs)]
@@ -69,9 +69,9 @@ def study_text(
         raise PoicoreError("A study trains its models, and none of these rows was trained here. Train one first.")
     remarks = ["# Run it with: poicore study study.toml -o experiments"]
     remarks += ['# In a workspace that lacks a dataset, add file = "..." to its entry.']
-    remarks += [
-        f"# Left out, since a study trains its models: {line.name!a}" for line in lines if line.record.trained_on
-    ]
-    remarks += ["# With more trials, every model is tuned over the settings that are not fixed here."] * (not searches)
+    remarks += [f"# Left out, since a study trains its models: {line.name!a}" for line in lines if line.record.applied]
+    remarks += ["# With more trials, every model is tuned over the hyperparameters that are not fixed here."] * (
+        not searches
+    )
     remarks += ["# Put your model's file beside this one."] * any(row.record.source for row in rows)
     return "\n".join([*remarks, tomli_w.dumps({key: value for key, value in study.items() if value})])

@@ -1,5 +1,6 @@
 """A study's file, resolved: its splits, and a search for each model on each."""
 
+import logging
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,18 +15,19 @@ from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of, worded
 from poicore.evaluation.ablation import Removal, removals
 from poicore.evaluation.comparison import comparison_of
-from poicore.jobs.runner import Teller
 from poicore.models.registry import baselines_under, is_file, model_names, name_of
 from poicore.runs.grid import shared_settings
 from poicore.runs.run import Run
-from poicore.store.store import Store
 from poicore.study.file import DatasetEntry, Study, in_a_study
 from poicore.tuning.searcher import Searcher
+from poicore.tuning.tuning import require_total_within_limit
 from poicore.workspace import Workspace
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Part:
+class SplitPlan:
     """The work on one split."""
 
     split: Split
@@ -36,7 +38,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Plan:
-    parts: list[Part]
+    splits: list[SplitPlan]
     models: list[str]
     """By name, in the tables' order."""
     ours: str | None
@@ -45,10 +47,10 @@ class Plan:
 
     @property
     def searchers(self) -> list[Searcher]:
-        return [searcher for part in self.parts for searcher in part.searchers]
+        return [searcher for part in self.splits for searcher in part.searchers]
 
     def removals(self, searcher: Searcher) -> list[Removal]:
-        """Of its winner so far, for each seed."""
+        """The ablations of a search's winner so far, for each seed."""
         wanted = searcher.winners() if searcher.model in self.ablated else []
         return [removal for request in wanted for removal in removals(request, searcher.split)]
 
@@ -58,7 +60,7 @@ def beside(folder: Path, model: str) -> str:
     return str(folder / Path(model).expanduser()) if is_file(model) else model
 
 
-def _dataset(workspace: Workspace, entry: DatasetEntry, folder: Path, tell: Teller) -> Dataset:
+def _dataset(workspace: Workspace, entry: DatasetEntry, folder: Path) -> Dataset:
     is_there = entry.name in workspace.datasets()
     if not entry.file:
         if not is_there and entry.name != "demo":
@@ -72,18 +74,18 @@ def _dataset(workspace: Workspace, entry: DatasetEntry, folder: Path, tell: Tell
     tables = open_tables(files, next(iter(pois), None), options)
     if not is_there:
         dataset = workspace.import_tables(tables, entry.name, options)
-        tell(f"Imported {len(dataset):,} of {dataset.report.rows_read:,} rows as {entry.name}.")
+        _LOG.info(f"Imported {len(dataset):,} of {dataset.report.rows_read:,} rows as {entry.name}.")
         for note in dataset.report.notes:
-            tell(note)
+            _LOG.info(note)
         return dataset
     if build_dataset(tables, entry.name, options).dataset.id != workspace.dataset(entry.name).id:
         raise PoicoreError("The workspace has other check-ins under that name. Choose another, or delete that dataset.")
     return workspace.dataset(entry.name)
 
 
-def _split(workspace: Workspace, entry: DatasetEntry, folder: Path, tell: Teller) -> Split:
+def _split(workspace: Workspace, entry: DatasetEntry, folder: Path) -> Split:
     try:
-        dataset = _dataset(workspace, entry, folder, tell)
+        dataset = _dataset(workspace, entry, folder)
     except PoicoreError as error:
         raise PoicoreError(f"For the dataset {entry.name!r}: {worded(error.parts, in_a_study)}") from error
     (split := Split.of(dataset, entry.checked_protocol())).require_targets()
@@ -105,7 +107,7 @@ def _require_one_row_each(plan: Plan) -> None:
     uses = Counter(" ".join(plan.names.get(model, titles.get(model, model)).split()) for model in plan.models)
     if twice := [name for name, count in uses.items() if count > 1]:
         raise PoicoreError(f"Two models would be called {twice[0]!r}. Give one another name, under [names].")
-    for part in plan.parts:
+    for part in plan.splits:
         rows = comparison_of(part.split, part.imported).best_by_validation().rows
         if twice := [title for title, count in Counter(row.record.title for row in rows).items() if count > 1]:
             raise PoicoreError(
@@ -114,13 +116,13 @@ def _require_one_row_each(plan: Plan) -> None:
             )
 
 
-def plan_of(workspace: Workspace, study: Study, folder: Path, device: str, tell: Teller) -> Plan:
-    """It imports what is missing, and trains nothing."""
+def plan_of(workspace: Workspace, study: Study, folder: Path, device: str) -> Plan:
+    """Resolve a study. This imports missing datasets, and trains nothing."""
     written = {model: name_of(beside(folder, model)) for model in study.all_models}
-    splits = [_split(workspace, entry, folder, tell) for entry in study.datasets]
+    splits = [_split(workspace, entry, folder) for entry in study.datasets]
     if len({split.id for split in splits}) < len(splits):
         raise PoicoreError("The study has the same data twice under one protocol. Take one out.")
-    labels = {record.title for record in Store(workspace.home).run_records() if record.imported} - set(model_names())
+    labels = {record.title for record in workspace.store.run_records() if record.imported} - set(model_names())
     counting = [model for split in splits for model in baselines_under(split.protocol)]
     models = list(dict.fromkeys([*(each for each in counting if each not in written.values()), *written.values()]))
     named, trained = {model: model for model in models} | written, [each for each in models if each not in labels]
@@ -142,11 +144,12 @@ def plan_of(workspace: Workspace, study: Study, folder: Path, device: str, tell:
             raise PoicoreError(
                 f"{min(absent)} has no predictions on {where}. Import them, or take it out of the study."
             )
-        parts.append(Part(split, searchers, [run for run in imported if run.record.title not in trained]))
+        parts.append(SplitPlan(split, searchers, [run for run in imported if run.record.title not in trained]))
     names = {named[model]: name for model, name in study.names.items()}
     plan = Plan(parts, models, study.ours and written[study.ours], [named[model] for model in ablated], names)
+    require_total_within_limit(plan.searchers)
     _require_one_row_each(plan)
     for model in study.ablate or []:
         if not any(plan.removals(each) for each in plan.searchers if each.model == named[model]):
-            raise PoicoreError(f"{model} has no mechanism to do without. Take it out of ablate.")
+            raise PoicoreError(f"{model} has no mechanism to remove. Take it out of ablate.")
     return plan

@@ -1,5 +1,6 @@
 """A study from start to end: check it, do what is missing, and write it up."""
 
+import logging
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from poicore.evaluation.comparison import Comparison, compare, comparison_of
 from poicore.evaluation.rows import Row, rows_of
 from poicore.jobs.placement import Placement, Where
-from poicore.jobs.runner import Outcome, Teller, running, stored_run
+from poicore.jobs.runner import running
+from poicore.jobs.submission import StoredRuns
 from poicore.report.budgets import budget_of
 from poicore.report.tables.table import Table
 from poicore.runs.run import Run
@@ -15,13 +17,14 @@ from poicore.store.store import Store
 from poicore.study import folder as output
 from poicore.study.document import MAIN_FILES, document_of
 from poicore.study.file import read_study
-from poicore.study.forecast import Work, work_left, work_text
-from poicore.study.plan import Part, Plan, beside, plan_of
+from poicore.study.plan import Plan, SplitPlan, beside, plan_of
+from poicore.study.work import Work, work_left, work_text
 from poicore.training.progress import Listener
 from poicore.tuning import tuning
 from poicore.tuning.searcher import Searcher
 from poicore.workspace import Workspace
 
+_LOG = logging.getLogger(__name__)
 Tuned = dict[Searcher, tuning.TunedModel]
 
 
@@ -33,7 +36,6 @@ class StudyReport:
 
     work: list[Work]
     """What was left to do when it started."""
-    outcome: Outcome = field(default_factory=Outcome)
     tuned: Tuned = field(default_factory=dict)
     comparisons: list[Comparison] = field(default_factory=list)
     tables: dict[str, Table] = field(default_factory=dict)
@@ -54,9 +56,10 @@ class StudyReport:
         return about | {"work": list(map(asdict, self.work)), "models": models}
 
 
-def _comparison(store: Store, plan: Plan, part: Part, tuned: Tuned) -> Comparison:
-    """Of the study's own runs alone. One that was stored with a label takes its model's name."""
-    rows, ablations, records = [], [], store.run_records()
+def _comparison(store: Store, plan: Plan, part: SplitPlan, tuned: Tuned) -> Comparison:
+    """A comparison of the study's own runs. One that was stored with a label takes its model's name."""
+    rows, ablations = [], []
+    stored = StoredRuns(store)
 
     def row(label: str, title: str, runs: list[Run]) -> Row:
         return Row(label, [Run(store, run.record.model_copy(update={"title": title})) for run in runs])
@@ -67,7 +70,7 @@ def _comparison(store: Store, plan: Plan, part: Part, tuned: Tuned) -> Compariso
             replace(row(f"{title} ({model.model})", title, model.runs), searches=[*filter(None, [model.search])])
         )
         for removal in plan.removals(searcher):
-            by_name.setdefault(removal.without, []).extend(filter(None, [stored_run(store, removal.request, records)]))
+            by_name.setdefault(removal.without, []).extend(filter(None, [stored.find(removal.request)]))
         ablations += [row(f"{model.model} w/o {name}", title, runs) for name, runs in by_name.items()]
     titles = [each.record.title for each in rows]
     rows = [replace(each, label=each.record.title) if titles.count(each.record.title) == 1 else each for each in rows]
@@ -93,42 +96,10 @@ def _with_other_tries(workspace: Workspace, comparison: Comparison) -> Compariso
     return replace(comparison, rows=rows)
 
 
-def conduct(
-    workspace: Workspace,
-    file: Path,
-    folder: Path | None,
-    placement: Placement,
-    device: str,
-    listener: Listener | None = None,
-    tell: Teller = lambda line: None,
-    waits: bool = True,
-) -> StudyReport:
-    """With no `folder`, it stops once it has told of the work. Nothing is written unless every run is there."""
-    study, store, here = read_study(file), Store(workspace.home), file.resolve().parent
-    if folder:
-        output.require_room(folder, MAIN_FILES)
-    plan = plan_of(workspace, study, here, placement.checked_device(device), tell)
-    tell(work_text(work := work_left(store, plan, placement), placement))
-    if not folder:
-        return StudyReport(work)
-    with running(store, placement, [beside(here, model) for model in study.all_models]) as runner:
-        tuned, outcome = tuning.finish_searches(runner, plan.searchers, listener, tell, waits)
-        outcome.add(
-            runner.finish([each.request for own in tuned for each in plan.removals(own)], listener, tell, waits)
-        )
-    if outcome.failures or outcome.unfinished:
-        return StudyReport(work, outcome, tuned)
-    tell("Making the tables and figures.")
-    comparisons = [_with_other_tries(workspace, _comparison(store, plan, part, tuned)) for part in plan.parts]
-    document = document_of(study, comparisons, _choice(plan, comparisons))
-    files = output.write_files(folder, document.files)
-    return StudyReport(work, outcome, tuned, comparisons, document.tables, files, document.notes, document.case)
-
-
 def run_study(
     workspace: Workspace,
     file: str | Path,
-    folder: str | Path,
+    folder: str | Path | None,
     *,
     device: str = "auto",
     jobs: int | None = None,
@@ -137,8 +108,23 @@ def run_study(
 ) -> StudyReport:
     """Do what the study in a `file` still lacks in a `workspace`, and write its experiments section to a `folder`.
 
+    With no folder, it only checks the file and counts the work. Nothing is written unless every run is there.
     `device`, `jobs`, `on` and `progress` are as for `Workspace.grid`.
     """
-    report = conduct(workspace, Path(file), Path(folder), Placement.of(jobs, on), device, progress)
-    report.outcome.require_all()
-    return report
+    study, here = read_study(Path(file)), Path(file).resolve().parent
+    store, placement = workspace.store, Placement.of(jobs, on)
+    if folder:
+        output.require_room(Path(folder), MAIN_FILES)
+    plan = plan_of(workspace, study, here, placement.checked_device(device))
+    _LOG.info(work_text(work := work_left(store, plan)))
+    if not folder:
+        return StudyReport(work)
+    with running(store, placement, [beside(here, model) for model in study.all_models], progress) as runner:
+        tuned = tuning.finish_searches(runner, plan.searchers)
+        runner.finish([removal.request for searcher in tuned for removal in plan.removals(searcher)])
+    runner.outcome.require_all(StudyReport(work, tuned))
+    _LOG.info("Making the tables and figures.")
+    comparisons = [_with_other_tries(workspace, _comparison(store, plan, each, tuned)) for each in plan.splits]
+    document = document_of(study, comparisons, _choice(plan, comparisons))
+    files = output.write_files(Path(folder), document.files)
+    return StudyReport(work, tuned, comparisons, document.tables, files, document.notes, document.case)

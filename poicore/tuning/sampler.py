@@ -1,4 +1,4 @@
-"""Which settings to try next, by Optuna. It keeps no state: the answer follows from the seed and the earlier trials."""
+"""The sampler: Optuna's choice of the next hyperparameters, which follows from the seed and the earlier trials."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ _SAMPLER: dict[str, Any] = {
 
 
 def _distribution(values: Values, is_whole: bool) -> BaseDistribution:
-    """Choices go by their places, which for numbers are in order."""
+    """A list of choices is sampled by position, and numbers are in ascending order."""
     if not isinstance(values, Between):
         places = range(len(values))
         return IntDistribution(0, places[-1]) if are_numbers(values) else CategoricalDistribution(places)
@@ -67,7 +67,7 @@ def _quietly() -> Iterator[None]:
 def suggestions(
     space: Space, earlier: Sequence[Trial], count: int, seed: int, require_valid: Callable[[dict[str, Any]], object]
 ) -> list[dict[str, Any]]:
-    """Settings that the model accepts and, while the space has any left, that have not been tried."""
+    """Hyperparameters that the model accepts and, while the space has any left, that have not been tried."""
     defaults = earlier[0].settings
     distributions = {key: _distribution(values, isinstance(defaults[key], int)) for key, values in space.items()}
     own_seed = int(np.random.SeedSequence([seed, len(earlier)]).generate_state(1)[0])

@@ -1,7 +1,5 @@
 """One model's search on one split, a round of trials at a time."""
 
-import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,24 +9,26 @@ from pydantic import ValidationError
 from poicore._version import __version__
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, bad_settings
+from poicore.jobs.requests import TrialRequest, id_from
 from poicore.models.contract import Model
 from poicore.models.registry import ModelChoice, model_class, name_of
 from poicore.models.space import Between, Space, are_numbers, ends_or_choices
-from poicore.runs.fitting import make_request
-from poicore.runs.grid import preset_for, seeds_for
+from poicore.runs.grid import preset_for, require_within_limit, seeds_for
+from poicore.runs.requests import make_request
 from poicore.store.folders import Folders
-from poicore.store.records import Request, TrialRequest
+from poicore.store.records import Request
 from poicore.store.searches import Search, Trial, read_trial
 from poicore.tuning.trials import pruning_bar
 
 
 def space_of(kind: type[Model]) -> Space:
-    """Its declared space, checked, with choices as runs store them."""
-    name, fields, space = kind.title or kind.__name__, kind.config_class.model_fields, Space()
-    # A model may have had a setting of this name before there was tuning.
-    for key, values in ({} if "search_space" in fields else kind.config_class.search_space).items():
+    """A model's declared search space, checked, with choices as runs store them."""
+    name = kind.title or kind.__name__
+    fields = kind.config_class.model_fields
+    space = Space()
+    for key, values in kind.config_class.search_space.items():
         if key not in fields or key == "validation_targets":
-            why = "decides what trials are judged on" if key in fields else "is not one of its settings"
+            why = "decides what trials are judged on" if key in fields else "is not one of its hyperparameters"
             raise PoicoreError(f"{name}'s search_space names {key!r}, which {why}. Take it out.")
         if not isinstance(values, Between | list | tuple | range) or not values:
             raise PoicoreError(f"{name}'s search_space has {values!r} for {key}. Give a list, or a poicore.Between.")
@@ -55,7 +55,7 @@ class Searcher:
     split: Split
     model: str
     fixed: Mapping[str, Any]
-    """The user's own settings, which are not searched."""
+    """The user's own hyperparameters, which are not searched."""
     space: Space
     budget: int
     """0 if there is nothing to choose."""
@@ -78,6 +78,7 @@ class Searcher:
     ) -> "Searcher":
         if not isinstance(trials, int) or trials < 1 or not seeds:
             raise PoicoreError("Tuning needs a whole number of trials from 1 up, and at least one seed.")
+        require_within_limit(trials, "trials")
         kind = model_class(name := name_of(model))
         space = {key: values for key, values in space_of(kind).items() if key not in fixed}
         budget = trials if space and trials > 1 else 0
@@ -87,7 +88,7 @@ class Searcher:
                 "choose among trials. Choose another protocol."
             )
         searcher = cls(split, name, fixed, space, budget, seeds_for(name, seeds), preset_for(kind, preset), device)
-        for seed in searcher.seeds:
+        for seed in (min(searcher.seeds), max(searcher.seeds)):
             searcher.request({}, seed)
         return searcher
 
@@ -96,7 +97,9 @@ class Searcher:
         return make_request(self.split, self.model, {**self.fixed, **chosen}, self.preset, seed, self.device)
 
     def _next_round(self) -> list[TrialRequest]:
-        done, bar, chosen = len(self.trials), pruning_bar(self.trials), [dict[str, Any]()]
+        done = len(self.trials)
+        bar = pruning_bar(self.trials)
+        chosen: list[dict[str, Any]] = [{}]
         if done:
             from poicore.tuning.sampler import suggestions
 
@@ -105,14 +108,14 @@ class Searcher:
         requests = []
         for number, request in enumerate(map(self.request, chosen), done + 1):
             deciding = [request.split, request.model, request.code, request.seed, request.settings, bar, __version__]
-            own_id = "a" + hashlib.sha256(json.dumps(deciding, sort_keys=True).encode()).hexdigest()[:9]
+            own_id = id_from(deciding)
             requests.append(
                 TrialRequest(**request.model_dump(exclude={"id"}), id=own_id, trial=number, pruned_below=bar)
             )
         return requests
 
     def missing(self, folders: Folders) -> list[TrialRequest]:
-        """Of the present round."""
+        """The trials of the present round that are not stored."""
         return [each for each in self.round if not folders.trial_file(each.split, each.id).exists()]
 
     def advance(self, folders: Folders) -> list[TrialRequest]:
@@ -141,10 +144,10 @@ class Searcher:
 
     @property
     def chosen(self) -> dict[str, Any]:
-        """The winner's values of the searched settings."""
+        """The winner's values of the searched hyperparameters."""
         search = self.search
         return {key: search.winner.settings[key] for key in self.space} if search else {}
 
     def winners(self) -> list[Request]:
-        """Once it is done, a request for each seed."""
+        """A request for each seed, with the best hyperparameters so far."""
         return [self.request(self.chosen, seed) for seed in self.seeds]

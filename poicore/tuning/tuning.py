@@ -1,6 +1,7 @@
-"""Tuning several models with the same number of trials each, and then training and testing the winners."""
+"""Tuning: the same number of trials for each model, and then the winners' runs."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,19 +10,22 @@ import pandas as pd
 from poicore import text
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
+from poicore.jobs.job import Job
 from poicore.jobs.placement import Placement, Where
-from poicore.jobs.runner import Outcome, Runner, Teller, running, stored_run
+from poicore.jobs.runner import Runner, running
 from poicore.models.config import settings_text
-from poicore.models.registry import name_of
+from poicore.models.registry import Models, name_of, with_settings
 from poicore.runs.run import Run, Runs
 from poicore.store.records import Request
 from poicore.store.searches import Search, keep_search
 from poicore.store.store import Store
-from poicore.training.progress import Listener
-from poicore.workspace import Data, Models, Workspace, with_settings
+from poicore.training.progress import Listener, Progress
 
 if TYPE_CHECKING:
     from poicore.tuning.searcher import Searcher
+    from poicore.workspace import Data, Workspace
+
+_LOG = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -35,17 +39,17 @@ class TunedModel:
 
     @property
     def trials(self) -> int:
-        """How many settings were tried."""
+        """How many combinations of hyperparameters were tried."""
         return len(self.search.trials) if self.search else int(bool(self.settings))
 
     @property
     def settings(self) -> dict[str, Any]:
-        """All of the winner's."""
+        """All of the winner's hyperparameters."""
         return self.runs[0].record.settings
 
     @property
     def validation_mrr(self) -> float | None:
-        """That of the winning trial."""
+        """The winning trial's validation MRR."""
         return self.search.winner.validation_mrr if self.search else self.runs[0].validation_metrics.get("mrr")
 
     @property
@@ -88,75 +92,83 @@ class Tuning:
 
 
 def searchers_for(
-    split: Split, models: Models, trials: int, seeds: Sequence[int], preset: str | None, device: str
+    split: Split,
+    models: Mapping[Any, Mapping[str, Any]],
+    trials: int,
+    seeds: Sequence[int],
+    preset: str | None,
+    device: str,
 ) -> list["Searcher"]:
     from poicore.tuning.searcher import Searcher
 
-    named = {name_of(model): settings for model, settings in with_settings(models).items()}
-    return [Searcher.of(split, model, settings, trials, seeds, preset, device) for model, settings in named.items()]
+    named = {name_of(model): settings for model, settings in models.items()}
+    searchers = [
+        Searcher.of(split, model, settings, trials, seeds, preset, device) for model, settings in named.items()
+    ]
+    require_total_within_limit(searchers)
+    return searchers
 
 
-def trials_ended(store: Store, searchers: Sequence["Searcher"]) -> tuple[int, int]:
-    """And how many there are in all."""
+def require_total_within_limit(searchers: Sequence["Searcher"]) -> None:
+    from poicore.runs.grid import require_within_limit
+
+    require_within_limit(sum(each.budget + len(each.seeds) for each in searchers), "trials and runs")
+
+
+def trials_progress(store: Store, searchers: Sequence["Searcher"]) -> Progress:
     total = sum(each.budget for each in searchers)
-    return total - sum(each.trials_left(store) for each in searchers), total
+    ended = total - sum(each.trials_left(store) for each in searchers)
+    return Progress(f"{ended} of {total} trials have ended", ended / max(total, 1))
 
 
-def _tell_of_failures(searcher: "Searcher", tell: Teller) -> None:
-    for number, trial in enumerate(searcher.trials, 1):
-        if trial.error:
-            tried = settings_text({key: trial.settings[key] for key in searcher.space})
-            tell(f"Trial {number} of {searcher.model} ({tried}) failed, and counts as tried. {trial.error}")
-
-
-def _gather(store: Store, winners: dict["Searcher", list[Request]], tuned: dict["Searcher", TunedModel]) -> None:
-    """A winner's run gets its search as soon as it is stored, or a table would take it for untuned."""
-    records = store.run_records()
-    for searcher in winners.keys() - tuned.keys():
-        runs: list[Run] = list(filter(None, (stored_run(store, request, records) for request in winners[searcher])))
-        if search := searcher.search:
-            with store.locked():
-                for run in runs:
-                    keep_search(store.require_run(run.id), search)
-        if len(runs) == len(winners[searcher]):
-            tuned[searcher] = TunedModel(searcher.model, Runs(runs), search)
-
-
-def finish_searches(
-    runner: Runner,
-    searchers: Sequence["Searcher"],
-    listener: Listener | None = None,
-    tell: Teller = lambda line: None,
-    waits: bool = True,
-) -> tuple[dict["Searcher", TunedModel], Outcome]:
-    """Do the trials and runs that are missing. A search that cannot go on stops no other."""
-    store, going, whole = runner.store, list(searchers), Outcome()
-    while wanted := [request for each in going for request in each.advance(store)]:
-        tell("Tuning: {} of {} trials have ended.".format(*trials_ended(store, searchers)))
-        whole.add(runner.finish(wanted, listener, tell, waits))
-        going = [each for each in going if not each.missing(store)]
-    winners = {}
+def finish_trials(runner: Runner, searchers: Sequence["Searcher"]) -> list["Searcher"]:
+    """Run the missing trials, and give the searches that have a winner. A search that fails stops no other."""
+    going = list(searchers)
+    while requests := [request for each in going for request in each.advance(runner.store)]:
+        _LOG.info("Tuning: %s.", trials_progress(runner.store, searchers).stage)
+        runner.finish(requests)
+        going = [each for each in going if not each.missing(runner.store)]
+    decided = []
     for each in going:
-        _tell_of_failures(each, tell)
+        for number, trial in enumerate(each.trials, 1):
+            if trial.error:
+                tried = settings_text({key: trial.settings[key] for key in each.space})
+                _LOG.info("Trial %s of %s (%s) failed, and counts as tried. %s", number, each.model, tried, trial.error)
         if each.trials and all(trial.error for trial in each.trials):
-            whole.failures.append((f"Every trial of {each.model} failed. {each.trials[0].error}",))
+            runner.outcome.failures.append((f"Every trial of {each.model} failed. {each.trials[0].error}",))
         else:
-            winners[each] = each.winners()
-    tuned: dict[Searcher, TunedModel] = {}
+            decided.append(each)
+    return decided
 
-    def tell_and_gather(line: str) -> None:
-        tell(line)
-        _gather(store, winners, tuned)
 
-    requests = [request for own in winners.values() for request in own]
-    whole.add(runner.finish(requests, listener, tell_and_gather, waits))
-    _gather(store, winners, tuned)
-    return {each: tuned[each] for each in winners if each in tuned}, whole
+def attach_searches(jobs: list[Job[Request]], searchers: Sequence["Searcher"]) -> dict["Searcher", list[Job[Request]]]:
+    """Give each winner's job its search, which the run then keeps however it is finished. Hold the store's lock."""
+    by_identity = {job.request.identity: job for job in jobs}
+    winners = {each: [by_identity[request.identity] for request in each.winners()] for each in searchers}
+    for searcher, own in winners.items():
+        if search := searcher.search:
+            for job in own:
+                keep_search(job.result if job.result.exists() else job.folder, search)
+    return winners
+
+
+def finish_searches(runner: Runner, searchers: Sequence["Searcher"]) -> dict["Searcher", TunedModel]:
+    """Run the missing trials and the winners, and give the models that have all of their runs."""
+    store, decided = runner.store, finish_trials(runner, searchers)
+    with store.locked():
+        jobs = runner.submit([request for each in decided for request in each.winners()])
+        winners = attach_searches(jobs, decided)
+    runner.wait(jobs)
+    return {
+        each: TunedModel(each.model, Runs(Run(store, store.run_record(job.id)) for job in own), each.search)
+        for each, own in winners.items()
+        if all(job.result.exists() for job in own)
+    }
 
 
 def tune(
-    workspace: Workspace,
-    data: Data,
+    workspace: "Workspace",
+    data: "Data",
     models: Models,
     protocol: Protocol | str | None = None,
     *,
@@ -170,13 +182,13 @@ def tune(
 ) -> Tuning:
     """Give each of the `models` this many `trials` on validation, and train and test its winner over the `seeds`.
 
-    The first seed also fixes the search. Settings that are given for a model are not searched. What the `workspace` has
-    already is not done again. `data`, `protocol`, `preset`, `device`, `jobs`, `on` and `progress` are as for
-    `Workspace.grid`.
+    The first seed also fixes the search. Hyperparameters that are given for a model are not searched. What the
+    `workspace` already has is not done again. `data`, `protocol`, `preset`, `device`, `jobs`, `on` and `progress` are
+    as for `Workspace.grid`.
     """
     split, placement = workspace.split(data, protocol), Placement.of(jobs, on)
-    with running(Store(workspace.home), placement, with_settings(models)) as runner:
-        searchers = searchers_for(split, models, trials, seeds, preset, placement.checked_device(device))
-        tuned, outcome = finish_searches(runner, searchers, progress)
-    outcome.require_all()
-    return Tuning(list(tuned.values()))
+    with running(workspace.store, placement, with_settings(models), progress) as runner:
+        searchers = searchers_for(split, with_settings(models), trials, seeds, preset, placement.checked_device(device))
+        found = Tuning(list(finish_searches(runner, searchers).values()))
+    runner.outcome.require_all(found)
+    return found

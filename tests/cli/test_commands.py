@@ -55,17 +55,9 @@ def run(capsys, monkeypatch, tmp_path):
 
 def test_from_a_file_to_a_figure(run, monkeypatch, tmp_path):
     imported = run("import made.csv --name again --column category=poi --dropped dropped.csv --json")
-    assert {
-        "rows_read",
-        "checkins",
-        "users",
-        "pois",
-        "categories",
-        "first",
-        "last",
-        "dropped",
-        "columns",
-    } <= imported.keys()
+    table = pd.read_csv("made.csv", parse_dates=["time"])
+    assert (imported["rows_read"], imported["checkins"], imported["dropped"]) == (len(table), len(table), {})
+    assert (imported["pois"], imported["first"][:10]) == (table["poi"].nunique(), f"{table['time'].min():%Y-%m-%d}")
     assert (imported["users"], imported["categories"], imported["columns"]["category"]) == (12, 30, "poi")
 
     trained = run(
@@ -169,7 +161,8 @@ def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, t
 
     def results(table):
         return [
-            (row.label, row.metrics, [epoch.get("validation_mrr") for epoch in row.record.curves]) for row in table.rows
+            (row.label, row.metrics, [epoch.get("validation_mrr") for epoch in row.record.training.curves])
+            for row in table.rows
         ]
 
     assert results(again) == results(comparison)

@@ -186,7 +186,10 @@ def test_from_loaded_models_and_another_city_to_a_map_and_the_four_inside_pages(
             expect(page.get_by_text("This user is new to the model.")).to_be_visible()
             settle_soundly(page)
             applied = workspace.run(link_of(page)["run"][0])
-            assert (applied.record.trained_on.run, applied.record.new_pois) == (runs[model].id, others["poi"].nunique())
+            assert (applied.record.applied.sources[0].run, applied.summary()["new_pois"]) == (
+                runs[model].id,
+                others["poi"].nunique(),
+            )
         pixels_of(the_map(page), HISTORY.colour)
         first = applied.predict(link_of(page)["user"][0], int(link_of(page)["step"][0])).predictions["place"][0]
         expect(page.get_by_test_id("stDataFrame").first).to_contain_text(first)

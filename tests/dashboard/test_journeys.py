@@ -17,9 +17,7 @@ from poicore import Protocol, Workspace
 from poicore.data.case import steps_of
 from poicore.data.demo import demo_table
 from poicore.explain.tsne import embedding_of
-from poicore.jobs.job import Job
-from poicore.runs.fitting import make_request
-from poicore.store.store import Store
+from poicore.runs.requests import make_request
 from tests.browser import (
     browsing,
     follow,
@@ -33,6 +31,7 @@ from tests.browser import (
     visit,
     without_a_coast,
 )
+from tests.job_states import job_in_state
 from tests.making import wait_for
 
 
@@ -259,7 +258,7 @@ def test_train_keeps_its_form_and_its_ticks_when_a_job_ends(opened, home, runs):
     page.get_by_role("button", name="Start training").click()
     (new,) = wait_for(lambda: home.runs()[len(runs) :])
     expect(page.get_by_test_id("stDataFrame").first).to_contain_text(new.id)
-    assert (new.model, new.record.epochs) == ("revisit", 1)
+    assert (new.model, new.record.training.epochs) == ("revisit", 1)
     settle(page)
     assert_it_holds(page, "Train")
     click(page, "Delete")
@@ -316,7 +315,7 @@ def test_data_keeps_the_dataset_that_was_uploaded(opened, home, tmp_path):
 
 def test_the_demos_map_opens_after_a_reload_and_however_late_the_browser_hears_of_it(served, home):
     """A browser that lags, as on a busy machine, goes on asking for the jobs' fragment after the page has changed."""
-    job = Job.create(Store(home.home), make_request(home.split("city"), "popularity"), "running")
+    job = job_in_state(home.store, make_request(home.split("city"), "popularity"), "running")
     page = served[2].context.new_page()
     page.add_init_script(
         """const listen = WebSocket.prototype.addEventListener;

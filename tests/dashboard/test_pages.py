@@ -19,11 +19,10 @@ from poicore.evaluation import finder, slices
 from poicore.explain.tsne import embedding_of
 from poicore.figures.recipe import make_recipe
 from poicore.jobs import scheduling
-from poicore.jobs.job import Job
 from poicore.models.stan import Stan
-from poicore.runs.fitting import make_request
+from poicore.runs.requests import make_request
 from poicore.storage import record_bytes
-from poicore.store.store import Store
+from tests.job_states import job_in_state
 from tests.making import LEARNED, PAPERS, random_table, scattered, table_of, wait_for
 
 HOME = Path(__file__).resolve().parents[2] / "dashboard" / "Home.py"
@@ -343,7 +342,7 @@ def test_train_suggests_the_gpu_preset_on_a_card_and_passes_on_where_to_train(ci
 
 def test_a_bug_in_a_queued_job_leaves_its_traceback_on_train(city, monkeypatch):
     monkeypatch.setattr(Stan, "loss", lambda *_: {}["oops"])
-    job = Job.create(Store(city.home), make_request(city.split("city"), "stan"), "queued")
+    job = job_in_state(city.store, make_request(city.split("city"), "stan"), "queued")
     scheduling.work(city.home)
     app = AppTest.from_file(HOME, default_timeout=120).switch_page("views/train.py").run()
     assert str(job.log_file) in job.status().error
@@ -501,7 +500,7 @@ def test_every_page_takes_models_from_elsewhere(page, elsewhere, monkeypatch):
     app = opened(page, run=run.id, beside=beside, user="u13", basemap="None")
     assert page not in (*INSIDE, "predict") or "This user is new to the model." in words(app)
     if page in (*INSIDE, "predict", "figures"):
-        known = elsewhere.run(run.record.trained_on.run).poi_embeddings().index[:2]
+        known = elsewhere.run(run.record.applied.sources[0].run).poi_embeddings().index[:2]
         visitor = [f"2024-06-03T1{hour}:00 {poi}" for hour, poi in enumerate(known)]
         visitor.append('2024-06-03T15:00["my home", "40.7", "-73.95", "Home", ""]')
         app = opened(page, dataset="/", visitor=visitor, basemap="None")

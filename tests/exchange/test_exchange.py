@@ -12,7 +12,6 @@ from poicore import PoicoreError, compare, text
 from poicore.evaluation import finder, slices
 from poicore.store import bookmarks
 from poicore.store.bookmarks import Bookmark
-from poicore.store.store import Store
 from tests.making import random_table, scattered, table_of
 
 AWKWARD = {
@@ -122,7 +121,7 @@ def test_another_protocols_targets_are_recognised_even_with_no_split_id(workspac
 
 
 def test_bookmarks_are_kept_replaced_and_forgotten(workspace, run):
-    store = Store(workspace.home)
+    store = workspace.store
     first, second = (Bookmark(user="007", step=5, note=note, runs=(run.id,)) for note in ("first", "second"))
     other, edited = Bookmark(user="=1+1", step=5), first.model_copy(update={"leave_out": (2,)})
     for bookmark in (first, other, edited, second):

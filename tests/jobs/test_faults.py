@@ -12,10 +12,11 @@ from contextlib import suppress
 import pytest
 
 from poicore import PoicoreError, Workspace, compare
-from poicore.jobs import scheduling
 from poicore.jobs.job import all_jobs
-from poicore.runs.fitting import make_request
-from poicore.store.store import Store
+from poicore.jobs.placement import Placement
+from poicore.jobs.submission import enqueue
+from poicore.runs.requests import make_request
+from tests.job_states import job_in_state
 from tests.making import LEARNED, contents, random_table, wait_for
 
 
@@ -43,7 +44,9 @@ def test_a_killed_run_shows_as_interrupted_and_resumes_to_the_same_result(worksp
     resumed = json.loads(start("resume", job.id).communicate()[0])
     straight = workspace.train(made, "stan", epochs=25, patience=99, device="cpu")
     assert (resumed["run"], resumed["metrics"]) == (job.id, straight.metrics)
-    assert [epoch["loss"] for epoch in resumed["curves"]] == [epoch["loss"] for epoch in straight.record.curves]
+    assert [epoch["loss"] for epoch in resumed["curves"]] == [
+        epoch["loss"] for epoch in straight.record.training.curves
+    ]
     assert weights(workspace, job.id) == weights(workspace, straight.id)
     assert workspace.jobs() == []
 
@@ -60,7 +63,7 @@ def test_every_model_resumes_from_its_last_epoch(workspace, made, name):
     (job,) = workspace.jobs()
     resumed, straight = workspace.resume(job.id, progress=heard.append), workspace.train(made, name, **settings)
     assert "Finished epoch 2" not in [progress.stage for progress in heard]
-    assert resumed.record.curves[-1]["validation_mrr"] == straight.record.curves[-1]["validation_mrr"]
+    assert resumed.record.training.curves[-1]["validation_mrr"] == straight.record.training.curves[-1]["validation_mrr"]
     assert weights(workspace, resumed.id) == weights(workspace, straight.id)
 
 
@@ -85,12 +88,12 @@ def test_a_damaged_checkpoint_is_reported_and_training_starts_again(workspace, m
 
 
 def test_queued_jobs_run_in_another_process_and_can_be_cancelled_and_resumed(workspace, made):
-    store, split = Store(workspace.home), workspace.split(made)
+    store, split = workspace.store, workspace.split(made)
     requests = [
         make_request(split, "stan", settings)
         for settings in ({"epochs": 9_999, "patience": 9_999}, {"learning_rate": 1e12}, {"epochs": 1})
     ]
-    scheduling.enqueue(store, requests)
+    enqueue(store, requests, Placement())
     endless, failing, _ = all_jobs(store)
     try:
         wait_for(lambda: endless.status().progress.curves)
@@ -162,7 +165,7 @@ def test_a_fault_at_any_write_leaves_everything_whole(tmp_path, monkeypatch, tra
             except Killed:
                 pass
         assert before.items() <= contents(workspace.home).items()
-        Store(workspace.home).run_records(damaged := {})
+        workspace.store.run_records(damaged := {})
         assert not damaged
         assert all(len(workspace.dataset(name)) for name in workspace.datasets())
         assert all(run.predict(run.dataset.users[0]).rank for run in workspace.runs())
@@ -199,9 +202,14 @@ def test_awkward_names_are_kept_as_typed(workspace):
 
 def test_runs_go_with_the_last_name_of_their_dataset(workspace, made):
     run = workspace.train(made, "markov")
+    job_in_state(workspace.store, make_request(run.split, "stan"), "cancelled")
     workspace.import_checkins(random_table(), "copy")
     workspace.delete_dataset("made")
     assert workspace.run(run.id).predict("u0001").rank >= 1
-    assert [record.id for record in Store(workspace.home).dependents("copy")] == [run.id]
+    assert [each.summary()["dataset"] for each in workspace.runs()] == ["copy"] == [workspace.jobs()[0].request.dataset]
+    workspace.import_checkins(random_table(seed=1), "made")
+    assert (workspace.run(run.id).record.dataset, workspace.runs("made")) == ("copy", [])
+    workspace.delete_dataset("made")
+    assert [record.id for record in workspace.store.dependents("copy")] == [run.id]
     workspace.delete_dataset("copy")
     assert contents(workspace.home) == {}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,14 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from poicore import PoicoreError, Slurm, ablate
-from poicore.jobs import cluster, slurm
-from poicore.jobs.job import Job
+from poicore import Incomplete, PoicoreError, Slurm, ablate, compare, tune
+from poicore.jobs import controller, local, slurm
 from poicore.jobs.placement import Placement
 from poicore.models.stan import Stan
-from poicore.runs.fitting import make_request
-from poicore.store.store import Store
+from poicore.runs.requests import make_request
 from poicore.training import devices
+from tests.job_states import job_in_state
 from tests.making import TINY_ATTENTION, random_table, wait_for
 
 QUICK, ENDLESS = {"epochs": 1, "dim": 4, "fewest_steps": 1}, {"epochs": 9_999, "patience": 9_999, "fewest_steps": 1}
@@ -38,7 +38,7 @@ def test_a_grid_does_only_what_is_missing_and_a_failure_stops_no_other(workspace
     loss = Stan.loss
     with monkeypatch.context() as patch:
         patch.setattr(Stan, "loss", lambda self, *given: {}["oops"] if self.config.dim == 2 else loss(self, *given))
-        with pytest.raises(PoicoreError, match=r"1 of 3 runs failed\. STAN, seed 0: .*KeyError"):
+        with pytest.raises(PoicoreError, match=r"1 of 3 runs failed\. STAN, dim=2, seed 0: .*KeyError"):
             workspace.grid(made, {"stan": QUICK}, vary={"dim": [2, 4, 4, 6]})
     stored = [run.id for run in workspace.runs()]
     assert (len(stored), workspace.jobs()) == (2, [])
@@ -47,11 +47,35 @@ def test_a_grid_does_only_what_is_missing_and_a_failure_stops_no_other(workspace
     assert ([run.id for run in again[1:]], len(workspace.runs())) == (stored, 3)
 
 
-def test_a_run_from_before_a_setting_existed_still_counts(workspace, made):
-    request = make_request(workspace.split(made), "stan")
-    early = request.model_copy(update={"settings": {k: v for k, v in request.settings.items() if k != "fewest_steps"}})
-    assert early.repeats(request)
-    assert not early.repeats(make_request(workspace.split(made), "stan", {"fewest_steps": 20}))
+def test_queueing_starts_nothing_that_is_stored_or_active_and_continues_what_has_stopped(workspace, made, monkeypatch):
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
+    stored = workspace.train(made, "stan", **QUICK)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: workspace.queue(made, {"stan": QUICK}, seeds=[0, 1, 2]), range(2))
+    assert [job.id for job in first] == [job.id for job in second]
+    assert (first[0].id, first[0].status().state, states(workspace)) == (stored.id, "finished", ["queued"] * 5)
+    first[0].discard()
+    assert len(workspace.cancel()) == 5
+    again = workspace.queue(made, {"stan": QUICK}, seeds=[0, 1, 2])
+    assert ([job.id for job in again], states(workspace)) == ([job.id for job in first], ["queued"] * 5)
+    # A comparison does not wait behind the queue for its baselines, and they are not made twice.
+    assert (len(compare(workspace, made).rows), states(workspace)) == (4, ["queued"] * 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda w: w.grid("made", ["stan"], vary=dict.fromkeys(["dim", "window"], range(10**4))), "100,000,000 runs"),
+        (lambda w: w.queue("made", ["stan", "lstm"], seeds=range(6_000)), "12,000 runs"),
+        (lambda w: w.queue("made", ["stan"], seeds=range(10**12)), "seeds"),
+        (lambda w: w.queue_tuning("made", ["stan"], trials=10**8), "100,000,000 trials"),
+        (lambda w: tune(w, "made", ["stan", "lstm"], trials=6_000), "12,002 trials and runs"),
+    ],
+)
+def test_too_many_runs_are_refused_before_any_is_planned(workspace, made, call, words):
+    with pytest.raises(PoicoreError, match=f"{words}, and at most 10,000"):
+        call(workspace)
+    assert workspace.jobs() == []
 
 
 def test_an_interrupted_grid_leaves_only_what_it_began_and_goes_on_from_there(workspace, made):
@@ -93,7 +117,7 @@ def test_queued_jobs_train_as_many_at_once_as_was_asked(workspace, made):
     wait_for(lambda: [job.status().state for job in queued] == ["cancelled", "running", "running"])
 
 
-def test_slots_take_the_cards_in_turn_unless_one_is_named(monkeypatch):
+def test_slots_take_the_gpus_in_turn_unless_one_is_named(monkeypatch):
     monkeypatch.setattr(devices, "available_devices", lambda: {"cuda:0": "A", "cuda:2": "B", "cpu": "CPU"})
 
     def device_of(name, slot):
@@ -106,7 +130,7 @@ def test_slots_take_the_cards_in_turn_unless_one_is_named(monkeypatch):
 
 def test_a_job_resumes_on_another_device(workspace, made):
     request = make_request(workspace.split(made), "stan", QUICK).model_copy(update={"device": "cuda:99"})
-    job = Job.create(Store(workspace.home), request, "interrupted")
+    job = job_in_state(workspace.store, request, "interrupted")
     with pytest.raises(PoicoreError, match="cuda:99"):
         workspace.resume(job.id)
     assert workspace.resume(job.id, device="cpu").record.device == "cpu"
@@ -115,8 +139,8 @@ def test_a_job_resumes_on_another_device(workspace, made):
 @pytest.fixture
 def local_executor(monkeypatch):
     """submitit runs each task as a process of this machine, and no Slurm is asked about them."""
-    monkeypatch.setattr(cluster, "EXECUTOR", "local")
-    monkeypatch.setattr(slurm, "_output", lambda *command: None)
+    monkeypatch.setattr(slurm, "EXECUTOR", "local")
+    monkeypatch.setattr(controller, "_output", lambda *command: None)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="submitit needs POSIX signals")
@@ -147,8 +171,8 @@ class TestThroughSubmitit:
 
 
 def test_a_task_that_never_finishes_an_epoch_is_given_up(workspace, made):
-    job = Job.create(Store(workspace.home), make_request(workspace.split(made), "stan"), "running")
-    task = cluster.Task(workspace.home, job.id, ()).checkpoint().function.checkpoint().function
+    job = job_in_state(workspace.store, make_request(workspace.split(made), "stan"), "running")
+    task = slurm.Task(job, ()).checkpoint().function.checkpoint().function
     with pytest.raises(PoicoreError, match="3 times with no new epoch"):
         task.checkpoint()
 
@@ -156,14 +180,20 @@ def test_a_task_that_never_finishes_an_epoch_is_given_up(workspace, made):
 @pytest.fixture
 def scripted_slurm(tmp_path, monkeypatch):
     """Commands that run nothing. sbatch keeps its script, squeue prints the file `queue`, and scancel its argument."""
-    bodies = {"sbatch": "cp $1 {0}/script; echo Submitted batch job 7", "squeue": "cat {0}/queue", "srun": ""}
+    bodies = {
+        "sbatch": "cp $1 {0}/script; cat $1 >> {0}/scripts; echo Submitted batch job 7",
+        "squeue": "cat {0}/queue",
+        "srun": "",
+    }
+    bodies["scontrol"] = "echo $@ >> {0}/controlled; cat {0}/answer"
     for name, body in (bodies | {"scancel": "echo $1 >> {0}/cancelled"}).items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{body.format(tmp_path)}\n")
         (tmp_path / name).chmod(0o755)
+    (tmp_path / "answer").write_text("MaxArraySize            = 1001\n")
     (tmp_path / "queue").write_text("7_0\n7_1\n")
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setattr(slurm, "_ASK_EVERY_S", 1e-3)
-    monkeypatch.setattr("poicore.jobs.scheduling._start_worker", lambda *_: None)
+    monkeypatch.setattr(controller, "_ASK_EVERY_S", 1e-3)
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
     return tmp_path
 
 
@@ -192,6 +222,29 @@ def test_what_slurm_is_asked_and_what_its_answers_mean(workspace, made, scripted
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the commands are shell scripts")
+def test_more_tasks_than_an_array_holds_go_in_several_that_keep_the_limit(workspace, made, scripted_slurm):
+    (scripted_slurm / "answer").write_text("MaxArraySize = 1001\nSchedulerParameters = max_array_tasks=3,defer\n")
+    with pytest.raises(Incomplete, match="not finished 5 tasks") as waiting:
+        workspace.grid(made, ["stan"], seeds=range(5), jobs=2, on=Slurm(wait=False))
+    assert [job.placement.task for job in waiting.value.outcome.unfinished] == ["7_0", "7_1", "7_2", "7_0", "7_1"]
+    asked = re.findall(r"--(array=.*|dependency=.*)", (scripted_slurm / "scripts").read_text())
+    assert asked == ["array=0-2%2", "array=0-1%2", "dependency=afterany:7"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the commands are shell scripts")
+def test_a_task_requeues_itself_on_sigterm_only_if_it_was_preempted(workspace, made, scripted_slurm, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    task = slurm.Task(job := job_in_state(workspace.store, make_request(workspace.split(made), "stan"), "running"), ())
+    (scripted_slurm / "answer").write_text("PreemptEligibleTime=2026-01-01T10:00:00 PreemptTime=None")
+    task._requeue_if_preempted()
+    assert "requeue" not in (scripted_slurm / "controlled").read_text()
+    (scripted_slurm / "answer").write_text("PreemptTime=2026-01-01T10:05:00")
+    with pytest.raises(SystemExit):
+        task._requeue_if_preempted()
+    assert ("requeue 7" in (scripted_slurm / "controlled").read_text(), job.noted_status().state) == (True, "queued")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="the commands are shell scripts")
 def test_a_users_own_slurm_filters_hide_no_task(workspace, made, scripted_slurm, monkeypatch):
     (scripted_slurm / "squeue").write_text('#!/bin/sh\n[ -n "$SQUEUE_STATES" ] || echo 7\n')
     monkeypatch.setenv("SQUEUE_STATES", "RUNNING")
@@ -204,7 +257,7 @@ def test_a_users_own_slurm_filters_hide_no_task(workspace, made, scripted_slurm,
 def test_a_task_that_asked_for_a_gpu_never_trains_on_the_cpu(workspace, made, scripted_slurm, device):
     job, *_ = workspace.queue(made, {"stan": QUICK}, device=device, on=Slurm(gpus=1))
     with pytest.raises(PoicoreError, match="Cannot train on cuda"):
-        cluster.Task(workspace.home, job.id, ())()
+        slurm.Task(job, ())()
     assert (job.status().state, workspace.runs()) == ("failed", [])
 
 

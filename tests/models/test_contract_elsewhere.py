@@ -61,7 +61,7 @@ def test_it_ranks_the_other_datasets_pois_as_its_cases_do(met):
 def test_in_another_city_equal_ids_are_other_pois_and_applying_repeats(met):
     there, _, alone, *_ = met
     first, second = (there.apply(alone, there.import_checkins(ABROAD, name), fit="none") for name in ("a", "b"))
-    assert (first.record.new_pois, first.record.epochs) == (ABROAD["poi"].nunique(), 0)
+    assert (first.summary()["new_pois"], first.record.training.epochs) == (ABROAD["poi"].nunique(), 0)
     assert first.test_predictions().equals(second.test_predictions())
     assert not first.record.explanation or first.explain("u0001").rank == first.predict("u0001").rank
 

@@ -153,7 +153,7 @@ def test_tsne_shows_last_test_cases_queried_by_the_top_prediction(runs):
         np.testing.assert_allclose(kept.arrays["users vectors"][own], vector / np.linalg.norm(vector), atol=1e-4)
         assert kept.locate(tsne.USERS, vector).tolist() == kept.points(tsne.USERS)[own].tolist()
     assert kept.ground_km()["after"] < kept.ground_km()["random"] / 2
-    tsne.embedding_task(run, 5).result.unlink()
+    tsne.embedding_task(run, 5).path.unlink()
     assert tsne.embedding_of(run, 5).points(tsne.AFTER).tolist() == kept.points(tsne.AFTER).tolist()
 
 

@@ -9,7 +9,7 @@ from poicore.data.dataset import TEST
 from poicore.models import windows
 from poicore.models.batch import Sequences
 from poicore.models.registry import model_class
-from poicore.runs.fitting import make_request
+from poicore.runs.requests import make_request
 from poicore.store import migrations
 from poicore.training.ranking import make_ready, rank_targets
 from tests.making import CPU, fit, places_of, random_table, ranked, scattered, shaken, split_of, table_of

@@ -181,7 +181,10 @@ def test_revisits_ablations_and_costs(home, best):
     costs, run = comparison_table(best[1], "efficiency"), best[1].row("STAN").runs[0]
     (line,) = costs.data.itertuples()
     assert line.parameters == sum(each.numel() for each in run.trained_model.parameters())
-    assert (line.epoch_seconds, line.rank_targets_per_s) == (run.record.train_seconds, run.record.rank_targets_per_s)
+    assert (line.epoch_seconds, line.rank_targets_per_s) == (
+        run.record.training.train_seconds,
+        run.record.rank_targets_per_s,
+    )
     assert 0.05 < line.peak_memory_gb < 50
     assert "CPU, 1 thread" in costs.caption
 

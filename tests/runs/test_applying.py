@@ -15,15 +15,14 @@ from poicore import PoicoreError, Workspace, compare, comparison_table
 from poicore.data.dataset import TEST
 from poicore.evaluation.ablation import ablation_of
 from poicore.figures.recipe import make_recipe, visitor_options
-from poicore.jobs.job import Job
 from poicore.models import registry
 from poicore.models.layout import Table, layout_of
 from poicore.report import publication
 from poicore.report.methods import methods_paragraph
-from poicore.runs.applying import apply_request
-from poicore.store.store import Store
+from poicore.runs.transfer import apply_request
 from poicore.workspace import workspace_of
 from tests.exchange.test_archive import rewritten, with_keys
+from tests.job_states import job_in_state
 from tests.making import contents, scattered, table_of
 
 PLACES = scattered(40, spread=0.1)
@@ -84,7 +83,7 @@ def test_a_fit_that_does_not_help_on_validation_is_not_kept(workspace, apply, mo
     unfitted = apply(people(8, 1), fit="none")
     monkeypatch.setattr("poicore.Trainer.validation_metrics", lambda trainer: {"mrr": 1.0})
     fitted = apply(people(8, 1), fit="all")
-    assert (fitted.metrics, fitted.record.best_epoch) == (unfitted.metrics, 0)
+    assert (fitted.metrics, fitted.record.training.best_epoch) == (unfitted.metrics, 0)
     assert "the unfitted model was kept" in " ".join(fitted.record.notes)
 
 
@@ -101,7 +100,7 @@ def whole(source, workspace):
 )
 def test_ids_are_the_same_people_only_in_the_same_dataset_or_if_said(workspace, whole, table, said, new_users):
     applied = workspace.apply(whole, workspace.import_checkins(table, "new"), "leave-last", fit="none", same_users=said)
-    assert (applied.record.new_users, applied.record.seen_targets) == (new_users, 0)
+    assert (applied.summary()["new_users"], applied.record.seen_targets) == (new_users, 0)
     assert applied.user_embeddings().loc["u0007"].equals(whole.user_embeddings().loc["u0007"]) == (new_users < 60)
 
 
@@ -175,10 +174,10 @@ def test_an_applied_run_stands_apart_from_those_trained_here_and_travels(apply, 
 
 def test_applying_that_format_2_left_unfinished_takes_the_default_fit(workspace, alone):
     split = workspace.split(workspace.import_checkins(people(8, 1), "new"))
-    job = Job.create(Store(workspace.home), apply_request(alone, split, "all", None, "cpu"), "interrupted")
+    job = job_in_state(workspace.store, apply_request(alone, split, "all", None, "cpu"), "interrupted")
     record = json.loads((job.folder / "job.json").read_text())
     (job.folder / "job.json").write_text(json.dumps({key: value for key, value in record.items() if key != "fit"}))
-    assert workspace.resume(job.id).record.fit == "embeddings"
+    assert workspace.resume(job.id).record.applied.fit == "embeddings"
 
 
 def test_a_note_on_one_seed_does_not_pass_for_the_rows(workspace, whole):
@@ -190,7 +189,7 @@ def test_a_note_on_one_seed_does_not_pass_for_the_rows(workspace, whole):
 
 def test_a_test_set_is_all_that_applying_needs(apply, workspace):
     applied = apply(people(4, 1).assign(split="test"), "given")
-    assert (applied.record.test_targets, applied.validation_metrics, applied.record.fit) == (4 * 29, {}, "none")
+    assert (applied.record.test_targets, applied.validation_metrics, applied.record.applied.fit) == (4 * 29, {}, "none")
     assert "no baselines" in " ".join(compare(workspace, applied.split).notes)
     assert applied.predict("u0001").rank
 
@@ -351,7 +350,7 @@ def test_what_a_plug_in_takes_from_the_data_is_never_shared_and_is_made_anew(wor
 def test_rows_that_were_never_fitted_do_not_pass_for_trained(apply, workspace, alone):
     unfitted = apply(people(8, 1), fit="none")
     again, directly = (workspace.apply(each, "new 0") for each in (unfitted, alone))
-    assert (again.metrics, again.record.new_users) == (directly.metrics, 8)
+    assert (again.metrics, again.summary()["new_users"]) == (directly.metrics, 8)
     workspace.export(unfitted, file := io.BytesIO(), model_only=True)
     assert workspace.load(file)[0].id == alone.id
     workspace.delete_run(alone)

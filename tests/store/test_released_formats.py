@@ -41,7 +41,7 @@ def test_a_stored_workspace_opens(folder, tmp_path):
     assert len(compare(workspace, split).rows) == {"format-1": 9, "format-2": 10, "format-3": 6}[folder.name]
     assert workspace.bookmarks(split)[0].note == "kept"
     (job,) = workspace.jobs()
-    assert workspace.resume(job.id).record.epochs == 2
+    assert workspace.resume(job.id).record.training.epochs == 2
 
 
 @pytest.mark.parametrize("folder", FORMATS, ids=lambda folder: folder.name)
@@ -85,9 +85,9 @@ def test_a_model_that_was_shared_without_its_private_rows_loads(workspace):
 
 def test_a_run_that_format_2_applied_can_be_scored_again_and_shared(tmp_path):
     workspace = Workspace(shutil.copytree(FORMATS[1] / "workspace", tmp_path / "copy"))
-    (old,) = (run for run in workspace.runs() if run.record.trained_on)
+    (old,) = (run for run in workspace.runs() if run.record.applied)
     assert (old.record.coverage < 1, workspace.evaluate(old).record.coverage) == (True, 1)
     assert len(old.user_embeddings()) == len(old.dataset.users)
     assert old.predict_many(k=20)["poi"].tolist() == old.test_predictions()["poi"].tolist()
     workspace.export(old, file := io.BytesIO(), model_only=True)
-    assert Workspace(tmp_path / "next").load(file)[0].record.dataset == old.record.trained_on.dataset
+    assert Workspace(tmp_path / "next").load(file)[0].record.dataset == old.record.applied.sources[0].dataset

@@ -8,15 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from filelock import FileLock
-from tests.workspace.test_released_formats import FIXTURES, assert_predicts_as_it_did
 
 from poicore import PoicoreError, Workspace, compare, storage
-from poicore.jobs.job import Job, all_jobs
-from poicore.runs.fitting import make_request
+from poicore.jobs.job import all_jobs
+from poicore.runs.requests import make_request
 from poicore.store import bookmarks, store
-from poicore.store.store import Store
 from tests.exchange.test_archive import rewritten
+from tests.job_states import job_in_state
 from tests.making import contents, random_table
+from tests.store.test_released_formats import FIXTURES, assert_predicts_as_it_did
 
 
 @pytest.fixture
@@ -75,22 +75,18 @@ def test_an_export_with_zeroed_weights_is_refused_and_harms_no_good_copy(workspa
     assert contents(workspace.home) == before
 
 
-def test_a_released_run_with_no_checksums_is_repaired_too(tmp_path):
+def test_a_released_run_with_no_checksums_is_repaired_if_it_cannot_be_read(tmp_path):
     folder = FIXTURES / "format-1"
     workspace = Workspace(shutil.copytree(folder / "workspace", tmp_path / "copy"))
     (run,) = (run for run in workspace.runs() if run.model == "revisit")
-    damage(workspace, f"runs/{run.id}/weights.safetensors")
-    workspace.export(run, bad := io.BytesIO())
+    damage(workspace, f"runs/{run.id}/weights.safetensors", lambda data: data[:-100])
     workspace.load(folder / "runs.poicore")
     assert_predicts_as_it_did(workspace.runs(), folder)
-    other = Workspace(shutil.copytree(folder / "workspace", tmp_path / "other"))
-    other.load(bad)
-    assert_predicts_as_it_did(other.runs(), folder)
 
 
 @pytest.mark.parametrize("file", ["split.json", "rows.parquet", "pois.parquet"])
 def test_a_damaged_split_is_made_again_and_keeps_its_bookmarks(workspace, run, file):
-    bookmarks.keep(Store(workspace.home), run.split, bookmarks.Bookmark(user="u0001", step=3))
+    bookmarks.keep(workspace.store, run.split, bookmarks.Bookmark(user="u0001", step=3))
     before = use(workspace, run), contents(workspace.home)
     damage(workspace, f"splits/*/{file}")
     assert (use(workspace, run), contents(workspace.home)) == before
@@ -98,7 +94,7 @@ def test_a_damaged_split_is_made_again_and_keeps_its_bookmarks(workspace, run, f
 
 def test_a_damaged_dataset_is_listed_and_its_own_file_repairs_it(workspace, run):
     damage(workspace, "datasets/*/dataset.json")
-    Store(workspace.home).dataset_summaries(problems := [])
+    workspace.store.dataset_summaries(problems := [])
     assert [problem[:29] for problem in problems] == ["The dataset 'made' is damaged"]
     with pytest.raises(PoicoreError, match="already taken"):
         workspace.import_checkins(random_table(seed=1), "made")
@@ -113,9 +109,9 @@ def test_a_damaged_dataset_can_be_deleted_with_its_runs(workspace, run):
 
 
 def test_a_damaged_job_is_listed_and_can_be_deleted(workspace, run):
-    job = Job.create(Store(workspace.home), make_request(run.split, "stan"), "cancelled")
+    job = job_in_state(workspace.store, make_request(run.split, "stan"), "cancelled")
     damage(workspace, "jobs/*/job.json")
-    assert all_jobs(Store(workspace.home), damaged := {}) == []
+    assert all_jobs(workspace.store, damaged := {}) == []
     assert "damaged" in damaged[job.id]
     workspace.delete_run(job.id)
     assert not job.folder.exists()
@@ -132,12 +128,14 @@ def test_a_job_that_is_deleted_as_it_trains_is_not_offered_for_resuming(workspac
 
 
 def test_leftovers_among_the_jobs_are_swept(workspace, run):
-    waiting = Job.create(Store(workspace.home), make_request(run.split, "stan"), "cancelled")
+    waiting = job_in_state(workspace.store, make_request(run.split, "stan"), "cancelled")
     for name in (".partial-1", "abc123", run.id, f"{waiting.id}/.partial-2"):
         (workspace.home / "jobs" / name).mkdir()
         os.utime(workspace.home / "jobs" / name, (0, 0))
     workspace.import_checkins(random_table(), "more")
-    assert sorted(path.name for path in workspace.home.glob("jobs/**/*")) == [waiting.id, "job.json", "status.json"]
+    assert sorted(path.name for path in workspace.home.glob("jobs/**/*")) == sorted(
+        [waiting.id, "job.json", "placement.json", "status.json"]
+    )
 
 
 @pytest.mark.parametrize("call", ["fsync", "replace"])

@@ -73,7 +73,7 @@ def test_a_study_that_is_killed_goes_on_and_writes_a_section_that_compiles(works
             wait_for(lambda: len(list(workspace.home.glob("splits/*/trials/a*.json"))) >= 5)
         finally:
             killed.kill()
-        assert re.search(r"To do: 12 trials and 19 runs. The expected time is \d", killed.stderr.read())
+        assert re.search(r"To do: 12 trials and 19 runs", killed.stderr.read())
     wait_for(lambda: not any(job.status().is_active for job in workspace.jobs()))
     result = json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
     assert sum(each["trials"] for each in result["work"]) <= 7
@@ -166,7 +166,7 @@ def test_a_file_from_windows_reads_the_same(folder):
         ('"popularity"', '"stam"', "no model called 'stam'"),
         ("flashback.dim = 8", "flashback.dim = 0", "cannot take dim=0"),
         ("flashback.dim", "stan.dim", "table for 'stan'"),
-        ("fewest_steps", "fewest", "setting 'fewest'"),
+        ("fewest_steps", "fewest", "hyperparameter 'fewest'"),
         ('ablate = ["flashback"]', 'ablate = ["TinyAttention"]', "no mechanism"),
         ('ablate = ["flashback"]', 'metrics = ["map"]', "no metric called 'map'"),
         ("TinyAttention =", "Tiny =", r"\[names\] names 'Tiny'"),

@@ -57,7 +57,7 @@ def test_a_run_trained_on_cuda_ranks_the_same_on_the_cpu(workspace, city, name, 
     assert (workspace.evaluate(run, device="cpu").ranks() == run.ranks()).mean() > 0.98
     ranks = [run.predict(city.users[city.user[row]], city.step[row]).rank for row in run.split.targets(TEST)[:20]]
     assert np.abs(ranks - run.ranks()[:20]).max() <= 1
-    assert name not in TRAINED or run.record.curves[-1]["loss"] < run.record.curves[0]["loss"]
+    assert name not in TRAINED or run.record.training.curves[-1]["loss"] < run.record.training.curves[0]["loss"]
 
 
 @pytest.mark.parametrize("name", TRAINED + VARIANTS)
@@ -126,7 +126,9 @@ def test_an_interrupted_run_resumes_on_the_card(workspace, city, name):
         workspace.train(city, name, epochs=2, progress=interrupt)
     (job,) = workspace.jobs()
     resumed, straight = workspace.resume(job.id), workspace.train(city, name, epochs=2)
-    assert resumed.record.curves[1]["loss"] == pytest.approx(straight.record.curves[1]["loss"], rel=0.02)
+    assert resumed.record.training.curves[1]["loss"] == pytest.approx(
+        straight.record.training.curves[1]["loss"], rel=0.02
+    )
 
 
 def test_a_full_card_names_the_setting_to_lower(workspace, city):
@@ -159,5 +161,5 @@ def test_commands_share_a_workspace_as_a_job_array_does(workspace, city):
 def test_a_run_records_the_card_and_its_own_peak_memory(workspace):
     torch.empty(2**30, dtype=torch.uint8, device="cuda")
     record = workspace.train(workspace.demo(), "stan", device="cuda", epochs=1, dim=8).record
-    assert 4 * record.parameters < record.peak_memory_bytes < 2**30
+    assert 4 * record.parameters < record.training.peak_memory_bytes < 2**30
     assert record.hardware == torch.cuda.get_device_name()

@@ -18,7 +18,7 @@ def test_it_stops_early_and_keeps_the_best_epoch_by_validation():
 def test_with_no_validation_it_trains_the_set_epochs_and_says_so(workspace):
     dataset = workspace.import_checkins(random_table(users=20).groupby("user").head(3), "short")
     run = workspace.train(dataset, "stan", epochs=5, patience=1)
-    assert (run.record.epochs, run.record.best_epoch, run.record.validation_metrics) == (5, 5, {})
+    assert (run.record.training.epochs, run.record.training.best_epoch, run.record.validation_metrics) == (5, 5, {})
     assert "no validation target" in run.record.notes[1]
     assert "too few targets" in run.record.notes[0]
 
@@ -94,7 +94,7 @@ def test_a_fault_after_the_first_epoch_keeps_what_was_learned(workspace):
 
     with pytest.raises(PoicoreError, match=r"workspace\.resume") as refusal:
         workspace.train(workspace.import_checkins(random_table(), "made"), "stan", epochs=2, progress=exhausted)
-    assert workspace.resume(refusal.value.remedies[-1].value).record.epochs == 2
+    assert workspace.resume(refusal.value.remedies[-1].value).record.training.epochs == 2
 
 
 def test_epochs_taken_one_at_a_time_give_the_run_that_train_does(workspace):

@@ -18,7 +18,7 @@ from poicore import Between, PoicoreError, Protocol, Slurm, Workspace, tune
 from poicore.cli import app
 from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
-from poicore.jobs import cluster, slurm
+from poicore.jobs import controller, local, slurm, worker
 from poicore.models.code import fingerprint
 from poicore.models.registry import model_class, model_names
 from poicore.models.space import ends_or_choices
@@ -27,8 +27,7 @@ from poicore.report.budgets import budget_of
 from poicore.report.methods import methods_paragraph
 from poicore.store.searches import Trial
 from poicore.training.histories import Histories
-from poicore.tuning import trials
-from poicore.tuning.queued_tuning import queue_tuning, queued_tunings
+from poicore.tuning import trial as trials
 from poicore.tuning.sampler import suggestions
 from poicore.tuning.searcher import space_of
 from tests.making import wait_for
@@ -217,8 +216,10 @@ def test_a_search_that_is_stopped_or_lengthened_is_the_same_search(workspace, to
     whole = Workspace(workspace.home.with_name("whole"))
     whole.import_checkins(demo_table(people=6, weeks=4), "town")
     (expected,) = tune(whole, "town", {"fpmc": QUICK}, trials=10).models
-    train, started = trials.train, []
-    monkeypatch.setattr(trials, "train", lambda *given: started.append(given[1].trial) or train(*given))
+    train, started = trials.run_trial, []
+    monkeypatch.setattr(
+        trials, "run_trial", lambda job, *rest, slot: started.append(job.request.trial) or train(job, *rest)
+    )
 
     def interrupt(progress):
         if started == [1, 2, 3] and progress.curves:
@@ -264,7 +265,7 @@ def test_each_built_in_space_holds_the_defaults(name):
 @pytest.mark.parametrize(
     ("space", "words"),
     [
-        ({"width": [1]}, "not one of its settings"),
+        ({"width": [1]}, "not one of its hyperparameters"),
         ({"dim": [1, 8]}, "cannot take dim=1"),
         ({"dim": 8}, "Give a list"),
         ({"validation_targets": [1, 2]}, "judged on"),
@@ -290,8 +291,8 @@ def test_the_command_tries_the_same_at_once_and_on_slurm(workspace, town, monkey
     assert {"model", "trials", "settings", "validation_mrr", "runs"} <= result.keys()
     assert workspace.run(result["runs"][0]).record.settings == result["settings"]
     if sys.platform != "win32":
-        monkeypatch.setattr(cluster, "EXECUTOR", "local")
-        monkeypatch.setattr(slurm, "_output", lambda *command: None)
+        monkeypatch.setattr(slurm, "EXECUTOR", "local")
+        monkeypatch.setattr(controller, "_output", lambda *command: None)
         (other := Workspace(workspace.home.with_name("other"))).import_checkins(demo_table(people=6, weeks=4), "town")
         (found,) = tune(other, "town", {"fpmc": QUICK}, trials=3, on=Slurm(time=5)).models
         assert (found.to_dict()["history"], other.jobs()) == (result["history"], [])
@@ -299,15 +300,36 @@ def test_the_command_tries_the_same_at_once_and_on_slurm(workspace, town, monkey
 
 @pytest.mark.long
 def test_tuning_in_the_background_ends_or_can_be_cancelled(workspace, town):
-    split = workspace.split(town)
-    endless = queue_tuning(workspace, split, {"fpmc": QUICK | {"epochs": 9_999, "patience": 9_999}}, 2)
+    endless = workspace.queue_tuning(town, {"fpmc": QUICK | {"epochs": 9_999, "patience": 9_999}}, trials=2)
     try:
         wait_for(lambda: any(job.status().progress.curves for job in workspace.jobs()))
     finally:
         endless.cancel()
-    wait_for(lambda: not endless.is_active)
-    assert (workspace.jobs(), workspace.runs()) == ([], [])
+    wait_for(lambda: not endless.status().is_active)
+    assert ([(job.id, job.status().state) for job in workspace.jobs()], workspace.runs()) == (
+        [(endless.id, "cancelled")],
+        [],
+    )
     endless.discard()
-    queue_tuning(workspace, split, {"fpmc": QUICK}, 2, seeds=[0, 1])
-    wait_for(lambda: not queued_tunings(workspace))
-    assert len(poicore.compare(workspace, split).row("FPMC").search.trials) == 2
+    workspace.queue_tuning(town, {"fpmc": QUICK}, trials=2, seeds=[0, 1])
+    wait_for(lambda: not workspace.jobs())
+    assert len(poicore.compare(workspace, town).row("FPMC").search.trials) == 2
+
+
+def test_a_winner_keeps_its_search_however_it_is_finished_and_its_tuning_says_what_it_chose(
+    workspace, town, monkeypatch
+):
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
+    tuning, twice = (workspace.queue_tuning(town, {"fpmc": QUICK}, trials=2, seeds=[0, 1]) for _ in range(2))
+    assert [job.id for job in workspace.jobs()] == [tuning.id] == [twice.id]
+    tuning.run()
+    first, second = workspace.cancel()
+    first.requeue()
+    worker.serve_queue(workspace.store)
+    workspace.resume(second.id)
+    assert [len(run.search().trials) for run in workspace.runs()] == [2, 2]
+    assert (workspace.jobs(), [job.status().state for job in workspace.jobs(finished_tunings=True)]) == (
+        [],
+        ["finished"],
+    )
+    assert f"dim={workspace.runs()[0].record.settings['dim']}" in tuning.status().progress.stage

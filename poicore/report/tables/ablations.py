@@ -23,14 +23,14 @@ def _seeds(row: Row) -> set[int]:
 
 def _ablations(whole: Row, rows: Sequence[Row]) -> dict[str, Row]:
     """The rows that differ from it in one mechanism and nothing else."""
-    found, settings = dict[str, Row](), whole.record.all_settings
+    found, settings = dict[str, Row](), whole.record.settings
     for row in rows:
         alike = row.record.is_trained_here and (row.record.model, row.record.code) == (
             whole.record.model,
             whole.record.code,
         )
         if alike and _seeds(row) & _seeds(whole):
-            differing = {key for key, value in row.record.all_settings.items() if value != settings.get(key)}
+            differing = {key for key, value in row.record.settings.items() if value != settings.get(key)}
             found |= {name: row for name, keys in row.record.switched_off.items() if set(keys) == differing}
     return found
 

@@ -29,9 +29,11 @@ def _parameters(run: Run) -> int | None:
 def _costs(runs: list[Run]) -> dict[str, float | None]:
     records = [run.record for run in runs]
     measured = {
-        "epoch_seconds": [epoch.get("seconds") for record in records for epoch in record.curves],
+        "epoch_seconds": [epoch.get("seconds") for record in records for epoch in record.training.curves],
         "rank_targets_per_s": [record.rank_targets_per_s for record in records],
-        "peak_memory_gb": [record.peak_memory_bytes and record.peak_memory_bytes / 1e9 for record in records],
+        "peak_memory_gb": [
+            record.training.peak_memory_bytes and record.training.peak_memory_bytes / 1e9 for record in records
+        ],
     }
     medians = {key: median(filter(None, values)) if any(values) else None for key, values in measured.items()}
     return {"parameters": _parameters(runs[0]), **medians}
@@ -46,7 +48,7 @@ def _cells(costs: dict[str, float | None], mark: str) -> list[Cell]:
 
 
 def efficiency_table(wanted: Wanted) -> Table:
-    lines = [line for line in wanted.lines if line.record.curves and line.record.is_trained_here]
+    lines = [line for line in wanted.lines if line.record.training.curves and line.record.is_trained_here]
     if not lines:
         raise NothingToShow(
             "No model has been trained from the start on this data, so there is no cost to show. Train one first."

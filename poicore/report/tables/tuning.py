@@ -28,7 +28,7 @@ def tuning_table(wanted: Wanted) -> Table:
         ]
         for key in dict.fromkeys(key for budget in own.values() for key in budget.space):
             spaces = dict.fromkeys(values_text(each.space[key]) for each in own.values() if key in each.space)
-            chosen = (Cell(value_text(each.row.record.all_settings[key])) if each else Cell() for each in budgets)
+            chosen = (Cell(value_text(each.row.record.settings[key])) if each else Cell() for each in budgets)
             block.append([Cell(""), Cell(key), Cell("; ".join(spaces)), *chosen])
         blocks.append(block)
         for column, budget in own.items():
@@ -36,7 +36,7 @@ def tuning_table(wanted: Wanted) -> Table:
                 about = {**wanted.about(column), "model": name, "trial": number, "state": trial.state}
                 score = {"epochs": len(trial.curve) or None, "validation mrr": trial.validation_mrr}
                 settings = {key: setting_text(trial.settings.get(key)) for key in budget.space}
-                is_chosen = trial.settings == budget.row.record.all_settings
+                is_chosen = trial.settings == budget.row.record.settings
                 data.append(settings | about | score | {"chosen": is_chosen})
     are_best = all(budget.is_best for own in found.values() for budget in own.values())
     values = "with the best validation MRR" if are_best else "that the results use"

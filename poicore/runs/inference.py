@@ -16,10 +16,10 @@ from poicore.models.catalogue import UNKNOWN
 from poicore.models.explanations import Explanation, VisitWeights
 from poicore.runs import visit_weights
 from poicore.runs.cases import case_split, widened
-from poicore.runs.fitted import Fitted
 from poicore.runs.prediction import Prediction
 from poicore.runs.provenance import seen_checkins, training_sets
 from poicore.runs.visitor_model import visitor_model
+from poicore.store.fitted_model import FittedModel
 from poicore.store.results import SCORE_COLUMNS, TOP_COLUMNS
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from poicore.training.inference import Reading
 
 
-def _knows_added(fitted: Fitted, case: Case) -> bool:
+def _knows_added(fitted: FittedModel, case: Case) -> bool:
     if case.visitor:
         return True
     added = case.dataset.poi_ids.take(case.visits["poi"][case.visits["step"] == ADDED])
@@ -39,8 +39,8 @@ def _reading(run: Run, case: Case, **scoring_settings: Any) -> Reading:
 
     fitted = run.fitted
     if not _knows_added(fitted, case):
-        raise PoicoreError(f"{run.record.full_title} does not know a place that the what-if adds. Add another.")
-    model = visitor_model(run, case) if case.visitor else fitted.run_model
+        raise PoicoreError(f"{run.record.full_title} does not know a POI that the what-if adds. Add another.")
+    model = visitor_model(run, case) if case.visitor else fitted.model
     return Reading(model.with_settings(**scoring_settings) if scoring_settings else model, case)
 
 
@@ -69,7 +69,7 @@ def predict_case(run: Run, case: Case, k: int = 10, hide_visited: bool = False) 
             "unknown_visits": len(case.visitor.unknown_pois),
             "seen_in_training": bool(seen),
         }
-    elif run.record.trained_on:
+    elif run.record.applied:
         was_fitted = run.record.is_fitted and case.part == "train"
         facts = {
             "new_user": bool(fitted.known_as[case.dataset.user_number(case.user)] == UNKNOWN),
@@ -111,7 +111,7 @@ def _stored_prediction(run: Run, case: Case, k: int, hides_visited: bool) -> Pre
     result = run.results("rank", *TOP_COLUMNS, *SCORE_COLUMNS).iloc[number]
     top, scores = result[TOP_COLUMNS].to_numpy(np.int64), result[SCORE_COLUMNS].to_numpy()
     ranked = run.dataset.poi_ids.take(run.split.candidates)
-    if run.record.trained_on:
+    if run.record.applied:
         vocabulary, ids = run.fitted.vocabulary, case_split(run).dataset.poi_ids
         case, own = replace(case, split=widened(case.split, vocabulary)), pd.Index(vocabulary.pois["poi"])
         ranked = own.intersection(ranked) if run.split.protocol.known_only else own
@@ -121,7 +121,7 @@ def _stored_prediction(run: Run, case: Case, k: int, hides_visited: bool) -> Pre
     kept, ranks = is_ranked & (top != NO_POI), np.cumsum(is_ranked)
     rank = int(result["rank"]) if np.isfinite(result["rank"]) else None
     if hides_visited and not run.split.protocol.new_places:
-        # Past the stored list, how many visited places stand above the truth is not known.
+        # Beyond the stored list, it is not known how many visited POIs rank above the ground truth.
         rank = next(iter(ranks[kept & (top == case.truth_number)].tolist()), None)
     kept, count = kept & (ranks <= k), len(ranked) - hides_visited * int(ranked.isin(case.history["poi"]).sum())
     prediction = Prediction.of(case, rank, top[kept], scores[kept], count, hides_visited)
@@ -148,7 +148,9 @@ def _imported_weights(run: Run, case: Case, k: int) -> VisitWeights:
 def explain_case(run: Run, case: Case, k: int = 10, **scoring_settings: Any) -> Explanation:
     check_k(k)
     if not run.record.explanation:
-        raise PoicoreError(f"{run.record.title} has no insides to show. Explain a run of a model that gives them.")
+        raise PoicoreError(
+            f"{run.record.title} provides no explanation. Choose a run of a model that does, such as STAN."
+        )
     return (
         _imported_weights(run, case, k) if run.record.imported else _reading(run, case, **scoring_settings).explain(k)
     )

@@ -12,7 +12,7 @@ from poicore.data.case import check_step, default_step
 from poicore.data.dataset import TEST
 from poicore.errors import PoicoreError
 from poicore.metrics import NO_POI
-from poicore.runs import answers
+from poicore.runs import inference
 from poicore.runs.cases import case_of, case_split
 from poicore.store.results import SCORE_COLUMNS, TOP_COLUMNS
 
@@ -48,7 +48,7 @@ def listed_cases(run: Run, cases: Cases | None) -> list[tuple[str, int]]:
 
 
 def _lists(run: Run, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For ascending rows: the truths' ranks, the top POIs as the run's results number them, and their scores."""
+    """For ascending rows: the ground truth's ranks, the top POIs as the run's results number them, and their scores."""
     if why := run.why_only_stored():
         numbers = pd.Index(run.split.targets(TEST)).get_indexer(rows)
         if (numbers < 0).any():
@@ -66,7 +66,7 @@ def _lists(run: Run, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray, 
 
 
 def predict_many(run: Run, cases: Cases | None, k: int) -> pd.DataFrame:
-    answers.check_k(k)
+    inference.check_k(k)
     table, dataset = pd.DataFrame(listed_cases(run, cases), columns=["user", "step"]), case_split(run).dataset
     user, step = dataset.users.get_indexer(table["user"]), table["step"].to_numpy(np.int64)
     rows = dataset.user_start[user] + step
@@ -78,8 +78,8 @@ def predict_many(run: Run, cases: Cases | None, k: int) -> pd.DataFrame:
     top[has_truth, :width], scores[has_truth, :width] = own_top[:, :width], own_scores[:, :width]
     for number in np.flatnonzero(~has_truth):
         ahead = case_of([run], *table.iloc[number])
-        if run.why_only_stored() or answers.can_predict(run, ahead):
-            own = answers.predict_case(run, ahead, k).predictions
+        if run.why_only_stored() or inference.can_predict(run, ahead):
+            own = inference.predict_case(run, ahead, k).predictions
             top[number, : len(own)], scores[number, : len(own)] = dataset.poi_ids.get_indexer(own["poi"]), own["score"]
     case, place = np.nonzero(top != NO_POI)
     truth = dataset.poi_ids.take(dataset.poi.take(rows, mode="clip")).where(has_truth)
@@ -133,7 +133,7 @@ def user_embeddings(run: Run) -> pd.DataFrame:
         raise PoicoreError(f"Run {run.id} was shared without its users. Apply it to a dataset, and use that run's.")
     vocabulary, model = run.fitted.vocabulary, run.trained_model
     ids, kept = vocabulary.user_ids, vocabulary.users["visits"].to_numpy() > 0
-    if run.record.trained_on:
+    if run.record.applied:
         ids = run.dataset.users
         kept = np.bincount(run.dataset.user[run.split.rows], minlength=len(ids)) > 0
     return _frame(run, list(_tables(model, "user", model.state_dict()).values()), ids.rename("user"), "user")[kept]

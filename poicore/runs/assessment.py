@@ -1,10 +1,9 @@
-"""Ranking a split's held-out targets with a fitted model, and storing the result as a run."""
+"""A fitted model's results on a split's held-out targets, and the run that stores them."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from poicore.data.split import Split
 from poicore.metrics import NO_POI, metrics_of
 from poicore.models.contract import Model
 from poicore.runs.run import Run
-from poicore.store.records import Request, RunRecord
+from poicore.store.records import Request, RunRecord, Training
 from poicore.store.results import write_results
 from poicore.store.store import Store
 from poicore.training import devices
@@ -30,7 +29,9 @@ def targets_ranked(model: Model, split: Split) -> int:
 
 
 @dataclass(frozen=True)
-class Tested:
+class Assessment:
+    """A model's ranks for the validation sample and the test set."""
+
     model: Model
     split: Split
     device: torch.device
@@ -43,7 +44,7 @@ class Tested:
     @classmethod
     def of(
         cls, model: Model, split: Split, device: torch.device, reporter: Reporter, seen: np.ndarray | None = None
-    ) -> "Tested":
+    ) -> "Assessment":
         """`seen` marks the dataset's rows that are left out of every metric."""
         seen = np.zeros(len(split.dataset), bool) if seen is None else seen
         devices.keep_freed_memory()
@@ -54,14 +55,14 @@ class Tested:
         test = histories.rank(model, split.targets(TEST), reporter.counter("rank", "Ranking test targets"))
         return cls(model, split, device, validation, test, time.perf_counter() - started, seen[split.targets(TEST)])
 
-    def _record(self, request: Request, facts: dict[str, Any], notes: list[str]) -> RunRecord:
+    def _record(self, request: Request, training: Training, notes: list[str]) -> RunRecord:
         model, test, paper = self.model, self.test, self.model.paper
-        protocol = Protocol(**(request.trained_on or request).protocol)
+        protocol = Protocol(**(request.applied.sources[0] if request.applied else request).protocol)
         defaults = model.configure(model.defaults_under(protocol)).model_dump(mode="json")
         details = {name: values[~self.seen] for name, values in test.details.items()}
         return RunRecord(
             **request.model_dump(exclude={"device"}),
-            **facts,
+            training=training,
             device=str(self.device),
             device_name=devices.device_name(self.device),
             hardware=devices.hardware(self.device),
@@ -72,8 +73,6 @@ class Tested:
             train_targets=self.split.statistics["train_targets"],
             validation_targets=len(self.validation.ranks),
             test_targets=len(test.ranks),
-            seen_targets=int(self.seen.sum()),
-            skipped_targets=int(self.seen.sum()),
             metrics=metrics_of(test.ranks[~self.seen]),
             validation_metrics=metrics_of(self.validation.ranks),
             measures=model.measures(details),
@@ -89,11 +88,11 @@ class Tested:
         self,
         store: Store,
         request: Request,
-        facts: dict[str, Any],
+        training: Training,
         notes: list[str],
         write_model: Callable[[Path], None],
     ) -> Run:
-        record, test = self._record(request, facts, notes), self.test
+        record, test = self._record(request, training, notes), self.test
         record = record.model_copy(update={"notes": [*record.seen_note, *record.notes]})
         numbers = self.split.catalogue_pois
 

@@ -1,0 +1,97 @@
+"""Records of formats 1 and 2, as today's."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from poicore.errors import PoicoreError
+from poicore.models.registry import code_of, model_class, plugin_name
+from poicore.store.origins import Applied, Imported
+from poicore.store.records import RunRecord, Training
+
+Stored = dict[str, Any]
+_FORMAT_1_MODELS = ("stan", "automtn", "hmt-grn", "disenpoi", "revisit", "popularity", "visit-counts", "markov")
+# Hyperparameters that were added later, at the values that earlier runs had.
+_ADDED_FOR_TRAINING = {"fewest_steps": 40}
+_ADDED: dict[str, Stored] = {
+    "stan": {"causal": True, "rhythm": False, "follow_attention": False},
+    "automtn": {"causal": True, "fading": False, "cosine": False, "lag_factor": 1.0},
+}
+
+
+def _origin(record: Stored) -> Stored:
+    def fields_of(kind: type[Applied | Imported]) -> Stored:
+        return {key: record[key] for key in kind.model_fields if key in record}
+
+    notes = " ".join(record.get("notes", []))
+    if record.get("imported"):
+        missing = "miss" if "are missing from the file" in notes else "refuse"
+        return {"kind": "imported", "missing": missing} | fields_of(Imported)
+    if source := record.get("trained_on"):
+        return {"kind": "applied", "sources": [source], "fit": None} | fields_of(Applied)
+    # Only a note said whose weights a re-evaluated run had.
+    if parent := re.search(r"It has the weights of run (\w+)\.", notes):
+        return {"kind": "re-evaluated", "run": parent[1]}
+    return {"kind": "trained"}
+
+
+def _request(record: Stored) -> Stored:
+    model, settings = record["model"], record["settings"]
+    new = record | {"origin": _origin(record), "trained_with": record.get("trained_with") or {}}
+    if record.get("imported"):
+        return new
+    added = _ADDED.get(model, {}) | (_ADDED_FOR_TRAINING if "sampled_pois" in settings else {})
+    new["settings"] = settings | {key: value for key, value in added.items() if key not in settings}
+    if not (record.get("built_in") or model in _FORMAT_1_MODELS or record.get("source")):
+        new |= {"model": plugin_name(model), "code": record.get("code") or "unknown"}
+    return new
+
+
+def _trained_with(record: Stored, parent: RunRecord) -> Stored | None:
+    if parent.trained_with is None:
+        return None
+    in_training = parent.settings | parent.trained_with
+    return {key: value for key, value in in_training.items() if value != record["settings"].get(key, value)}
+
+
+def run_record(record: Stored, earlier_run: Callable[[str, str], RunRecord | None]) -> Stored:
+    """`earlier_run` takes an id and a time, and gives that run if it was made before then."""
+    if "origin" in record:
+        return record
+    new: Stored = _request(record) | {"training": {key: record[key] for key in Training.model_fields if key in record}}
+    new |= {"hardware": record.get("hardware") or record["device_name"], "switched_off": {}}
+    if new["origin"]["kind"] == "re-evaluated" and record.get("trained_with") is None:
+        parent = earlier_run(new["origin"]["run"], record["created"])
+        new["trained_with"] = parent and _trained_with(new, parent)
+    if record.get("seen_targets"):
+        before = "so these metrics are not held-out results"
+        after = "so comparisons leave them out. Its own metrics include them"
+        new["notes"] = [note.replace(before, after) for note in record["notes"]]
+    if record.get("imported"):
+        return new
+    if record.get("switched_off") is not None:
+        new["switched_off"] = record["switched_off"]
+    elif not all(record["changed_settings"].values()):
+        with suppress(PoicoreError):
+            new["switched_off"] = model_class(new["model"]).switched_off(new["settings"])
+    # AutoMTN with the plus form's number of lags passed for the published model.
+    if new["model"] == "automtn" and new["settings"]["lag_factor"] != 1 and not record.get("variant_of"):
+        new |= {"variant_of": "AutoMTN", "title": record.get("label") or "Modified AutoMTN"}
+    return new
+
+
+def job_request(record: Stored) -> Stored:
+    """The request of an unfinished run or trial."""
+    if "kind" in record:
+        return record
+    new = _request({"fit": "embeddings"} | record) | {"kind": "trial" if "trial" in record else "run"}
+    if new.get("code"):
+        # Fingerprints were computed differently, so only the checkpoint's shapes can show an edit.
+        with suppress(PoicoreError):
+            new["code"] = code_of(new["model"])
+    return new
+
+
+def job_status(record: Stored) -> Stored:
+    return {"cause": [record.get("error", "")]} | record
