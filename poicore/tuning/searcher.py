@@ -18,7 +18,7 @@ from poicore.runs.requests import make_request
 from poicore.store.folders import Folders
 from poicore.store.records import Request
 from poicore.store.searches import Search, Trial, read_trial
-from poicore.tuning.trials import pruning_bar
+from poicore.tuning.trial import pruning_bar
 
 
 def space_of(kind: type[Model]) -> Space:

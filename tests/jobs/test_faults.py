@@ -111,6 +111,7 @@ def test_queued_jobs_run_in_another_process_and_can_be_cancelled_and_resumed(wor
         endless.discard()
 
 
+@pytest.mark.long
 def test_several_commands_work_on_one_workspace_at_once(workspace, made, tmp_path):
     random_table(seed=1).to_csv(tmp_path / "more.csv", index=False)
     running = [start("train", "made", "--model", "stan", "--epochs", 2, "--seed", seed) for seed in (1, 2)]

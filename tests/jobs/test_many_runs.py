@@ -93,6 +93,7 @@ def test_an_interrupted_grid_leaves_only_what_it_began_and_goes_on_from_there(wo
     assert heard.count("Finished epoch 2") == 1
 
 
+@pytest.mark.long
 def test_two_at_once_share_the_cores_take_a_file_along_and_end_with_their_command(workspace, made, tmp_path):
     (tmp_path / "tiny.py").write_text(TINY_ATTENTION, encoding="utf-8")
     line = "grid made --model tiny.py:TinyAttention --seed 0 --seed 1 --seed 2 --jobs 2 --json --set patience=9999"
@@ -144,6 +145,7 @@ def local_executor(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="submitit needs POSIX signals")
+@pytest.mark.long
 @pytest.mark.usefixtures("local_executor")
 class TestThroughSubmitit:
     def test_an_ablation_is_an_array_whose_runs_are_not_trained_again(self, workspace, made):
@@ -224,6 +226,7 @@ def test_what_slurm_is_asked_and_what_its_answers_mean(workspace, made, scripted
 @pytest.mark.skipif(sys.platform == "win32", reason="the commands are shell scripts")
 def test_more_tasks_than_an_array_holds_go_in_several_that_keep_the_limit(workspace, made, scripted_slurm):
     (scripted_slurm / "answer").write_text("MaxArraySize = 1001\nSchedulerParameters = max_array_tasks=3,defer\n")
+    (scripted_slurm / "queue").write_text("7_0 7_1 7_2")
     with pytest.raises(Incomplete, match="not finished 5 tasks") as waiting:
         workspace.grid(made, ["stan"], seeds=range(5), jobs=2, on=Slurm(wait=False))
     assert [job.placement.task for job in waiting.value.outcome.unfinished] == ["7_0", "7_1", "7_2", "7_0", "7_1"]
