@@ -36,8 +36,11 @@ def test_examples_run(page, workspace, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", PAGES[page].read_text(encoding="utf-8"))
-    assert [link for link in links if not (PAGES[page].parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[page].read_text(encoding="utf-8")):
+        assert (target := PAGES[page].parent / (file or page)).exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], file
 
 
 def test_the_worked_example_trains_as_an_installed_package(workspace, tmp_path, monkeypatch):

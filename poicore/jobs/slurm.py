@@ -104,7 +104,7 @@ def _submit_array(jobs: Sequence["Job[Any]"], model_files: Sequence[str], after:
     for job, task in zip(jobs, tasks, strict=True):
         job.place(job.placement.model_copy(update={"task": task.job_id, "submitted": time.time()}))
     array = tasks[0].job_id.partition("_")[0]
-    _LOG.info("Slurm has %s as job %s. They go on if this command is stopped.", text.counted(len(jobs), "task"), array)
+    _LOG.info("Slurm has %s as job %s. Stopping this command stops no task.", text.counted(len(jobs), "task"), array)
     return array
 
 

@@ -182,7 +182,7 @@ class Run:
         """Why the model cannot be run, so that only the stored predictions of the test targets are available."""
         if self.record.imported:
             return PoicoreError(
-                f"{self.record.title} was imported as predictions, so it has only the unedited targets in its file."
+                f"{self.record.title} was imported as predictions. It has only the unedited test targets in its file."
             )
         try:
             class_for(self.record)

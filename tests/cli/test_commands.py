@@ -18,6 +18,7 @@ from poicore.evaluation import slices
 from poicore.models.stan import Stan
 from poicore.report import publication
 from tests.making import contents, random_table, scattered
+from tests.store.test_migrations import as_format_2
 
 TRAINED = {
     "run",
@@ -55,9 +56,9 @@ def run(capsys, monkeypatch, tmp_path):
 
 def test_from_a_file_to_a_figure(run, monkeypatch, tmp_path):
     imported = run("import made.csv --name again --column category=poi --dropped dropped.csv --json")
-    table = pd.read_csv("made.csv", parse_dates=["time"])
+    table = pd.read_csv("made.csv")
     assert (imported["rows_read"], imported["checkins"], imported["dropped"]) == (len(table), len(table), {})
-    assert (imported["pois"], imported["first"][:10]) == (table["poi"].nunique(), f"{table['time'].min():%Y-%m-%d}")
+    assert (imported["pois"], imported["first"][:10]) == (table["poi"].nunique(), table["time"].min()[:10])
     assert (imported["users"], imported["categories"], imported["columns"]["category"]) == (12, 30, "poi")
 
     trained = run(
@@ -144,11 +145,8 @@ def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, t
     assert comparison_table([comparison] * 2, metrics=["mrr"]).latex().count("HMT-GRN") == 4
 
     # As the first release stored them, with only a note to say where the weights came from.
-    for path in workspace.home.glob("runs/*/run.json"):
-        path.with_name("checksums.json").unlink()
-        path.write_text(
-            json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "trained_with"})
-        )
+    for each in workspace.runs(name):
+        as_format_2(each, without=["trained_with"])
     assert publication.commands(poicore.compare(workspace, name)) == commands
     workspace.delete_run(parent)
     assert "a run that is gone" in publication.commands(poicore.compare(workspace, name))

@@ -28,7 +28,7 @@ def command(workspace, monkeypatch, capsys, tmp_path):
 
 def test_a_command_and_a_study_shift_the_times(command, workspace, tmp_path):
     command(CITY.assign(time=CITY["time"] + pd.Timedelta(hours=8)), "--shift-hours", "-8")
-    studied = _dataset(workspace, DatasetEntry(name="studied", file="made.csv", shift_hours=-8), tmp_path, print)
+    studied = _dataset(workspace, DatasetEntry(name="studied", file="made.csv", shift_hours=-8), tmp_path)
     assert workspace.dataset("made").id == studied.id == workspace.import_checkins(CITY, "right").id
 
 

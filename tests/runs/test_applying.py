@@ -176,7 +176,9 @@ def test_applying_that_format_2_left_unfinished_takes_the_default_fit(workspace,
     split = workspace.split(workspace.import_checkins(people(8, 1), "new"))
     job = job_in_state(workspace.store, apply_request(alone, split, "all", None, "cpu"), "interrupted")
     record = json.loads((job.folder / "job.json").read_text())
-    (job.folder / "job.json").write_text(json.dumps({key: value for key, value in record.items() if key != "fit"}))
+    del record["kind"]
+    record |= {"trained_on": record.pop("origin")["sources"][0], "built_in": True}
+    (job.folder / "job.json").write_text(json.dumps(record))
     assert workspace.resume(job.id).record.applied.fit == "embeddings"
 
 
@@ -243,7 +245,7 @@ BAD_FILES = {
     "a path for a name": ("run.json", with_keys(dataset="../outside")),
     "a larger model than the file": ("run.json", with_keys(settings={"dim": 2048})),
     "results that are not there": ("run.json", with_keys(model_only=False)),
-    "predictions with no model": ("run.json", with_keys(imported=True)),
+    "predictions with no model": ("run.json", with_keys(origin={"kind": "imported"})),
 }
 
 
