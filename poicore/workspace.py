@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -28,7 +29,7 @@ from poicore.runs import baselines, provenance
 from poicore.runs.run import Run, Runs
 from poicore.store import bookmarks
 from poicore.store.bookmarks import Bookmark
-from poicore.store.folders import home_folder, is_id
+from poicore.store.folders import home_folder
 from poicore.store.origins import Fit, Missing, UnknownPois
 from poicore.store.records import Request
 from poicore.store.store import Store
@@ -395,8 +396,8 @@ class Workspace:
     def delete_run(self, run: Run | str) -> None:
         """Delete a `run`, whether it is finished, unfinished or damaged."""
         run_id = run if isinstance(run, str) else run.id
-        if is_id(run_id) and self.store.job_folder(run_id).exists() and not self.store.run_folder(run_id).exists():
-            return submission.delete_job(self.store, run_id)
+        with suppress(PoicoreError):
+            Job.find(self.store, run_id).cancel()
         self.store.delete_run(run_id)
 
     def export(

@@ -136,7 +136,7 @@ def _offer_actions(job: Job[Any]) -> None:
     # A trial continues when its tuning does.
     if status.state != "finished" and job.request.kind != "trial":
         st.button("Resume", key=f"resume-{job.id}", on_click=refusals()(job.requeue), size="small")
-    remove = {"key": f"remove-{job.id}", "on_click": refusals()(job.discard)}
+    remove: dict[str, Any] = {"key": f"remove-{job.id}", "on_click": refusals()(job.discard)}
     if not (epochs := len(status.progress.curves)):
         st.button("Dismiss" if status.state == "finished" else "Remove", type="tertiary", **remove)
         return

@@ -154,7 +154,7 @@ def delete(
 ) -> None:
     """Delete a run, or a dataset with its runs."""
     workspace = poicore.Workspace()
-    if is_id(name) and (workspace.store.run_folder(name).exists() or workspace.store.job_folder(name).exists()):
+    if workspace.store.is_unfinished(name) or (is_id(name) and workspace.store.run_folder(name).exists()):
         if not yes:
             confirm(f"Delete run {name}?", abort=True)
         return workspace.delete_run(name)

@@ -62,7 +62,7 @@ def _pack(store: Store, runs: Sequence[Run], notice: str, target: IO[bytes]) -> 
     folders = {
         "datasets": {store.dataset_folder(run.dataset.name) for run in whole},
         "splits": {store.split_folder(run.split.id) for run in whole},
-        "runs": {run.store.require_run(run.id) for run in runs},
+        "runs": {run.folder for run in runs},
     }
     manifest = {kind: sorted(folder.name for folder in found) for kind, found in folders.items()}
     with zipfile.ZipFile(target, "w") as archive:

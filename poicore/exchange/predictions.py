@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any, get_args
@@ -13,14 +14,14 @@ from poicore import text
 from poicore.data.dataset import TEST, VALIDATION
 from poicore.data.protocols import PROTOCOL_NAMES, Protocol
 from poicore.data.reading import values
-from poicore.data.reading.fields import plain
-from poicore.data.reading.sources import Source, members
+from poicore.data.reading.sources import Source
 from poicore.data.split import Split
 from poicore.errors import Part, PoicoreError, Remedy, question, some_of
+from poicore.exchange import visit_weights
+from poicore.exchange.cells import numbers_of_ids, read_cells
 from poicore.metrics import GAINS, NO_POI, TOP_KEPT, depth_of, metrics_of
 from poicore.models.config import setting_text
 from poicore.models.explanations import VisitWeights
-from poicore.runs import visit_weights
 from poicore.runs.run import Run
 from poicore.store.origins import Imported, Missing, UnknownPois
 from poicore.store.records import Request, RunRecord
@@ -28,7 +29,6 @@ from poicore.store.results import LISTED, VISIT_WEIGHTS_FILE, write_results
 from poicore.store.store import Store, check_name, on_split
 
 _COLUMNS = ("user", "step", "rank", "poi", "score", "truth_rank", "split", "user_index", "poi_index")
-_REQUIRED = _COLUMNS[:4]
 MISSING = "are missing from the file, and count as misses."
 _NOUNS = {"user": "user", "poi": "POI"}
 
@@ -120,7 +120,7 @@ def import_predictions(
     if missing not in get_args(Missing):
         raise PoicoreError(f"missing is {missing!r}. Give 'refuse', 'miss' or 'skip'.")
     split.require_targets()
-    cells = _read(source)
+    cells = read_cells(source, _COLUMNS, _COLUMNS[:4])
     _require_own_split(split, cells)
     users = _Column.read(cells, "user", split.dataset.users)
     pois = _Column.read(cells, "poi", split.dataset.poi_ids.take(split.candidates))
@@ -172,23 +172,6 @@ def import_predictions(
     return Run(store, record)
 
 
-def _read(source: Source) -> pd.DataFrame:
-    table = members(source)[0].read()
-    known = {plain(column): column for column in _COLUMNS}
-    cells = table.cells.rename(columns=lambda header: known.get(plain(header), header))
-    cells = cells.loc[:, ~cells.columns.duplicated()]
-    if missing := [column for column in _REQUIRED if not {column, f"{column}_index"} & set(cells)]:
-        raise PoicoreError(
-            f"{table.name} has no column for: {', '.join(missing)}. Predictions need {', '.join(_REQUIRED)}, as in "
-            "the example in the exported split."
-        )
-    if len(table.overlong):
-        raise PoicoreError(f"Line {table.overlong.index[0]} has more cells than the header. Quote text with commas.")
-    if cells.empty:
-        raise PoicoreError(f"{table.name} has no predictions. Write a row for each test target and rank.")
-    return cells
-
-
 def _refuse_lines(cells: pd.DataFrame, faulty: np.ndarray, fault: str) -> None:
     if faulty.any():
         raise PoicoreError(f"Line {cells.index[faulty.argmax()]} {fault}.")
@@ -215,11 +198,7 @@ class _Column:
 
     @classmethod
     def read(cls, cells: pd.DataFrame, field: str, known: pd.Index) -> "_Column":
-        def as_ids(column: pd.Series) -> np.ndarray:
-            numbers = known.get_indexer(column)
-            unknown = numbers < 0
-            numbers[unknown] = known.get_indexer(text.without_formula_guard(values.identifiers(column[unknown])))
-            return numbers
+        as_ids = partial(numbers_of_ids, known=known)
 
         def as_indices(column: pd.Series) -> np.ndarray:
             return pd.RangeIndex(len(known)).get_indexer(values.numbers(column))

@@ -281,7 +281,7 @@ def all_jobs(store: Folders, damaged: dict[str, str] | None = None) -> list[Job[
         try:
             jobs.append(Job.find(store, folder.name))
         except PoicoreError as error:
-            if damaged is not None and (folder / "job.json").exists() and not store.run_folder(folder.name).exists():
+            if damaged is not None and (folder / "job.json").exists() and store.is_unfinished(folder.name):
                 damaged[folder.name] = str(error)
     return sorted((job for job in jobs if not job.result.exists()), key=lambda job: job.request.created)
 

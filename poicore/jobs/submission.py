@@ -132,11 +132,3 @@ def cancel_all(jobs: Sequence[Job[Any]]) -> list[Job[Any]]:
     for job in active:
         job.cancel()
     return active
-
-
-def delete_job(store: Store, job_id: str) -> None:
-    """Delete a job, even a damaged one."""
-    with suppress(OSError, PoicoreError):
-        Job.find(store, job_id).cancel()
-    storage.remove(store.job_folder(job_id))
-    storage.remove(store.log_file(job_id))

@@ -14,13 +14,12 @@ from poicore.errors import PoicoreError
 from poicore.metrics import NO_POI
 from poicore.models.catalogue import UNKNOWN
 from poicore.models.explanations import Explanation, VisitWeights
-from poicore.runs import visit_weights
 from poicore.runs.cases import case_split, widened
 from poicore.runs.prediction import Prediction
 from poicore.runs.provenance import seen_checkins, training_sets
 from poicore.runs.visitor_model import visitor_model
 from poicore.store.fitted_model import FittedModel
-from poicore.store.results import SCORE_COLUMNS, TOP_COLUMNS
+from poicore.store.results import SCORE_COLUMNS, TOP_COLUMNS, read_visit_weights
 
 if TYPE_CHECKING:
     from poicore.runs.run import Run
@@ -130,7 +129,7 @@ def _stored_prediction(run: Run, case: Case, k: int, hides_visited: bool) -> Pre
 
 def _imported_weights(run: Run, case: Case, k: int) -> VisitWeights:
     prediction = predict_case(run, case, k)
-    table = visit_weights.read(run.store.require_run(run.id), run.id)
+    table = read_visit_weights(run.folder)
     if (own := table[table["row"] == case.row]).empty or prediction.predictions.empty:
         raise PoicoreError(f"The file of {run.record.title}'s weights has none for this case. Choose one that it has.")
     weights = own.pivot(index="head", columns="visit", values="weight")

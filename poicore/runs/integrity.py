@@ -11,12 +11,11 @@ from poicore.metrics import NO_POI
 from poicore.models.catalogue import UNKNOWN
 from poicore.models.code import fingerprint
 from poicore.models.registry import model_names
-from poicore.runs import visit_weights
 from poicore.runs.cases import case_split
 from poicore.runs.run import RUN_FILES, Run
 from poicore.store.fitted_model import WEIGHTS_FILE, class_for
 from poicore.store.records import reading_run
-from poicore.store.results import TOP_COLUMNS
+from poicore.store.results import TOP_COLUMNS, read_visit_weights
 from poicore.store.store import Store, check_name
 
 _MADE_UP_ROWS_ALLOWANCE = 2**22
@@ -108,7 +107,7 @@ def check_contents(run: Run) -> None:
     if not run.record.model_only:
         _check_results(run)
     if run.record.imported and run.record.explanation:
-        visit_weights.read(run.store.require_run(run.id), run.id)
+        read_visit_weights(run.folder)
     if _has_model(run):
         _check_weights(run)
         _try_a_case(run)
@@ -116,7 +115,7 @@ def check_contents(run: Run) -> None:
 
 def check_run(run: Run) -> None:
     """Refuse a damaged run, by its checksums or, if it has none, by its contents."""
-    folder = run.store.require_run(run.id)
+    folder = run.folder
     with reading_run(run.id):
         storage.verify(folder, *RUN_FILES)
         if not storage.is_sealed(folder):

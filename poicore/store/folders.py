@@ -128,6 +128,9 @@ class Folders:
                 return stored_name
         return next(iter(self.names_of(dataset_id)), stored_name)
 
+    def is_unfinished(self, run_id: str) -> bool:
+        return is_id(run_id) and self.job_folder(run_id).exists() and not self.run_folder(run_id).exists()
+
     def require_run(self, run_id: str) -> Path:
         if not is_id(run_id) or not self.run_folder(run_id).exists():
             gone = f"There is no run {run_id!r}. It may have been deleted. To see the runs, "

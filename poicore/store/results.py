@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 
 from poicore import storage
+from poicore.errors import Unsound
 from poicore.metrics import NO_POI, TOP_KEPT
+from poicore.store.records import reading_run
 
 RESULTS_FILE, VISIT_WEIGHTS_FILE = "test.parquet", "visit-weights.parquet"
+VISIT_WEIGHTS_TYPES = {"row": "int64", "head": "str", "visit": "int64", "weight": "float64"}
 # For imported predictions, whether the file had the target.
 LISTED = "listed"
 TOP_COLUMNS = [f"poi {rank}" for rank in range(1, TOP_KEPT + 1)]
@@ -42,3 +45,17 @@ def write_results(
         **dict(zip(SCORE_COLUMNS, np.pad(scores.astype(np.float32), padding, constant_values=np.nan).T, strict=True)),
     }
     pd.DataFrame(columns | details).to_parquet(folder / RESULTS_FILE, index=False)
+
+
+@lru_cache(maxsize=4)
+def read_visit_weights(folder: Path) -> pd.DataFrame:
+    """An imported run's weights on past check-ins."""
+    with reading_run(folder.name):
+        storage.verify(folder, VISIT_WEIGHTS_FILE)
+        table = pd.read_parquet(folder / VISIT_WEIGHTS_FILE)
+        if (
+            table.dtypes.astype(str).to_dict() != VISIT_WEIGHTS_TYPES
+            or table.duplicated(["row", "head", "visit"]).any()
+        ):
+            raise Unsound("its weights on check-ins are not in the stored form")
+        return table

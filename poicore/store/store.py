@@ -202,8 +202,9 @@ class Store(Folders):
         return [record for record in self.run_records() if record.dataset_id == dataset_id and not record.model_only]
 
     def delete_run(self, run_id: str) -> None:
+        """Delete a run or, if it is unfinished, its job."""
         with self.locked():
-            storage.remove(self.require_run(run_id))
+            storage.remove(self.job_folder(run_id) if self.is_unfinished(run_id) else self.require_run(run_id))
             storage.remove(self.cache_folder(run_id))
             storage.remove(self.log_file(run_id))
 

@@ -58,7 +58,10 @@ def test_from_a_file_to_a_figure(run, monkeypatch, tmp_path):
     imported = run("import made.csv --name again --column category=poi --dropped dropped.csv --json")
     table = pd.read_csv("made.csv")
     assert (imported["rows_read"], imported["checkins"], imported["dropped"]) == (len(table), len(table), {})
-    assert (imported["pois"], imported["first"][:10]) == (table["poi"].nunique(), table["time"].min()[:10])
+    assert (imported["pois"], imported["first"][:10]) == (
+        table["poi"].nunique(),
+        f"{pd.Timestamp(table['time'].min(), unit='s'):%Y-%m-%d}",
+    )
     assert (imported["users"], imported["categories"], imported["columns"]["category"]) == (12, 30, "poi")
 
     trained = run(
