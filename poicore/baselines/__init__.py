@@ -1,1 +1,1 @@
-"""The models that reviewers expect. Like any plug-in, they use only the public names of `poicore`."""
+"""Learned baselines from other papers. Like any plug-in, they use only the public names of `poicore`."""

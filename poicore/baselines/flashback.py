@@ -22,7 +22,7 @@ PAPER = poicore.Paper(
     stated={"dim": 10, "window": 20, "learning_rate": 0.01, "time_decay": 0.1, "distance_decay": 100.0}
     | {"flashback": True, "dropout": 0.0, "sampled_pois": 0, "averaging": 0.0, "weight_decay": 0.0},
     guessed={"epochs": 100, "batch_size": 2048},
-    changes=("each window starts from a zero state, and not from the state that the one before it left",),
+    changes=("each window starts from a zero state instead of the last state of the previous window",),
 )
 
 
@@ -34,9 +34,9 @@ class FlashbackConfig(poicore.TrainingConfig):
     window: int = poicore.setting("window", 20)
     epochs: int = poicore.setting("epochs", 20)
     weight_decay: float = poicore.setting("weight_decay", 0.05)
-    time_decay: float = Field(0.1, ge=0, description="How fast a past state's weight falls, for each day.")
-    distance_decay: float = Field(100.0, ge=0, description="The same for each degree. The paper has 1,000 on Gowalla.")
-    flashback: bool = Field(True, description="Average the past states. Off, it is a plain RNN.")
+    time_decay: float = Field(0.1, ge=0, description="Decay of a past state's weight, per day.")
+    distance_decay: float = Field(100.0, ge=0, description="Decay per degree. The paper uses 1,000 on Gowalla.")
+    flashback: bool = Field(True, description="Average the past states. If off, the model is a plain RNN.")
 
 
 class Flashback(poicore.Model):
@@ -49,20 +49,21 @@ class Flashback(poicore.Model):
 
     def __init__(self, config: FlashbackConfig, catalogue: poicore.Catalogue) -> None:
         super().__init__(config, catalogue)
-        dim, degrees = config.dim, np.column_stack([catalogue.lat, catalogue.lon])
-        self.pois, self.users = poicore.embedding(catalogue.pois, dim), poicore.embedding(catalogue.users, dim)
-        self.cell = nn.RNN(dim, dim, batch_first=True)
-        self.dropout, self.head = nn.Dropout(config.dropout), poicore.PoiHead(catalogue, 2 * dim)
-        self.degrees = nn.Buffer(torch.tensor(degrees), persistent=False)
+        self.pois = poicore.embedding(catalogue.pois, config.dim)
+        self.users = poicore.embedding(catalogue.users, config.dim)
+        self.cell = nn.RNN(config.dim, config.dim, batch_first=True)
+        self.dropout = nn.Dropout(config.dropout)
+        self.head = poicore.PoiHead(catalogue, 2 * config.dim)
+        self.degrees = nn.Buffer(torch.tensor(np.column_stack([catalogue.lat, catalogue.lon])), persistent=False)
 
     def _weights(self, batch: poicore.Batch) -> Tensor:
-        """[B, T, T] each visit's weights on the states at it and before."""
-        config, degrees = self.config, self.degrees[batch.poi]
+        """Return each check-in's weights [B, T, T] on its own state and earlier ones."""
+        degrees = self.degrees[batch.poi]
         days = ((batch.hours[:, :, None] - batch.hours[:, None]) / 24).float().abs()
         distance = (degrees[:, :, None] - degrees[:, None]).float().norm(dim=-1)
-        decay = (-config.time_decay * days - config.distance_decay * distance).exp()
+        decay = (-self.config.time_decay * days - self.config.distance_decay * distance).exp()
         weights = ((1 + (2 * math.pi * days).cos()) / 2 * decay + 1e-10).tril()
-        weights = weights if config.flashback else weights.triu()
+        weights = weights if self.config.flashback else weights.triu()
         return weights / weights.sum(-1, keepdim=True)
 
     def score(self, batch: poicore.Batch) -> Tensor:

@@ -20,6 +20,7 @@ PAPER = poicore.Paper(
     stated={"objective": "bpr", "dropout": 0.0, "sampled_pois": 0, "averaging": 0.0},
     guessed={"dim": 64, "learning_rate": 0.01, "weight_decay": 0.05, "epochs": 50},
     changes=("a basket is one check-in", "AdamW on batches replaces stochastic gradient descent with an L2 penalty"),
+    wording={"objective": "training uses a softmax loss instead of the pairwise BPR loss"},
 )
 
 
@@ -32,7 +33,7 @@ class FpmcConfig(poicore.TrainingConfig):
     learning_rate: float = poicore.setting("learning_rate", 0.005)
     weight_decay: float = poicore.setting("weight_decay", 0.2)
     objective: Literal["softmax", "bpr"] = Field(
-        "softmax", description="A softmax over POIs, or the paper's pairwise loss against one drawn POI."
+        "softmax", description="A softmax over POIs, or the paper's pairwise loss against one random POI."
     )
 
 
@@ -45,7 +46,7 @@ class Fpmc(poicore.Model):
 
     def __init__(self, config: FpmcConfig, catalogue: poicore.Catalogue) -> None:
         super().__init__(config, catalogue)
-        # One half of a candidate's row meets the user, and the other the last POI.
+        # One half of a candidate's row is multiplied by the user's embedding, and the other by the last POI's.
         self.candidates = poicore.embedding(catalogue.pois, 2 * config.dim)
         self.users = poicore.embedding(catalogue.users, config.dim)
         self.last_pois = poicore.embedding(catalogue.pois, config.dim)

@@ -1,4 +1,4 @@
-"""GETNext: a Transformer on visits, whose POI embeddings and transition map come from the graph of everyone's moves."""
+"""GETNext: a Transformer whose POI embeddings and transition map come from the graph of all users' transitions."""
 
 from collections.abc import Mapping
 from typing import Any, ClassVar
@@ -11,7 +11,9 @@ from torch.nn import functional
 
 import poicore
 
-_SLOPE, _SLOTS, _TIME_LOSS_WEIGHT = 0.2, 48, 10
+_SLOPE = 0.2
+_SLOTS = 48
+_TIME_LOSS_WEIGHT = 10
 _SWITCHES = ("graph", "transition_map", "time_embedding", "category_embedding", "extra_heads")
 PAPER = poicore.Paper(
     "yang2022getnext",
@@ -26,10 +28,14 @@ PAPER = poicore.Paper(
     | dict.fromkeys(_SWITCHES, True),
     guessed={"batch_size": 128, "patience": 10},
     changes=(
-        "a POI's visit count (as a logarithm), latitude and longitude are standardised",
+        "a POI's check-in count (as a logarithm), latitude and longitude are standardised",
         "weight decay is decoupled from the gradient",
-        "attention runs along each trajectory, and not across a batch as in the authors' program",
+        "attention runs along each trajectory, and not across a batch as in the authors' code",
     ),
+    wording={
+        "norm_first": "layer normalisation comes before each sublayer",
+        "leave_move_out": "in training, the transition map leaves out the target's own transition",
+    },
 )
 
 
@@ -43,19 +49,19 @@ class GetNextConfig(poicore.TrainingConfig):
     weight_decay: float = poicore.setting("weight_decay", 0.5)
     averaging: float = poicore.setting("averaging", 2.0)
     layers: int = Field(2, ge=1, le=16, description="Transformer layers.")
-    heads: int = Field(2, ge=1, le=16, description="Attention heads in each.")
-    hidden: int = Field(128, ge=1, le=8_192, title="Feed-forward width", description="Within each layer.")
-    norm_first: bool = Field(True, description="Normalise before each part of a layer, and not after it.")
-    leave_move_out: bool = Field(True, description="In training, keep a target's own move out of the transition map.")
-    graph: bool = Field(True, description="Embed POIs by graph convolutions. Off, each has a free embedding.")
+    heads: int = Field(2, ge=1, le=16, description="Attention heads in each layer.")
+    hidden: int = Field(128, ge=1, le=8_192, title="Feed-forward width", description="The size in each layer.")
+    norm_first: bool = Field(True, description="Normalise before each sublayer instead of after it.")
+    leave_move_out: bool = Field(True, description="In training, leave a target's own transition out of the map.")
+    graph: bool = Field(True, description="Embed POIs by graph convolutions instead of a lookup table.")
     transition_map: bool = Field(True, description="Add the last POI's row of the transition map to the scores.")
-    time_embedding: bool = Field(True, description="Read each visit's time of day, by Time2Vec.")
-    category_embedding: bool = Field(True, description="Read each visit's category.")
-    extra_heads: bool = Field(True, description="Also learn the next visit's time of day and category.")
+    time_embedding: bool = Field(True, description="Embed each check-in's time of day with Time2Vec.")
+    category_embedding: bool = Field(True, description="Embed each check-in's category.")
+    extra_heads: bool = Field(True, description="Also predict the next check-in's time of day and category.")
 
 
 class _Features(nn.Module):
-    """X W for every POI, where X is its visit count, latitude, longitude and one-hot category."""
+    """The product X W, where a POI's row of X is its check-in count, latitude, longitude and one-hot category."""
 
     def __init__(self, catalogue: poicore.Catalogue, dim: int) -> None:
         super().__init__()
@@ -87,9 +93,12 @@ class GetNext(poicore.Model):
 
     def __init__(self, config: GetNextConfig, catalogue: poicore.Catalogue) -> None:
         super().__init__(config, catalogue)
-        dim, small, (categories, names) = config.dim, max(2, config.dim // 4), catalogue.categories
+        dim = config.dim
+        small = max(2, dim // 4)
         width = 2 * dim + 2 * small
-        self.head, self.moves = poicore.PoiHead(catalogue, width), poicore.TransitionGraph(catalogue)
+        categories, names = catalogue.categories
+        self.head = poicore.PoiHead(catalogue, width)
+        self.moves = poicore.TransitionGraph(catalogue)
         self.category = nn.Buffer(torch.tensor(categories), persistent=False)
         if config.graph:
             self.first, self.first_bias = _Features(catalogue, small), nn.Parameter(torch.zeros(small))
@@ -97,13 +106,16 @@ class GetNext(poicore.Model):
         else:
             self.pois = poicore.embedding(catalogue.pois, dim)
         self.mapped, self.map_ends = _Features(catalogue, dim), nn.Linear(dim, 2, bias=False)
-        self.users, self.categories = poicore.embedding(catalogue.users, dim), poicore.embedding(len(names), small)
-        self.time2vec, self.dropout = nn.Linear(1, small), nn.Dropout(config.dropout)
+        self.users = poicore.embedding(catalogue.users, dim)
+        self.categories = poicore.embedding(len(names), small)
+        self.time2vec = nn.Linear(1, small)
+        self.dropout = nn.Dropout(config.dropout)
         self.who_where, self.when_what = nn.Linear(2 * dim, 2 * dim), nn.Linear(2 * small, 2 * small)
         angles = torch.arange(config.window)[:, None] / 10_000 ** (torch.arange(0, width, 2) / width)
         self.positions = nn.Buffer(torch.stack([angles.sin(), angles.cos()], -1).flatten(1), persistent=False)
         layers = config.layers, config.heads, config.hidden, config.dropout, config.norm_first
-        self.encoder, self.extra = poicore.CausalTransformer(width, *layers), nn.Linear(width, 1 + len(names))
+        self.encoder = poicore.CausalTransformer(width, *layers)
+        self.extra = nn.Linear(width, 1 + len(names))
 
     def _pois(self, pois: Tensor) -> Tensor:
         if not self.config.graph:
@@ -113,10 +125,10 @@ class GetNext(poicore.Model):
         return self.third(functional.embedding(pois, self.moves(self.dropout(functional.leaky_relu(second, _SLOPE)))))
 
     def _visits(self, batch: poicore.Batch) -> Tensor:
-        config, pois = self.config, self._pois(batch.poi)
+        pois = self._pois(batch.poi)
         phases = self.time2vec((batch.time_of_day[..., None] * _SLOTS).floor() / _SLOTS)
-        time = torch.cat([phases[..., :1], phases[..., 1:].sin()], -1) * config.time_embedding
-        category = self.categories(self.category[batch.poi]) * config.category_embedding
+        time = torch.cat([phases[..., :1], phases[..., 1:].sin()], -1) * self.config.time_embedding
+        category = self.categories(self.category[batch.poi]) * self.config.category_embedding
         who_where = self.who_where(torch.cat([self.users(batch.user)[:, None].expand_as(pois), pois], -1))
         visits = functional.leaky_relu(
             torch.cat([who_where, self.when_what(torch.cat([time, category], -1))], -1), _SLOPE
@@ -140,7 +152,8 @@ class GetNext(poicore.Model):
         loss = batch.softmax_loss(self._scores(states, batch, self.config.leave_move_out))
         if not self.config.extra_heads:
             return loss
-        extra, time = self.extra(states), (batch.target_time_of_day * _SLOTS).floor() / _SLOTS
+        extra = self.extra(states)
+        time = (batch.target_time_of_day * _SLOTS).floor() / _SLOTS
         loss = loss + _TIME_LOSS_WEIGHT * functional.mse_loss(extra[:, 0], time)
         return loss + functional.cross_entropy(extra[:, 1:], self.category[batch.target])
 

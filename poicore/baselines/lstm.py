@@ -42,7 +42,8 @@ class Lstm(poicore.Model):
         super().__init__(config, catalogue)
         self.pois = poicore.embedding(catalogue.pois, config.dim)
         self.cell = nn.LSTM(config.dim, config.dim, batch_first=True)
-        self.dropout, self.head = nn.Dropout(config.dropout), poicore.PoiHead(catalogue, config.dim)
+        self.dropout = nn.Dropout(config.dropout)
+        self.head = poicore.PoiHead(catalogue, config.dim)
 
     def _states(self, batch: poicore.Batch) -> Tensor:
         visits = self.dropout(self.pois(batch.poi))

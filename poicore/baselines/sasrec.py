@@ -21,8 +21,9 @@ PAPER = poicore.Paper(
     guessed={"epochs": 200, "patience": 20, "batch_size": 1024},
     changes=(
         "positions count from a window's start, not from its end",
-        "attention ends in a linear layer, and a drawn POI may be one that the user has visited",
+        "attention ends in a linear layer, and a sampled negative may be a POI that the user has visited",
     ),
+    wording={"objective": "training uses a softmax loss instead of the binary loss"},
 )
 
 
@@ -35,9 +36,9 @@ class SasRecConfig(poicore.TrainingConfig):
     learning_rate: float = poicore.setting("learning_rate", 0.005)
     weight_decay: float = poicore.setting("weight_decay", 0.05)
     layers: int = Field(2, ge=1, le=16, description="Self-attention blocks.")
-    heads: int = Field(1, ge=1, le=16, description="Attention heads in each.")
+    heads: int = Field(1, ge=1, le=16, description="Attention heads in each block.")
     objective: Literal["softmax", "binary"] = Field(
-        "softmax", description="A softmax over POIs, or the paper's binary loss with one drawn POI."
+        "softmax", description="A softmax over POIs, or the paper's binary loss with one random POI."
     )
 
 
@@ -50,8 +51,10 @@ class SasRec(poicore.Model):
 
     def __init__(self, config: SasRecConfig, catalogue: poicore.Catalogue) -> None:
         super().__init__(config, catalogue)
-        dim, self.dropout = config.dim, nn.Dropout(config.dropout)
-        self.pois, self.positions = poicore.embedding(catalogue.pois, dim), poicore.embedding(config.window, dim)
+        dim = config.dim
+        self.dropout = nn.Dropout(config.dropout)
+        self.pois = poicore.embedding(catalogue.pois, dim)
+        self.positions = poicore.embedding(config.window, dim)
         self.encoder = poicore.CausalTransformer(dim, config.layers, config.heads, dim, config.dropout, norm_first=True)
 
     def _visits(self, batch: poicore.Batch) -> Tensor:

@@ -1,1 +1,1 @@
-"""The model contract, the baselines and the papers' models. Importing this package does not import torch."""
+"""The model interface, the heuristic baselines and the four papers' models. Importing this needs no torch."""

@@ -13,12 +13,16 @@ from poicore.data.split import Split
 from poicore.models.occurrences import Occurrences
 from poicore.models.transfer import to_device
 
-# Finite, so that a softmax stays a number even for a user who has been everywhere.
-_NO_SHARE = -1e9
+# Finite, so that a softmax is defined even for a user who has visited every POI.
+_HIDDEN_LOGIT = -1e9
 
 
 class Sequences:
-    """Users' check-ins end to end, each user's in time order."""
+    """All users' check-ins end to end, each user's in time order. An index is a position in this order.
+
+    `owner` numbers the copies of a history, where a user has several. A model reads nothing from before a change of
+    `subsequence`. `unranked` marks the POIs that no ranking includes.
+    """
 
     def __init__(
         self,
@@ -30,22 +34,20 @@ class Sequences:
         device: torch.device,
         new_places: bool = False,
         owner: np.ndarray | None = None,
-        stretch: np.ndarray | None = None,
+        subsequence: np.ndarray | None = None,
         unranked: np.ndarray | None = None,
     ) -> None:
-        """`owner` numbers the copies, where a user has several. Models read nothing from before a change of `stretch`.
-
-        `unranked` marks the POIs that are in no ranking.
-        """
         owner = user if owner is None else owner
-        read = owner if stretch is None else np.cumsum(np.diff([owner, stretch], prepend=-1).any(axis=0))
-        self.pois, self.device, self.new_places = pois, device, new_places
-        # Batches are planned from the host's copies, so that no step waits for the device.
+        group = owner if subsequence is None else np.cumsum(np.diff([owner, subsequence], prepend=-1).any(axis=0))
+        self.pois = pois
+        self.device = device
+        self.new_places = new_places
+        # Batches are planned from copies on the CPU, so that no step waits for the GPU.
         self.host_poi = poi
-        self.host_first = np.searchsorted(read, read)
+        self.host_first = np.searchsorted(group, group)
         self.user, self.poi, self.first, self.end, self.hour_of_week = (
             to_device(values, device, torch.long)
-            for values in (user, poi, self.host_first, np.searchsorted(read, read, "right"), hour_of_week(clock))
+            for values in (user, poi, self.host_first, np.searchsorted(group, group, "right"), hour_of_week(clock))
         )
         self.hours = to_device(time / HOUR, device, torch.float64)
         self.unranked = None if unranked is None else to_device(unranked, device)
@@ -57,7 +59,8 @@ class Sequences:
 
     @classmethod
     def of(cls, split: Split, device: torch.device, rows: np.ndarray | None = None) -> "Sequences":
-        data, rows = split.dataset, split.rows if rows is None else rows
+        data = split.dataset
+        rows = split.rows if rows is None else rows
         return cls(
             data.user[rows],
             split.catalogue_number[data.poi[rows]],
@@ -66,7 +69,7 @@ class Sequences:
             len(split.catalogue_pois),
             device,
             split.protocol.new_places,
-            stretch=split.history_start[rows],
+            subsequence=split.history_start[rows],
             unranked=split.unranked(data.poi_ids.take(split.catalogue_pois)),
         )
 
@@ -77,55 +80,55 @@ class Sequences:
 
     @cached_property
     def visits(self) -> Occurrences:
-        """By user, or by trajectory if models read no more."""
+        """Occurrences of POIs, grouped by history."""
         return Occurrences(self.host_first, self.host_poi, self.pois, self.device)
 
     @cached_property
-    def moves(self) -> Occurrences:
-        """By user and the POI that they came from, which for their first check-in is none."""
+    def transitions(self) -> Occurrences:
+        """Occurrences of POIs, grouped by history and by the preceding POI, if there is one."""
         is_first = self.host_first == np.arange(len(self.host_poi))
         origin = np.where(is_first, self.pois, np.roll(self.host_poi, 1))
         return Occurrences(self.host_first * (self.pois + 1) + origin, self.host_poi, self.pois, self.device)
 
-    def first_visit(self, place: Tensor, poi: Tensor) -> Tensor:
-        """Under `new_places`: where the user at a place first visits each POI, or one past every place."""
-        wanted = self._copy[place] * self.pois + poi
+    def first_visit(self, index: Tensor, poi: Tensor) -> Tensor:
+        """Under `new_places`, return the index of the first visit to `poi` by the user at `index`, else the length."""
+        wanted = self._copy[index] * self.pois + poi
         at = torch.searchsorted(self._pairs, wanted).clamp_max_(len(self._pairs) - 1)
         return self._first_visits[at].masked_fill_(self._pairs[at] != wanted, len(self.poi))
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """B windows of T visits, holding N targets, to be scored against C candidates.
+    """B windows of T check-ins, with up to Q targets each and N in all, to be scored against C candidates.
 
-    The visit at a position predicts the one after it. Windows are padded on the right, so a model in which each
-    position reads only itself and earlier ones needs no mask.
+    A step is the position just before a target. Windows are padded on the right, so a model in which each position
+    reads only itself and earlier positions needs no padding mask.
     """
 
     sequences: Sequences
     index: Tensor
-    """[B, T] each visit's place in the sequences."""
+    """[B, T] each check-in's index in the sequences."""
     steps: Tensor
-    """[B, Q] the positions that have a target after them, padded."""
+    """[B, Q] each window's steps, padded."""
     real: Tensor
     """[N] which of the B * Q steps are not padding."""
     candidates: Tensor
-    """[C] the POIs to score: all in ranking, and in training perhaps a sample that holds the targets."""
+    """[C] the POIs to score: all of them in ranking, and in training possibly a sample that includes the targets."""
     log_weight: Tensor
-    """[C] the log of how many POIs each candidate stands for. Add it to logits before a softmax."""
+    """[C] the log of the number of POIs that each candidate represents. Add it to logits before a softmax."""
     columns: Tensor
     """[B, Q] each step's target among the candidates. For losses only."""
-    places: Tensor
+    distinct_pois: Tensor
     """[U] the distinct POIs in the windows."""
-    place_of: Tensor
-    """[B, T] each visit's POI among `places`."""
-    most_places: int
-    """The most distinct POIs in one window, with its last target."""
+    distinct_index: Tensor
+    """[B, T] each check-in's index in `distinct_pois`."""
+    most_distinct: int
+    """The largest number of distinct POIs in one window, including its last target."""
     host_index: np.ndarray
-    """The host's copies, from which shapes are worked out with no wait for the device."""
+    """The `host_` arrays are copies on the CPU, which give shapes without waiting for the GPU."""
     host_steps: np.ndarray
     host_targets: np.ndarray
-    """[N] each target's place in the sequences."""
+    """[N] each target's index in the sequences."""
 
     @cached_property
     def user(self) -> Tensor:
@@ -139,7 +142,7 @@ class Batch:
 
     @cached_property
     def poi(self) -> Tensor:
-        """[B, T] each visit's POI."""
+        """[B, T] each check-in's POI."""
         return self.sequences.poi[self.index]
 
     @cached_property
@@ -154,32 +157,32 @@ class Batch:
 
     @cached_property
     def time_of_day(self) -> Tensor:
-        """[B, T] local time, as a share of the day, from 0 at midnight."""
+        """[B, T] local time, as a fraction of the day, from 0 at midnight."""
         return self.sequences.time_of_day[self.index]
 
     @cached_property
     def target_time_of_day(self) -> Tensor:
-        """[N] the same for each target. For losses, or a model that says so in `uses_target_time`."""
+        """[N] each target's time of day. Use it only in a loss, unless the model sets `uses_target_time`."""
         return self.unpad(self.sequences.time_of_day[self.target_index])
 
     @cached_property
     def target_index(self) -> Tensor:
-        """[B, Q] each step's target's place in the sequences."""
+        """[B, Q] the index in the sequences of each step's target."""
         return self.index.gather(1, self.steps) + 1
 
     @cached_property
     def target(self) -> Tensor:
-        """[N] the true POIs. For losses and measures only."""
+        """[N] the ground-truth POIs. For losses and measures only."""
         return self.unpad(self.sequences.poi[self.target_index])
 
     @cached_property
     def target_hours(self) -> Tensor:
-        """[B, Q] when each target happens. A model that reads it must say so in `uses_target_time`."""
+        """[B, Q] the time of each target. A model that reads this must set `uses_target_time`."""
         return self.sequences.hours[self.target_index]
 
     @cached_property
     def back(self) -> Tensor:
-        """[B, Q, T] how many visits before each step each visit lies. Negative for the future."""
+        """[B, Q, T] each step's position minus each check-in's position, which is negative for the future."""
         return self.steps[..., None] - torch.arange(self.index.shape[1], device=self.index.device)
 
     @cached_property
@@ -188,52 +191,53 @@ class Batch:
         return self.hidden_among(self.candidates[None])
 
     def hidden_among(self, pois: Tensor) -> Tensor | None:
-        """[B, Q, K] for POIs [B or 1, K]: under `new_places`, those that the user has visited before each target."""
+        """Under `new_places`, mark [B, Q, K] the `pois` [B or 1, K] that the user visited before each target."""
         if not self.sequences.new_places:
             return None
         return self.sequences.first_visit(self.index[:, :1], pois)[:, None] < self.target_index[..., None]
 
     def without_hidden(self, logits: Tensor) -> Tensor:
-        """`logits` [N, C] or [B, Q, C] in which hidden candidates have no share of a softmax."""
+        """Mask `logits` [N, C] or [B, Q, C], so that hidden candidates get no probability in a softmax."""
         if self.hidden is None:
             return logits
-        return logits.masked_fill(self.unpad(self.hidden) if logits.dim() == 2 else self.hidden, _NO_SHARE)
+        return logits.masked_fill(self.unpad(self.hidden) if logits.dim() == 2 else self.hidden, _HIDDEN_LOGIT)
 
     def softmax_loss(self, scores: Tensor) -> Tensor:
-        """The mean cross-entropy of `scores` [N, C], corrected for the sample and without hidden candidates."""
+        """Return the mean cross-entropy of `scores` [N, C], corrected for sampling and without hidden candidates."""
         return functional.cross_entropy(self.without_hidden(scores + self.log_weight), self.unpad(self.columns))
 
     def true_and_drawn(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """[N] and [N] from `scores` [N, C]: each target's own, and that of another candidate, drawn uniformly."""
-        own, count = self.unpad(self.columns)[:, None], len(self.candidates)
+        """From `scores` [N, C], return the score [N] of the ground truth and that of another, random, candidate."""
+        own = self.unpad(self.columns)[:, None]
+        count = len(self.candidates)
         other = (own + 1 + torch.randint_like(own, max(1, count - 1))) % count
         return scores.gather(1, own)[:, 0], scores.gather(1, other)[:, 0]
 
     def of_candidates(self, table: nn.Embedding) -> Tensor:
-        """[C, d] the candidates' rows of a `table`, with no copy when they are all POIs."""
+        """Return the candidates' rows [C, d] of a `table`, without a copy if all POIs are candidates."""
         return table.weight if len(self.candidates) == self.sequences.pois else table(self.candidates)
 
     def at_steps(self, values: Tensor) -> Tensor:
-        """`values` [B, T, ...] to [B, Q, ...]: those at the positions that have a target after them."""
+        """Select from `values` [B, T, ...] those at the steps [B, Q, ...]."""
         windows, length = self.index.shape
         rows = self.steps + length * torch.arange(windows, device=self.steps.device)[:, None]
         return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
 
     def unpad(self, values: Tensor) -> Tensor:
-        """`values` [B, Q, ...] to [N, ...], without the padding."""
+        """Flatten `values` [B, Q, ...] to [N, ...], without the padding."""
         return values.flatten(0, 1).index_select(0, self.real)
 
     def at_targets(self, values: Tensor) -> Tensor:
-        """`values` [B, T, ...] to [N, ...]: those at the last visit before each target."""
+        """Select from `values` [B, T, ...] those at the last check-in before each target [N, ...]."""
         return self.unpad(self.at_steps(values))
 
     def visit_counts(self, with_future: bool = False) -> Tensor:
-        """[N, all POIs] the visits in each target's history, however long ago."""
+        """Count the check-ins [N, all POIs] in each target's whole history, not only in its window."""
         targets = self.unpad(self.target_index)
         before = self.sequences.end[targets] if with_future else targets
         return self.sequences.visits.counts(targets, before, self.host_targets)
 
-    def move_counts(self) -> Tensor:
-        """[N, all POIs] how often, before each target, the user went from the last POI to each."""
+    def transition_counts(self) -> Tensor:
+        """Count the user's transitions [N, all POIs] from the last POI to each POI, before each target."""
         targets = self.unpad(self.target_index)
-        return self.sequences.moves.counts(targets, targets, self.host_targets)
+        return self.sequences.transitions.counts(targets, targets, self.host_targets)

@@ -1,4 +1,4 @@
-"""What a model may know before it sees a history: the POIs, and the training part's visits."""
+"""What a model may know before it sees a history: the POIs, and the check-ins of the training set."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -23,37 +23,37 @@ class Catalogue:
     category_names: np.ndarray
     """Each POI's category, or empty text."""
     popularity: np.ndarray
-    """Training visits to each POI."""
+    """The number of training check-ins at each POI."""
     training_span_hours: float
     extent_km: float
-    """With the span in hours, the scale of the data that the model was first trained on."""
+    """The extent and the span above are those of the data that the model was first trained on."""
     visits: pd.DataFrame | None
 
     @property
     def pois(self) -> int:
-        """How many there are."""
+        """The number of POIs."""
         return len(self.poi_ids)
 
     @property
     def has_visits(self) -> bool:
-        """False when a model is built only to take stored weights, away from its check-ins."""
+        """Whether `training_visits` is available. A model that is built only to load stored weights may lack it."""
         return self.visits is not None
 
     @property
     def training_visits(self) -> pd.DataFrame:
-        """By user and then time: `user`, `poi`, `hours` since 1970, local `hour_of_week`, and `trajectory`, from 0."""
+        """The training check-ins by user and time: `user`, `poi`, `hours` since 1970, `hour_of_week`, `trajectory`."""
         if self.visits is None:
-            raise PoicoreError("This model is built from its training visits, which were not stored with it.")
+            raise PoicoreError("This model is built from its training check-ins, which were not stored with it.")
         return self.visits.copy(deep=False)
 
     @property
     def training_pois(self) -> np.ndarray:
-        """The POI of each training visit."""
+        """The POI of each training check-in."""
         return self.training_visits["poi"].to_numpy(copy=True)
 
     @property
     def training_hours(self) -> np.ndarray:
-        """The local hour of the week of each training visit, from Monday 00:00."""
+        """The local hour of the week of each training check-in, from Monday 00:00."""
         return self.training_visits["hour_of_week"].to_numpy(copy=True)
 
     @cached_property
@@ -66,5 +66,5 @@ class Catalogue:
         return pd.Index(self.poi_ids)
 
     def numbers_of(self, ids: Iterable[str]) -> np.ndarray:
-        """Each POI's number, or UNKNOWN."""
+        """Return each POI's number, or UNKNOWN."""
         return self._index.get_indexer(ids)

@@ -1,4 +1,4 @@
-"""What every model implements."""
+"""The interface that every model implements."""
 
 import copy
 from collections.abc import Mapping
@@ -29,33 +29,33 @@ class Model(nn.Module):
     paper: ClassVar[Paper | None] = None
     explanation_class: ClassVar[type[Explanation] | None] = None
     scoring_settings: ClassVar[tuple[str, ...]] = ()
-    """Settings that can change with no retraining."""
+    """The hyperparameters that can change without retraining."""
     scoring_batch: ClassVar[int] = 2
-    """The size of a batch in ranking, in chunks. More suits a model that never holds visits x POIs all at once."""
+    """The batch size in ranking, in chunks. Raise it if the model never builds a whole [check-ins, POIs] tensor."""
     scores_in_threads: ClassVar[bool] = False
-    """Whether several threads may score with it at once, since scoring changes nothing in it."""
+    """Whether scoring leaves the model unchanged, so that several threads may score at once."""
     reads_history: ClassVar[Literal["window", "all", "none"]] = "window"
-    """Which past visits its scores are made from."""
+    """Which past check-ins the scores depend on."""
     mechanisms: ClassVar[Mapping[str, str]] = {}
-    """What explanations bypass, and the switch that does it."""
+    """Each mechanism that can be bypassed without retraining, and the hyperparameter that switches it off."""
     ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    """What else an ablation retrains without, and the settings that remove it."""
+    """Further ablations, which need retraining, and the hyperparameter values of each."""
     new_place_defaults: ClassVar[Mapping[str, Any]] = {}
-    """Settings whose defaults differ when only new places are ranked."""
+    """The defaults that differ when only first visits are predicted."""
     gpu_preset: ClassVar[Mapping[str, Any]] = {}
-    """The settings that suit the large steps of the preset `gpu`. With none, it triples the learning rate."""
+    """The values that suit the large batches of the preset `gpu`. If empty, the preset triples the learning rate."""
     new_user_policy: ClassVar[Literal["fit", "mean", "refuse"]] = "fit"
-    """A newcomer's embedding is fitted to their earlier check-ins, or is the trained users' mean, or cannot be had."""
+    """Whether a new user's embedding is fitted to their check-ins, is the trained users' mean, or is refused."""
     new_user_steps: ClassVar[int] = 6
-    """Passes over a visitor's check-ins."""
+    """The number of passes over a new user's check-ins in that fit."""
     new_user_prior: ClassVar[float] = 0.1
-    """How hard the fit pulls towards the trained users' mean. At 1, their spread is a Gaussian prior."""
+    """The weight of the Gaussian prior in that fit, whose mean and variance are those of the trained users."""
     new_poi_rows: ClassVar[Literal["random", "mean"]] = "random"
     """A new POI's, category's or cell's row starts as a random vector like the trained ones, or as their mean."""
     new_row_rate: ClassVar[float] = 1.0
     """New rows are fitted at this many times the learning rate."""
     poi_embedding_parameter: ClassVar[str | None] = None
-    """The one that a run gives as its POI embeddings. None takes the first embedding table with a row for each POI."""
+    """The parameter that holds the POI embeddings. None means the first embedding table with a row for each POI."""
 
     def __init__(self, config: Any, catalogue: Catalogue) -> None:
         super().__init__()
@@ -64,7 +64,7 @@ class Model(nn.Module):
 
     @property
     def uses_target_time(self) -> bool:
-        """Whether it reads when the target happens."""
+        """Whether the model is given the time of the next check-in."""
         return False
 
     @property
@@ -73,50 +73,45 @@ class Model(nn.Module):
         return False
 
     def score(self, batch: Batch) -> Tensor:
-        """[N, C] each target's score for each of the candidates of a `batch`, from earlier check-ins alone."""
+        """Return each target's scores [N, C] for the candidates of a `batch`, from earlier check-ins alone."""
         raise NotImplementedError
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
-        """The mean loss of a training `batch` in an `epoch`, from 0. By default, scores are a softmax's logits."""
+        """Return the mean loss of a training `batch`. `epoch` counts from 0. The default is softmax cross-entropy."""
         return batch.softmax_loss(self.score(batch))
 
     def cells(self) -> dict[str, np.ndarray]:
-        """For each parameter with a row for each cell, the name of each POI's cell. Rows follow the sorted names."""
+        """Map each parameter with a row per cell to the name of each POI's cell. Rows follow the sorted names."""
         return {}
 
     def prepare(self) -> None:
-        """Work out, once, whatever scoring needs that depends on the weights alone."""
+        """Precompute, before ranking, anything that depends on the weights alone."""
 
     def assess(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        """The scores, with any per-target details [N] that the run should keep."""
+        """Return the scores, and any per-target details [N] that the run should store."""
         return self.score(batch), {}
 
     def measures(self, details: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """The model's own measures, from the details of all test targets."""
+        """Compute the model's own measures from the details of all test targets."""
         return {}
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> Explanation:
-        """What the model computed for a `batch` of one target.
+        """Return what the model computed for a `batch` of one target.
 
-        `shown` has the top POIs' numbers, and `truth` the true one's, if it is ranked.
+        `shown` has the top POIs' numbers, and `truth` that of the ground truth, if it is ranked.
         """
         raise NotImplementedError
 
     @classmethod
-    def is_published(cls) -> bool:
-        """Whether it is a paper's model, and so has that paper's preset."""
-        return cls.paper is not None and not cls.paper.variant_of
-
-    @classmethod
     def variant_of(cls, settings: Mapping[str, Any]) -> str | None:
-        """The title of the published model that a run with these settings must not pass for."""
+        """Return the title of the published model, if these settings make an unpublished variant of it."""
         if cls.paper is None:
             return None
         return cls.paper.variant_of or (cls.title if cls.paper.is_modified_by(settings) else None)
 
     @classmethod
     def switched_off(cls, settings: Mapping[str, Any]) -> dict[str, list[str]]:
-        """The mechanisms that these settings do without, each with the settings that remove it."""
+        """Map each mechanism that these settings remove to the hyperparameters that remove it."""
         off = {name: [key] for name, key in cls.mechanisms.items() if not settings.get(key, True)}
         for name, changes in cls.ablations.items():
             stated = {key: list(value) if isinstance(value, tuple) else value for key, value in changes.items()}
@@ -126,16 +121,18 @@ class Model(nn.Module):
 
     @classmethod
     def presets(cls) -> dict[str, Mapping[str, Any]]:
-        fields, gpu = cls.config_class.model_fields, {}
+        presets: dict[str, Mapping[str, Any]] = {"gpu": {}}
         if issubclass(cls.config_class, TrainingConfig):
-            # Adam's rate goes with the root of a step's size, which is about nine times the default's.
-            untuned = {"learning_rate": float(f"{3 * fields['learning_rate'].default:.3g}")}
-            gpu = {**LARGE_STEPS, **(cls.gpu_preset or untuned)}
-        return {"gpu": gpu} | ({"paper": cls.paper.preset} if cls.paper and cls.is_published() else {})
+            # Adam's rate scales with the square root of the batch size, which is about nine times the default.
+            rate = float(f"{3 * cls.config_class.model_fields['learning_rate'].default:.3g}")
+            presets["gpu"] = {**LARGE_STEPS, **(cls.gpu_preset or {"learning_rate": rate})}
+        if cls.paper and not cls.paper.variant_of:
+            presets["paper"] = cls.paper.preset
+        return presets
 
     @classmethod
     def preset_note(cls, preset: str | None) -> list[str]:
-        """A sentence, if there is something to know about it."""
+        """Return a note about the preset's guessed values, if it has any."""
         if preset == "paper" and cls.paper:
             return [cls.paper.preset_note()]
         if preset == "gpu" and cls.presets()["gpu"] and not cls.gpu_preset:
@@ -158,21 +155,21 @@ class Model(nn.Module):
 
     @classmethod
     def defaults_under(cls, protocol: Protocol, preset: str | None = None) -> Mapping[str, Any]:
-        """The defaults that a protocol changes. A paper's preset is the same under any."""
+        """Return the defaults that a protocol changes. A paper's preset is the same under every protocol."""
         changed = cls.new_place_defaults if protocol.new_places and preset != "paper" else {}
         return {key: value for key, value in changed.items() if key not in cls.presets().get(preset or "", {})}
 
     def with_settings(self, **settings: Any) -> Self:
-        """The same weights under other settings."""
+        """Return a model that shares these weights, with other values of `scoring_settings` or `mechanisms`."""
         other = copy.copy(self)
         other.config = self.configure({**self.config.model_dump(), **settings})
         return other
 
     def bypassed(self) -> dict[str, Self]:
-        """The same weights without each mechanism that is on."""
+        """Map each mechanism that is on to a model with the same weights and that mechanism off."""
         others = {}
         for mechanism, setting in self.mechanisms.items():
-            # It may be unable to run without one, as with the last of two branches.
+            # A model may be unable to run without a mechanism, such as its only remaining branch.
             with suppress(PoicoreError):
                 if getattr(self.config, setting):
                     others[mechanism] = self.with_settings(**{setting: 0})

@@ -1,4 +1,4 @@
-"""Baselines that learn nothing. A count's fraction breaks its ties, so it needs float64."""
+"""The heuristic baselines. A fraction added to a count breaks ties, so the scores are float64."""
 
 from typing import ClassVar, Literal
 
@@ -13,7 +13,7 @@ from poicore.models.layers import Distances, constant
 
 
 class Popularity(Model):
-    """Visits in the training part."""
+    """Ranks POIs by their check-ins in the training set."""
 
     title = "popularity"
     config_class = Config
@@ -28,7 +28,7 @@ class Popularity(Model):
 
 
 class VisitCounts(Popularity):
-    """Visits in the history, with ties by popularity."""
+    """Ranks POIs by their check-ins in the user's history, and breaks ties by popularity."""
 
     title = "visit-counts"
     reads_history = "all"
@@ -38,17 +38,17 @@ class VisitCounts(Popularity):
 
 
 class Markov(VisitCounts):
-    """How often this user went from the last POI to the candidate, with ties by visit counts."""
+    """Ranks POIs by the user's transitions to them from the last POI, and breaks ties by visit counts."""
 
     title = "markov"
 
     def score(self, batch: Batch) -> Tensor:
         counts = super().score(batch)
-        return batch.move_counts() + counts / (counts.amax(1, keepdim=True) + 1)
+        return batch.transition_counts() + counts / (counts.amax(1, keepdim=True) + 1)
 
 
 class Nearest(Model):
-    """Minus the kilometres from the last check-in."""
+    """Ranks POIs by their distance from the last check-in. The score is minus the distance in km."""
 
     title = "nearest"
     config_class = Config

@@ -1,6 +1,6 @@
 """Plain-array records of what a model computed for a case.
 
-T is the number of past visits that the model read, and K the number of candidates shown.
+T is the number of past check-ins that the model read, and K the number of candidates shown.
 """
 
 from dataclasses import asdict, dataclass, field, replace
@@ -10,11 +10,12 @@ import numpy as np
 
 from poicore.errors import PoicoreError
 
-# The terms that can weight a past visit in STAN's matching layer.
+# The terms that can weight a past check-in in STAN's matching layer.
 RECENCY, GAP, RHYTHM, FOLLOWS = "recency", "time gap", "rhythm", "follows a like visit"
-# What a run keeps beside these explanations: an ablation, a measure, and a detail for each channel.
+# The stored names of an ablation, a measure and a per-target detail that pages show beside an explanation.
 CONTRASTIVE_LOSS = "the contrastive loss"
-RANKED_BY_BEAM, TOP_LAG = "ranked by the beam", "top lag {}"
+RANKED_BY_BEAM = "ranked by the beam"
+TOP_LAG = "top lag {}"
 
 
 def _nothing() -> np.ndarray:
@@ -22,7 +23,7 @@ def _nothing() -> np.ndarray:
 
 
 def plain_values(value: Any) -> Any:
-    """Arrays as lists, and numbers that JSON cannot hold as None."""
+    """Convert arrays to lists, and numbers that JSON cannot hold to None."""
     if isinstance(value, float) and not np.isfinite(value):
         return None
     if isinstance(value, dict):
@@ -36,38 +37,38 @@ def plain_values(value: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
-    """What all explanations hold. The run fills these in."""
+    """The fields that all explanations have. The run fills them in."""
 
     kind: ClassVar[str]
     steps: np.ndarray = field(default_factory=_nothing)
-    """[T] the steps of the visits read, oldest first. A visit added by an edit has -1."""
+    """[T] the steps of the check-ins read, oldest first. A check-in added by an edit has -1."""
     candidates: np.ndarray = field(default_factory=_nothing)
-    """[K] POI ids: the top predictions, then the truth if it is not among them."""
+    """[K] POI ids: the top predictions, then the ground truth if it is not among them."""
     scores: np.ndarray = field(default_factory=_nothing)
     """[K]"""
     rank: int | None = None
     ranks_without: dict[str, int] = field(default_factory=dict)
-    """The truth's rank with each mechanism bypassed, and the weights as they are."""
+    """The rank of the ground truth with each mechanism bypassed, without retraining."""
 
     def completed(self, poi_ids: np.ndarray) -> Self:
-        """Checked against the visits read and the model's POIs, once the run has filled it in."""
+        """Return the explanation after checking its shapes against the check-ins read and the model's POIs."""
         return self
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON of `poicore explain`."""
+        """Return the JSON of `poicore explain`."""
         return {"kind": self.kind, **plain_values(asdict(self))}
 
 
 def _as_numbers(values: Any) -> np.ndarray:
-    """From a tensor too."""
+    """Convert an array, a list or a tensor to a float32 array."""
     return np.asarray(values.detach().float().cpu() if hasattr(values, "detach") else values, np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)
 class VisitWeights(Explanation):
-    """Any model's weights on the T visits of a window. Tensors will do, with or without a leading 1 for the batch.
+    """Any model's weights on the T check-ins of a window, as arrays or tensors, with or without a batch axis of 1.
 
-    `weights` is [T], or [heads, T]. `matrix` is [T, T] or [heads, T, T], where each visit (row) draws on the others.
+    `weights` is [T], or [heads, T]. `matrix` is [T, T] or [heads, T, T], with a row for each attending check-in.
     Given only the matrix, the weights are its last row. `heads` names the heads.
     """
 
@@ -77,17 +78,19 @@ class VisitWeights(Explanation):
     heads: tuple[str, ...] = ()
 
     def completed(self, poi_ids: np.ndarray) -> Self:
-        count, weights = len(self.steps), _as_numbers(self.weights)
+        count = len(self.steps)
+        weights = _as_numbers(self.weights)
         matrix = None if self.matrix is None else _as_numbers(self.matrix)
         if matrix is not None and matrix.shape[-2:] != (count, count):
             raise PoicoreError(
-                f"The explanation's matrix is {list(matrix.shape)}. For this case, end it in [{count}, {count}]."
+                f"The explanation's matrix has shape {list(matrix.shape)}. The shape must end in [{count}, {count}]."
             )
         matrix = None if matrix is None else matrix.reshape(-1, count, count)
         weights = matrix[:, -1] if matrix is not None and not weights.size else weights
         if weights.shape[-1:] != (count,) or not np.isfinite(weights).all():
             raise PoicoreError(
-                f"The explanation's weights are {list(weights.shape)}. Give a number for each of the {count} visits."
+                f"The explanation's weights have shape {list(weights.shape)}. "
+                f"Give a finite number for each of the {count} check-ins."
             )
         weights = weights.reshape(-1, count)
         if len(self.heads) not in (0, len(weights)) or (matrix is not None and len(matrix) != len(weights)):
@@ -102,25 +105,26 @@ class VisitWeights(Explanation):
 
     @property
     def mean(self) -> np.ndarray:
-        """[T] over the heads."""
+        """[T] the mean weight over the heads."""
         return self.weights.mean(axis=0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Embeddings(Explanation):
-    """Any model's space of POIs. `pois` is [POIs, d], and `case`, if given, is this case's vector [d] in that space."""
+    """Any model's POI embeddings `pois` [POIs, d], and optionally the vector `case` [d] in the same space."""
 
     kind: ClassVar[str] = "embeddings"
     pois: np.ndarray
     case: np.ndarray | None = None
     poi_ids: np.ndarray = field(default_factory=_nothing)
-    """The run fills it in."""
+    """The run fills in this field."""
 
     def completed(self, poi_ids: np.ndarray) -> Self:
-        pois, case = _as_numbers(self.pois), None if self.case is None else _as_numbers(self.case).ravel()
+        pois = _as_numbers(self.pois)
+        case = None if self.case is None else _as_numbers(self.case).ravel()
         if pois.ndim != 2 or len(pois) != len(poi_ids) or not np.isfinite(pois).all():
             raise PoicoreError(
-                f"The explanation's pois are {list(pois.shape)}. Give a row for each of {len(poi_ids):,} POIs."
+                f"The explanation's pois have shape {list(pois.shape)}. Give a row for each of {len(poi_ids):,} POIs."
             )
         if case is not None and len(case) != pois.shape[1]:
             raise PoicoreError(
@@ -131,35 +135,37 @@ class Embeddings(Explanation):
 
 @dataclass(frozen=True, kw_only=True)
 class AttentionExplanation(Explanation):
+    """STAN's self-attention, and each past check-in's contribution to the scores."""
+
     kind: ClassVar[str] = "attention"
     attention: np.ndarray
-    """[T, T] how much each visit (row) draws on each other: a softmax of the next three's sum."""
+    """[T, T] each check-in's (row's) attention weights: the softmax of `content` + `time` + `distance`."""
     content: np.ndarray
     time: np.ndarray
     distance: np.ndarray
     visit_weights: np.ndarray
-    """[T] each visit's weight in the matching layer."""
+    """[T] each check-in's weight in the matching layer."""
     shares: np.ndarray
-    """[K, T] each visit's part of each candidate's score. A row adds up to the score."""
+    """[K, T] each check-in's contribution to each candidate's score. A row adds up to the score."""
     gap_hours: np.ndarray
     gap_effect: dict[str, np.ndarray]
     """For each layer, what a time gap of `gap_hours` adds to a logit."""
     distance_km: np.ndarray
     distance_effect: dict[str, np.ndarray]
     causal: bool = True
-    """Whether a visit draws only on itself and earlier ones."""
+    """Whether a check-in attends only to itself and earlier ones."""
     weight_terms: dict[str, np.ndarray] = field(default_factory=dict)
-    """[T] the terms of which `visit_weights` is the softmax of the sum."""
+    """[T] each term of the logits of `visit_weights`."""
     rhythm: np.ndarray | None = None
-    """[168] what a gap of so many hours, round the week, adds to a visit's weight."""
+    """[168] the rhythm term for each time gap in hours, modulo one week."""
 
     @property
     def seen(self) -> np.ndarray:
-        """[T, T] whether each visit (row) may draw on each other."""
+        """[T, T] whether each check-in (row) may attend to each other check-in."""
         return np.tri(len(self.attention), dtype=bool) | (not self.causal)
 
     def sources(self) -> dict[str, np.ndarray]:
-        """For each visit [T], the share of the spread in its attention logits that comes from each term."""
+        """Return each term's share [T] of the summed standard deviations of a check-in's attention logits."""
         terms = {"content": self.content, "time": self.time, "distance": self.distance}
         spread = np.array([np.std(term, axis=1, where=self.seen) for term in terms.values()])
         return dict(zip(terms, spread / np.maximum(spread.sum(axis=0), 1e-12), strict=True))
@@ -167,13 +173,15 @@ class AttentionExplanation(Explanation):
 
 @dataclass(frozen=True)
 class LagChoice:
+    """The lags that one auto-correlation chose at the last check-in."""
+
     correlation: np.ndarray
     """[T - 1] at lags 1, 2, ..."""
     lags: np.ndarray
-    """The chosen lags, strongest first. Lag p points at the visit p before the one being predicted."""
+    """The chosen lags, strongest first. Lag p points at the check-in p before the one being predicted."""
     weights: np.ndarray
     parts: np.ndarray = field(default_factory=_nothing)
-    """[lags, T] each visit's part of a chosen lag's correlation, from its pair that lag before. A row adds up to it."""
+    """[lags, T] the product of each check-in with the one a lag before. A row adds up to that lag's correlation."""
     perfect: float = 1.0
     """The correlation that these queries and keys would have if every pair matched perfectly."""
 
@@ -185,25 +193,27 @@ class LagChoice:
 
 @dataclass(frozen=True, kw_only=True)
 class LagExplanation(Explanation):
+    """AutoMTN's lags, its category prediction, and each past check-in's contribution to the scores."""
+
     kind: ClassVar[str] = "lags"
     channels: dict[str, LagChoice]
     visit_weights: np.ndarray
-    """[T] each visit's weight in the predictor."""
+    """[T] each check-in's weight in the predictor."""
     categories: np.ndarray
     """The likeliest next categories."""
     category_probabilities: np.ndarray
     true_category: str | None
     categories_are_cells: bool
-    """Whether H3 cells stood in, because the data has no categories."""
+    """Whether H3 cells replace categories, because the data has none."""
     wraps: bool = False
-    """Whether the oldest visits are paired with the newest, round the window's end."""
+    """Whether the correlation wraps around, and so pairs the oldest check-ins with the newest."""
     shares: np.ndarray = field(default_factory=_nothing)
-    """[K, T] each visit's part of each candidate's score. A row adds up to the score."""
+    """[K, T] each check-in's contribution to each candidate's score. A row adds up to the score."""
 
 
 @dataclass(frozen=True)
 class BeamLevel:
-    """What the beam weighed at one level, best first, and the truth's cell even if the beam never reached it."""
+    """The cells that beam search compared at one level, best first, and always the cell of the ground truth."""
 
     precision: int | None
     """The geohash's length, or None for the POIs."""
@@ -223,14 +233,18 @@ class BeamLevel:
 
 @dataclass(frozen=True)
 class Neighbours:
+    """The last POI's neighbours in one of HMT-GRN's graphs."""
+
     pois: np.ndarray
     """The last POI itself, then its neighbours."""
     attention: np.ndarray
-    """Averaged over the dimensions."""
+    """The attention weights, averaged over the dimensions."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class BeamExplanation(Explanation):
+    """HMT-GRN's beam search, the choice of its selectivity layer, and its graph attention."""
+
     kind: ClassVar[str] = "beam"
     beam: int
     levels: list[BeamLevel]
@@ -256,18 +270,22 @@ class BeamExplanation(Explanation):
 
 @dataclass(frozen=True, kw_only=True)
 class DisentangledExplanation(Explanation):
+    """DisenPOI's attention and representations in each branch."""
+
     kind: ClassVar[str] = "disentangled"
     attention: dict[str, np.ndarray]
-    """For each branch, [K, T] the signed weight of each visit for each candidate."""
+    """For each branch, [K, T] the signed weight of each check-in for each candidate."""
     vectors: dict[str, np.ndarray]
-    """The two representations, queried by the top prediction, and their proxies, after projection."""
+    """The two representations, queried by the top-1 prediction, and their proxies, after projection."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class RevisitExplanation(Explanation):
+    """The revisit model's probabilities of repeating each past check-in, and of exploring."""
+
     kind: ClassVar[str] = "revisit"
     repeat: np.ndarray
-    """[T] the probability of repeating each visit."""
+    """[T] the probability of repeating each check-in."""
     somewhere_new: float
     from_new: np.ndarray
-    """[K] the part of each score that comes from 'somewhere new'."""
+    """[K] the part of each score that comes from exploring."""

@@ -1,4 +1,4 @@
-"""Pieces that several models share."""
+"""Layers and tensor functions that several models share."""
 
 import math
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from poicore import geo
 from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
 
-# Numbers in a short-lived tensor. On a CPU, larger ones spend their time in page faults and cache misses.
+# Elements in a temporary tensor. On a CPU, larger ones lose time to page faults and cache misses.
 _CPU_CHUNK, _GPU_CHUNK = 2**20, 2**25
 _CHORD_IS_ARC_KM = 200
 DISTANCE_UNIT_KM = 0.1
@@ -23,14 +23,14 @@ def chunk_size(device: torch.device) -> int:
 
 
 def embedding(count: int, dim: int, std: float = 0.1) -> nn.Embedding:
-    """A table of `count` rows of width `dim`, which start at a standard deviation of `std` and not at torch's 1."""
+    """Return a table of `count` rows of size `dim`, initialised with standard deviation `std` instead of torch's 1."""
     table = nn.Embedding(count, dim)
     nn.init.normal_(table.weight, std=std)
     return table
 
 
 def constant(values: np.ndarray, dtype: torch.dtype | None = None, *, saved: bool = False) -> Tensor:
-    """A table that moves to the model's device with it. Graphs are `saved`, so that a stored run keeps its own."""
+    """Return a buffer, which follows the model's device. A `saved` one, such as a graph, is stored with the weights."""
     return nn.Buffer(torch.tensor(values, dtype=dtype, device="cpu"), persistent=saved)
 
 
@@ -39,7 +39,7 @@ def as_array(values: Tensor) -> np.ndarray:
 
 
 def future_mask(length: int, device: torch.device) -> Tensor:
-    """[T, T] true where the column comes after the row."""
+    """Return a mask [T, T] that is true where the column comes after the row."""
     return torch.ones(length, length, dtype=torch.bool, device=device).triu(1)
 
 
@@ -48,42 +48,44 @@ def log_distance(km: Tensor) -> Tensor:
 
 
 def _flags(comparison: Callable[..., Tensor], values: Tensor, bounds: Tensor) -> Tensor:
-    """[N, C] as 0 and 1 in float32, which a CPU writes five times as fast as booleans."""
+    """Return a comparison [N, C] as 0 and 1 in float32, which a CPU writes five times as fast as booleans."""
     flags = values.new_empty(len(bounds), values.shape[-1], dtype=torch.float32)
     return comparison(values, bounds, out=flags)
 
 
 def ranks_of(scores: Tensor, pois: Tensor) -> Tensor:
-    """[N] each row's rank of its POI, from 1. Ties go by POI number, which is the order of the ids."""
-    own, numbers = scores.gather(1, pois[:, None]), torch.arange(scores.shape[1], device=scores.device).float()
+    """Return the rank [N] of each row's POI, from 1. Ties are broken by POI number, which is the order of the ids."""
+    own = scores.gather(1, pois[:, None])
+    numbers = torch.arange(scores.shape[1], device=scores.device).float()
     tied_and_earlier = _flags(torch.eq, scores, own).mul_(_flags(torch.lt, numbers, pois[:, None].float()))
     return tied_and_earlier.add_(_flags(torch.gt, scores, own)).sum(1).int() + 1
 
 
 def top_pois(scores: Tensor, count: int) -> Tensor:
-    """[N, count] the best POIs in order, with ties by POI number."""
+    """Return the best POIs [N, count] in order, with ties broken by POI number."""
     best, pois = scores.topk(min(count, scores.shape[1]))
     # Of the POIs that tie for the last place, topk may have kept any.
-    is_tied, ties_so_far = best == best[:, -1:], _flags(torch.eq, scores, best[:, -1:]).cumsum_(1)
+    is_tied = best == best[:, -1:]
+    ties_so_far = _flags(torch.eq, scores, best[:, -1:]).cumsum_(1)
     pois = torch.searchsorted(ties_so_far, is_tied.float().cumsum(1)).where(is_tied, pois).sort(1).values
     return pois.gather(1, scores.gather(1, pois).argsort(dim=1, descending=True, stable=True))
 
 
 class Distances(nn.Module):
-    """Great-circle distances between POIs, worked out on demand."""
+    """Great-circle distances between POIs, computed on demand."""
 
     def __init__(self, catalogue: Catalogue) -> None:
         super().__init__()
         points = geo.unit_vectors(catalogue.lat, catalogue.lon) * geo.EARTH_RADIUS_KM
         self.extent_km = geo.extent_km(catalogue.lat, catalogue.lon)
         # The product of these two is the squared chord. It needs float64: in float32, 100 m comes out as kilometres.
-        # A tenth of a square metre is taken off, so that rounding cannot part two POIs at one spot.
+        # A tenth of a square metre is taken off, so that rounding cannot separate two POIs at the same location.
         ones = np.ones((len(points), 1))
         self.left = constant(np.hstack([-2 * points, (2 * geo.EARTH_RADIUS_KM**2 - 1e-7) * ones]))
         self.right = constant(np.hstack([points, ones]))
 
     def forward(self, origins: Tensor, ends: Tensor) -> Tensor:
-        """[..., A] and [..., B] POIs to [..., A, B] kilometres."""
+        """Map POIs [..., A] and [..., B] to kilometres [..., A, B]."""
         left, right = functional.embedding(origins, self.left), functional.embedding(ends, self.right)
         chord = (left @ right.mT).float().clamp_min_(0).sqrt_()
         if self.extent_km < _CHORD_IS_ARC_KM:
@@ -93,14 +95,14 @@ class Distances(nn.Module):
 
 
 class Recency(nn.Module):
-    """A learned logit for each number of visits back. It starts as a power law."""
+    """A learned logit for each age of a check-in, counted in check-ins. The weights start as a power law."""
 
     def __init__(self, window: int, power: float = 0.5) -> None:
         super().__init__()
         self.logits = nn.Parameter(-power * torch.arange(1.0, window + 1).log()[:, None])
 
     def forward(self, batch: Batch) -> Tensor:
-        """[B, Q, T], minus infinity for the future."""
+        """Return the logits [B, Q, T], which are minus infinity for the future."""
         # A gather, because an embedding's gradient is summed one index at a time.
         logits = self.logits.T.expand(*batch.steps.shape, -1).gather(2, batch.back.clamp_min(0))
         return logits.masked_fill(batch.back < 0, -math.inf)
@@ -111,8 +113,9 @@ class PoiHead(nn.Module):
 
     def __init__(self, catalogue: Catalogue, dim: int) -> None:
         super().__init__()
-        self.pois, self.bias = embedding(catalogue.pois, dim, std=0.02), embedding(catalogue.pois, 1, std=0)
+        self.pois = embedding(catalogue.pois, dim, std=0.02)
+        self.bias = embedding(catalogue.pois, 1, std=0)
 
     def forward(self, states: Tensor, batch: Batch) -> Tensor:
-        """`states` [N, dim] to scores [N, C] for the candidates of the `batch`."""
+        """Map `states` [N, dim] to scores [N, C] for the candidates of the `batch`."""
         return torch.addmm(batch.of_candidates(self.bias).T, states, batch.of_candidates(self.pois).T)

@@ -1,11 +1,11 @@
-"""Which of a model's tensors are tables, with a row for each user, POI, category or cell.
+"""The layout of a model's tensors: which of them have a row for each user, POI, category or cell.
 
-A model need not say. Its class is built on a few made-up catalogues, and what changes from one to the next tells.
+A model does not declare its layout. Its class is built on several synthetic catalogues, and the results are compared.
 """
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -27,40 +27,44 @@ _PROBED = 5
 
 
 @dataclass(frozen=True)
-class Table:
+class RowTable:
+    """A tensor with a row for each user, POI, category or cell."""
+
     kind: Kind
     axis: int = 0
     before: int = 0
     after: int = 0
-    """It has this many other rows, such as padding, before and after those of its kind."""
+    """`before` and `after` count other rows, such as padding, around those of its kind."""
     starts_from_data: bool = False
     """Whether the model computes its rows' first values from the catalogue."""
 
     def parts(self, tensor: Tensor) -> tuple[Tensor, ...]:
-        """Views, with the rows first: those before, its own, and those after."""
+        """Split a tensor into views, with rows as the first axis: those before, its own, and those after."""
         rows = tensor.movedim(self.axis, 0)
         return rows.tensor_split([self.before, len(rows) - self.after])
 
 
 @dataclass(frozen=True)
 class Layout:
-    """By the names in a model's state. Every other tensor is shared by all users and POIs."""
+    """The roles of a model's tensors, by their names in its state. All others are shared by all users and POIs."""
 
-    tables: dict[str, Table]
+    tables: dict[str, RowTable]
     derived: frozenset[str]
     """Buffers and frozen parameters that are computed from the catalogue, such as graphs."""
     unkeyed: frozenset[str]
     """Parameters whose shape or first values follow the catalogue, but whose rows stand for nothing known."""
     constants: dict[str, Tensor]
-    """The shared buffers and frozen parameters that start the same with every seed and made-up catalogue."""
+    """The shared buffers and frozen parameters that start the same with every seed and synthetic catalogue."""
     per_user: frozenset[str]
-    """All that grow with the number of users."""
+    """All the tensors that grow with the number of users."""
 
 
 def made_up_vocabulary(more: Kind | None = None, other: Literal["data", "city"] | None = None) -> Vocabulary:
-    """With one `more` of a kind, and all else the same. Other data has other values, but as many cells."""
-    (users, pois, categories), is_other = _COUNTS.values(), other is not None
-    spread, rng = 20 if other == "city" else 0.1, np.random.default_rng(int(is_other))
+    """Return a synthetic vocabulary, with one `more` of a kind, or with `other` values in the same or another city."""
+    users, pois, categories = _COUNTS.values()
+    is_other = other is not None
+    spread = 20 if other == "city" else 0.1
+    rng = np.random.default_rng(int(is_other))
     lat, lon = np.random.default_rng(int(other == "city")).uniform(-spread, spread, (2, pois)) + 10 + 2e-6 * is_other
     names = [f"category {(number + is_other) % categories:02}" for number in range(pois)]
     ids = [f"{'q' if is_other else 'p'}{number:03}" for number in range(pois)]
@@ -69,7 +73,8 @@ def made_up_vocabulary(more: Kind | None = None, other: Literal["data", "city"] 
         table.loc[pois] = table.iloc[0].to_dict() | {"poi": "z"}
     if more == "category":
         table.loc[0, "category"] = "z"
-    user, hours = np.sort(rng.integers(users, size=_VISITS)), np.cumsum(rng.uniform(0, 9, _VISITS))
+    user = np.sort(rng.integers(users, size=_VISITS))
+    hours = np.cumsum(rng.uniform(0, 9, _VISITS))
     visits = pd.DataFrame({"user": user, "poi": rng.integers(pois, size=_VISITS), "hours": hours, "trajectory": user})
     return Vocabulary(
         pd.DataFrame({"user": [f"u{number:02}" for number in range(users + (more == "user"))], "visits": 1}),
@@ -80,14 +85,15 @@ def made_up_vocabulary(more: Kind | None = None, other: Literal["data", "city"] 
     )
 
 
-def _built(model: type[Model], settings: Config, vocabulary: Vocabulary, seed: int = 0) -> Model:
+def _build(model: type[Model], settings: Config, vocabulary: Vocabulary, seed: int = 0) -> Model:
     torch.default_generator.manual_seed(seed)
     return model(settings, vocabulary.catalogue)
 
 
 def _rows_before(model: Model, name: str, axis: int, extra: int) -> int | None:
-    """For a table with extra rows: how far from its number lies the one row that a score reads."""
-    numbers, time = np.full(3, _PROBED), np.arange(3) * HOUR
+    """Find how many of a table's `extra` rows come first, from the one row that a score's gradient reaches."""
+    numbers = np.full(3, _PROBED)
+    time = np.arange(3) * HOUR
     sequences = Sequences(numbers, numbers, time, time.astype("datetime64[us]"), _COUNTS["poi"], torch.device("cpu"))
     batch = next(windows.batches(sequences, [windows.Windows.with_one_target(np.array([0]), np.array([2]))]))
     model.eval().zero_grad()
@@ -102,25 +108,26 @@ def _rows_before(model: Model, name: str, axis: int, extra: int) -> int | None:
 
 
 @lru_cache(maxsize=32)
-def _discovered(model: type[Model], settings_json: str) -> Layout:
+def _discover_layout(model: type[Model], settings_json: str) -> Layout:
     settings = model.config_class.model_validate_json(settings_json)
-    base = _built(model, settings, made_up_vocabulary())
-    own, parameters = base.state_dict(), dict(base.named_parameters(remove_duplicate=False))
-    reseeded = _built(model, settings, made_up_vocabulary(), seed=1).state_dict()
-    elsewhere = _built(model, settings, made_up_vocabulary(other="city")).state_dict()
-    other_data = _built(model, settings, made_up_vocabulary(other="data")).state_dict()
-    again = _built(model, settings, made_up_vocabulary()).state_dict()
-    shapes: dict[Kind, dict[str, torch.Size]] = {
-        kind: {
-            name: value.shape for name, value in _built(model, settings, made_up_vocabulary(kind)).state_dict().items()
-        }
-        for kind in _COUNTS
-    }
+
+    def state(seed: int = 0, **changes: Any) -> dict[str, Tensor]:
+        return _build(model, settings, made_up_vocabulary(**changes), seed).state_dict()
+
+    base = _build(model, settings, made_up_vocabulary())
+    own = base.state_dict()
+    parameters = dict(base.named_parameters(remove_duplicate=False))
+    reseeded = state(seed=1)
+    elsewhere = state(other="city")
+    other_data = state(other="data")
+    again = state()
+    shapes = {kind: {name: value.shape for name, value in state(more=kind).items()} for kind in _COUNTS}
     tables, derived, unkeyed, constants = {}, set(), set(), {}
     any_is_resized = any(elsewhere[name].shape != value.shape for name, value in own.items())
     for name, value in own.items():
         growth = {kind: np.subtract(shapes[kind][name], value.shape) for kind in _COUNTS}
-        grows_with, is_resized = [kind for kind in _COUNTS if growth[kind].any()], elsewhere[name].shape != value.shape
+        grows_with = [kind for kind in _COUNTS if growth[kind].any()]
+        is_resized = elsewhere[name].shape != value.shape
         is_learned = name in parameters and parameters[name].requires_grad
         is_random = not torch.equal(value, reseeded[name])
         # In another city, tables of other sizes shift the random numbers of whatever is built after them.
@@ -136,7 +143,7 @@ def _discovered(model: type[Model], settings_json: str) -> Layout:
             if extra and before is None:
                 unkeyed.add(name)
             else:
-                tables[name] = Table(kind, axis, before or 0, extra - (before or 0), is_from_data)
+                tables[name] = RowTable(kind, axis, before or 0, extra - (before or 0), is_from_data)
         elif grows_with or is_resized or is_from_data:
             unkeyed.add(name)
         elif not (is_learned or is_random):
@@ -147,12 +154,12 @@ def _discovered(model: type[Model], settings_json: str) -> Layout:
 
 def layout_of(model: Model) -> Layout:
     with torch.device("cpu"), torch.random.fork_rng([]), torch.enable_grad():
-        layout = _discovered(type(model), model.config.model_dump_json())  # type: ignore[arg-type]
-    cells = dict.fromkeys(model.cells(), Table("cell"))
+        layout = _discover_layout(type(model), model.config.model_dump_json())  # type: ignore[arg-type]
+    cells = dict.fromkeys(model.cells(), RowTable("cell"))
     return replace(layout, tables=layout.tables | cells, unkeyed=layout.unkeyed - cells.keys())
 
 
 def groups_of(model: Model) -> dict[str, np.ndarray]:
-    """For each table of categories or cells, the name of each POI's row. Rows are in the order of their names."""
+    """Map each table of categories or cells to the name of each POI's row. Rows are in the order of their names."""
     by_category = [name for name, table in layout_of(model).tables.items() if table.kind == "category"]
     return dict.fromkeys(by_category, model.catalogue.category_names) | model.cells()

@@ -1,4 +1,4 @@
-"""A softmax over candidates for each past visit, mixed by weights: the predictor of STAN and of AutoMTN."""
+"""A weighted mixture of one softmax per past check-in: the last layer of STAN and of AutoMTN."""
 
 import math
 from collections.abc import Callable
@@ -14,75 +14,87 @@ _LOG2_E = math.log2(math.e)
 
 
 @dataclass(frozen=True)
-class VisitMixture:
+class Mixture:
+    """P(c) = Σ_j w_j softmax_c(state_j · candidate_c + bias(POI_j, c)), over the check-ins j before each target."""
+
+    batch: Batch
     states: Tensor
-    """[B, T, d] what each visit looks for."""
+    """[B, T, d]"""
     candidates: Tensor
     """[C, d]"""
     weight_logits: Tensor
-    """[B, Q, T] each visit's weight at each step, before a softmax."""
-    place_bias: Callable[[slice], Tensor] | None = None
-    """[some of U, C] added to the logits of the visits to each place."""
-    place_of: Tensor | None = None
+    """[B, Q, T] the logits of w."""
+    bias: Callable[[Tensor], Tensor] | None = None
+    """Maps visited POIs [U] to their bias [U, C]."""
+
+    def weights(self) -> Tensor:
+        return self.weight_logits.softmax(-1)
 
     def logits(self) -> Tensor:
-        """[B, T, C]"""
-        if self.place_bias is None or self.place_of is None:
+        """Return each check-in's logit for each candidate [B, T, C]."""
+        if self.bias is None:
             return self.states @ self.candidates.T
-        bias = self.place_bias(slice(None)).index_select(0, self.place_of.flatten())
+        bias = self.bias(self.batch.distinct_pois).index_select(0, self.batch.distinct_index.flatten())
         # In place, unless autocast has to choose the type.
         add = bias.addmm if torch.is_autocast_enabled("cuda" if bias.is_cuda else "cpu") else bias.addmm_
-        return add(self.states.flatten(0, 1), self.candidates.T).unflatten(0, self.place_of.shape)
+        return add(self.states.flatten(0, 1), self.candidates.T).unflatten(0, self.states.shape[:2])
 
     def mean_logits(self) -> Tensor:
-        """[B, Q, C] the visits' logits, averaged by their weights before any visit meets a candidate."""
-        weights = self.weight_logits.softmax(-1)
+        """Return Σ_j w_j logits_j [B, Q, C]. The states are averaged first, so no [B, T, C] tensor is built."""
+        weights = self.weights()
         logits = weights @ self.states @ self.candidates.T
-        if self.place_bias is None or self.place_of is None:
+        if self.bias is None:
             return logits
-        bias = self.place_bias(slice(None))
-        by_place = weights.new_zeros(*weights.shape[:2], len(bias))
-        return logits + by_place.scatter_add(2, self.place_of[:, None].expand_as(weights), weights) @ bias
+        bias = self.bias(self.batch.distinct_pois)
+        by_poi = weights.new_zeros(*weights.shape[:2], len(bias))
+        return logits + by_poi.scatter_add(2, self.batch.distinct_index[:, None].expand_as(weights), weights) @ bias
 
-    def probabilities(self, batch: Batch) -> Tensor:
-        """[N, C]"""
-        weights = self.weight_logits.softmax(-1)
-        return batch.unpad(
-            weights @ self.logits().softmax(-1) if torch.is_grad_enabled() else self._mix(weights, batch)
-        )
+    def contributions(self) -> Tensor:
+        """Return the terms [T, C] of the sum, for a batch of one target."""
+        return self.logits()[0].softmax(-1) * self.weights()[0].T
 
-    def _mix(self, weights: Tensor, batch: Batch) -> Tensor:
-        """[B, Q, C] the same for ranking: a few windows at a time in one buffer, and with padded steps left unset."""
-        (windows, length, _), count = self.states.shape, len(self.candidates)
-        room = max(1, chunk_size(weights.device) // 2 // count)
-        together, candidates = min(windows, max(1, room // length)), self.candidates.T.contiguous()
-        buffer, mixed = weights.new_empty(together * length, count), weights.new_empty(*weights.shape[:2], count)
-        bias, steps = None, batch.host_steps.argmax(1) + 1
-        if self.place_bias is not None:
-            bias, rows = weights.new_empty(len(batch.places), count), max(8, room // 4)
-            for start in range(0, len(bias), rows):
-                bias[start : start + rows] = self.place_bias(slice(start, start + rows))
+    def probabilities(self) -> Tensor:
+        """Return P [N, C]."""
+        mixed = self.weights() @ self.logits().softmax(-1) if torch.is_grad_enabled() else self._mix_in_chunks()
+        return self.batch.unpad(mixed)
+
+    def _mix_in_chunks(self) -> Tensor:
+        """Return P [B, Q, C], computed a few windows at a time in one buffer. Padded steps are left unset."""
+        batch = self.batch
+        weights = self.weights()
+        windows, length, _ = self.states.shape
+        count = len(self.candidates)
+        rows = max(1, chunk_size(weights.device) // 2 // count)
+        together = min(windows, max(1, rows // length))
+        candidates = self.candidates.T.contiguous()
+        buffer = weights.new_empty(together * length, count)
+        mixed = weights.new_empty(*weights.shape[:2], count)
+        bias = None
+        if self.bias is not None:
+            bias = weights.new_empty(len(batch.distinct_pois), count)
+            size = max(8, rows // 4)
+            for start in range(0, len(bias), size):
+                bias[start : start + size] = self.bias(batch.distinct_pois[start : start + size])
         for start in range(0, windows, together):
             some = slice(start, start + together)
-            states, real = self.states[some].flatten(0, 1), slice(steps[some].max())
+            states = self.states[some].flatten(0, 1)
+            real = slice(batch.host_steps[some].argmax(1).max() + 1)
             logits = buffer[: len(states)]
             if bias is not None:
-                torch.index_select(bias, 0, batch.place_of[some].flatten(), out=logits)
-            # Powers of 2 can be twice as quick as those of e.
+                torch.index_select(bias, 0, batch.distinct_index[some].flatten(), out=logits)
+            # Powers of 2 can be twice as fast as powers of e.
             logits.addmm_(states, candidates, beta=0 if bias is None else _LOG2_E, alpha=_LOG2_E)
             powers = logits.sub_(logits.amax(1, keepdim=True)).exp2_().unflatten(0, (-1, length))
             mixed[some, real] = (weights[some, real] / powers.sum(2)[:, None]) @ powers
         return mixed
 
-    def loss(self, batch: Batch, columns: Tensor, hidden: Tensor | None = None) -> Tensor:
-        """The cross-entropy of the candidates at `columns` [B, Q], among those not `hidden` [B, Q, C].
-
-        It never forms every step's mixture.
-        """
-        wanted = columns[:, None].expand(-1, self.states.shape[1], -1)
-        by_visit, weights = self.logits().float().log_softmax(-1), self.weight_logits.float().log_softmax(-1)
-        found = (by_visit.gather(2, wanted).mT + weights).logsumexp(-1)  # [B, Q]
+    def loss(self, columns: Tensor, hidden: Tensor | None = None) -> Tensor:
+        """Return the mean of -ln P at `columns` [B, Q], with P renormalised without the `hidden` [B, Q, C]."""
+        index = columns[:, None].expand(-1, self.states.shape[1], -1)
+        by_checkin = self.logits().float().log_softmax(-1)
+        weights = self.weight_logits.float().log_softmax(-1)
+        likelihood = (by_checkin.gather(2, index).mT + weights).logsumexp(-1)  # [B, Q]
         if hidden is not None:
-            ranked = ((~hidden).float() @ by_visit.exp().mT * weights.exp()).sum(-1)
-            found = found - torch.maximum(ranked.clamp_min(1e-30).log(), found)
-        return -batch.unpad(found).mean()
+            ranked = ((~hidden).float() @ by_checkin.exp().mT * weights.exp()).sum(-1)
+            likelihood = likelihood - torch.maximum(ranked.clamp_min(1e-30).log(), likelihood)
+        return -self.batch.unpad(likelihood).mean()

@@ -1,4 +1,4 @@
-"""Counting a user's past visits in a time that does not grow with their number."""
+"""An index that counts a user's past check-ins in a time that does not grow with their number."""
 
 import numpy as np
 import torch
@@ -11,10 +11,11 @@ class Occurrences:
     """Where in the sequences each POI occurs within each group, such as a user's check-ins."""
 
     def __init__(self, group: np.ndarray, poi: np.ndarray, pois: int, device: torch.device) -> None:
-        self.pois, self.length = pois, len(poi)
+        self.pois = pois
+        self.length = len(poi)
         groups, group = np.unique(group, return_inverse=True)
         pairs, pair = np.unique(group * pois + poi, return_inverse=True)
-        # In order of pair and then of place, so that one search counts a pair's occurrences before a place.
+        # Sorted by pair and then by index, so that one search counts a pair's occurrences before an index.
         ordered = np.sort(pair * self.length + np.arange(self.length))
         pair_start = np.searchsorted(ordered, np.arange(len(pairs)) * self.length)
         group_start = np.searchsorted(pairs // pois, np.arange(len(groups) + 1))
@@ -24,9 +25,9 @@ class Occurrences:
         )
 
     def counts(self, at: Tensor, before: Tensor, host_at: np.ndarray) -> Tensor:
-        """[N, all POIs] how often each occurs, before a place, in the group of the check-in `at` a place.
+        """Count each POI's occurrences [N, all POIs] `before` an index, in the group of the check-in `at` an index.
 
-        `host_at` is the host's copy of `at`, which gives the shapes with no wait for the device.
+        `host_at` is a copy of `at` on the CPU, which gives the shapes without waiting for the GPU.
         """
         first = self._group_start[self._group[at]]
         sizes = self._group_start[self._group[at] + 1] - first

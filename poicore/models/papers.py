@@ -1,16 +1,25 @@
-"""The papers: their citations, their settings, and where this implementation cannot follow them."""
+"""The papers: their citations, their hyperparameters, and this implementation's deviations from them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from poicore.models.config import setting_text
+
+# The wording for the trainer's own techniques, where a paper has them at 0.
+_TRAINER_WORDING = {
+    "averaging": "predictions use a moving average of the weights",
+    "sampled_pois": "the training loss samples the POIs if there are many",
+}
 
 
 @dataclass(frozen=True)
 class Paper:
     """A model's paper: its BibTeX `key`, `title`, `authors`, `venue`, `year`, `pages` and `doi`, and its preset.
 
-    The preset is the settings that are `stated` and those that are `guessed`. `changes` are the departures that no
-    setting undoes. `in_journal` makes the citation an article. `variant_of` and `additions` mark unpublished forms.
+    The preset has the hyperparameters that are `stated` and those that are `guessed`. `changes` are the deviations
+    that no hyperparameter undoes, and `wording` describes those that one does. `in_journal` makes the citation an
+    article. `variant_of` and `additions` mark unpublished variants.
     """
 
     key: str
@@ -21,16 +30,17 @@ class Paper:
     pages: str
     doi: str
     stated: Mapping[str, Any]
-    """The settings that the paper states or its equations imply."""
+    """The values that the paper states or its equations imply."""
     guessed: Mapping[str, Any]
     """The preset's values where the paper's are not known."""
     changes: tuple[str, ...]
-    """Departures that no setting undoes."""
     variant_of: str | None = None
-    """For a form that this project made, the title of the published model. It has no preset."""
+    """For an unpublished variant, which has no preset, the title of the published model."""
     additions: tuple[str, ...] = ()
-    """This project's settings. Any that is not at its stated value, or else off, makes a run a variant."""
+    """Hyperparameters that make a run a variant, unless they have their stated value or, with none stated, are off."""
     in_journal: bool = False
+    wording: Mapping[str, str] = field(default_factory=dict)
+    """For a hyperparameter, a clause that says what the model does when the value is not the stated one."""
 
     @property
     def preset(self) -> dict[str, Any]:
@@ -47,12 +57,20 @@ class Paper:
         return any(settings[key] != self.stated[key] if key in self.stated else settings[key] for key in self.additions)
 
     def departures(self, settings: Mapping[str, Any]) -> list[str]:
-        changed = [key for key, value in self.stated.items() if settings[key] != value]
-        return [*self.changes, *(f"{key} is {settings[key]} (paper: {self.stated[key]})" for key in changed)]
+        """List, as clauses, the deviations from the paper of a model with these settings."""
+        clauses = list(self.changes)
+        for key, stated in self.stated.items():
+            if settings[key] == stated:
+                continue
+            if wording := self.wording.get(key, _TRAINER_WORDING.get(key) if stated == 0 else None):
+                clauses.append(f"{wording} ({key}={setting_text(settings[key])})")
+            else:
+                clauses.append(f"{key} is {settings[key]} (paper: {stated})")
+        return clauses
 
     def preset_note(self) -> str:
         guesses = ", ".join(f"{key}={value}" for key, value in self.guessed.items())
-        return f"The preset guesses {guesses}. It still departs from the paper: {'; '.join(self.changes)}."
+        return f"The preset guesses {guesses}. These deviations from the paper remain: {'; '.join(self.changes)}."
 
 
 _SIGIR_2022 = (
@@ -76,8 +94,18 @@ STAN = Paper(
     additions=("rhythm", "follow_attention"),
     changes=(
         "self-attention is masked before its softmax",
-        "matching weights visits by recency, since the paper's softmax over visits sums to one for every candidate",
+        "the matching layer weights past check-ins by recency, because the paper's softmax over check-ins sums to one "
+        "for every candidate",
     ),
+    wording={
+        "sampler": "training uses a softmax loss instead of the balanced sampler",
+        "matching": "the matching layer mixes one softmax per past check-in instead of summing logits",
+        "residual": "self-attention has a residual connection",
+        "log_intervals": "time gaps and distances are interpolated on a logarithmic scale",
+        "causal": "each check-in attends only to itself and earlier check-ins",
+        "rhythm": "past check-ins are also weighted by their time gap to the target, modulo a day and a week",
+        "follow_attention": "self-attention also weights the check-in that follows each attended check-in",
+    },
 )
 AUTOMTN = Paper(
     "qin2022automtn",
@@ -90,22 +118,23 @@ AUTOMTN = Paper(
     stated={"residual": False, "lags_weight_visits": False, "sampled_pois": 0, **_PLAIN_TRAINING}
     | {"auto_correlation": True, "cross_modal": True, "category_loss": True}
     | {"causal": False, "fading": False, "cosine": False, "lag_factor": 1.0},
-    guessed={
-        "dim": 50,
-        "window": 100,
-        "learning_rate": 0.003,
-        "dropout": 0.2,
-        "eta": 1.0,
-        "epochs": 50,
-        "batch_size": 32,
-    },
+    guessed={"dim": 50, "window": 100, "learning_rate": 0.003, "dropout": 0.2}
+    | {"eta": 1.0, "epochs": 50, "batch_size": 32},
     additions=("fading", "cosine", "lag_factor"),
     changes=(
-        "lags run from 1 to N - 1, and count from the visit being predicted",
-        "distance lowers a score, by a learned multiple of its logarithm",
+        "lags run from 1 to N - 1 and count from the check-in being predicted",
+        "a learned multiple of the log distance is subtracted from each logit",
     ),
+    wording={
+        "residual": "the auto-correlation layers have residual connections",
+        "lags_weight_visits": "the predictor gives more weight to the check-ins at the chosen lags",
+        "causal": "auto-correlation does not wrap around, and each prefix has its own lags",
+        "fading": "recent check-ins have more weight in the correlation",
+        "cosine": "the correlation uses cosine similarity",
+    },
 )
-STAN_PLUS, AUTOMTN_PLUS = replace(STAN, variant_of="STAN"), replace(AUTOMTN, variant_of="AutoMTN")
+STAN_PLUS = replace(STAN, variant_of="STAN")
+AUTOMTN_PLUS = replace(AUTOMTN, variant_of="AutoMTN")
 HMT_GRN = Paper(
     "lim2022hmtgrn",
     "Hierarchical Multi-Task Graph Recurrent Network for Next POI Recommendation",
@@ -119,10 +148,11 @@ HMT_GRN = Paper(
     | {"precisions": (2, 3, 4, 5, 6), "tied_head": False, **_PLAIN_TRAINING},
     guessed={"batch_size": 512, "window": 100},
     changes=(
-        "each graph keeps a capped number of neighbours",
-        "selectivity looks in the whole history, not only in its training part",
-        "POIs outside the beam follow in the POI head's order",
+        "each graph limits the number of neighbours of a POI",
+        "the selectivity layer checks the user's whole history, not only the training set",
+        "POIs outside the beam are ranked after it, in the order of the POI classifier",
     ),
+    wording={"tied_head": "the POI classifier shares weights with the POI embeddings"},
 )
 DISENPOI = Paper(
     "qin2023disenpoi",
@@ -138,14 +168,19 @@ DISENPOI = Paper(
     | {"geo_graph": True, "sequence_graph": True, "contrastive": True, "curriculum": True},
     guessed={"epochs": 30, "batch_size": 512, "window": 100, "hidden": 64, "dropout": 0.0},
     changes=(
-        "the geographic graph keeps a capped number of nearest neighbours",
-        "transitions are normalised by the receiving node's own degree",
+        "the geographical graph keeps only a fixed number of nearest neighbours",
+        "transitions are normalised by the degree of the receiving node",
     ),
+    wording={
+        "dot_product": "soft attention adds the dot product of the candidate and the check-in",
+        "ranking_loss": "training adds a softmax loss over the user's POIs and sampled POIs",
+        "scaled_sums": "attention sums are divided by the square root of the history's length",
+    },
 )
 
 
 def current_citation(bibtex: str) -> str:
-    """Today's entry with the same key, if there is one."""
+    """Return the current BibTeX entry with the same key, or else this one."""
     entries = (paper.bibtex for paper in (STAN, AUTOMTN, HMT_GRN, DISENPOI))
     return next((entry for entry in entries if entry.partition(",")[0] == bibtex.partition(",")[0]), bibtex)
 

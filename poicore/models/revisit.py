@@ -1,4 +1,4 @@
-"""A strong baseline: choose a past visit to repeat, or else somewhere new."""
+"""A strong baseline that either repeats a past check-in or explores."""
 
 import math
 from typing import ClassVar
@@ -15,26 +15,24 @@ from poicore.models.contract import Model
 from poicore.models.explanations import RevisitExplanation
 from poicore.models.layers import as_array
 
-_PAIR_FEATURES, _TIME_FEATURES, _SUMMARY_FEATURES = 16, 6, 4
-
 
 class RevisitConfig(config.TrainingConfig):
     search_space: ClassVar = config.usual_space(dim=16)
 
-    epochs: int = config.default("epochs", 10)
-    patience: int = config.default("patience", 2)
-    learning_rate: float = config.default("learning_rate", 0.005)
-    sampled_pois: int = config.default("sampled_pois", 256)
-    dim: int = config.width(16)
+    epochs: int = config.setting("epochs", 10)
+    patience: int = config.setting("patience", 2)
+    learning_rate: float = config.setting("learning_rate", 0.005)
+    sampled_pois: int = config.setting("sampled_pois", 256)
+    dim: int = config.setting("dim", 16)
     hidden: int = Field(
-        32, ge=1, le=1_024, title="Hidden layer size", description="Width of the network that scores past visits."
+        32, ge=1, le=1_024, title="Hidden layer size", description="Width of the network that scores past check-ins."
     )
-    dropout: float = config.dropout(0.3)
-    target_time: bool = Field(False, description="Tell the model when the next visit happens.")
+    dropout: float = config.setting("dropout", 0.3)
+    target_time: bool = Field(False, description="Give the model the time of the next check-in.")
 
 
-def _likeness(hours: Tensor) -> list[Tensor]:
-    """How alike two times are, given the hours between them: in time of day, broadly and sharply, and in weekday."""
+def _time_similarities(hours: Tensor) -> list[Tensor]:
+    """Return, for a time gap, a broad and a sharp similarity in time of day, and a similarity in time of week."""
     day = torch.cos(hours * (2 * math.pi / 24))
     return [day, (8 * day - 8).exp(), torch.cos(hours * (2 * math.pi / HOURS_IN_WEEK))]
 
@@ -43,13 +41,14 @@ def _log(values: Tensor) -> Tensor:
     return (values + 1.0).log() / 3
 
 
-def _habits(batch: Batch, same: Tensor, since: Tensor) -> list[Tensor]:
-    """[B, Q, T] for each past visit: counts of visits to its POI, and whether it came after the same places as now."""
+def _repeat_features(batch: Batch, same: Tensor, since: Tensor) -> list[Tensor]:
+    """Return features [B, Q, T] of each past check-in: counts for its POI, and whether it followed the latest POIs."""
 
     def after(flags: Tensor, visits: int) -> Tensor:
         return nn.functional.pad(flags, (visits, 0))[..., :-visits]
 
-    past, is_here = batch.back >= 0, batch.at_steps(same)
+    past = batch.back >= 0
+    is_here = batch.at_steps(same)
     followed_here = after(is_here, 1) & past
     followed_last_two = followed_here & after(batch.at_steps(same.roll(1, 1)), 2)
     is_latest = batch.at_steps(same.tril(-1).cumsum(1)) == 0
@@ -65,6 +64,11 @@ def _habits(batch: Batch, same: Tensor, since: Tensor) -> list[Tensor]:
 
 
 class Revisit(Model):
+    """P(POI) = Σ P(repeat j) over the past check-ins j at that POI + P(explore) P(POI | explore).
+
+    One softmax covers the past check-ins and exploring. P(POI | explore) is a softmax over all POIs.
+    """
+
     title = "revisit"
     config_class = RevisitConfig
     explanation_class = RevisitExplanation
@@ -78,15 +82,16 @@ class Revisit(Model):
 
     def __init__(self, settings: RevisitConfig, catalogue: Catalogue) -> None:
         super().__init__(settings, catalogue)
-        hidden, told = settings.hidden, settings.target_time
+        hidden = settings.hidden
         self.distances = layers.Distances(catalogue)
         self.log_popularity = layers.constant(catalogue.popularity, torch.float32)
         self.log_popularity.log1p_()
-        self.pairs = nn.Linear(_PAIR_FEATURES + told * _TIME_FEATURES, hidden)
+        # The input sizes are the lengths of `features` and `summary` in `_choices`.
+        self.pairs = nn.Linear(22 if settings.target_time else 16, hidden)
         self.hours = layers.embedding(24, hidden)
         self.visit_score = nn.Linear(hidden, 1, bias=False)
-        self.summary = nn.Linear(_SUMMARY_FEATURES + told, hidden)
-        # The logit of 'somewhere new', and how it weighs popularity, distance from here and distance from the rest.
+        self.summary = nn.Linear(5 if settings.target_time else 4, hidden)
+        # The logit of exploring, and its weights on popularity, on distance from the last POI and on mean distance.
         self.new = nn.Linear(hidden, 4)
         self.users, self.pois, self.wanted = (
             layers.embedding(count, settings.dim) for count in (catalogue.users, catalogue.pois, catalogue.pois)
@@ -97,26 +102,27 @@ class Revisit(Model):
     def uses_target_time(self) -> bool:
         return self.config.target_time
 
-    def _slots(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Log-probabilities of each past visit and then 'somewhere new' [B, Q, T + 1], and that slot's weights."""
-        past, same = batch.back >= 0, batch.poi[:, :, None] == batch.poi[:, None]
+    def _choices(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the log-probabilities [B, Q, T + 1] of each repeat and of exploring, and exploring's three weights."""
+        past = batch.back >= 0
+        same = batch.poi[:, :, None] == batch.poi[:, None]
         since = (batch.at_steps(batch.hours)[..., None] - batch.hours[:, None]).float().clamp_min(0)  # [B, Q, T]
         gap_before = batch.hours.diff(dim=1, prepend=batch.hours[:, :1]).float()[:, None]  # [B, 1, T]
         features = [
             _log(batch.back.clamp_min(0)),
             _log(since),
-            *_likeness(since),
-            # Whether the visit before this one was made at the present time of day.
-            *_likeness(since + gap_before)[:2],
+            *_time_similarities(since),
+            # Whether the check-in before this one was made at the current time of day.
+            *_time_similarities(since + gap_before)[:2],
             _log(gap_before).expand_as(since),
             layers.log_distance(self.distances(batch.at_steps(batch.poi), batch.poi)) / 3,
-            *_habits(batch, same, since),
+            *_repeat_features(batch, same, since),
         ]
         length = batch.steps + 1.0
         summary = [
             _log(length),
-            batch.at_steps(same.tril(-1).any(2).cumsum(1)) / length,  # the share of visits that were repeats
-            _log(batch.at_steps(same.tril().sum(2))),  # visits to the present place
+            batch.at_steps(same.tril(-1).any(2).cumsum(1)) / length,  # the share of revisits
+            _log(batch.at_steps(same.tril().sum(2))),  # check-ins at the last POI
             _log(batch.at_steps(gap_before[:, 0])),
         ]
         hour = batch.at_steps(batch.hour_of_week)
@@ -124,7 +130,7 @@ class Revisit(Model):
             wait = (batch.target_hours - batch.at_steps(batch.hours)).float()
             until = since + wait[..., None]
             mismatch = (_log(wait)[..., None] - _log(gap_before)).abs()
-            features += [*_likeness(until), _log(until), _log(wait)[..., None].expand_as(since), mismatch]
+            features += [*_time_similarities(until), _log(until), _log(wait)[..., None].expand_as(since), mismatch]
             summary.append(_log(wait))
             hour = batch.sequences.hour_of_week[batch.target_index]
         now = self.hours(hour % 24)  # [B, Q, H]
@@ -135,9 +141,10 @@ class Revisit(Model):
         )
         return logits.log_softmax(-1), new[..., 1:]
 
-    def _somewhere_new(self, batch: Batch, weights: Tensor) -> Tensor:
-        """[B, Q, C] log-probabilities."""
-        distance = layers.log_distance(self.distances(batch.places, batch.candidates))[batch.place_of]  # [B, T, C]
+    def _exploration(self, batch: Batch, weights: Tensor) -> Tensor:
+        """Return ln P(POI | explore) [B, Q, C]."""
+        km = self.distances(batch.distinct_pois, batch.candidates)
+        distance = layers.log_distance(km)[batch.distinct_index]  # [B, T, C]
         past = (batch.back >= 0) / (batch.steps[..., None] + 1.0)
         taste = self.users(batch.user)[:, None] + self.pois(batch.at_steps(batch.poi))
         logits = self.dropout(taste) @ self.wanted(batch.candidates).T + batch.log_weight
@@ -146,39 +153,40 @@ class Revisit(Model):
             logits = torch.addcmul(logits, weight[..., None] + 0.5, term)
         return batch.without_hidden(logits.float()).log_softmax(-1)
 
-    def _parts(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The probabilities of the slots [N, T + 1], and of each POI as somewhere new [N, C].
+    def _probabilities(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the probabilities of the choices [N, T + 1], and P(explore) P(POI | explore) [N, C], for ranking.
 
-        These are the logits of `_somewhere_new`, with the weights moved inside the sums, so no visit meets a POI.
+        The logits are those of `_exploration`, with the weights moved inside the sums to avoid a [B, T, C] tensor.
         """
-        slots, weights = map(batch.unpad, self._slots(batch))
+        choices, weights = map(batch.unpad, self._choices(batch))
         popular, from_here, from_rest = (weights + 0.5).split(1, 1)
-        back, place_of = batch.unpad(batch.back), batch.unpad(batch.place_of[:, None].expand_as(batch.back))
+        back = batch.unpad(batch.back)
+        distinct_index = batch.unpad(batch.distinct_index[:, None].expand_as(batch.back))
         by_visit = from_here * (back == 0) + from_rest * (back >= 0) / (back[:, :1] + 1)
-        by_place = by_visit.new_zeros(len(back), len(batch.places)).scatter_add_(1, place_of, by_visit)
+        by_poi = by_visit.new_zeros(len(back), len(batch.distinct_pois)).scatter_add_(1, distinct_index, by_visit)
         taste = self.users(batch.target_user) + self.pois(batch.at_targets(batch.poi))
         logits = torch.addmm(popular * self.log_popularity, taste, self.wanted.weight.T)
-        width = max(1, layers.chunk_size(logits.device) // 4 // len(batch.places))
+        width = max(1, layers.chunk_size(logits.device) // 4 // len(batch.distinct_pois))
         for start in range(0, logits.shape[1], width):
-            distances = self.distances(batch.places, batch.candidates[start : start + width])
-            logits[:, start : start + width].addmm_(by_place, layers.log_distance(distances), alpha=-1)
-        return slots.exp(), batch.without_hidden(logits).softmax(1).mul_(slots[:, -1:].exp())
+            distances = self.distances(batch.distinct_pois, batch.candidates[start : start + width])
+            logits[:, start : start + width].addmm_(by_poi, layers.log_distance(distances), alpha=-1)
+        return choices.exp(), batch.without_hidden(logits).softmax(1).mul_(choices[:, -1:].exp())
 
     def score(self, batch: Batch) -> Tensor:
-        slots, from_new = self._parts(batch)
-        return from_new.scatter_add_(1, batch.unpad(batch.poi[:, None].expand_as(batch.back)), slots[:, :-1])
+        choices, from_new = self._probabilities(batch)
+        return from_new.scatter_add_(1, batch.unpad(batch.poi[:, None].expand_as(batch.back)), choices[:, :-1])
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
-        slots, weights = self._slots(batch)
+        choices, weights = self._choices(batch)
         other_poi = batch.poi[:, None] != batch.candidates[batch.columns][..., None]
-        as_new = slots[..., -1:] + self._somewhere_new(batch, weights).gather(2, batch.columns[..., None])
-        ways = torch.cat([slots[..., :-1].masked_fill(other_poi, -math.inf), as_new], -1)
+        as_new = choices[..., -1:] + self._exploration(batch, weights).gather(2, batch.columns[..., None])
+        ways = torch.cat([choices[..., :-1].masked_fill(other_poi, -math.inf), as_new], -1)
         return -batch.unpad(ways.logsumexp(-1)).mean()
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> RevisitExplanation:
-        slots, from_new = self._parts(batch)
+        choices, from_new = self._probabilities(batch)
         return RevisitExplanation(
-            repeat=as_array(slots[0, :-1]),
-            somewhere_new=float(slots[0, -1]),
+            repeat=as_array(choices[0, :-1]),
+            somewhere_new=float(choices[0, -1]),
             from_new=as_array(from_new[0, shown]),
         )

@@ -1,4 +1,4 @@
-"""Search spaces: the values of its settings that tuning may try for a model."""
+"""Search spaces: the hyperparameter values that tuning may try for a model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from poicore.errors import PoicoreError
 
 @dataclass(frozen=True)
 class Between:
-    """In a search space, any number from `low` to `high`. With `log`, each tenfold stretch is as likely as another."""
+    """A range in a search space, from `low` to `high`. With `log`, values are drawn uniformly on a log scale."""
 
     low: float
     high: float
@@ -17,7 +17,9 @@ class Between:
 
     def __post_init__(self) -> None:
         if not self.low < self.high or (self.log and self.low <= 0):
-            raise PoicoreError(f"{self} is no range. Put the lower end first, and on a log scale keep it above 0.")
+            raise PoicoreError(
+                f"{self} is not a valid range. Put the lower end first, and on a log scale keep it above 0."
+            )
 
 
 Values = Between | Sequence[Any]
@@ -33,7 +35,7 @@ def are_numbers(values: Sequence[Any]) -> bool:
 
 
 def value_text(value: Any) -> str:
-    """For print. A setting that is a list is set apart from a list of choices."""
+    """Format a value for print. A list is put in parentheses, to tell it from a set of choices."""
     if isinstance(value, list | tuple):
         return f"({', '.join(map(value_text, value))})"
     return f"{value:g}" if isinstance(value, float) else str(value).lower() if isinstance(value, bool) else str(value)
@@ -41,7 +43,7 @@ def value_text(value: Any) -> str:
 
 def values_text(values: Values) -> str:
     if isinstance(values, Between):
-        return f"[{values.low:g}, {values.high:g}]" + " (log scale)" * values.log
+        return f"[{values.low:g}, {values.high:g}]" + (" (log scale)" if values.log else "")
     return f"{{{', '.join(map(value_text, values))}}}"
 
 

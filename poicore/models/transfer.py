@@ -1,4 +1,4 @@
-"""Arrays to a device, with no wait for the work that is queued there."""
+"""A copy of an array to a device that does not wait for the work queued there."""
 
 import numpy as np
 import torch

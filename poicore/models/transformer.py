@@ -1,4 +1,4 @@
-"""A Transformer encoder in which each visit attends to itself and earlier ones, and which gives its attention."""
+"""A Transformer encoder in which each check-in attends to itself and earlier ones."""
 
 import math
 
@@ -12,11 +12,14 @@ from poicore.models.layers import future_mask
 class _Layer(nn.Module):
     def __init__(self, dim: int, heads: int, hidden: int, dropout: float, norm_first: bool) -> None:
         super().__init__()
-        self.heads, self.head_dim, self.norm_first = heads, math.ceil(dim / heads), norm_first
+        self.heads = heads
+        self.head_dim = math.ceil(dim / heads)
+        self.norm_first = norm_first
         self.inward = nn.Linear(dim, 3 * heads * self.head_dim, bias=False)
         self.outward = nn.Linear(heads * self.head_dim, dim)
         self.feed_forward = nn.Sequential(nn.Linear(dim, hidden), nn.ReLU(), nn.Linear(hidden, dim))
-        self.first_norm, self.second_norm, self.dropout = nn.LayerNorm(dim), nn.LayerNorm(dim), nn.Dropout(dropout)
+        self.first_norm, self.second_norm = nn.LayerNorm(dim), nn.LayerNorm(dim)
+        self.dropout = nn.Dropout(dropout)
 
     def forward(self, states: Tensor) -> tuple[Tensor, Tensor]:
         read = self.first_norm(states) if self.norm_first else states
@@ -31,9 +34,9 @@ class _Layer(nn.Module):
 
 
 class CausalTransformer(nn.Module):
-    """`layers` of width `dim`, each with `heads` and a feed-forward part of width `hidden`.
+    """A causal encoder with `layers` of size `dim`, each with `heads` and a feed-forward network of size `hidden`.
 
-    `dropout` acts on what each part adds. With `norm_first`, layer norms come before the parts and at the very end.
+    `dropout` acts on each sublayer's output. With `norm_first`, layer norms come before the sublayers and at the end.
     """
 
     def __init__(self, dim: int, layers: int, heads: int, hidden: int, dropout: float, norm_first: bool) -> None:
@@ -42,13 +45,13 @@ class CausalTransformer(nn.Module):
         self.last_norm = nn.LayerNorm(dim) if norm_first else nn.Identity()
 
     def forward(self, visits: Tensor) -> Tensor:
-        """`visits` [B, T, dim] to states of the same shape."""
+        """Map `visits` [B, T, dim] to states of the same shape."""
         for layer in self.layers:
             visits, _ = layer(visits)
         return self.last_norm(visits)
 
     def explain(self, visits: Tensor) -> VisitWeights:
-        """Every head's attention among the `visits` [1, T, dim] of one window."""
+        """Return every head's attention among the `visits` [1, T, dim] of one window."""
         matrices, names = [], []
         for number, layer in enumerate(self.layers, 1):
             visits, (attention,) = layer(visits)

@@ -1,4 +1,4 @@
-"""The ids and facts of a fitted model's users and POIs. With its settings and weights, they are all that it needs."""
+"""The users and POIs of a trained model. With the hyperparameters and weights, they are enough to rebuild it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,20 +21,23 @@ _VISIT_COLUMNS = {"user": "int64", "poi": "int64", "hours": "float64", "hour_of_
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
+    """The stored form of a catalogue, with the users' ids and the POIs' names."""
+
     users: pd.DataFrame
-    """A row for each row of the model's user embeddings: user, and their number of training visits."""
+    """A row for each row of the model's user embeddings: user, and their number of training check-ins."""
     pois: pd.DataFrame
-    """A row for each POI that it knows: poi, lat, lon, category, name, and its number of training visits."""
+    """A row for each POI: poi, lat, lon, category, name, and its number of training check-ins."""
     span_hours: float
     simulated: bool
     visits: pd.DataFrame | None
-    """The training visits, for a model that is built from them."""
+    """The training check-ins, for a model that is built from them."""
     extent_km: float | None = None
-    """That of the data that the model was first trained on, if these are not its POIs."""
+    """The extent of the data that the model was first trained on, if that data had other POIs."""
 
     @classmethod
     def of(cls, split: Split) -> "Vocabulary":
-        dataset, training = split.dataset, split.assignment.part == TRAIN
+        dataset = split.dataset
+        training = split.assignment.part == TRAIN
         users = {"user": dataset.users, "visits": np.bincount(dataset.user[training], minlength=len(dataset.users))}
         visits = {
             "user": dataset.user[training],
@@ -55,9 +58,8 @@ class Vocabulary:
         return replace(self, visits=None)
 
     def on_scale_of(self, source: "Vocabulary") -> "Vocabulary":
-        """What a model learned of gaps and distances is on the scale of the data that it was trained on."""
-        extent_km = source.catalogue.extent_km
-        return replace(self, span_hours=source.span_hours, extent_km=extent_km)
+        """Take the time span and extent of `source`, because learned gaps and distances are relative to them."""
+        return replace(self, span_hours=source.span_hours, extent_km=source.catalogue.extent_km)
 
     @cached_property
     def user_ids(self) -> pd.Index:
@@ -80,7 +82,7 @@ class Vocabulary:
 
     @classmethod
     def read(cls, folder: Path) -> "Vocabulary":
-        """Within `storage.reading`."""
+        """Read and check a stored vocabulary. Call this within `storage.reading`."""
         storage.verify(folder, *VOCABULARY_FILES, VISITS_FILE)
         record = storage.read_record(folder / "vocabulary.json", "A model's vocabulary")
         users, pois = (pd.read_parquet(folder / f"{name}.parquet") for name in ("users", "pois"))

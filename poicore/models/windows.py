@@ -1,4 +1,4 @@
-"""Cutting sequences into windows and packing those of like length into batches."""
+"""Windows over sequences of check-ins, and batches of windows of similar length."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,13 +17,13 @@ _PLANNED_TOGETHER = 16
 
 @dataclass(frozen=True)
 class Windows:
-    """Each one's visits run from its start to just before its last target. Both are places in the sequences."""
+    """Windows that each run from a start to just before their last target. Both are indices in the sequences."""
 
     starts: np.ndarray
     counts: np.ndarray
-    """How many targets each has."""
+    """The number of targets in each window."""
     targets: np.ndarray
-    """Those of all, end to end, ascending within each."""
+    """The targets of all windows, end to end, in ascending order within a window."""
 
     @classmethod
     def with_one_target(cls, starts: np.ndarray, targets: np.ndarray) -> Self:
@@ -31,7 +31,7 @@ class Windows:
 
     @cached_property
     def firsts(self) -> np.ndarray:
-        """Where each one's targets begin in `targets`."""
+        """Where each window's targets begin in `targets`."""
         return self.counts.cumsum() - self.counts
 
     @cached_property
@@ -51,7 +51,7 @@ class Windows:
 
 
 def window_start(history: np.ndarray, window: int, alone: bool = False) -> np.ndarray:
-    """Where scoring starts to read a history of this length. It moves in strides, so that targets share windows."""
+    """Return where scoring starts in a history of this length. The start moves in strides, so targets share windows."""
     stride = 1 if alone else max(1, window // 5)
     return np.maximum(0, -((window - history) // stride) * stride)
 
@@ -61,14 +61,14 @@ def _grouped(starts: np.ndarray, targets: np.ndarray) -> Windows:
 
 
 def scoring_windows(sequences: Sequences, targets: np.ndarray, window: int, alone: bool = False) -> Windows:
-    """With `alone`, each target has a window of its own, which holds nothing but its history."""
+    """Return the windows for scoring. With `alone`, each target has its own window, which has only its history."""
     first = sequences.host_first[targets]
     starts = first + window_start(targets - first, window, alone)
     return Windows.with_one_target(starts, targets) if alone else _grouped(starts, targets)
 
 
 def training_windows(sequences: Sequences, targets: np.ndarray, window: int, rng: np.random.Generator) -> Windows:
-    """Each target once. Long histories are cut at other places in each epoch."""
+    """Return windows that cover each target once. Long histories are cut at different positions in each epoch."""
     first = sequences.host_first[targets]
     _, user, counts = np.unique(first, return_inverse=True, return_counts=True)
     shift = np.where(counts > window, rng.integers(window, size=len(counts)), 0)[user]
@@ -79,9 +79,10 @@ def training_windows(sequences: Sequences, targets: np.ndarray, window: int, rng
 def pack(
     windows: Windows, visits: int, rng: np.random.Generator | None = None, most: int | None = None
 ) -> list[Windows]:
-    """Groups of the `most` windows of like length that hold at most `visits` with their padding, or else of one."""
+    """Group windows of similar length: at least one, at most `most`, and at most `visits` check-ins with padding."""
     order = np.lexsort((rng.random(len(windows)) if rng else windows.counts, -windows.lengths))
-    groups, done = [], 0
+    groups = []
+    done = 0
     while done < len(order):
         size = max(1, min(visits // windows.lengths[order[done]], most or len(order)))
         groups.append(windows[order[done : done + size]])
@@ -92,30 +93,32 @@ def pack(
 @dataclass(frozen=True)
 class _Plan:
     indices: dict[str, np.ndarray]
-    """What goes to the device, by its name in a batch."""
+    """The arrays to copy to the device, by their names in a batch."""
     targets: np.ndarray
-    most_places: int
+    most_distinct: int
     drawn: int
 
 
 def batches(
     sequences: Sequences, groups: list[Windows], sampled: int = 0, rng: np.random.Generator | None = None
 ) -> Iterator[Batch]:
-    """A batch for each group. Another thread plans the next few meanwhile, so leave `rng` alone until the last."""
+    """Yield a batch for each group. Another thread plans ahead with `rng`, so do not use `rng` before the end."""
 
     def plans_from(start: int) -> list[_Plan]:
         return [_plan(sequences, group, sampled, rng) for group in groups[start : start + _PLANNED_TOGETHER]]
 
-    plans, planned = plans_from(0), _PLANNED_TOGETHER
+    plans = plans_from(0)
+    planned = _PLANNED_TOGETHER
     with ThreadPoolExecutor(1) as planner:
         while plans:
             coming = planner.submit(plans_from, planned) if planned < len(groups) else None
             yield from _on_device(sequences, plans)
-            plans, planned = coming.result() if coming else [], planned + _PLANNED_TOGETHER
+            plans = coming.result() if coming else []
+            planned += _PLANNED_TOGETHER
 
 
 def _on_device(sequences: Sequences, plans: list[_Plan]) -> Iterator[Batch]:
-    """Their indices go in one copy."""
+    """Yield the batches of several plans, after copying all their arrays to the device at once."""
     everything = torch.arange(sequences.pois, device=sequences.device)
     arrays = [array for plan in plans for array in plan.indices.values()]
     joined = to_device(np.concatenate([array.ravel() for array in arrays]), sequences.device)
@@ -129,7 +132,7 @@ def _on_device(sequences: Sequences, plans: list[_Plan]) -> Iterator[Batch]:
         yield Batch(
             sequences,
             log_weight=log_weight,
-            most_places=plan.most_places,
+            most_distinct=plan.most_distinct,
             host_index=plan.indices["index"],
             host_steps=plan.indices["steps"],
             host_targets=plan.targets,
@@ -143,18 +146,18 @@ def _plan(sequences: Sequences, group: Windows, sampled: int, rng: np.random.Gen
     slots = np.arange(counts.max())
     targets = group.targets[group.firsts[:, None] + np.minimum(slots, counts - 1)]
     poi, columns = sequences.host_poi[index], sequences.host_poi[targets]
-    places, place_of = np.unique(poi, return_inverse=True)
+    distinct_pois, distinct_index = np.unique(poi, return_inverse=True)
     with_last = np.sort(np.concatenate([poi, columns[:, -1:]], axis=1))
     indices = {
         "index": index,
         "steps": targets - starts - 1,
         "real": np.flatnonzero(slots < counts),
         "columns": columns,
-        "places": places,
-        "place_of": place_of.reshape(poi.shape),
+        "distinct_pois": distinct_pois,
+        "distinct_index": distinct_index.reshape(poi.shape),
     }
     drawn = 0
-    if rng and 0 < sampled < sequences.pois - len(own := np.union1d(places, columns[:, -1])):
+    if rng and 0 < sampled < sequences.pois - len(own := np.union1d(distinct_pois, columns[:, -1])):
         # The batch's own POIs count exactly and the rest by a uniform sample, so the softmax's sum is unbiased.
         others = rng.choice(sequences.pois - len(own), sampled, replace=False)
         others += np.searchsorted(own - np.arange(len(own)), others, side="right")

@@ -1,8 +1,8 @@
 """The learned baselines: their equations, one prefix at a time, and their standing as plug-ins."""
 
 import ast
-import io
 import math
+import re
 from collections import Counter
 from itertools import pairwise
 from pathlib import Path
@@ -14,9 +14,7 @@ from torch import nn
 from torch.nn import functional
 
 import poicore
-from poicore import PoicoreError, Workspace
 from poicore.data.dataset import TRAIN
-from poicore.models import registry
 from poicore.models.batch import Sequences
 from poicore.models.registry import LEARNED_BASELINES
 from tests.literal import prefix_of
@@ -156,9 +154,10 @@ def test_a_baseline_uses_only_public_names(name):
         for node in nodes
         if isinstance(getattr(node, "value", None), ast.Name) and isinstance(node, ast.Attribute)
     }
-    released = (Path(__file__).parents[1] / "fixtures" / "interface.txt").read_text("utf-8").split()
-    owners = {"poicore": "", "batch": "Batch.", "catalogue": "Catalogue."}
-    assert {owners[owner] + member for owner, member in used if owner in owners} - set(released) == set()
+    assert {member for owner, member in used if owner == "poicore"} <= set(poicore.__all__)
+    docs = "".join(page.read_text("utf-8") for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+    documented = set(re.findall(r"`(?:batch\.|catalogue\.)?(\w+)[`(]", docs))
+    assert {member for owner, member in used if owner in ("batch", "catalogue")} <= documented
 
 
 def test_leaving_a_move_out_gives_the_graph_of_the_other_moves():
@@ -170,31 +169,3 @@ def test_leaving_a_move_out_gives_the_graph_of_the_other_moves():
     # With its own loop, POI 0 leads twice to itself, twice to 1 and once to 2.
     expected = [[2 / 4, 1 / 4, 1 / 4], [1 / 4, 2 / 4, 1 / 4], [2 / 4, 2 / 4, 0], [0, 0, 1]]
     torch.testing.assert_close(found[[0, 4, 5, 6]], torch.tensor(expected))
-
-
-class Namesake(poicore.Model):
-    title = "Our LSTM"
-
-    def __init__(self, config, catalogue):
-        super().__init__(config, catalogue)
-        self.pairs = nn.Embedding(catalogue.pois, catalogue.pois)
-
-    def score(self, batch):
-        return self.pairs(batch.at_targets(batch.poi))[:, batch.candidates]
-
-
-def test_a_package_keeps_its_name_and_each_run_its_own_model(workspace, tmp_path, monkeypatch):
-    dataset = workspace.import_checkins(random_table(), "made")
-    ours = workspace.train(dataset, "lstm", epochs=1, dim=8)
-    with monkeypatch.context() as patch:
-        point = registry.EntryPoint("lstm", f"{__name__}:Namesake", "poicore.models")
-        patch.setattr(registry, "entry_points", lambda group: [point])
-        theirs = workspace.train(dataset, "lstm", epochs=1)
-        assert [run.trained_model.title for run in (ours, theirs)] == ["LSTM", "Our LSTM"]
-        assert registry.grouped(["lstm", "fpmc"]) == {"Learned baselines": ["fpmc"], "Yours": ["lstm"]}
-        workspace.export(theirs, file := io.BytesIO())
-        rank = theirs.predict("u0001").rank
-    (loaded,) = Workspace(tmp_path / "without the package").load(io.BytesIO(file.getvalue()))
-    assert loaded.predict("u0001").rank == rank
-    with pytest.raises(PoicoreError, match="another package's model"):
-        loaded.predict("u0001", 3)

@@ -14,7 +14,7 @@ from poicore.data.dataset import NO_PART, TEST, TRAIN
 from poicore.models import layers
 from poicore.models.batch import Sequences
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
-from poicore.models.stan import Stan
+from poicore.models.stan.model import Stan
 from poicore.training.optimiser import Optimiser
 from poicore.training.ranking import make_ready, rank_targets
 from tests.making import (
@@ -248,6 +248,15 @@ def test_the_paper_preset_leaves_only_the_fixed_departures(workspace, name):
     )
     assert "The preset guesses" in run.record.notes[-1]
     assert ("dim is 8" in " ".join(run.record.departures)) == ("dim" in kind.paper.stated)
+
+
+def test_a_deviation_is_worded_and_names_its_hyperparameter():
+    settings = Stan.configure({"sampler": False, "averaging": 2, "dim": 8}, "paper").model_dump()
+    assert Stan.paper.departures(settings)[len(Stan.paper.changes) :] == [
+        "dim is 8 (paper: 50)",
+        "training uses a softmax loss instead of the balanced sampler (sampler=false)",
+        "predictions use a moving average of the weights (averaging=2.0)",
+    ]
 
 
 @pytest.mark.parametrize("name", TRAINED)

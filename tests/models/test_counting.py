@@ -14,7 +14,7 @@ def test_visits_and_moves_are_those_of_the_whole_history(seed):
     poi, first = sequences.host_poi, sequences.host_first
     cut = windows.scoring_windows(sequences, np.flatnonzero(first < np.arange(len(poi))), 10)
     for batch in windows.batches(sequences, windows.pack(cut, 100)):
-        found = batch.visit_counts(), batch.move_counts(), batch.visit_counts(with_future=True)
+        found = batch.visit_counts(), batch.transition_counts(), batch.visit_counts(with_future=True)
         for number, target in enumerate(batch.unpad(batch.target_index).tolist()):
             history = poi[first[target] : target]
             visits = history, history[1:][history[:-1] == history[-1]], poi[first == first[target]]

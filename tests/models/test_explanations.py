@@ -29,8 +29,9 @@ def test_it_is_of_the_prediction_and_is_plain_data(runs, name, case):
 
 
 @pytest.mark.parametrize("matching", ["mixture", "sum"])
-def test_stans_shares_add_up_to_the_score(runs, matching):
-    found = runs["stan"].explain_case(find_case(runs["stan"].split, "u03"), matching=matching)
+def test_stans_shares_add_up_to_the_score(workspace, matching):
+    data = workspace.import_checkins(random_table(users=3), "made")
+    found = workspace.train(data, "stan", epochs=1, dim=8, matching=matching).explain("u0001")
     np.testing.assert_allclose(found.shares.sum(axis=1), found.scores, rtol=1e-4, atol=1e-6)
     logits = np.where(np.tri(len(found.steps)), found.content + found.time + found.distance, -np.inf)
     np.testing.assert_allclose(torch.tensor(logits).softmax(1), found.attention, atol=1e-5)

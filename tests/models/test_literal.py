@@ -41,6 +41,9 @@ def split():
         ("stan", "paper", {"causal": True}),
         ("stan-plus", None, {"causal": False}),
         ("automtn-plus", None, {"causal": False}),
+        ("stan", None, {"follow_attention": True}),
+        ("automtn", None, {"fading": True}),
+        ("automtn", None, {"cosine": True}),
         ("hmt-grn", None, {"beam": 2}),
         ("hmt-grn", None, {"beam": 3, "selectivity": False, "precisions": "5,6"}),
         ("hmt-grn", None, {"beam": 0}),
@@ -125,10 +128,10 @@ def test_a_wide_beam_is_exhaustive_search(split):
     model = shaken(split, "hmt-grn", beam=1000, selectivity=False)
     sequences = Sequences.of(split, CPU)
     batch = next(windows.batches(sequences, [windows.scoring_windows(sequences, places_of(split), 100)]))
-    found = model._search(batch)
-    levels = zip(model.regions, found.steps, strict=False)
-    joint = found.head_scores + sum(step.log_probability[:, task.cell_of] for task, step in levels)
-    torch.testing.assert_close(found.scores, joint)
+    search, selection = model(batch)
+    levels = zip(model.regions, search.levels, strict=False)
+    joint = selection.head_scores + sum(level.log_probability[:, task.cell_of] for task, level in levels)
+    torch.testing.assert_close(selection.scores(), joint)
 
 
 @pytest.mark.parametrize("spread", [0.0005, 0.3, 40])

@@ -9,10 +9,9 @@ from poicore.data.dataset import TEST
 from poicore.models import windows
 from poicore.models.batch import Sequences
 from poicore.models.registry import model_class
-from poicore.runs.fitting import make_request
 from poicore.store import migrations
 from poicore.training.ranking import make_ready, rank_targets
-from tests.making import CPU, fit, places_of, random_table, ranked, scattered, shaken, split_of, table_of
+from tests.making import CPU, fit, places_of, ranked, scattered, shaken, split_of, table_of, untrained
 
 
 @pytest.fixture
@@ -228,10 +227,20 @@ def test_disenpoi_curriculum_raises_the_contrastive_weight_to_its_cap():
 
 @pytest.mark.parametrize("name", ["stan", "automtn"])
 def test_any_setting_of_the_plus_form_makes_a_modified_model(name):
-    split, plain = split_of(random_table()), model_class(name).configure({}).model_dump()
+    kind = model_class(name)
+    plain = kind.configure({}).model_dump()
     plus = {key: value for key, value in model_class(f"{name}-plus").configure({}) if value != plain[key]}
-    titles = {make_request(split, name, {key: value}).title for key, value in plus.items()}
-    assert titles == {f"Modified {make_request(split, name).title}"}
+    assert kind.variant_of(plain) is None
+    assert {kind.variant_of(plain | {key: value}) for key, value in plus.items()} == {kind.title}
+
+
+@pytest.mark.parametrize("name", ["stan", "stan-plus", "automtn", "automtn-plus"])
+def test_an_untrained_model_already_favours_revisits(rng, name):
+    # Each user returns to five of 200 POIs, so a random ranking has 5% of the targets in its top ten.
+    histories = [rng.choice(5 * user + np.arange(5), 40) for user in range(40)]
+    split = split_of(table_of(histories, scattered(200)))
+    found = rank_targets(make_ready(untrained(split, name)), Sequences.of(split, CPU), places_of(split))
+    assert (found.ranks <= 10).mean() > 0.5
 
 
 def test_a_stored_run_with_more_lags_is_a_modified_model_too():

@@ -1,1 +1,1 @@
-"""DisenPOI: disentangled sequential and geographical influence (Qin et al., WSDM 2023)."""
+"""DisenPOI: Disentangling Sequential and Geographical Influence for POI Recommendation (Qin et al., WSDM 2023)."""

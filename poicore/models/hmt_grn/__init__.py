@@ -1,1 +1,1 @@
-"""HMT-GRN: the hierarchical multi-task graph recurrent network (Lim et al., SIGIR 2022)."""
+"""HMT-GRN: Hierarchical Multi-Task Graph Recurrent Network for Next POI Recommendation (Lim et al., SIGIR 2022)."""

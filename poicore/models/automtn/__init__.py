@@ -1,0 +1,1 @@
+"""AutoMTN: the Auto-Correlation Enhanced Multi-Modal Transformer Network (Qin et al., SIGIR 2022)."""

@@ -1,0 +1,17 @@
+"""STAN+, this project's variant of STAN."""
+
+from poicore.models import config, papers
+from poicore.models.stan.model import Stan, StanConfig
+
+
+class StanPlusConfig(StanConfig):
+    rhythm: bool = config.inherited(StanConfig, "rhythm", True)
+    follow_attention: bool = config.inherited(StanConfig, "follow_attention", True)
+
+
+class StanPlus(Stan):
+    """STAN with both terms of `plus_layers`, so that time gaps and self-attention weight the past check-ins."""
+
+    title = "STAN+"
+    config_class = StanPlusConfig
+    paper = papers.STAN_PLUS
