@@ -64,7 +64,7 @@ def ranks_of(scores: Tensor, pois: Tensor) -> Tensor:
 def top_pois(scores: Tensor, count: int) -> Tensor:
     """Return the best POIs [N, count] in order, with ties broken by POI number."""
     best, pois = scores.topk(min(count, scores.shape[1]))
-    # Of the POIs that tie for the last place, topk may have kept any.
+    # Of the POIs that tie for the last rank, topk may have kept any.
     is_tied = best == best[:, -1:]
     ties_so_far = _flags(torch.eq, scores, best[:, -1:]).cumsum_(1)
     pois = torch.searchsorted(ties_so_far, is_tied.float().cumsum(1)).where(is_tied, pois).sort(1).values

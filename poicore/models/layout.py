@@ -122,7 +122,8 @@ def _discover_layout(model: type[Model], settings_json: str) -> Layout:
     other_data = state(other="data")
     again = state()
     shapes = {kind: {name: value.shape for name, value in state(more=kind).items()} for kind in _COUNTS}
-    tables, derived, unkeyed, constants = {}, set(), set(), {}
+    tables, constants = {}, {}
+    derived, unkeyed = set(), set()
     any_is_resized = any(elsewhere[name].shape != value.shape for name, value in own.items())
     for name, value in own.items():
         growth = {kind: np.subtract(shapes[kind][name], value.shape) for kind in _COUNTS}

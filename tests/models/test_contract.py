@@ -43,6 +43,11 @@ FORMS = [*((name, {}) for name in MODELS), ("stan", {"causal": False}), ("automt
 TRAINED_FORMS = [form for form in FORMS if form[0] in TRAINED]
 
 
+def speed_marks(name):
+    """The slowest checks of the variants and learned baselines, whose equations other tests cover, are long tests."""
+    return [pytest.mark.long] if name in (*VARIANTS, *LEARNED_BASELINES) else []
+
+
 def quick(name):
     return {"epochs": 1, "dim": 8, "window": 20} if name in TRAINED else {}
 
@@ -150,7 +155,7 @@ def test_a_seed_repeats_and_leaves_the_callers_randomness_alone(name):
     assert torch.get_rng_state().equal(state)
 
 
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=speed_marks(name)) for name in TRAINED])
 def test_it_learns_a_planted_pattern_and_nothing_from_noise(name):
     rng = np.random.default_rng(0)
     walks = [(start + np.arange(10)) % 25 for start in rng.integers(25, size=120)]
@@ -175,7 +180,7 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize(("name", "settings"), FORMS, ids=str)
+@pytest.mark.parametrize(("name", "settings"), [pytest.param(*f, marks=speed_marks(f[0])) for f in FORMS], ids=str)
 @pytest.mark.parametrize("data", AWKWARD)
 def test_it_copes_with_awkward_data(workspace, name, settings, data):
     table = AWKWARD[data]()

@@ -16,8 +16,9 @@ from poicore.workspace import workspace_of
 from tests.making import LEARNED, VARIANTS, random_table, scattered, table_of
 
 SMALL = {"epochs": 1, "dim": 8, "window": 20, "weight_decay": 0.1, "fewest_steps": 4}
-FORMS = [(name, SMALL) for name in (*LEARNED, *VARIANTS, *LEARNED_BASELINES)]
-FORMS += [(name, {}) for name in UNTRAINED_BASELINES] + [("stan", SMALL | {"causal": False})]
+FORMS = [(name, SMALL) for name in (*LEARNED, *LEARNED_BASELINES)] + [(name, {}) for name in UNTRAINED_BASELINES]
+# These have the same tables of users and POIs as the published forms.
+SIMILAR_FORMS = [*((name, SMALL) for name in VARIANTS), ("stan", SMALL | {"causal": False})]
 PLACES = scattered(30)
 PLACES.loc[12:17, "category"] = "secret"
 # Everyone goes to the first twelve POIs, and each to one more of their own.
@@ -28,7 +29,9 @@ OTHERS = random_table(users=3, length=60, pois=30, seed=1, places=PLACES).query(
 ABROAD = OTHERS.assign(lat=OTHERS["lat"] + 10).drop(columns="category")
 
 
-@pytest.fixture(scope="module", params=FORMS, ids=str)
+@pytest.fixture(
+    scope="module", params=FORMS + [pytest.param(form, marks=pytest.mark.long) for form in SIMILAR_FORMS], ids=str
+)
 def met(request, tmp_path_factory):
     """A run, its model alone in another workspace, that applied to other people, and the model's file."""
     name, settings = request.param
