@@ -29,7 +29,7 @@ class TrainingConfig(Config):
         "weight_decay": [0.0, 0.05, 0.2, 0.5, 1.0],
     }
 
-    epochs: int = Field(15, ge=1, le=10_000, title="Maximum epochs", description="Training stops here at the latest.")
+    epochs: int = Field(15, ge=1, le=10_000, title="Maximum epochs", description="Passes over the training set.")
     patience: int = Field(
         3, ge=1, title="Patience, in epochs", description="Stop after this many epochs with no better validation MRR."
     )
