@@ -23,16 +23,15 @@ class Study:
     protocol: poicore.Protocol = field(default_factory=poicore.Protocol)
 
 
-_CAUSAL_PRESET = "preset=paper+causal=true+batch_size=512"
 _NEW_PLACES = poicore.Protocol(new_places=True)
 # The slower models and the presets use the smaller data.
 STUDIES = {
     "stan": Study("stan", "nyc", "self_attention=false time_intervals=false distance_intervals=false sampler=true "
-        "matching=sum residual=false log_intervals=false recency_power=3 sampled_pois=0 averaging=0 " + _CAUSAL_PRESET),
+        "matching=sum residual=false log_intervals=false recency_power=3 sampled_pois=0 averaging=0"),
     "stan-plus": Study("stan-plus", "nyc", "self_attention=false time_intervals=false distance_intervals=false "
         "rhythm=false follow_attention=false"),
     "automtn": Study("automtn", "nyc", "auto_correlation=false cross_modal=false category_loss=false residual=false "
-        "lags_weight_visits=false " + _CAUSAL_PRESET),
+        "lags_weight_visits=false"),
     "automtn-plus": Study("automtn-plus", "nyc", "auto_correlation=false+cross_modal=false auto_correlation=false "
         "cross_modal=false category_loss=false fading=false cosine=false lag_factor=1"),
     "hmt-grn": Study("hmt-grn", "calgary", "spatial_graph=false temporal_graph=false precisions=3,4,5,6 "

@@ -149,7 +149,6 @@ def _label(record: RunRecord, siblings: list[RunRecord], winners: list[RunRecord
     if record.preset and all(other.preset != record.preset for other in siblings if other is not record):
         details = [
             f"{record.preset} preset",
-            *["causal"] * (record.preset == "paper" and bool(record.settings.get("causal"))),
         ]
     if record.trained_with and any(
         other.settings == record.settings and other.trained_with != record.trained_with for other in siblings

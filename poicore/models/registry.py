@@ -26,10 +26,10 @@ Models: TypeAlias = Sequence[str] | Mapping[str, Mapping[str, Any]]
 FILES_SETTING = "POICORE_MODELS"
 _ENTRY_POINT_GROUP = "poicore.models"
 _BUILT_IN = {
-    "stan": "poicore.models.stan:Stan",
-    "stan-plus": "poicore.models.stan:StanPlus",
-    "automtn": "poicore.models.automtn:AutoMtn",
-    "automtn-plus": "poicore.models.automtn:AutoMtnPlus",
+    "stan": "poicore.models.stan.model:Stan",
+    "stan-plus": "poicore.models.stan.plus:StanPlus",
+    "automtn": "poicore.models.automtn.model:AutoMtn",
+    "automtn-plus": "poicore.models.automtn.plus:AutoMtnPlus",
     "hmt-grn": "poicore.models.hmt_grn.model:HmtGrn",
     "disenpoi": "poicore.models.disenpoi.model:DisenPoi",
     "getnext": "poicore.baselines.getnext:GetNext",

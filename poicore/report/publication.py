@@ -38,9 +38,8 @@ def axis_title(rows: Sequence[Row], metric: str) -> str:
 
 def bibtex(lines: Sequence[Line]) -> str:
     rows = [row for line in lines for row in line.rows.values()]
-    # A run keeps the citation that it was stored with, which may have been completed since.
     records = (row.record for row in rows)
-    citations = (papers.current_citation(record.citation) for record in records if record.citation)
+    citations = (record.citation for record in records if record.citation)
     searched = [papers.OPTUNA.bibtex] * any(row.search for row in rows)
     return "\n\n".join(dict.fromkeys([*citations, *searched]))
 

@@ -106,7 +106,9 @@ class Reading:
         user, cpu = np.full(len(poi), case.dataset.user_number(case.user)), torch.device("cpu")
         clock, new_places = local_clock(time, offset), case.split.protocol.new_places
         pois, stretch = self.model.catalogue.pois, np.append(self._may_read, True)
-        sequences = Sequences(user, poi, time, clock, pois, cpu, new_places, stretch=stretch, unranked=self._unranked)
+        sequences = Sequences(
+            user, poi, time, clock, pois, cpu, new_places, subsequence=stretch, unranked=self._unranked
+        )
         window = windows.Windows.with_one_target(np.array([self._window_start]), np.array([len(visits)]))
         return next(windows.batches(sequences, [window]))
 

@@ -14,7 +14,7 @@ from poicore.errors import PoicoreError, Unsound
 from poicore.models.catalogue import UNKNOWN
 from poicore.models.config import Config
 from poicore.models.contract import Model
-from poicore.models.layout import Layout, Table, groups_of, layout_of
+from poicore.models.layout import Layout, RowTable, groups_of, layout_of
 from poicore.models.vocabulary import Vocabulary
 from poicore.training import seeding
 
@@ -114,7 +114,7 @@ class Portable:
         fits &= has_same_users or name not in layout.per_user
         return fits and (name in layout.unkeyed or vocabulary.visits is None)
 
-    def _fill(self, name: str, table: Table, value: Tensor, rows: np.ndarray, draws: bool) -> Tensor:
+    def _fill(self, name: str, table: RowTable, value: Tensor, rows: np.ndarray, draws: bool) -> Tensor:
         """Write a table's known rows into `value`, and make the others. Gives the mask of those."""
         (old_before, old, old_after), (before, own, after) = table.parts(self.tensors[name]), table.parts(value)
         counts = {"user": len(self.vocabulary.users), "poi": len(self.vocabulary.pois)}
@@ -155,7 +155,7 @@ def require_known_users(kind: type[Model], users: np.ndarray) -> None:
         )
 
 
-def _require_rows(name: str, table: Table, rows: Tensor, count: int) -> None:
+def _require_rows(name: str, table: RowTable, rows: Tensor, count: int) -> None:
     if len(rows) != count:
         raise PoicoreError(
             f"The model's {name} has {len(rows):,} rows where it should have one for each {table.kind}, or {count:,}. "

@@ -15,7 +15,7 @@ import poicore
 from poicore import comparison_table
 from poicore.cli import main
 from poicore.evaluation import slices
-from poicore.models.stan import Stan
+from poicore.models.stan.model import Stan
 from poicore.report import publication
 from tests.making import contents, random_table, scattered
 from tests.store.test_migrations import as_format_2

@@ -248,7 +248,7 @@ def test_train_keeps_its_form_and_its_ticks_when_a_job_ends(opened, home, runs):
     press(page, "revisit")
     press(page, "STAN")
     press(page, "Settings, seeds and a grid")
-    page.get_by_role("spinbutton", name="Most epochs").fill("1")
+    page.get_by_role("spinbutton", name="Maximum epochs").fill("1")
     page.keyboard.press("Enter")
     settle(page)
     page.get_by_test_id("stDataFrame").click(position={"x": 16, "y": 50})

@@ -19,7 +19,7 @@ from poicore.evaluation import finder, slices
 from poicore.explain.tsne import embedding_of
 from poicore.figures.recipe import make_recipe
 from poicore.jobs import scheduling
-from poicore.models.stan import Stan
+from poicore.models.stan.model import Stan
 from poicore.runs.requests import make_request
 from poicore.storage import record_bytes
 from tests.job_states import job_in_state

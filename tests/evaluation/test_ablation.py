@@ -71,17 +71,17 @@ def test_a_plus_form_never_passes_for_the_published_model(workspace, tmp_path, n
     assert note in comparison_table(comparison).latex()
     assert note in methods_paragraph([comparison])
     assert note in (tmp_path / "case.tex").read_text(encoding="utf-8")
-    assert "cosine is True (paper: False)" in run.record.departures
+    assert "the correlation uses cosine similarity (cosine=true)" in run.record.departures
     with pytest.raises(PoicoreError, match="not a published model"):
         workspace.train(data, "stan-plus", preset="paper")
     modified = workspace.train(data, "stan", preset="paper", causal=True, rhythm=True, epochs=1, dim=8)
     assert modified.record.variant_note == ["Modified STAN is poicore's variant of STAN, not the published model."]
-    assert "Modified STAN (paper preset, causal)" in [row.label for row in poicore.compare(workspace, data).rows]
+    assert "Modified STAN (paper preset)" in [row.label for row in poicore.compare(workspace, data).rows]
 
 
 @pytest.mark.parametrize(("changes", "words"), [({"colour": 0}, "'colour', which is no setting"), ({"dim": -1}, "dim")])
 def test_a_faulty_ablation_is_refused_before_any_training(workspace, monkeypatch, changes, words):
-    monkeypatch.setattr("poicore.models.stan.Stan.ablations", {"something": changes})
+    monkeypatch.setattr("poicore.models.stan.model.Stan.ablations", {"something": changes})
     with pytest.raises(PoicoreError, match=words):
         poicore.ablate(workspace, workspace.import_checkins(random_table(users=4), "made"), "stan")
     assert not workspace.runs()

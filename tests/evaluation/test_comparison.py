@@ -142,7 +142,7 @@ def test_the_paragraph_citations_and_commands(grid):
     for fact in (
         "first 80%",
         "dim=4, with 2 seeds",
-        "matching is mixture (paper: sum)",
+        "one softmax per past check-in instead of summing logits",
         "given the time",
         "too few targets",
     ):

@@ -14,7 +14,7 @@ import torch
 from poicore import Incomplete, PoicoreError, Slurm, ablate, compare, tune
 from poicore.jobs import controller, local, slurm
 from poicore.jobs.placement import Placement
-from poicore.models.stan import Stan
+from poicore.models.stan.model import Stan
 from poicore.runs.requests import make_request
 from poicore.training import devices
 from tests.job_states import job_in_state

@@ -14,7 +14,7 @@ from poicore.data.dataset import NO_PART, TEST, TRAIN
 from poicore.models import layers
 from poicore.models.batch import Sequences
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
-from poicore.models.stan import Stan
+from poicore.models.stan.model import Stan
 from poicore.training.optimiser import Optimiser
 from poicore.training.ranking import make_ready, rank_targets
 from tests.making import (
@@ -41,6 +41,11 @@ MODELS = (*TRAINED, *UNTRAINED_BASELINES)
 # Every model as it comes, and the two that attend or wrap over the whole history.
 FORMS = [*((name, {}) for name in MODELS), ("stan", {"causal": False}), ("automtn", {"causal": False})]
 TRAINED_FORMS = [form for form in FORMS if form[0] in TRAINED]
+
+
+def speed_marks(name):
+    """The slowest checks of the variants and learned baselines, whose equations other tests cover, are long tests."""
+    return [pytest.mark.long] if name in (*VARIANTS, *LEARNED_BASELINES) else []
 
 
 def quick(name):
@@ -150,7 +155,7 @@ def test_a_seed_repeats_and_leaves_the_callers_randomness_alone(name):
     assert torch.get_rng_state().equal(state)
 
 
-@pytest.mark.parametrize("name", TRAINED)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=speed_marks(name)) for name in TRAINED])
 def test_it_learns_a_planted_pattern_and_nothing_from_noise(name):
     rng = np.random.default_rng(0)
     walks = [(start + np.arange(10)) % 25 for start in rng.integers(25, size=120)]
@@ -175,7 +180,7 @@ AWKWARD = {
 }
 
 
-@pytest.mark.parametrize(("name", "settings"), FORMS, ids=str)
+@pytest.mark.parametrize(("name", "settings"), [pytest.param(*f, marks=speed_marks(f[0])) for f in FORMS], ids=str)
 @pytest.mark.parametrize("data", AWKWARD)
 def test_it_copes_with_awkward_data(workspace, name, settings, data):
     table = AWKWARD[data]()
@@ -248,6 +253,15 @@ def test_the_paper_preset_leaves_only_the_fixed_departures(workspace, name):
     )
     assert "The preset guesses" in run.record.notes[-1]
     assert ("dim is 8" in " ".join(run.record.departures)) == ("dim" in kind.paper.stated)
+
+
+def test_a_deviation_is_worded_and_names_its_hyperparameter():
+    settings = Stan.configure({"sampler": False, "averaging": 2, "dim": 8}, "paper").model_dump()
+    assert Stan.paper.departures(settings)[len(Stan.paper.changes) :] == [
+        "dim is 8 (paper: 50)",
+        "training uses a softmax loss instead of the balanced sampler (sampler=false)",
+        "predictions use a moving average of the weights (averaging=2.0)",
+    ]
 
 
 @pytest.mark.parametrize("name", TRAINED)

@@ -16,7 +16,7 @@ from poicore.data.dataset import TEST
 from poicore.evaluation.ablation import ablation_of
 from poicore.figures.recipe import make_recipe, visitor_options
 from poicore.models import registry
-from poicore.models.layout import Table, layout_of
+from poicore.models.layout import RowTable, layout_of
 from poicore.report import publication
 from poicore.report.methods import methods_paragraph
 from poicore.runs.transfer import apply_request
@@ -293,12 +293,12 @@ def test_a_plug_in_is_shared_and_applied_with_no_code_of_its_own(workspace, tmp_
     layout = layout_of(source)
     assert (layout.derived, layout.unkeyed) == ({"kind_of", "busiest"}, {"pairs"})
     assert layout.tables == {
-        "padded.weight": Table("poi", 0, 1, 1),
-        "users.weight": Table("user", 0, 0, 1),
-        "kinds.weight": Table("category"),
-        "head.weight": Table("poi"),
-        "head.bias": Table("poi"),
-        "columns": Table("poi", 1),
+        "padded.weight": RowTable("poi", 0, 1, 1),
+        "users.weight": RowTable("user", 0, 0, 1),
+        "kinds.weight": RowTable("category"),
+        "head.weight": RowTable("poi"),
+        "head.bias": RowTable("poi"),
+        "columns": RowTable("poi", 1),
     }
     with pytest.raises(PoicoreError, match="no place for a visitor: pairs"):
         run.predict(history=TABLE.head(3))

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+import poicore
 from poicore import compare, storage
+from poicore.models import registry
 from tests.making import random_table
 
 QUICK = {"epochs": 1, "dim": 4, "neighbours": 2}
@@ -50,3 +52,28 @@ def test_an_import_that_lacked_targets_still_counts_them_as_misses(workspace, ma
     as_format_2(run)
     assert workspace.run(run.id).record.imported.missing == "miss"
     assert compare(workspace, made).row("Mine").metrics == run.metrics
+
+
+def test_a_run_with_more_lags_is_a_modified_model_and_gets_the_full_citation(workspace, made):
+    run = workspace.train(made, "automtn", epochs=1, dim=4, lag_factor=6)
+    as_format_2(run, title="AutoMTN", variant_of=None, citation=run.record.citation.partition(",")[0] + ",}")
+    assert workspace.run(run.id).record == run.record
+
+
+class Namesake(poicore.Model):
+    title = "Our LSTM"
+
+    def __init__(self, config, catalogue):
+        super().__init__(config, catalogue)
+        self.pairs = poicore.embedding(catalogue.pois, catalogue.pois)
+
+    def score(self, batch):
+        return self.pairs(batch.at_targets(batch.poi))[:, batch.candidates]
+
+
+def test_a_package_that_has_a_built_in_name_gets_another_and_keeps_its_stored_runs(workspace, made, monkeypatch):
+    point = registry.EntryPoint("lstm", f"{__name__}:Namesake", "poicore.models")
+    monkeypatch.setattr(registry, "entry_points", lambda group: [point])
+    as_format_2(workspace.train(made, "lstm", epochs=1, dim=8), built_in=True)
+    as_format_2(workspace.train(made, "lstm-plugin", epochs=1), model="lstm", built_in=False)
+    assert [run.trained_model.title for run in workspace.runs()] == ["LSTM", "Our LSTM"]

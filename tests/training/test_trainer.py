@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from poicore import PoicoreError
-from poicore.models.stan import Stan
+from poicore.models.stan.model import Stan
 from poicore.training.progress import Forecast, Progress
 from tests.making import fit, random_table, ranked, split_of
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from poicore.errors import PoicoreError
+from poicore.models import papers
 from poicore.models.registry import code_of, model_class, plugin_name
 from poicore.store.origins import Applied, Imported
 from poicore.store.records import RunRecord, Training
@@ -55,6 +56,12 @@ def _trained_with(record: Stored, parent: RunRecord) -> Stored | None:
     return {key: value for key, value in in_training.items() if value != record["settings"].get(key, value)}
 
 
+def _completed(citation: str) -> str:
+    """The four papers' BibTeX entries have since gained fields."""
+    entries = (paper.bibtex for paper in (papers.STAN, papers.AUTOMTN, papers.HMT_GRN, papers.DISENPOI))
+    return next((entry for entry in entries if entry.partition(",")[0] == citation.partition(",")[0]), citation)
+
+
 def run_record(record: Stored, earlier_run: Callable[[str, str], RunRecord | None]) -> Stored:
     """`earlier_run` takes an id and a time, and gives that run if it was made before then."""
     if "origin" in record:
@@ -70,6 +77,8 @@ def run_record(record: Stored, earlier_run: Callable[[str, str], RunRecord | Non
         new["notes"] = [note.replace(before, after) for note in record["notes"]]
     if record.get("imported"):
         return new
+    if record["citation"]:
+        new["citation"] = _completed(record["citation"])
     if record.get("switched_off") is not None:
         new["switched_off"] = record["switched_off"]
     elif not all(record["changed_settings"].values()):
