@@ -1,4 +1,4 @@
-"""The contract suite: what every model must do, tried on simulated check-ins in a workspace of its own."""
+"""The contract checks that every model must pass. They run on simulated check-ins in a temporary workspace."""
 
 import io
 import tempfile
@@ -32,31 +32,31 @@ class Outcome:
 
 @dataclass(frozen=True, repr=False)
 class CheckReport:
-    """The `outcomes` of the contract suite for a `model`. Each has a `check`, a `result` and a `cause`."""
+    """The `outcomes` of the contract checks for a `model`. Each has a `check`, a `result` and a `cause`."""
 
     model: str
     outcomes: list[Outcome]
 
     def __repr__(self) -> str:
-        return "\n".join(f"{each.result:8}{each.check}{f': {each.cause}' * bool(each.cause)}" for each in self.outcomes)
+        return "\n".join(f"{each.result:8}{each.check}: {each.cause}".removesuffix(": ") for each in self.outcomes)
 
     @property
     def passed(self) -> bool:
-        """Whether no check failed. One that is `limited` names something that the model does without."""
+        """Whether no check failed. A `limited` result names an optional ability that the model lacks."""
         return all(each.result != "failed" for each in self.outcomes)
 
     def require(self) -> None:
-        """Raise a PoicoreError, with each cause, unless it passed."""
+        """Raise a PoicoreError with the cause of each failed check, if there is any."""
         if faults := [f"{each.check}: {each.cause}" for each in self.outcomes if each.result == "failed"]:
-            raise PoicoreError(f"{self.model} does not keep the contract. " + " ".join(faults))
+            raise PoicoreError(f"{self.model} fails the contract checks. " + " ".join(faults))
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON of `poicore check`."""
+        """Return the JSON of `poicore check`."""
         return {"model": self.model, "passed": self.passed, "checks": list(map(asdict, self.outcomes))}
 
 
 class _Limited(Exception):
-    pass
+    """The model lacks an optional ability."""
 
 
 def _require(holds: object, fault: str) -> None:
@@ -66,10 +66,11 @@ def _require(holds: object, fault: str) -> None:
 
 class _Suite:
     def __init__(self, model: str, settings: dict[str, Any], folder: Path) -> None:
-        self.model, self.folder, self.workspace = model, folder, Workspace(folder / "here")
-        self.settings: dict[str, Any] = (
-            {"epochs": 1} if "epochs" in model_class(model).config_class.model_fields else {}
-        ) | settings
+        self.model = model
+        self.folder = folder
+        self.workspace = Workspace(folder / "here")
+        has_epochs = "epochs" in model_class(model).config_class.model_fields
+        self.settings: dict[str, Any] = {"epochs": 1} | settings if has_epochs else settings
         everyone = demo_table(people=7, weeks=2)
         self.table, self.others = everyone[everyone["user"] <= "u04"], everyone[everyone["user"] > "u04"]
 
@@ -90,42 +91,37 @@ class _Suite:
         alone = [self.run.predict(user, step, 1).predictions["score"][0] for user, step in cases]
         _require(
             np.isclose(listed["score"], alone, rtol=1e-3, atol=1e-4).mean() > 0.9,
-            "A target's scores differ when it is scored alone. Look for randomness, or padding that is read.",
+            "A target's scores differ when it is scored alone. Look for randomness, or for unmasked padding.",
         )
 
-    def repeats(self) -> None:
-        again = self._train(self.table).test_predictions()
-        _require(
-            again.equals(self.run.test_predictions()), "One seed gave two results. Draw only from torch's generator."
-        )
+    def is_reproducible(self) -> None:
+        is_same = self._train(self.table).test_predictions().equals(self.run.test_predictions())
+        _require(is_same, "Two runs with the same seed gave different results. Use only torch's random generator.")
 
-    def copes(self) -> None:
+    def handles_edge_cases(self) -> None:
         place = self.table.iloc[0][["lat", "lon"]].to_dict()
         self._train(self.table.drop(columns="category").assign(**place).groupby("user").head(4), Protocol("leave-last"))
         self._train(self.table, Protocol(new_places=True))
 
-    def follows_its_device(self) -> None:
+    def follows_device(self) -> None:
         import torch
 
-        # A tensor that is made with no device lands on the default one, which here holds no values.
+        # A tensor that is made with no device lands on the default one, which here is `meta` and holds no values.
         with torch.device("meta"):
             try:
                 self.run.predict("u01")
                 self._train(self.table.groupby("user").head(10))
             except (RuntimeError, NotImplementedError, TypeError) as error:
-                raise _Limited(
-                    f"It would fail on a GPU: give each new tensor the batch's device. {_where(error)}"
-                ) from error
+                advice = "The model would fail on a GPU. Create each new tensor on the batch's device."
+                raise _Limited(f"{advice} {_locate(error)}") from error
 
-    def travels(self) -> None:
+    def survives_export(self) -> None:
         self.workspace.export(self.run, file := io.BytesIO())
         (loaded,) = Workspace(self.folder / "there").load(file)
         same = loaded.predict("u01").to_dict() == self.run.predict("u01").to_dict()
-        _require(
-            same, "It predicts otherwise once loaded. Keep all that it learns in parameters or persistent buffers."
-        )
+        _require(same, "Predictions differ after loading. Keep all learned state in parameters or persistent buffers.")
 
-    def meets_others(self) -> None:
+    def applies_to_new_data(self) -> None:
         try:
             self.workspace.export(self.run, file := io.BytesIO(), model_only=True)
             elsewhere = Workspace(self.folder / "alone")
@@ -139,49 +135,50 @@ class _Suite:
 
     def explains(self) -> None:
         if not self.run.record.explanation:
-            raise _Limited("It gives no explanation, so it has no inside page and no panel.")
+            raise _Limited("This model provides no explanation, so pages and figures cannot show its internals.")
         for step in (1, None):
             finding(self.run.explain("u01", step), self.run.predict("u01", step).case)
 
 
 _CHECKS: dict[str, Callable[[_Suite], None]] = {
-    "It trains, ranks every POI, and reads nothing of the future": _Suite.trains,
-    "A target scores alone as it does in a batch": _Suite.scores_alone,
-    "A seed repeats": _Suite.repeats,
-    "It copes with short histories, no categories, one spot and new places": _Suite.copes,
-    "Its tensors follow the device": _Suite.follows_its_device,
-    "An exported run predicts the same": _Suite.travels,
-    "It can be shared alone, and takes new users and POIs": _Suite.meets_others,
-    "It explains a case": _Suite.explains,
+    "The model trains, ranks every POI, and reads no future check-ins": _Suite.trains,
+    "A target has the same scores alone as in a batch": _Suite.scores_alone,
+    "The same seed gives the same results": _Suite.is_reproducible,
+    "The model handles short histories, no categories, equal coordinates and first visits": _Suite.handles_edge_cases,
+    "New tensors are created on the batch's device": _Suite.follows_device,
+    "An exported run gives the same predictions": _Suite.survives_export,
+    "The model can be exported without its data, and applied to new users and POIs": _Suite.applies_to_new_data,
+    "The model explains a prediction": _Suite.explains,
 }
 
 
-def _where(error: Exception) -> str:
+def _outcome(check: str, suite: _Suite) -> Outcome:
+    try:
+        _CHECKS[check](suite)
+    except _Limited as limit:
+        return Outcome(check, "limited", str(limit))
+    except Exception as error:
+        return Outcome(check, "failed", str(error) if isinstance(error, PoicoreError) else _locate(error))
+    return Outcome(check, "passed")
+
+
+def _locate(error: Exception) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not {"poicore", "torch"} & set(Path(frame.filename).parts[-5:-1])] or frames
     return f"{type(error).__name__} at {Path(own[-1].filename).name}, line {own[-1].lineno}: {error}"
 
 
 def check_model(model: ModelChoice, **settings: Any) -> CheckReport:
-    """Run the contract suite on a `model`: a class, a name or FILE.py:CLASS. It trains for one epoch, with `settings`.
+    """Check a `model`, which is a class, a name or FILE.py:CLASS, by training it for one epoch with `settings`.
 
     In a test of your own, call `check_model(MyModel).require()`.
     """
-    name, outcomes = name_of(model), list[Outcome]()
-    model_class(name).configure(settings)
+    model_class(name := name_of(model)).configure(settings)
+    first, *others = _CHECKS
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, warnings.catch_warnings(action="ignore"):
         suite = _Suite(name, settings, Path(folder))
-        for check, attempt in _CHECKS.items():
-            try:
-                if outcomes and outcomes[0].result == "failed":
-                    outcomes.append(Outcome(check, "skipped"))
-                    continue
-                attempt(suite)
-                outcomes.append(Outcome(check, "passed"))
-            except _Limited as limit:
-                outcomes.append(Outcome(check, "limited", str(limit)))
-            except Exception as error:
-                outcomes.append(
-                    Outcome(check, "failed", str(error) if isinstance(error, PoicoreError) else _where(error))
-                )
-    return CheckReport(name, outcomes)
+        training = _outcome(first, suite)
+        rest = [
+            Outcome(check, "skipped") if training.result == "failed" else _outcome(check, suite) for check in others
+        ]
+    return CheckReport(name, [training, *rest])

@@ -14,24 +14,24 @@ def haversine_km(lat_a: ArrayLike, lon_a: ArrayLike, lat_b: ArrayLike, lon_b: Ar
 
 
 def unit_vectors(lat: ArrayLike, lon: ArrayLike) -> np.ndarray:
-    """Points on the unit sphere, [..., 3] in float64. They have no seam at the date line."""
+    """Return points on the unit sphere, [..., 3] in float64, which are continuous across the date line."""
     phi, lam = np.radians(lat), np.radians(lon)
     return np.stack([np.cos(phi) * np.cos(lam), np.cos(phi) * np.sin(lam), np.sin(phi)], axis=-1)
 
 
 def centre(lat: ArrayLike, lon: ArrayLike) -> tuple[float, float]:
-    """The median point, which one far-off visit does not move."""
+    """Return the median point, which one distant check-in does not move."""
     x, y, z = np.median(unit_vectors(lat, lon).reshape(-1, 3), axis=0)
     return float(np.degrees(np.arctan2(z, np.hypot(x, y)))), float(np.degrees(np.arctan2(y, x)))
 
 
 def unwrap(lon: ArrayLike, around: float) -> np.ndarray:
-    """Longitudes within 180 degrees of `around`, so that a map can span the date line."""
+    """Shift longitudes to within 180 degrees of `around`, so that a map can span the date line."""
     return (np.asarray(lon) - around + 180) % 360 - 180 + around
 
 
 def geohash_outline(cell: str) -> np.ndarray:
-    """[5, 2] a geohash cell's corners as longitude and latitude."""
+    """Return the closed outline of a geohash cell, [5, 2], as longitude and latitude."""
     from pygeohash import decode_exactly
 
     lat, lon, half_height, half_width = decode_exactly(str(cell))
@@ -39,17 +39,17 @@ def geohash_outline(cell: str) -> np.ndarray:
 
 
 def geohash_sides_km(cell: str) -> tuple[float, float]:
-    """Its width, across the middle, and its height."""
+    """Return a geohash cell's width, across its middle, and its height."""
     (west, south), _, (east, north), *_ = geohash_outline(cell)
-    km_a_degree = np.radians(EARTH_RADIUS_KM)
-    return float((east - west) * km_a_degree * np.cos(np.radians(south + north) / 2)), float(
-        (north - south) * km_a_degree
-    )
+    km_per_degree = np.radians(EARTH_RADIUS_KM)
+    width = (east - west) * km_per_degree * np.cos(np.radians(south + north) / 2)
+    return float(width), float((north - south) * km_per_degree)
 
 
 def even_regions(lat: np.ndarray, lon: np.ndarray, halvings: int) -> np.ndarray:
-    """Each point's region, from halving every region across its longest reach. They hold equally many points."""
-    points, region = unit_vectors(lat, lon), np.zeros(len(lat), int)
+    """Number regions of equally many points, made by repeatedly halving each region along its principal axis."""
+    points = unit_vectors(lat, lon)
+    region = np.zeros(len(lat), int)
     for _ in range(halvings):
         region *= 2
         for number in np.unique(region):
@@ -61,7 +61,7 @@ def even_regions(lat: np.ndarray, lon: np.ndarray, halvings: int) -> np.ndarray:
 
 
 def h3_cells(lat: np.ndarray, lon: np.ndarray, resolution: int) -> np.ndarray:
-    """Each point's H3 cell, as an integer."""
+    """Return each point's H3 cell, as an integer."""
     from h3.api.basic_int import latlng_to_cell
 
     points = zip(lat.tolist(), lon.tolist(), strict=True)
@@ -69,15 +69,15 @@ def h3_cells(lat: np.ndarray, lon: np.ndarray, resolution: int) -> np.ndarray:
 
 
 def _h3_parents(cells: np.ndarray, resolution: int) -> np.ndarray:
-    """Coarser cells, read off the index's bits. Children overhang their parent, so it may not hold their points."""
+    """Return the cells' ancestors at a coarser resolution, from the bits of the index."""
     unused_digits = (1 << 3 * (15 - resolution)) - 1
     return (cells & ~(15 << 52)) | (resolution << 52) | unused_digits
 
 
 def h3_families(lat: np.ndarray, lon: np.ndarray, at_most: int, finest: int = 9) -> tuple[np.ndarray, int]:
-    """Each point's ancestor cell at the finest resolution that needs at most `at_most`, and that resolution.
+    """Return each point's ancestor cell at the finest resolution with `at_most` cells, and that resolution.
 
-    They group nearby points, but are not for drawing: about one point in fourteen lies outside its ancestor.
+    These cells group nearby points, but should not be drawn: about one point in fourteen lies outside its ancestor.
     """
     fine = h3_cells(lat, lon, finest)
     distinct = np.unique(fine)
@@ -87,12 +87,12 @@ def h3_families(lat: np.ndarray, lon: np.ndarray, at_most: int, finest: int = 9)
 
 
 def h3_regions(lat: np.ndarray, lon: np.ndarray, about: int) -> np.ndarray:
-    """The cell that holds each point, at the finest resolution that needs no more than about that many."""
+    """Return the cell that holds each point, at the finest resolution that needs at most `about` cells, roughly."""
     return h3_cells(lat, lon, h3_families(lat, lon, about)[1])
 
 
 def in_core(lat: np.ndarray, lon: np.ndarray, weights: ArrayLike) -> np.ndarray:
-    """Which places hold all but the outermost hundredths of the weight."""
+    """Mark the points that lie within the central 97% of the weight in both latitude and longitude."""
     core = np.ones(len(lat), bool)
     for axis in (lat, lon):
         low, high = np.quantile(axis, [0.015, 0.985], weights=np.asarray(weights), method="inverted_cdf")
@@ -101,5 +101,5 @@ def in_core(lat: np.ndarray, lon: np.ndarray, weights: ArrayLike) -> np.ndarray:
 
 
 def extent_km(lat: np.ndarray, lon: np.ndarray) -> float:
-    """The diagonal of the box that holds these points, through the Earth."""
+    """Return the diagonal of the three-dimensional box that holds these points."""
     return float(np.linalg.norm(np.ptp(unit_vectors(lat, lon) * EARTH_RADIUS_KM, axis=0)))

@@ -1,4 +1,4 @@
-"""Ranking metrics. With one truth a target, each is a mean of a function of the truth's rank."""
+"""Ranking metrics. Each is a mean, over targets, of a function of the ground truth's rank."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -9,24 +9,24 @@ import numpy as np
 from poicore.errors import PoicoreError
 
 TOP_KEPT = 20
-# What stands in a list of top POIs past its end.
+# The padding of a list of top POIs that is too short.
 NO_POI = -1
 # The groups of targets that metrics can be given for.
 SLICE_NAMES = ("revisit", "history", "gap", "distance", "hour", "popularity", "category")
 TableKind = Literal["results", "datasets", "ablations", "efficiency", "revisits", "tuning"]
 Spread = Literal["seeds", "interval", "none"]
 Gain = Callable[[np.ndarray], np.ndarray]
-# With one truth a target, the first three are the same.
+# Each target has one ground truth, so the first three are the same.
 _CUT_METRICS = {"acc": "Acc", "recall": "Recall", "hr": "HR", "ndcg": "NDCG"}
 
 
 def depth_of(name: str) -> float:
-    """How long a list must be to give it."""
+    """Return how long a list of top POIs must be for a metric to be exact."""
     return int(name.partition("@")[2] or 0) or np.inf
 
 
 def gain_of(name: str) -> Gain:
-    """A miss with no known rank has an infinite one, and so gains nothing."""
+    """Return a metric's function of the rank. A miss with an unknown rank has an infinite one, which gives 0."""
     if name == "mrr":
         return lambda ranks: 1.0 / ranks
     if name.startswith("ndcg"):
@@ -39,13 +39,13 @@ def title_of(name: str) -> str:
     return _CUT_METRICS.get(kind, kind.upper()) + at + k
 
 
-# Those that every run stores.
+# The metrics that every run stores.
 GAINS = {name: gain_of(name) for name in ("acc@1", "acc@5", "acc@10", "acc@20", "ndcg@10", "mrr")}
 TITLES = {name: title_of(name) for name in GAINS}
 
 
 def checked_metrics(names: str | Iterable[str]) -> tuple[str, ...]:
-    """At any k. A name may hold several, between commas."""
+    """Validate the names of metrics at any k. One string may hold several, separated by commas."""
     typed = ",".join([names] if isinstance(names, str) else names).replace(" ", "").lower()
     found = tuple(dict.fromkeys(filter(None, typed.split(","))))
     for name in found:

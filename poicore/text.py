@@ -1,4 +1,4 @@
-"""Users' text in formats that would otherwise act on it."""
+"""Text helpers: escaping for CSV, HTML, LaTeX and file names, and the wording of labels, numbers and lists."""
 
 import html
 import re
@@ -12,28 +12,28 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _FORMULA = r"^('*(?:[=@\t\r]|[+-].*[^\d.]))"
-_LATEX = {
-    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "[": "{[}",
-        "]": "{]}",
-        "\n": " ",
-        "…": r"\ldots{}",
-        "–": "--",
-        "−": r"\ensuremath{-}",
-        "±": r"\ensuremath{\pm}",
-        "†": r"\ensuremath{\dagger}",
-    },
+_LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "]": "{]}",
+    "\n": " ",
+    "…": r"\ldots{}",
+    "–": "--",
+    "−": r"\ensuremath{-}",
+    "±": r"\ensuremath{\pm}",
+    "†": r"\ensuremath{\dagger}",
+    "★": r"\ensuremath{\star}",
 }
 _FILE_MARKS = {"%": "percent", "#": "hash", "{": "left_brace", "}": "right_brace", "^": "circumflex"}
 
 
 def csv_bytes(table: "pd.DataFrame") -> bytes:
-    """CSV in which text that a spreadsheet would run as a formula starts with an apostrophe."""
+    """Write CSV, with an apostrophe before any text that a spreadsheet would run as a formula."""
     safe = table.copy()
     for header in safe.select_dtypes(["str", "object", "category"]):
         safe[header] = safe[header].astype("str").str.replace(_FORMULA, r"'\1", regex=True)
@@ -42,7 +42,7 @@ def csv_bytes(table: "pd.DataFrame") -> bytes:
 
 
 def html_table(table: "pd.DataFrame", notes: Sequence[str] = (), title: str = "") -> str:
-    """For a notebook. Its classes keep MathJax from reading dollar signs."""
+    """Write a table for a notebook. The CSS classes keep MathJax from reading dollar signs."""
     above, *below = (f"<p>{html.escape(line)}</p>" if line else "" for line in (title, *notes))
     cells = table.to_html(index=False, na_rep="", float_format="{:.4f}".format, border=0)
     return f'<div class="tex2jax_ignore mathjax_ignore">{above}{cells}{"".join(below)}</div>'
@@ -54,12 +54,12 @@ def without_formula_guard(cells: "pd.Series") -> "pd.Series":
 
 @cache
 def _latex_symbols() -> dict[str, str]:
-    """Greek letters and signs such as ≥, which pdfLaTeX cannot read as text."""
+    """Map special characters, Greek letters and signs such as ≥ to commands that pdfLaTeX can read."""
     from pylatexenc.latexencode import get_builtin_uni2latex_dict
 
     known = get_builtin_uni2latex_dict().items()
     symbols = {chr(code): form for code, form in known if code > 0xFF and form.startswith(r"\ensuremath")}
-    return symbols | {"★": r"\ensuremath{\star}"} | _LATEX
+    return symbols | _LATEX
 
 
 def latex(text: str) -> str:
@@ -67,7 +67,7 @@ def latex(text: str) -> str:
 
 
 def latex_file_name(name: str) -> str:
-    """A file's name as \\includegraphics will take it. \\detokenize alone does not get % or # through."""
+    """Escape a file's name for \\includegraphics. \\detokenize alone cannot escape % or #."""
     return "".join(
         rf"\csname c_{_FILE_MARKS[piece]}_str\endcsname" if piece in _FILE_MARKS else rf"\detokenize{{{piece}}}"
         for piece in filter(None, re.split(r"([%#{}^])", name))
@@ -79,14 +79,12 @@ def file_stem(text: str) -> str:
 
 
 def distinct_stem(*parts: object) -> str:
-    """For a file or a LaTeX label. Where letters have to go, a checksum keeps different names apart."""
+    """Make a name for a file or a LaTeX label. If letters are dropped, a checksum keeps different names distinct."""
     whole = "-".join(map(str, parts)).replace("+", "-plus-")
     stem = re.sub(r"[^A-Za-z0-9]+", "-", whole).strip("-")
-    return (
-        stem
-        if stem and whole.isascii() and len(stem) <= 80
-        else f"{stem[:72]}-{zlib.crc32(whole.encode()):08x}".strip("-")
-    )
+    if stem and whole.isascii() and len(stem) <= 80:
+        return stem
+    return f"{stem[:72]}-{zlib.crc32(whole.encode()):08x}".strip("-")
 
 
 def duration(hours: float) -> str:
@@ -104,20 +102,14 @@ def distance(km: float) -> str:
 
 
 def kilometres(km: float) -> str:
-    """In one unit, for sizes that are read side by side."""
+    """Format a distance in km even if it is short, for sizes that are read side by side."""
     return f"{km:,.0f} km" if km >= 10 else f"{km:.2g} km"
 
 
-def split_tag(label: str) -> tuple[str, str]:
-    """A place's label, and the ' #id' that ends it if it has no name. Shortening keeps the id."""
-    found = re.search(r" #\S{1,7}$", label)
-    return (label[: found.start()], found[0]) if found else (label, "")
-
-
-def told_apart(labels: Mapping[str, str]) -> dict[str, str]:
-    """Labels by POI id, no two alike. Namesakes get as much of the end of their ids as tells them apart."""
-    distinct, longest = dict(labels), max(map(len, labels), default=0)
-    for letters in range(6, max(longest, 6) + 1):
+def distinct_labels(labels: Mapping[str, str]) -> dict[str, str]:
+    """Make labels, by POI id, distinct: POIs that share one get as much of the end of their ids as is needed."""
+    distinct = dict(labels)
+    for letters in range(6, max([6, *map(len, labels)]) + 1):
         uses = Counter(distinct.values())
         for poi in [poi for poi, label in distinct.items() if uses[label] > 1]:
             ending = poi if len(poi) <= 7 else poi[-letters:]
@@ -126,7 +118,9 @@ def told_apart(labels: Mapping[str, str]) -> dict[str, str]:
 
 
 def shorten(text: str, width: int) -> str:
-    words, tag = split_tag(text)
+    """Shorten a label, and keep the ' #id' at the end of a POI that has no name."""
+    tag = found[0] if (found := re.search(r" #\S{1,7}$", text)) else ""
+    words = text.removesuffix(tag)
     return text if len(text) <= width else words[: max(3, width - 1 - len(tag))].rstrip(" /(") + "…" + tag
 
 
@@ -143,7 +137,7 @@ def starred(name: str, is_truth: bool) -> str:
 
 
 def that_hold(remarks: Mapping[str, object]) -> list[str]:
-    """The remarks whose conditions are true, in order."""
+    """List the remarks whose conditions are true, in order."""
     return [remark for remark, holds in remarks.items() if holds]
 
 

@@ -1,1 +1,1 @@
-"""Check-ins: reading files, the validated dataset, protocols and the demo city."""
+"""Check-in data: the importer, datasets, protocols, splits, cases and the demo city."""

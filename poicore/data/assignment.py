@@ -1,4 +1,4 @@
-"""The rules that filter a dataset and choose its training, validation and test targets."""
+"""The assignment of a dataset's check-ins to the training, validation and test sets, by a protocol's rules."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from poicore.errors import PoicoreError
 
 @dataclass(frozen=True)
 class Stage:
-    """What is left after one of a protocol's steps."""
+    """The size of the data after one of a protocol's filters."""
 
     step: str
     checkins: int
@@ -22,28 +22,26 @@ class Stage:
 
 @dataclass(frozen=True)
 class Assignment:
-    """A protocol's verdict on every row of a dataset."""
+    """The set, or `part`, to which a protocol assigns each row of a dataset."""
 
     part: np.ndarray
-    """The row's part, or NO_PART if a filter dropped it."""
+    """Each row's set, or NO_PART if a filter dropped it."""
     target: np.ndarray
-    """The part in which the row is a target, or NO_PART."""
+    """The set in which each row is a target, or NO_PART."""
     candidate: np.ndarray
     """For each POI, whether models rank it."""
     stages: list[Stage]
 
 
 def positions(user: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For rows sorted by user: each row's position among its user's rows, and how many those are."""
+    """Return each row's position among its user's rows, and the number of those. The rows are sorted by user."""
     counts = np.bincount(user)
     return np.arange(len(user)) - (np.cumsum(counts) - counts)[user], counts[user]
 
 
 def revisits(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """For each of some ascending rows, whether an earlier one has the same user and POI."""
-    return (
-        pd.Series(dataset.user[rows].astype(np.int64) * len(dataset.pois) + dataset.poi[rows]).duplicated().to_numpy()
-    )
+    """Mark the ascending rows whose user and POI occur together in an earlier one."""
+    return pd.Index(dataset.user[rows].astype(np.int64) * len(dataset.pois) + dataset.poi[rows]).duplicated()
 
 
 def assign(dataset: Dataset, protocol: Protocol) -> Assignment:
@@ -62,13 +60,7 @@ def assign(dataset: Dataset, protocol: Protocol) -> Assignment:
 
     def long_enough(rows: np.ndarray, least: int) -> np.ndarray:
         rows = rows[positions(trajectories(dataset, rows, protocol))[1] >= least]
-        is_own_rule = protocol.name == "getnext" and least == 2
-        note(
-            f"With a neighbour within {protocol.gap_hours:g} h"
-            if is_own_rule
-            else f"Trajectories of {least} or more check-ins",
-            rows,
-        )
+        note(f"Trajectories of {least} or more check-ins", rows)
         return rows
 
     if protocol.min_trajectory > 1 and protocol.name in ("chronological", "leave-last"):
@@ -77,13 +69,13 @@ def assign(dataset: Dataset, protocol: Protocol) -> Assignment:
     part[rows] = _parts(dataset, rows, protocol.name)
     if protocol.name == "given" and (part[rows] == NO_PART).any():
         rows = np.flatnonzero(part != NO_PART)
-        note("With a part", rows)
+        note("In a training, validation or test set", rows)
     if protocol.name == "getnext" or (protocol.name == "given" and protocol.min_trajectory > 1):
         rows = long_enough(rows, max(2, protocol.min_trajectory))
     ranked = rows[part[rows] == TRAIN] if protocol.known_only else rows
     candidate = np.bincount(dataset.poi[ranked], minlength=len(dataset.pois)) > 0
 
-    # Scored targets are fixed before the training part is thinned, so that a cold-start study keeps them.
+    # Targets are chosen before the training set is reduced, so that a cold-start study keeps them.
     target = np.full(len(dataset), NO_PART, np.int8)
     target[rows] = np.where(_may_be_target(dataset, rows, part[rows], protocol), part[rows], NO_PART)
     if protocol.train_fraction < 1:
@@ -99,7 +91,7 @@ def assign(dataset: Dataset, protocol: Protocol) -> Assignment:
     if protocol.name == "given" and not (part == VALIDATION).any():
         borrowed = _borrowed_validation(dataset, target)
         target[borrowed] = VALIDATION
-        # Later training check-ins, which are not targets, would show the model the borrowed one's future.
+        # Later training check-ins, which are not targets, would show the model the validation target's future.
         first = np.full(len(dataset.users), len(dataset))
         first[dataset.user[borrowed]] = borrowed
         part[(part == TRAIN) & (np.arange(len(dataset)) >= first[dataset.user])] = VALIDATION
@@ -111,13 +103,13 @@ def _parts(dataset: Dataset, rows: np.ndarray, name: ProtocolName) -> np.ndarray
         given = dataset.visits["split"].to_numpy()
         if (given == NO_PART).all():
             raise PoicoreError(
-                f"{dataset.name!r} came with no parts, which the protocol 'given' needs. Import it with a split "
+                f"{dataset.name!r} came with no split, which the protocol 'given' needs. Import it with a split "
                 "column, or as files named train, val and test, or choose another protocol."
             )
         return given[rows]
     if name == "getnext":
-        place = np.argsort(np.argsort(dataset.time[rows], kind="stable"))
-        return np.searchsorted([8 * len(rows) // 10, 9 * len(rows) // 10], place, side="right")
+        rank = np.argsort(np.argsort(dataset.time[rows], kind="stable"))
+        return np.searchsorted([8 * len(rows) // 10, 9 * len(rows) // 10], rank, side="right")
     position, count = positions(dataset.user[rows])
     validation, test = (8 * count // 10, 9 * count // 10) if name == "chronological" else (count - 2, count - 1)
     return np.select([(count < 3) | (position < validation), position < test], [TRAIN, VALIDATION], TEST)
@@ -133,16 +125,16 @@ def _trajectory_ends(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> 
 
 
 def trajectories(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> np.ndarray:
-    """For ascending rows, the number of each one's trajectory, from 0."""
+    """Number the trajectories of ascending rows, from 0."""
     ends = _trajectory_ends(dataset, rows, protocol)
     if protocol.name == "given" and dataset.has_trajectories:
-        # The papers' programs read each part's file by itself, so an id that is in two names two trajectories.
+        # The papers' programs read each set's file by itself, so an id that is in two sets names two trajectories.
         ends[:-1] |= np.diff(dataset.visits["split"].to_numpy()[rows]) != 0
     return np.cumsum(ends) - ends
 
 
 def sequences(dataset: Dataset, rows: np.ndarray, protocol: Protocol) -> np.ndarray:
-    """For ascending rows, ascending numbers. A model reads only the earlier rows of the same number."""
+    """Number the sequences of ascending rows. A model reads only the earlier rows of a target's sequence."""
     return trajectories(dataset, rows, protocol) if protocol.history == "trajectory" else dataset.user[rows]
 
 
@@ -152,12 +144,12 @@ def _may_be_target(dataset: Dataset, rows: np.ndarray, part: np.ndarray, protoco
         for ids in (dataset.user[rows], dataset.poi[rows]):
             scored &= np.isin(ids, ids[part == TRAIN])
     scored |= part == TRAIN
-    # A visit that the protocol dropped was a visit all the same.
+    # A return to a POI is a revisit even if the protocol dropped the earlier check-in.
     return scored & ~revisits(dataset, np.arange(len(dataset)))[rows] if protocol.new_places else scored
 
 
 def _borrowed_validation(dataset: Dataset, target: np.ndarray) -> np.ndarray:
-    """The last training target of every fifth user who has two or more."""
+    """Return the last training target of every fifth user who has two or more."""
     training = np.flatnonzero(target == TRAIN)
     position, count = positions(dataset.user[training])
     return training[(position == count - 1) & (count >= 2)][::5]

@@ -1,4 +1,4 @@
-"""A user and a step: the history before it, and what really came next."""
+"""A case is a user and a step, with the history before that step and the ground truth."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -22,26 +22,26 @@ class Edit:
     """A what-if change to a case's history: past steps to `leave_out`, and POIs to `add`."""
 
     leave_out: tuple[int, ...] = ()
-    """Steps of past visits."""
+    """The steps of past check-ins."""
     add: tuple[str, ...] = ()
-    """POI ids, visited in this order between the last check-in and the target."""
+    """The ids of POIs that are visited, in this order, between the last check-in and the target."""
 
 
 @dataclass(frozen=True)
 class Visitor:
-    """What is known of someone whose check-ins are in no stored dataset."""
+    """A user whose check-ins are in no stored dataset."""
 
     same_user: bool | None
-    """Whether they are the model's user of that id. By default, they are not."""
+    """Whether the visitor is the model's user of the same id. By default, the visitor is a new user."""
     unknown_pois: tuple[str, ...] = ()
-    """Of the check-ins that were left out, because they have no coordinates and no run knows the POI."""
+    """The POIs of the check-ins that were left out, because no run knows the POI and it has no coordinates."""
     new_pois: tuple[str, ...] = ()
-    """Those that no run knows, and that the check-ins give coordinates for."""
+    """The POIs that no run knows, and for which the check-ins give coordinates."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Case:
-    """A `user` and a `step`, with the `history` before it and the `truth`. `edited` marks a what-if."""
+    """A `user` and a `step`, with the `history` before it and the ground `truth`. `edited` marks a what-if."""
 
     split: Split
     user: str
@@ -62,7 +62,7 @@ class Case:
 
     @property
     def dataset(self) -> Dataset:
-        """It has every place that the case's runs can name."""
+        """A dataset that has every POI that the case's runs can rank."""
         return self.split.dataset
 
     @property
@@ -71,12 +71,12 @@ class Case:
 
     @property
     def truth(self) -> str | None:
-        """The id of the POI that really came next, if any did."""
+        """The id of the ground-truth POI, or None after the user's last check-in."""
         return None if self.row is None else str(self.split.dataset.poi_ids[self.truth_number])
 
     @property
     def is_revisit(self) -> bool:
-        """Whether the truth is in the history, as edited."""
+        """Whether the ground truth is in the history, as edited."""
         return bool((self.visits["poi"] == self.truth_number).any())
 
     def unedited(self) -> "Case":
@@ -94,22 +94,22 @@ class Case:
 
     @property
     def first_step_read(self) -> int:
-        """Models read nothing before it. A step after the user's last check-in goes on with the last trajectory."""
+        """The first step that models may read. The step after a user's last check-in continues the last trajectory."""
         return int(self.dataset.step[self.split.history_start[self.unedited_rows[-1]]])
 
     @property
     def current_visits(self) -> pd.DataFrame:
-        """The visits, as edited, that the protocol lets models read."""
+        """The check-ins, as edited, that the protocol lets models read."""
         return self.visits[(self.visits["step"] >= self.first_step_read) | (self.visits["step"] == ADDED)]
 
     @property
     def filtered_since(self) -> int:
-        """How many check-ins the protocol's filters dropped between the history's last visit and this step."""
+        """How many check-ins the protocol's filters dropped between the end of the history and this step."""
         return self.step - int(self.unedited_steps[-1]) - 1
 
     @cached_property
     def history(self) -> pd.DataFrame:
-        """Past visits, oldest first: step, poi, place, category, lat, lon, local_time, hours_before."""
+        """Past check-ins, oldest first: step, poi, place, category, lat, lon, local_time, hours_before."""
         time, offset = self.visits["time"].to_numpy(), self.visits["utc_offset"].to_numpy()
         return self.split.dataset.places(self.visits["poi"].to_numpy()).assign(
             step=self.visits["step"].to_numpy(),
@@ -118,28 +118,25 @@ class Case:
         )
 
     def labels(self, others: Iterable[str] = ()) -> dict[str, str]:
-        """For the places of the history, the truth and `others`, what to call each so that no two are alike."""
+        """Return distinct labels, by id, for the POIs of the history, the ground truth and `others`."""
         pois = dict.fromkeys([*self.history["poi"].unique(), *filter(None, [self.truth]), *others])
-        return text.told_apart(dict(zip(pois, self.split.dataset.places_by_id(pois)["place"], strict=True)))
+        return text.distinct_labels(dict(zip(pois, self.split.dataset.places_by_id(pois)["place"], strict=True)))
 
 
 def matching_places(places: pd.DataFrame, words: str) -> pd.DataFrame:
-    """The labelled places whose name, category or id hold all the words."""
+    """Return the labelled POIs whose name, category and id together contain all the words."""
     known_as = (places["place"] + " " + places["category"] + " " + places["poi"]).str.casefold()
     for word in words.casefold().split():
         known_as = known_as[known_as.str.contains(word, regex=False)]
     return places.loc[known_as.index]
 
 
-def nearest_places(places: pd.DataFrame, to: pd.Series, most: int) -> pd.DataFrame:
-    km = geo.haversine_km(to["lat"], to["lon"], places["lat"].to_numpy(), places["lon"].to_numpy())
-    return with_distinct_labels(places.assign(distance_km=km).nsmallest(most, "distance_km"))
-
-
 def find_places(case: Case, words: str, most: int) -> pd.DataFrame:
-    """Places that a what-if can add. The nearest come first."""
+    """Search the POIs that a what-if can add. Those nearest to the last check-in come first."""
     places = matching_places(case.dataset.places(case.split.candidates), words)
-    return nearest_places(places, case.history.iloc[-1], most)
+    last = case.history.iloc[-1]
+    km = geo.haversine_km(last["lat"], last["lon"], places["lat"].to_numpy(), places["lon"].to_numpy())
+    return with_distinct_labels(places.assign(distance_km=km).nsmallest(most, "distance_km"))
 
 
 def microseconds(time: pd.Timestamp) -> int:
@@ -151,7 +148,7 @@ def zone_of(offset: int) -> timezone:
 
 
 def steps_of(split: Split, user: str) -> np.ndarray:
-    """The steps that can be predicted for a user, ending with the one after their last check-in."""
+    """List the steps that can be predicted for a user, ending with the one after their last check-in."""
     dataset, number = split.dataset, split.dataset.user_number(user)
     rows = split.user_rows(number)
     if not len(rows):
@@ -159,13 +156,12 @@ def steps_of(split: Split, user: str) -> np.ndarray:
             f"The protocol ({split.protocol.label}) dropped every check-in of user {user!r}. Choose another user, "
             "or train with lower filters."
         )
-    return np.append(
-        dataset.step[rows[split.history_start[rows] < rows]], np.diff(dataset.user_start[number : number + 2])
-    )
+    with_history = rows[split.history_start[rows] < rows]
+    return np.append(dataset.step[with_history], np.diff(dataset.user_start[number : number + 2]))
 
 
 def default_step(split: Split, user: str) -> int:
-    """The last test target or, for a user who has none, the last check-in that can be predicted."""
+    """Return the step of the last test target or, for a user who has none, of the last predictable check-in."""
     steps, rows = steps_of(split, user), split.user_rows(split.dataset.user_number(user))
     tests = rows[split.assignment.target[rows] == TEST]
     return int(split.dataset.step[tests[-1]] if len(tests) else steps[-2:][0])
@@ -181,18 +177,20 @@ def check_step(split: Split, user: str, step: int) -> None:
     elif step and split.assignment.part[first_row + step] == NO_PART:
         why = f"the protocol's filters ({split.protocol.label}) dropped that check-in"
     elif first_row + step > split.user_rows(split.dataset.user_number(user))[0]:
-        why = "it starts a trajectory, and models read only the current one here"
+        why = "it starts a trajectory, and under this protocol models read only the current trajectory"
     else:
         kept = " that the filters kept" if step else ""
         why = f"it is their first check-in{kept}, so there is no history to predict from"
     nearest = steps[np.abs(steps - min(max(step, 0), int(steps[-1]))).argmin()]
-    raise PoicoreError(f"Step {step} of user {user!r} cannot be predicted: {why}. The nearest that can is {nearest}.")
+    raise PoicoreError(f"Step {step} of user {user!r} cannot be predicted: {why}. The nearest valid step is {nearest}.")
 
 
 def find_case(
     split: Split, user: str, step: int | None = None, time: str | datetime | None = None, edit: Edit | None = None
 ) -> Case:
-    dataset, user, edit = split.dataset, str(user), edit or Edit()
+    dataset = split.dataset
+    user = str(user)
+    edit = edit or Edit()
     step = default_step(split, user) if step is None else int(step)
     check_step(split, user, step)
     number = dataset.user_number(user)
@@ -208,12 +206,12 @@ def find_case(
         part, instant = PARTS[split.assignment.part[row] if as_target == NO_PART else as_target], dataset.time[row]
     zone = zone_of(dataset.visits["utc_offset"].iat[past[-1] if is_next else row])
     usual = pd.Timestamp(instant, unit="us", tz="UTC").tz_convert(zone)
-    when = usual if time is None else _asked_time(time, zone, int(dataset.time[past[-1]]))
+    when = usual if time is None else _parse_time(time, zone, int(dataset.time[past[-1]]))
     edited = edit != Edit() or when != usual
-    return Case(split, user, step, part, when, None if is_next else row, _edited(split, visits, edit, when), edited)
+    return Case(split, user, step, part, when, None if is_next else row, _apply_edit(split, visits, edit, when), edited)
 
 
-def _asked_time(time: str | datetime, zone: timezone, last_visit: int) -> pd.Timestamp:
+def _parse_time(time: str | datetime, zone: timezone, last_visit: int) -> pd.Timestamp:
     try:
         when = pd.Timestamp(datetime.fromisoformat(time) if isinstance(time, str) else time)
     except ValueError:
@@ -221,20 +219,20 @@ def _asked_time(time: str | datetime, zone: timezone, last_visit: int) -> pd.Tim
     when = when.tz_convert(zone) if when.tzinfo else when.tz_localize(zone)
     if microseconds(when) < last_visit:
         last = pd.Timestamp(last_visit, unit="us", tz="UTC").tz_convert(zone)
-        raise PoicoreError(f"That time is before the last visit, at {last:%Y-%m-%d %H:%M}. Choose a later one.")
+        raise PoicoreError(f"That time is before the last check-in, at {last:%Y-%m-%d %H:%M}. Choose a later one.")
     return when
 
 
-def _edited(split: Split, visits: pd.DataFrame, edit: Edit, when: pd.Timestamp) -> pd.DataFrame:
+def _apply_edit(split: Split, visits: pd.DataFrame, edit: Edit, when: pd.Timestamp) -> pd.DataFrame:
     if unknown := set(edit.leave_out) - set(visits["step"].tolist()):
         raise PoicoreError(f"Step {min(unknown)} is not in this case's history. Leave out one of its earlier steps.")
     pois = np.array([split.dataset.poi_number(poi) for poi in edit.add], np.int32)
     if (split.catalogue_number[pois] < 0).any():
-        raise PoicoreError("The protocol's filters dropped that place, so the run does not know it. Add another.")
+        raise PoicoreError("The protocol's filters dropped that POI, so the run does not know it. Add another.")
     last_time, offset = int(visits["time"].iat[-1]), visits["utc_offset"].iat[-1]
     times = last_time + (microseconds(when) - last_time) * np.arange(1, len(pois) + 1) // (len(pois) + 1)
     added = pd.DataFrame({"poi": pois, "time": times, "utc_offset": offset, "step": ADDED})
     visits = pd.concat([visits[~visits["step"].isin(edit.leave_out)], added], ignore_index=True)
     if visits.empty:
-        raise PoicoreError("That leaves no history to predict from. Keep at least one visit.")
+        raise PoicoreError("That leaves no history to predict from. Keep at least one check-in.")
     return visits

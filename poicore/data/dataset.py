@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from poicore import storage, text
+from poicore.data.import_report import ImportReport
 from poicore.errors import PoicoreError, Unsound, some_of
 
 DATASET_FILES = ("dataset.json", "checkins.parquet", "pois.parquet", "users.parquet")
@@ -22,8 +23,8 @@ NO_PART = -1
 MICROSECONDS = 1_000_000
 HOUR = 3600 * MICROSECONDS
 HOURS_IN_WEEK = 168
-_LONGEST_WHOLE_ID, _LONGEST_WORDY_ID = 7, 48
-_WARNING = "Warning: "
+_LONGEST_WHOLE_ID = 7
+_LONGEST_WORDY_ID = 48
 POI_COLUMNS = {"poi": "str", "lat": "float64", "lon": "float64", "category": "str", "name": "str"}
 VISIT_TYPES = {
     "user": "int32",
@@ -37,67 +38,35 @@ VISIT_TYPES = {
 
 def _labels(pois: pd.DataFrame) -> pd.Series:
     ids, names = pois["poi"], pois["name"]
-    # An id such as blue-door-cafe is a name of sorts, and its end alone says nothing.
+    # An id such as blue-door-cafe is shown whole, since its last letters alone would mean nothing.
     is_wordy = ids.str.contains("(?i)[g-z][a-z]*[-_ ][a-z]{2}") & (ids.str.len() <= _LONGEST_WORDY_ID)
     tags = ids.where((ids.str.len() <= _LONGEST_WHOLE_ID) | is_wordy, ids.str.slice(-6))
     return names.mask(names == "", pois["category"].replace("", "POI") + " #" + tags)
 
 
 def labelled(pois: pd.DataFrame) -> pd.DataFrame:
-    """Rows of a POI table, with what to call each place: its name, else its category and the end of its id."""
+    """Add the column `place`, a POI's label: its name, or else its category and the end of its id."""
     return pois[list(POI_COLUMNS)].drop(columns="name").assign(place=_labels(pois))
 
 
 def with_distinct_labels(places: pd.DataFrame) -> pd.DataFrame:
-    """For places that are shown together: namesakes get their ids."""
-    return places.assign(
-        place=places["poi"].map(text.told_apart(dict(zip(places["poi"], places["place"], strict=True))))
-    )
+    """Add ids to the labels that several of these POIs share."""
+    labels = text.distinct_labels(dict(zip(places["poi"], places["place"], strict=True)))
+    return places.assign(place=places["poi"].map(labels))
 
 
 def local_clock(time: np.ndarray, utc_offset: np.ndarray) -> np.ndarray:
-    """Wall-clock times from microseconds since 1970 and offsets in minutes."""
+    """Convert microseconds since 1970, and offsets from UTC in minutes, to local times."""
     return (time + utc_offset.astype(np.int64) * 60 * MICROSECONDS).astype("datetime64[us]")
 
 
 def hour_of_week(clock: np.ndarray) -> np.ndarray:
-    """Hours since Monday 00:00. The epoch fell on a Thursday."""
+    """Return the hours since Monday 00:00. 1 January 1970 was a Thursday."""
     return (clock.astype(np.int64) // HOUR + 72) % HOURS_IN_WEEK
 
 
 def iso_utc(time: int) -> str:
     return pd.Timestamp(time, unit="us").isoformat() + "Z"
-
-
-def warning(note: str) -> str:
-    """Mark a note of an import as serious."""
-    return _WARNING + note
-
-
-def warnings_and_notes(notes: list[str]) -> tuple[list[str], list[str]]:
-    """Separate the serious notes, without their mark, from the others."""
-    serious = [note.removeprefix(_WARNING) for note in notes if note.startswith(_WARNING)]
-    return [note[0].upper() + note[1:] for note in serious], [note for note in notes if not note.startswith(_WARNING)]
-
-
-@dataclass(frozen=True)
-class ImportReport:
-    """What an import read, assumed and left out."""
-
-    rows_read: int
-    dropped: dict[str, int] = field(default_factory=dict)
-    examples: dict[str, list[str]] = field(default_factory=dict)
-    columns: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
-    """The serious ones come first, and start with 'Warning:'."""
-    hours: list[int] = field(default_factory=list)
-    """The check-ins in each local hour of the day. Early datasets have none."""
-    encoding: str | None = None
-
-    @property
-    def warnings(self) -> list[str]:
-        """The serious notes."""
-        return warnings_and_notes(self.notes)[0]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,17 +76,17 @@ class Dataset:
     name: str
     users: pd.Index
     pois: pd.DataFrame
-    """One row a POI: poi, lat, lon, category, name. Missing text is empty."""
+    """One row per POI: poi, lat, lon, category, name. Missing text is empty."""
     visits: pd.DataFrame
-    """One row a check-in, in numbers: the columns of VISIT_TYPES. Time is in microseconds since 1970, UTC."""
+    """One row per check-in, with the columns of VISIT_TYPES. Time is in microseconds since 1970, UTC."""
     report: ImportReport
     simulated: bool = False
     stands_for: str | None = None
-    """The id of the stored dataset whose ground this one shows, with more POIs or with a visitor's check-ins."""
+    """The id of the stored dataset that this one extends with more POIs, or with a visitor's check-ins."""
 
     def __post_init__(self) -> None:
         same_user = np.diff(self.user) == 0
-        sound = (
+        is_valid = (
             len(self.visits) > 0
             and self.visits.dtypes.astype(str).to_dict() == VISIT_TYPES
             and list(self.pois.columns) == list(POI_COLUMNS)
@@ -127,7 +96,7 @@ class Dataset:
             and (np.abs(self.lat) <= 90).all()
             and (np.abs(self.lon) <= 180).all()
         )
-        if not sound:
+        if not is_valid:
             raise Unsound("the check-in table is not in the stored form")
 
     def __repr__(self) -> str:
@@ -196,43 +165,40 @@ class Dataset:
 
     @cached_property
     def came_split(self) -> bool:
-        """Whether it was imported with a training and a test part."""
+        """Whether the data came with its own training and test sets."""
         return bool(np.isin([TRAIN, TEST], self.visits["split"].unique()).all())
 
     @cached_property
     def has_trajectories(self) -> bool:
-        """Whether it was imported with trajectory ids."""
+        """Whether the data came with trajectory ids."""
         return bool((self.visits["trajectory"] >= 0).any())
 
     @property
     def checkins(self) -> pd.DataFrame:
-        """A row a check-in: user, step, poi, lat, lon, category, name, time (UTC) and local_time."""
+        """One row per check-in: user, step, poi, lat, lon, category, name, time (UTC) and local_time."""
         places = self.pois.take(self.poi).reset_index(drop=True)
         when = pd.to_datetime(self.time, unit="us", utc=True)
         ids = pd.DataFrame({"user": self.users.take(self.user), "step": self.step})
         return ids.join(places).assign(time=when, local_time=self.clock)
 
     def places(self, pois: np.ndarray) -> pd.DataFrame:
-        """Labelled rows of the POI table. A place has one label, whichever others are asked for."""
+        """Return labelled rows of the POI table. A POI's label does not depend on which others are asked for."""
         places = labelled(self.pois.take(pois).reset_index(drop=True))
         if len(self._alike_labels):
-            rivals = self._alike_labels[self._alike_labels.isin(places["place"])]
-            places["place"] = places["poi"].map(text.told_apart(dict(rivals))).astype("str").fillna(places["place"])
+            labels = text.distinct_labels(dict(self._alike_labels[self._alike_labels.isin(places["place"])]))
+            places["place"] = places["poi"].map(labels).astype("str").fillna(places["place"])
         return places
 
     @cached_property
     def _alike_labels(self) -> pd.Series:
-        """By POI id, the labels that the end of an id does not make distinct."""
+        """The labels, by POI id, that are still shared after the end of the id is added."""
         shortened = self.pois[(self.pois["name"] == "") & (self.pois["poi"].str.len() > _LONGEST_WHOLE_ID)]
         alike = shortened[shortened["poi"].str.slice(-6).duplicated(keep=False)]
         labels = _labels(alike).set_axis(alike["poi"])
         return labels[labels.duplicated(keep=False)]
 
     def places_by_id(self, ids: Iterable[str]) -> pd.DataFrame:
-        numbers = self.poi_ids.get_indexer(wanted := list(ids))
-        if (numbers < 0).any():
-            self.poi_number(wanted[numbers.argmin()])
-        return self.places(numbers)
+        return self.places(np.array([self.poi_number(poi) for poi in ids], int))
 
     def user_number(self, user: str) -> int:
         if str(user) not in self.users:
@@ -245,7 +211,7 @@ class Dataset:
         return int(self.poi_ids.get_loc(str(poi)))
 
     def summary(self) -> dict[str, Any]:
-        """The JSON of `poicore import`."""
+        """Return the JSON of `poicore import`."""
         return {
             "name": self.name,
             "id": self.id,

@@ -1,6 +1,6 @@
-"""A simulated city: invented places in real neighbourhoods of New York, and people with habits."""
+"""A simulated city: invented POIs in real neighbourhoods of New York, and people with weekly routines."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from poicore import geo
 from poicore.data.dataset import Dataset
 from poicore.data.reading.importer import read_checkins
 
-# Centre, and whether people work there. Within 400 m of each centre there is only land.
+# Each neighbourhood's centre, and whether people work there. Within 400 m of each centre there is only land.
 _NEIGHBOURHOODS = {
     "Midtown": (40.7549, -73.9840, True),
     "Flatiron": (40.7410, -73.9897, True),
@@ -31,7 +31,7 @@ _NEIGHBOURHOODS = {
     "Park Slope": (40.6720, -73.9790, False),
 }
 _RADIUS_KM = 0.4
-# Category: how many a neighbourhood has, and the words that end their names.
+# For each category: how many POIs a neighbourhood has, and the words that end their names.
 _KINDS = {
     "Home": (3, ("Apartments", "House", "Court")),
     "Office": (3, ("Studio", "Labs", "Works")),
@@ -52,10 +52,11 @@ _WORDS = (
     "Meadow Mulberry Nettle Onyx Orchid Otter Pebble Poppy Quartz Quill Saffron Sparrow Thistle Tulip Walnut Wren"
 )
 _FIRST_MONDAY = pd.Timestamp("2024-04-01")
-_EXPLORING, _FORGETTING = 0.12, 0.05
+_EXPLORE_PROBABILITY = 0.12
+_SKIP_PROBABILITY = 0.05
 
 
-def _places(rng: np.random.Generator) -> pd.DataFrame:
+def _pois(rng: np.random.Generator) -> pd.DataFrame:
     words = _WORDS.split()
     names = {
         kind: iter(rng.permutation([f"{word} {ending}" for word in words for ending in endings]))
@@ -72,15 +73,13 @@ def _places(rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["poi", "name", "category", "lat", "lon", "appeal"])
 
 
-@dataclass
 class _City:
-    places: pd.DataFrame
-    rng: np.random.Generator
-
-    def __post_init__(self) -> None:
-        lat, lon = self.places["lat"].to_numpy(), self.places["lon"].to_numpy()
+    def __init__(self, rng: np.random.Generator) -> None:
+        self.rng = rng
+        self.pois = _pois(rng)
+        lat, lon = self.pois["lat"].to_numpy(), self.pois["lon"].to_numpy()
         self.km = geo.haversine_km(lat[:, None], lon[:, None], lat, lon)
-        self.appeal = {kind: (self.places["appeal"] * (self.places["category"] == kind)).to_numpy() for kind in _KINDS}
+        self.appeal = {kind: (self.pois["appeal"] * (self.pois["category"] == kind)).to_numpy() for kind in _KINDS}
 
     def pick(self, kind: str, near: int, reach_km: float = 0.4) -> int:
         odds = self.appeal[kind] * np.exp(-self.km[near] / reach_km)
@@ -88,21 +87,23 @@ class _City:
 
 
 def _week(city: _City) -> list[list[tuple[float, int]]]:
-    """One person's usual week: for each day, the hours and places."""
+    """Draw one person's usual week: for each day, a list of hours and POIs."""
     rng = city.rng
     home = city.pick("Home", 0, 1e3)
     work = city.pick("Office", home, 6)
-    haunt = city.pick("Bar", home, 3)
+    bar = city.pick("Bar", home, 3)
     start = rng.uniform(7, 8.5)
     morning = (start, city.pick(str(rng.choice(["Café", "Subway"])), home))
     lunches = [city.pick("Deli", work) for _ in range(rng.integers(1, 3))]
     gym, gym_days = city.pick("Gym", home), [(0, 2), (1, 3), (0, 1, 2, 3), ()][rng.integers(4)]
-    grocery, lunches_out, night = city.pick("Grocery", home), rng.random() < 0.7, (21.5, home)
+    grocery = city.pick("Grocery", home)
+    lunches_out = rng.random() < 0.7
+    night = (21.5, home)
     days = []
     for day in range(5):
         plan = [morning, (start + 1, work), *([(12.5, lunches[day % len(lunches)])] if lunches_out else [])]
         if day == 4:
-            plan += [(19, city.pick("Restaurant", haunt)), (21, haunt), (23.2, home)]
+            plan += [(19, city.pick("Restaurant", bar)), (21, bar), (23.2, home)]
         else:
             plan += [(18.5, gym), night] if day in gym_days else [night]
         days.append(plan)
@@ -113,29 +114,30 @@ def _week(city: _City) -> list[list[tuple[float, int]]]:
 
 
 def demo_table(seed: int = 0, people: int = 48, weeks: int = 8) -> pd.DataFrame:
-    """Simulated check-ins in local time, as a file would hold them."""
+    """Simulate check-ins in local time, as a file would hold them."""
     rng = np.random.default_rng(seed)
-    city = _City(_places(rng), rng)
-    kinds = city.places["category"].tolist()
+    city = _City(rng)
+    kinds = city.pois["category"].tolist()
     rows = []
     for person in range(people):
         week = _week(city)
         for day in range(7 * weeks):
             plan = week[day % 7]
-            for slot, (hour, place) in enumerate(plan):
-                if kinds[place] not in ("Home", "Office", "Subway") and rng.random() < _EXPLORING * (1 + (day % 7 > 4)):
-                    place = city.pick(kinds[place], place, 0.8)
-                    # Now and then a find becomes the new habit.
-                    plan[slot] = (hour, place) if rng.random() < 0.2 else plan[slot]
-                if rng.random() > _FORGETTING:
-                    rows.append((f"u{person + 1:02}", place, round((24 * day + hour) * 60 + rng.normal(0, 12))))
-    users, places, minutes = zip(*rows, strict=True)
-    table = city.places.drop(columns="appeal").take(list(places)).reset_index(drop=True)
+            explore_probability = _EXPLORE_PROBABILITY * (2 if day % 7 > 4 else 1)
+            for slot, (hour, poi) in enumerate(plan):
+                if kinds[poi] not in ("Home", "Office", "Subway") and rng.random() < explore_probability:
+                    poi = city.pick(kinds[poi], poi, 0.8)
+                    # Sometimes the explored POI becomes part of the routine.
+                    plan[slot] = (hour, poi) if rng.random() < 0.2 else plan[slot]
+                if rng.random() > _SKIP_PROBABILITY:
+                    rows.append((f"u{person + 1:02}", poi, round((24 * day + hour) * 60 + rng.normal(0, 12))))
+    users, pois, minutes = zip(*rows, strict=True)
+    table = city.pois.drop(columns="appeal").take(list(pois)).reset_index(drop=True)
     table.insert(0, "user", users)
     return table.assign(time=_FIRST_MONDAY + pd.to_timedelta(minutes, unit="min"))
 
 
 def demo_dataset(name: str, seed: int = 0) -> Dataset:
     dataset = read_checkins([demo_table(seed)], name).dataset
-    report = replace(dataset.report, notes=[f"Simulated from seed {seed}. No person or place in it is real."])
+    report = replace(dataset.report, notes=[f"Simulated from seed {seed}. No user or POI is real."])
     return replace(dataset, simulated=True, report=report)

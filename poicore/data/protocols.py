@@ -12,84 +12,76 @@ if TYPE_CHECKING:
 ProtocolName = Literal["chronological", "leave-last", "given", "getnext"]
 PROTOCOL_NAMES: tuple[ProtocolName, ...] = get_args(ProtocolName)
 USUAL_MINIMUM = 10
-DESCRIPTIONS = {
-    "chronological": "each user's first 80% of check-ins train, the next 10% validate and the last 10% test",
-    "leave-last": "each user's last check-in tests, the one before it validates and the rest train",
-    "given": "the training, validation and test sets are those given with the data",
-    "getnext": "all check-ins are cut in time order at 80% and 90% and into trajectories at long gaps, and only "
-    "targets whose user and POI occur in training are scored",
-}
 HISTORIES = {"all": "all of the user's earlier check-ins", "trajectory": "only the current trajectory"}
-_AS_PUBLISHED = {"name": "given", "last_only": True, "known_only": True}
-# Short for a protocol with some settings, for the files that those papers released.
+# Short names for `given` with the settings that those papers use on the files that they released.
 PAPER_PROTOCOLS: dict[str, dict[str, Any]] = {
-    "getnext-paper": _AS_PUBLISHED | {"history": "trajectory"},
-    "sthgcn-paper": _AS_PUBLISHED,
+    "getnext-paper": {"name": "given", "last_only": True, "known_only": True, "history": "trajectory"},
+    "sthgcn-paper": {"name": "given", "last_only": True, "known_only": True},
 }
 PROTOCOL_CHOICES = (*PROTOCOL_NAMES, *PAPER_PROTOCOLS)
-DESCRIPTIONS |= {
-    name: "the parts are those given, each trajectory's last check-in is scored, only the users and POIs of training "
-    f"count, and models read {HISTORIES[settings.get('history', 'all')]}"
+DESCRIPTIONS = {
+    "chronological": "the first 80% of each user's check-ins are used for training, the next 10% for validation and "
+    "the rest for testing",
+    "leave-last": "each user's last check-in is used for testing, the one before it for validation and the rest for "
+    "training",
+    "given": "the training, validation and test sets are those given with the data",
+    "getnext": "all check-ins are sorted by time, split at 80% and 90%, and cut into trajectories at long gaps, and "
+    "only check-ins whose user and POI occur in the training set are evaluated",
+} | {
+    name: "the data's own split is used, the last check-in of each trajectory is evaluated if its user and POI occur "
+    f"in the training set, and models read {HISTORIES[settings.get('history', 'all')]}"
     for name, settings in PAPER_PROTOCOLS.items()
 }
 PAPERS_OFFER = (
-    "To compare with published figures, choose the protocol getnext-paper, where models read only the current "
+    "To compare with published results, choose the protocol getnext-paper, where models read only the current "
     "trajectory, or sthgcn-paper, where they read all earlier check-ins."
 )
 _SWITCH_LABELS = {"new_places": "new places", "known_only": "known only"}
 
 
 class Protocol(BaseModel):
-    """A protocol's `name` and its `settings`: `min_poi`, `min_user`, `last_only`, `gap_hours`, `train_fraction`,
-    `new_places`, `known_only`, `history` and `min_trajectory`.
+    """The rules that filter a dataset and choose its targets: a `name`, and the `settings` `min_poi`, `min_user`,
+    `last_only`, `gap_hours`, `train_fraction`, `new_places`, `known_only`, `history` and `min_trajectory`.
 
-    With no name, it is `given` for a dataset that came with its own training and test sets, and else `chronological`.
+    The default name is `given` for a dataset with its own training and test sets, and otherwise `chronological`.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     name: ProtocolName = "chronological"
-    min_poi: int = Field(
-        0, ge=0, title="Fewest check-ins at a POI", description="Keep POIs with at least this many check-ins."
-    )
-    min_user: int = Field(
-        0, ge=0, title="Fewest check-ins of a user", description="Then keep users with at least this many check-ins."
-    )
+    min_poi: int = Field(0, ge=0, title="Minimum check-ins per POI", description="Drop POIs with fewer check-ins.")
+    min_user: int = Field(0, ge=0, title="Minimum check-ins per user", description="Then drop users with fewer.")
     last_only: bool = Field(
-        False, title="Last check-ins only", description="Score only the last check-in of each trajectory."
+        False, title="Last check-ins only", description="Evaluate only the last check-in of each trajectory."
     )
-    gap_hours: float = Field(
-        24.0, gt=0, title="Trajectory gap, in hours", description="A longer gap than this starts a new trajectory."
-    )
+    gap_hours: float = Field(24.0, gt=0, title="Trajectory gap, in hours", description="A longer gap starts a new one.")
     train_fraction: float = Field(
         1.0,
         gt=0,
         le=1,
-        title="Share of training data",
+        title="Fraction of training data",
         description="Keep only this latest fraction of each user's training check-ins.",
     )
     new_places: bool = Field(
         False,
-        title="New places only",
-        description="Score only first visits to a POI, and rank only POIs that the user has not visited.",
+        title="First visits only",
+        description="Evaluate only first visits to a POI, and rank only POIs that the user has not visited.",
     )
     known_only: bool = Field(
         False,
         title="Known users and POIs only",
-        description="Score only targets whose user and POI occur in training, and rank only those POIs.",
+        description="Evaluate only targets whose user and POI occur in the training set, and rank only those POIs.",
     )
     history: Literal["all", "trajectory"] = Field(
         "all", description="What models read before a target: all earlier check-ins, or the current trajectory."
     )
     min_trajectory: int = Field(
-        0, ge=0, title="Shortest trajectory", description="Keep trajectories with at least this many check-ins."
+        0, ge=0, title="Minimum trajectory length", description="Drop trajectories with fewer check-ins."
     )
 
     def __init__(self, name: str | None = None, **settings: Any) -> None:
         if name not in (None, *PROTOCOL_CHOICES):
-            raise PoicoreError(
-                f"The protocol cannot take the name {name!r}. Choose from {', '.join(PROTOCOL_CHOICES)}."
-            )
+            raise PoicoreError(f"There is no protocol called {name!r}. Choose from {', '.join(PROTOCOL_CHOICES)}.")
         try:
             super().__init__(**(PAPER_PROTOCOLS.get(name, {"name": name}) if name else {}) | settings)
         except ValidationError as error:
@@ -103,7 +95,7 @@ class Protocol(BaseModel):
         return values
 
     def on(self, dataset: "Dataset") -> "Protocol":
-        """This protocol, with the dataset's default name if it was given none."""
+        """Return this protocol, with the dataset's default name if it was given none."""
         is_named = "name" in self.model_fields_set
         return self if is_named else self.model_copy(update={"name": default_protocol(dataset)})
 
@@ -113,13 +105,13 @@ class Protocol(BaseModel):
 
     @property
     def label(self) -> str:
-        """Its name, and the settings that differ from their defaults."""
+        """The name, and the settings that differ from their defaults."""
         changes = self.changed_settings().items()
         return ", ".join([self.name, *(_SWITCH_LABELS.get(key, f"{key}={to}") for key, to in changes)])
 
     @property
     def history_text(self) -> str:
-        """What models read, in words."""
+        """A phrase that says which check-ins models read."""
         return HISTORIES[self.history]
 
 
@@ -128,5 +120,5 @@ def default_protocol(dataset: "Dataset") -> ProtocolName:
 
 
 def paper_protocols(dataset: "Dataset") -> tuple[str, ...]:
-    """Those that suit it: GETNext's and STHGCN's files come with parts and with trajectories."""
+    """List the papers' protocols if the dataset has a split and trajectories, as GETNext's and STHGCN's files do."""
     return tuple(PAPER_PROTOCOLS) if dataset.came_split and dataset.has_trajectories else ()

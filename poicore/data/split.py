@@ -34,7 +34,7 @@ class Split:
     protocol: Protocol
     assignment: Assignment
     rules_version: int = 1
-    """Part of its id. A changed rule raises it for the splits that it affects, so old runs stay apart from new."""
+    """Part of the id. A change of rule raises it for the splits that it affects, so that their runs are not mixed."""
 
     @classmethod
     def of(cls, dataset: Dataset, protocol: Protocol) -> "Split":
@@ -82,7 +82,7 @@ class Split:
         return np.flatnonzero(self.catalogue_number >= 0)
 
     def unranked(self, poi_ids: np.ndarray | pd.Index) -> np.ndarray | None:
-        """Under `known_only`, which of a model's POIs are left out of every ranking."""
+        """Mark the POIs of a model that `known_only` leaves out of every ranking."""
         if not self.protocol.known_only:
             return None
         return ~pd.Index(poi_ids).isin(self.dataset.poi_ids.take(self.candidates))
@@ -96,7 +96,7 @@ class Split:
 
     @cached_property
     def popularity(self) -> np.ndarray:
-        """Training visits to each of the dataset's POIs."""
+        """The number of training check-ins at each of the dataset's POIs."""
         return np.bincount(self.dataset.poi[self.assignment.part == TRAIN], minlength=len(self.dataset.pois))
 
     @cached_property
@@ -107,7 +107,7 @@ class Split:
         return revisit
 
     def had_visited(self, rows: np.ndarray, pois: np.ndarray) -> np.ndarray:
-        """For pairs of a row and a POI, whether the POI is in the row's history."""
+        """Return, for pairs of a row and a POI, whether the POI is in the row's history."""
         dataset, firsts = self.dataset, self.rows[~self.revisit[self.rows]]
         known = pd.MultiIndex.from_arrays([dataset.user[firsts], dataset.poi[firsts]])
         at = known.get_indexer(pd.MultiIndex.from_arrays([dataset.user[rows], pois]))
@@ -115,13 +115,14 @@ class Split:
 
     @property
     def ranked_pois(self) -> str:
-        """In words."""
-        count = f"{len(self.candidates):,} POIs" + " that occur in training" * self.protocol.known_only
+        """A phrase that says which POIs models rank."""
+        count = f"{len(self.candidates):,} POIs{' that occur in training' if self.protocol.known_only else ''}"
         return f"those of the {count} that the user has not visited" if self.protocol.new_places else f"all {count}"
 
     def widened(self, pois: pd.DataFrame) -> "Split":
-        """For showing the cases of a run that an earlier release applied: the same check-ins, with these POIs too."""
-        numbers, are_ranked = self.dataset.poi_ids.get_indexer(pois["poi"]), not self.protocol.known_only
+        """Add POIs to the same check-ins, to show the cases of a model that also ranks POIs of another dataset."""
+        numbers = self.dataset.poi_ids.get_indexer(pois["poi"])
+        are_ranked = not self.protocol.known_only
         if (numbers >= 0).all() and (self.assignment.candidate[numbers].all() or not are_ranked):
             return self
         table = pd.concat([self.dataset.pois, pois.loc[numbers < 0, list(POI_COLUMNS)]], ignore_index=True)
@@ -132,16 +133,14 @@ class Split:
         return replace(self, dataset=dataset, assignment=replace(self.assignment, candidate=candidate))
 
     def without_validation_targets(self, left_out: np.ndarray) -> "Split":
-        """For choosing an epoch: the same split, where the rows that are `left_out` are not validation targets."""
+        """Return the same split, in which the rows that are `left_out` are not validation targets."""
         target = self.assignment.target
         target = np.where(left_out & (target == VALIDATION), NO_PART, target)
         return replace(self, assignment=replace(self.assignment, target=target))
 
     def has_parts_of(self, other: "Split") -> bool:
         own, others = self.assignment, other.assignment
-        return all(
-            np.array_equal(getattr(own, name), getattr(others, name)) for name in ("part", "target", "candidate")
-        )
+        return all(np.array_equal(getattr(own, key), getattr(others, key)) for key in ("part", "target", "candidate"))
 
     def targets(self, part: int) -> np.ndarray:
         return np.flatnonzero(self.assignment.target == part)
@@ -151,7 +150,7 @@ class Split:
 
     @cached_property
     def statistics(self) -> dict[str, Any]:
-        """How many check-ins, users, POIs and targets it keeps."""
+        """The numbers of check-ins, users, POIs and targets, and the shares of revisits and of unseen POIs."""
         kept, test = self.assignment.stages[-1], self.targets(TEST)
         return {
             "checkins": kept.checkins,
@@ -165,7 +164,7 @@ class Split:
         }
 
     def describe(self) -> str:
-        """Its statistics, in words."""
+        """Return the statistics as sentences."""
         return (
             "The split keeps {checkins:,} check-ins of {users:,} users at {pois:,} POIs: {train_targets:,} training, "
             "{validation_targets:,} validation and {test_targets:,} test targets. Of the test targets, "
@@ -178,8 +177,8 @@ class Split:
         given = self.dataset.visits["split"].unique() if self.protocol.name == "given" else (TRAIN, TEST)
         if absent := [name for name, part in needed.items() if part not in given]:
             raise PoicoreError(
-                f"{self.dataset.name!r} came with no {' part and no '.join(absent)} part, which the protocol 'given' "
-                "needs. Import all of its parts together, or choose another protocol."
+                f"{self.dataset.name!r} came with no {' set and no '.join(absent)} set, which the protocol 'given' "
+                "needs. Import all of its sets together, or choose another protocol."
             )
         if missing:
             raise PoicoreError(
@@ -189,28 +188,24 @@ class Split:
             )
 
     def warnings(self, training: bool = True) -> list[str]:
-        """Without `training`, only those that hold for a model that was trained elsewhere."""
-        counts, warnings = self.statistics, []
+        """List the limits of results on this split. Without `training`, list only those that concern testing."""
+        counts = self.statistics
+        warnings = []
         if counts["test_targets"] < FEW_TARGETS:
-            warnings.append(f"Metrics rest on too few targets to rely on: {counts['test_targets']} in the test part.")
+            warnings.append(f"The test set has too few targets for reliable metrics: {counts['test_targets']}.")
         if not training:
             return warnings
         if not counts["validation_targets"]:
-            warnings.append("There is no validation target, so models train for the set number of epochs.")
+            warnings.append("There is no validation target, so models train for the full number of epochs.")
         if (self.assignment.part[self.targets(VALIDATION)] == TRAIN).any():
-            warnings.append(
-                "This split was made by an earlier release, which left its validation check-ins in the training set. "
-                "Its validation metrics are too high."
-            )
+            warnings.append("The validation targets are also in the training set, so validation metrics are too high.")
         part, user = self.assignment.part[self.rows], self.dataset.user[self.rows]
         if ((part[1:] == TRAIN) & (part[:-1] != TRAIN) & (np.diff(user) == 0)).any():
-            warnings.append(
-                "Some users' training check-ins come after their held-out ones, so models see their future."
-            )
+            warnings.append("Some users have training check-ins after held-out ones, so models see their future.")
         return warnings
 
     def suggested_filter(self) -> "Split | None":
-        """For long-tailed data, this split under the usual filter, if that leaves enough to work on."""
+        """Return the split under the usual filter, if the data is long-tailed and the filter leaves enough targets."""
         visited_once = np.count_nonzero(np.bincount(self.dataset.poi[self.rows]) == 1) / max(1, len(self.candidates))
         long_tailed = self.statistics["unseen_share"] >= _LONG_TAIL_SHARE or visited_once >= _VISITED_ONCE_SHARE
         if not long_tailed or self.protocol.known_only or self.protocol.min_poi >= USUAL_MINIMUM:
@@ -222,15 +217,17 @@ class Split:
 
 
 def write_split(split: Split, folder: Path) -> None:
-    verdict = split.assignment
-    pd.DataFrame({"part": verdict.part, "target": verdict.target}).to_parquet(folder / "rows.parquet", index=False)
-    pd.DataFrame({"candidate": verdict.candidate}).to_parquet(folder / "pois.parquet", index=False)
+    assignment = split.assignment
+    pd.DataFrame({"part": assignment.part, "target": assignment.target}).to_parquet(
+        folder / "rows.parquet", index=False
+    )
+    pd.DataFrame({"candidate": assignment.candidate}).to_parquet(folder / "pois.parquet", index=False)
     record = {
         "id": split.id,
         "dataset": split.dataset.id,
         "protocol": split.protocol.model_dump(),
         "rules_version": split.rules_version,
-        "stages": [asdict(stage) for stage in verdict.stages],
+        "stages": [asdict(stage) for stage in assignment.stages],
     }
     storage.write_record(folder / "split.json", record)
 
@@ -240,8 +237,8 @@ def read_split(folder: Path, dataset: Dataset, what: str) -> Split:
     rows = pd.read_parquet(folder / "rows.parquet")
     candidate = pd.read_parquet(folder / "pois.parquet")["candidate"].to_numpy(bool)
     stages = [Stage(**stage) for stage in record["stages"]]
-    verdict = Assignment(rows["part"].to_numpy(np.int8), rows["target"].to_numpy(np.int8), candidate, stages)
-    split = Split(dataset, Protocol(**record["protocol"]), verdict, record["rules_version"])
+    assignment = Assignment(rows["part"].to_numpy(np.int8), rows["target"].to_numpy(np.int8), candidate, stages)
+    split = Split(dataset, Protocol(**record["protocol"]), assignment, record["rules_version"])
     if (split.id, len(rows), len(candidate)) != (record["id"], len(dataset), len(dataset.pois)):
         raise Unsound("the split does not belong to its dataset")
     return split

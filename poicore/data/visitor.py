@@ -1,4 +1,4 @@
-"""Anyone's few check-ins, as a case among their own POIs and those that some models know."""
+"""A visitor's history: a few check-ins that are in no stored dataset, made into a case that runs can predict."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,27 +11,27 @@ from poicore import text
 from poicore.data.assignment import Assignment
 from poicore.data.case import Case, Edit, Visitor, find_case, zone_of
 from poicore.data.dataset import NO_PART, POI_COLUMNS, TEST, Dataset
-from poicore.data.matching import match_pois
+from poicore.data.overlap import match_pois
 from poicore.data.protocols import Protocol
 from poicore.data.reading import values
-from poicore.data.reading.columns import match_columns
+from poicore.data.reading.columns import has_coordinates, match_columns
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import ReadOptions
-from poicore.data.reading.roles import open_tables
 from poicore.data.reading.sources import Source
+from poicore.data.reading.tables import open_tables
 from poicore.data.split import Split
 from poicore.errors import AmbiguousInput, PoicoreError, Remedy, some_of
 
 VISITOR = "visitor"
 Checkin = tuple[str, ...]
-"""A POI and a time and then, if the models do not know the POI, the fields in _PLACE."""
-_PLACE = ("lat", "lon", "category", "name")
+"""A POI id and a time, followed by the _POI_FIELDS if the models do not know the POI."""
+_POI_FIELDS = ("lat", "lon", "category", "name")
 _FORM = "Give the history the columns poi and time, with local times written as 2012-04-03 18:00."
 
 
 @dataclass(frozen=True)
-class Ground:
-    """The POIs that a visitor can go to, and the dataset that they came from."""
+class KnownPois:
+    """The POIs that some models know, with the name, id and protocol of the dataset that they came from."""
 
     name: str
     id: str
@@ -40,14 +40,15 @@ class Ground:
     protocol: Protocol
 
 
-def _with_coordinates(cells: pd.DataFrame, columns: dict[str, str], ground: Ground) -> tuple[pd.DataFrame, list[str]]:
-    """The rows that give coordinates or are at a known POI, and the POIs of the others."""
-    ids, (lat, lon) = values.identifiers(cells[columns["poi"]]), (columns.get(name, name) for name in ("lat", "lon"))
+def _with_coordinates(cells: pd.DataFrame, columns: dict[str, str], known: KnownPois) -> tuple[pd.DataFrame, list[str]]:
+    """Return the rows that give coordinates or are at a known POI, and the POI ids of the other rows."""
+    ids = values.identifiers(cells[columns["poi"]])
+    lat, lon = columns.get("lat", "lat"), columns.get("lon", "lon")
     cells = cells.assign(**{name: "" for name in (lat, lon) if name not in cells})
-    known = ground.pois.set_index("poi")[["lat", "lon"]].astype("str").reindex(ids).fillna("").to_numpy()
+    position = known.pois.set_index("poi")[["lat", "lon"]].astype("str").reindex(ids).fillna("").to_numpy()
     is_blank = ((cells[lat] == "") & (cells[lon] == "")).to_numpy()
-    cells.loc[is_blank, [lat, lon]] = known[is_blank]
-    if (left_out := is_blank & (known[:, 0] == "")).all():
+    cells.loc[is_blank, [lat, lon]] = position[is_blank]
+    if (left_out := is_blank & (position[:, 0] == "")).all():
         raise PoicoreError(
             f"The model knows none of the history's POIs, such as {some_of(ids.unique(), 3)}. Give their coordinates "
             "in the columns lat and lon."
@@ -55,17 +56,17 @@ def _with_coordinates(cells: pd.DataFrame, columns: dict[str, str], ground: Grou
     return cells[~left_out], ids[left_out].tolist()
 
 
-def _read(source: Source, ground: Ground, user: str | None) -> tuple[Dataset, list[str]]:
-    """One user's check-ins, and the POIs of those that had to be left out for want of coordinates."""
+def _read(source: Source, known: KnownPois, user: str | None) -> tuple[Dataset, list[str]]:
+    """Return one user's check-ins, and the POI ids of those that were left out because they have no coordinates."""
     if isinstance(source, list | tuple | dict):
         raise PoicoreError(f"A history is a data frame or a file, not a {type(source).__name__}. {_FORM}")
     tables = open_tables([source], None, ReadOptions())
-    table, left_out = tables.checkins[0], list[str]()
-    # A dataset's own table of check-ins has both.
+    table = tables.checkins[0]
+    # `Dataset.checkins` has both of these columns.
     chosen = {"time": "time"} if {"time", "local_time"} <= set(table.headers) else {}
     columns, cells = match_columns(table, chosen), table.cells
-    is_located = "point" in columns or {"lat", "lon"} <= columns.keys()
-    if missing := text.that_hold({"poi": "poi" not in columns and not is_located, "time": "time" not in columns}):
+    lacks_poi = "poi" not in columns and not has_coordinates(columns)
+    if missing := text.that_hold({"poi": lacks_poi, "time": "time" not in columns}):
         raise PoicoreError(f"The history has no column for {text.listed(missing)}, only {some_of(cells)}. {_FORM}")
     if cells.empty:
         raise PoicoreError("The history has no check-ins. Give at least one.")
@@ -82,16 +83,16 @@ def _read(source: Source, ground: Ground, user: str | None) -> tuple[Dataset, li
             several = f"The history holds several users: {some_of(users.unique(), 4)}. To choose one, "
             raise PoicoreError(several, Remedy("option", "user"), ".")
         cells = cells if user is None else cells[users == user]
+    left_out: list[str] = []
     if "poi" in columns and "point" not in columns:
-        cells, left_out = _with_coordinates(cells, columns, ground)
-    return build_dataset(
-        replace(tables, checkins=[replace(table, cells=cells)]), VISITOR, ReadOptions(chosen)
-    ).dataset, left_out
+        cells, left_out = _with_coordinates(cells, columns, known)
+    tables = replace(tables, checkins=[replace(table, cells=cells)])
+    return build_dataset(tables, VISITOR, ReadOptions(chosen)).dataset, left_out
 
 
-def _checkins(source: Source, ground: Ground, user: str | None) -> tuple[Dataset, list[str]]:
+def _checkins(source: Source, known: KnownPois, user: str | None) -> tuple[Dataset, list[str]]:
     try:
-        own, left_out = _read(source, ground, user)
+        own, left_out = _read(source, known, user)
     except AmbiguousInput as doubt:
         raise PoicoreError(f"{doubt.question} {_FORM}") from None
     except PoicoreError as error:
@@ -106,7 +107,7 @@ def _checkins(source: Source, ground: Ground, user: str | None) -> tuple[Dataset
 
 
 def visitor_case(
-    ground: Ground,
+    known: KnownPois,
     history: Source,
     user: str | None = None,
     step: int | None = None,
@@ -114,26 +115,26 @@ def visitor_case(
     edit: Edit | None = None,
     same_user: bool | None = None,
 ) -> Case:
-    """By default it asks where they go next. Its POIs are the known ones, and then the history's other ones."""
-    own, left_out = _checkins(history, ground, None if user is None else str(user))
-    new = own.pois[match_pois(ground.pois, own.pois) < 0].assign(visits=0)
-    # An id that stands for another place here is that other place.
-    pois = pd.concat([ground.pois[~ground.pois["poi"].isin(new["poi"])], new], ignore_index=True)
+    """Make a case, by default for the step after the history. Its POIs are the known ones, and then the new ones."""
+    own, left_out = _checkins(history, known, None if user is None else str(user))
+    new = own.pois[match_pois(known.pois, own.pois) < 0].assign(visits=0)
+    # If the history gives a known id another position, the history's POI replaces the known one.
+    pois = pd.concat([known.pois[~known.pois["poi"].isin(new["poi"])], new], ignore_index=True)
     numbers = pd.Index(pois["poi"]).get_indexer(own.poi_ids).astype(np.int32)
     visits = own.visits.assign(poi=numbers[own.poi])
-    dataset = Dataset(ground.name, own.users, pois[list(POI_COLUMNS)], visits, own.report, ground.simulated, ground.id)
-    parts = (np.full(len(visits), part, np.int8) for part in (TEST, NO_PART))
-    rules = Protocol(**ground.protocol.model_dump(include={"new_places", "known_only", "history", "gap_hours"}))
+    dataset = Dataset(known.name, own.users, pois[list(POI_COLUMNS)], visits, own.report, known.simulated, known.id)
+    part, target = (np.full(len(visits), value, np.int8) for value in (TEST, NO_PART))
+    rules = Protocol(**known.protocol.model_dump(include={"new_places", "known_only", "history", "gap_hours"}))
     is_ranked = (pois["visits"].to_numpy() > 0) | pois["poi"].isin(new["poi"]).to_numpy() | (not rules.known_only)
-    split = Split(dataset, rules, Assignment(next(parts), next(parts), is_ranked, []))
+    split = Split(dataset, rules, Assignment(part, target, is_ranked, []))
     case = find_case(split, own.users[0], len(visits) if step is None else step, time, edit)
     return replace(case, visitor=Visitor(same_user, tuple(left_out), tuple(new["poi"])))
 
 
 def checkins_as_text(case: Case) -> list[Checkin]:
-    """A visitor's check-ins, which read back as the same case."""
+    """Write a visitor's check-ins as text that `checkins_of_text` reads back as the same case."""
     visits, zones = case.history, case.visits["utc_offset"].map(zone_of)
-    places = case.dataset.pois.set_index("poi")[list(_PLACE)].astype("str")
+    places = case.dataset.pois.set_index("poi")[list(_POI_FIELDS)].astype("str")
     new = case.visitor.new_pois if case.visitor else ()
     return [
         (poi, time.tz_localize(zone).isoformat(), *(places.loc[poi] if poi in new else ()))
@@ -142,7 +143,7 @@ def checkins_as_text(case: Case) -> list[Checkin]:
 
 
 def checkins_of_text(checkins: Sequence[Checkin]) -> pd.DataFrame:
-    """A history. A time's zone is its local one."""
-    columns = ["poi", "time", *_PLACE]
+    """Read a history from text. The offset that each time is written with is its local one."""
+    columns = ["poi", "time", *_POI_FIELDS]
     history = pd.DataFrame([(*each, *[""] * len(columns))[: len(columns)] for each in checkins], columns=columns)
     return history.assign(utc_offset=history["time"].str.extract(r"([+-]\d\d:\d\d)$")[0])

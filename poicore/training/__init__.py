@@ -1,1 +1,1 @@
-"""Fitting a model to a split, and ranking every POI with it."""
+"""Training a model on a split, ranking every POI with it, and transferring it to new data."""

@@ -1,9 +1,9 @@
-"""All that training needs to go on from the end of an epoch."""
+"""A checkpoint holds what is needed to resume training after an epoch."""
 
 import hashlib
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import safetensors
@@ -17,9 +17,9 @@ from poicore.errors import Unsound
 
 @dataclass
 class Checkpoint:
-    tensors: dict[str, dict[str, Tensor]] = field(default_factory=dict)
+    tensors: dict[str, dict[str, Tensor]]
     """Named groups: the weights, their average, the best so far, and the optimiser's state of each parameter."""
-    curves: list[dict[str, float]] = field(default_factory=list)
+    curves: list[dict[str, float]]
 
     def write(self, path: Path) -> None:
         flat = {f"{group}/{name}": value for group, values in self.tensors.items() for name, value in values.items()}
@@ -29,14 +29,14 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
-        """Raises `Damaged` unless the file is as it was written."""
+        """Read a checkpoint, or raise `Damaged` if the file is not as it was written."""
         tensors: dict[str, dict[str, Tensor]] = defaultdict(dict)
         with storage.reading("The checkpoint"):
             flat = safetensors.torch.load(path.read_bytes())
             with safetensors.safe_open(path, "pt") as file:
                 metadata = file.metadata()
             if metadata.get("sha256") != _checksum(flat, metadata["curves"]):
-                raise Unsound("it does not match its checksum" if "sha256" in metadata else "it has no checksum")
+                raise Unsound("its checksum is missing or wrong")
             for key, value in flat.items():
                 group, name = key.split("/", 1)
                 tensors[group][name] = value

@@ -1,4 +1,4 @@
-"""One case through a trained model, in the very window that evaluation used."""
+"""Inference on one case, with the same window of the history that evaluation used."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,7 +16,7 @@ from poicore.models.batch import Batch, Sequences
 from poicore.models.catalogue import UNKNOWN
 from poicore.models.contract import Model
 from poicore.models.explanations import Explanation
-from poicore.training.ranking import as_ranked, hiding, scoring, window_of
+from poicore.training.ranking import as_ranked, hide, scoring, window_of
 
 
 def _rank(scores: Tensor, truth: int) -> int:
@@ -24,8 +24,8 @@ def _rank(scores: Tensor, truth: int) -> int:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """A case as a model reads it: by POI id, and without the visits to POIs that it does not know."""
+class CaseInference:
+    """A model and a case. POIs are matched by id, and check-ins at POIs that the model does not know are left out."""
 
     model: Model
     case: Case
@@ -41,7 +41,7 @@ class Reading:
 
     @cached_property
     def _unedited_steps(self) -> np.ndarray:
-        """Those that the protocol lets it read."""
+        """The steps that the protocol lets the model read of the case before any edit."""
         steps, numbers = self.case.unedited_steps, self._numbers(self.case.dataset.poi[self.case.unedited_rows])
         return steps[(numbers != UNKNOWN) & (steps >= self.case.first_step_read)]
 
@@ -67,9 +67,9 @@ class Reading:
 
     @cached_property
     def _window_start(self) -> int:
-        """Where the unedited case's window starts, so that an edit brings in no older visit and drops none.
+        """Where the unedited case's window starts, so that an edit brings in no older check-in and drops none.
 
-        Only a window that is already full loses its oldest visit, to make room for an added one.
+        Only a window that is already full loses its oldest check-in, to make room for an added one.
         """
         steps, window = self.visits["step"].to_numpy(), self._window_steps
         if not len(steps):
@@ -79,34 +79,33 @@ class Reading:
             )
         if not self._may_read.any():
             raise PoicoreError(
-                "Models read only the current trajectory here, and that leaves none of it that this one knows. "
-                "Keep at least one of its visits, or choose another step."
+                "Under this protocol, models read only the current trajectory, and it has no check-in left at a POI "
+                "that this model knows. Keep at least one of its check-ins, or choose another step."
             )
         first = window[0] if len(window) else self.case.first_step_read
         before = int(np.count_nonzero((steps != ADDED) & (steps < first)))
         if before == len(steps) and self.model.reads_history == "window":
             raise PoicoreError(
-                f"That leaves none of the visits that the model reads (the last {len(window)}). Keep at least one."
+                f"That leaves none of the check-ins that the model reads (the last {len(window)}). Keep at least one."
             )
         return max(min(before, len(steps) - 1), len(steps) - window_of(self.model))
 
     @property
     def pushed_out(self) -> np.ndarray:
-        """The steps that added visits push out of a full window."""
+        """The steps that added check-ins push out of a full window."""
         before_window = self.visits["step"].to_numpy()[: self._window_start]
         return np.intersect1d(before_window, self.steps_read if self.model.reads_history == "window" else [])
 
     @cached_property
     def _batch(self) -> Batch:
         case, visits = self.case, self.visits
-        # The target's slot holds POI 0, so the truth cannot reach a score.
+        # The target's slot holds POI 0, so the ground truth cannot affect a score.
         poi = np.append(visits["poi"].to_numpy(), 0)
         time = np.append(visits["time"].to_numpy(), microseconds(case.time))
         offset = np.append(visits["utc_offset"].to_numpy(), int(case.time.utcoffset().total_seconds() // 60))
-        user, cpu = np.full(len(poi), case.dataset.user_number(case.user)), torch.device("cpu")
-        clock, new_places = local_clock(time, offset), case.split.protocol.new_places
-        pois, stretch = self.model.catalogue.pois, np.append(self._may_read, True)
-        sequences = Sequences(user, poi, time, clock, pois, cpu, new_places, stretch=stretch, unranked=self._unranked)
+        checkins = np.full(len(poi), case.dataset.user_number(case.user)), poi, time, local_clock(time, offset)
+        rules = case.split.protocol.new_places, None, np.append(self._may_read, True), self._unranked
+        sequences = Sequences(*checkins, self.model.catalogue.pois, torch.device("cpu"), *rules)
         window = windows.Windows.with_one_target(np.array([self._window_start]), np.array([len(visits)]))
         return next(windows.batches(sequences, [window]))
 
@@ -115,7 +114,7 @@ class Reading:
         return self._truth(hides_visited=False) is not None
 
     def _truth(self, hides_visited: bool) -> int | None:
-        """Its number, if there is a truth and it is ranked."""
+        """Return the model's number of the ground truth, if there is one and it is ranked."""
         if self.case.truth_number is None or (hides_visited and self.case.is_revisit):
             return None
         number = int(self._numbers(np.array([self.case.truth_number]))[0])
@@ -132,26 +131,28 @@ class Reading:
     def _top(self, scores: Tensor, k: int, hides_visited: bool) -> Tensor:
         if not (ranked := self.pois_ranked(hides_visited)):
             raise PoicoreError(
-                f"User {self.case.user!r} has visited every POI, so no new place is left. Choose an earlier step."
+                f"User {self.case.user!r} has visited every POI, so none is left to rank. Choose an earlier step."
             )
         return layers.top_pois(scores, min(k, ranked))[0]
 
     def predict(self, k: int, hides_visited: bool) -> tuple[int | None, np.ndarray, np.ndarray]:
-        """The truth's rank, and the top POIs' ids and scores."""
+        """Return the ground truth's rank, and the top POIs' ids and scores."""
         batch, truth = self._batch, self._truth(hides_visited)
         with scoring():
             scores = as_ranked(self.model.score(batch), batch)
             if hides_visited:
-                scores = hiding(scores, torch.from_numpy(self._hidden(hides_visited)))
+                scores = hide(scores, torch.from_numpy(self._hidden(hides_visited)))
             top = self._top(scores, k, hides_visited)
             rank = None if truth is None else _rank(scores, truth)
         return rank, self.model.catalogue.poi_ids[top.numpy()], scores[0, top].numpy()
 
     def explain(self, k: int) -> Explanation:
-        model, batch, hides_visited = self.model, self._batch, self.case.split.protocol.new_places
+        model, batch = self.model, self._batch
+        hides_visited = self.case.split.protocol.new_places
         with scoring():
             scores = as_ranked(model.score(batch), batch)
-            shown, rank, ranks_without = self._top(scores, k, hides_visited), None, {}
+            shown = self._top(scores, k, hides_visited)
+            rank, ranks_without = None, {}
             if (truth := self._truth(hides_visited)) is not None:
                 shown = shown if truth in shown else torch.cat([shown, shown.new_tensor([truth])])
                 rank = _rank(scores, truth)

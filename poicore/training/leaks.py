@@ -1,7 +1,8 @@
-"""Does a score depend on what it is meant to predict? Targets are scored again, alone, with the future removed."""
+"""The test for leaks, in which targets are scored again, alone and with the future changed or removed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -12,26 +13,29 @@ from poicore.errors import Leak
 from poicore.models import windows
 from poicore.models.batch import Sequences
 from poicore.models.contract import Model
-from poicore.training import seeding
+from poicore.training import randomness
 from poicore.training.ranking import make_ready, scoring, window_of
 
-SAMPLE, SMALL_SAMPLE = 16, 4
-_FUTURE_KEPT, _FUTURE_IN_WINDOW = 20, 3
-# As a share of the range of a target's scores. Rounding moves them by about a millionth.
-_DIFFERENT, _FAR_OFF = 1e-3, 2e-2
-# Another hour of another weekday.
+SAMPLE = 16
+SMALL_SAMPLE = 4
+_FUTURE_KEPT = 20
+_FUTURE_IN_WINDOW = 3
+# Thresholds, as shares of the range of a target's scores. Rounding moves scores by about a millionth.
+_DIFFERENT = 1e-3
+_FAR_OFF = 2e-2
+# This shift changes both the hour and the weekday.
 _LATER = 31 * HOUR + HOUR // 3
 _CAUSES = {
-    "mask": "the visits after it in its window, the target among them. A position may read only itself and earlier "
-    "ones: look for a mask that is off by one, or a layer that runs both ways. For such layers, set one_target_a_pass",
+    "mask": "later check-ins in its window, including the target. A position may read only itself and earlier ones. "
+    "Look for a mask that is off by one. For a bidirectional layer, set one_target_a_pass",
     "id": "the target's own POI. batch.target and batch.columns are for losses only",
-    "time": "the target's time. If that is meant, set uses_target_time to true, and tables will say so",
+    "time": "the target's time. If that is intended, set uses_target_time to true, and tables will say so",
     "other": "the user's later check-ins, or the batch's other windows. Score each target from its own history alone",
 }
 
 
 @dataclass(frozen=True)
-class _Trial:
+class _Probe:
     """Some targets, each in a copy of its user's check-ins, so that changing one's future changes no other's."""
 
     model: Model
@@ -46,15 +50,17 @@ class _Trial:
     """How far each check-in lies after its copy's target. The history's are negative."""
 
     @classmethod
-    def of(cls, model: Model, split: Split, device: torch.device, parts: Sequence[int], size: int) -> "_Trial":
-        data, rng, copies = split.dataset, np.random.default_rng(0), []
+    def of(cls, model: Model, split: Split, device: torch.device, parts: Sequence[int], size: int) -> "_Probe":
+        data = split.dataset
+        rng = np.random.default_rng(0)
+        copies = []
         for part in parts:
-            # A check of training targets touches no other part.
+            # A check of training targets reads no validation or test check-in.
             rows = np.flatnonzero(split.assignment.part == TRAIN) if part == TRAIN else split.rows
             start = split.history_start[rows]
             has_history, has_future = np.r_[False, np.diff(start) == 0], np.r_[np.diff(start) == 0, False]
-            places = rng.permutation(np.flatnonzero((split.assignment.target[rows] == part) & has_history))
-            for at in places[np.argsort(~has_future[places], kind="stable")][: size // len(parts)]:
+            positions = rng.permutation(np.flatnonzero((split.assignment.target[rows] == part) & has_history))
+            for at in positions[np.argsort(~has_future[positions], kind="stable")][: size // len(parts)]:
                 first, end = np.searchsorted(start, [start[at], start[at] + 1])
                 own = np.arange(first, min(end, at + _FUTURE_KEPT))
                 copies.append((rows[own], own - at))
@@ -64,19 +70,19 @@ class _Trial:
         offset = data.clock[rows].astype(np.int64) - data.time[rows]
         return cls(model, device, split.protocol.new_places, owner, *checkins, offset, ahead)
 
-    def only(self, kept: np.ndarray) -> "_Trial":
+    def only(self, kept: np.ndarray) -> "_Probe":
         names = ("owner", "user", "poi", "time", "offset", "ahead")
         return replace(self, **{name: getattr(self, name)[kept] for name in names})
 
-    def with_other_pois(self) -> "_Trial":
+    def with_other_pois(self) -> "_Probe":
         pois = self.model.catalogue.pois
         return replace(self, poi=np.where(self.ahead >= 0, (self.poi + 1 + pois // 3) % pois, self.poi))
 
-    def with_other_times(self) -> "_Trial":
+    def with_other_times(self) -> "_Probe":
         return replace(self, time=self.time + _LATER * (self.ahead >= self.model.uses_target_time))
 
     def scores(self, shared: bool = False) -> np.ndarray:
-        """[targets, POIs]. In `shared` windows, as in evaluation, the next few check-ins are targets too."""
+        """Return [targets, POIs]. In `shared` windows, as in evaluation, the next few check-ins are targets too."""
         model, clock = self.model, (self.time + self.offset).astype("datetime64[us]")
         pois, window, alone = model.catalogue.pois, window_of(model), model.one_target_a_pass
         sequences = Sequences(self.user, self.poi, self.time, clock, pois, self.device, self.new_places, self.owner)
@@ -89,7 +95,7 @@ class _Trial:
             starts.append(start)
             targets.append(more[more - start <= window] if shared and not alone else more[:1])
         cut = windows.Windows(np.array(starts), np.array(list(map(len, targets))), np.concatenate(targets))
-        # Few to a batch, since a catalogue may be large.
+        # Batches are small, since a catalogue may be large.
         groups, found = cut.in_groups(4), []
         with scoring():
             for group, batch in zip(groups, windows.batches(sequences, groups), strict=True):
@@ -97,8 +103,8 @@ class _Trial:
         return np.concatenate(found)
 
 
-def _gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """For each target. A shift of all its scores changes no rank, and POIs that are ruled out have no size."""
+def _differences(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Measure how far each target's two rows of scores differ, ignoring a common shift and masked POIs."""
     counts = (np.abs(first) < 1e8) & (np.abs(second) < 1e8)
     change, own = (
         np.ma.masked_array(np.nan_to_num(values), ~counts)
@@ -109,52 +115,49 @@ def _gaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.maximum((change.ptp(axis=1) / (reach + 1e-30)).filled(0.0), ruled_out_otherwise)
 
 
-def _cause(trial: _Trial) -> str | None:
-    count, whole = int((trial.ahead == 0).sum()), trial.scores(shared=True)
-    blind = trial.with_other_pois().with_other_times()
+def _find_leak(probe: _Probe) -> str | None:
+    count, whole = int((probe.ahead == 0).sum()), probe.scores(shared=True)
+    blind = probe.with_other_pois().with_other_times()
     alone = np.concatenate([blind.only((blind.owner == each) & (blind.ahead <= 0)).scores() for each in range(count)])
-    if not ((gaps := _gaps(whole, alone)) > _DIFFERENT).any():
+    if not ((differences := _differences(whole, alone)) > _DIFFERENT).any():
         return None
     # A model that draws at random differs even from itself. A near tie in a top-k can fall either way, now and then.
-    noise, least = 3 * _gaps(whole, trial.scores(shared=True)).max(), min(count, 2)
+    noise, least = 3 * _differences(whole, probe.scores(shared=True)).max(), min(count, 2)
 
     def differ(first: np.ndarray, second: np.ndarray) -> bool:
-        return int(np.count_nonzero(_gaps(first, second) > _DIFFERENT + noise)) >= least
+        return int(np.count_nonzero(_differences(first, second) > _DIFFERENT + noise)) >= least
 
-    cut = trial.scores()
-    if differ(cut, trial.with_other_pois().scores()):
-        past = trial.only(trial.ahead <= 0)
+    cut = probe.scores()
+    if differ(cut, probe.with_other_pois().scores()):
+        past = probe.only(probe.ahead <= 0)
         return "id" if differ(past.scores(), past.with_other_pois().scores()) else "other"
-    if differ(cut, trial.with_other_times().scores()):
-        return "other" if trial.model.uses_target_time else "time"
+    if differ(cut, probe.with_other_times().scores()):
+        return "other" if probe.model.uses_target_time else "time"
     if differ(whole, blind.scores(shared=True)):
         return "mask"
-    return "other" if count >= SAMPLE // 2 and np.mean(gaps > _FAR_OFF + noise) > 0.75 else None
+    return "other" if count >= SAMPLE // 2 and np.mean(differences > _FAR_OFF + noise) > 0.75 else None
 
 
 def refuse_leaks(model: Model, split: Split, device: torch.device, parts: Sequence[int], size: int = SAMPLE) -> None:
-    trial = _Trial.of(model, split, device, parts, size)
-    with seeding.seeded(device, 0):
+    probe = _Probe.of(model, split, device, parts, size)
+    with randomness.seeded(device, 0):
         make_ready(model.to(device))
-        cause = _cause(trial) if len(trial.poi) else None
+        cause = _find_leak(probe) if len(probe.poi) else None
     if cause:
         raise Leak(
-            f"{model.title or type(model).__name__} leaks, so nothing is stored. A target's scores depend on "
-            f"{_CAUSES[cause]}."
+            f"{model.title or type(model).__name__} leaks future data, so the run is not stored. "
+            f"A target's scores depend on {_CAUSES[cause]}."
         )
 
 
 def probe_scores(model: Model) -> np.ndarray:
-    """Scores of some POIs, after a history that is made up from the catalogue alone."""
-    count, busiest = 12, np.argsort(-model.catalogue.popularity, kind="stable")
-    steps, zeros, device = (
-        np.arange(count),
-        np.zeros(count, int),
-        next(model.parameters(), torch.empty(0, device="cpu")).device,
-    )
-    device = next(model.buffers(), torch.empty(0, device=device)).device
+    """Score some POIs after a history that is made up from the catalogue alone, to test that a loaded model runs."""
+    steps = np.arange(12)
+    zeros = np.zeros_like(steps)
+    busiest = np.argsort(-model.catalogue.popularity, kind="stable")
+    device = next(chain(model.buffers(), model.parameters()), torch.empty(0, device="cpu")).device
     checkins = busiest[steps**2 % 7 % len(busiest)], (438_000 + steps**2) * HOUR
-    trial = _Trial(model, device, False, zeros, zeros, *checkins, zeros, steps - count + 1)
-    with seeding.seeded(device, 0):
+    probe = _Probe(model, device, False, zeros, zeros, *checkins, zeros, steps - steps[-1])
+    with randomness.seeded(device, 0):
         make_ready(model)
-        return np.nan_to_num(trial.scores()[0, busiest[:200]]).clip(-1e8, 1e8)
+        return np.nan_to_num(probe.scores()[0, busiest[:200]]).clip(-1e8, 1e8)

@@ -1,4 +1,4 @@
-"""The most memory that a run takes."""
+"""The peak memory of a run."""
 
 import ctypes
 import sys
@@ -10,13 +10,13 @@ from functools import partial
 import psutil
 import torch
 
-_LOOK_EVERY_S = 0.02
+_SAMPLE_EVERY_S = 0.02
 Peak = Callable[[], int]
 
 
 @contextmanager
 def peak_on(device: torch.device) -> Iterator[Peak]:
-    """Gives the bytes so far: PyTorch's on a card, and on a CPU the whole process's."""
+    """Yield a function that returns the peak so far, in bytes: PyTorch's on a GPU, and the process's on a CPU."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         yield partial(torch.cuda.max_memory_allocated, device)
@@ -25,12 +25,13 @@ def peak_on(device: torch.device) -> Iterator[Peak]:
         # glibc keeps what earlier runs in this process freed, which would count against this one.
         with suppress(AttributeError):
             ctypes.CDLL(None).malloc_trim(0)
-    process, ended = psutil.Process(), threading.Event()
+    process = psutil.Process()
+    ended = threading.Event()
     most = process.memory_info().rss
 
     def watch() -> None:
         nonlocal most
-        while not ended.wait(_LOOK_EVERY_S):
+        while not ended.wait(_SAMPLE_EVERY_S):
             most = max(most, process.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()

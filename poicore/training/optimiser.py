@@ -1,6 +1,6 @@
-"""A step down a loss's gradient."""
+"""The optimiser that trains every model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -14,19 +14,16 @@ _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": F
 
 
 class Optimiser:
-    """AdamW, on clipped gradients. torch's class for it would import the compiler, which takes seconds."""
+    """AdamW with gradient clipping. `torch.optim.AdamW` would import torch's compiler, which takes seconds."""
 
     def __init__(self, parameters: list[nn.Parameter], settings: TrainingConfig, masks: Sequence[Tensor] = ()) -> None:
-        """With a mask for each parameter, the rows outside it stay as they are."""
+        """If `masks` has a mask for each parameter, only the rows that it marks are trained."""
         self._masked = [(each, mask, each.detach().clone()) for each, mask in zip(parameters, masks, strict=False)]
-        self._parameters, self._settings = parameters, settings
+        self._parameters = parameters
+        self._settings = settings
         self._state = [
-            {
-                "exp_avg": torch.zeros_like(each),
-                "exp_avg_sq": torch.zeros_like(each),
-                "step": each.new_zeros(()).float(),
-            }
-            for each in parameters
+            {"exp_avg": torch.zeros_like(p), "exp_avg_sq": torch.zeros_like(p), "step": p.new_zeros(()).float()}
+            for p in parameters
         ]
 
     def step(self, loss: Tensor) -> None:
@@ -52,9 +49,3 @@ class Optimiser:
 
     def state(self) -> dict[str, dict[str, Tensor]]:
         return {f"adam {number}": state for number, state in enumerate(self._state)}
-
-    def restore(self, groups: Mapping[str, dict[str, Tensor]]) -> None:
-        """From any device."""
-        for name, state in self.state().items():
-            for key, value in groups[name].items():
-                state[key].copy_(value)

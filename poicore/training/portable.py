@@ -1,4 +1,4 @@
-"""A trained model apart from its dataset: the shared parameters, and tables whose rows are known by name."""
+"""A portable model: trained weights whose embedding rows are identified by id, so that they can move to other data."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from poicore.data.matching import match_pois
+from poicore.data.overlap import match_pois
 from poicore.data.privacy import MIN_VISITORS
 from poicore.errors import PoicoreError, Unsound
 from poicore.models.catalogue import UNKNOWN
@@ -16,7 +16,7 @@ from poicore.models.config import Config
 from poicore.models.contract import Model
 from poicore.models.layout import Layout, Table, groups_of, layout_of
 from poicore.models.vocabulary import Vocabulary
-from poicore.training import seeding
+from poicore.training import randomness
 
 _MOMENTS = "{} mean and deviation"
 
@@ -43,8 +43,8 @@ class Portable:
         tensors, layout = model.state_dict(), layout_of(model)
         names = {name: np.unique(own).tolist() for name, own in groups_of(model).items()}
         if layout.constants and model.catalogue.has_visits:
-            # One that only real check-ins change is computed from them too, and so is made anew.
-            fresh = seeding.new_model(type(model), model.config, model.catalogue, 0).state_dict()
+            # A constant that differs in a new model depends on the check-ins, so it is computed again for new data.
+            fresh = randomness.new_model(type(model), model.config, model.catalogue, 0).state_dict()
             for name in (name for name, value in layout.constants.items() if not torch.equal(value, fresh[name])):
                 del tensors[name]
         visits = {"user": vocabulary.users["visits"], "poi": vocabulary.pois["visits"]}
@@ -52,7 +52,7 @@ class Portable:
             rows = table.parts(tensors[name])[1]
             _require_rows(name, table, rows, len(visits[table.kind] if table.kind in visits else names[name]))
             rows = rows[torch.from_numpy(visits[table.kind].to_numpy() > 0)] if table.kind in visits else rows
-            # The mean of very few rows would give them away.
+            # The mean of very few rows would reveal them.
             if len(rows) >= MIN_VISITORS and rows.is_floating_point() and not table.starts_from_data:
                 tensors[_MOMENTS.format(name)] = torch.stack([rows.mean(0), rows.std(0, correction=0)])
         return cls(tensors, vocabulary, names)
@@ -61,7 +61,7 @@ class Portable:
         return self.tensors.get(_MOMENTS.format(name))
 
     def restricted(self, model: Model, kept_pois: np.ndarray) -> "Portable":
-        """With no user, no graph, and only these POIs, with their categories and cells. `model` is its own."""
+        """Drop all users and graphs, and keep only these POIs and their categories and cells. `model` is the source."""
         layout, groups, vocabulary = layout_of(model), groups_of(model), self.vocabulary
         tensors = {name: value for name, value in self.tensors.items() if name not in layout.derived | layout.unkeyed}
         names = {name: np.unique(own[kept_pois]).tolist() for name, own in groups.items()}
@@ -85,13 +85,14 @@ class Portable:
         pois: np.ndarray,
         seed: int,
     ) -> Transferred:
-        """The model on another vocabulary. `users` and `pois` give each one's row here, or UNKNOWN.
+        """Build the model on another vocabulary. `users` and `pois` give each one's row in this model, or UNKNOWN.
 
-        Graphs come from that vocabulary's visits. With no visits, they are kept, and its POIs must be the same.
+        Graphs are built from that vocabulary's check-ins. If it has none, they are kept, and the POIs must be the same.
         """
-        model = seeding.new_model(kind, settings, vocabulary.on_scale_of(self.vocabulary).catalogue, seed)
-        layout, groups, new_rows, remade = layout_of(model), groups_of(model), {}, []
-        with torch.device("cpu"), seeding.seeded(torch.device("cpu"), seed):
+        model = randomness.new_model(kind, settings, vocabulary.on_scale_of(self.vocabulary).catalogue, seed)
+        layout, groups = layout_of(model), groups_of(model)
+        new_rows, remade = {}, []
+        with torch.device("cpu"), randomness.seeded(torch.device("cpu"), seed):
             for name, value in model.state_dict().items():
                 if table := layout.tables.get(name):
                     rows = {"user": users, "poi": pois}.get(table.kind)
@@ -106,7 +107,7 @@ class Portable:
         return Transferred(model, new_rows, remade)
 
     def _is_kept(self, name: str, layout: Layout, vocabulary: Vocabulary, users: np.ndarray, pois: np.ndarray) -> bool:
-        """Whether a tensor that is not a table still holds."""
+        """Return whether a tensor that is not a table is still valid on the new vocabulary."""
         if name not in layout.unkeyed | layout.derived:
             return name in self.tensors or name not in layout.constants
         has_same_users = np.array_equal(users, np.arange(len(self.vocabulary.users)))
@@ -115,7 +116,7 @@ class Portable:
         return fits and (name in layout.unkeyed or vocabulary.visits is None)
 
     def _fill(self, name: str, table: Table, value: Tensor, rows: np.ndarray, draws: bool) -> Tensor:
-        """Write a table's known rows into `value`, and make the others. Gives the mask of those."""
+        """Write a table's known rows into `value`, initialise the new rows, and return their mask."""
         (old_before, old, old_after), (before, own, after) = table.parts(self.tensors[name]), table.parts(value)
         counts = {"user": len(self.vocabulary.users), "poi": len(self.vocabulary.pois)}
         if len(old) != (counts[table.kind] if table.kind in counts else len(self.row_names[name])):
@@ -124,7 +125,7 @@ class Portable:
         _copy(old_before, before)
         _copy(old_after, after)
         if (moments := self.moments(name)) is not None:
-            # A random vector tells a POI from the others. In a bias or a user's row it would only be noise.
+            # A random vector distinguishes a new POI from the others. In a bias or a user's row it would only be noise.
             is_drawn = draws and table.kind != "user" and own[0].numel() > 1
             _copy(moments[0] + moments[1] * torch.randn(own.shape) * is_drawn, own)
         is_known, is_new = torch.from_numpy(rows != UNKNOWN), torch.zeros(value.shape[table.axis], dtype=torch.bool)
@@ -133,17 +134,17 @@ class Portable:
         return is_new.view([-1 if axis == table.axis else 1 for axis in range(value.dim())])
 
     def matching_pois(self, pois: pd.DataFrame, trained_only: bool = False) -> np.ndarray:
-        """For each of these POIs, its row here, or UNKNOWN."""
+        """Return each POI's row in this model, or UNKNOWN."""
         rows = match_pois(self.vocabulary.pois, pois)
         return _trained_rows(self.vocabulary.pois, rows) if trained_only else rows
 
     def matching_users(self, ids: pd.Index) -> np.ndarray:
-        """For each of these users, their row here if they had a training visit, and else UNKNOWN."""
+        """Return each user's row in this model, or UNKNOWN for a user with no training check-in."""
         return _trained_rows(self.vocabulary.users, self.vocabulary.user_ids.get_indexer(ids))
 
 
 def _trained_rows(table: pd.DataFrame, rows: np.ndarray) -> np.ndarray:
-    """These rows, with UNKNOWN for each that had no training visit."""
+    """Replace the rows that had no training check-in with UNKNOWN."""
     return np.where(np.append(table["visits"], 0)[rows] > 0, rows, UNKNOWN)
 
 
@@ -151,19 +152,19 @@ def require_known_users(kind: type[Model], users: np.ndarray) -> None:
     if kind.new_user_policy == "refuse" and (users == UNKNOWN).any():
         raise PoicoreError(
             f"{kind.title or 'This model'} predicts only for the users that it was trained on, and these check-ins "
-            "have others. Train it on them instead."
+            "have other users. Train a new model on these check-ins instead."
         )
 
 
 def _require_rows(name: str, table: Table, rows: Tensor, count: int) -> None:
     if len(rows) != count:
         raise PoicoreError(
-            f"The model's {name} has {len(rows):,} rows where it should have one for each {table.kind}, or {count:,}. "
-            "Change its class so that it has, with no padding in a table that cells() names."
+            f"The model's {name} has {len(rows):,} rows, but needs one for each {table.kind}, which makes {count:,}. "
+            "Correct its size in the model's class. A table that cells() names must have no padding row."
         )
 
 
 def _copy(source: Tensor, target: Tensor) -> None:
     if source.shape != target.shape:
-        raise Unsound("the weights do not fit the model's settings")
+        raise Unsound("the weights do not fit the model's hyperparameters")
     target.copy_(source)

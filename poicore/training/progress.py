@@ -1,4 +1,4 @@
-"""How far a run has come."""
+"""The progress of a run, and an estimate of the time left."""
 
 import time
 from collections.abc import Callable
@@ -13,7 +13,7 @@ class Progress:
     stage: str
     fraction: float
     seconds_left: float | None = None
-    """If every epoch is needed. Early stopping can only shorten it."""
+    """The time left if every epoch is needed. Early stopping can only shorten it."""
     curves: list[dict[str, float]] = field(default_factory=list)
     """For each finished epoch: epoch, loss, seconds and, with validation targets, validation_mrr."""
 
@@ -29,7 +29,7 @@ class Progress:
 
 
 class Forecast:
-    """The time that training and ranking still need, from what their targets have cost so far."""
+    """An estimate of the time that training and ranking still need, from their cost per target so far."""
 
     def __init__(self, pois: int) -> None:
         self.left = {"train": 0, "rank": 0}
@@ -38,13 +38,13 @@ class Forecast:
 
     def count(self, work: str, targets: int, seconds: float) -> None:
         self.left[work] -= targets
-        # The first batch also pays for planning many and for loading kernels, so it says nothing of the rest.
+        # The first batch also pays for planning many and for loading kernels, so it is not counted.
         done, spent = self._timed.get(work, (-targets, -seconds))
         self._timed[work] = (done + targets, spent + seconds)
 
     @property
     def cost(self) -> dict[str, float]:
-        """Seconds a target, for each kind of work that has been timed."""
+        """The seconds per target, for each kind of work that has been timed."""
         return {work: spent / done for work, (done, spent) in self._timed.items() if done}
 
     def progress(self, stage: str, curves: list[dict[str, float]]) -> Progress:
@@ -62,20 +62,21 @@ Listener = Callable[[Progress], None]
 
 
 class Reporter:
-    """Times each batch for the forecast, and tells a listener now and then."""
+    """Times each batch for the forecast, and reports progress to a listener a few times a second."""
 
     def __init__(self, pois: int, listener: Listener | None = None) -> None:
-        self.forecast, self.listener = Forecast(pois), listener
+        self.forecast = Forecast(pois)
+        self.listener = listener
         self.curves: list[dict[str, float]] = []
         self._reported = time.perf_counter()
 
     def expect(self, train: int = 0, rank: int = 0) -> None:
-        """More targets are to come or, with negative counts, fewer."""
+        """Add to the targets that are still to be processed. The counts may be negative."""
         self.forecast.left["train"] += train
         self.forecast.left["rank"] += rank
 
     def counter(self, work: str, stage: str) -> Callable[[int], None]:
-        """For work that starts now: a function to call with each batch's number of targets."""
+        """Start timing, and return a function to call with each batch's number of targets."""
         ticked = time.perf_counter()
 
         def count(targets: int) -> None:

@@ -20,11 +20,8 @@ from poicore.models.contract import Model
 
 _WINDOW_WITHOUT_SETTING = 100
 _HIGHEST = "highest score"
-Counter = Callable[[int], None]
-
-
-def uncounted(targets: int) -> None:
-    pass
+OnBatch = Callable[[int], None] | None
+"""A function that is called with the number of targets in each finished batch."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ def window_of(model: Model) -> int:
 
 @contextmanager
 def scoring() -> Iterator[None]:
-    """No gradients, and true float32, which cuDNN's default or the caller's own settings would round to TF32."""
+    """Turn off gradients, and TF32, which cuDNN's default or the caller's settings would use in place of float32."""
     backends: Any = torch.backends
     kernels = (backends.cuda.matmul, backends.cudnn.rnn, backends.cudnn.conv, backends.mkldnn.matmul)
     with torch.no_grad(), ExitStack() as restore:
@@ -58,26 +55,26 @@ def make_ready(model: Model) -> Model:
     return model
 
 
-def _require_numbers(highest: Tensor) -> None:
+def _refuse_nan(highest: Tensor) -> None:
     if highest.isnan().any():
         raise Diverged("The model gave a score that is not a number. Train it again with a lower learning_rate.")
 
 
-def hiding(scores: Tensor, hidden: Tensor) -> Tensor:
-    """Scores in which the hidden POIs, and only they, are at minus infinity."""
+def hide(scores: Tensor, hidden: Tensor) -> Tensor:
+    """Return scores in which the hidden POIs, and no others, are at minus infinity."""
     return (scores + 0.0).clamp_min(torch.finfo(torch.float32).min).masked_fill(hidden, -math.inf)
 
 
 def as_ranked(scores: Tensor, batch: Batch) -> Tensor:
-    """A model's scores, as the protocol ranks them."""
-    _require_numbers(scores.amax())
+    """Check a model's scores, and hide the POIs that the protocol does not rank."""
+    _refuse_nan(scores.amax())
     return _under_protocol(scores, batch)
 
 
 def _under_protocol(scores: Tensor, batch: Batch) -> Tensor:
     if (unranked := batch.sequences.unranked) is not None:
-        return hiding(scores, unranked if batch.hidden is None else unranked | batch.unpad(batch.hidden))
-    return scores if batch.hidden is None else hiding(scores, batch.unpad(batch.hidden))
+        return hide(scores, unranked if batch.hidden is None else unranked | batch.unpad(batch.hidden))
+    return scores if batch.hidden is None else hide(scores, batch.unpad(batch.hidden))
 
 
 def scoring_windows(model: Model, sequences: Sequences, targets: np.ndarray) -> windows.Windows:
@@ -85,31 +82,32 @@ def scoring_windows(model: Model, sequences: Sequences, targets: np.ndarray) -> 
 
 
 def rank_targets(
-    model: Model, sequences: Sequences, targets: np.ndarray, on_batch: Counter = uncounted, k: int = TOP_KEPT
+    model: Model, sequences: Sequences, targets: np.ndarray, on_batch: OnBatch = None, k: int = TOP_KEPT
 ) -> Ranked:
-    """Rank ascending places in the sequences. `on_batch` hears how many targets each batch held."""
+    """Rank the targets at ascending positions in the sequences."""
     visits = model.scoring_batch * layers.chunk_size(sequences.device) // max(sequences.pois, 512)
     cut = scoring_windows(model, sequences, targets)
     while True:
         try:
             groups = windows.pack(cut, visits)
-            return _fetched(rank_on_device(model, sequences, groups, on_batch, k), sequences, groups)
+            return _to_host(rank_on_device(model, sequences, groups, on_batch, k), sequences, groups)
         except RuntimeError as error:
-            # No setting governs this batch, so on a small or shared card it shrinks by itself.
+            # No hyperparameter sets this batch size, so on a small or shared GPU it shrinks automatically.
             if visits <= 1 or not is_out_of_memory(error):
                 raise
             visits //= 4
 
 
 def rank_on_device(
-    model: Model, sequences: Sequences, groups: list[windows.Windows], on_batch: Counter = uncounted, k: int = TOP_KEPT
+    model: Model, sequences: Sequences, groups: list[windows.Windows], on_batch: OnBatch = None, k: int = TOP_KEPT
 ) -> dict[str, Tensor]:
-    """Each target's results, in the order of the groups. Nothing here waits for the device."""
+    """Return each target's results, in the order of the groups, without synchronising with the device."""
 
     @torch.no_grad()
     def rank(batch: Batch) -> dict[str, Tensor]:
         scores, details = model.assess(batch)
-        highest, scores = scores.amax(1), _under_protocol(scores, batch)
+        highest = scores.amax(1)
+        scores = _under_protocol(scores, batch)
         top, ranks = layers.top_pois(scores, k), layers.ranks_of(scores, batch.target)
         return {"ranks": ranks, "top": top, "top_scores": scores.gather(1, top), _HIGHEST: highest} | details
 
@@ -120,12 +118,13 @@ def rank_on_device(
         for results in each(rank, windows.batches(sequences, groups)):
             for name, values in results.items():
                 found[name].append(values)
-            on_batch(len(results["ranks"]))
+            if on_batch:
+                on_batch(len(results["ranks"]))
     return {name: torch.cat(values) for name, values in found.items()}
 
 
-def _fetched(results: dict[str, Tensor], sequences: Sequences, groups: list[windows.Windows]) -> Ranked:
-    _require_numbers(results.pop(_HIGHEST))
+def _to_host(results: dict[str, Tensor], sequences: Sequences, groups: list[windows.Windows]) -> Ranked:
+    _refuse_nan(results.pop(_HIGHEST))
     order = np.argsort(np.concatenate([group.targets for group in groups]))
     arrays = {name: layers.as_array(values)[order] for name, values in results.items()}
     if sequences.new_places or sequences.unranked is not None:

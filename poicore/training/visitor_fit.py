@@ -1,4 +1,4 @@
-"""Fitting one new user's rows to their few check-ins, where there is no validation set to stop on."""
+"""The fit of a visitor's embeddings to their few check-ins, with no validation set for early stopping."""
 
 import numpy as np
 import torch
@@ -7,18 +7,18 @@ from torch import Tensor, nn
 from poicore.data.split import Split
 from poicore.models import windows
 from poicore.models.contract import Model
-from poicore.training import seeding
+from poicore.training import randomness
 from poicore.training.histories import Histories
 from poicore.training.trainer import training_steps
 
 # In standard deviations of the trained users' rows.
 _LEARNING_RATE = 1.0
-_TARGETS_A_BATCH = 1_024
+_TARGETS_PER_BATCH = 1_024
 _NOISY_LAYERS = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm)
 
 
 def fit_visitor(model: Model, deviations: dict[str, Tensor], split: Split, rows: np.ndarray) -> None:
-    """Move the user tables that `deviations` names, with all else frozen, to fit these `rows` of a split.
+    """Fit the user embeddings that `deviations` names to these `rows` of a split, with everything else frozen.
 
     A row is its start + deviation * z, and z minimises the check-ins' summed loss + prior * |z|² / 2.
     """
@@ -32,9 +32,9 @@ def fit_visitor(model: Model, deviations: dict[str, Tensor], split: Split, rows:
     tables = [(model.get_parameter(name).requires_grad_(), deviation) for name, deviation in deviations.items()]
     moving = [(table, table.detach().clone(), deviation, torch.zeros_like(table)) for table, deviation in tables]
     optimiser = torch.optim.Adam([z for *_, z in moving], betas=(0.6, 0.9), foreach=False)
-    with torch.enable_grad(), seeding.seeded(cpu, 0) as rng:
+    with torch.enable_grad(), randomness.seeded(cpu, 0) as rng:
         for step in range(model.new_user_steps):
-            groups = training_steps(model, histories.sequences, histories.places(rows), _TARGETS_A_BATCH, rng)
+            groups = training_steps(model, histories.sequences, histories.positions(rows), _TARGETS_PER_BATCH, rng)
             for batch in windows.batches(histories.sequences, groups, model.config.sampled_pois, rng):
                 (model.loss(batch, 0) * len(batch.real)).backward()
             for table, _, deviation, z in moving:

@@ -46,13 +46,13 @@ def test_they_give_their_values(read, files, options, expected):
     ("files", "options", "note"),
     [
         ("09-events.txt", {"pois": "09-spots-short-header.txt"}, "6 rows with more cells"),
-        ("10*", {}, "'cluster' puts these 36 places"),
-        ("12*", {}, "no time of day.*12 visits"),
+        ("10*", {}, "'cluster' groups the 36 distinct"),
+        ("12*", {}, "no time of day.*12 check-ins"),
         ("15*", {}, "stray-comma.csv .* line 4"),
         ("18*", {"columns": {"poi": "cluster"}}, "Warning: .* 83 km"),
         ("21*", {}, "100% of check-ins fall between 01:00 and 06:00"),
         ("26*", {}, "Warning: The text was read as latin-1, which gives"),
-        ("29*", {}, "Warning: There is no time of day.*45 visits"),
+        ("29*", {}, "Warning: There is no time of day.*45 check-ins"),
         ("31*", {}, "Warning: .* share 20 check-ins"),
         ("46*", {"encoding": "cp932"}, "read as cp932, which gives '公園'"),
     ],
@@ -98,12 +98,12 @@ def test_the_report_names_the_category_column_that_was_used(read):
     assert (dataset.report.columns["category"], dataset.pois["category"][0]) == ("category", "Place>Cafe")
 
 
-def test_a_table_of_places_needs_no_header(read):
+def test_a_poi_table_needs_no_header(read):
     assert read("09-events.txt 09-spots.txt").pois["name"].tolist() == [f"Place {number}" for number in range(6)]
 
 
 def test_given_says_which_part_is_missing(read, workspace):
-    with pytest.raises(PoicoreError, match="came with no training part"):
+    with pytest.raises(PoicoreError, match="came with no training set"):
         workspace.train(read("17*"), "markov", "given")
 
 

@@ -65,7 +65,7 @@ def test_a_split_that_kept_its_validation_in_training_keeps_its_id_and_says_so(w
     assert old.id != today.id
     run = workspace.train(old, "popularity")
     shutil.rmtree(workspace.home / "splits")
-    assert "left its validation check-ins in the training set" in workspace.run(run.id).split.warnings()[-1]
+    assert "also in the training set" in workspace.run(run.id).split.warnings()[-1]
 
 
 def test_data_that_came_split_is_used_as_given_unless_a_protocol_is_named(workspace, tmp_path):
@@ -127,7 +127,7 @@ def test_the_usual_filter_is_offered_only_where_it_helps_and_leaves_data():
 @pytest.mark.parametrize(
     ("protocol", "settings", "cause"),
     [
-        ("given", {}, "came with no parts"),
+        ("given", {}, "came with no split"),
         ("getnext", {"min_poi": 999}, "keeps 0 check-ins"),
         ("chronological", {"min_user": 999}, "too little data"),
         ("weekly", {}, "chronological"),
@@ -149,7 +149,7 @@ def test_the_step_after_the_last_asks_where_next():
         "2024-04-01T12:00:00+00:00",
     )
     assert find_case(split, "u0000", 4, "2024-04-02T08:00+02:00").history["hours_before"].tolist() == [30, 29, 27, 20]
-    for time, cause in (("2024-04-01", "before the last visit"), ("3/4/2024", "not a time")):
+    for time, cause in (("2024-04-01", "before the last check-in"), ("3/4/2024", "not a time")):
         with pytest.raises(PoicoreError, match=cause):
             find_case(split, "u0000", 4, time)
 

@@ -14,7 +14,7 @@ import pytest
 from benchmarks.generated import write_tsmc_zip
 from poicore import AmbiguousInput, PoicoreError
 from poicore.cli.output import in_flags
-from poicore.data.reading import sources, table
+from poicore.data.reading import sources, text_table
 from poicore.data.reading.importer import read_checkins
 from poicore.data.reading.options import ReadOptions
 from poicore.errors import worded
@@ -406,7 +406,7 @@ def test_a_poi_takes_its_commonest_values_and_equal_times_keep_the_files_order()
 def test_categories_take_one_spelling_and_ids_that_look_alike_are_reported():
     dataset = read(csv(FRAME.assign(category=["ｂａｒ.", "Bar", "Bar"], user=["Ab", "ab", "c"]))).dataset
     assert (dataset.categories.tolist(), dataset.users.tolist()) == (["Bar"], ["Ab", "ab", "c"])
-    assert "kept apart: 'Ab', 'ab'" in " ".join(dataset.report.notes)
+    assert "different ids: 'Ab', 'ab'" in " ".join(dataset.report.notes)
 
 
 def test_clock_changes_keep_local_times_in_order():
@@ -433,7 +433,7 @@ REFUSED = {
     "In it, a.pkl is a Python pickle": zipped({"a.pkl": b""}),
     "Google Timeline": file('{"semanticSegments": [{"visit": {}}]}', "Timeline.json"),
     "not a list of records": file("[1, 2]", "made.json"),
-    "stops being JSON at line 2": file('[{"user": 1},\n{"user"', "made.json"),
+    "not valid JSON at line 2": file('[{"user": 1},\n{"user"', "made.json"),
     "a web page": "<!DOCTYPE html><title>Sign in</title>",
     r"^made.gpkg is damaged or incomplete\. Download": file(b"SQLite format 3\0", "made.gpkg"),
     "60 s and 0 m apart": csv(TRACK.assign(lat=40 + TRACK.index // 5 / 1e4, datetime=1334354400 + 60 * TRACK.index)),
@@ -470,12 +470,12 @@ def test_what_unpacks_past_the_limit_is_refused(monkeypatch, pack):
 
 
 def test_too_many_rows_are_refused(monkeypatch):
-    monkeypatch.setattr(table, "MAX_ROWS", 2)
+    monkeypatch.setattr(text_table, "MAX_ROWS", 2)
     # They are refused before any is parsed.
     monkeypatch.setattr(sources, "read_delimited", None)
     halves = ["\n".join(CLEAN.splitlines()[:3]) + "\n"] * 2
     for files in ([CLEAN], [SAME["parquet"]()], [SAME["gzip"]()], [SAME["zip"]()], [SAME["cr"]()], halves):
-        with pytest.raises(PoicoreError, match="past the limit"):
+        with pytest.raises(PoicoreError, match="exceeds the limit"):
             read(*files)
 
 

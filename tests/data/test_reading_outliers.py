@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from poicore import AmbiguousInput, PoicoreError
-from poicore.data.dataset import warnings_and_notes
 from poicore.data.demo import demo_table
+from poicore.data.import_report import warnings_and_notes
+from poicore.data.reading.given_split import parts_in_names
 from poicore.data.reading.importer import read_checkins
 from poicore.data.reading.options import ReadOptions
-from poicore.data.reading.parts import parts_in_names
 
 CITY = demo_table(people=6, weeks=2).sort_values("time", ignore_index=True)
 UTC = CITY["time"].dt.tz_localize("America/New_York").dt.tz_convert("UTC")
@@ -122,7 +122,7 @@ def test_some_dates_with_no_time_of_day_get_a_warning():
 
 
 def test_times_that_lack_the_zone_of_the_others_get_a_warning():
-    assert "carry a zone and 3 do not" in warnings_of(CITY.assign(time=UTC.astype("str").mask(FIRST_THREE, TEXT)))
+    assert "have a time zone and 3 do not" in warnings_of(CITY.assign(time=UTC.astype("str").mask(FIRST_THREE, TEXT)))
 
 
 def test_the_report_says_which_coordinate_was_read_first():

@@ -6,7 +6,7 @@ import pytest
 
 from poicore import AmbiguousInput, PoicoreError
 from poicore.data.demo import demo_table
-from poicore.data.explore import Explorer, Filters
+from poicore.data.exploration import Explorer, Filters
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_files_as_downloaded(workspace, real_data, files, columns, expected, fir
             workspace.import_checkins(paths, "real")
     summary = workspace.import_checkins(paths, "real", columns=columns).summary()
     assert ((summary["checkins"], summary["users"], summary["pois"]), summary["first"]) == (expected, first)
-    assert ("too thin" in " ".join(summary["notes"])) == ("sparse" in files)
+    assert ("too sparse" in " ".join(summary["notes"])) == ("sparse" in files)
     assert len(summary["warnings"]) == {"too-sparse.txt": 1, "trackintel-staypoints.csv": 2}.get(files, 0)
 
 
@@ -94,7 +94,7 @@ def test_a_file_with_no_time_or_place_is_refused(workspace, real_data):
 def test_local_hours_agree_with_those_in_the_file(workspace, real_data):
     dataset = workspace.import_checkins(real_data / "nyc.csv.gz", "real")
     stated = pd.read_csv(real_data / "nyc.csv.gz")["hour"].value_counts().sort_index().to_numpy()
-    assert Explorer(dataset).view(Filters(), 7).rhythm.sum(axis=0) == pytest.approx(stated, rel=0.03)
+    assert Explorer(dataset).summarise(Filters(), 7).rhythm.sum(axis=0) == pytest.approx(stated, rel=0.03)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -84,7 +84,7 @@ def test_scores_are_float32_even_where_the_caller_allows_tf32(split, name, setti
 
 @pytest.mark.parametrize("bfloat16", [False, True])
 @pytest.mark.parametrize(("name", "settings"), FORMS, ids=str)
-def test_a_training_step_never_waits_for_the_card(split, name, settings, bfloat16):
+def test_a_training_step_never_waits_for_the_gpu(split, name, settings, bfloat16):
     model = shaken(split, name, window=20, **settings).to(CUDA).train()
     batch = training_batch(split, CUDA, sampled=8, alone=model.one_target_a_pass)
     torch.cuda.set_sync_debug_mode("error")
@@ -99,7 +99,7 @@ def test_a_training_step_never_waits_for_the_card(split, name, settings, bfloat1
 
 @pytest.mark.parametrize("new_places", [False, True])
 @pytest.mark.parametrize("name", TRAINED + VARIANTS + UNTRAINED_BASELINES)
-def test_batching_the_optimiser_and_ranking_never_wait_for_the_card(name, new_places):
+def test_batching_the_optimiser_and_ranking_never_wait_for_the_gpu(name, new_places):
     calls = epoch_and_ranking(split_of(random_table(pois=200), new_places=new_places), name, CUDA)
     torch.cuda.set_sync_debug_mode("error")
     try:
@@ -117,7 +117,7 @@ def test_training_leaves_the_callers_cuda_randomness_alone(workspace, city, devi
 
 
 @pytest.mark.parametrize("name", LEARNED)
-def test_an_interrupted_run_resumes_on_the_card(workspace, city, name):
+def test_an_interrupted_run_resumes_on_the_gpu(workspace, city, name):
     def interrupt(progress):
         if progress.curves:
             raise KeyboardInterrupt
@@ -129,7 +129,7 @@ def test_an_interrupted_run_resumes_on_the_card(workspace, city, name):
     assert resumed.record.curves[1]["loss"] == pytest.approx(straight.record.curves[1]["loss"], rel=0.02)
 
 
-def test_a_full_card_names_the_setting_to_lower(workspace, city):
+def test_a_full_gpu_names_the_setting_to_lower(workspace, city):
     torch.cuda.empty_cache()
     allowed = torch.cuda.memory_reserved() + 2**25
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties(0).total_memory)
@@ -156,7 +156,7 @@ def test_commands_share_a_workspace_as_a_job_array_does(workspace, city):
     assert sorted(run.model for run in workspace.runs()) == sorted(LEARNED)
 
 
-def test_a_run_records_the_card_and_its_own_peak_memory(workspace):
+def test_a_run_records_the_gpu_and_its_own_peak_memory(workspace):
     torch.empty(2**30, dtype=torch.uint8, device="cuda")
     record = workspace.train(workspace.demo(), "stan", device="cuda", epochs=1, dim=8).record
     assert 4 * record.parameters < record.peak_memory_bytes < 2**30

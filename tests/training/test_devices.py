@@ -1,4 +1,4 @@
-"""Cards and drivers that PyTorch cannot use, as stand-ins report them."""
+"""GPUs and drivers that PyTorch cannot use, with torch.cuda mocked."""
 
 import pytest
 import torch
@@ -10,7 +10,7 @@ from poicore.training import devices
 @pytest.fixture
 def cuda(monkeypatch):
     def pretend(**answers):
-        usual = {"is_available": True, "device_count": 1, "get_device_name": "Card", "get_device_capability": (8, 0)}
+        usual = {"is_available": True, "device_count": 1, "get_device_name": "GPU", "get_device_capability": (8, 0)}
         for name, answer in (usual | {"get_arch_list": ["sm_75", "sm_90"]} | answers).items():
             monkeypatch.setattr(torch.cuda, name, answer if callable(answer) else lambda *_, answer=answer: answer)
 
@@ -32,7 +32,7 @@ def assert_passed_over(cause):
         devices.choose_device("cuda")
 
 
-def test_cards_that_work_are_found_by_number(cuda, monkeypatch):
+def test_gpus_that_work_are_found_by_number(cuda, monkeypatch):
     cuda(device_count=2)
     monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))
     assert [str(devices.choose_device(name)) for name in ("auto", "cuda:1", "cpu")] == ["cuda:0", "cuda:1", "cpu"]
@@ -40,13 +40,13 @@ def test_cards_that_work_are_found_by_number(cuda, monkeypatch):
         devices.choose_device("cuda:2")
 
 
-def test_a_card_that_is_too_old(cuda):
+def test_a_gpu_that_is_too_old(cuda):
     cuda(get_device_capability=(7, 0))
     assert_passed_over("compute capability 7.0.*cu126")
     assert list(devices.available_devices()) == ["cpu"]
 
 
-def test_a_card_that_fails_when_tried(cuda, monkeypatch):
+def test_a_gpu_that_fails_when_tried(cuda, monkeypatch):
     cuda(get_device_capability=(12, 0))
     monkeypatch.setattr(torch, "ones", raising("CUDA error: no kernel image is available for execution on the device"))
     assert_passed_over("no kernels.*newest CUDA")
@@ -57,7 +57,7 @@ def test_a_driver_that_is_too_old(cuda):
     assert_passed_over("driver is too old.*580.*cu126")
 
 
-def test_a_machine_with_no_card_hears_nothing(cuda):
+def test_a_machine_with_no_gpu_hears_nothing(cuda):
     cuda(is_available=False, init=raising("Found no NVIDIA driver on your system."))
     assert devices.settle_device("auto") == (torch.device("cpu"), None)
 
@@ -75,7 +75,7 @@ def test_each_way_to_run_out_of_memory_gets_the_advice(error):
         raise error
 
 
-def test_a_card_that_is_asked_for_must_be_there(monkeypatch):
+def test_a_gpu_that_is_asked_for_must_be_there(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(PoicoreError, match="Cannot train on cuda"):
         devices.choose_device("cuda")

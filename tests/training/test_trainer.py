@@ -78,12 +78,12 @@ def test_ranking_takes_smaller_batches_when_memory_is_short(monkeypatch):
     trainer = fit(split_of(random_table()), "stan", epochs=1)
     expected, score = ranked(trainer).ranks, Stan.score
 
-    def on_a_small_card(model, batch):
+    def on_a_small_gpu(model, batch):
         if len(batch.index) > 2:
             raise torch.OutOfMemoryError("CUDA out of memory")
         return score(model, batch)
 
-    monkeypatch.setattr(Stan, "score", on_a_small_card)
+    monkeypatch.setattr(Stan, "score", on_a_small_gpu)
     assert ranked(trainer).ranks.tolist() == expected.tolist()
 
 

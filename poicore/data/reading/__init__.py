@@ -1,1 +1,1 @@
-"""From files as people have them to a dataset: sources -> tables -> fields -> values -> dataset."""
+"""The importer: files are opened as tables of text, whose columns are matched to fields and parsed into a dataset."""

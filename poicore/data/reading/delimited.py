@@ -1,4 +1,4 @@
-"""Delimited text: the separator, the header or the known layout, and each row's line."""
+"""Delimited text, such as CSV: its separator, its header or known layout, and its rows."""
 
 import codecs
 import csv
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from poicore.data.reading.fields import LAYOUTS, count_fields
-from poicore.data.reading.table import Table, check_size, tidy
+from poicore.data.reading.text_table import TextTable, check_size, tidy
 from poicore.errors import PoicoreError, Remedy
 
 _SEPARATORS = ",\t;| "
@@ -29,6 +29,7 @@ class Heading:
     first_row: int
     headers: list[str]
     evidence: int
+    """How many columns were recognised as fields."""
     layout: str | None = None
 
 
@@ -48,7 +49,7 @@ def find_heading(rows: list[list[str]]) -> Heading:
 
 
 def decode(name: str, data: bytes, encoding: str) -> str:
-    """Decode strictly, with an encoding that the user stated."""
+    """Decode strictly, with an encoding that the user chose."""
     try:
         return data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
@@ -61,7 +62,7 @@ def decode(name: str, data: bytes, encoding: str) -> str:
 
 
 def _text(name: str, data: bytes, encoding: str | None) -> tuple[str, str | None]:
-    """The text, and the encoding that it was read in."""
+    """Return the text, and the encoding that it was read in."""
     if encoding:
         return decode(name, data, encoding), encoding
     from bs4 import UnicodeDammit
@@ -77,7 +78,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
 
 
-def read_delimited(name: str, data: bytes, encoding: str | None = None) -> Table:
+def read_delimited(name: str, data: bytes, encoding: str | None = None) -> TextTable:
     text, encoding = _text(name, data, encoding) if len(data) > len(codecs.BOM_UTF8) else ("", None)
     text = text.rstrip("\x1a")
     head = re.split(r"\r\n|\r|\n", text[:1_000_000])[:_HEAD_LINES]
@@ -87,13 +88,13 @@ def read_delimited(name: str, data: bytes, encoding: str | None = None) -> Table
         raise PoicoreError(f"{name} is not a text table. Save it as CSV, Excel or Parquet.")
     headings = {mark: find_heading([_cells(line, mark) for line in head]) for mark in _SEPARATORS}
     widths = {mark: len(heading.headers) for mark, heading in headings.items()}
-    # Spaces are common within cells, so they part columns only if the header says so or nothing else does.
+    # Spaces are common within cells, so they separate columns only if the header says so or nothing else does.
     separator = max(
         headings, key=lambda mark: (headings[mark].evidence, mark != " " and widths[mark] > 1, widths[mark])
     )
     heading = headings[separator]
     check_size(name, 0, len(heading.headers))
-    # The public tab-separated sets quote nothing, and a lone quotation mark in them is part of a name.
+    # The public tab-separated datasets quote nothing, and a lone quotation mark in them is part of a name.
     quoted = '"' in text and not (heading.layout and separator == "\t" and not head[0].startswith('"'))
     if quoted and f'{separator} "' in "\n".join(head):
         # A space typed before a quoted cell would make its quotation marks part of the text.
@@ -103,11 +104,11 @@ def read_delimited(name: str, data: bytes, encoding: str | None = None) -> Table
     body = text.encode(errors="replace")
     del text
     cells, overlong = _parse(name, body, separator, heading, quoted)
-    return Table(name, tidy(cells, heading.headers), heading.layout, overlong, encoding)
+    return TextTable(name, tidy(cells, heading.headers), heading.layout, overlong, encoding)
 
 
 def _is_padded(lines: list[str], width: int) -> bool:
-    """Whether a run of spaces is one separator, rather than several with empty cells between."""
+    """Return whether a run of spaces is one separator, rather than several with empty cells between."""
     apart = sum(len(row) == width for row in csv.reader((line[:10_000] for line in lines), delimiter=" "))
     return sum(len(_cells(line, " ")) == width for line in lines) > apart
 
@@ -137,7 +138,7 @@ def _parse(name: str, body: bytes, separator: str, heading: Heading, quoted: boo
 
     # Spreadsheets drop or add empty cells at the end of a row. Only a row with too many filled cells is unusable.
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    mended, overlong = {}, {}
+    padded, overlong = {}, {}
     for record, row_text in ragged.items():
         if quoted and "\n" in row_text and row_text.count('"') % 2:
             raise _unclosed_quote(name, record)
@@ -145,9 +146,9 @@ def _parse(name: str, body: bytes, separator: str, heading: Heading, quoted: boo
         if any(map(str.strip, row[len(columns) :])):
             overlong[record] = row_text
         else:
-            mended[record] = (row + [""] * len(columns))[: len(columns)]
-    if mended:
-        cells = pd.concat([cells, pd.DataFrame.from_dict(mended, "index", "str", columns)]).sort_index()
+            padded[record] = (row + [""] * len(columns))[: len(columns)]
+    if padded:
+        cells = pd.concat([cells, pd.DataFrame.from_dict(padded, "index", "str", columns)]).sort_index()
     unusable = pd.Series(overlong, dtype="str")
     if quoted:
         lines = _line_numbers(name, cells, separator, records)
@@ -156,20 +157,20 @@ def _parse(name: str, body: bytes, separator: str, heading: Heading, quoted: boo
 
 
 def _line_numbers(name: str, cells: pd.DataFrame, separator: str, records: np.ndarray) -> pd.Series:
-    """The line on which each record starts, given that a quoted cell can span lines."""
+    """Return the line on which each record starts, given that a quoted cell can span lines."""
     extra = pd.Series(0, index=records)
     for _, column in cells.items():
         spanning = column[column.str.contains("\n", regex=False)]
         # A later line of the cell that has a digit and a whole row's separators is a row.
         mark = re.escape(separator)
-        swallowed_rows = spanning.str.contains(rf"\n(?=[^\n]*\d)(?:[^\n{mark}]*{mark}){{{max(3, cells.shape[1] - 1)}}}")
-        if swallowed_rows.any():
-            raise _unclosed_quote(name, swallowed_rows.idxmax())
+        holds_rows = spanning.str.contains(rf"\n(?=[^\n]*\d)(?:[^\n{mark}]*{mark}){{{max(3, cells.shape[1] - 1)}}}")
+        if holds_rows.any():
+            raise _unclosed_quote(name, holds_rows.idxmax())
         extra[spanning.index] += spanning.str.count("\n")
     return records + extra.cumsum() - extra
 
 
 def _unclosed_quote(name: str, record: int) -> PoicoreError:
     return PoicoreError(
-        f"In {name}, row {record} opens a quotation mark that swallows the rows after it. Close or remove that mark."
+        f"In {name}, row {record} opens a quotation mark and does not close it. Close or remove that mark."
     )

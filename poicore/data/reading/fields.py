@@ -1,36 +1,37 @@
-"""The fields of a check-in, the headers they go by, and the layouts that come without a header."""
+"""The fields of a check-in, their usual headers, and the layouts of public datasets that have no header."""
 
 import re
 from dataclasses import dataclass
 
 FIELDS = {
-    "user": "who checked in",
-    "poi": "the place's id",
+    "user": "the user's id",
+    "poi": "the POI's id",
     "lat": "latitude",
     "lon": "longitude",
-    "time": "when",
+    "time": "the time of the check-in",
     "date": "the date, if the time column holds only the time of day",
     "point": "both coordinates, as WKT, [lon, lat] or lat, lon",
-    "category": "the kind of place",
-    "name": "the place's name",
+    "category": "the POI's category",
+    "name": "the POI's name",
     "utc_offset": "local time's offset from UTC",
     "split": "train, validation or test",
-    "trajectory": "the trip's id",
+    "trajectory": "the trajectory's id",
 }
-REQUIRED_FIELDS, COORDINATES = ("user", "time"), ("lat", "lon")
-PLACE_FIELDS = ("lat", "lon", "point", "category", "name")
+REQUIRED_FIELDS = ("user", "time")
+COORDINATES = ("lat", "lon")
+POI_FIELDS = ("lat", "lon", "point", "category", "name")
 
-_PLACE = "(poi|venue|location|loc|place|spot|item|business|gmap)"
+_POI = "(poi|venue|location|loc|place|spot|item|business|gmap)"
 _ID = "(id|idx|index|no)"
-# For each field, patterns of its header in lower case without punctuation. An earlier pattern beats a later one, and
-# two headers that match the same pattern are a question for the user.
 LAT_FIRST, LON_FIRST = "lat(itude)?(lon|lng|long|longitude)", "(lon|lng|long|longitude)lat(itude)?"
-HOUR = "(local)?(hour|hourofday|timeofday|hhmm)"
+HOUR_HEADER = "(local)?(hour|hourofday|timeofday|hhmm)"
+# For each field, patterns of its header in lower case without punctuation. An earlier pattern takes precedence, and
+# the user is asked if two headers match the same pattern.
 _HEADERS = {
     "user": [f"(user|person|entity|customer|participant){_ID}?|uid", "(device|agent)id|username|u"],
-    "poi": [f"{_PLACE}{_ID}|poi|[plv]id", f"{_PLACE}|geoid"],
-    "lat": [f"{_PLACE}?(lat|latitude)(deg)?", "y"],
-    "lon": [f"{_PLACE}?(lon|lng|long|longitude)(deg)?", "x"],
+    "poi": [f"{_POI}{_ID}|poi|[plv]id", f"{_POI}|geoid"],
+    "lat": [f"{_POI}?(lat|latitude)(deg)?", "y"],
+    "lon": [f"{_POI}?(lon|lng|long|longitude)(deg)?", "x"],
     "point": ["geom|geometry|wkt|point|coordinates", f"{LAT_FIRST}|{LON_FIRST}|coords|geocoordinates"],
     "time": [
         "(checkin)?(utc(date)?time(stamp)?|(date)?time(stamp)?utc|utc)",
@@ -40,12 +41,12 @@ _HEADERS = {
     ],
     "date": ["(local|utc|checkin|visit)?date(utc|local)?"],
     "category": [
-        f"{_PLACE}?cat(egory)?name",
-        f"{_PLACE}?cat(egory|egories)?",
-        f"{_PLACE}?cat(egory)?{_ID}|{_PLACE}type",
-        f"{_PLACE}?theme",
+        f"{_POI}?cat(egory)?name",
+        f"{_POI}?cat(egory|egories)?",
+        f"{_POI}?cat(egory)?{_ID}|{_POI}type",
+        f"{_POI}?theme",
     ],
-    "name": [f"{_PLACE}name", "name"],
+    "name": [f"{_POI}name", "name"],
     "utc_offset": ["(utc|tz|timezone|time)?offset(in)?(min|mins|minutes|h|hours)?", "timezone|zone|tz"],
     "split": ["split|splittag|part|partition|subset"],
     "trajectory": [f"(traj|trajectory|trail|trip|session){_ID}?", f"(seq|sequence|pseudosessiontrajectory){_ID}"],
@@ -53,12 +54,12 @@ _HEADERS = {
 
 
 def plain(header: str) -> str:
-    """A header without case, punctuation, or a RecBole type such as ':token'."""
+    """Return a header without case, punctuation, or a RecBole type such as ':token'."""
     return re.sub(r"[\W_]", "", re.sub(r":(token|float)(_seq)?$", "", header.strip().lower()))
 
 
 def headers_for(field: str, headers: list[str]) -> list[str]:
-    """The headers that best name a field."""
+    """List the headers that match a field best."""
     for pattern in _HEADERS[field]:
         if matches := [header for header in headers if re.fullmatch(pattern, plain(header))]:
             return matches
@@ -74,30 +75,33 @@ def count_fields(headers: list[str]) -> int:
 
 
 @dataclass(frozen=True)
-class Layout:
-    """A public set that has no header, known by the shape of its cells."""
+class KnownLayout:
+    """The columns of a public dataset that has no header, which are recognised by their cells."""
 
     name: str
     cells: dict[str, str]
-    """Header to the pattern of its cells."""
+    """The pattern of each column's cells, by header."""
 
     def fits(self, row: list[str]) -> bool:
         return len(row) == len(self.cells) and all(map(re.fullmatch, self.cells.values(), map(str.strip, row)))
 
 
-_WORD, _TEXT, _DEGREES, _MINUTES = r"\w+", ".*", r"-?\d+([.,]\d+)?", r"-?\d+"
-_ISO, _FOURSQUARE_TIME = r"\d{4}-\d\d-\d\d[T ].*", r"\w{3} \w{3} .* \d{4}"
-_WHERE = {"lat": _DEGREES, "lon": _DEGREES}
+_WORD = r"\w+"
+_MINUTES = r"-?\d+"
+_FOURSQUARE_TIME = r"\w{3} \w{3} .* \d{4}"
+_WHERE = dict.fromkeys(COORDINATES, r"-?\d+([.,]\d+)?")
 LAYOUTS = (
-    Layout("SNAP Gowalla or Brightkite", {"user": _WORD, "utc_time": _ISO, **_WHERE, "poi": _WORD}),
-    Layout(
+    KnownLayout(
+        "SNAP Gowalla or Brightkite", {"user": _WORD, "utc_time": r"\d{4}-\d\d-\d\d[T ].*", **_WHERE, "poi": _WORD}
+    ),
+    KnownLayout(
         "Foursquare TSMC2014",
-        {"user": _WORD, "poi": _WORD, "category_id": _WORD, "category": _TEXT, **_WHERE}
+        {"user": _WORD, "poi": _WORD, "category_id": _WORD, "category": ".*", **_WHERE}
         | {"utc_offset": _MINUTES, "utc_time": _FOURSQUARE_TIME},
     ),
-    Layout(
+    KnownLayout(
         "Foursquare global check-ins",
         {"user": _WORD, "poi": _WORD, "utc_time": _FOURSQUARE_TIME, "utc_offset": _MINUTES},
     ),
-    Layout("Foursquare global POIs", {"poi": _WORD, **_WHERE, "category": _TEXT, "country": "[A-Z]{2}"}),
+    KnownLayout("Foursquare global POIs", {"poi": _WORD, **_WHERE, "category": ".*", "country": "[A-Z]{2}"}),
 )

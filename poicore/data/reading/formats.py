@@ -1,9 +1,9 @@
-"""Each format's way to a table of text, but for delimited text."""
+"""The formats other than delimited text: data frames, Parquet, point files, JSON and Excel."""
 
 import io
 import json
 import warnings
-from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,25 +12,22 @@ import pandas as pd
 import pyarrow.parquet as parquet
 
 from poicore.data.reading.delimited import decode, find_heading
-from poicore.data.reading.table import Table, check_size, tidy
+from poicore.data.reading.text_table import TextTable, check_size, tidy
 from poicore.errors import PoicoreError, Unsound
 
 # A spreadsheet keeps 15 digits of a number.
 _LARGEST_EXACT_CELL = 1e15
 
 
-def from_frame(name: str, frame: pd.DataFrame) -> Table:
+def from_frame(name: str, frame: pd.DataFrame) -> TextTable:
     check_size(name, *frame.shape)
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     columns = [column for _, column in frame.items()]
     cells = pd.DataFrame(dict(enumerate(map(_as_text, columns))))
     cells.index = pd.RangeIndex(1, len(frame) + 1)
-    return _with_inexact(Table(name, tidy(cells, list(map(str, frame.columns)))), list(map(_is_inexact, columns)))
-
-
-def _with_inexact(table: Table, flags: list[bool]) -> Table:
-    return replace(table, inexact=frozenset(header for header, flag in zip(table.headers, flags, strict=True) if flag))
+    cells = tidy(cells, list(map(str, frame.columns)))
+    return TextTable(name, cells, inexact=frozenset(compress(cells.columns, map(_is_inexact, columns))))
 
 
 def _is_inexact(column: pd.Series) -> bool:
@@ -50,7 +47,7 @@ def _as_text(column: pd.Series) -> pd.Series:
     return column.astype("str")
 
 
-def from_parquet(name: str, data: bytes) -> Table:
+def from_parquet(name: str, data: bytes) -> TextTable:
     file = parquet.ParquetFile(io.BytesIO(data))
     if b"geo" in (file.schema_arrow.metadata or {}):
         import geopandas
@@ -59,7 +56,7 @@ def from_parquet(name: str, data: bytes) -> Table:
     return from_frame(name, file.read().to_pandas(integer_object_nulls=True))
 
 
-def from_points(name: str, source: Path | IO[bytes], encoding: str | None = None) -> Table:
+def from_points(name: str, source: Path | IO[bytes], encoding: str | None = None) -> TextTable:
     import geopandas
 
     with warnings.catch_warnings():
@@ -72,18 +69,18 @@ def _in_degrees(points: pd.DataFrame) -> pd.DataFrame:
 
 
 def _documents(data: bytes | str) -> Any:
-    """One JSON document, or a list of those on its lines. Whole numbers stay text, so that no id becomes a float."""
+    """Parse one JSON document, or one on each line. Whole numbers stay text, so that no id becomes a float."""
     try:
         return json.loads(data, parse_int=str)
     except json.JSONDecodeError as error:
         if error.msg != "Extra data":
-            raise Unsound(f"it stops being JSON at line {error.lineno}") from None
+            raise Unsound(f"it is not valid JSON at line {error.lineno}") from None
     lines = data.split("\n") if isinstance(data, str) else data.splitlines()
     return [json.loads(line, parse_int=str) for line in lines if line.strip()]
 
 
-def from_json(name: str, data: bytes, encoding: str | None) -> Table:
-    """Records in a list, on lines or under one key, or a table as pandas saves it."""
+def from_json(name: str, data: bytes, encoding: str | None) -> TextTable:
+    """Read records in a list, on lines or under one key, or a table as pandas saves it."""
     document = _documents(decode(name, data, encoding) if encoding else data)
     if isinstance(document, dict):
         lists = [value for value in document.values() if value and isinstance(value, list)]
@@ -99,14 +96,15 @@ def from_json(name: str, data: bytes, encoding: str | None) -> Table:
     return from_frame(name, pd.json_normalize(document))
 
 
-def from_sheet(book: pd.ExcelFile, sheet: str) -> Table:
+def from_sheet(book: pd.ExcelFile, sheet: str) -> TextTable:
     values = pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False)
     if (cells := values.astype("str").fillna("")).empty:
-        return Table(sheet, pd.DataFrame())
+        return TextTable(sheet, pd.DataFrame())
     heading = find_heading(cells.head(40).to_numpy().tolist())
     cells.index += 1
-    inexact = [
+    cells = tidy(cells.iloc[heading.first_row :], heading.headers)
+    is_inexact = [
         any(isinstance(cell, int | float) and abs(cell) > _LARGEST_EXACT_CELL for cell in column)
         for _, column in values.items()
     ]
-    return _with_inexact(Table(sheet, tidy(cells.iloc[heading.first_row :], heading.headers), heading.layout), inexact)
+    return TextTable(sheet, cells, heading.layout, inexact=frozenset(compress(cells.columns, is_inexact)))

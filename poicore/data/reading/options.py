@@ -1,4 +1,4 @@
-"""What a user can say about how to read a file."""
+"""The options and size limits of an import."""
 
 from dataclasses import dataclass, field
 from numbers import Real
@@ -19,17 +19,17 @@ MAX_SHIFT_HOURS = 24
 @dataclass(frozen=True)
 class ReadOptions:
     columns: dict[str, str] = field(default_factory=dict)
-    """Field to header. An empty header leaves the field out."""
+    """The header of each field. An empty header leaves the field out."""
     date_order: DateOrder | None = None
     clock: Clock | None = None
-    """How to read the times' clock, whatever zone they are marked with."""
+    """Whether the times are local or UTC, whatever zone they are marked with."""
     member: str | None = None
     """The file to read from an archive, or the sheet from a workbook: its name, or a part of it."""
     encoding: str | None = None
     point_order: PointOrder | None = None
-    """Of two coordinates in one cell."""
+    """The order of two coordinates in one cell."""
     shift_hours: float = 0
-    """Added to every time."""
+    """The hours to add to every time."""
 
     def __post_init__(self) -> None:
         if not (isinstance(self.shift_hours, Real) and abs(self.shift_hours) <= MAX_SHIFT_HOURS):

@@ -1,21 +1,23 @@
-"""One table's cells as typed rows, each with the reason, if any, why it cannot be used."""
-
-from dataclasses import dataclass
+"""The parsed rows of one table of check-ins, each with the reason, if any, why it cannot be used."""
 
 import numpy as np
 import pandas as pd
 
-from poicore.data.dataset import NO_PART, warning
-from poicore.data.reading import rounding, values
+from poicore.data.dataset import NO_PART
+from poicore.data.import_report import ImportNotes
+from poicore.data.reading import clock, lost_digits, values
 from poicore.data.reading.fields import plain
-from poicore.data.reading.options import Clock, ReadOptions
-from poicore.data.reading.parts import parts_in_column
-from poicore.data.reading.table import Table
+from poicore.data.reading.given_split import parts_in_column
+from poicore.data.reading.options import ReadOptions
+from poicore.data.reading.poi_table import PoiFile, poi_fields
+from poicore.data.reading.text_table import TextTable
 from poicore.data.reading.times import read_times
-from poicore.data.reading.zones import read_offsets
+from poicore.data.reading.values import field_cells
+from poicore.data.reading.zones import read_offset_column
 from poicore.errors import question
 
 USABLE = 0
+UNLISTED = "POI not in the POI table"
 REASONS = (
     "",
     "no user",
@@ -23,163 +25,103 @@ REASONS = (
     "no time",
     "unreadable time",
     "placeholder date",
-    "POI not in the POI table",
+    UNLISTED,
     "no coordinates",
     "unreadable coordinates",
     "coordinates out of range",
     "coordinates at 0,0",
     "duplicate",
-    "too many cells",
 )
 
 
-# Weeplaces' times are UTC, and say so nowhere.
-_WEEPLACES = ["userid", "placeid", "datetime", "lat", "lon", "city", "category"]
-
-
-@dataclass(frozen=True)
-class Places:
-    """A separate table of POIs."""
-
-    table: Table
-    columns: dict[str, str]
-    rows: pd.DataFrame
-
-
-def place_rows(table: Table, columns: dict[str, str], options: ReadOptions) -> pd.DataFrame:
-    lat, lon = values.coordinates(table, columns, options.point_order)
-    poi, category, name = (_cells(table, columns, field) for field in ("poi", "category", "name"))
-    text = {"category": values.categories(category), "name": values.labels(name)}
-    return pd.DataFrame({"poi": values.identifiers(poi), "lat": lat, "lon": lon, **text})
-
-
-def is_libcity(table: Table) -> bool:
-    """It marks every time with Z: local ones in some of its sets, and true UTC in others."""
-    return "dynaid" in map(plain, table.headers)
-
-
 def checkin_rows(
-    table: Table, columns: dict[str, str], places: Places | None, options: ReadOptions
-) -> tuple[pd.DataFrame, list[str]]:
-    """The typed rows, and notes on what was assumed."""
-    cautions = rounding.check_digits(table, columns, options.columns)
-    rows, located_by = place_rows(table, columns, options), (table, columns)
-    unlisted = np.zeros(len(rows), bool)
-    if places is not None:
-        listed = places.rows.drop_duplicates("poi").set_index("poi").reindex(rows["poi"]).set_axis(rows.index)
-        unlisted = listed["name"].isna().to_numpy()
-        located_by = (places.table, places.columns) if listed["lat"].notna().any() else located_by
-        cautions += _on_fallback(table, rows, listed, places)
-        rows[["lat", "lon"]] = listed[["lat", "lon"]].fillna(rows[["lat", "lon"]])
-        for field in ("category", "name"):
-            rows[field] = listed[field].where(listed[field].fillna("") != "", rows[field])
-    rows["user"] = values.identifiers(_cells(table, columns, "user"))
-    rows["trajectory"] = values.identifiers(_cells(table, columns, "trajectory"))
-    rows["utc_offset"] = read_offsets(table.cells[columns["utc_offset"]]) if "utc_offset" in columns else np.nan
-    trajectories = [rows["user"], rows["trajectory"]] if "trajectory" in columns else None
-    rows["split"] = parts_in_column(_cells(table, columns, "split"), trajectories) if "split" in columns else NO_PART
+    table: TextTable, columns: dict[str, str], poi_file: PoiFile | None, options: ReadOptions, notes: ImportNotes
+) -> pd.DataFrame:
+    """Parse every field. The column `reason` holds an index into REASONS."""
+    lost_digits.check_digits(table, columns, options.columns, notes)
+    rows = poi_fields(table, columns, options)
+    located_in, location_columns = table, columns
+    is_unlisted = np.zeros(len(rows), bool)
+    if poi_file is not None:
+        listed = poi_file.look_up(rows["poi"])
+        is_unlisted = listed["name"].isna().to_numpy()
+        if listed["lat"].notna().any():
+            located_in, location_columns = poi_file.table, poi_file.columns
+        _join_poi_fields(rows, listed, table, poi_file, notes)
+    rows["user"] = values.identifiers(field_cells(table, columns, "user"))
+    rows["trajectory"] = values.identifiers(field_cells(table, columns, "trajectory"))
+    rows["utc_offset"] = read_offset_column(table.cells[columns["utc_offset"]]) if "utc_offset" in columns else np.nan
+    groups = [rows["user"], rows["trajectory"]] if "trajectory" in columns else None
+    rows["split"] = parts_in_column(field_cells(table, columns, "split"), groups) if "split" in columns else NO_PART
+    when = _time_cells(table, columns)
+    times = read_times(when, columns["time"], options, notes)
+    rows["clock"] = times.clock
+    rows["zone"] = clock.assumed_zones(table, columns, times, options.clock, notes)
 
-    when = _cells(table, columns, "time")
-    if "date" in columns:
-        day = _cells(table, columns, "date").str.replace(r"[T ]00:00:00$", "", regex=True)
-        day = day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", regex=True)
-        when = when.mask(when.str.fullmatch(r"\d\d?(?:\.0)?"), _hours_and_minutes(table, when))
-        when = (day + " " + when).where((day != "") & (when != ""), "")
-    readings = read_times(when, columns["time"], options.date_order, bool(options.clock))
-    rows["clock"] = readings.clock
-    rows["zone"], clock_note = _zones(table, columns, readings.zone, np.isnat(readings.clock), options.clock)
-
-    lat, lon = rows["lat"].to_numpy(), rows["lon"].to_numpy()
-    if not (options.point_order if "point" in located_by[1] else "lat" in options.columns):
-        _check_not_swapped(*located_by, lat, lon, rows["utc_offset"].to_numpy())
-    if header := located_by[1].get("point"):
-        order = options.point_order or values.point_order(located_by[0].cells[header], header)
-        cautions.append(f"The coordinates in {header!r} were read {order}. Check them on the map.")
+    lat, lon, offset = (rows[field].to_numpy() for field in ("lat", "lon", "utc_offset"))
+    if not (options.point_order if "point" in location_columns else "lat" in options.columns):
+        _check_not_swapped(located_in, location_columns, lat, lon, offset)
+    if header := location_columns.get("point"):
+        order = options.point_order or values.point_order(located_in.cells[header], header)
+        notes.add(f"The coordinates in {header!r} were read {order}. Check them on the map.")
     if "utc_offset" not in options.columns and "lon" not in options.columns:
-        _check_offsets(columns, lon, rows["utc_offset"].to_numpy())
-    filled = {field: _cells(table, columns, field) != "" for field in ("lat", "lon", "point")}
-    written = (filled["lat"] & filled["lon"]) | filled["point"]
+        _check_offsets(columns, lon, offset)
+    has_lat, has_lon, has_point = (field_cells(table, columns, field) != "" for field in ("lat", "lon", "point"))
     faults = {
         "no user": rows["user"] == "",
         "no POI id": (rows["poi"] == "") & ("poi" in columns),
         "no time": when == "",
-        "unreadable time": np.isnat(readings.clock),
-        "POI not in the POI table": unlisted & np.isnan(lat + lon),
-        "no coordinates": np.isnan(lat + lon) & ~written,
+        "unreadable time": np.isnat(times.clock),
+        UNLISTED: is_unlisted & np.isnan(lat + lon),
+        "no coordinates": np.isnan(lat + lon) & ~((has_lat & has_lon) | has_point),
         "unreadable coordinates": np.isnan(lat + lon),
         "coordinates out of range": (np.abs(lat) > 90) | (np.abs(lon) > 180),
         "coordinates at 0,0": (lat == 0) & (lon == 0),
     }
     rows["reason"] = np.select(list(faults.values()), [REASONS.index(reason) for reason in faults]).astype(np.int8)
-    return rows, [*readings.notes, clock_note, *cautions]
+    return rows
 
 
-def _on_fallback(table: Table, rows: pd.DataFrame, listed: pd.DataFrame, places: Places) -> list[str]:
-    """Say where the check-ins' own columns fill gaps in the POI table, since the report names only that table's."""
-    gaps: dict[str, pd.Series] = {
-        field: (listed[field].fillna("") == "") & (rows[field] != "")
-        for field in ("category", "name")
-        if field in places.columns
-    }
-    if {"lat", "point"} & places.columns.keys():
-        gaps["coordinates"] = listed["lat"].isna() & rows["lat"].notna()
-    return [
-        f"{places.table.name} has no {what} for {gap.sum():,} of the rows of {table.name}, which keep their own."
-        for what, gap in gaps.items()
-        if gap.any()
-    ]
+def _join_poi_fields(
+    rows: pd.DataFrame, listed: pd.DataFrame, table: TextTable, poi_file: PoiFile, notes: ImportNotes
+) -> None:
+    """Overwrite the rows' POI fields with the `listed` ones, and note where a row keeps its own value."""
+    gaps: dict[str, int] = {}
+    for field in ("category", "name"):
+        is_listed = listed[field].fillna("") != ""
+        if field in poi_file.columns:
+            gaps[field] = (~is_listed & (rows[field] != "")).sum()
+        rows[field] = listed[field].where(is_listed, rows[field])
+    if {"lat", "point"} & poi_file.columns.keys():
+        gaps["coordinates"] = (listed["lat"].isna() & rows["lat"].notna()).sum()
+    rows[["lat", "lon"]] = listed[["lat", "lon"]].fillna(rows[["lat", "lon"]])
+    for what, count in gaps.items():
+        if count:
+            lacking = f"{poi_file.table.name} has no {what} for {count:,} of the rows of {table.name}"
+            notes.add(f"{lacking}, so the values in those rows were used.")
 
 
-def _hours_and_minutes(table: Table, hours: pd.Series) -> pd.Series:
+def _time_cells(table: TextTable, columns: dict[str, str]) -> pd.Series:
+    """Return each row's time as one text, joined from the date, hour and minute if those are separate columns."""
+    when = field_cells(table, columns, "time")
+    if "date" not in columns:
+        return when
+    day = field_cells(table, columns, "date").str.replace(r"[T ]00:00:00$", "", regex=True)
+    day = day.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", regex=True)
     headers = [header for header in table.headers if plain(header) in ("minute", "minutes", "min")]
     minutes = table.cells[headers[0]].str.removesuffix(".0").str.zfill(2) if headers else "00"
-    return hours.str.removesuffix(".0") + ":" + minutes
+    when = when.mask(when.str.fullmatch(r"\d\d?(?:\.0)?"), when.str.removesuffix(".0") + ":" + minutes)
+    return (day + " " + when).where((day != "") & (when != ""), "")
 
 
-def _cells(table: Table, columns: dict[str, str], field: str) -> pd.Series:
-    return (
-        values.without_nulls(table.cells[columns[field]])
-        if field in columns
-        else pd.Series("", table.cells.index, "str")
-    )
-
-
-def _zones(
-    table: Table, columns: dict[str, str], marked: np.ndarray, unread: np.ndarray, stated: Clock | None
-) -> tuple[np.ndarray, str]:
-    """The offset of each clock reading, NaN for a local one, and a note that says so."""
-    if stated:
-        note = f"Times were read as {'UTC' if stated == 'utc' else 'local'}, as asked."
-        return np.full(len(marked), 0.0 if stated == "utc" else np.nan), note
-    if is_libcity(table):
-        return np.full(len(marked), np.nan), "LibCity may mark local times with Z, and these were read as local."
-    header = columns["time"]
-    if "local" in header.lower() and (marked[~unread] == 0).all() and unread.mean() < 1:
-        doubt = f"The column {header!r} is called local, but its times are written as UTC. Which are they?"
-        raise question(doubt, "option", "clock", ["local", "utc"])
-    if not np.isnan(marked[~unread]).any():
-        return marked, "Times carry their own zone."
-    if plain(header) == "utctimeoffset":
-        return marked, f"In STHGCN's layout, {header} has the offset added, so it was read as local time."
-    if list(map(plain, table.headers)) == _WEEPLACES:
-        return np.nan_to_num(marked), "The header is that of Weeplaces, whose times are UTC, so they were read as UTC."
-    if any(word in columns.get(field, "").lower() for field in ("time", "date") for word in ("utc", "gmt")):
-        return np.nan_to_num(marked), "Times have no zone and were read as UTC, as their header says."
-    if (unmarked := np.isnan(marked[~unread])).mean() < 1:
-        mixed = f"In {header!r}, some times carry a zone and {unmarked.sum():,} do not. Those were read as local."
-        return marked, warning(f"{mixed} If they are not, write their zone.")
-    return marked, "Times have no zone and were read as local. If they are UTC, import again with the clock set so."
-
-
-def _hours_off(offset: np.ndarray, lon: np.ndarray) -> np.ndarray:
-    """How far clocks with these offsets are from the sun at these longitudes."""
+def _hours_from_solar_time(offset: np.ndarray, lon: np.ndarray) -> np.ndarray:
     with np.errstate(invalid="ignore"):
         return np.abs((offset / 60 - lon / 15 + 12) % 24 - 12)
 
 
 def _check_offsets(columns: dict[str, str], lon: np.ndarray, offset: np.ndarray) -> None:
-    """A column called 'zone' may hold districts, and some programs write offsets with the sign reversed."""
-    if len(lon) and ((_hours_off(offset, lon) > 4) & (offset != 0) & (lon != 0)).mean() > 0.5:
+    """Ask if the offsets do not fit the longitudes: a column 'zone' may hold districts, or signs may be reversed."""
+    if len(lon) and ((_hours_from_solar_time(offset, lon) > 4) & (offset != 0) & (lon != 0)).mean() > 0.5:
         header = columns["utc_offset"]
         doubt = (
             f"Read as offsets from UTC, the values in {header!r} do not fit the longitudes. Are they offsets? "
@@ -189,19 +131,19 @@ def _check_offsets(columns: dict[str, str], lon: np.ndarray, offset: np.ndarray)
 
 
 def _check_not_swapped(
-    table: Table, columns: dict[str, str], lat: np.ndarray, lon: np.ndarray, offset: np.ndarray
+    table: TextTable, columns: dict[str, str], lat: np.ndarray, lon: np.ndarray, offset: np.ndarray
 ) -> None:
     located = np.isfinite(lat + lon) & ((lat != 0) | (lon != 0))
     lat, lon, offset = lat[located], lon[located], offset[located]
     if not len(lat) or (np.abs(lon) > 90).mean() > 0.01 or (np.abs(lat) > 180).mean() > 0.5:
         return
-
+    fits_if_swapped = (_hours_from_solar_time(offset, lon) > 3.5) & (_hours_from_solar_time(offset, lat) < 2)
     if (np.abs(lat) > 90).mean() > 0.2:
         evidence = "many latitudes are beyond 90 degrees"
     elif (lat < -60).mean() > 0.5:
         evidence = "most check-ins would be in Antarctica"
-    elif ((_hours_off(offset, lon) > 3.5) & (_hours_off(offset, lat) < 2) & (offset != 0)).mean() > 0.5:
-        evidence = "the UTC offsets fit the other way round"
+    elif (fits_if_swapped & (offset != 0)).mean() > 0.5:
+        evidence = "the UTC offsets fit the latitudes, and not the longitudes"
     else:
         return
     swapped = f"In {table.name}, latitude and longitude look swapped: {evidence}."

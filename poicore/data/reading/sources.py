@@ -1,4 +1,4 @@
-"""Opening files, folders and archives. Each is measured before it is held in memory."""
+"""Sources of tables: files, folders and archives. The size of each is checked before it is read into memory."""
 
 import gzip
 import io
@@ -15,15 +15,15 @@ import pandas as pd
 import pyarrow.parquet as parquet
 
 from poicore import storage
-from poicore.data.reading import foreign, formats
+from poicore.data.reading import formats, unsupported
 from poicore.data.reading.delimited import read_delimited
 from poicore.data.reading.options import MAX_BYTES
-from poicore.data.reading.table import Table, check_size
+from poicore.data.reading.text_table import TextTable, check_size
 from poicore.errors import PoicoreError
 
 Source: TypeAlias = str | Path | IO[bytes] | pd.DataFrame
 Opener: TypeAlias = Callable[[], AbstractContextManager[Any]]
-"""Gives a binary stream at its start."""
+"""A function that opens a binary stream at its start."""
 _JSON_FILES = {".json", ".jsonl", ".ndjson"}
 _POINT_FILES = {".geojson", ".gpkg", ".fgb", ".kml", ".gml", ".shp"}
 _TABLE_FILES = {".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".gz", ".dyna", ".geo", ".inter", ".item"}
@@ -32,7 +32,8 @@ _TABLE_FILES |= _JSON_FILES | _POINT_FILES
 _COMPANIONS = {".usr", ".rel", ".ext", ".user", ".link", ".kg", ".net"}
 _GEOJSON = rb'"type"\s*:\s*"(Feature|FeatureCollection|Topology)"|"features"\s*:'
 _REMEDY = "Download or save it again, as CSV, Excel or Parquet."
-_CHUNK, _START = 2**24, 2**16
+_CHUNK = 2**24
+_START = 2**16
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,11 @@ class Member:
     """One table of a source, not yet read."""
 
     name: str
-    read: Callable[[], Table]
+    read: Callable[[], TextTable]
     packed: bool = False
-    """Whether it is one of the files in an archive or a folder, or of the sheets in a workbook."""
+    """Whether the table is a file in an archive or a folder, or a sheet in a workbook."""
     rows: Callable[[], int] = int
-    """About how many it has, or 0 if only reading it can tell."""
+    """A function that estimates the rows, or returns 0 if they cannot be counted without parsing."""
 
 
 def members(source: Source, encoding: str | None = None) -> list[Member]:
@@ -74,7 +75,7 @@ def members(source: Source, encoding: str | None = None) -> list[Member]:
 
 
 def is_companion(name: str) -> bool:
-    """Whether a file is of a kind that comes with check-ins, but has neither them nor their places."""
+    """Return whether a file, such as a README, comes with datasets but holds neither check-ins nor POIs."""
     path = PurePosixPath(name.lower())
     hidden = any(part.startswith((".", "__macosx")) for part in path.parts)
     return hidden or path.suffix in _COMPANIONS or "readme" in path.name or path.name == "config.json"
@@ -111,7 +112,7 @@ def _check_bytes(name: str, size: int) -> None:
 
 
 def _measure(name: str, opener: Opener, has_lines: bool) -> int:
-    """Its rows, if they are lines. It is refused as soon as it passes a limit, and nothing is kept."""
+    """Count a file's lines, if it has any, in chunks, and refuse the file as soon as it exceeds a limit."""
     size = rows = 0
     with opener() as stream:
         while chunk := stream.read(_CHUNK):
@@ -129,11 +130,11 @@ def _parquet_rows(name: str, opener: Opener) -> int:
     return metadata.num_rows
 
 
-def _guarded(name: str, read: Callable[[], Table], packed: bool = False, rows: Callable[[], int] = int) -> Member:
+def _guarded(name: str, read: Callable[[], TextTable], packed: bool = False, rows: Callable[[], int] = int) -> Member:
     guard = partial(storage.reading, name, _REMEDY)
     count = cache(guard()(rows))
 
-    def measured_and_read() -> Table:
+    def measured_and_read() -> TextTable:
         count()
         return read()
 
@@ -144,7 +145,7 @@ def _open(name: str, opener: Opener, encoding: str | None) -> list[Member]:
     with storage.reading(name, _REMEDY):
         if _bytes(opener, 2) == b"\x1f\x8b":
             name, opener = name.removesuffix(".gz"), partial(_gunzipped, opener)
-        foreign.refuse_if_known(name, start := _bytes(opener, _START))
+        unsupported.refuse_if_known(name, start := _bytes(opener, _START))
         if start.startswith(b"PK\x03\x04"):
             return _open_zip(name, opener, encoding)
     if start.startswith(b"PAR1"):
@@ -177,7 +178,7 @@ def _open_zip(name: str, opener: Opener, encoding: str | None) -> list[Member]:
 def _packed(name: str, files: dict[str, Any], encoding: str | None) -> list[Member]:
     paths = [path for path in files if PurePosixPath(path.lower()).suffix in _TABLE_FILES and not is_companion(path)]
     if not paths:
-        raise foreign.no_table_in(name, files)
+        raise unsupported.no_table_in(name, files)
 
     def member(path: str) -> Member:
         inner = cache(lambda: _open(PurePosixPath(path).name, files[path], encoding)[0])

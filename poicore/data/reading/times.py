@@ -1,4 +1,4 @@
-"""Cells to clock readings, with the zone that each is marked with."""
+"""Times as they are written in a file, with the time zone that each is marked with."""
 
 import warnings
 import zoneinfo
@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from poicore.data.dataset import MICROSECONDS
-from poicore.data.reading.options import DateOrder
-from poicore.data.reading.table import normalised
+from poicore.data.import_report import ImportNotes
+from poicore.data.reading.options import DateOrder, ReadOptions
+from poicore.data.reading.text_table import normalised
 from poicore.data.reading.values import numbers
+from poicore.data.reading.zones import offsets_in_zone, parse_offsets
 from poicore.errors import PoicoreError, Remedy, question
 
 _ZONE = r"(?i)^(.*\d:\d\d(?:[.,]\d+)?(?: ?[ap]m)?) ?(z|utc|gmt|(?:utc|gmt)?[+-]\d\d?(?::?\d\d)?)$"
@@ -25,7 +27,7 @@ _DOTTED_TIME = r"(?i)^([^:]*\d{1,4}[-/. ]\w+[-/. ]\d{1,4},?[ T]+\d\d?)[.h](\d\d)
 _NAMED_ZONE = (
     r"^(.*\d:\d\d[\d:.Z+-]*(?: ?[APap][Mm])?) ?[\[(]?([A-Z][a-z]*[A-Z]?(?:/[\w+-]+)+|[A-Z]{1,4}[TK])[\])]?( \d{4}|)$"
 )
-# Those that stand for one offset, in hours. CST, IST, BST and others stand for several.
+# The abbreviations that stand for one offset, in hours. CST, IST, BST and others stand for several.
 _ABBREVIATIONS = {"GMT": 0, "EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "HST": -10}
 _ABBREVIATIONS |= {"AKST": -9, "AKDT": -8, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3}
 _ABBREVIATIONS |= {"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AWST": 8, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
@@ -39,42 +41,32 @@ _CHUNK = 500_000
 
 
 @dataclass(frozen=True)
-class Readings:
+class ParsedTimes:
     clock: np.ndarray
-    """What the cell's clock says, or NaT."""
+    """The date and time as written, or NaT."""
     zone: np.ndarray
-    """The offset in minutes that the cell is marked with, or NaN."""
-    notes: list[str]
+    """The offset from UTC that is written with it, in minutes, or NaN."""
 
 
-def read_times(cells: pd.Series, header: str, date_order: DateOrder | None, clock_is_stated: bool = False) -> Readings:
+def read_times(cells: pd.Series, header: str, options: ReadOptions, notes: ImportNotes) -> ParsedTimes:
     cells = normalised(cells, "NFKC")
     sample = cells[cells != ""].head(1000)
     if len(sample) and np.isfinite(numbers(sample)).mean() > 0.5:
-        return _from_numbers(numbers(cells), header)
-    notes = []
+        return _from_numbers(numbers(cells), header, notes)
     if (numeric := cells.str.match(_NUMERIC_DATE)).any():
-        date_order = date_order or _evident_order(cells[numeric], header)
-        notes.append(f"Dates were read {date_order}.")
+        date_order = options.date_order or _infer_date_order(cells[numeric], header)
+        notes.add(f"Dates were read {date_order}.")
         cells = cells.where(~numeric, _year_first(cells[numeric], date_order))
     starts = range(0, max(len(cells), 1), _CHUNK)
-    pieces = [_with_named_zones(cells.iloc[start : start + _CHUNK], header, clock_is_stated) for start in starts]
+    pieces = [
+        _from_text_with_zone_names(cells.iloc[start : start + _CHUNK], header, bool(options.clock)) for start in starts
+    ]
     clock, zone = (np.concatenate(arrays) for arrays in zip(*pieces, strict=True))
-    return Readings(_plausible(clock), zone, notes)
+    return ParsedTimes(_plausible(clock), zone)
 
 
-def offsets_in_zone(clock: np.ndarray, zone: str, is_local: bool) -> np.ndarray:
-    """In minutes. The hour that repeats in autumn is read as the earlier one."""
-    times, rules = pd.DatetimeIndex(clock), zoneinfo.ZoneInfo(zone)
-    if is_local:
-        aware = times.tz_localize(rules, ambiguous=np.ones(len(times), bool), nonexistent="shift_backward")
-    else:
-        aware = times.tz_localize("UTC").tz_convert(rules)
-    return np.round(np.array((aware.tz_localize(None) - aware.tz_convert(None)) / pd.Timedelta(minutes=1)))
-
-
-def _with_named_zones(cells: pd.Series, header: str, clock_is_stated: bool) -> tuple[np.ndarray, np.ndarray]:
-    cells = _respelt(cells)
+def _from_text_with_zone_names(cells: pd.Series, header: str, clock_is_stated: bool) -> tuple[np.ndarray, np.ndarray]:
+    cells = _standard_spelling(cells)
     if not (is_named := cells.str.match(_NAMED_ZONE)).any():
         return _from_text(cells)
     names = cells.str.replace(_NAMED_ZONE, r"\2", regex=True).where(is_named, "")
@@ -90,7 +82,7 @@ def _with_named_zones(cells: pd.Series, header: str, clock_is_stated: bool) -> t
         if np.isnan(zone[rows]).any() and not clock_is_stated:
             raise question(
                 f"In the column {header!r}, times are marked {name} (line {cells.index[rows.argmax()]}), which is not "
-                "the name of one time zone. Are they the local times of their places? If not, write their offsets.",
+                "the name of one time zone. Are they the local times at their POIs? If not, write their offsets.",
                 "option",
                 "clock",
                 ["local"],
@@ -98,8 +90,8 @@ def _with_named_zones(cells: pd.Series, header: str, clock_is_stated: bool) -> t
     return clock, zone
 
 
-def _respelt(cells: pd.Series) -> pd.Series:
-    """03-Apr-12 with its century, and 18.30 or 18h30 with a colon."""
+def _standard_spelling(cells: pd.Series) -> pd.Series:
+    """Add the century to 03-Apr-12, and write 18.30 and 18h30 with a colon."""
     if (is_short := cells.str.match(_SHORT_NAMED_DATE)).any():
         dates = _with_century(cells[is_short].str.replace(_SHORT_NAMED_DATE, r"\3-\2-\1\4", regex=True))
         cells = cells.mask(is_short, dates.str.replace(r"^(\d+)-(\w+)-(\d+)", r"\3 \2 \1", regex=True))
@@ -109,20 +101,13 @@ def _respelt(cells: pd.Series) -> pd.Series:
     return cells
 
 
-def offset_minutes(cells: pd.Series) -> np.ndarray:
-    """Offsets written as Z, UTC, +02, +0200 or UTC+02:00. NaN for anything else."""
-    codes, distinct = pd.factorize(cells.str.upper())
-    parts = pd.Series(distinct, dtype="str").str.extract(r"^(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?$")
-    size = parts[1].astype(float) * 60 + parts[2].astype(float).fillna(0)
-    return np.where(distinct.isin(["Z", "UTC", "GMT"]), 0, np.where(parts[0] == "-", -size, size))[codes]
-
-
 def _plausible(clock: np.ndarray) -> np.ndarray:
     return np.where((clock >= _EARLIEST) & (clock < _LATEST), clock, _NOT_A_TIME)
 
 
-def _from_numbers(values: np.ndarray, header: str) -> Readings:
-    values, unmarked = np.where(np.isin(values, _PLACEHOLDERS), np.nan, values), np.full(len(values), np.nan)
+def _from_numbers(values: np.ndarray, header: str, notes: ImportNotes) -> ParsedTimes:
+    values = np.where(np.isin(values, _PLACEHOLDERS), np.nan, values)
+    no_zone = np.full(len(values), np.nan)
     known = values[np.isfinite(values)]
     low, typical, high = np.quantile(known, [0.25, 0.5, 0.75], method="higher") if len(known) else (0, 0, 0)
     for digits, form in ((8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")):
@@ -131,25 +116,28 @@ def _from_numbers(values: np.ndarray, header: str) -> Readings:
             clock = _clock(pd.to_datetime(text, format=form, errors="coerce"))
             # Seconds since 1970 have such digits from 2030 on, but few of those spell a date.
             if np.isnat(clock[np.isfinite(values)]).mean() < 0.1:
-                return Readings(clock, unmarked, ["Times were read as digits, from the year down."])
+                notes.add(f"Times were read in the form {'YYYYMMDDhhmmss'[:digits]}.")
+                return ParsedTimes(clock, no_zone)
     # A running counter can pass through the same numbers, but would span many decades.
     if 25_000 < typical < 75_000 and high - low < 15 * 365:
-        clock = _since_1970(np.round((values - 25_569) * 86_400) * MICROSECONDS)
-        return Readings(clock, unmarked, ["Times were read as a spreadsheet's day numbers."])
+        notes.add("Times were read as a spreadsheet's day numbers.")
+        return ParsedTimes(_since_1970(np.round((values - 25_569) * 86_400) * MICROSECONDS), no_zone)
     # Small numbers are more likely counts than the early 1970s, unless some lie before 1970.
     size = np.quantile(np.abs(known), 0.5, method="higher") if len(known) else 0
     least = 1e5 if low < -1e5 else 1e8
     for usual, per_second in _UNITS.items():
         if least <= size / per_second < 7e9:
             # Joined files may differ in unit. From 1973 to 2191, a number's size tells which it has.
-            scale, units = np.full(len(values), per_second), []
+            scale = np.full(len(values), per_second)
+            units = []
             for unit, own in _UNITS.items():
                 fits = (values >= 1e8 * own) & (values < 7e9 * own)
                 scale[fits] = own
-                units += [unit] * bool(unit == usual or fits.any())
-            each = ", each by its size" if len(units) > 1 else ""
-            note = f"Times were read as {' or '.join(units)} since 1970{each}."
-            return Readings(_since_1970(values * (MICROSECONDS / scale)), np.zeros(len(values)), [note])
+                if unit == usual or fits.any():
+                    units.append(unit)
+            each = ", according to the size of each number" if len(units) > 1 else ""
+            notes.add(f"Times were read as {' or '.join(units)} since 1970{each}.")
+            return ParsedTimes(_since_1970(values * (MICROSECONDS / scale)), np.zeros(len(values)))
     raise PoicoreError(
         f"The column {header!r} holds numbers such as {typical:g}, which are not dates or seconds since 1970. "
         "Write the times as 2012-04-03 18:00:00 or, to use another column, ",
@@ -164,7 +152,7 @@ def _since_1970(microseconds: np.ndarray) -> np.ndarray:
     return _plausible(np.where(sane, clock, _NOT_A_TIME))
 
 
-def _evident_order(cells: pd.Series, header: str) -> DateOrder:
+def _infer_date_order(cells: pd.Series, header: str) -> DateOrder:
     dates = cells.str.replace(_NUMERIC_DATE, r"\1-\2-\3", regex=True).drop_duplicates()
     first, second, third = (
         numbers(dates.str.replace(r"^(\d+)-(\d+)-(\d+)$", n, regex=True)) for n in (r"\1", r"\2", r"\3")
@@ -182,7 +170,7 @@ def _evident_order(cells: pd.Series, header: str) -> DateOrder:
     if orders and ((first == second).all() or len(orders) == 1) and orders[1:] in ([], ["month-first"]):
         return orders[0]
     leads = " or the ".join(order.removesuffix("-first") for order in orders)
-    doubt = f"the {leads} could be first" if orders else "no one order of day, month and year fits all dates"
+    doubt = f"the {leads} could be first" if orders else "no single order of day, month and year fits all dates"
     line = dates.index[np.argmax(first != second)]
     example = f"line {line} has {cells[line]!r}"
     raise question(f"In the column {header!r}, {doubt} ({example}).", "option", "date_order", orders or list(fits))
@@ -207,15 +195,15 @@ def _from_text(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
         for number, month in enumerate(_MONTHS, 1):
             cells = cells.str.replace(f"-{month}-", f"-{number:02}-", regex=False)
     cells = cells.str.replace(_ZONE_NAME_AFTER_OFFSET, r"\1", regex=True)
-    zone = offset_minutes(cells.str.replace(_ZONE, r"\2", regex=True).where(cells.str.match(_ZONE), ""))
+    zone = parse_offsets(cells.str.replace(_ZONE, r"\2", regex=True).where(cells.str.match(_ZONE), ""))
     cells = cells.str.replace(_ZONE, r"\1", regex=True)
-    # A whole date and no zone left over: otherwise the parsers would fill in or drop something silently.
+    # Only complete dates with no zone left over are parsed, since pandas would silently fill in or drop the rest.
     iso = cells.str.fullmatch(r"\d{4}[-/.]\d\d?[-/.]\d\d?([T ][\d:.]+)?")
     clock = _clock(pd.to_datetime(cells.where(iso), format="ISO8601", errors="coerce"))
-    spelt = np.isnat(clock) & cells.str.match(r"(?i)^\d{4}[-/.]\d\d?[-/.]\d|.*[a-z]{3}.*\b\d{4}\b").to_numpy()
-    if spelt.any():
-        spelt &= ~cells.str.contains(_ZONE_LEFT_OVER + r"|\d[ T]\d\d?\.\d$").to_numpy()
+    is_other = np.isnat(clock) & cells.str.match(r"(?i)^\d{4}[-/.]\d\d?[-/.]\d|.*[a-z]{3}.*\b\d{4}\b").to_numpy()
+    if is_other.any():
+        is_other &= ~cells.str.contains(_ZONE_LEFT_OVER + r"|\d[ T]\d\d?\.\d$").to_numpy()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            clock[spelt] = _clock(pd.to_datetime(cells[spelt], format="mixed", errors="coerce", utc=True))
+            clock[is_other] = _clock(pd.to_datetime(cells[is_other], format="mixed", errors="coerce", utc=True))
     return clock, zone

@@ -1,4 +1,4 @@
-"""Cells to ids, numbers and coordinates."""
+"""Ids, numbers, labels and coordinates, parsed from cells of text."""
 
 import ast
 import json
@@ -11,61 +11,49 @@ import pyarrow as pa
 
 from poicore.data.reading.fields import LAT_FIRST, LON_FIRST, plain
 from poicore.data.reading.options import PointOrder
-from poicore.data.reading.table import Table, normalised
+from poicore.data.reading.text_table import TextTable, normalised
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-
 # What databases, spreadsheets and programming languages write for a missing value. NA can be a real id or name.
-_NULLS = [form.format(word) for word in ("NULL", "null", "Null") for form in ("{}", "({})", "<{}>", "[{}]")]
-_NULLS += [
-    "\\N",
-    "\\\\N",
-    "None",
-    "nil",
-    "<nil>",
-    "undefined",
-    "NaN",
-    "nan",
-    "NaT",
-    "<NA>",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "#NULL!",
-]
-_NULLS += ["#REF!", "#VALUE!", "#NAME?"]
+_NULLS = r"""NULL null Null (NULL) (null) (Null) <NULL> <null> <Null> [NULL] [null] [Null] \N \\N None nil <nil>
+undefined NaN nan NaT <NA> N/A n/a #N/A #NULL! #REF! #VALUE! #NAME?"""
 
 
 def without_nulls(cells: pd.Series) -> pd.Series:
-    is_null = cells.isin(_NULLS)
+    is_null = cells.isin(_NULLS.split())
     return cells.mask(is_null, "") if is_null.any() else cells
 
 
+def field_cells(table: TextTable, columns: dict[str, str], field: str) -> pd.Series:
+    """Return a field's cells. Missing values, and all cells of a field that has no column, are empty."""
+    return without_nulls(table.cells[columns[field]]) if field in columns else pd.Series("", table.cells.index, "str")
+
+
 def numbers(cells: pd.Series) -> np.ndarray:
-    """Floats, with NaN for what is not a number. A comma is a decimal mark."""
+    """Parse floats, with NaN for what is not a number. A comma is a decimal mark."""
     cells = normalised(cells, "NFKC").str.replace(",", ".", regex=False).str.replace("−", "-", regex=False)
     readable = cells.where(cells.str.fullmatch(_NUMBER))
     return np.array(pa.array(readable, pa.large_string()).cast(pa.float64()), dtype=np.float64)
 
 
 def identifiers(cells: pd.Series) -> pd.Series:
-    """Ids stay as typed, but for a column of whole numbers that a program saved as 1.0, 2.0, ..."""
+    """Keep ids as typed, except in a column of whole numbers that a program saved as 1.0, 2.0, ..."""
     floats = cells.str.fullmatch(r"-?\d+[.,]0|")
     return cells.str.slice(stop=-2) if floats.all() else cells
 
 
 def labels(cells: pd.Series) -> pd.Series:
-    """Names and categories on one line, with a visible mark where a control character stood."""
+    """Put names and categories on one line, and replace control characters with a visible mark."""
     return cells.str.replace(r"[\t\r\n]+", " ", regex=True).str.replace("[\x00-\x1f\x7f]+", "\ufffd", regex=True)
 
 
 def spelling_key(cells: pd.Series) -> pd.Series:
-    """The same for values that differ only in case, in width, or by a closing full stop."""
+    """Return a key that is equal for values that differ only in case, in width, or by a final full stop."""
     return normalised(cells, "NFKC").str.lower().str.rstrip(".")
 
 
 def categories(cells: pd.Series) -> pd.Series:
-    """A list, or a record with a name, stands for its first name."""
+    """Parse categories. A list gives its first item, and a record its name."""
     nested = cells[cells.str.match(r"""\[\s*(?:[\]{]|u?['"])|\{\s*u?['"]""")].unique()
     if len(nested):
         cells = cells.mask(cells.isin(nested), cells.map({cell: _first_name(cell) for cell in nested}))
@@ -82,7 +70,7 @@ def _first_name(cell: str) -> str:
 
 
 def point_order(cells: pd.Series, header: str) -> PointOrder:
-    """As the header says. Otherwise WKT and brackets have the longitude first, and a bare pair the latitude."""
+    """Return the order in the header. If it gives none, only WKT and square brackets start with the longitude."""
     name = plain(header)
     if re.search(LAT_FIRST, name) or re.search(LON_FIRST, name):
         return "lat-first" if re.search(LAT_FIRST, name) else "lon-first"
@@ -90,8 +78,8 @@ def point_order(cells: pd.Series, header: str) -> PointOrder:
     return "lon-first" if sample.str.match(r"(?i)\[|SRID|POINT").mean() > 0.5 else "lat-first"
 
 
-def coordinates(table: Table, columns: dict[str, str], order: PointOrder | None) -> tuple[np.ndarray, np.ndarray]:
-    """Latitude and longitude, NaN where the table has none."""
+def coordinates(table: TextTable, columns: dict[str, str], order: PointOrder | None) -> tuple[np.ndarray, np.ndarray]:
+    """Parse latitude and longitude, with NaN where the table has none."""
     if "lat" in columns and "lon" in columns:
         return _degrees(table.cells[columns["lat"]], "N", "S"), _degrees(table.cells[columns["lon"]], "E", "W")
     if "point" not in columns:

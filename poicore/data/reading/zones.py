@@ -1,45 +1,66 @@
-"""From clock readings to instants and local offsets."""
+"""Time zones and offsets from UTC. Offsets are in minutes."""
+
+import zoneinfo
 
 import numpy as np
 import pandas as pd
 
 from poicore.data.dataset import MICROSECONDS
-from poicore.data.reading.times import offset_minutes, offsets_in_zone
+from poicore.data.import_report import ImportNotes
 from poicore.data.reading.values import numbers
 
-_MINUTE = 60 * MICROSECONDS
 _LARGEST_OFFSET = 15 * 60
 
 
-def read_offsets(cells: pd.Series) -> np.ndarray:
-    """An offset column in minutes, whether it holds hours, minutes, seconds or +02:00. NaN where it does not say."""
+def parse_offsets(cells: pd.Series) -> np.ndarray:
+    """Parse offsets written as Z, UTC, +02, +0200 or UTC+02:00. Anything else gives NaN."""
+    codes, distinct = pd.factorize(cells.str.upper())
+    parts = pd.Series(distinct, dtype="str").str.extract(r"^(?:UTC|GMT)?([+-])(\d\d?):?(\d\d)?$")
+    size = parts[1].astype(float) * 60 + parts[2].astype(float).fillna(0)
+    return np.where(distinct.isin(["Z", "UTC", "GMT"]), 0, np.where(parts[0] == "-", -size, size))[codes]
+
+
+def read_offset_column(cells: pd.Series) -> np.ndarray:
+    """Parse a column of offsets in hours, minutes or seconds, or written as +02:00. An unusable one gives NaN."""
     values = numbers(cells)
     typical = np.median(np.abs(values[np.abs(values) > 0])) if (np.abs(values) > 0).any() else 0
     scale = 60 if typical <= 14 else 1 if typical <= _LARGEST_OFFSET else 1 / 60
-    spelt = np.isnan(values) | cells.str.fullmatch(r"[+-]\d{4}").to_numpy()
-    minutes = np.where(spelt, offset_minutes(cells), values * scale)
-    minutes = np.round(minutes)
-    # Every zone is whole quarters of an hour from UTC. Other values are placeholders, or in another unit.
-    return np.where(
-        (np.abs(minutes) <= _LARGEST_OFFSET) & (np.nan_to_num(minutes, posinf=0, neginf=0) % 15 == 0), minutes, np.nan
-    )
+    is_text = np.isnan(values) | cells.str.fullmatch(r"[+-]\d{4}").to_numpy()
+    minutes = np.round(np.where(is_text, parse_offsets(cells), values * scale))
+    # Every zone is a multiple of 15 minutes from UTC. Other values are placeholders, or in another unit.
+    return np.where(np.isin(minutes, range(-_LARGEST_OFFSET, _LARGEST_OFFSET + 1, 15)), minutes, np.nan)
 
 
-def zone_names(lat: np.ndarray, lon: np.ndarray) -> pd.Categorical:
-    from tzfpy import get_tz
-
-    return pd.Categorical([get_tz(x, y) or "UTC" for x, y in zip(lon.tolist(), lat.tolist(), strict=True)])
-
-
-def offsets_in_zones(clock: np.ndarray, is_local: np.ndarray, zones: pd.Categorical) -> np.ndarray:
-    """In minutes."""
-    offsets = np.zeros(len(clock))
-    groups = pd.DataFrame({"zone": zones, "local": is_local}).groupby(["zone", "local"], observed=True).indices
-    for (name, local), rows in groups.items():
-        offsets[rows] = offsets_in_zone(clock[rows], name, local)
-    return offsets
+def offsets_in_zone(clock: np.ndarray, zone: str, is_local: bool) -> np.ndarray:
+    """Return a named zone's offsets at these times. The hour that repeats in autumn is read as the earlier one."""
+    times, rules = pd.DatetimeIndex(clock), zoneinfo.ZoneInfo(zone)
+    if is_local:
+        aware = times.tz_localize(rules, ambiguous=np.ones(len(times), bool), nonexistent="shift_backward")
+    else:
+        aware = times.tz_localize("UTC").tz_convert(rules)
+    return np.round(np.array((aware.tz_localize(None) - aware.tz_convert(None)) / pd.Timedelta(minutes=1)))
 
 
 def instants(clock: np.ndarray, offset: np.ndarray) -> np.ndarray:
-    """Microseconds since 1970, UTC, of clocks that are `offset` minutes ahead."""
-    return clock.astype(np.int64) - offset.astype(np.int64) * _MINUTE
+    """Convert times that are `offset` ahead of UTC to microseconds since 1970, UTC."""
+    return clock.astype(np.int64) - offset.astype(np.int64) * 60 * MICROSECONDS
+
+
+def instants_and_offsets(
+    rows: pd.DataFrame, poi: np.ndarray, pois: pd.DataFrame, notes: ImportNotes
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's instant and local offset. A missing offset is that of the time zone at the row's POI."""
+    clock, zone, offset = rows["clock"].to_numpy(), rows["zone"].to_numpy(), rows["utc_offset"].to_numpy(copy=True)
+    is_local = np.isnan(zone)
+    if len(unknown := np.flatnonzero(np.isnan(offset))):
+        from tzfpy import get_tz
+
+        names = pd.Categorical([get_tz(lon, lat) or "UTC" for lon, lat in zip(pois["lon"], pois["lat"], strict=True)])
+        times = instants(clock, np.nan_to_num(zone)).astype("datetime64[us]")
+        groups = pd.DataFrame({"zone": names.take(poi[unknown]), "local": is_local[unknown]})
+        for (name, local), group in groups.groupby(["zone", "local"], observed=True).indices.items():
+            offset[unknown[group]] = offsets_in_zone(times[unknown[group]], name, local)
+    source = "the coordinates" if len(unknown) == len(rows) else "the offset column"
+    fallback = ", or from the coordinates where that column has no usable value" if 0 < len(unknown) < len(rows) else ""
+    notes.add(f"Local time comes from {source}{fallback}.")
+    return instants(clock, np.where(is_local, offset, zone)), offset

@@ -1,4 +1,4 @@
-"""The training, validation and test sets that come with data, in a column or as the files' names."""
+"""The training, validation and test sets that come with the data, in a column or in the names of its files."""
 
 import re
 from collections import Counter
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from poicore.data.dataset import NO_PART, TEST, TRAIN, VALIDATION
+from poicore.data.import_report import ImportNotes
 from poicore.errors import PoicoreError, Remedy, question, some_of
 
 # These words mean the validation set beside a test set, and otherwise the test set.
@@ -27,50 +28,52 @@ def _part(word: str) -> int | None:
     return next((part for part, words in _WORDS.items() if re.fullmatch(f"({words}) ?(set|data|split)?", word)), None)
 
 
-def _settled(parts: list[int | None]) -> list[int | None]:
+def _resolve_held_out(parts: list[int | None]) -> list[int | None]:
     if VALIDATION in parts and TEST in parts:
         return [None if part == _HELD_OUT else part for part in parts]
     return [(VALIDATION if TEST in parts else TEST) if part == _HELD_OUT else part for part in parts]
 
 
 def parts_in_names(file_names: Iterable[str]) -> list[int | None]:
-    """The part that each name, such as NYC_train.csv or nycTestSet.csv, stands for."""
+    """Return the set that each name, such as NYC_train.csv or nycTestSet.csv, stands for."""
     names = [re.sub("(?i)(h[oe]ld)[ _-]?out", r"\1out", name.rsplit("/", 1)[-1]) for name in file_names]
     found = [Counter(map(_part, re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name))) for name in names]
     # A word that all names have, as in train_test_split_val.csv, does not tell them apart.
     shared = reduce(and_, found) if found else Counter()
     own = [set(counts - shared) - {None} or set(counts) - {None} for counts in found]
-    return _settled([parts.pop() if len(parts) == 1 else None for parts in own])
+    return _resolve_held_out([parts.pop() if len(parts) == 1 else None for parts in own])
 
 
-def parts_of_files(file_names: Sequence[str], may_ask: bool) -> tuple[list[int | None], str]:
-    """Each file's part, if all names give one, and a note that says so."""
+def parts_of_files(file_names: Sequence[str], may_ask: bool, notes: ImportNotes) -> list[int | None]:
+    """Return each file's set if all names give one, and otherwise None for each."""
     parts = parts_in_names(file_names)
     if None not in parts:
-        return parts, "The files' names gave the training, validation and test sets, for the protocol 'given'."
+        notes.add("The file names define the training, validation and test sets, which the protocol 'given' uses.")
+        return parts
     unnamed = [name for name, part in zip(file_names, parts, strict=True) if part is None]
     if may_ask and len(unnamed) < len(parts):
         doubt = (
             f"Some of these files are named as a training, validation or test set, but not {some_of(unnamed)}. Put "
-            "train, val or test in each name. Or are the files to be joined, with the split left out?"
+            "train, val or test in each name. Or should the files be joined without a split?"
         )
         raise question(doubt, "column", "split", [""])
-    return [None] * len(parts), "The files were joined. Their names give no training, validation and test sets."
+    notes.add("The files were joined without a split, since their names do not define training and test sets.")
+    return [None] * len(parts)
 
 
 def holds_parts(cells: pd.Series) -> bool:
-    """Whether a column is a split by its values, whatever its header."""
+    """Return whether a column's values name the sets of a split, whatever its header."""
     if all(_part(cell) is None for cell in cells.head(100).unique()):
         return False
     words = cells[cells != ""].unique()
-    return len(words) < 10 and {TRAIN, TEST} <= set(_settled(list(map(_part, words))))
+    return len(words) < 10 and {TRAIN, TEST} <= set(_resolve_held_out(list(map(_part, words))))
 
 
 def parts_in_column(cells: pd.Series, trajectories: list[pd.Series] | None) -> np.ndarray:
-    """Each row's part. `trajectories` are the user and trajectory ids, if there are any."""
+    """Return each row's set. `trajectories` are the user and trajectory ids, if there are any."""
     codes, words = pd.factorize(cells)
     is_untagged = np.asarray(words.str.casefold() == "ignore") & (trajectories is not None)
-    parts = _settled(
+    parts = _resolve_held_out(
         [_part(word) if word and not skip else NO_PART for word, skip in zip(words, is_untagged, strict=True)]
     )
     if None in parts:
@@ -83,7 +86,7 @@ def parts_in_column(cells: pd.Series, trajectories: list[pd.Series] | None) -> n
         )
     given = pd.Series(np.array(parts, np.int8)[codes], cells.index)
     if is_untagged.any():
-        # STHGCN tags so the check-ins that are history but no target. They belong with the target that follows.
+        # STHGCN marks as 'ignore' the check-ins that are only history. They join the set of the next target.
         own = given.mask(given == NO_PART).groupby(trajectories)
         given = given.mask(is_untagged[codes], own.bfill().fillna(own.ffill()).fillna(NO_PART))
     return given.to_numpy(np.int8)

@@ -1,4 +1,4 @@
-"""Randomness that repeats, and a model's first weights."""
+"""Seeded randomness, and a model's initial weights."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from poicore.models.contract import Model
 
 @contextmanager
 def seeded(device: torch.device, *seeds: int) -> Iterator[np.random.Generator]:
-    """Randomness that depends on the seeds alone, and leaves the caller's as it was."""
+    """Seed torch and yield a seeded NumPy generator. The caller's random state is restored afterwards."""
     rng = np.random.default_rng(seeds)
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         # Not torch.manual_seed, which would also reseed every other GPU.
@@ -25,6 +25,6 @@ def seeded(device: torch.device, *seeds: int) -> Iterator[np.random.Generator]:
 
 
 def new_model(kind: type[Model], settings: Config, catalogue: Catalogue, seed: int) -> Model:
-    """Made on the CPU, so that a seed gives the same first weights on every device."""
+    """Create a model on the CPU, so that a seed gives the same initial weights on every device."""
     with torch.device("cpu"), seeded(torch.device("cpu"), seed):
         return kind(settings, catalogue)

@@ -1,4 +1,4 @@
-"""Summaries of a dataset under filters, small enough to draw however large the dataset is."""
+"""The exploration of a dataset: filtered summaries that are small enough to draw, however large the dataset is."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -12,7 +12,10 @@ from poicore.data.dataset import HOUR, HOURS_IN_WEEK, Dataset, hour_of_week
 from poicore.data.split import Split
 
 FINEST_RESOLUTION = 10
-_MOST_CELLS, _MOST_FLOWS, _TOP, _BINS = 15_000, 40, 12, 24
+_MOST_CELLS = 15_000
+_MOST_FLOWS = 40
+_TOP = 12
+_BINS = 24
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,13 @@ class Filters:
     hours: tuple[int, int] = (0, 24)
     """Local hours, from the first up to but not including the second."""
     weekdays: tuple[int, ...] = ()
-    """Monday is 0. None chosen means all."""
+    """Monday is 0. An empty tuple means every day."""
     categories: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """Counts in bins of equal ratio. The first bin also holds everything below it."""
+    """Counts in logarithmic bins. The first bin also holds everything below it."""
 
     edges: np.ndarray
     counts: np.ndarray
@@ -47,7 +50,7 @@ class Histogram:
 
 
 @dataclass(frozen=True)
-class View:
+class FilteredSummary:
     checkins: int
     users: int
     poi_visits: np.ndarray
@@ -55,9 +58,9 @@ class View:
     """The busiest cells: cell, checkins, lat, lon."""
     cells_left_out: int
     flows: pd.DataFrame
-    """The commonest moves between cells one size larger, in either direction: moves, and each end's lat and lon."""
+    """The most frequent transitions between cells one size larger: their count `moves`, and each end's lat and lon."""
     rhythm: np.ndarray
-    """[weekday, hour]"""
+    """The number of check-ins by [weekday, hour]."""
     by_day: pd.Series
     top_categories: pd.Series
     top_places: pd.DataFrame
@@ -65,7 +68,7 @@ class View:
 
 
 class Explorer:
-    """Works out each check-in's facts once, so that a filter costs only counting."""
+    """Summarises a dataset. Each check-in's hour, day, distance and gap are computed once, so filters are quick."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = data = dataset
@@ -84,37 +87,36 @@ class Explorer:
 
     @cached_property
     def resolution(self) -> int:
-        """The finest at which cells are few enough to see, and hold enough check-ins to compare."""
+        """The finest H3 resolution at which cells are few enough to see, and hold enough check-ins to compare."""
         at_most = int(np.clip(len(self.dataset) / 40, 30, 1_200))
         return geo.h3_families(self.dataset.lat, self.dataset.lon, at_most, FINEST_RESOLUTION - 1)[1]
 
     def cells_at(self, resolution: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each POI's cell as a number, and the cells."""
+        """Return the number of each POI's cell, and the cells."""
         if resolution not in self._cells:
             self._cells[resolution] = pd.factorize(geo.h3_cells(self.dataset.lat, self.dataset.lon, resolution))
         return self._cells[resolution]
 
     def _rows(self, filters: Filters) -> np.ndarray:
         weekday, hour = np.divmod(np.arange(HOURS_IN_WEEK), 24)
-        open_hours = (
-            (hour >= filters.hours[0]) & (hour < filters.hours[1]) & np.isin(weekday, filters.weekdays or range(7))
-        )
+        open_hours = np.isin(hour, range(*filters.hours)) & np.isin(weekday, filters.weekdays or range(7))
         first, last = np.array([filters.first_day, filters.last_day], "datetime64[D]").astype(np.int32)
         kept = open_hours[self._hour] & (self._day >= first) & (self._day <= last)
         if filters.categories:
             kept &= self._category_names.isin(filters.categories)[self._category][self.dataset.poi]
         return np.flatnonzero(kept)
 
-    def view(self, filters: Filters, resolution: int) -> View:
+    def summarise(self, filters: Filters, resolution: int) -> FilteredSummary:
         data, rows = self.dataset, self._rows(filters)
-        poi, user, moves = data.poi[rows], data.user[rows], rows[data.step[rows] > 0]
+        poi, user = data.poi[rows], data.user[rows]
+        transitions = rows[data.step[rows] > 0]
         visits, per_user = np.bincount(poi, minlength=len(data.pois)), np.bincount(user)
         cell_of, cells = self.cells_at(resolution)
         per_cell = np.bincount(cell_of, visits).astype(int)
         busiest = _largest(per_cell, _MOST_CELLS)
-        # Between the cells drawn, nearly all of the commonest moves would be too short to see.
+        # Between the cells drawn, nearly all of the most frequent transitions would be too short to see.
         region_of, regions = self.cells_at(max(0, resolution - 1))
-        ends = region_of[data.poi[moves - 1]], region_of[data.poi[moves]]
+        ends = region_of[data.poi[transitions - 1]], region_of[data.poi[transitions]]
         pairs, counts = np.unique(
             (np.minimum(*ends) * len(regions) + np.maximum(*ends))[ends[0] != ends[1]], return_counts=True
         )
@@ -124,7 +126,7 @@ class Explorer:
         by_day = np.bincount(self._day[rows] - first_day)
         by_category = pd.Series(np.bincount(self._category, visits).astype(int), self._category_names)
         top = _largest(visits, _TOP)
-        return View(
+        return FilteredSummary(
             checkins=len(rows),
             users=int(np.count_nonzero(per_user)),
             poi_visits=visits,
@@ -137,26 +139,26 @@ class Explorer:
             top_places=data.places(top).assign(checkins=visits[top]),
             distributions={
                 "History length (check-ins)": Histogram.of(per_user[per_user > 0], 1, whole=True),
-                "Jump distance (km)": Histogram.of(self._jump_km[moves], 0.01),
-                "Time gap (hours)": Histogram.of(self._gap_hours[moves], 1 / 60),
+                "Jump distance (km)": Histogram.of(self._jump_km[transitions], 0.01),
+                "Time gap (hours)": Histogram.of(self._gap_hours[transitions], 1 / 60),
                 "Radius of gyration (km)": Histogram.of(self._gyration_km(user, poi, per_user), 0.1),
             },
         )
 
     def _gyration_km(self, user: np.ndarray, poi: np.ndarray, per_user: np.ndarray) -> np.ndarray:
-        """The root mean square distance from each user's centre of mass, taken through the Earth."""
+        """Return the root mean square distance from each user's centre of mass, taken through the Earth."""
         active = per_user > 0
         centre = [np.bincount(user, axis[poi])[active] / per_user[active] for axis in self._points]
         return geo.EARTH_RADIUS_KM * np.sqrt(np.maximum(0, 1 - np.sum(np.square(centre), axis=0)))
 
-    def places_in(self, cell: str, resolution: int, view: View, at_most: int = 200) -> pd.DataFrame:
+    def places_in(self, cell: str, resolution: int, summary: FilteredSummary, at_most: int = 200) -> pd.DataFrame:
         cell_of, cells = self.cells_at(resolution)
-        inside = _largest(view.poi_visits * (cells == int(cell, 16))[cell_of], at_most)
-        return self.dataset.places(inside).assign(checkins=view.poi_visits[inside])
+        inside = _largest(summary.poi_visits * (cells == int(cell, 16))[cell_of], at_most)
+        return self.dataset.places(inside).assign(checkins=summary.poi_visits[inside])
 
 
 def _largest(counts: np.ndarray, at_most: int) -> np.ndarray:
-    """The places of the largest counts above zero, largest first."""
+    """Return the indices of the largest counts above zero, largest first."""
     floor = max(1, np.partition(counts, -at_most)[-at_most] if len(counts) > at_most else 0)
     found = np.flatnonzero(counts >= floor)
     return found[np.argsort(-counts[found], kind="stable")[:at_most]]
@@ -176,7 +178,7 @@ def trajectory(dataset: Dataset, user: str) -> pd.DataFrame:
 
 
 def paper_statistics(split: Split) -> pd.DataFrame:
-    """The table that papers print. Density is the share of user-POI pairs with a visit."""
+    """Return the usual table of dataset statistics. Density is the share of user-POI pairs with a check-in."""
     data, counts = split.dataset, split.statistics
     pairs, categories = len(split.rows) - int(split.revisit.sum()), data.pois["category"].take(split.candidates)
     row = {
@@ -185,7 +187,7 @@ def paper_statistics(split: Split) -> pd.DataFrame:
         "POIs": counts["pois"],
         "Categories": categories[categories != ""].nunique(),
         "Check-ins": counts["checkins"],
-        "Check-ins a user": round(counts["checkins"] / max(1, counts["users"]), 1),
+        "Check-ins per user": round(counts["checkins"] / max(1, counts["users"]), 1),
         "Density (%)": round(100 * pairs / max(1, counts["users"] * counts["pois"]), 3),
         "Days": int(np.ptp(data.time[split.rows]) // (24 * HOUR)) + 1 if len(split.rows) else 0,
     }

@@ -1,4 +1,4 @@
-"""When training stops, and which epoch it keeps. Both are read from the curves."""
+"""Early stopping: when training stops and which epoch it keeps, both judged from the training curves."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ Curves = Sequence[Mapping[str, float]]
 
 
 def best_epoch(curves: Curves) -> int:
-    """By validation MRR or, if there is no validation target, the last."""
+    """Return the epoch, from 1, with the highest validation MRR, or the last if there is no validation target."""
     if not curves or "validation_mrr" not in curves[0]:
         return len(curves)
     return int(np.argmax([epoch["validation_mrr"] for epoch in curves])) + 1
@@ -23,7 +23,7 @@ def should_stop(curves: Curves, settings: TrainingConfig) -> bool:
 
 
 def refuse_divergence(loss: float, curves: Curves, settings: TrainingConfig) -> None:
-    """`loss` is that of the epoch after the curves."""
+    """Raise `Diverged` if the `loss` of the newest epoch is not finite, or is far above that of the first."""
     if not math.isfinite(loss) or loss > 1_000 * max([1.0, *(abs(epoch["loss"]) for epoch in curves[:1])]):
         raise Diverged(
             f"The loss diverged in epoch {len(curves) + 1} (it is {loss:.3g}). Lower learning_rate: for instance, ",

@@ -1,28 +1,28 @@
-"""Ids and times whose last digits a spreadsheet, or a float, has rounded away."""
+"""Ids and times whose last digits were lost in a spreadsheet or a floating-point column."""
 
 import numpy as np
 import pandas as pd
 
-from poicore.data.dataset import warning
+from poicore.data.import_report import ImportNotes
 from poicore.data.reading import values
-from poicore.data.reading.table import Table
+from poicore.data.reading.text_table import TextTable
 from poicore.errors import question
 
 # Shorter numbers, such as R's 1e+05, are written so only if they are exact.
 _SHORTENED = r"^-?(\d)(?:[.,](\d+))?[eE]\+(0?[89]|[1-9]\d+)$"
 _COARSEST_SECONDS = 60
-_HARM = {"user": "different users may have merged", "poi": "different places may have merged", "time": "times are off"}
+_EFFECTS = {"user": "users may have been merged", "poi": "POIs may have been merged", "time": "times are inexact"}
 
 
 def _shortened(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
-    """The cells in scientific notation, and how many of each one's digits are lost."""
+    """Return the cells in scientific notation, and how many digits each has lost."""
     cells = cells[cells.str.match(_SHORTENED)]
     decimals, exponent = (cells.str.replace(_SHORTENED, group, regex=True) for group in (r"\2", r"\3"))
     # Zeros at the end are left off, so the longest cell tells how many digits were kept.
     return cells, values.numbers(exponent) - (decimals.str.len().max() if len(cells) else 0)
 
 
-def _rounded_ids(table: Table, header: str) -> pd.Series:
+def _rounded_ids(table: TextTable, header: str) -> pd.Series:
     cells = table.cells[header]
     long = cells[cells.str.len() >= 16]
     digits = long[long.str.fullmatch(r"\d{17,}")]
@@ -35,7 +35,7 @@ def _rounded_ids(table: Table, header: str) -> pd.Series:
     return pd.concat([shortened[lost > 0], floats[values.numbers(floats) > 2.0**53]])
 
 
-def _rounded_times(table: Table, header: str) -> pd.Series:
+def _rounded_times(table: TextTable, header: str) -> pd.Series:
     cells = table.cells[header]
     shortened, lost = _shortened(cells)
     if header in table.inexact and not len(shortened):
@@ -46,10 +46,9 @@ def _rounded_times(table: Table, header: str) -> pd.Series:
     return shortened[10.0 ** np.minimum(lost, 99) / per_second > _COARSEST_SECONDS]
 
 
-def check_digits(table: Table, columns: dict[str, str], chosen: dict[str, str]) -> list[str]:
-    """Cautions. If most of a column is rounded, it is used only by a user who names it."""
-    cautions = []
-    for field in (field for field in _HARM if field in columns):
+def check_digits(table: TextTable, columns: dict[str, str], chosen: dict[str, str], notes: ImportNotes) -> None:
+    """Warn of rounded values. A column that is mostly rounded is used only if the user has `chosen` it."""
+    for field in (field for field in _EFFECTS if field in columns):
         header = columns[field]
         rounded = _rounded_times(table, header) if field == "time" else _rounded_ids(table, header)
         is_most = len(rounded) > len(table.cells) / 2
@@ -58,9 +57,8 @@ def check_digits(table: Table, columns: dict[str, str], chosen: dict[str, str]) 
         finding = (
             f"In {table.name}, the column {header!r} has lost digits in {len(rounded):,} of {len(table.cells):,} rows, "
             f"as when a spreadsheet or a float rounds a long number (line {rounded.index[0]} has {rounded.iloc[0]}), "
-            f"so {_HARM[field]}. Get the original file, and read that column as text."
+            f"so {_EFFECTS[field]}. Get the original file, and read that column as text."
         )
         if is_most and field not in chosen:
-            raise question(f"{finding} Or is it to be used as it is?", "column", field, [header])
-        cautions.append(warning(finding))
-    return cautions
+            raise question(f"{finding} Or should the column be used as it is?", "column", field, [header])
+        notes.warn(finding)

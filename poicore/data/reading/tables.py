@@ -1,4 +1,4 @@
-"""Which of the tables hold check-ins, and which holds their places."""
+"""The tables of an import: those that hold check-ins, and the one that describes their POIs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,10 @@ import numpy as np
 from poicore import text
 from poicore.data.reading import values
 from poicore.data.reading.fields import headers_for, plain
+from poicore.data.reading.given_split import parts_in_names
 from poicore.data.reading.options import ReadOptions
-from poicore.data.reading.parts import parts_in_names
 from poicore.data.reading.sources import Member, Source, is_companion, members
-from poicore.data.reading.table import Table, check_size
+from poicore.data.reading.text_table import TextTable, check_size
 from poicore.errors import PoicoreError, advising_on_memory, question, some_of
 
 OUT_OF_MEMORY = "This machine ran out of memory while importing. Import one city or period, or use a machine with more."
@@ -20,13 +20,13 @@ OUT_OF_MEMORY = "This machine ran out of memory while importing. Import one city
 
 @dataclass(frozen=True)
 class Tables:
-    checkins: list[Table]
-    places: Table | None
+    checkins: list[TextTable]
+    pois: TextTable | None
     notes: list[str]
 
     @property
-    def all(self) -> list[Table]:
-        return [*self.checkins, *([self.places] if self.places else [])]
+    def all(self) -> list[TextTable]:
+        return [*self.checkins, *([self.pois] if self.pois else [])]
 
     @property
     def headers(self) -> list[str]:
@@ -37,15 +37,18 @@ class Tables:
         return text.listed(list(dict.fromkeys(table.encoding for table in self.all if table.encoding))) or None
 
     def unusual_text(self, headers: Sequence[str]) -> list[str]:
-        return list(dict.fromkeys(cell for table in self.all for cell in table.unusual_text(headers)))
+        """List a few cells that are not ASCII, from which the user can judge the encoding."""
+        columns = (table.cells[h] for table in self.all if table.encoding for h in headers if h in table.cells)
+        cells = (cell for column in columns for cell in column[~column.str.isascii()].unique()[:4])
+        return list(dict.fromkeys(cells))[:4]
 
 
 @advising_on_memory(OUT_OF_MEMORY)
 def open_tables(files: Sequence[Source], pois: Source | None, options: ReadOptions) -> Tables:
-    """Read the files, and tell the check-ins from a table of places."""
+    """Read the files, and separate the tables of check-ins from the POI table."""
     if not files:
         raise PoicoreError("No file was given. Name at least one file of check-ins.")
-    groups = [_wanted(members(file, options.encoding), options.member) for file in files]
+    groups = [_chosen_members(members(file, options.encoding), options.member) for file in files]
     groups = [group for group in groups if group[0].packed or not is_companion(group[0].name)] or groups
     together = (
         member
@@ -55,61 +58,61 @@ def open_tables(files: Sequence[Source], pois: Source | None, options: ReadOptio
     )
     rows = 0
     for member in together:
-        check_size("The data", rows := rows + (0 if _named_as_places(member.name) else member.rows()))
+        check_size("The data", rows := rows + (0 if _is_named_as_pois(member.name) else member.rows()))
 
     read = [{member.name: member.read() for member in group} for group in groups]
-    places: dict[str, Table] = {}
+    poi_tables: dict[str, TextTable] = {}
     if sum(map(len, read)) > 1:
         tables = {name: table for group in read for name, table in group.items()}
         if any(_has(table, "user", options) for table in tables.values()):
-            tables = {name: _headed_as_places(table, options) for name, table in tables.items()}
-        places = {name: table for name, table in tables.items() if _holds_places(table, options)}
-    chosen = [_one_dataset({name: group[name] for name in group if name not in places}, options) for group in read]
+            tables = {name: _with_poi_header(table, options) for name, table in tables.items()}
+        poi_tables = {name: table for name, table in tables.items() if _holds_pois(table, options)}
+    chosen = [_one_dataset({name: group[name] for name in group if name not in poi_tables}, options) for group in read]
     checkins = [(name, table) for group in chosen for name, table in group.items()]
     if not checkins:
-        raise PoicoreError(
-            "These files hold only places. Add the file of check-ins, with a user and a time in each row."
-        )
+        raise PoicoreError("These files hold only POIs. Add the file of check-ins, with a user and a time in each row.")
     if None not in (parts := parts_in_names(name for name, _ in checkins)):
         # Ties in time keep the order of the rows, which must not depend on how the files were listed.
         checkins = [checkins[number] for number in np.argsort(np.array(parts), kind="stable")]
     check_size("The data", sum(len(table.cells) for _, table in checkins))
     if pois is not None:
-        places = {member.name: _headed_as_places(member.read(), options) for member in members(pois, options.encoding)}
-    name = max(places, key=lambda name: _fit(name, places[name], *checkins[0], options), default=None)
-    notes = [f"Of several tables of places, {name} was used."] if len(places) > 1 else []
-    return Tables([table for _, table in checkins], None if name is None else places[name], notes)
+        poi_tables = {
+            member.name: _with_poi_header(member.read(), options) for member in members(pois, options.encoding)
+        }
+    name = max(poi_tables, key=lambda name: _match_score(name, poi_tables[name], *checkins[0], options), default=None)
+    notes = [f"Of several POI tables, {name} fits best and was used."] if len(poi_tables) > 1 else []
+    return Tables([table for _, table in checkins], None if name is None else poi_tables[name], notes)
 
 
-def _wanted(found: list[Member], name: str | None) -> list[Member]:
+def _chosen_members(found: list[Member], name: str | None) -> list[Member]:
     if not name or not found[0].packed:
         return found
     matching = [member for member in found if name.lower() in member.name.lower()]
     if not matching:
         raise PoicoreError(f"No file or sheet is called {name!r}. There are {some_of(item.name for item in found)}.")
     exact = [member for member in matching if member.name == name] or matching
-    return exact + [member for member in found if _named_as_places(member.name) and member not in exact]
+    return exact + [member for member in found if _is_named_as_pois(member.name) and member not in exact]
 
 
-def _named_as_places(name: str) -> bool:
+def _is_named_as_pois(name: str) -> bool:
     words = ("pois", "venues", "spots", "places")
     return name.lower().endswith((".geo", ".item")) or plain(name.rsplit(".", 1)[0]).endswith(words)
 
 
-def _has(table: Table, field: str, options: ReadOptions) -> bool:
+def _has(table: TextTable, field: str, options: ReadOptions) -> bool:
     return bool(options.columns.get(field) in table.headers or headers_for(field, table.headers))
 
 
-def _is_located(table: Table, options: ReadOptions) -> bool:
+def _is_located(table: TextTable, options: ReadOptions) -> bool:
     return _has(table, "lat", options) or _has(table, "point", options)
 
 
-def _holds_places(table: Table, options: ReadOptions) -> bool:
+def _holds_pois(table: TextTable, options: ReadOptions) -> bool:
     return not _has(table, "user", options) and _is_located(table, options)
 
 
-def _headed_as_places(table: Table, options: ReadOptions) -> Table:
-    """A table with no header, given one if its rows are a distinct id, two coordinates and perhaps a name."""
+def _with_poi_header(table: TextTable, options: ReadOptions) -> TextTable:
+    """Add a header to a table that has none, if its rows are a distinct id, two coordinates and perhaps a name."""
     if table.has_header or not 3 <= len(table.headers) <= 4 or set(options.columns.values()) & set(table.headers):
         return table
     sample = table.cells.head(1000)
@@ -120,29 +123,31 @@ def _headed_as_places(table: Table, options: ReadOptions) -> Table:
         return table
     headers = {first: "poi", degrees[0]: "lat", degrees[1]: "lon", **dict.fromkeys(names, "name")}
     cells = table.cells.rename(columns=headers)
-    return replace(table, cells=cells, layout=f"a table of places: {', '.join(cells.columns)}")
+    return replace(table, cells=cells, layout=f"a POI table: {', '.join(cells.columns)}")
 
 
-def _fit(name: str, places: Table, checkins_name: str, checkins: Table, options: ReadOptions) -> tuple[float, ...]:
-    """How well a table of places goes with check-ins. Its name counts first, since cities may number POIs alike."""
+def _match_score(
+    name: str, pois: TextTable, checkins_name: str, checkins: TextTable, options: ReadOptions
+) -> tuple[float, ...]:
+    """Score a POI table against check-ins. The name counts first, since cities may number POIs alike."""
     own, listed = (
         values.identifiers(table.cells[headers[0]]) if (headers := headers_for("poi", table.headers)) else None
-        for table in (checkins, places)
+        for table in (checkins, pois)
     )
     known = 0.0 if own is None or listed is None or own.empty else float(np.mean(own.head(10_000).isin(listed)))
     stem, other_stem = (each.lower().rpartition(".")[0] for each in (name, checkins_name))
     likeness = SequenceMatcher(None, stem, other_stem).ratio()
-    return _is_located(places, options), known > 0, likeness, known
+    return _is_located(pois, options), known > 0, likeness, known
 
 
-def _one_dataset(read: dict[str, Table], options: ReadOptions) -> dict[str, Table]:
-    """Of an archive's tables, the check-ins. Several are one dataset only if they are named as its parts."""
+def _one_dataset(read: dict[str, TextTable], options: ReadOptions) -> dict[str, TextTable]:
+    """Pick an archive's check-ins. Several tables are one dataset only if they are named as the sets of a split."""
     if len(read) <= 1:
         return read
     usable = {name: table for name, table in read.items() if _has(table, "user", options)}
     usable = usable or {name: table for name, table in read.items() if len(table.cells)} or read
     parts = parts_in_names(usable)
     if len(usable) > 1 and (None in parts or len(set(parts)) < len(parts)):
-        doubt = f"There are several tables of check-ins: {some_of(usable)}. Which one is to be imported?"
+        doubt = f"There are several tables of check-ins: {some_of(usable)}. Which one should be imported?"
         raise question(doubt, "option", "member", list(usable))
     return usable
