@@ -1,4 +1,4 @@
-"""Models that are exported alone and applied in an empty workspace: `python -m benchmarks.applying [DATASET ...]`."""
+"""Models exported without data and applied in an empty workspace: `python -m benchmarks.applying [DATASET ...]`."""
 
 import os
 import sys
@@ -7,20 +7,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.common import REAL, command, print_header, print_machine, print_row, real_file, workspace_with
+from benchmarks.common import command, import_real, print_header, print_row, workspace_with
 from poicore import Workspace, compare
 
-_PAPERS = ("stan", "stan-plus", "automtn", "hmt-grn", "disenpoi")
-# For each dataset: where its models are trained, and which.
+_MODELS = ("stan", "stan-plus", "automtn", "hmt-grn", "disenpoi")
+# For each dataset: the dataset that its models are trained on, and those models.
 PLAN = {
-    "calgary": ("nyc", _PAPERS),
+    "calgary": ("nyc", _MODELS),
     "nyc-b": ("nyc-a", ("stan", "stan-plus", "revisit", "hmt-grn")),
-    "gowalla": ("nyc", _PAPERS),
+    "gowalla": ("nyc", _MODELS),
 }
 
 
-def parted(workspace: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Four fifths of nyc's users, and the other fifth."""
+def split_users(workspace: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return four fifths of nyc's users, and the other fifth."""
     nyc = workspace.dataset("nyc")
     table = nyc.checkins[["user", "poi", "lat", "lon", "category", "time"]].assign(utc_offset=nyc.visits["utc_offset"])
     is_held = table["user"].isin(nyc.users[4::5])
@@ -28,20 +28,19 @@ def parted(workspace: Workspace) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 if __name__ == "__main__":
-    print_machine()
     with workspace_with("nyc") as here, tempfile.TemporaryDirectory() as folder:
-        first, second = parted(here)
+        first, second = split_users(here)
         if "nyc-a" not in here.datasets():
             here.import_checkins(first, "nyc-a")
         there, file = Workspace(Path(folder) / "elsewhere"), Path(folder) / "model.poicore"
         os.environ["POICORE_HOME"] = str(there.home)
-        print_header("data", "model", "file", "`none`", "`embeddings`", "`all`")
+        print_header("data | model | file | `none` | `embeddings` | `all`")
         for name in sys.argv[1:] or PLAN:
             source, models = PLAN[name]
-            if name in REAL:
-                there.import_checkins(real_file(name), name, columns=REAL[name][1])
-            else:
+            if name == "nyc-b":
                 there.import_checkins(second, name)
+            else:
+                import_real(there, name)
             for run in here.grid(source, models):
                 here.export(run, file, model_only=True)
                 fits = ("none", "embeddings", "all")[: 2 if name == "gowalla" else 3]

@@ -1,4 +1,4 @@
-"""How often 95% intervals hold the true value, in simulation: `python -m benchmarks.coverage`."""
+"""How often 95% intervals contain the true value, in simulation: `python -m benchmarks.coverage`."""
 
 import numpy as np
 
@@ -8,8 +8,10 @@ TRUE_MEAN = 0.4
 
 
 def coverage(seeds: int, seed_deviation: float, repeats: int, users: int = 100) -> np.ndarray:
-    """For two equally good models: how often the interval of one's mean holds its true value, how often that of
-    their difference holds 0, how often the test finds no difference, and the second again with users alone.
+    """Simulate two equally good models.
+
+    Return how often the interval of one's mean contains its true value, how often that of their difference contains 0,
+    how often the test finds no difference, and how often the interval of the difference over users alone contains 0.
     """
     rng, held = np.random.default_rng(0), []
     for _ in range(repeats):

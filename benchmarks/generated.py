@@ -1,4 +1,4 @@
-"""Simulated check-ins at any size: people revisit a few places near home, and POIs are long-tailed."""
+"""Simulated check-ins at any size: people revisit a few POIs near home, and POIs are long-tailed."""
 
 import zipfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A card against two cores, in 8 minutes or less: `python -m benchmarks.gpu`.
+"""A GPU against two CPU cores, in 8 minutes or less: `python -m benchmarks.gpu`.
 
 The CUDA tests run first. `--rehearse` takes the same steps at a small size on a CPU, and its figures mean nothing.
 """
@@ -12,18 +12,18 @@ from pathlib import Path
 import torch
 
 from benchmarks import generated
-from benchmarks.common import PAPERS, print_header, print_machine, print_row, seconds, workspace_with
+from benchmarks.common import PAPERS, print_header, print_row, seconds, workspace_with
 from poicore import Split, Workspace
 from poicore.data.dataset import TEST
 from poicore.training.histories import Histories
 
-LIMIT_S, TESTS_LIMIT_S = 450, 200
-GOAL, GOAL_FOR_NYC_S = 10, 30
-CPU_TRAINS_S, CPU_RANKS, CARD_RANKS = 6, 600, 30_000
+LIMIT_S = 450
+TESTS_LIMIT_S = 200
+CPU_TRAINING_S = 6
 ROOT = Path(__file__).resolve().parents[1]
 
 
-class _Enough(Exception):
+class _TimeIsUp(Exception):
     pass
 
 
@@ -37,7 +37,7 @@ def tests_pass() -> bool:
 
 
 def rates(workspace: Workspace, split: Split, model: str, device: str, preset: str | None) -> tuple[float, float]:
-    """Targets a second in training and in ranking, once warm. A card has whole epochs, and a CPU part of one."""
+    """Measure targets per second in training and ranking: over whole epochs on a GPU, and part of one on a CPU."""
     trainer = workspace.trainer(split, model, device=device, preset=preset, validation_targets=50)
     if preset:
         trainer.train_epoch()
@@ -47,52 +47,52 @@ def rates(workspace: Workspace, split: Split, model: str, device: str, preset: s
 
         def mark(progress: object) -> None:
             marks.append((time.perf_counter(), trainer.reporter.forecast.left["train"]))
-            if marks[-1][0] - marks[0][0] > CPU_TRAINS_S:
-                raise _Enough
+            if marks[-1][0] - marks[0][0] > CPU_TRAINING_S:
+                raise _TimeIsUp
 
         trainer.reporter.listener = mark
         try:
             training = len(trainer.targets) / trainer.train_epoch()["seconds"]
-        except _Enough:
+        except _TimeIsUp:
             training = (marks[0][1] - marks[-1][1]) / (marks[-1][0] - marks[0][0])
-    rows = split.targets(TEST)[: CARD_RANKS if preset else CPU_RANKS]
+    rows = split.targets(TEST)[: 30_000 if preset else 600]
     rank = partial(Histories(trainer.model.catalogue, split, trainer.device).rank, trainer.model)
     rank(rows[: len(rows) // 10])
     return training, len(rows) / seconds(partial(rank, rows))
 
 
-def on_nyc(workspace: Workspace, card: str, **settings: int) -> None:
-    print_header("on nyc, with the preset", "epochs", "MRR", "trained and scored")
+def on_nyc(workspace: Workspace, device: str, **settings: int) -> None:
+    print_header("on nyc, with the preset | epochs | MRR | trained and scored")
     total = 0.0
     for model in PAPERS:
-        taken = seconds(partial(workspace.train, "nyc", model, device=card, preset="gpu", **settings))
+        taken = seconds(partial(workspace.train, "nyc", model, device=device, preset="gpu", **settings))
         record, total = workspace.runs()[-1].record, total + taken
         print_row(record.title, record.epochs, record.metric_text("mrr", 3), f"{taken:.1f} s")
-    print_row(f"together (the goal is {GOAL_FOR_NYC_S} s)", "", "", f"{total:.1f} s")
+    print_row("together", "", "", f"{total:.1f} s")
 
 
 def main(rehearses: bool) -> bool:
-    deadline, card = time.monotonic() + LIMIT_S, "cpu" if rehearses else "cuda"
+    deadline = time.monotonic() + LIMIT_S
+    device = "cpu" if rehearses else "cuda"
     if not (rehearses or torch.cuda.is_available()):
         sys.exit("There is no CUDA GPU. To try this script without one, add --rehearse.")
-    print_machine()
-    passed, size = tests_pass(), 100 if rehearses else 1
+    passed = tests_pass()
+    size = 100 if rehearses else 1
     with workspace_with(*[] if rehearses else ["nyc"]) as workspace:
         large = generated.checkins(1_100_000 // size, 10_800 // size, 50_000 // size).assign(utc_offset=-240)
         split = workspace.split(workspace.import_checkins(large, "large"))
         if rehearses:
             workspace.import_checkins(large, "nyc")
-        print()
-        on_nyc(workspace, card, **{"epochs": 1} if rehearses else {})
-        print(f"\nTargets a second on simulated data ten times nyc. The goal is {GOAL} times the rate of two cores.\n")
-        print_header("model", "trains: 2 cores", "card", "ratio", "ranks: 2 cores", "card", "ratio")
+        on_nyc(workspace, device, **{"epochs": 1} if rehearses else {})
+        print("\nTargets per second on simulated data ten times the size of nyc.")
+        print_header("model | trains: 2 cores | GPU | ratio | ranks: 2 cores | GPU | ratio")
         torch.set_num_threads(2)
         for model in PAPERS:
             if time.monotonic() > deadline - 40:
                 print_row(model, "no time was left", *[""] * 5)
                 continue
             both = zip(
-                rates(workspace, split, model, "cpu", None), rates(workspace, split, model, card, "gpu"), strict=True
+                rates(workspace, split, model, "cpu", None), rates(workspace, split, model, device, "gpu"), strict=True
             )
             print_row(model, *(cell for a, b in both for cell in (f"{a:,.0f}", f"{b:,.0f}", f"{b / a:.1f}")))
     return passed

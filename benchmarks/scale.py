@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import generated
-from benchmarks.common import PAPERS, command, print_header, print_machine, print_row, seconds, workspace_with
-from benchmarks.pages import CASE_PAGES, median_seconds, opened, prepared
+from benchmarks.common import PAPERS, command, median_seconds, print_header, print_row, seconds, workspace_with
+from benchmarks.pages import CASE_PAGES, opened, prepared
 from poicore import Split, Workspace, compare
 from poicore.models.batch import Sequences
 from poicore.models.registry import model_class
@@ -20,14 +20,15 @@ from poicore.training.ranking import rank_targets
 from tests.literal import literal_scores
 from tests.making import CPU, all_scores, places_of, shaken, untrained
 
-TIMED_TARGETS, ROUNDS = 1_000, 7
+TIMED_TARGETS = 1_000
+ROUNDS = 7
 MODELS = (*PAPERS, "revisit")
 
 
 def import_table(workspace: Workspace, name: str, table: pd.DataFrame, rest: str = "train") -> None:
     """Split as `chronological` does, but only for as many users as give a thousand test targets.
 
-    The other users' check-ins all go to the part `rest`.
+    The other users' check-ins all go to the set `rest`.
     """
     table = table.sort_values(["user", "time"])
     users = table.groupby("user")["user"]
@@ -38,14 +39,13 @@ def import_table(workspace: Workspace, name: str, table: pd.DataFrame, rest: str
 
 
 def first_estimate(workspace: Workspace, training: Future) -> str:
-    """When the job first said how long it had left, what it said, and what was really left."""
+    """Report when the job first estimated the time left, that estimate, and the time that was really left."""
     started = time.perf_counter()
     while not training.done():
         for job in workspace.jobs():
             if left := job.status().progress.seconds_left:
-                return (
-                    f"after {time.perf_counter() - started:.0f} s: {left:.0f} s, for {seconds(training.result):.0f} s"
-                )
+                elapsed = time.perf_counter() - started
+                return f"after {elapsed:.0f} s: {left:.0f} s, for {seconds(training.result):.0f} s"
         time.sleep(0.2)
     return "none"
 
@@ -54,7 +54,7 @@ def training(workspace: Workspace) -> None:
     nyc = workspace.dataset("nyc").checkins.astype({"user": int})
     import_table(workspace, "small", nyc[["user", "poi", "lat", "lon", "time", "category"]])
     import_table(workspace, "large", generated.checkins(1_100_000, 10_800, 50_000))
-    print_header("model", "trains, targets/s", "of its nyc rate", "peak memory", "first estimate of the time left")
+    print_header("model | trains, targets/s | of its nyc rate | peak memory | first estimate of the time left")
     for model in MODELS:
         options = ("--model", model, "--protocol", "given", "--epochs", 1, "--set", "validation_targets=50")
         small = command("train", "small", *options)[0]
@@ -67,7 +67,7 @@ def training(workspace: Workspace) -> None:
 
 
 def score_error(name: str, split: Split) -> str:
-    """How far a few targets' scores of all POIs lie from those of the paper's equations, against their size."""
+    """Return the relative error of a few targets' scores of all POIs, against the paper's equations."""
     if name not in PAPERS:
         return ""
     model, targets = shaken(split, name), places_of(split)[:3]
@@ -76,7 +76,7 @@ def score_error(name: str, split: Split) -> str:
 
 
 def ranking(workspace: Workspace) -> None:
-    """Histories of the same lengths at two sizes of catalogue. Weights do not affect the cost, so none is trained."""
+    """Rank the same histories among 5,000 and 50,000 POIs. Weights do not affect the cost, so none is trained."""
     sizes = (5_000, 50_000)
     tables = [generated.checkins(22 * pois, 216 * pois // 1_000, pois) for pois in sizes]
     # The first table's users are the ones ranked in both.
@@ -85,25 +85,18 @@ def ranking(workspace: Workspace) -> None:
     for pois, table in zip(sizes, tables, strict=True):
         import_table(workspace, str(pois), table)
         splits.append(workspace.split(str(pois), "given"))
-    print()
-    print_header("model", "a target among 5,000 POIs", "among 50,000", "ratio", "error of scores")
+    print_header("model | a target among 5,000 POIs | among 50,000 | ratio | error of scores")
     keep_freed_memory()
     for name in MODELS:
-        kind = model_class(name)
         rankings = [
-            partial(
-                rank_targets,
-                untrained(split, name),
-                Sequences.of(split, CPU),
-                places_of(split)[:TIMED_TARGETS],
-            )
+            partial(rank_targets, untrained(split, name), Sequences.of(split, CPU), places_of(split)[:TIMED_TARGETS])
             for split in splits
         ]
-        # The sizes take turns, so that a slow spell of the machine falls on both.
+        # The sizes take turns, so that a slow period of the machine affects both.
         rounds = [[seconds(ranking) for ranking in rankings] for _ in range(1 + ROUNDS)][1:]
         costs, ratios = 1000 * np.median(rounds, axis=0) / TIMED_TARGETS, [large / small for small, large in rounds]
         spread = f"{np.median(ratios):.1f} ({min(ratios):.1f} to {max(ratios):.1f})"
-        print_row(kind.title, *(f"{cost:.2f} ms" for cost in costs), spread, score_error(name, splits[1]))
+        print_row(model_class(name).title, *(f"{cost:.2f} ms" for cost in costs), spread, score_error(name, splits[1]))
 
 
 def pages(workspace: Workspace) -> None:
@@ -111,18 +104,16 @@ def pages(workspace: Workspace) -> None:
     import_table(workspace, "crowd", generated.checkins(1_100_000, 100_000, 50_000, longest=20_000), "validation")
     run = prepared(workspace, workspace.split("crowd", "given"), epochs=1, validation_targets=5)[0]
     compare(workspace, run.split)  # Without the baselines, Compare would only offer to score them.
-    print(f"\nOf {len(run.dataset.users):,} users, the one shown has {run.dataset.user_start[1]:,} check-ins.\n")
-    print_header("page", "first opening", "another case")
+    print(f"\nOf {len(run.dataset.users):,} users, the one shown has {run.dataset.user_start[1]:,} check-ins.")
+    print_header("page | first opening | another case")
     for page in ("welcome", "data", "explore", "train", *CASE_PAGES, "compare", "cases", "figures"):
         visit = partial(opened, page, dataset="crowd", run=run.id, user="0")
         first = seconds(visit)
-        print_row(
-            page, f"{first:.1f} s", median_seconds(lambda step, visit=visit: visit(step=str(step)), [19_000, 19_001])
-        )
+        another = median_seconds(lambda step, visit=visit: visit(step=str(step)), [19_000, 19_001])
+        print_row(page, f"{first:.1f} s", another)
 
 
 if __name__ == "__main__":
-    print_machine()
     with workspace_with("nyc") as workspace:
         parts = {"training": training, "ranking": ranking, "pages": pages}
         for part in sys.argv[1:] or parts:

@@ -198,7 +198,10 @@ class Dataset:
         return labels[labels.duplicated(keep=False)]
 
     def places_by_id(self, ids: Iterable[str]) -> pd.DataFrame:
-        return self.places(np.array([self.poi_number(poi) for poi in ids], int))
+        numbers = self.poi_ids.get_indexer(wanted := list(ids))
+        if (numbers < 0).any():
+            self.poi_number(wanted[numbers.argmin()])  # This raises the error for an unknown id.
+        return self.places(numbers)
 
     def user_number(self, user: str) -> int:
         if str(user) not in self.users:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from unicodedata import normalize
 
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -55,6 +56,7 @@ def damaged(draw):
     return bytes(data)
 
 
+@pytest.mark.long
 @settings(max_examples=250)
 @given(st.binary(max_size=200) | st.text(max_size=80).map(str.encode) | damaged())
 def test_any_bytes_give_a_dataset_or_a_clear_refusal(data):

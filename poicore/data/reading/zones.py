@@ -28,7 +28,7 @@ def read_offset_column(cells: pd.Series) -> np.ndarray:
     is_text = np.isnan(values) | cells.str.fullmatch(r"[+-]\d{4}").to_numpy()
     minutes = np.round(np.where(is_text, parse_offsets(cells), values * scale))
     # Every zone is a multiple of 15 minutes from UTC. Other values are placeholders, or in another unit.
-    return np.where(np.isin(minutes, range(-_LARGEST_OFFSET, _LARGEST_OFFSET + 1, 15)), minutes, np.nan)
+    return np.where((np.abs(minutes) <= _LARGEST_OFFSET) & (np.round(minutes / 15) == minutes / 15), minutes, np.nan)
 
 
 def offsets_in_zone(clock: np.ndarray, zone: str, is_local: bool) -> np.ndarray:
@@ -55,7 +55,7 @@ def instants_and_offsets(
     if len(unknown := np.flatnonzero(np.isnan(offset))):
         from tzfpy import get_tz
 
-        names = pd.Categorical([get_tz(lon, lat) or "UTC" for lon, lat in zip(pois["lon"], pois["lat"], strict=True)])
+        names = pd.Categorical([name or "UTC" for name in map(get_tz, pois["lon"].tolist(), pois["lat"].tolist())])
         times = instants(clock, np.nan_to_num(zone)).astype("datetime64[us]")
         groups = pd.DataFrame({"zone": names.take(poi[unknown]), "local": is_local[unknown]})
         for (name, local), group in groups.groupby(["zone", "local"], observed=True).indices.items():
