@@ -104,7 +104,7 @@ class Case:
 
     @property
     def filtered_since(self) -> int:
-        """How many check-ins the protocol's filters dropped between the end of the history and this step."""
+        """The number of check-ins that the protocol's filters dropped between the end of the history and this step."""
         return self.step - int(self.unedited_steps[-1]) - 1
 
     @cached_property

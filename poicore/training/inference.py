@@ -67,7 +67,7 @@ class CaseInference:
 
     @cached_property
     def _window_start(self) -> int:
-        """Where the unedited case's window starts, so that an edit brings in no older check-in and drops none.
+        """The start of the unedited case's window, so that an edit brings in no older check-in and drops none.
 
         Only a window that is already full loses its oldest check-in, to make room for an added one.
         """

@@ -36,7 +36,7 @@ class Portable:
     """The model's state, and each table's mean and standard deviation, from which new rows are made."""
     vocabulary: Vocabulary
     row_names: Mapping[str, list[str]]
-    """For each table of categories or cells."""
+    """The names of the rows in each table of categories or cells."""
 
     @classmethod
     def of(cls, model: Model, vocabulary: Vocabulary) -> "Portable":
