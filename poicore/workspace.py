@@ -14,8 +14,8 @@ from poicore.data.demo import demo_dataset
 from poicore.data.protocols import Protocol
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import Clock, DateOrder, PointOrder, ReadOptions
-from poicore.data.reading.roles import OUT_OF_MEMORY, Tables, open_tables
 from poicore.data.reading.sources import Source, as_sources
+from poicore.data.reading.tables import OUT_OF_MEMORY, Tables, open_tables
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, advising_on_memory
 from poicore.exchange import archive, predictions, split_export

@@ -12,7 +12,7 @@ from poicore.data.demo import demo_table
 from poicore.explain.tsne import embedding_of
 from poicore.models import registry
 from poicore.models.registry import COUNTING_BASELINES
-from poicore.training import seeding
+from poicore.training import randomness
 from tests.making import LEARNED, awkward_table
 
 # The tests' models are tiny, and threads that wait on each other would only slow the other test process.
@@ -41,10 +41,10 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def _training_seed(pytestconfig):
-    seeded, other = seeding.seeded, pytestconfig.getoption("training_seed")
+    seeded, other = randomness.seeded, pytestconfig.getoption("training_seed")
     with pytest.MonkeyPatch.context() as patch:
         if other:
-            patch.setattr(seeding, "seeded", lambda device, *seeds: seeded(device, other, *seeds))
+            patch.setattr(randomness, "seeded", lambda device, *seeds: seeded(device, other, *seeds))
         yield
 
 

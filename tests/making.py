@@ -18,8 +18,8 @@ from poicore.models.batch import Sequences
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
 from poicore.models.vocabulary import Vocabulary
 from poicore.training.histories import Histories
+from poicore.training.randomness import new_model
 from poicore.training.ranking import make_ready, rank_on_device, scoring, scoring_windows
-from poicore.training.seeding import new_model
 from poicore.training.trainer import Trainer
 
 PAPERS = ("stan", "automtn", "hmt-grn", "disenpoi")

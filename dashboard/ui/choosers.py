@@ -14,7 +14,7 @@ from poicore.evaluation.rows import marked_labels
 from poicore.evaluation.slices import target_facts
 from poicore.explain.bypass import mechanisms_of
 from poicore.models.registry import UNTRAINED_BASELINES, model_class
-from poicore.runs.cases import case_of, ground_of
+from poicore.runs.cases import case_of, known_pois_of
 from ui import basemap, forms, state, training, visitor, widgets
 from ui.page import md
 from ui.state import ASSETS
@@ -302,7 +302,7 @@ def choose_case(run: Run, kind: str | None = None) -> Case | None:
         user, step = _settled_case(run)
     with st.sidebar:
         if user is None or step is None:
-            visitor.edit(ground_of(runs))
+            visitor.edit(known_pois_of(runs))
         else:
             choose_user(run.dataset, user)
             _step_controls(run.split, user, step)

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, NaiveDatetime, ValidationError
 
 from poicore import Edit
-from poicore.data.explore import FINEST_RESOLUTION
+from poicore.data.exploration import FINEST_RESOLUTION
 from poicore.figures.recipe import Background, Panel
 from poicore.figures.sizes import Size
 from poicore.metrics import Spread

@@ -10,7 +10,7 @@ import streamlit as st
 from poicore import text
 from poicore.data.case import matching_places
 from poicore.data.dataset import labelled, with_distinct_labels
-from poicore.data.visitor import Checkin, Ground, checkins_as_text, checkins_of_text, visitor_case
+from poicore.data.visitor import Checkin, KnownPois, checkins_as_text, checkins_of_text, visitor_case
 from ui import state, widgets
 from ui.page import md, refusals
 from ui.view import NO_WHAT_IF
@@ -56,10 +56,12 @@ def _clock(time: str) -> datetime | None:
         return None
 
 
-def _list(ground: Ground) -> None:
+def _list(known_pois: KnownPois) -> None:
     pairs = checkins()
     own = history().query("lat != ''").drop_duplicates("poi")
-    known = ground.pois[ground.pois["poi"].isin([each[0] for each in pairs]) & ~ground.pois["poi"].isin(own["poi"])]
+    known = known_pois.pois[
+        known_pois.pois["poi"].isin([each[0] for each in pairs]) & ~known_pois.pois["poi"].isin(own["poi"])
+    ]
     places = with_distinct_labels(labelled(pd.concat([known, own], ignore_index=True)))
     names = dict(zip(places["poi"], places["place"], strict=True))
     if (earlier := len(pairs) - _MOST_LISTED) > 0:
@@ -77,7 +79,7 @@ def _list(ground: Ground) -> None:
         )
 
 
-def _add(ground: Ground) -> None:
+def _add(known_pois: KnownPois) -> None:
     pairs = checkins()
     last = _clock(pairs[-1][1]) if pairs else None
     usual = last + _USUAL_GAP if last else datetime.now().replace(hour=9, minute=0, second=0, microsecond=0)
@@ -86,7 +88,7 @@ def _add(ground: Ground) -> None:
     when = widgets.plain(st.datetime_input, "Add a check-in, in local time", "visitor_time", usual, **limits)
     hint = {"placeholder": "Search by name, category or id", "label_visibility": "collapsed"}
     words = widgets.plain(st.text_input, "Search for a place", "visitor_search", **hint)
-    places = matching_places(labelled(ground.pois.sort_values("visits", ascending=False, kind="stable")), words)
+    places = matching_places(labelled(known_pois.pois.sort_values("visits", ascending=False, kind="stable")), words)
     with st.container(gap=None):
         for place in with_distinct_labels(places.head(_MOST_FOUND)).itertuples():
             st.button(
@@ -102,13 +104,13 @@ def _add(ground: Ground) -> None:
         st.caption(found if len(places) else "The model knows no such place.")
 
 
-def _offer_file(ground: Ground) -> None:
+def _offer_file(known_pois: KnownPois) -> None:
     turn = st.session_state.get("visitors_read", 0)
     with st.popover("From a file", icon=":material/upload_file:"), refusals():
         if file := st.file_uploader(
             "One person's check-ins, with poi and time, and lat and lon for new POIs", key=f"history-{turn}"
         ):
-            case = visitor_case(ground, file)
+            case = visitor_case(known_pois, file)
             pairs, unknown = checkins_as_text(case), case.visitor.unknown_pois if case.visitor else ()
             _keep(pairs[-_MOST_CHECKINS:])
             remarks = {
@@ -120,14 +122,14 @@ def _offer_file(ground: Ground) -> None:
             st.rerun()
 
 
-def edit(ground: Ground) -> None:
+def edit(known_pois: KnownPois) -> None:
     with st.container(gap=None):
-        _list(ground)
+        _list(known_pois)
     for remark in st.session_state.pop("visitor_remarks", []):
         st.warning(remark)
-    _add(ground)
+    _add(known_pois)
     with st.container(horizontal=True, gap="xsmall"):
-        _offer_file(ground)
+        _offer_file(known_pois)
         st.button("Clear", on_click=_keep, args=([],), disabled=not state.view().visitor)
 
 

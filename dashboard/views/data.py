@@ -8,12 +8,12 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import AmbiguousInput, Dataset, PoicoreError, text
-from poicore.data.dataset import warnings_and_notes
+from poicore.data.import_report import warnings_and_notes
 from poicore.data.protocols import DESCRIPTIONS, PAPERS_OFFER, paper_protocols
 from poicore.data.reading.columns import candidates, columns_used, match_columns
 from poicore.data.reading.fields import COORDINATES, FIELDS, REQUIRED_FIELDS
 from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, MAX_SHIFT_HOURS, Clock, DateOrder, PointOrder, ReadOptions
-from poicore.data.reading.roles import Tables, open_tables
+from poicore.data.reading.tables import Tables, open_tables
 from poicore.errors import some_of
 from ui import applying, basemap, charts, state
 from ui.page import download_csv, figures_row, heading, md, refusals, section, table
@@ -51,7 +51,7 @@ def _tables(_files: list[Any], _pois: Any, upload: str, member: str | None, enco
 def _confirm_columns(tables: Tables, upload: str, questions: Any) -> dict[str, str] | None:
     """The user's corrections, or None while a field that two columns fit has no answer."""
     first = tables.checkins[0]
-    in_places = match_columns(tables.places, {}, places=True, ask=False) if tables.places else {}
+    in_places = match_columns(tables.pois, {}, pois=True, ask=False) if tables.pois else {}
     found = columns_used(match_columns(first, {}, ask=False), in_places)
     doubts = {
         f: candidates(first, f) for f in FIELDS if f not in found and len(candidates(first, f)) > 1 and f != "date"

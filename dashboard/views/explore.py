@@ -12,7 +12,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from poicore import Dataset, text
-from poicore.data import explore
+from poicore.data import exploration
 from poicore.data.dataset import with_distinct_labels
 from poicore.figures.palette import HISTORY, Mark
 from ui import basemap, case_map, charts, choosers, forms, maps, state, widgets, window
@@ -24,11 +24,11 @@ _VISITS_DRAWN = 300
 
 
 @st.cache_resource(max_entries=2, show_spinner="Indexing the check-ins…")
-def _explorer(_dataset: Dataset, dataset_id: str) -> explore.Explorer:
-    return explore.Explorer(_dataset)
+def _explorer(_dataset: Dataset, dataset_id: str) -> exploration.Explorer:
+    return exploration.Explorer(_dataset)
 
 
-def _filters(explorer: explore.Explorer) -> tuple[explore.Filters, int]:
+def _filters(explorer: exploration.Explorer) -> tuple[exploration.Filters, int]:
     (first, last), dataset = explorer.days, explorer.dataset
     with st.sidebar:
         days = widgets.between(st.slider, "Dates", "days", first, last) if first < last else (first, last)
@@ -52,12 +52,12 @@ def _filters(explorer: explore.Explorer) -> tuple[explore.Filters, int]:
             "resolution",
             explorer.resolution,
             min_value=0,
-            max_value=explore.FINEST_RESOLUTION,
+            max_value=exploration.FINEST_RESOLUTION,
         )
-    return explore.Filters(days[0], days[1], hours, tuple(weekdays), tuple(categories)), resolution
+    return exploration.Filters(days[0], days[1], hours, tuple(weekdays), tuple(categories)), resolution
 
 
-def _density(explorer: explore.Explorer, view: explore.View, resolution: int) -> None:
+def _density(explorer: exploration.Explorer, view: exploration.FilteredSummary, resolution: int) -> None:
     left, right = beside(70, 30)
     cells, flows, scale = view.cells, view.flows, charts.scale("blue")
     most, clicked = int(cells["checkins"].max()), cells[cells["cell"] == state.view().cell]
@@ -103,7 +103,7 @@ def _density(explorer: explore.Explorer, view: explore.View, resolution: int) ->
         )
 
 
-def _rhythms(view: explore.View) -> None:
+def _rhythms(view: exploration.FilteredSummary) -> None:
     left, right = st.columns(2)
     with left:
         section("The week's rhythm")
@@ -144,7 +144,7 @@ def _rhythms(view: explore.View) -> None:
         )
 
 
-def _distributions(view: explore.View) -> None:
+def _distributions(view: exploration.FilteredSummary) -> None:
     section("Distributions")
     for column, (title, found) in zip(st.columns(4), view.distributions.items(), strict=True):
         with column:
@@ -168,7 +168,7 @@ def _distributions(view: explore.View) -> None:
 def _everyone(dataset: Dataset) -> None:
     explorer = _explorer(dataset, dataset.id)
     filters, resolution = _filters(explorer)
-    view = explorer.view(filters, resolution)
+    view = explorer.summarise(filters, resolution)
     if not view.checkins:
         st.info("No check-in passes these filters. Widen them in the sidebar.")
         return
@@ -186,7 +186,7 @@ def _one_user(dataset: Dataset) -> None:
         lengths = np.diff(dataset.user_start)
         user = dataset.users[np.argsort(lengths, kind="stable")[len(lengths) * 3 // 4]]
     choosers.choose_user(dataset, str(user), st.sidebar)
-    visits = explore.trajectory(dataset, str(user))
+    visits = exploration.trajectory(dataset, str(user))
     first, last = (
         time.floor("min").to_pydatetime()
         for time in (visits["local_time"].min(), visits["local_time"].max() + pd.Timedelta(minutes=1))
@@ -249,7 +249,7 @@ def _protocols(dataset: Dataset) -> None:
     stages = pd.DataFrame(map(asdict, split.assignment.stages)).set_axis(["Step", "Check-ins", "Users", "POIs"], axis=1)
     table(stages, column_config=grouped_digits("Check-ins", "Users", "POIs"))
     section("For the paper")
-    statistics = explore.paper_statistics(split)
+    statistics = exploration.paper_statistics(split)
     table(statistics, column_config=grouped_digits("Check-ins", "Users", "POIs"))
     st.caption("What is left after the filters. Density is the share of user and POI pairs that have a visit.")
     download_csv("Statistics", lambda: statistics, "statistics")

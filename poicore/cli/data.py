@@ -24,7 +24,7 @@ _BARS = " ▁▂▃▄▅▆▇█"
 
 
 def _print_dataset(dataset: "poicore.Dataset", as_json: bool) -> None:
-    from poicore.data.dataset import warnings_and_notes
+    from poicore.data.import_report import warnings_and_notes
 
     summary, report = dataset.summary(), dataset.report
     if as_json:

@@ -131,7 +131,7 @@ def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
 
     model = run.trained_model
     histories, found = Histories(model.catalogue, run.split, torch.device("cpu")), []
-    sequences, targets = histories.sequences, histories.places(run.split.targets(TEST)[chosen])
+    sequences, targets = histories.sequences, histories.positions(run.split.targets(TEST)[chosen])
     stored = run.results(TOP_COLUMNS[0])[TOP_COLUMNS[0]].to_numpy()[chosen]
     first_choice = model.catalogue.numbers_of(case_split(run).dataset.poi_ids.take(stored))
     each = windows.scoring_windows(sequences, targets, window_of(model))

@@ -11,7 +11,7 @@ import pandas as pd
 
 from poicore import text
 from poicore.data.case import Case
-from poicore.data.matching import match_pois
+from poicore.data.overlap import match_pois
 from poicore.data.privacy import blurred, private_pois
 from poicore.errors import PoicoreError, in_any_terms, worded
 from poicore.evaluation.rows import marked_labels
@@ -157,7 +157,7 @@ class Scene:
             poi: renamed.get(poi) or (category if category and place.startswith(f"{category} #") else place)
             for poi, place, category in zip(pois, places["place"], places["category"], strict=True)
         }
-        return labels if self.recipe.anonymous else text.told_apart(labels)
+        return labels if self.recipe.anonymous else text.distinct_labels(labels)
 
     @cached_property
     def visits(self) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from poicore.data.case import Case, Edit, find_case
 from poicore.data.protocols import Protocol
 from poicore.data.reading.sources import Source
 from poicore.data.split import Split
-from poicore.data.visitor import Ground, visitor_case
+from poicore.data.visitor import KnownPois, visitor_case
 from poicore.errors import PoicoreError, Remedy
 from poicore.models.vocabulary import Vocabulary
 
@@ -37,13 +37,13 @@ def case_split(*runs: Run) -> Split:
     return split
 
 
-def ground_of(runs: Sequence[Run]) -> Ground:
+def known_pois_of(runs: Sequence[Run]) -> KnownPois:
     """Where a visitor to these runs can go."""
     with_model = [run for run in runs if not run.record.imported] or runs
     vocabularies, record = [run.fitted.vocabulary for run in with_model], runs[0].record
     pois = pd.concat([each.pois for each in vocabularies]).drop_duplicates("poi").reset_index(drop=True)
     simulated = any(each.simulated for each in vocabularies)
-    return Ground(record.dataset, record.dataset_id, pois, simulated, Protocol(**record.protocol))
+    return KnownPois(record.dataset, record.dataset_id, pois, simulated, Protocol(**record.protocol))
 
 
 def case_of(
@@ -57,7 +57,7 @@ def case_of(
 ) -> Case:
     """A user of the runs' split or, with a `history`, a visitor."""
     if history is not None:
-        return visitor_case(ground_of(runs), history, user, step, time, edit, same_user)
+        return visitor_case(known_pois_of(runs), history, user, step, time, edit, same_user)
     if len({run.record.split for run in runs}) > 1:
         raise PoicoreError("These runs are on different splits, so they share no case. Choose runs on one split.")
     if user is None and not runs[0].record.model_only:

@@ -23,7 +23,7 @@ from poicore.store.results import SCORE_COLUMNS, TOP_COLUMNS, read_visit_weights
 
 if TYPE_CHECKING:
     from poicore.runs.run import Run
-    from poicore.training.inference import Reading
+    from poicore.training.inference import CaseInference
 
 
 def _knows_added(fitted: FittedModel, case: Case) -> bool:
@@ -33,14 +33,14 @@ def _knows_added(fitted: FittedModel, case: Case) -> bool:
     return bool((fitted.vocabulary.catalogue.numbers_of(added) != UNKNOWN).all())
 
 
-def _reading(run: Run, case: Case, **scoring_settings: Any) -> Reading:
-    from poicore.training.inference import Reading
+def _reading(run: Run, case: Case, **scoring_settings: Any) -> CaseInference:
+    from poicore.training.inference import CaseInference
 
     fitted = run.fitted
     if not _knows_added(fitted, case):
         raise PoicoreError(f"{run.record.full_title} does not know a POI that the what-if adds. Add another.")
     model = visitor_model(run, case) if case.visitor else fitted.model
-    return Reading(model.with_settings(**scoring_settings) if scoring_settings else model, case)
+    return CaseInference(model.with_settings(**scoring_settings) if scoring_settings else model, case)
 
 
 def check_k(k: int) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from poicore.data.dataset import TRAIN, Dataset
-from poicore.data.matching import match_checkins, match_pois
+from poicore.data.overlap import match_checkins, match_pois
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.store.origins import TrainingSet

@@ -16,7 +16,7 @@ from poicore.store.records import Request, Training
 from poicore.store.store import Store
 from poicore.training import devices, leaks, memory
 from poicore.training.progress import Listener, Reporter
-from poicore.training.seeding import new_model
+from poicore.training.randomness import new_model
 from poicore.training.trainer import Trainer
 
 

@@ -169,8 +169,8 @@ class FittedModel:
     def _load(self, kind: "type[Model]", vocabulary: Vocabulary, weights: bytes) -> "Model":
         import safetensors.torch
 
+        from poicore.training.randomness import new_model
         from poicore.training.ranking import make_ready
-        from poicore.training.seeding import new_model
 
         with reading_run(self.record.id):
             if self.is_restricted:

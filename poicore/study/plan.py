@@ -10,7 +10,7 @@ from typing import Any
 from poicore.data.dataset import Dataset
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import ReadOptions
-from poicore.data.reading.roles import open_tables
+from poicore.data.reading.tables import open_tables
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of, worded
 from poicore.evaluation.ablation import Removal, removals

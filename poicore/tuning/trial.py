@@ -14,7 +14,7 @@ from poicore.jobs.training import prepared
 from poicore.runs.assessment import targets_ranked
 from poicore.runs.trainer import RequestTrainer
 from poicore.store.searches import Trial
-from poicore.training import devices, stopping
+from poicore.training import devices, early_stopping
 from poicore.training.progress import Listener
 
 
@@ -35,7 +35,7 @@ class _TrialTrainer(RequestTrainer):
     @property
     def is_pruned(self) -> bool:
         bar, curve = self.request.pruned_below, self.curve
-        if not (bar and curve) or stopping.should_stop(self.curves, self.model.config):
+        if not (bar and curve) or early_stopping.should_stop(self.curves, self.model.config):
             return False
         return max(curve) < bar[min(len(curve), len(bar)) - 1]
 

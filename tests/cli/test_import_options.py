@@ -34,5 +34,5 @@ def test_a_command_and_a_study_shift_the_times(command, workspace, tmp_path):
 
 def test_a_warning_leads_the_output(command):
     output = command(CITY.assign(poi=CITY.groupby("user")["poi"].transform(lambda ids: pd.factorize(ids)[0])))
-    assert output.startswith("Warning: Different places seem to share an id.")
-    assert output.count("Different places") == 1
+    assert output.startswith("Warning: Different POIs seem to share an id.")
+    assert output.count("Different POIs") == 1

@@ -201,7 +201,7 @@ def test_namesakes_are_told_apart_and_long_names_are_whole(workspace):
 
 def test_ids_that_end_alike_are_shown_only_as_far_as_they_differ():
     ids = ["4b05b6e8f964a520777422e3", "4b05b6e8f964a520787422e3"]
-    assert list(text.told_apart(dict.fromkeys(ids, "Bar")).values()) == ["Bar #77422e3", "Bar #87422e3"]
+    assert list(text.distinct_labels(dict.fromkeys(ids, "Bar")).values()) == ["Bar #77422e3", "Bar #87422e3"]
 
 
 def test_a_plus_form_has_file_names_of_its_own():

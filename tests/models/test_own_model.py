@@ -46,7 +46,7 @@ def drawn(runs, **options):
 
 TOLD_THE_TIME = (WANTED, "batch.at_targets(states) * (1 + batch.unpad(batch.target_hours).float().sin()[:, None]) @")
 LEAKS = {
-    "mask": ((".triu(1)", ".triu(2)"), "the visits after it in its window"),
+    "mask": ((".triu(1)", ".triu(2)"), "later check-ins in its window"),
     "id": ((WANTED, "(batch.at_targets(states) + 0.05 * self.pois(batch.target)) @"), "the target's own POI"),
     "time": (TOLD_THE_TIME, "the target's time"),
     "future": ((WANTED, "(batch.at_targets(states) + batch.visit_counts(True).float() @ self.pois.weight) @"), "POI"),

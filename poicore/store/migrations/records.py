@@ -19,6 +19,21 @@ _ADDED: dict[str, Stored] = {
     "stan": {"causal": True, "rhythm": False, "follow_attention": False},
     "automtn": {"causal": True, "fading": False, "cosine": False, "lag_factor": 1.0},
 }
+# Comparisons show each note once, so a split's warnings must be in today's words.
+_REWORDED = {
+    r"Metrics rest on too few targets to rely on: (\d+) in the test part": (
+        r"The test set has too few targets for reliable metrics: \1"
+    ),
+    "for the set number of epochs": "for the full number of epochs",
+    "users' training check-ins come after their held-out": "users have training check-ins after held-out",
+    "so these metrics are not held-out results": "so comparisons leave them out. Its own metrics include them",
+}
+
+
+def _reworded(note: str) -> str:
+    for old, new in _REWORDED.items():
+        note = re.sub(old, new, note)
+    return note
 
 
 def _origin(record: Stored) -> Stored:
@@ -71,10 +86,7 @@ def run_record(record: Stored, earlier_run: Callable[[str, str], RunRecord | Non
     if new["origin"]["kind"] == "re-evaluated" and record.get("trained_with") is None:
         parent = earlier_run(new["origin"]["run"], record["created"])
         new["trained_with"] = parent and _trained_with(new, parent)
-    if record.get("seen_targets"):
-        before = "so these metrics are not held-out results"
-        after = "so comparisons leave them out. Its own metrics include them"
-        new["notes"] = [note.replace(before, after) for note in record["notes"]]
+    new["notes"] = list(map(_reworded, record["notes"]))
     if record.get("imported"):
         return new
     if record["citation"]:
