@@ -1,4 +1,4 @@
-"""The one home of the view. It holds across pages, and the URL mirrors it."""
+"""A session's choices, which hold across pages, and the URL that mirrors them."""
 
 import json
 from pathlib import Path
@@ -6,10 +6,11 @@ from typing import Any
 from urllib.parse import urlencode
 
 import streamlit as st
-from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from poicore import Workspace, text
-from ui.view import SUBJECT, View
+from ui import streamlit_internals
+from ui.choice import as_link, changed, read_link
+from ui.selection import SELECTION
 
 ASSETS = Path(__file__).resolve().parents[2] / "assets" / "app"
 
@@ -18,18 +19,13 @@ def workspace() -> Workspace:
     return Workspace()
 
 
-def view() -> View:
-    return st.session_state["view"]
+def choose(**changes: Any) -> None:
+    """Change several choices at once, by key, and reset the other choices that they own."""
+    st.session_state["choices"] = changed(st.session_state["choices"], changes)
 
 
-def choose(**choices: Any) -> None:
-    """Make some choices, and clear those that belong to them."""
-    st.session_state["view"] = view().choosing(choices)
-
-
-def settle(**defaults: Any) -> None:
-    """Write down what a page chose in the user's place, so that a link holds it. It clears nothing."""
-    st.session_state["view"] = view().updated(**defaults)
+def link() -> dict[str, list[str]]:
+    return as_link(st.session_state["choices"])
 
 
 def _query() -> dict[str, list[str]]:
@@ -41,39 +37,38 @@ def _run_script(script: str) -> None:
 
 
 def follow_url() -> None:
-    """Take the whole view from a link, and its subject from Back or Forward. At other times the URL may be stale."""
+    """Take every choice from a new link, and the selection from Back or Forward. Otherwise the URL may be stale."""
     script = (ASSETS / "history.js").read_text(encoding="utf-8")
-    _run_script(f"(\n{script})({json.dumps(SUBJECT)})")
-    context = get_script_run_ctx()
-    if "view" not in st.session_state:
-        st.session_state["view"], unread = View.of_link(_query())
-        if unread:
-            st.toast(f"The link's {text.listed([f'`{name}`' for name in unread])} could not be read.")
-    elif context and context.is_history_navigation and _query():
-        linked, _ = View.of_link(_query())
-        st.session_state["view"] = view().choosing({name: getattr(linked, name) for name in SUBJECT}, afresh=linked)
+    _run_script(f"(\n{script})({json.dumps([choice.key for choice in SELECTION])})")
+    if "choices" not in st.session_state:
+        st.session_state["choices"], invalid = read_link(_query())
+        if invalid:
+            st.toast(f"The link's {text.listed([f'`{key}`' for key in invalid])} could not be read.")
     elif not _query():
-        # A link between pages empties the URL, and a reload must not find it so.
+        # A link between pages empties the URL, and a reload must not find it empty.
         write_url()
+    elif streamlit_internals.is_history_navigation():
+        linked, _ = read_link(_query())
+        selected = {choice.key: linked.get(choice.key, choice.default) for choice in SELECTION}
+        st.session_state["choices"] = changed(st.session_state["choices"], selected, resets=linked)
 
 
 def write_url() -> None:
-    if _query() != (link := view().link()):
+    if _query() != (query := link()):
         if st.context.url and "drawn" not in st.session_state:
             # A new page may not have run history.js yet, and Streamlit would add an entry.
-            _run_script(f"history.replaceState(null, '', '?{urlencode(link, doseq=True)}')")
+            _run_script(f"history.replaceState(null, '', '?{urlencode(query, doseq=True)}')")
         else:
-            st.query_params.from_dict(link)
+            st.query_params.from_dict(query)
     st.session_state["drawn"] = True
 
 
-def go_to(page: str, **choices: Any) -> None:
-    choose(**choices)
+def go_to(page: str, **changes: Any) -> None:
+    """Open another page, after changing some choices by key, as a link would."""
+    choose(**changes)
     # A timer's request for one of this page's fragments may be on its way, and would blank the next page.
-    # The server turns away requests for fragments that it has forgotten.
-    if context := get_script_run_ctx():
-        context.fragment_storage.clear()
-    st.switch_page(f"views/{page}.py", query_params=view().link())
+    streamlit_internals.forget_fragments()
+    st.switch_page(f"views/{page}.py", query_params=link())
 
 
 def theme() -> str:

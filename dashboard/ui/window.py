@@ -4,10 +4,14 @@ from dataclasses import asdict, dataclass
 
 import streamlit as st
 
-from ui import state
+from ui.selection import PRESENTING
 from ui.state import ASSETS
 
-_SIDEBAR, _WIDEST, _MARGINS, _GUTTER, _STACKING_WIDTH = 300, 1600, 75, 15, 640
+_SIDEBAR = 300
+_WIDEST = 1600
+_MARGINS = 75
+_GUTTER = 15
+_STACKING_WIDTH = 640
 # What a presentation needs besides its map: the titles, a finding and the legend.
 _ROUND_A_MAP = 285
 _LEAST = 240
@@ -25,16 +29,16 @@ def current() -> Window:
 
 
 def width(share: float = 1.0) -> int:
-    """Of a column that takes this share of the page."""
+    """The width in pixels of a column that takes this share of the page."""
     whole = current().width
     is_wide = whole > _STACKING_WIDTH
-    page = min(whole - _SIDEBAR * (is_wide and not state.view().presenting), _WIDEST) - _MARGINS
+    page = min(whole - _SIDEBAR * (is_wide and not PRESENTING.value), _WIDEST) - _MARGINS
     return max(_LEAST, round(page * share - _GUTTER * (1 - share)) if is_wide else page)
 
 
-def room(share: float, height: int, presented_share: float = 1.0, spare: int = 0) -> tuple[int, int]:
+def map_size(share: float, height: int, presented_share: float = 1.0, spare: int = 0) -> tuple[int, int]:
     """A map's width and height. In a presentation it fills the window, with any `spare` height that its page has."""
-    if state.view().presenting:
+    if PRESENTING.value:
         return width(presented_share), max(_LEAST, current().height - _ROUND_A_MAP + spare)
     return width(share), height
 
@@ -46,8 +50,10 @@ def check_basemap(style: str) -> None:
 
 def watch() -> None:
     def seen() -> None:
-        if told := st.session_state["window-watcher"].get("seen"):
-            st.session_state["window"] = Window(int(told["width"]), int(told["height"]), bool(told["offline"]))
+        if reported := st.session_state["window-watcher"].get("seen"):
+            st.session_state["window"] = Window(
+                int(reported["width"]), int(reported["height"]), bool(reported["offline"])
+            )
 
     watcher = st.components.v2.component("window_watcher", js=(ASSETS / "window.js").read_text(encoding="utf-8"))
     known = asdict(current()) | {"basemap": st.session_state.pop("basemap_in_use", None)}

@@ -1,4 +1,4 @@
-"""STAN's attention: which earlier moments look like now, and where the user went next."""
+"""STAN's attention: the weight of each past check-in, and its contribution to each candidate's score."""
 
 import numpy as np
 import pandas as pd
@@ -9,8 +9,8 @@ from poicore.data.dataset import HOURS_IN_WEEK
 from poicore.explain import findings
 from poicore.figures.palette import MUTED, TRUTH, Mark
 from poicore.models.explanations import FOLLOWS, AttentionExplanation
-from ui import attention_layers, case_map, charts
-from ui.inside import Inside, open_page
+from ui import charts, window
+from ui.inside import Inside, attention_layers, open_page, visit_weights
 from ui.page import beside, heading, md, section
 
 _DAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
@@ -23,11 +23,11 @@ def _in_week(times: pd.Series | list[pd.Timestamp]) -> tuple[np.ndarray, np.ndar
 
 
 def _rhythm_shading(inside: Inside[AttentionExplanation]) -> list[go.Heatmap]:
-    """What the rhythm adds to the weight of a visit at each hour of the week, given when the next visit is."""
+    """Shading for what the rhythm adds to a check-in's weight at each hour of the week, given the target's time."""
     if (rhythm := inside.found.rhythm) is None:
         return []
     (hour,), (day,) = _in_week([inside.case.time])
-    # The gap is rounded to whole hours, so the bands are centred on the next visit's minute.
+    # The gap is rounded to whole hours, so the bands are centred on the next check-in's minute.
     hours = np.arange(-1, 25) + hour % 1
     gaps = np.round(24 * (day - np.arange(7)[:, None]) + hour - hours).astype(int)
     tint = [[0, "rgba(58,143,203,0)"], [1, "rgba(58,143,203,.38)"]]
@@ -36,54 +36,56 @@ def _rhythm_shading(inside: Inside[AttentionExplanation]) -> list[go.Heatmap]:
 
 
 def _calendar(inside: Inside[AttentionExplanation], lettered: dict[int, str]) -> None:
-    found, visits, case = inside.found, inside.visits, inside.case
-    x, day = _in_week(visits["local_time"])
-    # Within its day, a visit lies lower the later it is, so that a weekly habit does not hide under one dot.
-    y = day + np.linspace(-0.26, 0.26, len(visits))
+    found = inside.found
+    x, day = _in_week(inside.visits["local_time"])
+    # Within its day, a later check-in lies lower, so that a weekly habit does not hide under one dot.
+    y = day + np.linspace(-0.26, 0.26, len(x))
     size = 5 + 24 * np.sqrt(found.visit_weights / found.visit_weights.max())
     names = charts.literal(inside.visit_names)
     tips = np.array(
         [f"{name}<br>{weight:.1%} of the weight" for name, weight in zip(names, found.visit_weights, strict=True)]
     )
-    at_first = (visits["poi"] == found.candidates[0]).to_numpy()
-    at_truth = (visits["poi"] == case.truth).to_numpy() & ~at_first
-    groups = {
-        "Other visits": (~at_first & ~at_truth, MUTED),
-        "To the truth": (at_truth, TRUTH.colour),
-        "To the first choice": (at_first, inside.mark.colour),
-    }
     traces = _rhythm_shading(inside)
-    for name, (own, colour) in groups.items():
-        marker = {"size": size[own], "color": colour, "opacity": 0.8, "line": {"color": charts.paper(), "width": 1}}
-        traces.append(
-            go.Scatter(
-                x=x[own], y=y[own], mode="markers", name=name, marker=marker, hovertext=tips[own], hoverinfo="text"
-            )
-        )
+    for name, (own, colour) in visit_weights.groups(inside).items():
+        marker = {
+            "size": size[own],
+            "color": colour,
+            "opacity": 0.8,
+            "line": {"color": charts.background(), "width": 1},
+        }
+        traces.append(charts.points(x[own], y[own], marker, name, tips[own]))
     ring = {"symbol": "circle-open", "size": 13, "color": charts.ink(), "line_width": 1.6}
     like = [
         at - 1 for at in lettered if at and FOLLOWS in found.weight_terms and findings.chief_term(found, at) == FOLLOWS
     ]
     marked = {
-        "Like now": (x[like], y[like], ring),
-        "Now": (x[-1:], y[-1:], ring | {"symbol": "circle-open-dot", "size": 19, "line_width": 2.5}),
-        "Next visit": (*_in_week([case.time]), charts.marker(TRUTH if case.truth else Mark(MUTED, "star"), 17)),
+        "Similar context": (x[like], y[like], ring),
+        "Last check-in": (x[-1:], y[-1:], ring | {"symbol": "circle-open-dot", "size": 19, "line_width": 2.5}),
+        "Next check-in": (
+            *_in_week([inside.case.time]),
+            charts.marker(TRUTH if inside.case.truth else Mark(MUTED, "star"), 17),
+        ),
     }
     for name, (hours, days, marker) in marked.items():
-        traces.append(
-            go.Scatter(x=hours, y=days, mode="markers", name=name, marker=marker, hoverinfo="name", cliponaxis=False)
-        )
+        traces.append(charts.points(hours, days, marker, name, cliponaxis=False))
     arrow = {"axref": "x", "ayref": "y", "text": "", "arrowhead": 2, "arrowcolor": charts.ink(), "startstandoff": 7}
     notes = [
         {"ax": x[at], "ay": y[at], "x": x[at + 1], "y": y[at + 1], "standoff": size[at + 1] / 2, **arrow}
         for at in like
         if day[at] == day[at + 1] and x[at + 1] - x[at] > 1.2
     ]
-    label = {"arrowwidth": 1, "arrowcolor": charts.ink(), "arrowhead": 0, "bgcolor": charts.paper(), "font_size": 14}
+    label = {
+        "arrowwidth": 1,
+        "arrowcolor": charts.ink(),
+        "arrowhead": 0,
+        "bgcolor": charts.background(),
+        "font_size": 14,
+    }
     for (at, letter), rise in zip(lettered.items(), (-16, 16, 0), strict=False):
         reach = (size[at] / 2 + 20) * (-1 if x[at] > 21.5 else 1)
         notes.append({"x": x[at], "y": y[at], "text": f"<b>{letter}</b>", "ax": reach, "ay": rise, **label})
     hours_axis = charts.ticks([f"{hour:02}:00" for hour in range(0, 25, 3)], at=range(0, 25, 3))
+    rule = {"type": "line", "x0": 0, "x1": 24, "line": {"color": "rgba(140,155,175,.3)", "width": 1}}
     charts.show(
         traces,
         "calendar",
@@ -93,22 +95,14 @@ def _calendar(inside: Inside[AttentionExplanation], lettered: dict[int, str]) ->
         annotations=notes,
         xaxis={**hours_axis, "range": [0, 24], "showgrid": True, "zeroline": False},
         yaxis={**charts.ticks(_DAYS), "range": [6.5, -0.5], "zeroline": False, "showgrid": False},
-        shapes=[
-            {
-                "type": "line",
-                "x0": 0,
-                "x1": 24,
-                "y0": edge,
-                "y1": edge,
-                "line": {"color": "rgba(140,155,175,.3)", "width": 1},
-            }
-            for edge in np.arange(6) + 0.5
-        ],
+        shapes=[{**rule, "y0": edge, "y1": edge} for edge in np.arange(6) + 0.5],
     )
 
 
-def _moments(inside: Inside[AttentionExplanation], lettered: dict[int, str]) -> None:
-    found, visits, lines = inside.found, inside.visits, []
+def _list_lettered(inside: Inside[AttentionExplanation], lettered: dict[int, str]) -> None:
+    found = inside.found
+    visits = inside.visits
+    lines = []
     for at, letter in lettered.items():
         place, time = visits["place"].iat[at], visits["local_time"].iat[at]
         came = f"{visits['place'].iat[at - 1]} → " if at and FOLLOWS in found.weight_terms else ""
@@ -116,55 +110,51 @@ def _moments(inside: Inside[AttentionExplanation], lettered: dict[int, str]) -> 
             f"**{letter}** &nbsp;{found.visit_weights[at]:.0%} · " + md(f"{time:%a %d %b %H:%M} · {came}{place}")
         )
     st.markdown("  \n".join(lines))
-    shading = " Blue hours are those that the learned rhythm favours." if found.rhythm is not None else ""
-    st.caption(f"Each dot is a past visit, as large as its weight.{shading}")
+    shading = " The learned weekly rhythm gives more weight to the blue hours." if found.rhythm is not None else ""
+    st.caption(f"Each dot is a past check-in, sized by its weight.{shading}")
 
 
 def _rhythm(rhythm: np.ndarray) -> None:
     hours = np.arange(HOURS_IN_WEEK + 1)
     times = np.exp(rhythm - np.median(rhythm))[hours % HOURS_IN_WEEK]
     hover = "%{x} h: %{y:.1f} times<extra></extra>"
-    trace = go.Scatter(x=hours, y=times, mode="lines", line_color=charts.ACCENT, fill="tozeroy", hovertemplate=hover)
+    trace = charts.line(hours, times, charts.ACCENT, fill="tozeroy", hovertemplate=hover)
     days = charts.ticks([*range(8)], at=range(0, HOURS_IN_WEEK + 1, 24))
-    axis = {**days, "title": "Days before the next visit, round the week", "showgrid": True}
-    charts.show(trace, "rhythm", 400, xaxis=axis, yaxis_title="Weight, as a multiple of the median gap's")
-    st.caption("A peak at a whole number of days is the same hour on another day. The ends are the same weekday too.")
-
-
-def _map(inside: Inside[AttentionExplanation], lettered: dict[int, str]) -> None:
-    pois, follows = inside.visits["poi"], FOLLOWS in inside.found.weight_terms
-    moves = [(pois.iat[at - 1] if at and follows else None, pois.iat[at], letter) for at, letter in lettered.items()]
-    share = 1.0 if inside.found.rhythm is None else 0.54
-    weights, focus = inside.found.visit_weights, inside.first_choice()
-    case_map.show_weights(
-        inside.case, inside.visits, weights, inside.mark, "Weight of its visits", focus, share, moves=moves
-    )
+    axis = {**days, "title": "Days before the next check-in, modulo one week", "showgrid": True}
+    charts.show(trace, "rhythm", 400, xaxis=axis, yaxis_title="Weight relative to the median")
+    st.caption("A peak at a whole number of days is the same hour on another day. At 0 and 7, the weekday matches too.")
 
 
 def main() -> None:
     heading(
-        "STAN's attention", "Why this prediction? Each past visit votes for the next place, and some count for more."
+        "STAN's attention",
+        "Why this prediction? Each past check-in contributes to every POI's score, with its own weight.",
     )
     if not (inside := open_page(AttentionExplanation)):
         return
     lettered = dict(zip(findings.telling_visits(inside.found), "ABC", strict=False))
     with inside.picture, st.container(gap="xsmall"):
         _calendar(inside, lettered)
-        _moments(inside, lettered)
-    section("Which past visits vote for each candidate?")
-    attention_layers.show_votes(inside, lettered)
+        _list_lettered(inside, lettered)
+    section("Contribution of each past check-in")
+    attention_layers.show_contributions(inside, lettered)
     columns = [st.container()] if inside.found.rhythm is None else beside(54, 46)
     with columns[0]:
-        section("Where did those visits go?")
-        _map(inside, lettered)
+        section("Where were those check-ins?")
+        size_px = window.map_size(1.0 if inside.found.rhythm is None else 0.54, 400)
+        follows = FOLLOWS in inside.found.weight_terms
+        visit_weights.show_map(
+            inside, inside.found.visit_weights, "Total weight of its check-ins", size_px, lettered, follows
+        )
     if inside.found.rhythm is not None:
         with columns[1]:
-            section("The rhythm that it learned")
+            section("The learned weekly rhythm")
             _rhythm(inside.found.rhythm)
-    section("Which other visits does each visit draw on?")
+    section("Which check-ins does each check-in attend to?")
     attention_layers.show_self_attention(inside)
-    with st.expander("What did it learn about time and distance?"):
+    with st.expander("What did the model learn about time and distance?"):
         attention_layers.show_intervals(inside)
 
 
-main()
+if __name__ == "__main__":
+    main()

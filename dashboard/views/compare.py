@@ -6,15 +6,19 @@ import numpy as np
 import pandas as pd
 import streamlit as st
 
-from poicore import Comparison, Split, compare, text
+from poicore import Comparison, Split, text
 from poicore.data.dataset import TEST
-from poicore.figures.sizes import SIZES
 from poicore.metrics import TITLES
 from poicore.report import publication
-from poicore.store.records import variant_notes
-from ui import basemap, choosers, comparison_charts, exchanging, paper, recipes, state, training, widgets
+from ui import state, training
+from ui.charts import comparison_charts
+from ui.choice import Choice
+from ui.controls import comparison_form, run_selector, widgets
+from ui.maps import basemap
 from ui.page import BEST, cautions, heading, md, section, table
+from ui.sections import paper, prediction_import
 
+_VIEW = Choice("compare_view", str)
 # Test targets times POIs: a few seconds of work.
 _SCORED_AT_ONCE = 80_000_000
 
@@ -38,22 +42,18 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
         alike = values.groupby([row.record.uses_target_time for row in comparison.rows])
         return np.where((values == alike.transform("max")) & (alike.transform("size") > 1), BEST, "").tolist()
 
-    table(
-        rows.style.apply(best, subset=[title for title in TITLES.values() if title in rows]), height=35 + 30 * len(rows)
-    )
-    part = (
-        "Validation metrics, on the sample that chose each run's epoch"
-        if on_validation
-        else text.counted(comparison.test_targets, "test target")
-    )
-    if comparison.targets_note and not on_validation:
+    table(rows.style.apply(best, subset=[title for title in TITLES.values() if title in rows]), len(rows))
+    targets = text.counted(comparison.test_targets, "test target")
+    if on_validation:
+        targets = "The sample of validation targets that chose each run's epoch"
+    elif comparison.targets_note:
         st.info(md(comparison.targets_note))
-    is_mixed = any(row.record.uses_target_time for row in comparison.rows)
+    notes = [note for row in comparison.rows for note in row.record.variant_note]
+    if any(row.record.uses_target_time for row in comparison.rows):
+        notes.insert(0, "Rows with † are given the time of the next check-in, and are compared only with each other.")
     st.caption(
-        f"{part}, each ranked among {comparison.ranked_pois}. Models read {comparison.split.protocol.history_text}. "
-        "The best is shaded. "
-        + "Rows with † are given the time of the next check-in, and are compared only with each other. " * is_mixed
-        + md(" ".join(variant_notes(row.record for row in comparison.rows)))
+        f"{targets}, each ranked among {comparison.ranked_pois}. Models read {comparison.split.protocol.history_text}. "
+        f"The best value is shaded. {md(' '.join(dict.fromkeys(notes)))}"
     )
 
 
@@ -65,15 +65,16 @@ _VIEWS = {
     "Settings": comparison_charts.show_settings,
     "Own measures": comparison_charts.show_measures,
     "Publish": paper.show_publishing,
-    "Your model": exchanging.show_own_model,
+    "Your model": prediction_import.show_import,
 }
+# A link holds the key of a view, and the page shows its label.
+_LABELS = {key: key for key in _VIEWS} | {"Settings": "Hyperparameters", "Own measures": "Other metrics"}
 
 
 def _awaits_baselines(split: Split) -> bool:
-    """On large data, missing baselines are jobs with progress, not a long wait."""
-    if len(split.targets(TEST)) * len(split.candidates) < _SCORED_AT_ONCE or not state.workspace().missing_baselines(
-        split
-    ):
+    """Whether baselines are missing on large data. If so, offer to score them as jobs, which show their progress."""
+    is_quick = len(split.targets(TEST)) * len(split.candidates) < _SCORED_AT_ONCE
+    if is_quick or not state.workspace().missing_baselines(split):
         return False
     st.info("The table needs the baselines, which take a while on this much data.")
     if st.button("Score the baselines", type="primary"):
@@ -83,34 +84,25 @@ def _awaits_baselines(split: Split) -> bool:
 
 
 def main() -> None:
-    heading("Compare", "Every run on the chosen run's split, beside the baselines that learn nothing.")
-    if not (run := choosers.choose_run(model="markov")):
+    heading("Compare", "Every run on the chosen run's split, together with the heuristic baselines.")
+    if not (run := run_selector.choose_run(model="markov")):
         return
     with st.sidebar:
-        metric = widgets.one_of(st.selectbox, "Metric", "metric", TITLES, "mrr", format_func=TITLES.get)
-        best = widgets.plain(st.toggle, "Best setting of each model", "best_only", help="Chosen by validation MRR.")
-        hint = "Score every model on just the test targets for which all of them made predictions."
-        common = widgets.plain(st.toggle, "Common targets only", "common_targets", help=hint)
-        on_validation = widgets.plain(st.toggle, "Show validation metrics", "on_validation")
-        widgets.one_of(st.selectbox, "Size of printed charts", "chart_size", SIZES, format_func=recipes.size_name)
+        metric, on_validation = comparison_form.choose()
         basemap.choose()
     if _awaits_baselines(run.split):
         return
-    with st.spinner("Scoring the baselines…"):
-        comparison = compare(state.workspace(), run.split)
-    comparison = comparison.best_by_validation() if best else comparison
-    comparison = comparison.on_common_targets() if common else comparison
+    comparison = comparison_form.comparison_on(run.split)
     section(md(f"{run.dataset.label} under {run.split.protocol.label}"))
     _results(comparison, metric, on_validation)
     cautions([note for note in comparison.notes if note != comparison.targets_note])
-    view = widgets.one_of(st.segmented_control, "View", "compare_view", _VIEWS, label_visibility="collapsed")
+    view = widgets.segments("View", _VIEW, _LABELS)
     if on_validation:
-        st.info(
-            "The table above is of the validation part. What follows is of the test part, unless it says otherwise."
-        )
+        st.info("The table above is on the validation set. Results below are on the test set, unless marked otherwise.")
     if bounded := [row.label for row in comparison.rows if metric in row.lower_bounds]:
         st.caption(md(f"For {text.listed(bounded)}, every {TITLES[metric]} below is a lower bound."))
     _VIEWS[view](comparison, metric)
 
 
-main()
+if __name__ == "__main__":
+    main()

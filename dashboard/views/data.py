@@ -1,6 +1,7 @@
 """Data: upload, confirm the columns, read the report; list and delete datasets."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 import pandas as pd
@@ -15,13 +16,17 @@ from poicore.data.reading.fields import COORDINATES, FIELDS, REQUIRED_FIELDS
 from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, MAX_SHIFT_HOURS, Clock, DateOrder, PointOrder, ReadOptions
 from poicore.data.reading.roles import Tables, open_tables
 from poicore.errors import some_of
-from ui import applying, basemap, charts, state
-from ui.page import download_csv, figures_row, heading, md, refusals, section, table
+from ui import charts, state
+from ui.controls import widgets
+from ui.maps import basemap
+from ui.page import download, heading, md, metrics_row, refusals, section, table, unreadable_datasets
+from ui.remedies import READING_OPTIONS, for_pages
+from ui.sections import applied_runs
+from ui.selection import DATASET
 from ui.state import ASSETS
-from ui.wording import LABELS, for_pages
 
 _UNUSED = ""
-_CHOICES = {"clock": Clock, "date_order": DateOrder, "point_order": PointOrder}
+_AMBIGUITIES = {"clock": Clock, "date_order": DateOrder, "point_order": PointOrder}
 _ENCODINGS = {
     "utf-8": "utf-8",
     "windows-1252": "windows-1252 (Western European)",
@@ -56,11 +61,12 @@ def _confirm_columns(tables: Tables, upload: str, questions: Any) -> dict[str, s
     doubts = {
         f: candidates(first, f) for f in FIELDS if f not in found and len(candidates(first, f)) > 1 and f != "date"
     }
-    corrections, columns = {}, st.columns(6)
+    corrections = {}
+    columns = st.columns(6)
     options = [_UNUSED, *tables.headers]
     for number, (field, meaning) in enumerate(FIELDS.items()):
         header = columns[number % 6].selectbox(
-            md(field) + " :red[\\*]" * (field in (*REQUIRED_FIELDS, *COORDINATES)),
+            f"{md(field)} :red[\\*]" if field in (*REQUIRED_FIELDS, *COORDINATES) else md(field),
             options,
             index=None if field in doubts else options.index(found.get(field, _UNUSED)),
             format_func=lambda header: header or "(none)",
@@ -81,8 +87,9 @@ def _confirm_columns(tables: Tables, upload: str, questions: Any) -> dict[str, s
 def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
     upload = "-".join(file.file_id for file in [*files, *filter(None, [pois])])
     answers = st.session_state.setdefault(f"answers-{upload}", {})
-    # Whatever stops an import is said by the button, and both are in view without scrolling.
-    button_row, questions = st.container(horizontal=True, vertical_alignment="bottom"), st.container()
+    # Questions and errors appear next to the button, so that both are in view without scrolling.
+    button_row = st.container(horizontal=True, vertical_alignment="bottom")
+    questions = st.container()
     try:
         tables = _tables(files, pois, upload, answers.get("member"), options.encoding)
         if samples := tables.unusual_text(tables.headers):
@@ -93,7 +100,7 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
         corrections = _confirm_columns(tables, upload, questions)
         answered = [f"{f} = {answers[f] or '(none)'}" for f in FIELDS if f in answers and f not in (corrections or {})]
         st.caption(
-            ":red[\\*] Required. A point column can stand in for lat and lon."
+            ":red[\\*] Required. A point column can replace lat and lon."
             + (md(f" As you answered: {', '.join(answered)}.") if answered else "")
         )
         table(first.cells.head(5))
@@ -105,7 +112,7 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
         if not (answers.pop("go", False) or clicked):
             return
         columns = {field: answers[field] for field in FIELDS if field in answers} | (corrections or {})
-        stated = {option: getattr(options, option) or answers.get(option) for option in _CHOICES}
+        stated = {option: getattr(options, option) or answers.get(option) for option in _AMBIGUITIES}
         with questions, st.spinner("Importing…", show_time=True):
             dataset = state.workspace().import_tables(tables, name, replace(options, columns=columns, **stated))
     except AmbiguousInput as doubt:
@@ -117,49 +124,48 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
         return
     _tables.clear()
     basemap.prepare_coast(dataset)
-    state.choose(dataset=name)
-    st.session_state["uploads"] = st.session_state.get("uploads", 0) + 1
+    DATASET.set(name)
+    widgets.clear_uploads()
     st.session_state["just_imported"] = name
     st.rerun()
 
 
 def _upload() -> None:
-    turn = st.session_state.get("uploads", 0)
     limits = f"Up to {MAX_ROWS:,} rows and {MAX_BYTES // 2**30} GB once unpacked."
-    about = "Check-ins: a user, a time, and a place's coordinates in each row"
-    files = st.file_uploader(about, accept_multiple_files=True, key=f"files-{turn}", help=limits)
+    about = "Check-ins: a user, a time, and a POI's coordinates in each row"
+    files = st.file_uploader(about, accept_multiple_files=True, key=widgets.upload_key("files"), help=limits)
     with st.container(horizontal=True):
         with st.popover("Reading options", icon=":material/tune:"):
-            pois = st.file_uploader(LABELS["pois"], key=f"pois-{turn}")
-            unset: dict[str, Any] = {"index": None, "placeholder": "As the file says"}
+            pois = st.file_uploader(READING_OPTIONS["pois"], key=widgets.upload_key("pois"))
+            unset: dict[str, Any] = {"index": None, "placeholder": "Detect from the file"}
             times, others = st.container(width=560).columns(2)
             stated: dict[str, Any] = {
                 name: (others if name == "point_order" else times).selectbox(
-                    LABELS[name], get_args(kind), key=f"{name}-{turn}", **unset
+                    READING_OPTIONS[name], get_args(kind), key=widgets.upload_key(name), **unset
                 )
-                for name, kind in _CHOICES.items()
+                for name, kind in _AMBIGUITIES.items()
             }
             stated["encoding"] = others.selectbox(
-                LABELS["encoding"],
+                READING_OPTIONS["encoding"],
                 _ENCODINGS,
                 format_func=lambda name: _ENCODINGS.get(name, name),
-                key=f"encoding-{turn}",
+                key=widgets.upload_key("encoding"),
                 accept_new_options=True,
                 **unset,
             )
             most = float(MAX_SHIFT_HOURS)
             stated["shift_hours"] = times.number_input(
-                LABELS["shift_hours"], -most, most, 0.0, 1.0, "%g", key=f"shift-{turn}", help="Added to every time."
+                READING_OPTIONS["shift_hours"],
+                -most,
+                most,
+                0.0,
+                1.0,
+                "%g",
+                key=widgets.upload_key("shift"),
+                help="Added to every time.",
             )
         sample = ASSETS / "sample-simulated.csv"
-        st.download_button(
-            "Sample CSV (simulated)",
-            sample.read_bytes,
-            sample.name,
-            "text/csv",
-            icon=":material/download:",
-            on_click="ignore",
-        )
+        download("Sample CSV (simulated)", sample.read_bytes, sample.name)
     if files:
         _import(files, pois, ReadOptions(**stated))
 
@@ -168,23 +174,20 @@ def _upload() -> None:
 def _confirm_delete(name: str) -> None:
     with refusals():
         runs = state.workspace().dependent_runs(name)
-        st.markdown(
-            f"**{md(name)}** will be deleted" + (f", and with it these runs: {md(', '.join(runs))}." if runs else ".")
-        )
+        with_runs = f", together with these runs: {md(', '.join(runs))}" if runs else ""
+        st.markdown(f"**{md(name)}** will be deleted{with_runs}.")
         if st.button("Delete for good", type="primary"):
             state.workspace().delete_dataset(name)
-            if name == state.view().dataset:
-                state.choose(dataset=None)
+            if name == DATASET.value:
+                DATASET.set(None)
             st.rerun()
 
 
 def _offer_papers_protocols(dataset: Dataset) -> None:
     if offered := paper_protocols(dataset):
         with st.container(border=True, horizontal=True, vertical_alignment="center"):
-            st.markdown(
-                md(f"It has parts and trajectories, as GETNext's and STHGCN's files do. {PAPERS_OFFER}"),
-                width="stretch",
-            )
+            about = "This dataset has its own split and trajectories, like the files of GETNext and STHGCN."
+            st.markdown(md(f"{about} {PAPERS_OFFER}"), width="stretch")
             for name in offered:
                 if st.button(f"Train under {name}", help=f"Under {name}, {DESCRIPTIONS[name]}."):
                     state.go_to("train", dataset=dataset.name, protocol=name)
@@ -202,13 +205,13 @@ def _report(summary: dict[str, Any], is_chosen: bool) -> None:
         "POIs": "pois",
         "Categories": "categories",
     }
-    figures_row(
+    metrics_row(
         {label: summary[key] for label, key in counts.items()}
         | {"From (UTC)": summary["first"][:10], "To (UTC)": summary["last"][:10]}
     )
     if is_chosen:
         with refusals():
-            applying.offer(dataset := state.workspace().dataset(name))
+            applied_runs.offer(dataset := state.workspace().dataset(name))
             _offer_papers_protocols(dataset)
     columns = ", ".join(f"{field} = {header}" for field, header in summary["columns"].items())
     words, chart = st.columns([62, 38], gap="medium")
@@ -230,32 +233,26 @@ def _report(summary: dict[str, Any], is_chosen: bool) -> None:
             if st.button(page.capitalize(), key=f"{page}-{name}", icon=f":material/{icon}:"):
                 state.go_to(page, dataset=name)
         if not is_chosen:
-            choice: dict[str, Any] = {"on_click": state.choose, "kwargs": {"dataset": name}}
-            st.button("Apply a trained run", key=f"apply-{name}", icon=":material/move_down:", **choice)
-        if summary["dropped"]:
-            download_csv(
-                "Dropped rows", lambda: state.workspace().dropped_rows(name), "dropped-rows", key=f"dropped-{name}"
+            st.button(
+                "Apply a trained run", f"apply-{name}", icon=":material/move_down:", on_click=DATASET.set, args=(name,)
             )
+        if summary["dropped"]:
+            dropped = partial(state.workspace().dropped_rows, name)
+            download("Dropped rows", lambda: text.csv_bytes(dropped()), "dropped-rows.csv", key=f"dropped-{name}")
         if st.button("Delete", key=f"delete-{name}", icon=":material/delete:"):
             _confirm_delete(name)
 
 
 def main() -> None:
-    heading(
-        "Data",
-        "Upload check-ins as you have them: CSV, TSV, Excel, Parquet, JSON or GeoJSON, zipped or not, "
-        "in one file or several.",
-    )
+    heading("Data", "Upload check-ins in one or more files: CSV, TSV, Excel, Parquet, JSON or GeoJSON, zipped or not.")
     _upload()
-    summaries = sorted(state.workspace().dataset_summaries(), key=lambda each: each["name"] != state.view().dataset)
+    summaries = sorted(state.workspace().dataset_summaries(), key=lambda each: each["name"] != DATASET.value)
     if name := st.session_state.pop("just_imported", None):
         if count := sum(len(each.get("warnings", [])) for each in summaries if each["name"] == name):
             st.warning(f"Imported {md(name)}, with {text.counted(count, 'warning')} to read before you use it.")
         else:
             st.success(f"Imported {md(name)}.")
-    for problem in state.workspace().problems():
-        if not problem.run:
-            st.warning(md(problem.message))
+    unreadable_datasets()
     if summaries:
         section("Datasets")
     for number, summary in enumerate(summaries):
@@ -264,4 +261,5 @@ def main() -> None:
             _report(summary, is_chosen=not number)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,29 +1,31 @@
 """Figures: a case as a picture for a paper."""
 
-import io
-import zipfile
-from typing import Any
+from typing import Any, Literal
 
 import streamlit as st
 
 from poicore import storage
 from poicore.explain.tsne import embedding_task
 from poicore.figures.recipe import Recipe, kept_recipe_path
-from ui import choosers, recipes, state, widgets
-from ui.page import controls, heading, md, task_is_done
+from ui import state
+from ui.choice import Choice
+from ui.controls import case_selector, recipe_form, run_selector, widgets
+from ui.page import control_row, download, heading, md, task_is_done, zipped
 
-_PREVIEW_DPI, _SHOWN_DPI = 200, 115
+_FORMAT = Choice("format", Literal["pdf", "svg", "png"], "pdf")
+_PREVIEW_DPI = 200
+_SHOWN_DPI = 115
 
 
 @st.cache_data(max_entries=8, ttl=60, show_spinner="Drawing…")
 def _draw(
     recipe: str, form: str, home: str, _refresh: bool
 ) -> tuple[dict[str, bytes], list[str], list[dict[str, str]]]:
-    """The files, the notes, and what the figure calls its places and its panels."""
+    """The files, the notes, and the figure's names for its POIs and its panels."""
     from poicore.figures.case_figure import compose
 
-    wanted = Recipe.model_validate_json(recipe)
-    composed = compose(list(map(state.workspace().run, wanted.runs)), wanted, _refresh)
+    parsed = Recipe.model_validate_json(recipe)
+    composed = compose(list(map(state.workspace().run, parsed.runs)), parsed, _refresh)
     files = composed.files(f"{composed.own_name()}.{form}")
     return files, composed.figure.notes, [composed.scene.labels, composed.titles]
 
@@ -39,15 +41,11 @@ def _preview(data: bytes, form: str) -> Any:
 def _downloads(files: dict[str, bytes], recipe: Recipe) -> None:
     (name, data), *_ = files.items()
     stem = name.rpartition(".")[0]
-    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
-        for each, content in files.items():
-            # Given only a name, the entry would be dated.
-            archive.writestr(zipfile.ZipInfo(each), content)
     label = "With LaTeX and data" if recipe.anonymous else "With LaTeX, data and recipe"
     style: dict[str, Any] = {"width": "stretch", "on_click": "rerun" if recipe.anonymous else "ignore"}
     pressed = [
-        st.download_button("Download the figure", data, name, type="primary", icon=":material/download:", **style),
-        st.download_button(label, packed.getvalue(), f"{stem}.zip", icon=":material/folder_zip:", **style),
+        download("Download the figure", data, name, type="primary", **style),
+        download(label, zipped(files), f"{stem}.zip", icon=":material/folder_zip:", **style),
     ]
     if recipe.anonymous:
         path = kept_recipe_path(state.workspace().home, stem, recipe.as_bytes())
@@ -60,7 +58,7 @@ def _downloads(files: dict[str, bytes], recipe: Recipe) -> None:
 def _figure(recipe: Recipe, form: str, refresh: bool) -> dict[str, bytes] | None:
     runs = list(map(state.workspace().run, recipe.runs))
     needing = [run for run in runs if run.record.explanation == "disentangled" and not run.record.model_only]
-    if "views" in recipe.panels and not all(task_is_done(embedding_task(run), "Working out t-SNE") for run in needing):
+    if "views" in recipe.panels and not all(task_is_done(embedding_task(run), "Computing t-SNE") for run in needing):
         return None
     if refresh:
         _draw.clear()
@@ -72,9 +70,9 @@ def _figure(recipe: Recipe, form: str, refresh: bool) -> dict[str, bytes] | None
         st.warning(md(" ".join(notes)))
     page = st.container(width=round(recipe.print_size.inches * _SHOWN_DPI))
     page.image(_preview(figure, form), width="stretch", output_format="PNG")
-    with controls("figure", horizontal=False):
-        with st.expander("Rename places, runs and panels"):
-            recipes.offer_renaming(recipe, recipe.case_of(runs), places, panels)
+    with control_row("figure", horizontal=False):
+        with st.expander("Rename POIs, runs and panels"):
+            recipe_form.offer_renaming(recipe, recipe.case_of(runs), places, panels)
         with st.expander("LaTeX, with a draft caption"):
             st.code(latex.decode(), "latex", wrap_lines=True)
     return files
@@ -83,18 +81,20 @@ def _figure(recipe: Recipe, form: str, refresh: bool) -> dict[str, bytes] | None
 def main() -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         heading("Figures", "The chosen case at its printed size. What you see is the file that you download.")
-        with controls("recipe", width="content"):
-            recipes.offer_opening()
-    run = choosers.choose_run(with_models=True)
-    if not run or not (case := choosers.choose_case(run)):
+        with control_row("recipe", width="content"):
+            recipe_form.offer_opening()
+    run = run_selector.choose_run(with_models=True)
+    if not run or not (case := case_selector.choose_case(run)):
         return
     left, right = st.columns([72, 28], gap="medium")
-    with right, controls("options", horizontal=False, vertical_alignment="top"):
+    with right, control_row("options", horizontal=False, vertical_alignment="top"):
         downloads = st.container(gap="xsmall")
-        recipe = recipes.choose(run, case)
-        form = widgets.one_of(st.segmented_control, "Format", "format", ["pdf", "svg", "png"], format_func=str.upper)
+        recipe = recipe_form.choose(run, case)
+        form = widgets.segments(
+            "Format", _FORMAT, {"pdf": "PDF", "svg": "SVG", "png": "PNG"}, label_visibility="visible"
+        )
         has_tiles = recipe.ground in ("streets", "tiles")
-        refresh = has_tiles and st.button("Fetch the streets again", icon=":material/refresh:", type="tertiary")
+        refresh = has_tiles and st.button("Download the streets again", icon=":material/refresh:", type="tertiary")
     with left:
         files = _figure(recipe, form, refresh)
     if files:
@@ -102,4 +102,5 @@ def main() -> None:
             _downloads(files, recipe)
 
 
-main()
+if __name__ == "__main__":
+    main()

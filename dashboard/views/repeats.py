@@ -1,65 +1,30 @@
-"""The revisit baseline: which past visits it would repeat."""
+"""The revisit baseline: the probability of repeating each past check-in."""
 
-from typing import Any
-
-import numpy as np
-import plotly.graph_objects as go
 import streamlit as st
 
-from poicore.figures.palette import TRUTH
 from poicore.models.explanations import RevisitExplanation
-from ui import case_map, charts
-from ui.inside import open_page
+from ui import charts, window
+from ui.inside import open_page, visit_weights
 from ui.page import beside, heading
 
 
 def main() -> None:
-    heading("Revisit baseline", "Why this prediction? It picks one past visit to repeat, or else somewhere new.")
+    heading("Revisit baseline", "Why this prediction? It either repeats a past check-in or chooses a new POI.")
     if not (inside := open_page(RevisitExplanation)):
         return
-    found, visits = inside.found, inside.visits
+    found = inside.found
+    meaning = "Probability of a repeat"
     with inside.picture:
         left, right = beside(55, 45)
     with left:
-        back, at_truth = np.arange(len(visits), 0, -1), (visits["poi"] == inside.case.truth).to_numpy()
-        traces = [
-            go.Bar(
-                x=back,
-                y=found.repeat,
-                name="past visits",
-                marker_color=inside.mark.colour,
-                hovertext=charts.literal(inside.visit_names),
-                hoverinfo="text+y",
-            ),
-            go.Scatter(
-                x=back[at_truth],
-                y=found.repeat[at_truth],
-                mode="markers",
-                name="at the true next place",
-                marker=charts.marker(TRUTH, 9),
-                hoverinfo="skip",
-            ),
-        ]
-        axes: dict[str, Any] = {
-            "xaxis": {"title": "Visits back", "autorange": "reversed", **charts.counting(len(visits))},
-            "yaxis": {"title": "Probability of a repeat", "tickformat": charts.PERCENT},
-        }
-        charts.show(traces, "repeats", 420, showlegend=True, **axes)
+        visit_weights.show_bars(inside, found.repeat, 420, {"title": meaning, "tickformat": charts.PERCENT})
         st.caption(
-            f"A place's score is the sum of its visits' bars, and its part of the {found.somewhere_new:.0%} left "
-            "for somewhere new."
+            f"A POI's score is the sum of the bars of its check-ins, plus its share of the {found.somewhere_new:.0%} "
+            "probability of not repeating one."
         )
     with right:
-        case_map.show_weights(
-            inside.case,
-            visits,
-            found.repeat,
-            inside.mark,
-            "Probability of a repeat",
-            inside.first_choice(),
-            0.45 * inside.picture_share,
-            420,
-        )
+        visit_weights.show_map(inside, found.repeat, meaning, window.map_size(0.45 * inside.picture_share, 420))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,4 +1,4 @@
-"""Train: choose a split, models and settings; watch the jobs; keep the runs."""
+"""Train: choose a split, models and hyperparameters, watch the jobs, and manage the runs."""
 
 import io
 from functools import partial
@@ -11,21 +11,32 @@ from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
 from poicore.evaluation.rows import marked_labels
 from poicore.exchange import archive
+from poicore.metrics import TITLES
 from poicore.models.config import settings_text
 from poicore.models.registry import grouped, model_class, model_names, models_in_named_files
 from poicore.models.space import space_text
 from poicore.runs import integrity
 from poicore.tuning.queued_tuning import queue_tuning
-from ui import choosers, forms, placing, state, training, tuning, widgets
-from ui.deleting import confirm_deleting
-from ui.page import heading, md, refusals, section, table
-from ui.view import MODELS_ALONE
+from ui import state, training, tuning
+from ui.choice import Choice, Names
+from ui.controls import forms, placement, run_selector, widgets
+from ui.controls.delete_dialog import confirm_deleting
+from ui.page import GIVEN_TIME_NOTE, download, heading, md, refusals, section, table
+from ui.selection import DATASET, MODELS_ALONE
 
-_TRIALS = (
-    "With more than one, each model gets this many trials on validation, the first with its defaults. Only the winner "
-    "is trained over the seeds, and tested. Settings that you changed are not searched."
+_MODELS = Choice("models", Names, ("stan",))
+_SEEDS = Choice("seeds", str, "0")
+_VARIED = Choice("varied", str)
+_VARIED_VALUES = Choice("varied_values", str, "")
+_PAPER_PRESET = Choice("paper_preset", bool, False)
+_GPU_PRESET = Choice("gpu_preset", bool, False)
+_TRIALS = Choice("trials", int, 1, limits=(1, 10_000))
+_TICKED = Choice("ticked", Names, owner=DATASET)
+_TRIALS_HELP = (
+    "With more than one, each model gets this many trials on the validation set, the first with its defaults. Only the "
+    "best is trained with every seed and tested. Hyperparameters that you changed are not searched."
 )
-_PRESETS = {"paper": "The papers' settings", "gpu": "GPU preset"}
+_PRESETS = {"paper": "The papers' hyperparameters", "gpu": "GPU preset"}
 
 
 def _seeds(typed: str) -> list[int]:
@@ -36,34 +47,33 @@ def _seeds(typed: str) -> list[int]:
 
 
 def _choose_models(titles: dict[str, str]) -> list[str]:
-    """A row of pills for each group. Together they are one choice."""
+    """Choose models from a row of pills for each group."""
     rows = st.container(horizontal=True, gap="medium"), st.container(horizontal=True, gap="medium")
     for number, (group, names) in enumerate(grouped(titles).items()):
 
         def changed(chosen: list[str], names: list[str] = names) -> None:
-            state.choose(models=[*(name for name in state.view().models if name not in names), *chosen])
+            _MODELS.set([*(name for name in _MODELS.value if name not in names), *chosen])
 
-        options: dict[str, Any] = {"selection_mode": "multi", "format_func": titles.get, "on_change": changed}
         with rows[number > 1]:
-            widgets.some_of(st.pills, group, "models", names, **options)
+            widgets.some_of(group, _MODELS, names, pills=True, format_func=titles.get, on_change=changed)
     st.caption(
-        "Cite STAN and AutoMTN, the published models. Look inside STAN+ and AutoMTN+: poicore's variants, in which "
-        "the papers' mechanisms decide which past visits count."
+        "STAN and AutoMTN are the published models, and the ones to cite. STAN+ and AutoMTN+ are poicore's variants "
+        "for case studies, in which the papers' mechanisms decide the weights of past check-ins."
     )
-    return [name for name in dict.fromkeys(state.view().models) if name in titles]
+    return [name for name in dict.fromkeys(_MODELS.value) if name in titles]
 
 
 def _choose_preset() -> str | None:
-    """One at most."""
-    hints = {"paper": "Slower, and as published.", "gpu": "Fewer, larger steps, to about the same accuracy."}
-    chosen = []
-    for preset, label in _PRESETS.items():
+    """Choose at most one preset."""
 
-        def changed(is_on: bool, preset: str = preset) -> None:
-            state.choose(**{f"{each}_preset": is_on and each == preset for each in _PRESETS})
+    def turn(preset: str, is_on: bool) -> None:
+        state.choose(paper_preset=is_on and preset == "paper", gpu_preset=is_on and preset == "gpu")
 
-        chosen += [preset] * widgets.plain(st.toggle, label, f"{preset}_preset", help=hints[preset], on_change=changed)
-    return next(iter(chosen), None)
+    hint = "As published, and slower."
+    widgets.plain(st.toggle, _PRESETS["paper"], _PAPER_PRESET, help=hint, on_change=partial(turn, "paper"))
+    hint = "Fewer and larger batches, with about the same accuracy."
+    widgets.plain(st.toggle, _PRESETS["gpu"], _GPU_PRESET, help=hint, on_change=partial(turn, "gpu"))
+    return "paper" if _PAPER_PRESET.value else "gpu" if _GPU_PRESET.value else None
 
 
 def _new_runs(split: Split) -> None:
@@ -82,15 +92,13 @@ def _new_runs(split: Split) -> None:
     titles = {name: md(kind.title or name) for name, kind in kinds.items()}
     models = _choose_models(titles)
     settings: dict[str, dict[str, Any]] = {model: {} for model in models}
-    with st.expander("Settings, seeds and a grid"):
+    with st.expander("Hyperparameters, seeds and grid"):
         with st.container(horizontal=True, vertical_alignment="bottom"):
-            seeds = widgets.plain(
-                st.text_input, "Seeds", "seeds", help="Several, such as 0, 1, 2, give a run each.", width=110
-            )
+            seeds = widgets.plain(st.text_input, "Seeds", _SEEDS, help="One run for each, such as 0, 1, 2.", width=110)
             names = sorted({name for model in models for name in kinds[model].config_class.model_fields})
-            varied = widgets.one_or_none("Vary a setting", "varied", names, width=190)
+            varied = widgets.one_or_none("Vary a hyperparameter", _VARIED, names, width=190)
             values = widgets.plain(
-                st.text_input, "Its values", "varied_values", placeholder="32, 64, 128", disabled=not varied, width=150
+                st.text_input, "Its values", _VARIED_VALUES, placeholder="32, 64, 128", disabled=not varied, width=150
             )
             preset = _choose_preset()
         tunable = [model for model in models if kinds[model].config_class.model_fields]
@@ -102,7 +110,7 @@ def _new_runs(split: Split) -> None:
                     st.caption(md(note))
                 defaults = kind.configure(kind.defaults_under(split.protocol, own), own)
                 settings[model] = forms.model_form(defaults, f"{model}-{own}" if own else model)
-    # The settings are folded away, and may have come with a link.
+    # The hyperparameters are folded away, and may have come with a link.
     changes: dict[str, object] = {
         f"{kinds[model].title or model}: {settings_text(own)}": own for model, own in settings.items()
     }
@@ -113,20 +121,19 @@ def _new_runs(split: Split) -> None:
     }
     if fault := settle_device("auto", tries=False)[1]:
         st.warning(md(fault))
-    placing.slurm_form()
+    placement.slurm_form()
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        device, is_a_card = placing.choose_device(available_devices())
-        trials = widgets.plain(
-            st.number_input, "Tuning trials", "trials", min_value=1, max_value=10_000, help=_TRIALS, width=140
-        )
+        device, is_gpu = placement.choose_device(available_devices())
+        trials = widgets.plain(st.number_input, "Tuning trials", _TRIALS, help=_TRIALS_HELP, width=140)
         action = "Start tuning" if trials > 1 else "Start training"
         starts = st.button(action, type="primary", icon=":material/play_arrow:", disabled=not models)
-        st.caption(md(". ".join(text.that_hold(changes)) or "Default settings") + ".")
-    if is_a_card and not preset and any(preset_for(kinds[model], "gpu") for model in models):
+        st.caption(md(". ".join(text.that_hold(changes)) or "Default hyperparameters") + ".")
+    if is_gpu and not preset and any(preset_for(kinds[model], "gpu") for model in models):
         with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
-            st.caption("The defaults take small steps, which leave a card waiting.", width="content")
-            use = partial(state.choose, gpu_preset=True)
-            st.button("Use the GPU preset", type="tertiary", icon=":material/bolt:", on_click=use)
+            st.caption("The default batches are too small to keep a GPU busy.", width="content")
+            st.button(
+                "Use the GPU preset", type="tertiary", icon=":material/bolt:", on_click=_GPU_PRESET.set, args=(True,)
+            )
     for model in models if trials > 1 else []:
         space = space_text({key: own for key, own in space_of(kinds[model]).items() if key not in settings[model]})
         st.caption(f"**{titles[model]}** searches {md(text.listed(space) or 'nothing')}.")
@@ -134,13 +141,13 @@ def _new_runs(split: Split) -> None:
         return
     if trials > 1:
         if varied:
-            raise PoicoreError("Tuning chooses the values itself. Clear “Vary a setting”, or go back to one trial.")
-        queue_tuning(state.workspace(), split, settings, trials, _seeds(seeds), preset, device, **placing.chosen())
+            raise PoicoreError("Tuning chooses the values itself. Clear “Vary a hyperparameter”, or use one trial.")
+        queue_tuning(state.workspace(), split, settings, trials, _seeds(seeds), preset, device, **placement.chosen())
     else:
         vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
         grid: dict[str, Any] = {"seeds": _seeds(seeds), "vary": vary, "preset": preset, "device": device}
-        state.workspace().queue(split, settings, **grid, **placing.chosen())
-    st.session_state["just_started"] = "Started. Its progress is at the top of this page."
+        state.workspace().queue(split, settings, **grid, **placement.chosen())
+    st.session_state["just_started"] = "Started. The progress is at the top of this page."
     st.rerun()
 
 
@@ -149,10 +156,10 @@ def _download(label: str, runs: list[Run], model_only: bool, disabled: bool = Fa
         state.workspace().export(runs, file := io.BytesIO(), model_only=model_only)
         return file.getvalue()
 
-    name = f"{text.file_stem(runs[0].record.origins[0].dataset if runs else '')}{'-model' * model_only}.poicore"
+    stem = text.file_stem(runs[0].record.origins[0].dataset if runs else "")
     hint = md(archive.notice_for(runs, model_only) if runs and not disabled else archive.NOTICE)
-    st.download_button(
-        label, exported, name, icon=":material/download:", disabled=disabled, help=hint, on_click="ignore"
+    download(
+        label, exported, f"{stem}-model.poicore" if model_only else f"{stem}.poicore", disabled=disabled, help=hint
     )
 
 
@@ -160,15 +167,16 @@ def _details(run: Run) -> None:
     record = run.record
     if record.curves:
         training.show_curves(record.curves, run.id)
-    settings, search = settings_text(record.settings), run.search()
+    settings = settings_text(record.settings)
+    search = run.search()
     where = record.trained_on.dataset if record.trained_on and not record.fit else record.device_name
     lines = text.that_hold(
         {
             f"Trained on {where}. Epoch {record.best_epoch} of {record.epochs} was kept.": record.epochs,
             **{f"{name}: {value:.4f}": True for name, value in record.measures.items()},
-            f"It won a search of {search and len(search.trials)} trials, which Compare plots under Settings.": search,
-            f"Settings: {settings}": settings,
-            f"Departures from the paper: {'; '.join(record.departures)}.": record.departures,
+            f"The best of {search and len(search.trials)} tuning trials. See Hyperparameters on Compare.": search,
+            f"Hyperparameters: {settings}": settings,
+            f"Deviations from the paper: {'; '.join(record.departures)}.": record.departures,
         }
     )
     st.caption("  \n".join(map(md, [*record.variant_note, *lines, *record.notes])))
@@ -176,15 +184,15 @@ def _details(run: Run) -> None:
 
 
 def _tick_runs(rows: pd.DataFrame, runs: list[Run]) -> list[Run]:
-    """Ticks go by a run's id, since its row moves when another run is added."""
-    ids, ticked = [run.id for run in runs], state.view().ticked
-    if ticked is None:
-        ticked = (next((run for run in runs if run.record.curves), runs[0]).id,)
-        state.settle(ticked=ticked)
-    key, ticked_rows = widgets.key_of("runs", ids), [row for row, run in enumerate(ids) if run in ticked]
+    """Show the table of runs, and return the ticked ones. Ticks are kept by id, since adding a run moves the rows."""
+    if _TICKED.value is None:
+        _TICKED.settle([next((run for run in runs if run.record.curves), runs[0]).id])
+    ids = [run.id for run in runs]
+    key = widgets.key_of("runs", ids)
+    ticked_rows = [row for row, run in enumerate(ids) if run in _TICKED.value]
 
     def changed() -> None:
-        state.choose(ticked=[ids[row] for row in st.session_state[key]["selection"]["rows"]])
+        _TICKED.set([ids[row] for row in st.session_state[key]["selection"]["rows"]])
 
     table(rows, key=key, on_select=changed, selection_default={"selection": {"rows": ticked_rows}})
     return [runs[row] for row in ticked_rows]
@@ -197,19 +205,14 @@ def _runs(runs: list[Run]) -> None:
             "Model": label,
             "Protocol": Protocol(**run.record.protocol).label,
             "Seed": run.record.seed,
-            **{
-                name: run.record.metric_text(key)
-                for name, key in (("Acc@1", "acc@1"), ("Acc@10", "acc@10"), ("MRR", "mrr"))
-            },
+            **{TITLES[metric]: run.record.metric_text(metric) for metric in ("acc@1", "acc@10", "mrr")},
             "Epochs": run.record.epochs or None,
             "Note": "too few targets" if run.record.test_targets < FEW_TARGETS else None,
         }
         for run, label in zip(runs, marked_labels(runs), strict=True)
     ]
     chosen = _tick_runs(pd.DataFrame(rows).dropna(axis=1, how="all"), runs)
-    st.caption(
-        "Test metrics, newest run first. † is told when the next visit happens. Tick runs to download or delete them."
-    )
+    st.caption(f"Test metrics, newest run first. {GIVEN_TIME_NOTE} Tick runs to download or delete them.")
     # A download that fails cannot say why.
     are_sound = bool(chosen)
     for run in chosen:
@@ -230,10 +233,10 @@ def _runs(runs: list[Run]) -> None:
 
 
 def _models_alone(runs: list[Run]) -> None:
-    section("Models by themselves")
+    section("Models without check-ins")
     for run, label in zip(runs, marked_labels(runs), strict=True):
         with st.container(horizontal=True, vertical_alignment="center", border=True):
-            there = f"MRR {run.record.metric_text('mrr', 3)} there, run {run.id}"
+            there = f"MRR {run.record.metric_text('mrr', 3)} on its original dataset, run {run.id}"
             st.markdown(f"**{md(label)}**  \n:gray[{md(there)}]", width="stretch")
             if st.button("Apply to check-ins", key=f"apply-{run.id}", icon=":material/upload_file:"):
                 state.go_to("data", applied_run=run.id)
@@ -248,30 +251,24 @@ def _load(expanded: bool) -> None:
         st.success(md(said))
         st.toast(md(said))
     with st.expander("Load runs trained elsewhere", expanded), refusals():
-        file = st.file_uploader(
-            "A file from Download, or from `poicore export`", key=f"load-{st.session_state.get('loads', 0)}"
-        )
-        if file:
+        if file := st.file_uploader("A file from Download, or from `poicore export`", key=widgets.upload_key("load")):
             with st.spinner("Checking the file…"):
                 run, *others = state.workspace().load(file)
             titles = text.listed([each.record.full_title for each in (run, *others)])
             said = f"Loaded {titles}, with no check-ins. Upload check-ins on Data, or enter a few by hand."
             if not run.record.model_only:
                 state.choose(dataset=run.record.dataset, run=run.id, ticked=[each.id for each in (run, *others)])
-                said = f"Loaded {titles}, on {run.record.dataset}. See the ticks under Runs."
+                said = f"Loaded {titles}, on {run.record.dataset}. The loaded runs are ticked under Runs."
             st.session_state["just_loaded"] = said
-            st.session_state["loads"] = st.session_state.get("loads", 0) + 1
+            widgets.clear_uploads()
             st.rerun()
 
 
 def main() -> None:
-    heading(
-        "Train",
-        "Jobs run in processes of their own. They go on if you close this page or stop the server.",
-    )
+    heading("Train", "Jobs run in their own processes, and continue if you close this page or stop the server.")
     if said := st.session_state.pop("just_started", None):
         st.toast(said, icon=":material/play_arrow:")
-    if (dataset := choosers.choose_dataset()) is not None:
+    if (dataset := run_selector.choose_dataset()) is not None:
         tuning.show_tunings()
         training.offer_cancelling_all()
         training.show_jobs()
@@ -280,7 +277,7 @@ def main() -> None:
         if runs := state.workspace().runs(dataset):
             section("Runs")
             _runs(runs[::-1])
-    if alone := [run for run in state.workspace().runs() if run.record.model_only]:
+    if alone := run_selector.models_alone():
         _models_alone(alone[::-1])
     for problem in state.workspace().problems():
         if problem.run:
@@ -290,4 +287,5 @@ def main() -> None:
     _load(expanded=dataset is None)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -5,34 +5,30 @@ import streamlit as st
 
 from poicore import text
 from ui import state, training
-from ui.page import grouped_digits, md, section, table
+from ui.choice import Choice
+from ui.page import grouped_digits, section, table, unreadable_datasets
+from ui.selection import DATASET
 from ui.state import ASSETS
 
+# The id of the split whose demo jobs this page is waiting for.
+_AWAITING_DEMO = Choice("awaiting_demo", str, owner=DATASET)
 _STEPS = {
-    "data": ("Bring check-ins", "upload_file", "CSV, Excel, Parquet or a public set as downloaded. See them on a map."),
-    "train": (
-        "Train",
-        "model_training",
-        "STAN, AutoMTN, HMT-GRN and DisenPOI, beside the baselines that they must beat.",
-    ),
-    "predict": (
-        "Look inside",
-        "location_on",
-        "Step through a user's day, and see the attention, lags, beam and embeddings.",
-    ),
+    "data": ("Upload check-ins", "upload_file", "CSV, Excel, Parquet or a public dataset as downloaded, on a map."),
+    "train": ("Train", "model_training", "STAN, AutoMTN, HMT-GRN and DisenPOI, and baselines to compare them with."),
+    "predict": ("Look inside", "location_on", "Step through a user's day, with attention, lags, beam and embeddings."),
     "figures": ("Publish", "image", "A results table with intervals, and case-study figures at print size."),
 }
 
 
 def _awaits_demo() -> bool:
-    if not (split := state.view().awaiting_demo):
+    if not (split := _AWAITING_DEMO.value):
         return False
     if any(request.split == split for request in training.noted_jobs().values()):
         st.info(
             "Training the main models on the simulated city takes about a minute. The map opens when they are done."
         )
         return True
-    state.choose(awaiting_demo=None)
+    _AWAITING_DEMO.set(None)
     if any(job.request.split == split for job in state.workspace().jobs()):
         st.warning("Some of the demo's models did not finish. They are listed below, and the rest are on Predict.")
     else:
@@ -40,12 +36,10 @@ def _awaits_demo() -> bool:
     return False
 
 
-def _holdings() -> None:
-    workspace = state.workspace()
-    datasets, records = workspace.dataset_summaries(), [run.record for run in workspace.runs()]
-    for problem in workspace.problems():
-        if not problem.run:
-            st.warning(md(problem.message))
+def _show_datasets() -> None:
+    datasets = state.workspace().dataset_summaries()
+    records = [run.record for run in state.workspace().runs()]
+    unreadable_datasets()
     if not datasets:
         return
     section("In this workspace")
@@ -71,7 +65,7 @@ def main() -> None:
         st.title("Where will they go next?", anchor=False)
         st.markdown(
             "**poicore** is a workbench for next-POI recommendation research. Every model ranks all POIs for the same "
-            "targets, so that the numbers can be compared and the pictures can be trusted."
+            "targets, so that results are directly comparable."
         )
         if not (waiting := _awaits_demo()):
             training.first_steps(primary=not state.workspace().datasets())
@@ -81,8 +75,9 @@ def main() -> None:
         for column, (page, (title, icon, about)) in zip(st.columns(4, border=True), _STEPS.items(), strict=True):
             column.page_link(f"views/{page}.py", label=f"**{title}**", icon=f":material/{icon}:")
             column.caption(about)
-        _holdings()
+        _show_datasets()
     training.show_jobs()
 
 
-main()
+if __name__ == "__main__":
+    main()

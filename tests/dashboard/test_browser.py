@@ -68,7 +68,7 @@ def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
             assert {urlsplit(asked).hostname for asked in page.refused} == {"tiles.openfreemap.org"}
 
             page.get_by_role("button", name="What if").click()
-            page.get_by_text("Add a visit by clicking").click()
+            page.get_by_text("Add a check-in by clicking").click()
             expect(page.get_by_text("Click a grey dot")).to_be_visible()
             page.keyboard.press("Escape")
             settle(page)
@@ -99,9 +99,9 @@ def test_each_page_shows_awkward_names_literally(awkward, awkward_url):
             main = page.get_by_test_id("stMain")
             if title in ("Predict", *INSIDE, "Explore"):
                 expect(page.locator(".js-plotly-plot").first).to_be_visible()
-                assert title == "Explore" or "User ![x](y), step" in main.text_content().replace("\u2060", "")
+                assert title == "Explore" or "User ![x](y), step" in main.text_content()
             for name in AWKWARD_NAMES if title in ("STAN: attention", "HMT-GRN: beam", "Explore") else ():
-                expect(main).to_contain_text(re.compile("\u2060?".join(map(re.escape, name))))
+                expect(main).to_contain_text(name)
             assert title not in ("Data", "Compare") or awkward.datasets()[0] in main.text_content()
             assert page.locator('img[src="y"], .katex').count() == 0
 

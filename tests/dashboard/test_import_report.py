@@ -19,7 +19,7 @@ def test_a_shift_answers_the_clock_question_and_a_warning_leads(workspace, tmp_p
         visit(page, f"{url}/data")
         page.locator("input[type=file]").first.set_input_files(tmp_path / "mine.csv")
         page.get_by_role("button", name="Import", exact=True).click()
-        expect(page.get_by_text("If neither fits, fill in “Shift the times by (hours)”")).to_be_visible()
+        expect(page.get_by_text("If neither fits, set “Shift the times by (hours)”")).to_be_visible()
         page.get_by_role("button", name="Reading options").click()
         page.get_by_role("spinbutton").fill("-5")
         page.get_by_role("spinbutton").press("Enter")

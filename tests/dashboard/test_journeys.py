@@ -117,9 +117,9 @@ def test_predict_keeps_its_what_if_and_runs_and_a_bookmark_reopens_them(opened, 
 
     click(page, "Bookmark")
     page.get_by_role("textbox", name="Note").press_sequentially("no Enter")
-    click(page, "Keep this case")
+    click(page, "Save this case")
     opened("cases?user=u01", runs["revisit"].id)
-    click(page, "Forget it")
+    click(page, "Delete bookmark")
     expect(page.get_by_text("None on this split yet")).to_be_visible()
     click(page, "Undo")
     bookmarks = page.get_by_test_id("stDataFrame").last
@@ -239,7 +239,7 @@ def test_cases_keeps_its_search(opened):
     page = opened("cases")
     pick(page, "Run B", "popularity")
     pick(page, "Run A", "AutoMTN")
-    pick(page, "Right means top", "10")
+    pick(page, "Correct if in top", "10")
     expect(page.get_by_role("combobox", name="Run B")).to_have_value(re.compile("popularity"))
     assert_it_holds(page, "Cases")
 
@@ -248,7 +248,7 @@ def test_train_keeps_its_form_and_its_ticks_when_a_job_ends(opened, home, runs):
     page = opened("train")
     press(page, "revisit")
     press(page, "STAN")
-    press(page, "Settings, seeds and a grid")
+    press(page, "Hyperparameters, seeds and grid")
     page.get_by_role("spinbutton", name="Most epochs").fill("1")
     page.keyboard.press("Enter")
     settle(page)
@@ -292,13 +292,13 @@ def test_a_lasso_outlasts_recolouring(opened):
     page = opened("embeddings")
     expect(page.locator(".js-plotly-plot .nsewdrag")).to_have_count(5)
     lasso(page, page.locator(".js-plotly-plot").nth(2), [[0.02, 0.02], [0.6, 0.02], [0.6, 0.98], [0.02, 0.98]])
-    selected = page.get_by_text("Selected places").inner_text()
+    selected = page.get_by_text("Selected POIs").inner_text()
     press(page, "Popularity")
-    expect(page.get_by_text("training visits").first).to_be_visible()
-    expect(page.get_by_text("Selected places")).to_have_text(selected)
+    expect(page.get_by_text("training check-ins").first).to_be_visible()
+    expect(page.get_by_text("Selected POIs")).to_have_text(selected)
     assert_it_holds(page, "DisenPOI: embeddings")
     click(page, "Clear the lasso")
-    expect(page.get_by_text("Selected places")).to_have_count(0)
+    expect(page.get_by_text("Selected POIs")).to_have_count(0)
 
 
 def test_data_keeps_the_dataset_that_was_uploaded(opened, home, tmp_path):
@@ -336,5 +336,5 @@ def test_the_demos_map_opens_after_a_reload_and_however_late_the_browser_hears_o
     expect(page.get_by_text("test case")).to_be_visible()
     page.wait_for_timeout(4000)
     assert urlsplit(page.url).path == "/predict"
-    expect(page.get_by_text("True next place", exact=True)).to_be_visible()
+    expect(page.get_by_text("Ground truth", exact=True)).to_be_visible()
     page.close()

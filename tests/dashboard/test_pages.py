@@ -4,8 +4,11 @@ import io
 import json
 import re
 import tomllib
+from base64 import b64decode
 from pathlib import Path
+from urllib.parse import parse_qs
 
+import numpy as np
 import pandas as pd
 import pytest
 from streamlit import config
@@ -27,8 +30,25 @@ from poicore.store.store import Store
 from tests.making import LEARNED, PAPERS, random_table, scattered, table_of, wait_for
 
 HOME = Path(__file__).resolve().parents[2] / "dashboard" / "Home.py"
-PAGES = sorted(path.stem for path in (HOME.parent / "views").glob("*.py"))
+PAGES = sorted(path.stem for path in (HOME.parent / "views").glob("[a-z]*.py"))
 INSIDE = ("attention", "lags", "beam", "embeddings", "repeats")
+RELEASED_SLICES = [
+    "Revisit or new",
+    "History length",
+    "Time gap",
+    "Jump distance",
+    "Hour",
+    "POI popularity",
+    "Category",
+]
+RELEASED_KINDS = [
+    "A right, B wrong",
+    "A new place found",
+    "Right category, wrong region",
+    "A mechanism decides",
+    "The beam rescues the POI head",
+    "All models wrong",
+]
 pytestmark = pytest.mark.usefixtures("no_coastline")
 config.set_option("runner.postScriptGC", False)
 
@@ -68,7 +88,7 @@ def use(app, label, value=None):
 
 def words(app):
     shown = [*app.markdown, *app.caption, *app.warning, *app.info, *app.success]
-    return " ".join(each.value for each in shown).replace("\\", "").replace("\u2060", "")
+    return " ".join(each.value for each in shown).replace(":red[]", "").replace("\\", "")
 
 
 def layers(app):
@@ -88,13 +108,34 @@ def test_a_page_with_no_run_of_its_model_offers_to_train_one(workspace, page):
     assert any(button.label.startswith("Train ") for button in opened(page).button)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != "own"])
-def test_300_rows_reach_every_page(awkward, monkeypatch, page):
+@pytest.mark.parametrize("page", ["predict", *INSIDE])
+def test_on_300_rows_a_page_maps_the_ground_truth_of_the_case_that_it_names(awkward, monkeypatch, page):
     monkeypatch.setenv("POICORE_HOME", str(awkward.home))
     embedding_of(awkward.runs()[3])
     app = opened(page)
-    assert app.dataframe or app.get("plotly_chart") or app.metric or app.get("image")
-    assert "too few targets" in words(app) or page not in ("train", "predict", "compare")
+    run = awkward.run(app.query_params["run" if page == "predict" else "inside"])
+    prediction = run.predict(app.query_params["user"], int(app.query_params["step"]))
+    assert f"User {prediction.case.user}, step {prediction.case.step}**" in words(app)
+    if page == "embeddings":
+        assert widget(app, "For the candidate").value == prediction.predictions["poi"][0]
+    else:
+        decks = [json.loads(each.proto.json)["layers"] for each in app.get("deck_gl_json_chart")]
+        pins = [pin for deck in decks for layer in deck if layer["id"].startswith("pins") for pin in layer["data"]]
+        assert prediction.case.truth in [pin["poi"].removeprefix("\u2060") for pin in pins]
+
+
+def test_on_300_rows_the_other_pages_show_the_stored_numbers_and_warn_of_few_targets(awkward, monkeypatch):
+    monkeypatch.setenv("POICORE_HOME", str(awkward.home))
+    stan = awkward.runs()[0]
+    assert opened("welcome").dataframe[0].value["Check-ins"].tolist() == [len(stan.dataset)]
+    assert opened("data").metric[1].value == opened("explore").metric[0].value == str(len(stan.dataset))
+    assert opened("cases").metric[-1].value == str(stan.record.test_targets)
+    assert "top 3" in opened("figures").code[0].value
+    for page in ("train", "compare"):
+        app = opened(page)
+        assert app.dataframe[0].value.set_index("Model").loc["STAN †", "MRR"] == f"{stan.metrics['mrr']:.4f}"
+        assert "too few targets" in words(app)
+    assert "too few targets" in words(opened("predict"))
 
 
 @pytest.mark.parametrize("page", ["predict", *INSIDE])
@@ -108,7 +149,7 @@ def test_a_world_without_categories_draws_on_every_page(workspace):
     table = random_table(places=scattered(30, spread=60, centre=(0, 170))).drop(columns="category")
     dataset = workspace.import_checkins(table, "world")
     embedding_of([workspace.train(dataset, name, epochs=1) for name in PAPERS][-1])
-    assert "H3 cells stand in" in words(opened("lags"))
+    assert "uses H3 cells" in words(opened("lags"))
     for page in ("explore", "predict", "attention", "embeddings", "figures"):
         opened(page)
     app = opened("beam")
@@ -121,7 +162,7 @@ def test_the_case_holds_across_pages_and_a_what_if_follows_it(city, runs):
     app = opened("predict", user="u04", step="60")
     before = app.dataframe[0].value["Score"].tolist()
     assert before == runs["stan"].predict("u04", 60).predictions["score"].tolist()
-    use(app, "Leave out past visits", [59])
+    use(app, "Leave out past check-ins", [59])
     assert app.dataframe[0].value["Score"].tolist() != before
     assert "Before the edit" in words(app)
     for page in ("lags", "beam"):
@@ -134,14 +175,14 @@ def test_a_visit_is_added_by_search_looks_added_and_is_removed_by_itself(city, r
     app = opened("predict", run=runs["stan"].id, user="u03")
     first, second = runs["stan"].dataset.places(runs["stan"].split.candidates[:2]).itertuples()
     for place in (first, second):
-        use(app, "Add a visit", f" {place.poi.upper()} ")
+        use(app, "Add a check-in", f" {place.poi.upper()} ")
         sound(app.button(key=f"add-{place.poi}").click().run())
     assert app.query_params["add"] == [first.poi, second.poi]
     assert len(layers(app)["added moves"]) == 2
     assert '"+10"' in app.get("plotly_chart")[0].proto.spec
     sound(app.button(key="remove-0").click().run())
-    assert app.session_state["view"].add == (second.poi,)
-    assert "No place of this split matches" in words(use(app, "Add a visit", "(no such"))
+    assert app.session_state["choices"]["add"] == (second.poi,)
+    assert "No POI in this split matches" in words(use(app, "Add a check-in", "(no such"))
 
 
 def test_predict_frames_a_far_truth_and_magnifies_the_rest(workspace):
@@ -179,7 +220,7 @@ def test_runs_stand_side_by_side_and_cases_are_bookmarked(city, runs):
     app = use(opened("predict", user="u04"), "Beside", [runs["markov"].id, runs["disenpoi"].id])
     assert len(app.dataframe) == 3
     widget(app, "Note").set_value("a telling one")
-    use(app, "Keep this case")
+    use(app, "Save this case")
     app = sound(app.switch_page("views/cases.py").run())
     assert app.dataframe[-1].value[["User", "Note"]].to_numpy().tolist() == [["u04", "a telling one"]]
     for kind in finder.KINDS.values():
@@ -215,7 +256,7 @@ def test_the_published_forms_and_new_places_draw(workspace):
     data = workspace.import_checkins(random_table(users=4, pois=40), "made")
     for page, model in (("attention", "stan"), ("lags", "automtn")):
         run = workspace.train(data, model, Protocol(new_places=True), preset="paper", epochs=1, dim=8)
-        assert {"attention": "both directions", "lags": "wrap round"}[page] in words(opened(page))
+        assert {"attention": "both directions", "lags": "wrap around"}[page] in words(opened(page))
     revisit = str(data.step[run.split.revisit.argmax()])
     for page in ("attention", "lags", "predict"):
         assert "was visited before, so it is not ranked" in words(opened(page, user="u0000", step=revisit))
@@ -224,7 +265,7 @@ def test_the_published_forms_and_new_places_draw(workspace):
 def test_predict_hides_visited_places(city):
     app = opened("predict", user="u04")
     assert app.dataframe[0].value["Visited"].any()
-    assert not use(app, "Hide visited places", True).dataframe[0].value["Visited"].any()
+    assert not use(app, "Hide visited POIs", True).dataframe[0].value["Visited"].any()
 
 
 def test_the_inside_pages_controls(city, runs):
@@ -249,14 +290,16 @@ def test_every_view_of_compare(city, runs):
     city.train("city", "revisit", epochs=2, hidden=4)
     app = opened("compare")
     assert app.dataframe[0].value.set_index("Model").loc["STAN †", "MRR"] == f"{runs['stan'].metrics['mrr']:.4f}"
-    assert len(use(app, "Best setting of each model", True).dataframe[0].value) == 8
-    use(use(app, "Best setting of each model", False), "Show validation metrics", True)
-    for view in widget(app, "View").options:
+    assert len(use(app, "Best hyperparameters only", True).dataframe[0].value) == 8
+    use(use(app, "Best hyperparameters only", False), "Show validation metrics", True)
+    for view in ("Settings", "Own measures", "Publish", "Your model"):
         use(app, "View", view)
     sent = runs["markov"].test_predictions().to_csv(index=False).encode()
     use(
         use(
-            app, "Predictions: user, step, rank, poi, and perhaps score and truth_rank", ("mine.csv", sent, "text/csv")
+            app,
+            "Predictions: user, step, rank, poi, and optionally score and truth_rank",
+            ("mine.csv", sent, "text/csv"),
         ),
         "Import predictions",
     )
@@ -272,8 +315,8 @@ def test_every_view_of_compare(city, runs):
 
 def test_a_what_if_offers_only_the_visits_that_are_read(city, runs):
     app = opened("predict", user="u03", step="101")
-    assert widget(app, "Leave out past visits").options[-1].startswith("Step 20 ")
-    assert len(widget(use(app, "Beside", [runs["markov"].id]), "Leave out past visits").options) == 101
+    assert widget(app, "Leave out past check-ins").options[-1].startswith("Step 20 ")
+    assert len(widget(use(app, "Beside", [runs["markov"].id]), "Leave out past check-ins").options) == 101
     app = opened("predict", user="u03", step="5", leave_out="77")
     assert "what-if is not applied" in words(app)
     assert "not applied" not in words(use(app, "Undo the what-if"))
@@ -288,13 +331,40 @@ def test_every_row_is_shown_and_a_lower_bound_is_marked(city, runs):
     app = opened("compare")
     assert app.dataframe[0].value["MRR, 95%"].iloc[-2].count("≥") == 2
     assert "MRR ≥" in widget(app, "Run").options[-1]
-    assert "is of the test part" in words(use(app, "Show validation metrics", True))
+    assert "are on the test set" in words(use(app, "Show validation metrics", True))
     assert len(widget(opened("cases", kind=finder.ALL_WRONG), "Runs").value) == len(runs) + len(imported)
 
 
-def test_percentages_on_an_axis_keep_their_decimals(city):
-    layout = json.loads(opened("repeats").get("plotly_chart")[0].proto.spec)["layout"]
-    assert layout["yaxis"]["tickformat"] == ".4~%"
+def test_the_bars_of_repeats_are_the_models_probabilities(city, runs):
+    traces = json.loads(opened("repeats", user="u04", step="60").get("plotly_chart")[0].proto.spec)["data"]
+    heights = [np.frombuffer(b64decode(each["y"]["bdata"]), each["y"]["dtype"]) for each in traces if each["y"]]
+    assert sorted(np.concatenate(heights)) == sorted(runs["revisit"].explain("u04", 60).repeat)
+
+
+@pytest.mark.parametrize(
+    ("page", "key", "label", "values"),
+    [
+        ("explore", "explore_view", "View", ["One user", "What a protocol keeps"]),
+        ("compare", "compare_view", "View", ["Slices", "Map", "Near misses", "Settings", "Own measures", "Your model"]),
+        ("compare?compare_view=Publish", "publish_tab", "Output", ["Revisits", "Paragraph", "Study"]),
+        ("compare?compare_view=Slices", "slice_by", "Slice by", RELEASED_SLICES),
+        ("cases", "kind", "Kind of case", RELEASED_KINDS),
+        ("beam", "level", "Level", ["geohash 3", "POIs"]),
+        ("lags", "channel", "Channel", ["category from poi"]),
+        ("embeddings", "colour_by", "Colour by", ["Popularity"]),
+        ("predict", "basemap", "Basemap", ["Streamlit's default"]),
+    ],
+)
+def test_the_words_in_released_links_select_the_same_options(city, page, key, label, values):
+    page, _, query = page.partition("?")
+    for value in values:
+        assert widget(opened(page, **parse_qs(query), **{key: value}), label).value == value
+
+
+def test_a_choice_of_a_page_that_was_never_opened_is_kept_and_reset(city):
+    app = opened("predict", user="u04", step="60", lag="3", top="10")
+    assert (app.query_params["lag"], app.query_params["top"]) == ("3", "10")
+    assert {"lag", "top"} & use(app, "Later").query_params.keys() == {"top"}
 
 
 def test_a_page_under_inside_leaves_predicts_case_alone_even_on_another_split(city, runs):
@@ -318,9 +388,9 @@ def test_defaults_that_were_on_screen_do_not_move(city, runs):
     assert f"User {user}," in words(sound(app.switch_page("views/predict.py").run()))
 
     app = opened("attention", user="u03", step="60", visit="50")
-    lit = widget(app, "Light up a visit").index
+    lit = widget(app, "Highlight a check-in").index
     app = opened("attention", user="u03", step="60", visit="50", leave_out="10")
-    assert widget(app, "Light up a visit").index == lit == 9
+    assert widget(app, "Highlight a check-in").index == lit == 9
 
     for split, is_shown in ((runs["disenpoi"].split.id, True), ("abcdef", False)):
         labels = [button.label for button in opened("embeddings", lasso_pois=f"{split}-ff").button]
@@ -447,7 +517,7 @@ def test_a_long_tailed_zip_goes_from_upload_to_predictions_by_following_the_page
     app.switch_page("views/train.py")
     assert "long-tailed" in words(app)
     use(use(app, "Use the usual filter"), "Models", list(PAPERS))
-    use(use(use(app, "Vary a setting", "epochs"), "Its values", "1"), "Start training")
+    use(use(use(app, "Vary a hyperparameter", "epochs"), "Its values", "1"), "Start training")
     wait_for(lambda: not workspace.jobs())
     assert [run.model for run in workspace.runs()] == [*PAPERS, "popularity", "visit-counts", "markov"]
     for run in workspace.runs()[:4]:
@@ -465,17 +535,17 @@ def test_on_large_data_compare_offers_the_baselines_as_jobs(workspace):
 
 
 def searched_visit(app, poi):
-    use(app, "Search for a place", poi)
+    use(app, "Search for a POI", poi)
     return sound(next(each for each in app.button if each.key == f"visit-{poi}").click().run())
 
 
 def test_a_visitor_is_made_by_search_and_shown_as_python_predicts(city, runs):
     run, pois = runs["stan"], runs["stan"].dataset.pois["poi"][[3, 9]].tolist()
-    app = use(opened("predict", run=run.id), "Whose next visit", True)
-    assert "Make a visitor" in words(app)
+    app = use(opened("predict", run=run.id), "Whose next check-in", True)
+    assert "To predict for a visitor" in words(app)
     for poi in pois:
         searched_visit(app, poi)
-    times = [each.partition(" ")[0] for each in app.session_state["view"].visitor]
+    times = [each.partition(" ")[0] for each in app.session_state["choices"]["visitor"]]
     expected = run.predict(history=pd.DataFrame({"poi": pois, "time": times})).predictions
     assert app.dataframe[0].value["Score"].tolist() == expected["score"].tolist()
     assert "new to the model" in words(app)
@@ -553,11 +623,11 @@ def test_publish_shows_each_table_of_the_chosen_rows_and_saves_the_choice(city, 
     choice = {"rows": ["markov"], "ours": "stan", "names": {"stan": "<b>Ours</b>"}, "metrics": ["ndcg@5"]}
     for kind in ("results", "datasets", "efficiency", "revisits"):
         expected = comparison_table(compare(city, "city"), kind, **choice)
-        assert use(app, "Part", kind.capitalize()).dataframe[-1].value.equals(expected.shown())
+        assert use(app, "Output", kind.capitalize()).dataframe[-1].value.equals(expected.shown())
         assert app.code[0].value == expected.latex().strip()
-    assert "Ablate one first" in words(use(app, "Part", "Ablations"))
-    assert "We evaluate on city" in use(app, "Part", "Paragraph").code[0].value
-    saved = tomllib.loads(use(app, "Part", "Study").code[0].value)
+    assert "Ablate one first" in words(use(app, "Output", "Ablations"))
+    assert "We evaluate on city" in use(app, "Output", "Paragraph").code[0].value
+    saved = tomllib.loads(use(app, "Output", "Study").code[0].value)
     assert (saved["ours"], saved["names"], saved["metrics"]) == ("stan", {"stan": "<b>Ours</b>"}, ["ndcg@5"])
 
 
@@ -573,5 +643,5 @@ def test_train_tunes_with_the_changed_settings_fixed(city, monkeypatch):
     (queued,) = queued_tuning.queued_tunings(city)
     monkeypatch.setattr(queued_tuning, "_end_when_cancelled", lambda *_: None)
     queued_tuning.work(city.home, queued.id)
-    assert "won a search of 2 trials" in words(opened("train"))
+    assert "best of 2 tuning trials" in words(opened("train"))
     assert opened("compare", compare_view="Settings").get("image")

@@ -1,0 +1,1 @@
+"""Widgets, and the forms and selectors that are built from them."""

@@ -1,0 +1,100 @@
+"""The ablation of each mechanism: its effect on this case, and on the test set."""
+
+import html
+
+import streamlit as st
+
+from poicore import Case, Explanation, Run, text
+from poicore.evaluation import finder
+from poicore.evaluation.ablation import Ablation
+from poicore.jobs.job import Job, Status
+from poicore.store.records import Request
+from ui import state, training
+from ui.controls import case_selector, placement, run_selector
+from ui.page import control_row, md
+from ui.selection import NO_WHAT_IF
+
+_STYLE = """<style>
+.ablation {width: 100%; border-collapse: collapse; font-size: .9rem; line-height: 1.2}
+.ablation th {font-weight: 400; font-size: .8rem; opacity: .75; vertical-align: bottom}
+.ablation :is(td, th) {padding: 4px 0 4px 8px; text-align: right; border-bottom: 1px solid rgba(140,155,175,.25)}
+.ablation :is(td, th):first-child {padding-left: 0; text-align: left}
+.ablation small {display: block; opacity: .7; white-space: nowrap; font-size: .74rem}
+.st-key-controls-ablation button p {text-align: left}
+</style>"""
+
+
+def _signed(value: float) -> str:
+    return f"{value:+.3f}".replace("-0.000", "+0.000").replace("+0.000", "0.000").replace("-", "−")
+
+
+def _table(found: Explanation, ablation: Ablation) -> str:
+    retrained = {row.without: row for row in ablation.rows}
+    lines = [
+        ["Nothing (full model)", f"{found.rank:,}" if found.rank else "", ablation.run.record.metric_text("mrr", 3)]
+    ]
+    for name in dict.fromkeys([*found.ranks_without, *retrained]):
+        rank, change = found.ranks_without.get(name), ""
+        if row := retrained.get(name):
+            tag = "span" if row.interval[0] <= 0 <= row.interval[1] else "b"
+            change = f"<{tag}>{_signed(row.difference)}</{tag}><small>{' to '.join(map(_signed, row.interval))}</small>"
+        here = "" if rank is None else f"<b>{rank:,}</b>" if rank != found.rank else f"{rank:,}"
+        words = name.removeprefix("the ")
+        lines.append([html.escape(words[:1].upper() + words[1:]), here, change])
+    head = ["Without", "Rank<br>here", "Test MRR,<br>retrained" if retrained else "Test<br>MRR"]
+    rows = [f"<th>{'</th><th>'.join(head)}</th>", *(f"<td>{'</td><td>'.join(line)}</td>" for line in lines)]
+    return f'{_STYLE}<table class="ablation"><tr>{"</tr><tr>".join(rows)}</tr></table>'
+
+
+def _retraining(ablation: Ablation) -> None:
+    def removed_by(request: Request) -> str | None:
+        return next((each.without for each in ablation.missing if each.request.trains_as(request)), None)
+
+    def show_job(job: Job, status: Status) -> None:
+        if (without := removed_by(job.request)) and status.state == "running":
+            st.progress(min(1.0, status.progress.fraction), md(f"Retraining without {without}"))
+        elif without and status.state == "failed":
+            st.caption(md(f"Retraining without {without} failed. See Train for the cause."))
+
+    coming = set(map(removed_by, training.noted_jobs().values()))
+    if to_train := [each.without for each in ablation.missing if each.without not in coming]:
+        hint = f"It queues {text.counted(len(to_train), 'run')} like this one, each without one mechanism."
+        if st.button("Retrain without each", icon=":material/science:", width="stretch", help=hint):
+            ablation.queue(*to_train, **placement.chosen())
+            st.rerun()
+    elif ablation.missing:
+        st.caption(f"{len(ablation.missing)} still to train. Training continues if you leave this page.")
+    training.show_jobs(show_job)
+
+
+def _other_cases(run: Run, case: Case) -> None:
+    mechanism, cases = case_selector.example_cases(run, run.id)
+    here = (case.user, case.step)
+    if cases and cases != [here]:
+        user, step = cases[(cases.index(here) + 1) % len(cases) if here in cases else 0]
+        st.button(
+            md(f"{'Another' if here in cases else 'A'} case decided by {mechanism}"),
+            icon=":material/skip_next:",
+            type="tertiary",
+            on_click=state.choose,
+            kwargs={"user": user, "step": step, "visiting": False, **NO_WHAT_IF},
+        )
+    if st.button("How often does it help or hurt?", icon=":material/search:", type="tertiary"):
+        own = {"run_a": run.id} if run_selector.is_on_selected_split(run) else {"run": run.id}
+        state.go_to("cases", kind=finder.DECIDED, mechanism=mechanism or None, **own)
+
+
+def show(ablation: Ablation, case: Case, found: Explanation) -> None:
+    with st.container(border=True, gap="xsmall"):
+        hint = (
+            "“Rank here” is the rank of the ground truth when the mechanism is bypassed and the weights are kept. If "
+            "the rank is unchanged, the mechanism did not decide this case. A retrained model can compensate for a "
+            "missing mechanism, so the change in its test MRR is the fairer measure. Below that change is its 95% "
+            "interval, from resampling users."
+        )
+        st.markdown("**Ablation**", help=hint)
+        st.html(_table(found, ablation))
+        with control_row("ablation", horizontal=False, vertical_alignment="top", gap="xxsmall"):
+            _retraining(ablation)
+            if not ablation.run.record.model_only:
+                _other_cases(ablation.run, case)

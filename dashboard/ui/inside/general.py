@@ -1,0 +1,75 @@
+"""Pages for the two kinds of explanation that any model can give."""
+
+import pandas as pd
+import streamlit as st
+
+from poicore import text
+from poicore.explain import general
+from poicore.figures.palette import MUTED, plane_marks
+from poicore.models.explanations import Embeddings, VisitWeights
+from ui import charts, window
+from ui.controls import widgets
+from ui.inside import CHANNEL, Inside, PageBody, visit_weights
+from ui.inside.heatmaps import show_matrix
+from ui.page import beside, control_row, md, section, table
+
+_MEAN = "Mean of the heads"
+
+
+def _weights(inside: Inside[VisitWeights]) -> None:
+    found = inside.found
+    heads = slice(None)
+    with inside.picture, st.container(gap="xsmall"):
+        if len(found.weights) > 1:
+            with control_row("head"):
+                head = widgets.one_of(
+                    "Head", CHANNEL, [_MEAN, *found.head_names], label_visibility="collapsed", width=260
+                )
+            if head != _MEAN:
+                heads = slice(found.head_names.index(head), found.head_names.index(head) + 1)
+        weights = found.weights[heads].mean(axis=0)
+        lettered = dict(zip(general.heaviest(weights), "ABC", strict=False))
+        visit_weights.show_bars(inside, weights, 330, {"title": "Weight"}, lettered)
+        lines = (
+            f"**{letter}** &nbsp;{md(f'{general.weight_text(found, weights[at])} · {inside.visit_names[at]}')}"
+            for at, letter in lettered.items()
+        )
+        st.markdown("  \n".join(lines))
+    columns = [st.container()] if found.matrix is None else beside(42, 58)
+    with columns[0]:
+        section("Where were those check-ins?")
+        size_px = window.map_size(1.0 if found.matrix is None else 0.42, 520)
+        visit_weights.show_map(inside, weights, "Total weight of its check-ins", size_px, lettered)
+    if found.matrix is not None:
+        with columns[1]:
+            section("Which check-ins does each check-in attend to?")
+            show_matrix(inside, general.shown_matrix(found.matrix[heads].mean(axis=0)), lambda span: span >= 25)
+
+
+def _embeddings(inside: Inside[Embeddings]) -> None:
+    case = inside.case
+    plane = general.Plane.of(inside.found, case)
+    tips = charts.literal(case.dataset.places_by_id(plane.pois)["place"])
+    dots = {"color": MUTED, "size": 5, "opacity": 0.7}
+    traces = [charts.points(plane.points[:, 0], plane.points[:, 1], dots, "POIs", tips)]
+    for number, (name, (x, y)) in enumerate(plane.marks.items()):
+        marker = charts.marker(plane_marks(inside.mark)[name], 22 - 3 * number)
+        if name == general.THIS_CASE:
+            marker = {"symbol": "circle-open", "size": 30, "color": charts.ink(), "line_width": 2.5}
+        traces.append(charts.points([x], [y], marker, name))
+    with inside.picture:
+        left, right = beside(60, 40)
+    with left:
+        charts.show(traces, "embeddings", 430, showlegend=True, **charts.NO_AXES)
+        st.caption(
+            f"The first two principal components of {plane.note}. A projection can mislead, so check the cosines."
+        )
+    with right:
+        st.markdown(f"**Nearest to {'the last POI' if inside.found.case is None else 'this case'}, in the full space**")
+        nearest = general.nearest_pois(inside.found, case, 10)
+        names = map(text.starred, nearest["place"], nearest["poi"] == case.truth)
+        table(pd.DataFrame({"POI": list(names), "Cosine": nearest["cosine"].map("{:.2f}".format)}))
+
+
+WEIGHTS = PageBody(_weights)
+EMBEDDINGS = PageBody(_embeddings)
