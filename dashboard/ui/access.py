@@ -58,7 +58,8 @@ class OwnerOnly:
     def _answer(self, connection: HTTPConnection) -> ASGIApp:
         # Browsers share cookies among ports, and one person may have several dashboards open.
         cookie = "poicore-" + "".join(filter(str.isalnum, connection.headers.get("host", "")))
-        has_cookie, query = _is_token(connection.cookies.get(cookie, "")), connection.query_params
+        has_cookie = _is_token(connection.cookies.get(cookie, ""))
+        query = connection.query_params
         if connection.scope["type"] == "websocket":
             return self._app if has_cookie else WebSocketClose()
         if has_cookie and "token" not in query:

@@ -104,7 +104,8 @@ def _list_lettered(inside: Inside[AttentionExplanation], lettered: dict[int, str
     visits = inside.visits
     lines = []
     for at, letter in lettered.items():
-        place, time = visits["place"].iat[at], visits["local_time"].iat[at]
+        place = visits["place"].iat[at]
+        time = visits["local_time"].iat[at]
         came = f"{visits['place'].iat[at - 1]} → " if at and FOLLOWS in found.weight_terms else ""
         lines.append(
             f"**{letter}** &nbsp;{found.visit_weights[at]:.0%} · " + md(f"{time:%a %d %b %H:%M} · {came}{place}")

@@ -154,16 +154,8 @@ def _upload() -> None:
                 **unset,
             )
             most = float(MAX_SHIFT_HOURS)
-            stated["shift_hours"] = times.number_input(
-                READING_OPTIONS["shift_hours"],
-                -most,
-                most,
-                0.0,
-                1.0,
-                "%g",
-                key=widgets.upload_key("shift"),
-                help="Added to every time.",
-            )
+            shift: dict[str, Any] = {"key": widgets.upload_key("shift"), "format": "%g", "help": "Added to every time."}
+            stated["shift_hours"] = times.number_input(READING_OPTIONS["shift_hours"], -most, most, 0.0, 1.0, **shift)
         sample = ASSETS / "sample-simulated.csv"
         download("Sample CSV (simulated)", sample.read_bytes, sample.name)
     if files:

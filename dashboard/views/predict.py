@@ -32,7 +32,9 @@ _COLUMN_WIDTHS = {"#": 30, "Was": 42, "Distance": 66, "Visited": 56}
 _MOST_ON_MAP = (20, 5, 3, 2)
 _MAP_HEIGHT = 470
 # The map's share of the page's width.
-_BESIDE_TABLE, _BESIDE_KEY, _PRESENTED = 0.56, 0.7, 0.76
+_BESIDE_TABLE = 0.56
+_BESIDE_KEY = 0.7
+_PRESENTED = 0.76
 
 
 def _rank_key(

@@ -178,7 +178,7 @@ def test_a_visit_is_added_by_search_looks_added_and_is_removed_by_itself(city, r
         use(app, "Add a check-in", f" {place.poi.upper()} ")
         sound(app.button(key=f"add-{place.poi}").click().run())
     assert app.query_params["add"] == [first.poi, second.poi]
-    assert len(layers(app)["added moves"]) == 2
+    assert len(layers(app)["added transitions"]) == 2
     assert '"+10"' in app.get("plotly_chart")[0].proto.spec
     sound(app.button(key="remove-0").click().run())
     assert app.session_state["choices"]["add"] == (second.poi,)

@@ -87,7 +87,8 @@ def look_inside(run: Run, case: Case, kind: type[E], **scoring_settings: object)
             for note in run.record.variant_note:
                 st.caption(md(note))
     else:
-        picture, share = st.container(), 1.0
+        picture = st.container()
+        share = 1.0
     return Inside(run, case, found, findings.visits_read(case, found), marks_for([run.model])[0], picture, share)
 
 

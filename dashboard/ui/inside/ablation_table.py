@@ -34,7 +34,8 @@ def _table(found: Explanation, ablation: Ablation) -> str:
         ["Nothing (full model)", f"{found.rank:,}" if found.rank else "", ablation.run.record.metric_text("mrr", 3)]
     ]
     for name in dict.fromkeys([*found.ranks_without, *retrained]):
-        rank, change = found.ranks_without.get(name), ""
+        rank = found.ranks_without.get(name)
+        change = ""
         if row := retrained.get(name):
             tag = "span" if row.interval[0] <= 0 <= row.interval[1] else "b"
             change = f"<{tag}>{_signed(row.difference)}</{tag}><small>{' to '.join(map(_signed, row.interval))}</small>"

@@ -59,9 +59,11 @@ def dots(name: str, view: Viewport, places: pd.DataFrame, colour: Any, radius: A
     if tips is not None:
         columns |= {"tip": tips, "poi": places["poi"]}
     if np.ndim(colour) == 2:
-        columns["colour"], colour = colour, "colour"
+        columns["colour"] = colour
+        colour = "colour"
     if np.ndim(radius):
-        columns["radius"], radius = radius, "radius"
+        columns["radius"] = radius
+        radius = "radius"
     style = {"get_fill_color": colour, "get_radius": radius, "radius_units": _PIXELS}
     return layer("ScatterplotLayer", name, columns, get_position="at", **style)
 

@@ -112,7 +112,8 @@ def _views(places: pd.DataFrame, badges: Badges, needed: np.ndarray, size_px: Pi
     plan = framing.plan(lat, lon, needed, sizes, np.array(size_px) / BADGE_PIXELS, _ACROSS_TOWN_KM)
     if not plan.magnified.any():
         return [Viewport.fitting(lat[plan.framed], lon[plan.framed], size_px)]
-    width, height = round((size_px[0] - _BETWEEN_MAPS) * plan.inset_share), size_px[1]
+    width = round((size_px[0] - _BETWEEN_MAPS) * plan.inset_share)
+    height = size_px[1]
     inset = Viewport.fitting(lat[plan.magnified], lon[plan.magnified], (width, height), closest=_INSET_ZOOM)
     framed = pd.concat([places[plan.framed], inset.places_at(inset.corners)])
     return [Viewport.fitting(framed["lat"], framed["lon"], (size_px[0] - _BETWEEN_MAPS - width, height), 30), inset]
@@ -123,15 +124,16 @@ def _routes(case: Case, view: Viewport, visits: pd.DataFrame) -> list[pdk.Layer]
     last_move = case.dataset.places_by_id([visits["poi"].iat[-1], *filter(None, [case.truth])])
     return [
         *maps.route("route", view, visits[:real], maps.rgb("route", 190), 1.8),
-        *maps.route("added moves", view, visits[max(real - 1, 0) :], maps.rgb(ADDED_VISIT.colour), 1.8),
-        *maps.route("true move", view, last_move, maps.rgb(TRUTH.colour), 2.4),
+        *maps.route("added transitions", view, visits[max(real - 1, 0) :], maps.rgb(ADDED_VISIT.colour), 1.8),
+        *maps.route("true transition", view, last_move, maps.rgb(TRUTH.colour), 2.4),
     ]
 
 
 def _overview_layers(case: Case, overview: Viewport, inset: Viewport, badges: Badges) -> list[pdk.Layer]:
     """A box for the inset, and pins for what lies outside it."""
     corners = overview.pixels(inset.places_at(inset.corners))
-    middle, size = corners.mean(axis=0), np.maximum(np.ptp(corners, axis=0), 9)
+    middle = corners.mean(axis=0)
+    size = np.maximum(np.ptp(corners, axis=0), 9)
     box = overview.positions(overview.places_at(middle + size * (inset.corners / inset.size - 0.5)))
     magnified = inset.holds(case.dataset.places_by_id(badges))
     rest = {poi: row for (poi, row), is_magnified in zip(badges.items(), magnified, strict=True) if not is_magnified}
