@@ -145,7 +145,7 @@ def main() -> None:
         size_px = window.map_size(1.0 if inside.found.rhythm is None else 0.54, 400)
         follows = FOLLOWS in inside.found.weight_terms
         visit_weights.show_map(
-            inside, inside.found.visit_weights, "Total weight of its check-ins", size_px, lettered, follows
+            inside, inside.found.visit_weights, "Weight of the check-ins there", size_px, lettered, follows
         )
     if inside.found.rhythm is not None:
         with columns[1]:

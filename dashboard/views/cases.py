@@ -22,6 +22,11 @@ _RUN_B = Choice("run_b", str, owner=DATASET)
 _WRONG_RUNS = Choice("wrong_runs", Names, owner=DATASET)
 _TOP = Choice("top", int, 5)
 _MECHANISM = Choice("mechanism", str)
+# A link holds a kind's name in the finder, and the page shows its label.
+_KINDS = {kind: kind for kind in finder.KINDS.values()} | {
+    finder.NEW_PLACE: "A first visit predicted",
+    finder.BEAM_RESCUE: "Right only with the beam search",
+}
 _LISTED = 500
 # Test targets times POIs: less work than starting a process for it.
 _RANKED_AT_ONCE = 2_000_000
@@ -65,7 +70,7 @@ def _search(run: Run) -> None:
     everyone = state.workspace().runs(run.split)
     with control_row("finder"):
         usual = finder.NEW_PLACE if len(everyone) == 1 else finder.RIGHT_AND_WRONG
-        kind = widgets.one_of("Kind of case", _KIND, finder.KINDS.values(), usual, width=250)
+        kind = widgets.one_of("Kind of case", _KIND, _KINDS, usual, width=260)
         chosen = _choose_runs(kind, run, everyone)
         runs = list(map(state.workspace().run, chosen))
         mechanism = ""
@@ -80,7 +85,7 @@ def _search(run: Run) -> None:
     found = finder.find_cases(runs, kind, k, mechanism)
     if short := [each.record.title for each in runs if f"acc@{k}" in each.record.lower_bounds]:
         st.warning(md(f"The lists of {text.listed(short)} are shorter than {k}, so some of the misses may be hits."))
-    labels = ("It helps", found.reverse) if mechanism else (kind, f"The reverse: {found.reverse}")
+    labels = ("It helps", found.reverse) if mechanism else (_KINDS[kind], f"The reverse: {found.reverse}")
     counts = dict(zip(labels, (len(found.cases), found.reverse_count), strict=True))
     metrics_row(
         {label: f"{count:,} ({count / found.total:.1%})" for label, count in counts.items()}

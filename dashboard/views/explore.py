@@ -116,7 +116,7 @@ def _rhythms(view: explore.View) -> None:
             hovertemplate="%{y} %{x}:00 · %{z:,}<extra></extra>",
         )
         charts.show(week, "rhythm", 260, yaxis_autorange="reversed", xaxis={"title": "Local hour", "dtick": 3})
-        st.caption("Check-ins in each hour of the week. Quiet nights show that local time was read correctly.")
+        st.caption("Check-ins per hour. Nights are quiet if local times are correct.")
         if len(view.top_categories):
             section("Top categories")
             charts.bars(view.top_categories.index, view.top_categories.tolist(), "categories", "Check-ins")

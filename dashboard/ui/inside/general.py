@@ -39,7 +39,7 @@ def _weights(inside: Inside[VisitWeights]) -> None:
     with columns[0]:
         section("Where were those check-ins?")
         size_px = window.map_size(1.0 if found.matrix is None else 0.42, 520)
-        visit_weights.show_map(inside, weights, "Total weight of its check-ins", size_px, lettered)
+        visit_weights.show_map(inside, weights, "Weight of the check-ins there", size_px, lettered)
     if found.matrix is not None:
         with columns[1]:
             section("Which check-ins does each check-in attend to?")
