@@ -170,9 +170,10 @@ def _details(run: Run) -> None:
     settings = settings_text(record.settings)
     search = run.search()
     where = record.trained_on.dataset if record.trained_on and not record.fit else record.device_name
+    kept = f"Epoch {record.best_epoch} of {record.epochs} was kept."
     lines = text.that_hold(
         {
-            f"Trained on {where}. Epoch {record.best_epoch} of {record.epochs} was kept.": record.epochs,
+            f"Trained on {where}. {kept}": record.epochs,
             **{f"{name}: {value:.4f}": True for name, value in record.measures.items()},
             f"The best of {search and len(search.trials)} tuning trials. See Hyperparameters on Compare.": search,
             f"Hyperparameters: {settings}": settings,

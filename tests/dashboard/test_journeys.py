@@ -217,6 +217,9 @@ def test_compare_keeps_its_pair_and_asks_before_an_import_is_replaced(opened, ho
     expect(page.get_by_role("combobox", name="Is this model")).to_have_value("popularity")
     expect(page.get_by_role("combobox", name="better than this one?")).to_have_value("HMT-GRN")
     assert_it_holds(page, "Compare")
+    with page.expect_download() as chart:
+        page.get_by_role("button", name="PDF, ACM column").click()
+    assert "Acc@5" in PdfReader(chart.value.path()).pages[0].extract_text()
 
     def imported():
         return [run.metrics for run in home.runs() if run.record.imported]
@@ -224,6 +227,10 @@ def test_compare_keeps_its_pair_and_asks_before_an_import_is_replaced(opened, ho
     home.import_predictions("city", runs["popularity"].test_predictions(), "My model")
     runs["markov"].test_predictions().to_csv(tmp_path / "mine.csv", index=False)
     press(page, "Your model")
+    with page.expect_download() as split:
+        page.get_by_role("button", name="The split, with example").click()
+    with zipfile.ZipFile(split.value.path()) as files:
+        assert runs["stan"].split.id.encode() in files.read("predictions-example.csv")
     page.locator("input[type=file]").first.set_input_files(tmp_path / "mine.csv")
     click(page, "Import predictions")
     expect(page.get_by_text("is already here")).to_be_visible()

@@ -54,7 +54,7 @@ SIZE_LABELS = {name: f"{size.title}, {size.inches:.2f} in" for name, size in SIZ
 
 
 def _keep_boundary(data: bytes, suffix: str) -> str:
-    """Store a boundary file in the workspace, where a link and the recipe can find it. Returns its name."""
+    """Save a boundary file in the workspace, where a link and the recipe can find it. Returns its name."""
     path = state.workspace().home / "boundaries" / f"{hashlib.sha256(data).hexdigest()[:16]}.{text.file_stem(suffix)}"
     if not path.exists():
         storage.write_bytes(path, data)
