@@ -11,9 +11,10 @@ import streamlit as st
 
 from poicore import Job, Protocol, Split, text
 from poicore.models.registry import model_class
-from ui import basemap, charts, state
+from ui import charts, state
+from ui.maps import basemap
 from ui.page import md, refusals
-from ui.wording import for_pages
+from ui.remedies import for_pages
 
 # Enough to learn the demo's habits, and few enough that every model trains within about a minute.
 _DEMO_SETTINGS: dict[str, dict[str, Any]] = {

@@ -126,12 +126,16 @@ _built_in(
     *("Revisit baseline: repeats", "history", "revisit"),
 )
 _built_in(
-    kinds.VisitWeights, "weights on visits", "its weight on each past visit", general.of_weights, "ui.general:WEIGHTS"
+    kinds.VisitWeights,
+    "weights on visits",
+    "its weight on each past visit",
+    general.of_weights,
+    "ui.inside.general:WEIGHTS",
 )
 _built_in(
     kinds.Embeddings,
     "POI embeddings",
     "its POI embeddings, on their first two principal components",
     general.of_embeddings,
-    "ui.general:EMBEDDINGS",
+    "ui.inside.general:EMBEDDINGS",
 )

@@ -116,9 +116,9 @@ def test_predict_keeps_its_what_if_and_runs_and_a_bookmark_reopens_them(opened, 
 
     click(page, "Bookmark")
     page.get_by_role("textbox", name="Note").press_sequentially("no Enter")
-    click(page, "Keep this case")
+    click(page, "Save this case")
     opened("cases?user=u01", runs["revisit"].id)
-    click(page, "Forget it")
+    click(page, "Delete bookmark")
     expect(page.get_by_text("None on this split yet")).to_be_visible()
     click(page, "Undo")
     bookmarks = page.get_by_test_id("stDataFrame").last
@@ -216,6 +216,9 @@ def test_compare_keeps_its_pair_and_asks_before_an_import_is_replaced(opened, ho
     expect(page.get_by_role("combobox", name="Is this model")).to_have_value("popularity")
     expect(page.get_by_role("combobox", name="better than this one?")).to_have_value("HMT-GRN")
     assert_it_holds(page, "Compare")
+    with page.expect_download() as chart:
+        page.get_by_role("button", name="PDF, ACM column").click()
+    assert "Acc@5" in PdfReader(chart.value.path()).pages[0].extract_text()
 
     def imported():
         return [run.metrics for run in home.runs() if run.record.imported]
@@ -223,6 +226,10 @@ def test_compare_keeps_its_pair_and_asks_before_an_import_is_replaced(opened, ho
     home.import_predictions("city", runs["popularity"].test_predictions(), "My model")
     runs["markov"].test_predictions().to_csv(tmp_path / "mine.csv", index=False)
     press(page, "Your model")
+    with page.expect_download() as split:
+        page.get_by_role("button", name="The split, with example").click()
+    with zipfile.ZipFile(split.value.path()) as files:
+        assert runs["stan"].split.id.encode() in files.read("predictions-example.csv")
     page.locator("input[type=file]").first.set_input_files(tmp_path / "mine.csv")
     click(page, "Import predictions")
     expect(page.get_by_text("is already here")).to_be_visible()
@@ -238,7 +245,7 @@ def test_cases_keeps_its_search(opened):
     page = opened("cases")
     pick(page, "Run B", "popularity")
     pick(page, "Run A", "AutoMTN")
-    pick(page, "Right means top", "10")
+    pick(page, "Correct if in top", "10")
     expect(page.get_by_role("combobox", name="Run B")).to_have_value(re.compile("popularity"))
     assert_it_holds(page, "Cases")
 
@@ -247,7 +254,7 @@ def test_train_keeps_its_form_and_its_ticks_when_a_job_ends(opened, home, runs):
     page = opened("train")
     press(page, "revisit")
     press(page, "STAN")
-    press(page, "Settings, seeds and a grid")
+    press(page, "Hyperparameters, seeds and grid")
     page.get_by_role("spinbutton", name="Maximum epochs").fill("1")
     page.keyboard.press("Enter")
     settle(page)
@@ -291,13 +298,13 @@ def test_a_lasso_outlasts_recolouring(opened):
     page = opened("embeddings")
     expect(page.locator(".js-plotly-plot .nsewdrag")).to_have_count(5)
     lasso(page, page.locator(".js-plotly-plot").nth(2), [[0.02, 0.02], [0.6, 0.02], [0.6, 0.98], [0.02, 0.98]])
-    selected = page.get_by_text("Selected places").inner_text()
+    selected = page.get_by_text("Selected POIs").inner_text()
     press(page, "Popularity")
-    expect(page.get_by_text("training visits").first).to_be_visible()
-    expect(page.get_by_text("Selected places")).to_have_text(selected)
+    expect(page.get_by_text("training check-ins").first).to_be_visible()
+    expect(page.get_by_text("Selected POIs")).to_have_text(selected)
     assert_it_holds(page, "DisenPOI: embeddings")
     click(page, "Clear the lasso")
-    expect(page.get_by_text("Selected places")).to_have_count(0)
+    expect(page.get_by_text("Selected POIs")).to_have_count(0)
 
 
 def test_data_keeps_the_dataset_that_was_uploaded(opened, home, tmp_path):
@@ -335,5 +342,5 @@ def test_the_demos_map_opens_after_a_reload_and_however_late_the_browser_hears_o
     expect(page.get_by_text("test case")).to_be_visible()
     page.wait_for_timeout(4000)
     assert urlsplit(page.url).path == "/predict"
-    expect(page.get_by_text("True next place", exact=True)).to_be_visible()
+    expect(page.get_by_text("Ground truth", exact=True)).to_be_visible()
     page.close()

@@ -18,7 +18,7 @@ from poicore.data.reading import sources, text_table
 from poicore.data.reading.importer import read_checkins
 from poicore.data.reading.options import ReadOptions
 from poicore.errors import worded
-from ui.wording import for_pages
+from ui.remedies import for_pages
 
 CLEAN = """user,poi,lat,lon,time,category
 007,NA,40.75,-73.98,2012-04-13 18:00:00,Café
