@@ -25,7 +25,7 @@ from poicore.jobs.placement import Placement, Where
 from poicore.jobs.problems import Problem, problems_in
 from poicore.jobs.runner import running
 from poicore.models.registry import ModelChoice, Models, with_settings
-from poicore.runs import baselines, provenance
+from poicore.runs import baselines, cases, integrity, provenance
 from poicore.runs.run import Run, Runs
 from poicore.store import bookmarks
 from poicore.store.bookmarks import Bookmark
@@ -400,6 +400,18 @@ class Workspace:
             Job.find(self.store, run_id).cancel()
         self.store.delete_run(run_id)
 
+    # A case that several runs are asked about, and the POIs that a visitor to them can choose.
+    case = staticmethod(cases.case_of)
+    known_pois = staticmethod(cases.known_pois_of)
+
+    def check_run(self, run: Run) -> None:
+        """Refuse a `run` whose files are damaged."""
+        integrity.check_run(run)
+
+    def export_notice(self, runs: Sequence[Run], model_only: bool = False) -> str:
+        """What an export of these `runs` holds, for the user who is about to share it."""
+        return archive.notice_for(runs, model_only)
+
     def export(
         self, runs: Run | str | Sequence[Run | str], file: str | Path | IO[bytes], *, model_only: bool = False
     ) -> None:
@@ -435,6 +447,13 @@ class Workspace:
         split_export.export_split(self.store, split, Path(folder))
         return split
 
+    def earlier_imports(
+        self, split: Split, model: str, seed: int, uses_target_time: bool, settings: Mapping[str, Any] | None
+    ) -> Runs:
+        """The imported runs that a new import with these arguments would replace in tables."""
+        key = predictions.import_request(split, model, seed, settings).identity, uses_target_time
+        return Runs(run for run in self.runs(split) if (run.record.identity, run.record.uses_target_time) == key)
+
     def import_predictions(
         self,
         data: Data,
@@ -460,15 +479,15 @@ class Workspace:
         every table, test and search that includes this run.
         """
         split = self.split(data, protocol)
-        earlier = predictions.earlier_imports(self.store, split, model, seed, uses_target_time, settings)
+        earlier = self.earlier_imports(split, model, seed, uses_target_time, settings)
         options = (seed, uses_target_time, settings, unknown_pois, visit_weights, missing)
         run = predictions.import_predictions(self.store, split, file, model, *options)
         if replace:
-            for record in earlier:
-                self.delete_run(record.id)
+            for each in earlier:
+                self.delete_run(each)
         elif earlier:
             kept = "It is kept, but tables now show this one. To delete it, import with the option replace."
-            warnings.warn(f"{predictions.already_imported(earlier)} {kept}", stacklevel=2)
+            warnings.warn(f"{model} with seed {seed} is already here, as run {earlier[-1].id}. {kept}", stacklevel=2)
         return run
 
 

@@ -13,7 +13,7 @@ import streamlit as st
 
 from poicore import PoicoreError
 from poicore.errors import advising_on_memory
-from poicore.jobs.cache import CachedResult
+from poicore.jobs.cache import CachedResult  # noqa: TID251 (only a type)
 from ui import state
 from ui.remedies import for_pages
 from ui.selection import PRESENTING

@@ -48,8 +48,9 @@ def jobs_have_changed() -> bool:
     return _active_jobs().keys() != st.session_state["active_jobs"].keys()
 
 
-def missing_demo_models(split: Split) -> dict[str, dict[str, Any]]:
-    present = {run.model for run in state.workspace().runs(split) if run.record.is_trained_here}
+def missing_demo_models(split_id: str) -> dict[str, dict[str, Any]]:
+    records = (run.record for run in state.workspace().runs())
+    present = {record.model for record in records if record.split == split_id and record.is_trained_here}
     return {model: settings for model, settings in _DEMO_SETTINGS.items() if model not in present}
 
 
@@ -62,7 +63,7 @@ def first_steps(primary: bool = True) -> None:
             workspace = state.workspace()
             taken = {summary["name"] for summary in workspace.dataset_summaries() if not summary["simulated"]}
             split = workspace.split(workspace.demo("simulated-demo" if "demo" in taken else "demo"))
-            workspace.queue(split, missing_demo_models(split))
+            workspace.queue(split, missing_demo_models(split.id))
         basemap.prepare_coast(split.dataset)
         state.go_to("welcome", dataset=split.dataset.name, awaiting_demo=split.id)
 
@@ -75,10 +76,9 @@ def start(queue: Callable[[], Sequence[Job[Any]]]) -> str:
     waiting = sum(job.id in active for job in jobs)
     started = len(jobs) - len(stored) - waiting
     sentences = {
-        f"Started {text.counted(started, 'job')}. Progress is shown at the top of this page.": started,
+        f"Started {text.counted(started, 'job')}. See the top of this page.": started,
         f"Already queued or running: {text.counted(waiting, 'job')}.": waiting,
-        f"Already trained with the same hyperparameters and seed: {text.counted(len(stored), 'run')}. To train one "
-        "again, delete it or choose another seed.": stored,
+        f"Already trained with these hyperparameters and seeds: {text.counted(len(stored), 'run')}.": stored,
     }
     return " ".join(text.that_hold(sentences))
 

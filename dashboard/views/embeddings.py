@@ -15,7 +15,6 @@ from poicore.evaluation.ablation import ablation_of
 from poicore.explain import findings, tsne
 from poicore.figures.palette import BRANCHES, HISTORY, MUTED, TRUTH, Mark
 from poicore.models.explanations import CONTRASTIVE_LOSS, DisentangledExplanation
-from poicore.runs.cases import case_split
 from ui import charts, maps, training, window
 from ui.choice import Choice
 from ui.controls import widgets
@@ -47,7 +46,7 @@ def _embedding(run: Run, perplexity: int) -> tsne.Embedding | None:
 
 def _numbered_dataset(run: Run) -> Dataset:
     """The dataset whose POI numbers the run's t-SNE uses."""
-    return case_split(run).dataset
+    return run.case_split.dataset
 
 
 def _lassoed(run: Run, choice: Choice, count: int) -> np.ndarray:
@@ -119,9 +118,7 @@ def _without_contrast(inside: Inside[DisentangledExplanation], perplexity: int) 
             _users(other, embedding, found.vectors, "users without contrast")
         return
     (missing_run,) = (each for each in ablation.missing if each.without == CONTRASTIVE_LOSS)
-    if any(
-        missing_run.request.identity == request.identity for request in (job.request for job in training.active_runs())
-    ):
+    if any(missing_run.request.identity == job.request.identity for job in training.active_runs()):
         st.info("The run without the contrastive loss is queued or training. Its progress is at the top of the page.")
     elif st.button("Train the same run without the contrastive loss", type="primary"):
         ablation.queue(missing_run.without)

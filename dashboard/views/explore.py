@@ -30,7 +30,7 @@ _DAYS = Choice("days", tuple[date, date], owner=DATASET)
 _HOURS = Choice("hours", tuple[_Hour, _Hour], (0, 24))
 _WEEKDAYS = Choice("weekdays", tuple[int, ...], ())
 _CATEGORIES = Choice("categories", Names, (), DATASET)
-_RESOLUTION = Choice("resolution", int, owner=DATASET, limits=(0, explore.FINEST_RESOLUTION))
+_RESOLUTION = Choice("resolution", int, owner=DATASET, limits=(0, exploration.FINEST_RESOLUTION))
 _CELL = Choice("cell", str, owner=_RESOLUTION)
 _SPAN = Choice("span", tuple[NaiveDatetime, NaiveDatetime], owner=USER)
 _FLOW = "#D55E00"
@@ -43,7 +43,7 @@ def _explorer(_dataset: Dataset, dataset_id: str) -> exploration.Explorer:
     return exploration.Explorer(_dataset)
 
 
-def _filters(explorer: explore.Explorer) -> tuple[explore.Filters, int]:
+def _filters(explorer: exploration.Explorer) -> tuple[exploration.Filters, int]:
     first, last = explorer.days
     known = explorer.dataset.categories
     with st.sidebar:
@@ -52,7 +52,7 @@ def _filters(explorer: explore.Explorer) -> tuple[explore.Filters, int]:
         weekdays = widgets.some_of("Weekdays", _WEEKDAYS, dict(enumerate(calendar.day_abbr)), pills=True)
         categories = widgets.some_of("Categories", _CATEGORIES, known, placeholder="All") if len(known) else []
         resolution = widgets.plain(st.slider, "H3 resolution", _RESOLUTION, explorer.resolution)
-    return explore.Filters(days[0], days[1], hours, tuple(weekdays), tuple(categories)), resolution
+    return exploration.Filters(days[0], days[1], hours, tuple(weekdays), tuple(categories)), resolution
 
 
 def _density(explorer: exploration.Explorer, view: exploration.FilteredSummary, resolution: int) -> None:
@@ -171,7 +171,7 @@ def _one_user(dataset: Dataset) -> None:
         lengths = np.diff(dataset.user_start)
         user = dataset.users[np.argsort(lengths, kind="stable")[len(lengths) * 3 // 4]]
     case_selector.choose_user(dataset, str(user))
-    visits = explore.trajectory(dataset, str(user))
+    visits = exploration.trajectory(dataset, str(user))
     first = visits["local_time"].min().floor("min").to_pydatetime()
     last = visits["local_time"].max().floor("min").to_pydatetime() + timedelta(minutes=1)
     style: dict[str, Any] = {"step": timedelta(hours=1), "format": "D MMM YYYY HH:mm"}

@@ -10,12 +10,10 @@ import streamlit as st
 from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
 from poicore.evaluation.rows import marked_labels
-from poicore.exchange import archive
 from poicore.metrics import TITLES
 from poicore.models.config import settings_text
-from poicore.models.registry import grouped, model_class, model_names, models_in_named_files
-from poicore.models.space import space_text
-from poicore.runs import integrity
+from poicore.models.registry import grouped, model_class, model_names, models_in_named_files, preset_for
+from poicore.models.space import space_of, space_text
 from ui import state, training
 from ui.choice import Choice, Names
 from ui.controls import forms, placement, run_selector, widgets
@@ -77,9 +75,7 @@ def _choose_preset() -> str | None:
 
 def _new_runs(split: Split) -> None:
     with st.spinner("Loading PyTorch…"):
-        from poicore.runs.grid import preset_for
         from poicore.training.devices import available_devices, settle_device
-        from poicore.tuning.searcher import space_of
 
     kinds = {}
     models_in_named_files(faults := list[PoicoreError]())
@@ -138,17 +134,18 @@ def _new_runs(split: Split) -> None:
         st.caption(f"**{titles[model]}** searches {md(text.listed(space) or 'nothing')}.")
     if not starts:
         return
-    if trials > 1:
-        if varied:
-            raise PoicoreError("Tuning chooses the values itself. Clear “Vary a hyperparameter”, or use one trial.")
-        state.workspace().queue_tuning(
-            split, settings, trials=trials, seeds=_seeds(seeds), preset=preset, device=device, **placement.chosen()
+    if trials > 1 and varied:
+        raise PoicoreError("Tuning chooses the values itself. Clear “Vary a hyperparameter”, or use one trial.")
+    workspace = state.workspace()
+    options: dict[str, Any] = {"seeds": _seeds(seeds), "preset": preset, "device": device, **placement.chosen()}
+    vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
+    st.session_state["just_started"] = training.start(
+        lambda: (
+            [workspace.queue_tuning(split, settings, trials=trials, **options)]
+            if trials > 1
+            else workspace.queue(split, settings, vary=vary, **options)
         )
-    else:
-        vary = {varied: [value.strip() for value in values.split(",") if value.strip()]} if varied else {}
-        grid: dict[str, Any] = {"seeds": _seeds(seeds), "vary": vary, "preset": preset, "device": device}
-        state.workspace().queue(split, settings, **grid, **placement.chosen())
-    st.session_state["just_started"] = "Started. The progress is at the top of this page."
+    )
     st.rerun()
 
 
@@ -158,7 +155,7 @@ def _download(label: str, runs: list[Run], model_only: bool, disabled: bool = Fa
         return file.getvalue()
 
     stem = text.file_stem(runs[0].record.training_sets[0].dataset if runs else "")
-    hint = md(archive.notice_for(runs, model_only) if runs and not disabled else archive.NOTICE)
+    hint = md(state.workspace().export_notice(runs, model_only))
     download(
         label, exported, f"{stem}-model.poicore" if model_only else f"{stem}.poicore", disabled=disabled, help=hint
     )
@@ -219,7 +216,7 @@ def _runs(runs: list[Run]) -> None:
     are_sound = bool(chosen)
     for run in chosen:
         try:
-            integrity.check_run(run)
+            state.workspace().check_run(run)
         except PoicoreError as error:
             are_sound = False
             st.warning(md(error))
@@ -271,7 +268,6 @@ def main() -> None:
     if said := st.session_state.pop("just_started", None):
         st.toast(said, icon=":material/play_arrow:")
     if (dataset := run_selector.choose_dataset()) is not None:
-        tuning.show_tunings()
         training.offer_cancelling_all()
         training.show_jobs(finished_tunings=True)
         with refusals():

@@ -23,13 +23,13 @@ _STEPS = {
 def _awaits_demo() -> bool:
     if not (split := _AWAITING_DEMO.value):
         return False
-    if any(request.split == split for request in (job.request for job in training.active_runs())):
+    if any(job.request.split == split for job in training.active_runs()):
         st.info(
             "Training the main models on the simulated city takes about a minute. The map opens when they are done."
         )
         return True
     _AWAITING_DEMO.set(None)
-    if any(job.request.split == split for job in state.workspace().jobs()):
+    if training.missing_demo_models(split):
         st.warning("Some of the demo's models did not finish. They are listed below, and the rest are on Predict.")
     else:
         state.go_to("predict")

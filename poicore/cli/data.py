@@ -170,11 +170,9 @@ def export(
     as_json: AsJson = False,
 ) -> None:
     """Write runs to one file: with their splits and check-ins, or their models alone."""
-    from poicore.exchange import archive
-
     workspace = poicore.Workspace()
     workspace.export(runs, output, model_only=model_only)
-    notice = archive.notice_for(list(map(workspace.run, runs)), model_only)
+    notice = workspace.export_notice(list(map(workspace.run, runs)), model_only)
     say(f"Wrote {output}. {notice}")
     if as_json:
         print_json({"runs": runs, "file": str(output), "notice": notice})

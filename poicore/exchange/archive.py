@@ -44,7 +44,7 @@ _ALLOWANCE, _GROWTH = 2**27, 50
 
 
 def notice_for(runs: Sequence[Run], model_only: bool) -> str:
-    if model_only or all(run.record.model_only for run in runs):
+    if model_only or (runs and all(run.record.model_only for run in runs)):
         return MODEL_NOTICE
     if any(run.record.holds_source_model for run in runs):
         return f"{NOTICE} It also holds all that an applied model knew of its first dataset's users and POIs."

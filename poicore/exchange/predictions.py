@@ -33,26 +33,11 @@ MISSING = "are missing from the file, and count as misses."
 _NOUNS = {"user": "user", "poi": "POI"}
 
 
-def _request(split: Split, label: str, seed: int, settings: Mapping[str, Any] | None) -> Request:
+def import_request(split: Split, label: str, seed: int, settings: Mapping[str, Any] | None) -> Request:
     stated = {str(key): setting_text(value) for key, value in (settings or {}).items()}
     return Request(
         **on_split(split), origin=Imported(), model=label, title=label, seed=seed, settings=stated, device="unknown"
     )
-
-
-def earlier_imports(
-    store: Store, split: Split, label: str, seed: int, uses_target_time: bool, settings: Mapping[str, Any] | None = None
-) -> list[RunRecord]:
-    """The imported runs that a new one with these options would replace in a table."""
-    identity = _request(split, label, seed, settings).identity
-    return [
-        each for each in store.run_records() if (each.identity, each.uses_target_time) == (identity, uses_target_time)
-    ]
-
-
-def already_imported(earlier: list[RunRecord]) -> str:
-    last = earlier[-1]
-    return f"{last.title} with seed {last.seed} is already here, as run {last.id} (MRR {last.metric_text('mrr')})."
 
 
 @dataclass(frozen=True)
@@ -149,7 +134,7 @@ def import_predictions(
         notes.append(f"{invented:,} of {len(poi):,} predictions are ids that this split lacks, and count as wrong.")
     if bounds:
         notes.append(f"The lists are too short to give {', '.join(bounds)} exactly. Those are lower bounds.")
-    request, skipped = _request(split, label, seed, settings), len(ranks) - len(scored)
+    request, skipped = import_request(split, label, seed, settings), len(ranks) - len(scored)
     record = RunRecord(
         **request.model_dump(exclude={"origin"}),
         origin=Imported(missing=missing, skipped_targets=skipped, unknown_pois=invented, lower_bounds=bounds),

@@ -238,3 +238,10 @@ def with_settings(models: Models) -> Mapping[Any, Mapping[str, Any]]:
     """One model, several, or a mapping of each to its hyperparameters, as such a mapping."""
     names = [models] if isinstance(models, str) else models
     return names if isinstance(names, Mapping) else {name: {} for name in names}
+
+
+def preset_for(kind: "type[Model]", preset: str | None) -> str | None:
+    """The preset, or None for a model whose hyperparameters it does not change."""
+    if preset not in (None, "paper", "gpu"):
+        raise PoicoreError(f"There is no preset {preset!r}. Choose 'paper' or 'gpu'.")
+    return preset if preset and kind.presets().get(preset) else None

@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from poicore.errors import PoicoreError
+from pydantic import ValidationError
+
+from poicore.errors import PoicoreError, bad_settings
+
+if TYPE_CHECKING:
+    from poicore.models.contract import Model
 
 
 @dataclass(frozen=True)
@@ -49,3 +54,27 @@ def values_text(values: Values) -> str:
 
 def space_text(space: Mapping[str, Values]) -> list[str]:
     return [f"{key} in {values_text(values)}" for key, values in space.items()]
+
+
+def space_of(kind: "type[Model]") -> Space:
+    """A model's declared search space, checked, with choices as runs store them."""
+    name = kind.title or kind.__name__
+    fields = kind.config_class.model_fields
+    space = Space()
+    for key, values in kind.config_class.search_space.items():
+        if key not in fields or key == "validation_targets":
+            why = "decides what trials are judged on" if key in fields else "is not one of its hyperparameters"
+            raise PoicoreError(f"{name}'s search_space names {key!r}, which {why}. Take it out.")
+        if not isinstance(values, Between | list | tuple | range) or not values:
+            raise PoicoreError(f"{name}'s search_space has {values!r} for {key}. Give a list, or a poicore.Between.")
+        stored = []
+        for value in ends_or_choices(values):
+            try:
+                value = kind.config_class(**{key: value}).model_dump(mode="json")[key]
+            except ValidationError as error:
+                # It may be refused only beside another setting's default.
+                if any(problem["loc"] for problem in error.errors()):
+                    raise bad_settings(error, f"In its search_space, {name}", fields) from None
+            stored.append(value)
+        space[key] = values if isinstance(values, Between) else sorted(stored) if are_numbers(stored) else stored
+    return space

@@ -7,19 +7,11 @@ from typing import Any
 
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
-from poicore.models.contract import Model
-from poicore.models.registry import UNTRAINED_BASELINES, model_class, name_of
+from poicore.models.registry import UNTRAINED_BASELINES, model_class, name_of, preset_for
 from poicore.runs.requests import make_request
 from poicore.store.records import Request
 
 MOST_RUNS = 10_000
-
-
-def preset_for(kind: type[Model], preset: str | None) -> str | None:
-    """The preset, or None for a model whose hyperparameters it does not change."""
-    if preset not in (None, "paper", "gpu"):
-        raise PoicoreError(f"There is no preset {preset!r}. Choose 'paper' or 'gpu'.")
-    return preset if preset and kind.presets().get(preset) else None
 
 
 def require_within_limit(count: int, noun: str) -> None:

@@ -19,7 +19,7 @@ from poicore.errors import Damaged, PoicoreError, Remedy, Unsound
 from poicore.metrics import GAINS, NO_POI, depth_of
 from poicore.models.explanations import Explanation
 from poicore.runs import inference, tables
-from poicore.runs.cases import case_of
+from poicore.runs.cases import case_of, case_split
 from poicore.runs.prediction import Prediction
 from poicore.storage import SEARCH_FILE
 from poicore.store.fitted_model import FittedModel, class_for
@@ -149,6 +149,11 @@ class Run:
         return tables.user_embeddings(self)
 
     # The members below are for the rest of poicore and its pages.
+
+    @property
+    def case_split(self) -> Split:
+        """The run's split, with every POI that its model ranks."""
+        return case_split(self)
 
     def predict_case(self, case: Case, k: int = 10, hide_visited: bool = False) -> Prediction:
         return inference.predict_case(self, case, k, hide_visited)

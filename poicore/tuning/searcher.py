@@ -4,45 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from pydantic import ValidationError
-
 from poicore._version import __version__
 from poicore.data.split import Split
-from poicore.errors import PoicoreError, bad_settings
+from poicore.errors import PoicoreError
 from poicore.jobs.requests import TrialRequest, id_from
-from poicore.models.contract import Model
-from poicore.models.registry import ModelChoice, model_class, name_of
-from poicore.models.space import Between, Space, are_numbers, ends_or_choices
-from poicore.runs.grid import preset_for, require_within_limit, seeds_for
+from poicore.models.registry import ModelChoice, model_class, name_of, preset_for
+from poicore.models.space import Space, space_of
+from poicore.runs.grid import require_within_limit, seeds_for
 from poicore.runs.requests import make_request
 from poicore.store.folders import Folders
 from poicore.store.records import Request
 from poicore.store.searches import Search, Trial, read_trial
 from poicore.tuning.trial import pruning_bar
-
-
-def space_of(kind: type[Model]) -> Space:
-    """A model's declared search space, checked, with choices as runs store them."""
-    name = kind.title or kind.__name__
-    fields = kind.config_class.model_fields
-    space = Space()
-    for key, values in kind.config_class.search_space.items():
-        if key not in fields or key == "validation_targets":
-            why = "decides what trials are judged on" if key in fields else "is not one of its hyperparameters"
-            raise PoicoreError(f"{name}'s search_space names {key!r}, which {why}. Take it out.")
-        if not isinstance(values, Between | list | tuple | range) or not values:
-            raise PoicoreError(f"{name}'s search_space has {values!r} for {key}. Give a list, or a poicore.Between.")
-        stored = []
-        for value in ends_or_choices(values):
-            try:
-                value = kind.config_class(**{key: value}).model_dump(mode="json")[key]
-            except ValidationError as error:
-                # It may be refused only beside another setting's default.
-                if any(problem["loc"] for problem in error.errors()):
-                    raise bad_settings(error, f"In its search_space, {name}", fields) from None
-            stored.append(value)
-        space[key] = values if isinstance(values, Between) else sorted(stored) if are_numbers(stored) else stored
-    return space
 
 
 def round_size(done: int) -> int:

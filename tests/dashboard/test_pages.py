@@ -21,7 +21,7 @@ from poicore.data.demo import demo_table
 from poicore.evaluation import finder, slices
 from poicore.explain.tsne import embedding_of
 from poicore.figures.recipe import make_recipe
-from poicore.jobs import scheduling
+from poicore.jobs import local, worker
 from poicore.models.stan.model import Stan
 from poicore.runs.requests import make_request
 from poicore.storage import record_bytes
@@ -86,7 +86,7 @@ def use(app, label, value=None):
 
 
 def words(app):
-    shown = [*app.markdown, *app.caption, *app.warning, *app.info, *app.success]
+    shown = [*app.markdown, *app.caption, *app.warning, *app.info, *app.success, *app.toast]
     return " ".join(each.value for each in shown).replace(":red[]", "").replace("\\", "")
 
 
@@ -239,7 +239,7 @@ def test_each_page_under_inside_opens_on_a_case_that_a_mechanism_decided(city, r
 
 
 def test_a_page_retrains_without_each_mechanism_and_stays_on_its_run(workspace, monkeypatch):
-    monkeypatch.setattr(scheduling, "_start_worker", lambda store, slot: scheduling.work(store.home))
+    monkeypatch.setattr(local, "_start_worker", lambda store, slot: worker.serve_queue(store))
     data = workspace.import_checkins(random_table(users=4), "made")
     workspace.train(data, "stan", epochs=1, dim=8)
     run = workspace.train(data, "stan-plus", epochs=1, dim=8)
@@ -413,7 +413,7 @@ def test_train_suggests_the_gpu_preset_on_a_card_and_passes_on_where_to_train(ci
 def test_a_bug_in_a_queued_job_leaves_its_traceback_on_train(city, monkeypatch):
     monkeypatch.setattr(Stan, "loss", lambda *_: {}["oops"])
     job = job_in_state(city.store, make_request(city.split("city"), "stan"), "queued")
-    scheduling.work(city.home)
+    worker.serve_queue(city.store)
     app = AppTest.from_file(HOME, default_timeout=120).switch_page("views/train.py").run()
     assert str(job.log_file) in job.status().error
     assert "unexpected error" in app.error[0].value
@@ -631,16 +631,33 @@ def test_publish_shows_each_table_of_the_chosen_rows_and_saves_the_choice(city, 
 
 
 def test_train_tunes_with_the_changed_settings_fixed(city, monkeypatch):
-    from poicore.jobs import background
-    from poicore.tuning import queued_tuning
-
-    monkeypatch.setattr(background, "start", lambda *_: None)
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
     app = use(opened("train", models=["fpmc"], settings=["fpmc.dim=8", "fpmc.epochs=1"]), "Tuning trials", 2)
     assert "dropout in [0, 0.6]" in words(app)
     assert "dim in" not in words(app)
     assert "2 trials each" in words(use(app, "Start tuning"))
-    (queued,) = queued_tuning.queued_tunings(city)
-    monkeypatch.setattr(queued_tuning, "_end_when_cancelled", lambda *_: None)
-    queued_tuning.work(city.home, queued.id)
+    (tuning,) = city.jobs()
+    tuning.run()
+    worker.serve_queue(city.store)
+    assert "For FPMC, it chose learning_rate=" in words(opened("train"))
     assert "best of 2 tuning trials" in words(opened("train"))
     assert opened("compare", compare_view="Settings").get("image")
+
+
+def test_a_second_click_starts_nothing_and_says_why_and_a_grids_cards_differ(city, monkeypatch):
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
+    link = {"models": ["stan"], "settings": ["stan.epochs=2"], "varied": "dim", "varied_values": "8, 50"}
+    app = use(opened("train", **link), "Start training")
+    assert re.search(r"Started 1 job.*Already trained.*: 1 run", words(app))
+    assert "STAN, dim=8, seed 0" in words(app)
+    assert "Already queued or running: 1 job" in words(use(app, "Start training"))
+    assert len(city.jobs()) == 1
+
+
+def test_the_demo_continues_its_cancelled_jobs(workspace, monkeypatch):
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
+    app = use(opened("welcome"), "Try the demo")
+    cancelled = {job.id for job in workspace.cancel()}
+    assert "did not finish" in words(app.run())
+    use(app, "Try the demo")
+    assert {job.id: job.status().state for job in workspace.jobs()} == dict.fromkeys(cancelled, "queued")

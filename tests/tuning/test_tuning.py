@@ -21,7 +21,7 @@ from poicore.data.demo import demo_table
 from poicore.jobs import controller, local, slurm, worker
 from poicore.models.code import fingerprint
 from poicore.models.registry import model_class, model_names
-from poicore.models.space import ends_or_choices
+from poicore.models.space import ends_or_choices, space_of
 from poicore.report import publication
 from poicore.report.budgets import budget_of
 from poicore.report.methods import methods_paragraph
@@ -29,7 +29,6 @@ from poicore.store.searches import Trial
 from poicore.training.histories import Histories
 from poicore.tuning import trial as trials
 from poicore.tuning.sampler import suggestions
-from poicore.tuning.searcher import space_of
 from tests.making import wait_for
 
 QUICK = {"epochs": 2, "fewest_steps": 2, "window": 10}

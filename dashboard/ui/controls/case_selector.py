@@ -5,12 +5,11 @@ import random
 import numpy as np
 import streamlit as st
 
-from poicore import Case, Dataset, Edit, PoicoreError, Run, Split
+from poicore import Case, Dataset, Edit, PoicoreError, Run, Split, Workspace
 from poicore.data.case import default_step, steps_of
 from poicore.evaluation.finder import decided_cases, good_first_case
 from poicore.evaluation.slices import target_facts
 from poicore.explain.bypass import mechanisms_of
-from poicore.runs.cases import case_of, known_pois_of
 from ui import state
 from ui.choice import Choice, Names
 from ui.controls import visitor, widgets
@@ -124,12 +123,12 @@ def _with_what_if(runs: list[Run], user: str | None, step: int | None) -> Case:
     history = visitor.history() if user is None else None
     if user is None or (user, step) == (USER.value, STEP.value):
         try:
-            return case_of(runs, user, step, TIME.value, Edit(LEAVE_OUT.value, ADD.value), history)
+            return Workspace.case(runs, user, step, TIME.value, Edit(LEAVE_OUT.value, ADD.value), history)
         except PoicoreError as error:
             if not _has_what_if():
                 raise
             st.warning(f"The what-if is not applied. {md(error)}")
-    return case_of(runs, user, step, history=history)
+    return Workspace.case(runs, user, step, history=history)
 
 
 def _offer_figure(run: Run) -> None:
@@ -162,7 +161,7 @@ def choose_case(run: Run, kind: str | None = None) -> Case | None:
     user = step = None
     if _is_visiting(run):
         with st.sidebar:
-            visitor.edit(known_pois_of(runs))
+            visitor.edit(Workspace.known_pois(runs))
     else:
         _suggest_case(run, kind)
         user, step = _user_and_step(run)

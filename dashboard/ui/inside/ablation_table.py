@@ -7,7 +7,6 @@ import streamlit as st
 from poicore import Case, Explanation, Job, Run, text
 from poicore.evaluation import finder
 from poicore.evaluation.ablation import Ablation
-from poicore.store.records import Request
 from ui import state, training
 from ui.controls import case_selector, placement, run_selector
 from ui.page import control_row, md
@@ -47,17 +46,16 @@ def _table(found: Explanation, ablation: Ablation) -> str:
 
 
 def _retraining(ablation: Ablation) -> None:
-    def removed_by(request: Request) -> str | None:
-        return next((each.without for each in ablation.missing if each.request.identity == request.identity), None)
+    removed_by = {each.request.identity: each.without for each in ablation.missing}
 
     def show_job(job: Job) -> None:
-        status = job.status()
-        if (without := removed_by(job.request)) and status.state == "running":
+        status, without = job.status(), removed_by[job.request.identity]
+        if status.state == "running":
             st.progress(min(1.0, status.progress.fraction), md(f"Retraining without {without}"))
-        elif without and status.state == "failed":
+        elif status.state == "failed":
             st.caption(md(f"Retraining without {without} failed. See Train for the cause."))
 
-    coming = set(map(removed_by, (job.request for job in training.active_runs())))
+    coming = {removed_by.get(job.request.identity) for job in training.active_runs()}
     if to_train := [each.without for each in ablation.missing if each.without not in coming]:
         hint = f"It queues {text.counted(len(to_train), 'run')} like this one, each without one mechanism."
         if st.button("Retrain without each", icon=":material/science:", width="stretch", help=hint):
@@ -65,7 +63,7 @@ def _retraining(ablation: Ablation) -> None:
             st.rerun()
     elif ablation.missing:
         st.caption(f"{len(ablation.missing)} still to train. Training continues if you leave this page.")
-    training.show_jobs(show_job)
+    training.show_jobs(show_job, only=lambda job: job.request.identity in removed_by)
 
 
 def _other_cases(run: Run, case: Case) -> None:

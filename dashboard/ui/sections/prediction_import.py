@@ -8,8 +8,7 @@ from typing import Any
 
 import streamlit as st
 
-from poicore import AmbiguousInput, Comparison, Split
-from poicore.exchange import predictions
+from poicore import AmbiguousInput, Comparison, Run, Split
 from ui import state
 from ui.choice import Choice
 from ui.controls import run_selector, widgets
@@ -48,17 +47,18 @@ def _ask_about_missing(split: Split, file: Any) -> None:
             _import(split, file, label, **options, missing=answers[0])
 
 
-def _earlier_imports(split: Split, label: str, options: dict[str, Any]) -> list[Any]:
-    store = state.workspace().store
-    return predictions.earlier_imports(
-        store, split, label, options["seed"], options["uses_target_time"], options["settings"]
-    )
+def _earlier_imports(split: Split, label: str, options: dict[str, Any]) -> list[Run]:
+    arguments = (options[key] for key in ("seed", "uses_target_time", "settings"))
+    return state.workspace().earlier_imports(split, label, *arguments)
 
 
 @st.dialog("Replace the earlier import?")
 def _ask_to_replace(split: Split, file: Any, label: str, options: dict[str, Any]) -> None:
     if earlier := _earlier_imports(split, label, options):
-        st.markdown(md(f"{predictions.already_imported(earlier)} To keep both as separate rows, give another name."))
+        found = (
+            f"{label} with seed {options['seed']} is already here, with MRR {earlier[-1].record.metric_text('mrr')}."
+        )
+        st.markdown(md(f"{found} To keep both as separate rows, give another name."))
     free = next(seed for seed in count(options["seed"]) if not _earlier_imports(split, label, options | {"seed": seed}))
     with st.container(horizontal=True):
         replacing = st.button("Replace it", type="primary")
