@@ -1,1 +1,1 @@
-"""Metrics, comparisons between runs, and the search for telling cases."""
+"""Comparisons of runs: metrics, intervals and tests, slices of the test set, and the case finder."""

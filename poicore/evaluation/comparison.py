@@ -1,4 +1,4 @@
-"""All runs on one split, side by side."""
+"""The comparison of all runs on one split."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,8 +16,7 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import slices, statistics
-from poicore.evaluation.rows import Row, has_seeds, rows_of, standing_for_models
-from poicore.exchange.predictions import MISSING
+from poicore.evaluation.rows import Row, has_seeds, rows_of, without_ablations
 from poicore.metrics import GAINS, TITLES, metric_text
 from poicore.runs import baselines
 from poicore.runs.run import Run, scored_by_all
@@ -35,26 +34,26 @@ class Comparison:
     split: Split
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
-    passed_over: list[Row] = field(default_factory=list)
+    other_rows: list[Row] = field(default_factory=list)
     """The rows that validation did not choose, and the ablations."""
-    asides: list[str] = field(default_factory=list)
-    """Those of the notes that are about the workspace, and have no place in a paper."""
+    workspace_notes: list[str] = field(default_factory=list)
+    """The notes that are about the workspace, and do not belong in a paper."""
     metrics: tuple[str, ...] = tuple(GAINS)
-    """Those of its intervals, tests and table."""
+    """The metrics of the intervals, tests and table."""
     trials_folder: Path | None = None
     common: np.ndarray | None = None
-    """If they were asked for, which test targets every row covers."""
+    """After `on_common_targets`, whether every row covers each test target."""
     targets_note: str = ""
     """The note that says which test targets are scored, if not all are."""
 
     @cached_property
     def trials(self) -> list[Trial]:
-        """All that tuning has tried on the split."""
+        """Every tuning trial on the split."""
         return trials_in(self.trials_folder) if self.trials_folder else []
 
     @property
     def all_rows(self) -> list[Row]:
-        return [*self.rows, *self.passed_over]
+        return [*self.rows, *self.other_rows]
 
     @property
     def _title(self) -> str:
@@ -78,7 +77,7 @@ class Comparison:
 
     @property
     def test_targets(self) -> int:
-        """How many the rows are scored on."""
+        """The number of test targets on which the rows are scored."""
         return len(self._user)
 
     @property
@@ -86,54 +85,56 @@ class Comparison:
         return has_seeds(self.rows)
 
     def scored_for(self, shown: Sequence[Row]) -> "Comparison":
-        """For a table or a test of the `shown` rows: every row, on the test targets that none of those skips."""
+        """Score every row on the test targets that none of the `shown` rows skips."""
         total = len(self.split.targets(TEST))
         scored = scored_by_all((run for row in shown for run in row.runs), total)
-        scored &= True if self.common is None else self.common
+        if self.common is not None:
+            scored &= self.common
         if not scored.any():
             raise PoicoreError("No test target is covered by every row. Remove a run that covers other ones.")
+        if scored.all() and not self.targets_note:
+            return self
         skipping = [row.label for row in shown if any(run.record.skipped_targets for run in row.runs)]
         which = f"{text.listed(skipping)} can be scored on" if self.common is None else "all rows cover"
-        note = f"Every row is scored on the {scored.sum():,} of {total:,} test targets that {which}."
-        note, targets = ("", slice(None)) if scored.all() else (note, np.flatnonzero(scored))
-        if note == self.targets_note == "":
-            return self
-        rows, others = ([replace(row, targets=targets) for row in own] for own in (self.rows, self.passed_over))
-        notes = [*filter(None, [note]), *(each for each in self.notes if each != self.targets_note)]
-        return replace(self, rows=rows, passed_over=others, notes=notes, targets_note=note)
+        note = (
+            ""
+            if scored.all()
+            else f"Every row is scored on the {scored.sum():,} of {total:,} test targets that {which}."
+        )
+        targets = np.flatnonzero(scored) if note else slice(None)
+        rows, others = ([replace(row, targets=targets) for row in own] for own in (self.rows, self.other_rows))
+        notes = [each for each in (note, *(old for old in self.notes if old != self.targets_note)) if each]
+        return replace(self, rows=rows, other_rows=others, notes=notes, targets_note=note)
 
     def on_common_targets(self) -> "Comparison":
-        """Every row scored on just the test targets that all of them cover."""
+        """Score every row on only the test targets that all rows cover."""
         common = np.all([run.covered() for row in self.rows for run in row.runs], axis=0)
-        notes = [each for each in self.notes if f"test targets {MISSING}" not in each]
+        # The targets that an imported file lacks are no longer scored, so the note that counts them is dropped.
+        lacking = [~run.covered() for row in self.all_rows for run in row.runs if run.record.missing == "miss"]
+        counts = [f": {each.sum():,} of {len(each):,} test " for each in lacking]
+        notes = [note for note in self.notes if not any(count in note for count in counts)]
         return replace(self, common=common, notes=notes).scored_for(self.rows)
-
-    @property
-    def ranked_pois(self) -> str:
-        """In words."""
-        is_mixed = any(row.record.holds_source_model for row in self.rows)
-        return self.split.ranked_pois + " (or, if it was trained elsewhere, the model's own)" * is_mixed
 
     @property
     def footnotes(self) -> list[str]:
         records = [row.record for row in self.rows]
-        told = ["† is given the time of the next check-in, which the other rows are not."] * any(
-            record.uses_target_time for record in records
-        )
-        return [f"Models read {self.split.protocol.history_text}.", *told, *variant_notes(records), *self.notes]
+        notes = [f"Models read {self.split.protocol.history_text}."]
+        if any(record.uses_target_time for record in records):
+            notes.append("† is given the time of the next check-in, which the other rows are not.")
+        return [*notes, *variant_notes(records), *self.notes]
 
     def slices(self, by: str | None = None, metric: str = "mrr") -> pd.DataFrame:
-        """A line for each group of test targets: slice, group, targets, and each row's `metric`.
+        """Return each row's `metric` within groups of test targets, after the columns slice, group and targets.
 
-        `by` names one slice, and None is all.
+        `by` names one slice. By default, every slice is included.
         """
         return slices.slice_table(self.split, self.rows, by, metric)
 
     @cached_property
     def _user(self) -> np.ndarray:
-        return np.unique(self.split.dataset.user[self.split.targets(TEST)[self.rows[0].targets]], return_inverse=True)[
-            1
-        ]
+        """The user of each scored target, numbered from 0."""
+        targets = self.split.targets(TEST)[self.rows[0].targets]
+        return np.unique(self.split.dataset.user[targets], return_inverse=True)[1]
 
     def estimate(self, row: Row, metrics: Sequence[str] = ()) -> statistics.Estimate:
         return statistics.Estimate.of(row.ranks, self._user, metrics or self.metrics)
@@ -158,32 +159,31 @@ class Comparison:
         raise PoicoreError(f"No row is called {label!r}. The rows are {some_of(row.label for row in self.rows)}.")
 
     def paired_test(self, first: str, second: str) -> pd.DataFrame:
-        """For each metric that both rows give exactly: the lead of the `first` over the `second`, its 95% interval, and
-        the p-value.
+        """Test the `first` row against the `second`. Each is given by its label or by a run's id.
 
-        Rows go by label or by run id.
+        The result has the difference, its 95% interval and the p-value for each metric that is not a lower bound.
         """
         pair = self.scored_for([self.row(first), self.row(second)])
         rows = pair.row(first), pair.row(second)
-        lead = pair.estimate(rows[0]) - pair.estimate(rows[1])
-        low, high = lead.intervals()
-        columns = {"difference": lead.means, "low": low, "high": high, "p": lead.p_values()}
+        difference = pair.estimate(rows[0]) - pair.estimate(rows[1])
+        low, high = difference.intervals()
+        columns = {"difference": difference.means, "low": low, "high": high, "p": difference.p_values()}
         test = pd.DataFrame(columns, index=list(self.metrics))
         return test.drop([name for name in self.metrics if any(row.is_lower_bound(name) for row in rows)])
 
     def best_by_validation(self) -> "Comparison":
-        """Of each model's rows, only that with the best validation MRR. An ablation never stands for its model."""
-        rivals = defaultdict(list)
-        for row in standing_for_models(self.rows):
-            rivals[row.rivalry].append(row)
+        """Keep each model's row with the best validation MRR. An ablation is never chosen over the full model."""
+        candidates = defaultdict(list)
+        for row in without_ablations(self.rows):
+            candidates[row.selection_key].append(row)
         kept = []
-        for group in rivals.values():
+        for group in candidates.values():
             validated = [row for row in group if row.validation_metrics]
             kept += [max(validated, key=lambda row: row.validation_metrics["mrr"])] if validated else group
-        return replace(self, rows=kept, passed_over=[row for row in self.all_rows if row not in kept]).scored_for(kept)
+        return replace(self, rows=kept, other_rows=[row for row in self.all_rows if row not in kept]).scored_for(kept)
 
     def to_dict(self) -> dict[str, Any]:
-        """The JSON of `poicore compare`."""
+        """Return the JSON of `poicore compare`."""
         rows = [
             {
                 "model": row.record.model,
@@ -215,7 +215,7 @@ class Comparison:
         return about | {"test_targets": len(self._user), "rows": rows, "notes": self.notes}
 
     def table(self) -> pd.DataFrame:
-        """One line a row, with each metric's mean, interval and spread."""
+        """Return each row's metrics, with their intervals and standard deviations."""
         lines = []
         for row in self.rows:
             line: dict[str, Any] = {"dataset": self.split.dataset.name, "split": self.split.id, "model": row.label}
@@ -223,10 +223,8 @@ class Comparison:
             line |= {name: row.value(name) for name in self.metrics}
             for name, (low, high) in self.intervals[row.label].items():
                 line |= {f"{name} low": low, f"{name} high": high, f"{name} sd": row.deviation(name)}
-            line |= {
-                "validation mrr": row.validation_metrics.get("mrr"),
-                "validation_targets": row.record.validation_targets,
-            }
+            line["validation mrr"] = row.validation_metrics.get("mrr")
+            line["validation_targets"] = row.record.validation_targets
             line["train_seconds"] = row.train_seconds
             line["lower_bounds"] = " ".join(filter(row.is_lower_bound, self.metrics))
             line["trained_on"] = row.record.origins[0].dataset
@@ -235,53 +233,53 @@ class Comparison:
         return pd.DataFrame(lines)
 
 
-def _own_notes(rows: list[Row], known: list[str]) -> list[str]:
-    """Of the runs that were not trained on this split, each note once, with the rows or seeds that it is about."""
-    about = defaultdict(list)
-    for row in rows:
-        for note in dict.fromkeys(
-            note for run in row.runs if not row.record.is_trained_here for note in run.record.notes
-        ):
+def _run_notes(rows: list[Row], known: list[str]) -> list[str]:
+    """Collect the notes of imported and applied runs, each with the rows or seeds to which it applies."""
+    subjects = defaultdict(list)
+    for row in (row for row in rows if not row.record.is_trained_here):
+        for note in dict.fromkeys(note for run in row.runs for note in run.record.notes):
             seeds = [str(run.record.seed) for run in row.runs if note in run.record.notes]
-            some = f" with seed{'s' * (len(seeds) > 1)} {text.listed(seeds)}" * (len(seeds) < len(row.runs))
-            about[note].append(row.label + some)
-    return [f"{text.listed(labels)}: {note}" for note, labels in about.items() if note not in known]
+            which = f" with {'seeds' if len(seeds) > 1 else 'seed'} {text.listed(seeds)}"
+            subjects[note].append(row.label + which if len(seeds) < len(row.runs) else row.label)
+    return [f"{text.listed(labels)}: {note}" for note, labels in subjects.items() if note not in known]
 
 
-def _sharing_targets(rows: list[Row], count: int) -> tuple[list[Row], list[str]]:
-    """The rows that can be compared, and the labels of those whose targets later rows all skip."""
+def _comparable(rows: list[Row], targets: int) -> list[Row]:
+    """Return the rows that have a test target in common. Later rows take precedence."""
     kept: list[Row] = []
     for row in sorted(rows, key=lambda row: row.record.created, reverse=True):
-        if scored_by_all((run for each in (*kept, row) for run in each.runs), count).any():
+        if scored_by_all((run for each in (*kept, row) for run in each.runs), targets).any():
             kept.append(row)
-    return [row for row in rows if row in kept], [row.label for row in rows if row not in kept]
+    return [row for row in rows if row in kept]
 
 
 def comparison_of(split: Split, runs: list[Run], faults: Sequence[str] = ()) -> Comparison:
-    """Of just these runs. `faults` say what is wrong with any that could not be read."""
-    has_training, asides = split.statistics["train_targets"] > 0, list(faults)
-    notes = split.warnings(has_training) + asides
-    notes += [] if has_training else ["This split has no training target, so it has no baselines."]
+    """Compare the given runs. `faults` describe any runs that could not be read."""
+    has_training = split.statistics["train_targets"] > 0
+    notes = split.warnings(has_training)
+    if not has_training:
+        notes.append("This split has no training target, so it has no baselines.")
     for library in ("poicore", "torch"):
         used = sorted({run.record.versions.get(library, "?") for run in runs if not run.record.imported})
         if len(used) > 1:
             notes.append(f"These runs come from different versions of {library}: {', '.join(used)}.")
-    rows = rows_of(runs)
-    standing = {run.id for row in rows for run in row.runs}
-    rows, apart = _sharing_targets(rows, len(split.targets(TEST)))
-    if apart:
-        asides.append(f"Left out, for want of test targets in common with later runs: {text.listed(apart)}.")
-        notes.append(asides[-1])
-    if repeats := [run.id for run in runs if run.id not in standing and (run.record.settings or run.record.imported)]:
-        asides.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")
-        notes.append(asides[-1])
-    return Comparison(split, rows, notes + _own_notes(rows, notes), asides=asides).scored_for(rows)
+    every = rows_of(runs)
+    rows = _comparable(every, len(split.targets(TEST)))
+    left_out = list(faults)
+    if apart := [row.label for row in every if row not in rows]:
+        left_out.append(f"Left out, because they share no test target with later runs: {text.listed(apart)}.")
+    in_rows = {run.id for row in every for run in row.runs}
+    if repeats := [run.id for run in runs if run.id not in in_rows and (run.record.settings or run.record.imported)]:
+        left_out.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")
+    return Comparison(split, rows, notes + left_out + _run_notes(rows, notes), workspace_notes=left_out).scored_for(
+        rows
+    )
 
 
 def compare(
     workspace: Workspace, data: Data, protocol: Protocol | str | None = None, *, common_targets: bool = False
 ) -> Comparison:
-    """The runs of a `workspace` on `data` under a `protocol`. Baselines that it lacks are worked out and stored.
+    """Compare the runs of a `workspace` on `data` under a `protocol`. Missing baselines are computed and stored.
 
     With `common_targets`, every row is scored on just the test targets that all rows cover.
     """
@@ -294,7 +292,6 @@ def compare(
     runs, faults = baselines.readable(workspace.runs(split))
     if not runs:
         split.require_targets()
-    comparison = replace(
-        comparison_of(split, runs, faults), trials_folder=Folders(workspace.home).trials_folder(split.id)
-    )
+    trials_folder = Folders(workspace.home).trials_folder(split.id)
+    comparison = replace(comparison_of(split, runs, faults), trials_folder=trials_folder)
     return comparison.on_common_targets() if common_targets else comparison

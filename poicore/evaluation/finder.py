@@ -1,4 +1,4 @@
-"""Searching the test targets for cases of a kind, and counting the reverse, so that typicality can be reported."""
+"""The case finder. It also counts the opposite cases, so that a paper can say how typical an example is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +8,8 @@ import pandas as pd
 
 from poicore import text
 from poicore.errors import PoicoreError
-from poicore.evaluation.slices import first_guesses, target_facts
+from poicore.evaluation.targets import target_facts, top1_predictions
 from poicore.explain import bypass
-from poicore.metrics import TOP_KEPT
 from poicore.runs.answers import check_k
 from poicore.runs.run import Run, scored_by_all
 
@@ -20,7 +19,7 @@ WRONG_REGION = "Right category, wrong region"
 BEAM_RESCUE = "The beam rescues the POI head"
 DECIDED = "A mechanism decides"
 ALL_WRONG = "All models wrong"
-# Each kind's name in Python, and on the page.
+# Each kind's name in Python, and on the page and in its links.
 KINDS = {
     "a-beats-b": RIGHT_AND_WRONG,
     "new-place": NEW_PLACE,
@@ -29,12 +28,16 @@ KINDS = {
     "beam-rescue": BEAM_RESCUE,
     "all-wrong": ALL_WRONG,
 }
+_OPPOSITES = {
+    RIGHT_AND_WRONG: "B right, A wrong",
+    NEW_PLACE: "A first visit missed",
+    WRONG_REGION: "Right region, wrong category",
+    DECIDED: "Right only without the mechanism",
+    BEAM_RESCUE: "Right only without the beam search",
+    ALL_WRONG: "All models right",
+}
 REGION_KM = 2.0
 WITHOUT = "rank without"
-# How many hits to try for a case to open on, and then how many more.
-_TRIED = (48, 300)
-# As a multiple of the truth's rank.
-_FAR_WORSE = 4
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,16 +45,14 @@ class FoundCases:
     """The `cases` of a kind, with the `reverse_count` of the opposite kind and the `total` of test targets."""
 
     cases: pd.DataFrame
-    """The targets' facts with a column of ranks for each run id. Each user's most telling case comes first."""
+    """Rows of `target_facts`, with a column of ranks for each run id. Each user's clearest case comes first."""
     reverse_count: int
     reverse: str
     total: int
 
     @property
     def _counts(self) -> str:
-        return (
-            f"{len(self.cases):,} of {self.total:,} test targets. The reverse ({self.reverse}): {self.reverse_count:,}."
-        )
+        return f"{len(self.cases):,} of {self.total:,} test targets. Opposite ({self.reverse}): {self.reverse_count:,}."
 
     def __repr__(self) -> str:
         return f"{self._counts}\n{self.cases!r}"
@@ -63,77 +64,57 @@ class FoundCases:
 def find_cases(runs: Run | Sequence[Run], kind: str, k: int = 1, mechanism: str | None = None) -> FoundCases:
     """Search the test targets of some `runs` for cases of a `kind`. Run A is the first, and run B the second.
 
-    Right means that the truth is in the top `k`. A `mechanism`, by default the model's chief one, decides a case if A
-    is right with it, and wrong with it bypassed.
+    A run is right if the ground truth is in its top `k`. A `mechanism`, by default the model's main one, decides a case
+    if A is right with the mechanism, and wrong when the mechanism is bypassed.
     """
-    runs, kind = [runs] if isinstance(runs, Run) else runs, KINDS.get(kind, kind)
+    runs = [runs] if isinstance(runs, Run) else runs
+    kind = KINDS.get(kind, kind)
     check_k(k)
     if len({run.record.split for run in runs}) != 1 or (kind == RIGHT_AND_WRONG and len(runs) < 2):
         raise PoicoreError("Choose two runs on the same split.")
-    facts, ranks = target_facts(runs[0].split), np.stack([run.ranks() for run in runs])
-    right, order = ranks <= k, ranks[0]
-    if kind == RIGHT_AND_WRONG:
-        found, reverse, meaning = right[0] & ~right[1], right[1] & ~right[0], "B right, A wrong"
-        order = -ranks[1]
-    elif kind == NEW_PLACE:
-        new = ~facts["revisit"].to_numpy()
-        found, reverse, meaning = new & right[0], new & ~right[0], "A new place missed"
-    elif kind == WRONG_REGION:
-        if not len(runs[0].dataset.categories):
-            raise PoicoreError("This dataset has no categories. Choose another kind of case.")
-        guess = first_guesses(runs[0])
-        same = ((guess["category"] == facts["category"]) & (facts["category"] != "")).to_numpy()
-        km, meaning = guess["km"].to_numpy(), "Right region, wrong category"
-        found, reverse = same & (km > REGION_KM), ~same & (km <= REGION_KM) & (ranks[0] > 1)
-    elif kind == DECIDED:
-        without = bypass.all_ranks_without(runs[0], mechanism or next(iter(bypass.mechanisms_of(runs[0])), ""))
-        found, reverse, meaning = right[0] & (without > k), ~right[0] & (without <= k), "It hurts"
-        facts, order = facts.assign(**{WITHOUT: without}), np.nan_to_num(ranks[0]) / without
-    elif kind == BEAM_RESCUE:
-        if runs[0].record.explanation != "beam":
-            raise PoicoreError("Only a model with a beam has such cases. Choose a run of HMT-GRN as A.")
-        head = runs[0].results("head rank")["head rank"].to_numpy()
-        found, reverse, meaning = right[0] & (head > k), ~right[0] & (head <= k), "The beam loses the head's hit"
-        order = -head
-    elif kind == ALL_WRONG:
-        found, reverse, meaning, order = ~right.any(axis=0), right.all(axis=0), "All models right", -ranks.min(axis=0)
-    else:
-        raise PoicoreError(f"There is no kind of case called {kind!r}. Choose from: {', '.join(KINDS)}.")
-    cases = facts.assign(**{run.id: own for run, own in zip(runs, ranks, strict=True)})
+    facts = target_facts(runs[0].split)
     scored = scored_by_all(runs, len(facts))
     if not scored.any():
         raise PoicoreError("These runs were made on different test targets. Choose runs that share some.")
+    ranks = np.stack([run.ranks() for run in runs])
+    right = ranks <= k
+    order = ranks[0]
+    if kind == NEW_PLACE:
+        is_first_visit = ~facts["revisit"].to_numpy()
+        found, reverse = is_first_visit & right[0], is_first_visit & ~right[0]
+    elif kind == WRONG_REGION:
+        if not len(runs[0].dataset.categories):
+            raise PoicoreError("This dataset has no categories. Choose another kind of case.")
+        top = top1_predictions(runs[0])
+        same = ((top["category"] == facts["category"]) & (facts["category"] != "")).to_numpy()
+        km = top["km"].to_numpy()
+        found, reverse = same & (km > REGION_KM), ~same & (km <= REGION_KM) & (ranks[0] > 1)
+    elif kind == ALL_WRONG:
+        found, reverse = ~right.any(axis=0), right.all(axis=0)
+        order = -ranks.min(axis=0)
+    else:
+        other = _other_ranks(runs, kind, mechanism)
+        found, reverse = right[0] & (other > k), ~right[0] & (other <= k)
+        order = -other
+        if kind == DECIDED:
+            facts = facts.assign(**{WITHOUT: other})
+            order = np.nan_to_num(ranks[0]) / other
     chosen = np.flatnonzero(found & scored)
+    cases = facts.assign(**{run.id: own for run, own in zip(runs, ranks, strict=True)})
     cases = cases.take(chosen[np.argsort(order[chosen], kind="stable")])
-    # Users take turns, or one very active user would fill the top of the list.
-    turn = cases.groupby("user").cumcount().to_numpy()
-    return FoundCases(
-        cases.take(np.argsort(turn, kind="stable")), int(reverse[scored].sum()), meaning, int(scored.sum())
-    )
+    # Users alternate, or one very active user would fill the top of the list.
+    cases = cases.take(np.argsort(cases.groupby("user").cumcount().to_numpy(), kind="stable"))
+    return FoundCases(cases, int(reverse[scored].sum()), _OPPOSITES[kind], int(scored.sum()))
 
 
-def good_first_case(run: Run) -> tuple[str, int]:
-    """A user's last test target that shows well: a fair history, a real move, and a hit if there is one."""
-    facts = target_facts(run.split).assign(rank=run.ranks())
-    facts = facts[scored_by_all([run], len(facts))].drop_duplicates("user", keep="last")
-    merit = (facts["rank"] <= 5) * 4 + facts["km"].between(0.5, 8) * 2 + facts["history"].between(30, 300)
-    merit += np.isfinite(facts["rank"]) * 8
-    best = facts.loc[(merit + (facts["hours"] < 24) * 0.5).idxmax()]
-    return str(best["user"]), int(best["step"])
-
-
-def decided_cases(run: Run, mechanism: str) -> list[tuple[str, int]]:
-    """Some test targets that show well and rank far worse with a mechanism bypassed, the most telling first.
-
-    It tries only enough hits to find a few, so that a page need not wait for the whole test part.
-    """
-    facts, ranks = target_facts(run.split), run.ranks()
-    shows_well = (facts["km"].between(0.3, 10) & (facts["history"] >= 20) & (facts["hours"] < 48)).to_numpy()
-    order = np.lexsort((np.random.default_rng(0).random(len(ranks)), ranks > 1, ~shows_well, ranks > 5))
-    fall = np.zeros(len(ranks))
-    for chosen in [order] if bypass.is_stored(run, mechanism) else np.split(order, np.cumsum(_TRIED))[:-1]:
-        if len(chosen := np.sort(chosen[np.isfinite(ranks[chosen])])) and np.count_nonzero(fall >= _FAR_WORSE) < 3:
-            fall[chosen] = bypass.ranks_without(run, mechanism, chosen) / ranks[chosen]
-    best = np.lexsort((-fall, ranks > 1, ~shows_well, ranks > 5, fall < _FAR_WORSE))
-    found = best[(fall[best] >= 2) & (ranks[best] <= TOP_KEPT)]
-    return list(zip(facts["user"].take(found), facts["step"].take(found).tolist(), strict=True))
+def _other_ranks(runs: Sequence[Run], kind: str, mechanism: str | None) -> np.ndarray:
+    """Return the ranks with which run A's are compared."""
+    if kind == RIGHT_AND_WRONG:
+        return runs[1].ranks()
+    if kind == DECIDED:
+        return bypass.all_ranks_without(runs[0], mechanism or next(iter(bypass.mechanisms_of(runs[0])), ""))
+    if kind != BEAM_RESCUE:
+        raise PoicoreError(f"There is no kind of case called {kind!r}. Choose from: {', '.join(KINDS)}.")
+    if runs[0].record.explanation != "beam":
+        raise PoicoreError("Only a model with a beam search has such cases. Choose a run of HMT-GRN as A.")
+    return runs[0].results("head rank")["head rank"].to_numpy()

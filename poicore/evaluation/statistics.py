@@ -1,7 +1,7 @@
-"""Intervals and tests. They cover two sources of chance: which users were sampled, and which seeds.
+"""Confidence intervals and tests that cover two sources of variation: the sample of users, and the seeds.
 
-A user's targets are not independent, so users are what is resampled. Seeds are too few to resample, so each resample
-is moved by a draw from Student's t, scaled by the standard error of the mean over seeds.
+A user's targets are not independent, so users are resampled. Seeds are too few to resample, so each resample
+is shifted by a draw from Student's t, scaled by the standard error of the mean over seeds.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,8 @@ from scipy.special import stdtrit
 from poicore.metrics import gain_of
 
 SIGNIFICANT = 0.05
-RESAMPLES, _SIGN_FLIPS = 1_000, 2_000
+RESAMPLES = 1_000
+_SIGN_FLIPS = 2_000
 _DRAWS_AT_ONCE = 2**22
 
 
@@ -33,14 +34,15 @@ class Estimate:
     seed_variance: np.ndarray
     """[columns] the variance of the mean over seeds. It is 0 with one seed."""
     shared_variance: np.ndarray
-    """[columns] the part of that variance, each user's own luck with a seed, that resampling users counts too."""
+    """[columns] the part of `seed_variance` that is specific to users, which resampling users also measures."""
     degrees: np.ndarray
     """[columns] the degrees of freedom of the seeds' variance. They are infinite with one seed."""
 
     @classmethod
     def of(cls, ranks: np.ndarray, user: np.ndarray, metrics: Sequence[str]) -> "Estimate":
-        """From ranks [seeds, targets], and each target's user, numbered from 0."""
-        seeds, targets = len(ranks), np.bincount(user)
+        """Estimate the metrics from ranks [seeds, targets] and each target's user, numbered from 0."""
+        seeds = len(ranks)
+        targets = np.bincount(user)
         totals = np.array([[np.bincount(user, gain_of(name)(own)) for name in metrics] for own in ranks])
         means = totals.sum(axis=2) / len(user)
         residuals = (totals - means[:, :, None] * targets) / len(user)
@@ -50,7 +52,7 @@ class Estimate:
 
     @classmethod
     def joined(cls, estimates: Sequence["Estimate"]) -> "Estimate":
-        """Side by side, so that they share the work of resampling."""
+        """Concatenate the columns of several estimates, so that users are resampled only once."""
         names = ("totals", "seed_variance", "shared_variance", "degrees")
         columns = {name: np.hstack([getattr(each, name) for each in estimates]) for name in names}
         return cls(targets=estimates[0].targets, **columns)
@@ -70,7 +72,7 @@ class Estimate:
         return self.totals.sum(axis=0) / self.targets.sum()
 
     def _with_seeds(self, errors: np.ndarray) -> np.ndarray:
-        """Random errors [draws, columns] of the means from the choice of users, with those from the seeds added."""
+        """Add the variation between seeds to the errors [draws, columns] that come from resampling users."""
         own_share = 1 - self.shared_variance / np.maximum(errors.var(axis=0), 1e-300)
         # Evenly spaced quantiles give the tails more steadily than random draws would.
         degrees, column = np.unique(self.degrees, return_inverse=True)
@@ -78,8 +80,10 @@ class Estimate:
         return errors * np.sqrt(own_share.clip(0)) + quantiles * np.sqrt(self.seed_variance)
 
     def intervals(self) -> np.ndarray:
-        """[2, columns] 95% percentile intervals."""
-        rng, users, means = np.random.default_rng(0), len(self.targets), []
+        """Return 95% percentile intervals [2, columns]."""
+        rng = np.random.default_rng(0)
+        users = len(self.targets)
+        means = []
         for rounds in _rounds(RESAMPLES, users):
             drawn = rng.integers(users, size=(rounds, users)) + users * np.arange(rounds)[:, None]
             times = np.bincount(drawn.ravel(), minlength=rounds * users).reshape(rounds, users).astype(float)
@@ -87,11 +91,13 @@ class Estimate:
         return self.means + np.percentile(self._with_seeds(np.concatenate(means) - self.means), [2.5, 97.5], axis=0)
 
     def p_values(self, tests: int = 1) -> np.ndarray:
-        """[columns] two-sided p-values of differences, from flipping the sign of each user's at random.
+        """Return two-sided p-values [columns], from flipping the sign of each user's difference at random.
 
-        One of many `tests` takes more flips, or no p-value could be small enough to outlast the correction.
+        More `tests` need more flips, or no p-value could be small enough to be significant after correction.
         """
-        rng, flips, users = np.random.default_rng(0), max(_SIGN_FLIPS, 100 * tests), len(self.targets)
+        rng = np.random.default_rng(0)
+        flips = max(_SIGN_FLIPS, 100 * tests)
+        users = len(self.targets)
         sums = [
             (rng.integers(2, size=(rounds, users), dtype=np.int8) * 2.0 - 1) @ self.totals
             for rounds in _rounds(flips, users)
@@ -101,12 +107,12 @@ class Estimate:
 
 
 def sources(has_seeds: bool) -> str:
-    """What intervals and tests are over, in words."""
+    """Name the sources of variation that intervals and tests cover."""
     return "users and seeds" if has_seeds else "users"
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
-    """Holm's adjusted p-values. NaN stands for no test, and does not count."""
+    """Adjust p-values by Holm's method. NaN means that no test was made, and is not counted."""
     order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
     adjusted = np.full(len(p_values), np.nan)
     adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1)).clip(max=1)

@@ -1,1 +1,1 @@
-"""Explanations: their findings, their views, bypassed mechanisms and t-SNE."""
+"""What pages and figures show of an explanation: its numbers and sentences, bypassed mechanisms, and t-SNE."""

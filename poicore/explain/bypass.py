@@ -1,4 +1,4 @@
-"""The test targets' ranks with a mechanism bypassed and the weights kept: which cases did it decide?"""
+"""The ranks of the test targets when a mechanism is bypassed, without retraining."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +18,7 @@ _STORED = {("beam", "the beam"): "head rank"}
 
 
 def mechanisms_of(run: Run) -> list[str]:
-    """Those that can be bypassed, the model's chief one first."""
+    """Return the mechanisms that can be bypassed, with the model's main one first."""
     return [] if run.why_only_stored() else list(run.trained_model.bypassed())
 
 
@@ -29,17 +29,16 @@ def is_stored(run: Run, mechanism: str) -> bool:
 def ranks_without(
     run: Run, mechanism: str, chosen: np.ndarray, on_batch: Callable[[int], None] = lambda done: None
 ) -> np.ndarray:
-    """For some ascending numbers among the test targets."""
+    """Rank the `chosen` test targets, given as ascending indices."""
     if column := _STORED.get((run.record.explanation or "", mechanism)):
         return run.results(column)[column].fillna(np.inf).to_numpy()[chosen]
     import torch
 
     from poicore.training.histories import Histories
 
-    split, model = run.split, run.trained_model.bypassed()[mechanism]
-    return (
-        Histories(model.catalogue, split, torch.device("cpu")).rank(model, split.targets(TEST)[chosen], on_batch).ranks
-    )
+    model = run.trained_model.bypassed()[mechanism]
+    histories = Histories(model.catalogue, run.split, torch.device("cpu"))
+    return histories.rank(model, run.split.targets(TEST)[chosen], on_batch).ranks
 
 
 def bypass_task(run: Run, mechanism: str) -> Task:
@@ -55,8 +54,10 @@ def _in_worker(home: Path, run: str, mechanism: str) -> None:
 
 
 def all_ranks_without(run: Run, mechanism: str) -> np.ndarray:
-    """For every test target. They are kept for next time."""
-    task, total, done = bypass_task(run, mechanism), run.record.test_targets, 0
+    """Rank every test target. The result is cached."""
+    task = bypass_task(run, mechanism)
+    total = run.record.test_targets
+    done = 0
 
     def compute(report: Callable[[float], None]) -> bytes:
         def count(targets: int) -> None:
@@ -66,5 +67,5 @@ def all_ranks_without(run: Run, mechanism: str) -> np.ndarray:
         return safetensors.numpy.save({"rank": ranks_without(run, mechanism, np.arange(total), count)})
 
     task.run(compute)
-    with storage.reading(f"The kept ranks without {mechanism}", f"Remove {task.result}."):
+    with storage.reading(f"The cached ranks without {mechanism}", f"Remove {task.result}."):
         return safetensors.numpy.load_file(task.result)["rank"]

@@ -1,9 +1,6 @@
-"""t-SNE of a disentangled model's users and POIs, with numbers from the full space to set beside it."""
+"""t-SNE of a disentangled model's users and POIs, with statistics that are measured in the full space."""
 
-import io
-import re
 from collections.abc import Callable
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
@@ -15,6 +12,7 @@ import safetensors.numpy
 from poicore import geo, storage
 from poicore.data.dataset import TEST
 from poicore.errors import PoicoreError
+from poicore.explain.projection import seeded_sample, unit_length
 from poicore.jobs.background import Task
 from poicore.runs.cases import case_split
 from poicore.runs.run import Run
@@ -29,30 +27,31 @@ if TYPE_CHECKING:
 USERS, BEFORE, AFTER = "users", "before", "after"
 _VECTOR_KINDS = ("sequential", "sequential proxy", "geographical", "geographical proxy")
 DEFAULT_PERPLEXITY = 30
-_MOST_USERS, _MOST_POIS, _ITERATIONS, _NEIGHBOURS = 500, 2_000, 500, 10
+_MOST_USERS, _MOST_POIS = 500, 2_000
+_ITERATIONS = 500
+_NEIGHBOURS = 10
+_BATCH = 32
 
 
 class Disentangling(Protocol):
-    """What a model gives beside a DisentangledExplanation, for the plots of all its users and POIs."""
+    """The methods that a model with a DisentangledExplanation needs for the plots of all its users and POIs."""
 
     def poi_spaces(self) -> "tuple[Tensor, Tensor]":
-        """[POIs, d] before and after geographic propagation."""
+        """Return the POI embeddings [POIs, d] before and after geographic propagation."""
 
     def representations(self, batch: "Batch", queries: "Tensor") -> "dict[str, Tensor]":
-        """For a batch with one target a window, its explanation's vectors, queried by POIs [B]."""
-
-
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+        """Return the explanation's vectors for a batch with one target in each window, queried by POIs [B]."""
 
 
 @dataclass(frozen=True)
-class Embedding:
+class TsnePlots:
+    """The plots USERS, BEFORE and AFTER. The last two show POIs before and after geographic propagation."""
+
     arrays: dict[str, np.ndarray]
 
     @property
     def kinds(self) -> np.ndarray:
-        """What each point of the users' plot is."""
+        """The kind of vector of each point in the users' plot."""
         return np.array(_VECTOR_KINDS)[self.arrays["kind"]]
 
     @property
@@ -62,14 +61,14 @@ class Embedding:
 
     @property
     def pois(self) -> np.ndarray:
-        """Numbered as in the run's results."""
+        """The plotted POIs, numbered as in the run's results."""
         return self.arrays["poi"]
 
     def points(self, plot: str) -> np.ndarray:
         return self.arrays[f"{plot} points"]
 
     def locate(self, plot: str, vector: np.ndarray) -> np.ndarray:
-        """Where a vector lies in a plot: at the point nearest to it in the full space, which may be its own."""
+        """Return the position of the plotted point that is nearest to a vector in the full space."""
         return self.points(plot)[np.argmax(self.arrays[f"{plot} vectors"] @ vector)]
 
     def sample_note(self, plot: str) -> str:
@@ -78,10 +77,9 @@ class Embedding:
         return f"all {total:,} {noun}" if shown == total else f"a seeded sample of {shown:,} of {total:,} {noun}"
 
     def proxy_similarity(self) -> dict[str, dict[str, float]]:
-        """Each representation's mean cosine with each proxy, in the full space."""
-        vectors = {
-            kind: self.arrays["users vectors"][self.kinds == kind] for kind in dict.fromkeys(self.kinds.tolist())
-        }
+        """Return each representation's mean cosine similarity to each proxy, in the full space."""
+        kinds = dict.fromkeys(self.kinds.tolist())
+        vectors = {kind: self.arrays["users vectors"][self.kinds == kind] for kind in kinds}
         proxies = [kind for kind in vectors if kind.endswith("proxy")]
         return {
             kind: {proxy: float((vectors[kind] * vectors[proxy]).sum(axis=1).mean()) for proxy in proxies}
@@ -90,7 +88,7 @@ class Embedding:
         }
 
     def ground_km(self) -> dict[str, float]:
-        """The median distance on the ground to a POI's ten nearest in the full space, and to random POIs."""
+        """Return the median km from a POI to its ten nearest neighbours in each space, and to random POIs."""
         return dict(zip((BEFORE, AFTER, "random"), self.arrays["ground km"].tolist(), strict=True))
 
 
@@ -105,19 +103,19 @@ def _in_worker(home: Path, run: str, perplexity: str) -> None:
     embedding_of(Workspace(home).run(run), int(perplexity))
 
 
-def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> Embedding:
-    """The kept t-SNE, worked out now if need be."""
+def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> TsnePlots:
+    """Return a run's t-SNE, which is computed if it is not cached."""
     task = embedding_task(run, perplexity)
     task.run(lambda report: _compute(run, perplexity, report))
-    with storage.reading("The kept t-SNE", f"Remove {task.result}."):
-        return Embedding(safetensors.numpy.load_file(task.result))
+    with storage.reading("The cached t-SNE", f"Remove {task.result}."):
+        return TsnePlots(safetensors.numpy.load_file(task.result))
 
 
 def poi_vectors(run: Run) -> dict[str, pd.DataFrame]:
-    """By POI id."""
+    """Return the normalised embeddings before and after propagation, indexed by POI id."""
     model = run.trained_model
     tables = dict(zip((BEFORE, AFTER), cast(Disentangling, model).poi_spaces(), strict=True))
-    return {plot: pd.DataFrame(_unit(table.numpy()), model.catalogue.poi_ids) for plot, table in tables.items()}
+    return {plot: pd.DataFrame(unit_length(table.numpy()), model.catalogue.poi_ids) for plot, table in tables.items()}
 
 
 def training_visits(run: Run, pois: pd.Series) -> np.ndarray:
@@ -126,7 +124,7 @@ def training_visits(run: Run, pois: pd.Series) -> np.ndarray:
 
 
 def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
-    """For some test targets, the vectors queried by each one's top prediction."""
+    """Compute the representations and proxies of some test targets, each queried by its top-1 prediction."""
     import torch
 
     from poicore.models import windows
@@ -134,71 +132,50 @@ def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
     from poicore.training.ranking import scoring, window_of
 
     model = run.trained_model
-    histories, found = Histories(model.catalogue, run.split, torch.device("cpu")), []
-    sequences, targets = histories.sequences, histories.places(run.split.targets(TEST)[chosen])
+    histories = Histories(model.catalogue, run.split, torch.device("cpu"))
+    targets = histories.places(run.split.targets(TEST)[chosen])
     stored = run.results(TOP_COLUMNS[0])[TOP_COLUMNS[0]].to_numpy()[chosen]
-    first_choice = model.catalogue.numbers_of(case_split(run).dataset.poi_ids.take(stored))
-    each = windows.scoring_windows(sequences, targets, window_of(model))
-    starts = range(0, len(each), 32)
+    queries = torch.tensor(model.catalogue.numbers_of(case_split(run).dataset.poi_ids.take(stored))).split(_BATCH)
+    groups = windows.scoring_windows(histories.sequences, targets, window_of(model)).in_groups(_BATCH)
     with scoring():
-        for start, batch in zip(starts, windows.batches(sequences, each.in_groups(32)), strict=True):
-            found.append(
-                cast(Disentangling, model).representations(batch, torch.tensor(first_choice[start : start + 32]))
-            )
-    return {kind: _unit(torch.cat([part[kind] for part in found]).numpy()) for kind in found[0]}
-
-
-def _sample(items: np.ndarray, size: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(items)[:size])
+        pairs = zip(windows.batches(histories.sequences, groups), queries, strict=True)
+        found = [cast(Disentangling, model).representations(batch, query) for batch, query in pairs]
+    return {kind: unit_length(torch.cat([each[kind] for each in found]).numpy()) for kind in found[0]}
 
 
 def _compute(run: Run, perplexity: int, report: Callable[[float], None]) -> bytes:
+    from sklearn.manifold import TSNE
     from sklearn.neighbors import NearestNeighbors
 
     if run.record.explanation != "disentangled":
-        raise PoicoreError(f"{run.record.title} has no such embeddings. Choose a run of DisenPOI.")
-    dataset, test, catalogue = case_split(run).dataset, run.split.targets(TEST), run.trained_model.catalogue
+        raise PoicoreError(f"{run.record.title} has no disentangled embeddings. Choose a run of DisenPOI.")
     if not len(ranked := np.flatnonzero(np.isfinite(run.ranks()))):
-        raise PoicoreError("The model knows the POI of no test target here, so there are no users to plot.")
+        raise PoicoreError("The model does not know the POI of any test target, so there are no users to plot.")
+    dataset = case_split(run).dataset
+    test = run.split.targets(TEST)
+    catalogue = run.trained_model.catalogue
+    lat, lon = catalogue.lat, catalogue.lon
     last_cases = ranked[np.r_[np.diff(dataset.user[test[ranked]]) != 0, True]]
-    chosen, pois = _sample(last_cases, _MOST_USERS), _sample(np.arange(catalogue.pois), _MOST_POIS)
-    users, lat, lon = _user_vectors(run, chosen), catalogue.lat, catalogue.lon
-    places = {plot: table.to_numpy() for plot, table in poi_vectors(run).items()}
+    chosen = seeded_sample(last_cases, _MOST_USERS)
+    users = _user_vectors(run, chosen)
+    pois = seeded_sample(np.arange(catalogue.pois), _MOST_POIS)
+    spaces = {plot: table.to_numpy() for plot, table in poi_vectors(run).items()}
     count = min(_NEIGHBOURS + 1, len(lat))
-    near = [
-        NearestNeighbors(n_neighbors=count).fit(v).kneighbors(v[pois])[1][:, min(1, count - 1) :]
-        for v in places.values()
-    ]
+    finder = NearestNeighbors(n_neighbors=count)
+    near = [finder.fit(space).kneighbors(space[pois])[1][:, min(1, count - 1) :] for space in spaces.values()]
     near.append(np.random.default_rng(0).integers(len(lat), size=near[0].shape))
+    km = [np.median(geo.haversine_km(lat[pois, None], lon[pois, None], lat[each], lon[each])) for each in near]
     arrays = {
         "kind": np.repeat([_VECTOR_KINDS.index(kind) for kind in users], len(chosen)),
         "row": np.tile(test[chosen], len(users)),
         "poi": dataset.poi_ids.get_indexer(catalogue.poi_ids[pois]),
         "totals": np.array([len(last_cases), len(lat)]),
-        "ground km": np.array(
-            [np.median(geo.haversine_km(lat[pois, None], lon[pois, None], lat[n], lon[n])) for n in near]
-        ),
+        "ground km": np.array(km),
     }
-    plots = {USERS: np.concatenate(list(users.values())), **{name: vectors[pois] for name, vectors in places.items()}}
-    for done, (plot, vectors) in enumerate(plots.items()):
+    plots = {USERS: np.concatenate(list(users.values())), **{name: space[pois] for name, space in spaces.items()}}
+    for done, (plot, vectors) in enumerate(plots.items(), 1):
+        method = TSNE(perplexity=min(perplexity, (len(vectors) - 1) / 3), max_iter=_ITERATIONS, random_state=0)
         arrays[f"{plot} vectors"] = vectors
-        arrays[f"{plot} points"] = _tsne(vectors, perplexity, lambda share, done=done: report((done + share) / 3))  # type: ignore[misc]
+        arrays[f"{plot} points"] = vectors[:, :2] if len(vectors) < 4 else method.fit_transform(vectors)
+        report(done / len(plots))
     return safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
-
-
-def _tsne(vectors: np.ndarray, perplexity: int, report: Callable[[float], None]) -> np.ndarray:
-    from sklearn.manifold import TSNE
-
-    class Log(io.StringIO):
-        """scikit-learn tells its progress only by printing it."""
-
-        def write(self, line: str) -> int:
-            if found := re.search(r"Iteration (\d+)", line):
-                report(int(found[1]) / _ITERATIONS)
-            return len(line)
-
-    if len(vectors) < 4:
-        return vectors[:, :2]
-    method = TSNE(perplexity=min(perplexity, (len(vectors) - 1) / 3), max_iter=_ITERATIONS, random_state=0, verbose=2)
-    with redirect_stdout(Log()):
-        return method.fit_transform(vectors)

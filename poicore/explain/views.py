@@ -1,4 +1,4 @@
-"""How each kind of explanation is shown. One registration gives its sentence, its page and its figure panel."""
+"""The registry of views. A view gives the sentence, page and figure panel of one kind of explanation."""
 
 import pkgutil
 from collections.abc import Callable
@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pandas as pd
 
+from poicore import text
 from poicore.data.case import Case
 from poicore.errors import PoicoreError
-from poicore.explain import findings, general
+from poicore.explain import sentences
 from poicore.models import explanations as kinds
 from poicore.models.explanations import Explanation
 
@@ -44,7 +45,7 @@ class ExplanationView(Generic[E]):
 
     @property
     def script(self) -> str:
-        """The dashboard's page that shows it."""
+        """The dashboard page that shows the explanation."""
         return str(self.page) if self.menu else SHARED_PAGE
 
 
@@ -62,76 +63,95 @@ def all_views() -> dict[str, ExplanationView[Any]]:
     return dict(_VIEWS)
 
 
-def resolved(part: Any) -> Any:
-    return pkgutil.resolve_name(part) if isinstance(part, str) else part
+def resolved(function: Any) -> Any:
+    """Import a view's `page` or `panel` if it is given as "module:name"."""
+    return pkgutil.resolve_name(function) if isinstance(function, str) else function
 
 
 def finding(explanation: Explanation, case: Case) -> str:
-    """What the model did, in a factual sentence or two."""
-    view = _VIEWS.get(explanation.kind)
-    return view.sentence(explanation, case) if view else findings.of_any_kind(explanation, case)
+    """Say in a few sentences why the model made its prediction."""
+    if view := _VIEWS.get(explanation.kind):
+        return view.sentence(explanation, case)
+    return f"The model read {text.counted(len(explanation.steps), 'check-in')}."
 
 
 def describe_explanation(case: Case, explanation: Explanation) -> list[str]:
-    ranks = [f"The truth ranks {explanation.rank}."] if explanation.rank is not None else []
+    ranks = [f"The ground truth ranks {explanation.rank}."] if explanation.rank is not None else []
     ranks += [f"With {name} bypassed, it ranks {rank}." for name, rank in explanation.ranks_without.items()]
     return [finding(explanation, case), *ranks]
 
 
-def _built_in(
-    explanation: type[E], title: str, caption: str, sentence: Callable[[E, Case], str], page: str, *menu: str
+def _register_built_in(
+    explanation: type[E], title: str, caption: str, reason: Callable[[E, Case], str], page: str, **menu: str
 ) -> None:
+    def sentence(found: E, case: Case) -> str:
+        return f"{sentences.describe_prediction(found, case)} {reason(found, case)}"
+
     panel = f"poicore.figures.views.{explanation.kind}:PANEL"
-    register_view(ExplanationView(explanation, title, caption, sentence, page, panel, *menu))
+    register_view(ExplanationView(explanation, title, caption, sentence, page, panel, **menu))
 
 
-_built_in(
+_register_built_in(
     kinds.AttentionExplanation,
     "attention",
-    "attention among the visits (… is all earlier ones), and their parts of the scores",
-    findings.of_attention,
+    "self-attention (… sums earlier check-ins), and contributions to the scores by steps back",
+    sentences.describe_attention,
     "attention",
-    *("STAN: attention", "grid_on", "stan-plus"),
+    menu="STAN: attention",
+    icon="grid_on",
+    model="stan-plus",
 )
-_built_in(
+_register_built_in(
     kinds.LagExplanation,
-    "chosen lags",
-    "correlation by lag (1 is perfect), with the chosen lags marked",
-    findings.of_lags,
+    "selected lags",
+    "correlation at each lag (1 is a perfect match), with the selected lags marked",
+    sentences.describe_lags,
     "lags",
-    *("AutoMTN: lags", "repeat", "automtn-plus"),
+    menu="AutoMTN: lags",
+    icon="repeat",
+    model="automtn-plus",
 )
-_built_in(
+_register_built_in(
     kinds.BeamExplanation,
+    "beam search",
+    "the cells in the beam, shaded by probability, and the best path (outlined)",
+    sentences.describe_beam,
     "beam",
-    "the cells that its beam kept, by probability, and its best path (outlined)",
-    findings.of_beam,
-    "beam",
-    *("HMT-GRN: beam", "account_tree", "hmt-grn"),
+    menu="HMT-GRN: beam",
+    icon="account_tree",
+    model="hmt-grn",
 )
-_built_in(
+_register_built_in(
     kinds.DisentangledExplanation,
     "t-SNE of users",
-    "t-SNE of users' representations and proxies; large marks are the points nearest this case's",
-    findings.of_branches,
+    "t-SNE of user representations and proxies; large markers are nearest to this case",
+    sentences.describe_branches,
     "embeddings",
-    *("DisenPOI: embeddings", "scatter_plot", "disenpoi"),
+    menu="DisenPOI: embeddings",
+    icon="scatter_plot",
+    model="disenpoi",
 )
-_built_in(
+_register_built_in(
     kinds.RevisitExplanation,
-    "visits to repeat",
-    "the probability of repeating each past visit",
-    findings.of_repeats,
+    "repeat probabilities",
+    "the probability of repeating each past check-in",
+    sentences.describe_repeats,
     "repeats",
-    *("Revisit baseline: repeats", "history", "revisit"),
+    menu="Revisit baseline: repeats",
+    icon="history",
+    model="revisit",
 )
-_built_in(
-    kinds.VisitWeights, "weights on visits", "its weight on each past visit", general.of_weights, "ui.general:WEIGHTS"
+_register_built_in(
+    kinds.VisitWeights,
+    "weights of check-ins",
+    "the weights of past check-ins, by steps back",
+    sentences.describe_weights,
+    "ui.general:WEIGHTS",
 )
-_built_in(
+_register_built_in(
     kinds.Embeddings,
     "POI embeddings",
-    "its POI embeddings, on their first two principal components",
-    general.of_embeddings,
+    "the first two principal components of its POI embeddings",
+    sentences.describe_embeddings,
     "ui.general:EMBEDDINGS",
 )

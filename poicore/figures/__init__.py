@@ -1,1 +1,1 @@
-"""Figures for print, and the colours, shapes and layout that the dashboard shares with them."""
+"""Case studies and comparison charts, drawn at their printed size."""

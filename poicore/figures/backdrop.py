@@ -1,4 +1,4 @@
-"""What lies under a printed map's pins: the background that was asked for, or else the best at hand."""
+"""The background of a printed map: the one that was requested, or else the best that is available."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,18 +22,19 @@ from poicore.figures.tile_urls import source_for, without_secrets
 from poicore.workspace import Workspace
 
 _SHORE, _DOTS, _NAMES = "#A9BCCB", "#B4B9BF", "#7B828A"
-_MOST_DOTS, _AREA_A_NAME = 2_500, 6_000
+_MOST_DOTS = 2_500
+_AREA_PER_NAME = 6_000
 _COPYRIGHT = "openstreetmap.org/copyright"
 
 
 def for_print(credit: str) -> str:
-    """Paper has no links, so OpenStreetMap asks that the address be spelled out."""
+    """Add OpenStreetMap's address to a credit, as its licence asks for print."""
     return f"{credit}, {_COPYRIGHT}" if "openstreetmap" in credit.lower() and _COPYRIGHT not in credit else credit
 
 
 @dataclass
 class Backdrop:
-    """One for all the maps of a figure. The fields from `kind` to `tile_credit` are a recipe's."""
+    """The background of all the maps in a figure. The fields from `kind` to `tile_credit` come from a recipe."""
 
     workspace: Workspace
     dataset: Dataset
@@ -49,18 +50,18 @@ class Backdrop:
 
     @property
     def credit(self) -> str:
-        """The credit that it will need if all goes well."""
+        """The credit for the requested background."""
         usual = {"streets": streets.CREDIT, "boundary": "", "pois": ""}.get(self.kind, coastline.CREDIT)
         return for_print((self.kind in ("streets", "tiles") and self.tile_credit) or usual)
 
     def draw(self, figure: PrintFigure, frame: Frame, dots: bool = True) -> tuple[Axes, list[PlaceName]]:
-        """Gives the map's sheet, and names for `write_names` once the pins are placed."""
+        """Draw a map's background. Return its axes, and the names for `write_names`."""
         sheet = figure.sheet_in(frame.box)
         sheet.set_axis_on()
         sheet.set(xticks=[], yticks=[], facecolor=LAND, gid="map")
         sheet.spines[:].set(visible=True, color=RULE)
         if self.kind in ("streets", "tiles") and (names := self._draw_tiles(figure, sheet, frame)) is not None:
-            _credit(figure, self.credit)
+            figure.credits.add(self.credit)
             return sheet, names
         if self.kind == "boundary":
             _draw_land(sheet, frame, _boundary(self.boundary, frame), "#E9ECEF")
@@ -84,9 +85,9 @@ class Backdrop:
                     return []
                 names, is_whole = streets.draw_streets(sheet, frame, source)
         except tiles.NoTiles as why:
-            # A server that is down would cost each map its wait.
+            # Otherwise each map would wait for a server that is down.
             self._gave_up = isinstance(why, tiles.Unreachable)
-            figure.note(f"Street tiles could not be had ({why}), so the map is drawn without them.")
+            figure.note(f"Street tiles are not available ({why}), so the map is drawn without them.")
             return None
         if not is_whole:
             figure.note("The street tiles cover only a part of the map.")
@@ -96,35 +97,35 @@ class Backdrop:
         if not coastline.is_installed():
             if self.kind == "coastline":
                 figure.note("The coastline is not installed: pip install roaring-landmask.")
-            return None
+            return
         task = coastline.coastline_task(self.workspace, self.dataset.id)
         try:
             land = coastline.land_in(task, frame.degrees, 0.15 * frame.metres_per_point / 111_000, wait=True)
         except PoicoreError as error:
-            return figure.note(f"The coastline could not be prepared ({error}), so the map shows faint POIs alone.")
+            figure.note(f"The coastline could not be prepared ({error}), so the map shows only faint POIs.")
+            return
         if land is None:
-            return figure.note("The coastline is kept in detail only round the busiest areas, so this map has none.")
-        _draw_land(sheet, frame, land, WATER)
-        return _credit(figure, for_print(coastline.CREDIT))
-
-
-def _credit(figure: PrintFigure, credit: str) -> None:
-    figure.credits += [] if credit in figure.credits else [credit]
+            figure.note("The coastline is detailed only around the busiest areas, so this map has none.")
+        else:
+            _draw_land(sheet, frame, land, WATER)
+            figure.credits.add(for_print(coastline.CREDIT))
 
 
 def write_names(
     figure: PrintFigure, sheet: Axes, frame: Frame, names: Sequence[PlaceName], filled: Sequence[Sequence[float]]
 ) -> None:
-    """A few of them, well apart, where they cover none of the `filled` boxes: (x, y, width, height) about a middle."""
-    boxes, written = np.array(filled).reshape(-1, 4), set[str]()
+    """Write a few place names, well apart and clear of the `filled` boxes (centre x, centre y, width, height)."""
+    boxes = np.array(filled).reshape(-1, 4)
+    written: set[str] = set()
     for place in names:
         size = np.array([figure.width_of(place.name), TYPE]) + 4
         is_free = not (np.abs(boxes[:, :2] - place.point) < (boxes[:, 2:] + size) / 2).all(axis=1).any()
         is_inside = frame.holds(np.array([place.point - size / 2, place.point + size / 2])).all()
-        is_wanted = place.name not in written and len(written) < frame.corners[2].prod() / _AREA_A_NAME
+        is_wanted = place.name not in written and len(written) < frame.corners[2].prod() / _AREA_PER_NAME
         if is_free and is_inside and is_wanted:
             sheet.text(place.point[0], place.point[1] + 0.36 * TYPE, place.name, ha="center", color=_NAMES, zorder=1.8)
-            boxes, written = np.vstack([boxes, [*place.point, *size + 24]]), written | {place.name}
+            boxes = np.vstack([boxes, [*place.point, *size + 24]])
+            written.add(place.name)
 
 
 def _draw_land(sheet: Axes, frame: Frame, shapes: Any, around: str) -> None:
@@ -139,10 +140,8 @@ def _boundary(path: str | None, frame: Frame) -> list[shapely.Geometry]:
     import geopandas
 
     if not path or not Path(path).is_file():
-        raise PoicoreError(
-            f"There is no boundary file{f' {without_secrets(path)}' if path else ''}. "
-            "Give one, or choose another background."
-        )
+        name = f" {without_secrets(path)}" if path else ""
+        raise PoicoreError(f"There is no boundary file{name}. Give one, or choose another background.")
     with storage.reading("The boundary file", "Give GeoJSON, a GeoPackage or a zipped shapefile."):
         shapes = geopandas.read_file(path).geometry
         shapes = (shapes.to_crs(4326) if shapes.crs else shapes).to_numpy()

@@ -1,4 +1,4 @@
-"""A figure of exact printed size, laid out in points, that keeps its fonts whenever it is saved."""
+"""A figure at its exact printed size, laid out in points and saved with embedded fonts."""
 
 import io
 import re
@@ -17,14 +17,17 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Polygon
 from matplotlib.textpath import text_to_path
+from matplotlib.ticker import MaxNLocator
 
 from poicore.errors import PoicoreError
 from poicore.figures import fonts, pins
+from poicore.figures.palette import SHAPES, Mark
 
 FORMATS = ("pdf", "svg", "png")
 TYPE, LINE = 7.0, 8.6
 BADGE = 5.2
 """A plain badge's radius."""
+MARKER = 5.5
 INK, SOFT_INK, RULE = "#1A1A1A", "#555555", "#B8BEC6"
 _STYLE: dict[Any, Any] = {
     **dict.fromkeys(("font.size", "axes.titlesize", "axes.labelsize", "legend.fontsize"), TYPE),
@@ -46,7 +49,7 @@ _DRAWING = threading.RLock()
 
 @dataclass(frozen=True)
 class Box:
-    """In points, from the figure's top left."""
+    """A rectangle in points, from the figure's top left."""
 
     left: float
     top: float
@@ -64,12 +67,12 @@ class Box:
 
 
 class PrintFigure(Figure):
-    """`notes` holds what the reader should be told, such as a missing font."""
+    """A figure with `notes` for its author, such as that a font is missing, and the `credits` of its maps."""
 
     def __init__(self, width: float, height: float, texts: Iterable[str] = (), print_dpi: int = 400) -> None:
         self.families, self.notes = fonts.families_for(texts)
         self.print_dpi = print_dpi
-        self.credits: list[str] = []
+        self.credits: set[str] = set()
         self._widths: dict[tuple[str, bool], float] = {}
         with self.styled():
             super().__init__(figsize=(width / 72, height / 72), dpi=144)
@@ -88,9 +91,9 @@ class PrintFigure(Figure):
         options = {"dpi": self.print_dpi, "metadata": _UNDATED.get(form), **options}
         with self.styled():
             super().savefig(drawn := io.BytesIO(), format=form, **options)
-        data = (
-            fonts.embed_in_svg(drawn.getvalue().decode(), self.families).encode() if form == "svg" else drawn.getvalue()
-        )
+        data = drawn.getvalue()
+        if form == "svg":
+            data = fonts.embed_in_svg(data.decode(), self.families).encode()
         Path(fname).write_bytes(data) if named else fname.write(data)
 
     def as_bytes(self, form: str) -> bytes:
@@ -98,7 +101,12 @@ class PrintFigure(Figure):
         return buffer.getvalue()
 
     def note(self, words: str) -> None:
-        self.notes += [] if words in self.notes else [words]
+        if words not in self.notes:
+            self.notes.append(words)
+
+    def warn_of_notes(self) -> None:
+        for note in self.notes:
+            warnings.warn(note, stacklevel=3)
 
     def set_height(self, height: float) -> None:
         """Move the bottom edge. What is drawn keeps its size, and its distance from the top."""
@@ -110,12 +118,11 @@ class PrintFigure(Figure):
 
     def plot_in(self, box: Box) -> Axes:
         width, height = self.get_size_inches() * 72
-        return self.add_axes(
-            (box.left / width, 1 - (box.top + box.height) / height, box.width / width, box.height / height)
-        )
+        bottom = 1 - (box.top + box.height) / height
+        return self.add_axes((box.left / width, bottom, box.width / width, box.height / height))
 
     def sheet_in(self, box: Box) -> Axes:
-        """Bare axes whose units are points from the box's top left."""
+        """Add bare axes whose units are points from the box's top left."""
         axes = self.plot_in(box)
         axes.set(xlim=(0, box.width), ylim=(box.height, 0))
         axes.set_axis_off()
@@ -131,7 +138,7 @@ class PrintFigure(Figure):
         return max((self.width_of(word.rstrip()) for word in _WORD.findall(text)), default=0.0)
 
     def wrap(self, text: str, width: float, bold: bool = False) -> list[str]:
-        """All of the text, in lines. A word is broken only if it is wider than a whole line."""
+        """Break text into lines. A word is broken only if it is wider than a whole line."""
         lines = [""]
         for word in _WORD.findall(" ".join(text.split())):
             for piece in [word] if self.width_of(word.rstrip(), bold) <= width else word:
@@ -140,6 +147,28 @@ class PrintFigure(Figure):
                 lines[-1] += piece
         return [line.strip() for line in lines]
 
+    def side_labels(self, labels: Sequence[str], widest: float) -> tuple[list[str], float, int]:
+        """Wrap tick labels. Return them with their width and their greatest number of lines."""
+        wrapped = [[line for part in label.split("\n") for line in self.wrap(part, widest)] for label in labels]
+        width = max(self.width_of(line) for lines in wrapped for line in lines)
+        return ["\n".join(lines) for lines in wrapped], width, max(map(len, wrapped))
+
+    def write(self, text: str, left: float, top: float, width: float, bold: bool = False, colour: str = INK) -> float:
+        """Write wrapped text, and return its height."""
+        lines = self.wrap(text, width, bold)
+        sheet = self.sheet_in(Box(left, top, width, LINE))
+        write_lines(sheet, 0, TYPE, lines, weight="bold" if bold else "normal", color=colour)
+        return LINE * len(lines)
+
+
+def round_ticks(most: int, **options: Any) -> MaxNLocator:
+    return MaxNLocator(most, steps=[1, 2, 5, 10], **options)
+
+
+def marker_style(mark: Mark, size: float = MARKER) -> dict[str, Any]:
+    outline = SHAPES[mark.shape]
+    return {"marker": np.vstack([outline, outline[:1]]), "ms": size, "mfc": mark.colour, "mec": INK, "mew": 0.4}
+
 
 def write_lines(sheet: Axes, x: float, baseline: float, lines: Sequence[str], **style: Any) -> None:
     for number, line in enumerate(lines):
@@ -147,7 +176,7 @@ def write_lines(sheet: Axes, x: float, baseline: float, lines: Sequence[str], **
 
 
 def pdf_picture(data: bytes, dpi: int) -> Any:
-    """A PDF's page as a PIL image, for a preview of the very file."""
+    """Render a PDF's first page as a PIL image, for a preview."""
     import pypdfium2
 
     # PDFium cannot be entered by two threads at once.
@@ -162,7 +191,7 @@ def checked_format(form: str) -> str:
 
 
 def draw_badges(sheet: Axes, badges: Sequence[pins.Badge], x: float, y: float, scale: float = BADGE) -> None:
-    """A row of badges centred on a point of a sheet."""
+    """Draw a row of badges, centred on a point."""
     for badge, along in zip(badges, pins.centres(badges) * scale, strict=True):
         outline = badge.outline * [scale, -scale] + np.array([x + along, y])
         sheet.add_artist(Polygon(outline, fc=badge.mark.colour, ec=INK, lw=0.4, zorder=5, clip_on=False, gid="badge"))

@@ -1,4 +1,4 @@
-"""OpenStreetMap's coastline, clipped once for a dataset. The whole takes over a gigabyte, so a worker does it."""
+"""OpenStreetMap's coastline, clipped once for each dataset. A worker clips it, because that takes over a gigabyte."""
 
 import time
 from functools import lru_cache
@@ -17,7 +17,8 @@ from poicore.workspace import Workspace
 
 CREDIT = "© OpenStreetMap contributors"
 _LONGEST_WAIT_S = 180
-_TILE_DEGREES, _MOST_TILES, _COARSE_DEGREES = 0.5, 120, 0.03
+_TILE_DEGREES, _COARSE_DEGREES = 0.5, 0.03
+_MOST_TILES = 120
 
 
 def is_installed() -> bool:
@@ -31,7 +32,7 @@ def coastline_task(workspace: Workspace, dataset_id: str) -> Task:
 
 
 def _pois_of(workspace: Workspace, dataset_id: str) -> pd.DataFrame:
-    """A model that came by itself has the POIs of a dataset that is not here."""
+    """Return a dataset's POIs, which may be known only from a model that was loaded without the dataset."""
     for summary in workspace.dataset_summaries():
         if summary["id"] == dataset_id:
             return workspace.dataset(summary["name"]).pois
@@ -64,8 +65,9 @@ def _merged(pieces: np.ndarray, tolerance: float) -> shapely.Geometry:
 
 
 def _clip(pois: pd.DataFrame) -> bytes:
-    """Detailed land round the busiest places, the area which that covers, and the rest in outline."""
-    land, lat, lon = _world(), pois["lat"].to_numpy(), pois["lon"].to_numpy()
+    """Return WKB of the detailed land around the busiest areas, the region that is detailed, and a coarse outline."""
+    land = _world()
+    lat, lon = pois["lat"].to_numpy(), pois["lon"].to_numpy()
     bounds = shapely.bounds(land)
     tiles, counts = np.unique(np.round(np.column_stack([lon, lat]) / _TILE_DEGREES), axis=0, return_counts=True)
     busiest = tiles[np.argsort(-counts, kind="stable")[:_MOST_TILES]] * _TILE_DEGREES
@@ -78,12 +80,12 @@ def _clip(pois: pd.DataFrame) -> bytes:
 
 
 @lru_cache(maxsize=2)
-def _kept(path: Path) -> tuple[np.ndarray, shapely.Geometry]:
-    """The land, in detail wherever there is detail, and the area in which there is."""
-    with storage.reading("The kept coastline", f"Remove {path}."):
+def _cached_land(path: Path) -> tuple[np.ndarray, shapely.Geometry]:
+    """Return the land, in as much detail as was cached, and the region that is detailed."""
+    with storage.reading("The cached coastline", f"Remove {path}."):
         detailed, cover, outline = shapely.get_parts(shapely.from_wkb(path.read_bytes()))
     detailed, outline = shapely.get_parts(detailed), shapely.get_parts(outline)
-    # Pieces that the cover's edge parts are joined again, or a shore would be drawn between them.
+    # Pieces that the region's edge separates are joined again, or a shore would be drawn between them.
     at_edge, beside = shapely.dwithin(detailed, cover.boundary, 1e-3), shapely.intersects(outline, cover)
     beyond = shapely.difference(shapely.make_valid(outline[beside]), cover.buffer(-1e-3, join_style="mitre"))
     joined = shapely.union_all([*shapely.make_valid(detailed[at_edge]), *beyond])
@@ -93,19 +95,20 @@ def _kept(path: Path) -> tuple[np.ndarray, shapely.Geometry]:
 def land_in(
     task: Task, box: tuple[float, float, float, float], detail: float, wait: bool
 ) -> list[shapely.Polygon] | None:
-    """Land within (west, south, east, north), to `detail` degrees. None if not ready, or too coarse to be right."""
+    """Return the land in (west, south, east, north) to `detail` degrees, or None if it is not ready or too coarse."""
     deadline = time.monotonic() + _LONGEST_WAIT_S
     while not task.done:
         task.advance()
         if time.monotonic() > deadline:
-            raise PoicoreError("the process that clips it did not finish, perhaps for want of memory")
+            raise PoicoreError("the process that clips it did not finish, perhaps for lack of memory")
         if not wait:
             return None
         time.sleep(0.2)
-    land, cover = _kept(task.result)
+    land, cover = _cached_land(task.result)
     if not cover.intersects(shapely.box(*box)) and box[3] - box[1] < 40 * _COARSE_DEGREES:
         return None
-    bounds, pieces = shapely.bounds(land).reshape(-1, 4), []
+    bounds = shapely.bounds(land).reshape(-1, 4)
+    pieces = []
     for shift in (-360, 0, 360):
         found = _within(land, bounds, (box[0] - shift, box[1], box[2] - shift, box[3]))
         pieces += list(shapely.transform(found, lambda xy, shift=shift: xy + np.array([shift, 0])))

@@ -1,4 +1,4 @@
-"""Fonts that have the letters of users' text, and their embedding in SVG."""
+"""The choice of fonts for a figure's text, and their embedding in SVG."""
 
 import base64
 import io
@@ -22,9 +22,9 @@ def _letters(path: str) -> frozenset[int]:
 
 
 def _installed() -> list[tuple[str, str]]:
-    """The family and file of each upright, regular font. TrueType outlines come first: publishers ask for them."""
+    """Return the family and file of each regular font. TrueType comes first, because publishers ask for it."""
     manager = font_manager.fontManager
-    # matplotlib's own list is made once, and misses a font installed on our advice.
+    # matplotlib's own list is made once, and misses a font that was installed later.
     for path in set(font_manager.findSystemFonts()) - {entry.fname for entry in manager.ttflist}:
         try:
             manager.addfont(path)
@@ -40,11 +40,10 @@ def base_font_has(text: str) -> bool:
 
 
 def families_for(texts: Iterable[str]) -> tuple[list[str], list[str]]:
-    """Families that between them have every letter, and a note if none installed does."""
+    """Return font families that together have every character, and a note if some are missing."""
     families = [_BASE_FAMILY]
-    missing = {ord(letter) for text in texts for letter in text.replace("\n", "")} - _letters(
-        font_manager.findfont(_BASE_FAMILY)
-    )
+    missing = {ord(letter) for text in texts for letter in text.replace("\n", "")}
+    missing -= _letters(font_manager.findfont(_BASE_FAMILY))
     for family, path in _installed() if missing else []:
         if missing & _letters(path):
             families.append(family)

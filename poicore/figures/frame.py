@@ -14,10 +14,11 @@ from pyproj import Proj
 
 from poicore import geo, text
 from poicore.figures.canvas import INK, Box, PrintFigure
-from poicore.figures.framing import NARROWEST_KM, round_length
+from poicore.figures.map_layout import NARROWEST_KM, round_length
 
-PAPER = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1.0}
-_WIDEST_M, _FINEST_POINTS = 4e7, 0.12
+_LABEL_BOX = {"fc": "white", "ec": "none", "alpha": 0.8, "pad": 1.0}
+_WIDEST_M = 4e7
+_FINEST_POINTS = 0.12
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,8 @@ class Frame:
         middle_lon, middle_lat = first.projection((x.min() + x.max()) / 2, (y.min() + y.max()) / 2, inverse=True)
         x, y = cls(box, middle_lat, middle_lon, 1.0).projection(lon, lat)
         scale = max(np.abs(x).max() / (box.width / 2 - margin), np.abs(y).max() / (box.height / 2 - margin))
-        return cls(
-            box,
-            middle_lat,
-            middle_lon,
-            float(np.clip(scale, 1000 * narrowest_km / box.height, _WIDEST_M / min(box.width, box.height))),
-        )
+        scale = np.clip(scale, 1000 * narrowest_km / box.height, _WIDEST_M / min(box.width, box.height))
+        return cls(box, middle_lat, middle_lon, float(scale))
 
     @cached_property
     def projection(self) -> Proj:
@@ -54,14 +51,14 @@ class Frame:
         return np.column_stack([x, -y]) / self.metres_per_point + [self.box.width / 2, self.box.height / 2]
 
     def places(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The latitudes and longitudes of points. Those off the globe are infinite."""
+        """Return the latitudes and longitudes of points. Those off the globe are infinite."""
         x, y = ((points - [self.box.width / 2, self.box.height / 2]) * self.metres_per_point).T
         lon, lat = self.projection(x, -y, inverse=True)
         return lat, lon
 
     @property
     def corners(self) -> np.ndarray:
-        """Clockwise from the top left."""
+        """The corners, clockwise from the top left."""
         return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * [self.box.width, self.box.height]
 
     def holds(self, points: np.ndarray, margin: float = 0) -> np.ndarray:
@@ -70,7 +67,7 @@ class Frame:
 
     @cached_property
     def degrees(self) -> tuple[float, float, float, float]:
-        """West, south, east and north, with a little to spare."""
+        """The west, south, east and north bounds, with a small margin."""
         x, y = np.meshgrid(*(np.linspace(-0.52, 0.52, 9) * side for side in (self.box.width, self.box.height)))
         lon, lat = self.projection(x * self.metres_per_point, y * self.metres_per_point, inverse=True)
         if not np.isfinite(lon).all():
@@ -80,7 +77,7 @@ class Frame:
 
 
 def draw_shapes(sheet: Axes, frame: Frame, shapes: Any, **style: Any) -> None:
-    """Polygons or lines in degrees, as one path, so that no seam shows where they meet."""
+    """Draw polygons or lines in degrees as one path, so that no seam shows where they meet."""
     shapes = shapely.transform(np.array(shapes, object), lambda at: frame.points(at[:, 1], at[:, 0]))
     shapes = shapes[shapely.intersects(shapely.envelope(shapes), shapely.Polygon(frame.corners))]
     parts = shapely.get_parts(shapely.simplify(shapes, _FINEST_POINTS, preserve_topology=False))
@@ -93,13 +90,14 @@ def draw_shapes(sheet: Axes, frame: Frame, shapes: Any, **style: Any) -> None:
 
 
 def draw_scale(figure: PrintFigure, sheet: Axes, frame: Frame, keep_clear: np.ndarray) -> list[float]:
-    """A scale bar in the first corner that is free of those points. Gives its middle, width and height."""
+    """Draw a scale bar in the corner with the fewest `keep_clear` points. Return its centre, width and height."""
     metres = round_length(max(frame.box.width / 5, 34) * frame.metres_per_point)
-    length, label = metres / frame.metres_per_point, text.distance(metres / 1000)
+    length = metres / frame.metres_per_point
+    label = text.distance(metres / 1000)
     size = np.array([max(length, figure.width_of(label) + 2) + 8, 16])
     middles = np.clip(frame.corners[::-1], size / 2, frame.corners[2] - size / 2)
     x, y = min(middles, key=lambda middle: (np.abs(keep_clear - middle) < size / 2 + 8).all(axis=1).sum())
-    ends, floor = x + np.array([-1, -1, 1, 1]) * length / 2, y + 4.5
-    sheet.plot(ends, floor - np.array([2, 0, 0, 2]), color=INK, lw=0.7, zorder=4, gid="scale")
-    sheet.text(x, floor - 3.5, label, ha="center", bbox=PAPER, zorder=3.9)
+    ends = x + np.array([-1, -1, 1, 1]) * length / 2
+    sheet.plot(ends, y + np.array([2.5, 4.5, 4.5, 2.5]), color=INK, lw=0.7, zorder=4, gid="scale")
+    sheet.text(x, y + 1, label, ha="center", bbox=_LABEL_BOX, zorder=3.9)
     return [x, y, *size]

@@ -1,9 +1,8 @@
-"""The case on a map, with an inset where pins would heap up, and the key that names what each run predicted."""
+"""The map of a case, with an inset where pins are crowded, and the legend of each run's predictions."""
 
 import math
-from functools import reduce
+from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import shapely
@@ -12,30 +11,30 @@ from matplotlib.patches import ConnectionPatch, FancyBboxPatch, Polygon
 
 from poicore import geo, text
 from poicore.data.case import ADDED
-from poicore.figures import framing, key, pins
+from poicore.figures import legend, map_layout, pins
 from poicore.figures.backdrop import write_names
 from poicore.figures.canvas import BADGE, INK, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
 from poicore.figures.frame import Frame, draw_scale
 from poicore.figures.palette import ADDED_VISIT, HISTORY, TRUTH
-from poicore.figures.panel import Body
-from poicore.figures.scene import Scene, Shown
+from poicore.figures.panel import Body, Plotted
+from poicore.figures.scene import Scene, SceneRun
 
-_BETWEEN, _KEY_COLUMN, _NARROWEST_MAP = 7.0, 116.0, 200.0
-_LEAST_HEIGHT, _COVERED = 100.0, 0.2
+_BETWEEN, _LEGEND_COLUMN, _NARROWEST_MAP = 7.0, 116.0, 200.0
+_LEAST_HEIGHT = 100.0
+# The share of the map that pins may cover.
+_COVERED = 0.2
 
 
-def _frames(box: Box, lat: np.ndarray, lon: np.ndarray, plan: framing.Plan) -> list[Frame]:
-    """The overview, and the inset if there is one."""
-    margin = framing.MARGIN * BADGE
+def _frames(box: Box, lat: np.ndarray, lon: np.ndarray, plan: map_layout.MapLayout) -> list[Frame]:
+    """Return the frame of the overview, and that of the inset if there is one."""
+    margin = map_layout.MARGIN * BADGE
     if not plan.magnified.any():
         return [Frame.fitting(box, lat[plan.framed], lon[plan.framed], max(margin, 0.12 * box.height))]
     left, right = box.beside((box.width - _BETWEEN) * (1 - plan.inset_share), _BETWEEN)
-    inset = Frame.fitting(right, lat[plan.magnified], lon[plan.magnified], margin * 1.2, framing.NARROWEST_INSET_KM)
+    inset = Frame.fitting(right, lat[plan.magnified], lon[plan.magnified], margin * 1.2, map_layout.NARROWEST_INSET_KM)
     corner_lat, corner_lon = inset.places(inset.corners)
-    return [
-        Frame.fitting(left, np.r_[lat[plan.framed], corner_lat], np.r_[lon[plan.framed], corner_lon], margin),
-        inset,
-    ]
+    overview = Frame.fitting(left, np.r_[lat[plan.framed], corner_lat], np.r_[lon[plan.framed], corner_lon], margin)
+    return [overview, inset]
 
 
 def _at_the_edge(frame: Frame, points: np.ndarray) -> np.ndarray:
@@ -47,12 +46,12 @@ def _at_the_edge(frame: Frame, points: np.ndarray) -> np.ndarray:
 def _draw_route(sheet: Axes, frame: Frame, scene: Scene, where: dict[str, np.ndarray]) -> None:
     visits = scene.visits
     marks = [ADDED_VISIT if step == ADDED else HISTORY for step in visits["step"][1:]]
-    moves = dict(zip(pairwise(visits["poi"]), marks, strict=True))
+    transitions = dict(zip(pairwise(visits["poi"]), marks, strict=True))
     if scene.case.truth:
-        moves[visits["poi"].iat[-1], scene.case.truth] = TRUTH
-    for (start, end), mark in moves.items():
+        transitions[visits["poi"].iat[-1], scene.case.truth] = TRUTH
+    for (start, end), mark in transitions.items():
         if start != end:
-            arc = framing.arc(where[start], where[end], shapely.Polygon(frame.corners), BADGE)
+            arc = map_layout.arc(where[start], where[end], shapely.Polygon(frame.corners), BADGE)
             sheet.plot(*arc.points.T, color=mark.colour, ls="solid" if mark is HISTORY else "dashed", lw=0.75, zorder=2)
             if arc.arrow is not None:
                 sheet.add_artist(Polygon(arc.arrow, fc=mark.colour, ec="none", zorder=2.1, gid="arrow"))
@@ -67,8 +66,9 @@ def _draw_pins(
     away: list[str],
     filled: list[list[float]],
 ) -> list[list[float]]:
-    """`away` has the distance of each place that stands at the edge. Gives the boxes that the pins fill."""
-    room, extra = frame.corners[2], np.array([figure.width_of(label) + 6 if label else 0 for label in away])
+    """Draw pins, and return the boxes that they fill. `away` has the distance of each POI that is off the map."""
+    room = frame.corners[2]
+    extra = np.array([figure.width_of(label) + 6 if label else 0 for label in away])
     sizes = np.array([pins.size_of(row) for row in rows]).reshape(-1, 2) * BADGE + np.outer(extra, [1, 0])
     spots = BADGE * pins.place(points / BADGE, sizes / BADGE, tuple(room / BADGE), np.array(filled) / BADGE)
     for row, point, spot, size, label, more in zip(rows, points, spots, sizes, away, extra, strict=True):
@@ -88,39 +88,42 @@ def _draw_pins(
 
 
 def _window(overview: Frame, inset: Frame) -> np.ndarray:
-    """The middle, width and height of the inset's place on the overview, never too small to see."""
+    """Return the centre, width and height of the inset's area on the overview, at a visible size."""
     corners = overview.points(*inset.places(inset.corners))
     return np.r_[corners.mean(axis=0), np.maximum(np.ptp(corners, axis=0), 5)]
 
 
-def _tie(overview: Axes, inset: Axes, window: np.ndarray) -> None:
+def _connect_inset(overview: Axes, inset: Axes, window: np.ndarray) -> None:
     corners = window[:2] + window[2:] / 2 * [[-1, -1], [1, -1], [1, 1], [-1, 1]]
     overview.add_artist(Polygon(corners, fc="none", ec=INK, lw=0.8, zorder=3.6))
     inset.spines[:].set(color=INK, linewidth=0.8)
     for corner, side in ((corners[1], 1), (corners[2], 0)):
-        tie = ConnectionPatch(
-            tuple(corner), (0, side), "data", "axes fraction", axesA=overview, axesB=inset, clip_on=False
-        )
-        tie.set(color=SOFT_INK, linewidth=0.4, linestyle=(0, (1.5, 3)), zorder=1.9)
-        overview.add_artist(tie)
+        line = ConnectionPatch(tuple(corner), (0, side), "data", "axes fraction", axesA=overview, axesB=inset)
+        line.set(color=SOFT_INK, linewidth=0.4, linestyle=(0, (1.5, 3)), zorder=1.9, clip_on=False)
+        overview.add_artist(line)
 
 
-def _draw_map(figure: PrintFigure, box: Box, scene: Scene, badges: dict[str, list[pins.Badge]]) -> dict[str, Any]:
-    places, rows = scene.places(badges), list(badges.values())
+def _draw_map(figure: PrintFigure, box: Box, scene: Scene, badges: dict[str, list[pins.Badge]]) -> Plotted:
+    places = scene.places(badges)
+    rows = list(badges.values())
     lat, lon = places["lat"].to_numpy(), places["lon"].to_numpy()
     needed = pins.key_places(scene.visits, scene.case.truth, [shown.ranking for shown in scene.shown])
-    sizes, room = np.array([pins.size_of(row) for row in rows]), np.array([box.width, box.height]) / BADGE
-    plan = framing.plan(lat, lon, np.isin(list(badges), list(needed)), sizes, room)
+    sizes = np.array([pins.size_of(row) for row in rows])
+    room = np.array([box.width, box.height]) / BADGE
+    plan = map_layout.plan(lat, lon, np.isin(list(badges), list(needed)), sizes, room)
     overview, *insets = frames = _frames(box, lat, lon, plan)
     magnified = insets[0].holds(insets[0].points(lat, lon), 2) if insets else plan.magnified
     beyond = ~overview.holds(overview.points(lat, lon), 2)
     km = geo.haversine_km(overview.lat, overview.lon, lat, lon)
-    windows, sheets = [_window(overview, inset) for inset in insets], []
+    windows = [_window(overview, inset) for inset in insets]
+    sheets = []
     for frame, own in zip(frames, (np.flatnonzero(~magnified), np.flatnonzero(magnified)), strict=False):
-        (sheet, names), points = scene.backdrop.draw(figure, frame), frame.points(lat, lon)
+        sheet, names = scene.backdrop.draw(figure, frame)
+        points = frame.points(lat, lon)
         filled = []
         if frame is overview:
-            points, filled = _at_the_edge(frame, points), [window.tolist() for window in windows]
+            points = _at_the_edge(frame, points)
+            filled = [window.tolist() for window in windows]
         filled.append(draw_scale(figure, sheet, frame, points))
         _draw_route(sheet, frame, scene, dict(zip(badges, points, strict=True)))
         away = [text.distance(km[number]) if beyond[number] else "" for number in own]
@@ -128,8 +131,8 @@ def _draw_map(figure: PrintFigure, box: Box, scene: Scene, badges: dict[str, lis
         write_names(figure, sheet, frame, names, filled)
         sheets.append(sheet)
     for window in windows:
-        _tie(sheets[0], sheets[1], window)
-    remarks = {"the box is magnified": insets, "far places stand at the edge": beyond.any()}
+        _connect_inset(sheets[0], sheets[1], window)
+    remarks = {"the box is magnified": insets, "distant POIs are drawn at the edge": beyond.any()}
     return {
         "off_map": int(beyond.sum()),
         "frames": [np.column_stack(frame.places(frame.corners)) for frame in frames],
@@ -137,55 +140,52 @@ def _draw_map(figure: PrintFigure, box: Box, scene: Scene, badges: dict[str, lis
     }
 
 
-def _run_entries(scene: Scene, shown: Shown) -> list[key.Entry]:
-    truth, verdict = scene.case.truth, f"truth {shown.prediction.truth_placing}"
-    return [
-        key.Entry(None, shown.label, verdict if truth else ""),
-        *(
-            key.Entry(pins.Badge(shown.mark, str(rank)), text.starred(scene.labels[poi], poi == truth))
-            for rank, poi in shown.ranking.ranked(truth)
-        ),
+def _run_legend(figure: PrintFigure, scene: Scene, shown: SceneRun, width: float) -> legend.Legend:
+    truth = scene.case.truth
+    remark = f"★ {shown.prediction.truth_placing}" if truth else ""
+    entries = [
+        (pins.Badge(shown.mark, str(rank)), text.starred(scene.labels[poi], poi == truth))
+        for rank, poi in shown.ranking.ranked(truth)
     ]
+    return legend.heading(figure, shown.label, remark, width).above(legend.listed(figure, entries, width))
 
 
-def _key(figure: PrintFigure, scene: Scene, width: float, columns: int) -> key.Key:
-    general = [key.Entry(pins.Badge(HISTORY, "1"), "Past visits")]
+def _legend(figure: PrintFigure, scene: Scene, width: float, columns: int) -> legend.Legend:
+    general = [(pins.Badge(HISTORY, "1"), "Past check-ins")]
     if (scene.visits["step"] == ADDED).any():
-        general.append(key.Entry(pins.Badge(ADDED_VISIT, "+"), "Added as a what-if"))
+        general.append((pins.Badge(ADDED_VISIT, "+"), "Added as a what-if"))
     if scene.case.truth:
-        general.append(key.Entry(pins.Badge(TRUTH), f"Truth: {scene.labels[scene.case.truth]}"))
-    whole, columns = key.flowing(figure, general, width), min(columns, len(scene.shown))
+        general.append((pins.Badge(TRUTH), f"Ground truth: {scene.labels[scene.case.truth]}"))
+    whole = legend.flowing(figure, general, width)
+    columns = min(columns, len(scene.shown))
     each = (width + 3) / columns
     for start in range(0, len(scene.shown), columns):
-        blocks = [key.listed(figure, _run_entries(scene, shown), each - 3) for shown in scene.shown[start:][:columns]]
-        row = reduce(lambda row, pair: row.beside(pair[1], pair[0] * each), enumerate(blocks), key.Key())
+        row = legend.Legend()
+        for column, shown in enumerate(scene.shown[start : start + columns]):
+            row = row.beside(_run_legend(figure, scene, shown, each - 3), column * each)
         whole = whole.above(row, 1.5 if columns > 1 else 4)
     return whole
 
 
-def map_with_key(figure: PrintFigure, scene: Scene, width: float) -> Body:
-    """The key stands beside the map where it fits, and otherwise under it."""
+def map_with_legend(figure: PrintFigure, scene: Scene, width: float) -> Body:
+    """Measure the map, with its legend beside it if that fits, and otherwise under it."""
     badges = pins.badges_by_place(scene.visits, scene.case.truth, [shown.ranking for shown in scene.shown])
-    area, best = sum(math.prod(pins.size_of(row)) for row in badges.values()) * BADGE**2, min(200, 0.65 * width)
-    for columns in (1, 2):
-        key_width = columns * _KEY_COLUMN + (min(24, width - 330) if columns == 1 else 0)
-        if (
-            width - key_width - _BETWEEN >= _NARROWEST_MAP
-            and (side := _key(figure, scene, key_width, columns)).height <= best
-        ):
+    area = sum(math.prod(pins.size_of(row)) for row in badges.values()) * BADGE**2 / _COVERED
+    best = min(200, 0.65 * width)
 
-            def draw_beside(box: Box, side: key.Key = side, key_width: float = key_width) -> dict[str, Any]:
-                left, right = box.beside(width - key_width - _BETWEEN, _BETWEEN)
-                side.draw(figure, right)
-                return _draw_map(figure, left, scene, badges)
+    def draw(measured: legend.Legend, map_width: float, box: Box) -> Plotted:
+        if map_width < width:
+            map_box, legend_box = box.beside(map_width, _BETWEEN)
+        else:
+            map_box, legend_box = box.above(box.height - measured.height - 2, 2)
+        measured.draw(figure, legend_box)
+        return _draw_map(figure, map_box, scene, badges)
 
-            least = max(1.25 * _LEAST_HEIGHT, side.height, area / (_COVERED * (width - key_width)))
-            return Body(least, max(least, best), draw_beside)
-    under, least = _key(figure, scene, width, int(width // _KEY_COLUMN)), max(_LEAST_HEIGHT, area / (_COVERED * width))
-
-    def draw_above(box: Box) -> dict[str, Any]:
-        top, bottom = box.above(box.height - under.height - 2, 2)
-        under.draw(figure, bottom)
-        return _draw_map(figure, top, scene, badges)
-
-    return Body(least + under.height + 2, max(least, best) + under.height + 2, draw_above)
+    for columns, legend_width in ((1, _LEGEND_COLUMN + min(24, width - 330)), (2, 2 * _LEGEND_COLUMN)):
+        map_width = width - legend_width - _BETWEEN
+        if map_width >= _NARROWEST_MAP and (side := _legend(figure, scene, legend_width, columns)).height <= best:
+            least = max(1.25 * _LEAST_HEIGHT, side.height, area / (width - legend_width))
+            return Body(least, max(least, best), partial(draw, side, map_width))
+    under = _legend(figure, scene, width, int(width // _LEGEND_COLUMN))
+    least = max(_LEAST_HEIGHT, area / width)
+    return Body(least + under.height + 2, max(least, best) + under.height + 2, partial(draw, under, width))

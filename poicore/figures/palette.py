@@ -1,4 +1,4 @@
-"""One colour and one shape for each thing, everywhere. The colours are Okabe and Ito's, for the colour-blind."""
+"""The colour and shape of each model and marker. The colours are Okabe and Ito's, which suit colour-blind readers."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poicore.explain.general import FIRST_CHOICE, LAST_VISIT, THIS_CASE, TRUE_PLACE
+from poicore.explain.projection import GROUND_TRUTH, LAST_VISIT, THIS_CASE, TOP_1
 
 
 def _polygon(corners: int, radius: float, turn: float = 0.0, inner: float = 1.0) -> np.ndarray:
@@ -40,7 +40,7 @@ class Mark:
     colour: str
     shape: str
     ink: str = "#111111"
-    """The colour of text on it."""
+    """The colour of text on the marker."""
 
 
 HISTORY = Mark("#3D4F66", "circle", "#FFFFFF")
@@ -68,7 +68,7 @@ BRANCHES = {"sequential": Mark("#0072B2", "circle", "#FFFFFF"), "geographical": 
 
 
 def marks_for(models: Sequence[str]) -> list[Mark]:
-    """Each model's own mark. Other models, and a model's second appearance, take ones that are free."""
+    """Return each model's marker. An unknown or repeated model gets an unused one."""
     taken = {_MODELS[model].shape for model in models if model in _MODELS}
     free = sorted((shape for shape in reversed(SHAPES) if shape not in ("circle", "star")), key=taken.__contains__)
     marks: list[Mark] = []
@@ -82,11 +82,6 @@ def marks_for(models: Sequence[str]) -> list[Mark]:
     return marks
 
 
-def plane_marks(model: Mark) -> dict[str, Mark]:
-    """For the points that stand out among a model's embeddings. The case's is drawn as a ring, and hides none."""
-    return {
-        LAST_VISIT: HISTORY,
-        FIRST_CHOICE: model,
-        TRUE_PLACE: TRUTH,
-        THIS_CASE: Mark("#111111", "circle", "#FFFFFF"),
-    }
+def projection_marks(model: Mark) -> dict[str, Mark]:
+    """Return the markers of the points that are highlighted among a model's embeddings."""
+    return {LAST_VISIT: HISTORY, TOP_1: model, GROUND_TRUTH: TRUTH, THIS_CASE: Mark("#111111", "circle", "#FFFFFF")}

@@ -1,11 +1,12 @@
-"""What a figure's layout knows of a panel."""
+"""The interface between a case figure's layout and its panels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from poicore.figures.canvas import Box
 
-Plotted = dict[str, object]
+Plotted = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -14,5 +15,5 @@ class Body:
 
     least: float
     best: float
-    draw: Callable[[Box], Mapping[str, object]]
-    """It gives back the numbers that it plotted, and under `shows` anything more that the caption must say."""
+    draw: Callable[[Box], Plotted]
+    """Returns the numbers that were plotted, and under `shows` any remark for the caption."""

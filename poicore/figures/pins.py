@@ -1,4 +1,4 @@
-"""Pins on a case's map: one for each place, with all its badges, set where it covers no other."""
+"""Pins on a case's map: one for each POI, with all its badges, placed so that no two overlap."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ import pandas as pd
 from poicore.data.case import ADDED
 from poicore.figures.palette import ADDED_VISIT, HISTORY, SHAPES, TRUTH, Mark
 
-MODEST_RANK = 20
+_LOWEST_RANK_ADDED = 20
 _MOST_NUMBERS = 4
 _DIGIT_WIDTH, _GAP, _PLATE = 0.86, 0.12, 0.45
 _LONE_WIDTH = 3.2
@@ -18,7 +18,7 @@ _LONE_WIDTH = 3.2
 
 @dataclass(frozen=True)
 class Badge:
-    """Lengths are in units of a plain badge's radius."""
+    """A marker with a short text on it. Lengths are in units of a plain badge's radius."""
 
     mark: Mark
     text: str = ""
@@ -36,20 +36,21 @@ class Badge:
 
 
 def centres(badges: Sequence[Badge]) -> np.ndarray:
-    """Where each badge's middle lies along a row that is centred on zero."""
+    """Return the position of each badge in a row that is centred on zero."""
     widths = np.array([badge.width for badge in badges])
     return widths.cumsum() - widths / 2 - widths.sum() / 2
 
 
 def size_of(badges: Sequence[Badge]) -> tuple[float, float]:
-    """Several badges stand on a plate, which ties them together."""
-    margin, heights = _PLATE * (len(badges) > 1), np.concatenate([badge.outline[:, 1] for badge in badges])
+    """Return a pin's width and height, including the plate behind a row of several badges."""
+    margin = _PLATE if len(badges) > 1 else 0
+    heights = np.concatenate([badge.outline[:, 1] for badge in badges])
     return sum(badge.width for badge in badges) + margin, 2 * float(np.abs(heights).max()) + margin / 2
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """A run's answer, as a map shows it."""
+    """A run's top predictions, as a map shows them."""
 
     label: str
     mark: Mark
@@ -57,8 +58,8 @@ class Ranking:
     truth_rank: int | None = None
 
     def ranked(self, truth: str | None) -> list[tuple[int, str]]:
-        """Ranks and POIs. A truth that lies a little past the list is added to it."""
-        is_near = truth is not None and len(self.pois) < (self.truth_rank or 0) <= MODEST_RANK
+        """Return the ranks and POIs, followed by the ground truth if it ranks a little below them."""
+        is_near = truth is not None and len(self.pois) < (self.truth_rank or 0) <= _LOWEST_RANK_ADDED
         return [*enumerate(self.pois, 1), *([(self.truth_rank or 0, truth or "")] if is_near else [])]
 
 
@@ -69,7 +70,7 @@ def visit_badge(numbers: Sequence[int], added: bool = False) -> Badge:
 
 
 def badges_by_place(visits: pd.DataFrame, truth: str | None, rankings: Sequence[Ranking]) -> dict[str, list[Badge]]:
-    """`visits` has poi, step and number. Repeat visits share a badge."""
+    """Return each POI's badges. `visits` has poi, step and number, and check-ins at one POI share a badge."""
     badges = defaultdict(list)
     if truth is not None:
         badges[truth].append(Badge(TRUTH))
@@ -82,7 +83,7 @@ def badges_by_place(visits: pd.DataFrame, truth: str | None, rankings: Sequence[
 
 
 def key_places(visits: pd.DataFrame, truth: str | None, rankings: Sequence[Ranking]) -> set[str]:
-    """What a case's map must hold: the last visit, the truth and each run's first guess."""
+    """Return the POIs that a map must show: the last one visited, the ground truth and each top-1 prediction."""
     return {visits["poi"].iat[-1], *filter(None, [truth]), *(poi for each in rankings for poi in each.pois[:1])}
 
 
@@ -92,7 +93,7 @@ def place(
     bounds: tuple[float, float] | None = None,
     avoid: Sequence[Sequence[float]] = (),
 ) -> np.ndarray:
-    """Centres for boxes of `sizes`, each as near its anchor as it can be without covering a box or another anchor.
+    """Return centres for boxes of `sizes`, each as near its anchor as possible without covering a box or an anchor.
 
     Lengths are in badge radii, `bounds` is the width and height from the origin, and `avoid` holds (x, y, w, h).
     """
@@ -109,7 +110,7 @@ def place(
             options = np.clip(options, size / 2 + 0.3, np.array(bounds) - size / 2 - 0.3)
         dots = np.column_stack([np.delete(anchors, number, axis=0), np.full((len(anchors) - 1, 2), 0.7)])
         cost = np.linalg.norm(options - anchor, axis=1)
-        # A lone badge can sit on its place. Anything else stands clear, so that the dot and its leader show.
+        # A single badge may cover its POI. A larger pin stays clear, so that the dot and its leader line show.
         touching = (np.abs(options - anchor) < size / 2 + 0.9).all(axis=1)
         cost += 200 * (touching & ((cost > 0) | (size[0] > _LONE_WIDTH)))
         for others, penalty in ((np.array(boxes).reshape(-1, 4), 1e4), (dots, 60)):

@@ -1,46 +1,35 @@
-"""The rank that each run gave the truth."""
+"""The panel of each run's rank of the ground truth."""
 
-from typing import Any
-
-from poicore.figures.canvas import INK, LINE, RULE, Box, PrintFigure
-from poicore.figures.charts import row_labels
-from poicore.figures.panel import Body
-from poicore.figures.pins import Badge
+from poicore.figures.canvas import LINE, RULE, Box, PrintFigure, marker_style
+from poicore.figures.panel import Body, Plotted
 from poicore.figures.scene import Scene
 
 
 def ranks(figure: PrintFigure, scene: Scene, width: float) -> Body:
     pois = max(shown.prediction.pois_ranked for shown in scene.shown)
-    labels, room, lines = row_labels(figure, [shown.label for shown in scene.shown], 0.4 * width)
+    labels, room, lines = figure.side_labels([shown.label for shown in scene.shown], 0.4 * width)
 
-    def draw(box: Box) -> dict[str, Any]:
+    def draw(box: Box) -> Plotted:
         axes = figure.plot_in(box.inset(room + 6, 2, 12, 21))
+        style: Plotted = {
+            "textcoords": "offset points",
+            "va": "center",
+            "bbox": {"fc": "white", "ec": "none", "pad": 1},
+        }
         for line, shown in enumerate(scene.shown):
             rank = shown.prediction.rank
             axes.axhline(line, color=RULE, lw=0.4, zorder=0)
             if rank:
-                marker: dict[str, Any] = {"marker": Badge(shown.mark).outline, "ms": 7, "mec": INK, "mew": 0.4}
-                axes.plot(rank, line, color=shown.mark.colour, clip_on=False, **marker)
-            side = 1 if (rank or 1) < pois**0.6 else -1
-            axes.annotate(
-                f"{rank:,}" if rank else shown.prediction.why_unranked,
-                (rank or 1, line),
-                (7 * side, 0),
-                textcoords="offset points",
-                ha="left" if side > 0 else "right",
-                va="center",
-                bbox={"fc": "white", "ec": "none", "pad": 1},
-            )
+                axes.plot(rank, line, clip_on=False, **marker_style(shown.mark, 7))
+            label = f"{rank:,}" if rank else shown.prediction.why_unranked
+            offset, side = (7, "left") if (rank or 1) < pois**0.6 else (-7, "right")
+            axes.annotate(label, (rank or 1, line), (offset, 0), ha=side, **style)
         ticks = [10**power for power in range(len(str(pois)))]
-        axes.set(
-            xscale="log",
-            xlim=(0.7, max(pois, 2) * 1.3),
-            ylim=(len(scene.shown) - 0.4, -0.6),
-            xlabel=f"Rank among {pois:,} POIs",
-        )
+        axes.set(xscale="log", xlim=(0.7, max(pois, 2) * 1.3), ylim=(len(labels) - 0.4, -0.6))
+        axes.set_xlabel(f"Rank among {pois:,} POIs")
         axes.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
         axes.set_xticks([], minor=True)
-        axes.set_yticks(range(len(scene.shown)), labels)
+        axes.set_yticks(range(len(labels)), labels)
         axes.spines["left"].set_visible(False)
         axes.tick_params(left=False)
         return {}

@@ -1,4 +1,4 @@
-"""Tiles that are pictures, warped to a printed map."""
+"""Raster tiles, warped to a printed map's projection."""
 
 import io
 
@@ -10,34 +10,35 @@ from scipy.ndimage import map_coordinates
 
 from poicore import geo
 from poicore.figures.frame import Frame
-from poicore.figures.tiles import NoTiles, Source, TileData, tiles_under, zoom_for
+from poicore.figures.tiles import NoTiles, TileData, TileSource, tiles_under, zoom_for
 
 # About two tile pixels to a point: sharp in print, with street names that can still be read.
-_TILE_PIXELS, _PIXELS_A_POINT, _DEEPEST_ZOOM = 256, 2, 18
+_TILE_PIXELS, _PIXELS_A_POINT = 256, 2
+_DEEPEST_ZOOM = 18
 
 
 def _holds_a_notice(tiles: list[TileData]) -> bool:
-    """Servers send "blocked" or "over quota" as a tile with status 200, and mark it as not to be kept.
+    """Detect a "blocked" or "over quota" image, which servers send with status 200 and mark as not cacheable.
 
-    One that lets nothing be kept is believed, if its tiles differ as a map's do.
+    If no tile is cacheable and the tiles differ, they are taken for a real map.
     """
-    fleeting = [tile.content for tile in tiles if not tile.may_be_kept]
-    return bool(fleeting) and (len(fleeting) < len(tiles) or len(set(fleeting)) == 1)
+    uncacheable = [tile.content for tile in tiles if not tile.is_cacheable]
+    return bool(uncacheable) and (len(uncacheable) < len(tiles) or len(set(uncacheable)) == 1)
 
 
-def _picture(source: Source, tile: Tile, data: TileData) -> Image.Image:
+def _picture(source: TileSource, tile: Tile, data: TileData) -> Image.Image:
     try:
         return Image.open(io.BytesIO(data.content)).convert("RGBA").resize((_TILE_PIXELS, _TILE_PIXELS))
     except OSError:
         source.forget(tile)
-        raise NoTiles("what came is not a picture") from None
+        raise NoTiles("the response is not an image") from None
 
 
-def draw_raster(sheet: Axes, frame: Frame, source: Source) -> None:
+def draw_raster(sheet: Axes, frame: Frame, source: TileSource) -> None:
     zoom = min(zoom_for(frame, _TILE_PIXELS / _PIXELS_A_POINT), _DEEPEST_ZOOM)
     tiles = tiles_under(frame, zoom)
     if len(found := source.read(tiles)) < len(tiles):
-        raise NoTiles("the server has none for some of this place")
+        raise NoTiles("the server has none for a part of this area")
     if _holds_a_notice(list(found.values())):
         raise NoTiles("the server sent a notice in place of a map, marked no-cache")
     width, height = frame.corners[2]

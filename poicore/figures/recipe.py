@@ -1,4 +1,4 @@
-"""All that decides a case figure, so that it can be drawn again."""
+"""A recipe: all the options of a case figure, from which the figure can be drawn again."""
 
 import hashlib
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from poicore.figures.tile_urls import links_without_secrets, without_secrets
 from poicore.runs.cases import case_of
 from poicore.runs.run import Run
 
-Panel = Literal["map", "timeline", "views", "ranks"]
+PanelName = Literal["map", "timeline", "views", "ranks"]
 Background = Literal["auto", "streets", "coastline", "tiles", "boundary", "pois"]
 LONGEST_NAME = 120
 _REMEDY = "Give the .recipe.json of an earlier figure."
@@ -40,9 +40,9 @@ class Recipe(BaseModel):
     leave_out: tuple[int, ...] = ()
     add: tuple[str, ...] = ()
     size: Size = "acm-page"
-    panels: tuple[Panel, ...] = Field(("map", "timeline", "views"), min_length=1)
+    panels: tuple[PanelName, ...] = Field(("map", "timeline", "views"), min_length=1)
     visits: int | None = Field(None, ge=1, le=12)
-    """How many past visits to number. By default, as many as the timeline has room for."""
+    """How many past check-ins to number. By default, as many as the timeline has room for."""
     k: int = Field(3, ge=1, le=10)
     background: Background = "auto"
     boundary: str | None = None
@@ -69,7 +69,7 @@ class Recipe(BaseModel):
         return str(value) if value else None
 
     def as_bytes(self) -> bytes:
-        """The recipe's file, which holds no key or password."""
+        """Return the recipe's file, which holds no key or password."""
         sources = self.model_dump(include={"boundary", "streets", "tile_url"}, exclude_none=True)
         return storage.record_bytes(self.model_dump() | {key: without_secrets(each) for key, each in sources.items()})
 
@@ -82,25 +82,25 @@ class Recipe(BaseModel):
         return SIZES[self.size]
 
     @property
-    def ground(self) -> Background:
-        """The background, with `auto` settled by the files that are given."""
+    def resolved_background(self) -> Background:
+        """The background, with `auto` resolved by the files that are given."""
         if self.background != "auto":
             return self.background
         return "boundary" if self.boundary else "streets" if self.streets else "auto"
 
 
 def kept_recipes(home: Path) -> list[Path]:
-    """The recipes of anonymous figures in a workspace, the newest first."""
+    """Return the recipes of anonymous figures in a workspace, the newest first."""
     return sorted((home / "recipes").glob(f"*{_SUFFIX}"), key=lambda path: -path.stat().st_mtime)
 
 
 def kept_recipe_path(home: Path, stem: str, recipe: bytes) -> Path:
-    """Where a workspace keeps an anonymous figure's recipe. The hash keeps figures of the same name apart."""
+    """Return the path of an anonymous figure's recipe. The hash separates figures of the same name."""
     return home / "recipes" / f"{text.distinct_stem(stem)}-{hashlib.sha256(recipe).hexdigest()[:8]}{_SUFFIX}"
 
 
 def visitor_options(runs: Sequence[Run], history: Source, user: str | None) -> dict[str, Any]:
-    """A recipe's `user` and `history`, from a visitor's file or data frame."""
+    """Return a recipe's `user` and `history`, from a visitor's file or data frame."""
     case = case_of(runs, user, history=history)
     return {"user": case.user, "history": checkins_as_text(case)}
 
@@ -113,7 +113,7 @@ def make_recipe(**options: Any) -> Recipe:
 
 
 def parse_recipe(data: bytes, name: str) -> dict[str, Any]:
-    """A recipe file's options."""
+    """Return the options in a recipe file."""
     with storage.reading(f"The recipe {name}", _REMEDY):
         return storage.parse_record(data, f"The recipe {name}")
 

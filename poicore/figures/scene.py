@@ -1,4 +1,4 @@
-"""Everything that a case figure shows, worked out before anything is drawn."""
+"""Everything that a case figure shows, computed before anything is drawn."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ from poicore.data.case import Case
 from poicore.data.matching import match_pois
 from poicore.data.privacy import blurred, private_pois
 from poicore.errors import PoicoreError, in_any_terms, worded
-from poicore.evaluation.rows import marked_labels
+from poicore.evaluation.labels import marked_labels
 from poicore.explain.views import all_views
 from poicore.figures.backdrop import Backdrop
 from poicore.figures.palette import Mark, marks_for
@@ -33,7 +33,9 @@ _RUN_ID = re.compile("[0-9a-f]{8}")
 
 
 @dataclass(frozen=True)
-class Shown:
+class SceneRun:
+    """A run with its label, its marker and its results for the case."""
+
     run: Run
     label: str
     mark: Mark
@@ -50,16 +52,16 @@ class Shown:
 
 
 def _explained(run: Run, case: Case, recipe: Recipe) -> tuple[Explanation | None, list[str]]:
-    """The explanation for a run's own panel or, if one was asked for and there is none, why."""
+    """Return the explanation for a run's own panel, or a note if a requested panel cannot be drawn."""
     kind = run.record.explanation
     is_wanted = kind or run.model not in UNTRAINED_BASELINES or "panels" in recipe.model_fields_set
     if "views" not in recipe.panels or not is_wanted:
         return None, []
     try:
         if kind == DisentangledExplanation.kind and run.record.model_only:
-            raise PoicoreError("Its t-SNE is of test cases, which a model by itself does not have.")
+            raise PoicoreError("Its t-SNE needs test cases, and the model was loaded without its dataset.")
         if not kind:
-            raise PoicoreError("It gives no explanation.")
+            raise PoicoreError("This model provides no explanation.")
         explanation = run.explain_case(case, _CANDIDATES_EXPLAINED)
         if not (view := all_views().get(kind)) or not view.panel:
             raise PoicoreError(f"No panel is registered for explanations of the kind {kind!r}.")
@@ -71,7 +73,7 @@ def _explained(run: Run, case: Case, recipe: Recipe) -> tuple[Explanation | None
 def _check_renaming(recipe: Recipe, case: Case) -> None:
     for poi in recipe.place_names:
         case.dataset.poi_number(poi)
-    # A recipe that is drawn again with other runs may still name the old ones, so those pass.
+    # A recipe that is drawn again with other runs may still name the old ones, so any run id is accepted.
     for panel in recipe.panel_titles:
         if panel not in (*_TITLED, *recipe.runs) and not _RUN_ID.fullmatch(panel):
             raise PoicoreError(f"There is no panel {panel!r} to rename. Give {', '.join(_TITLED)}, or a run's id.")
@@ -81,7 +83,7 @@ def _check_renaming(recipe: Recipe, case: Case) -> None:
 
 
 def _private(run: Run, case: Case) -> np.ndarray:
-    """Which of the case's POIs are private. A model without its dataset cannot count visitors, so then all are."""
+    """Return which of the case's POIs are private. Without the dataset, visitors cannot be counted, so all are."""
     if run.record.model_only:
         return np.ones(len(case.dataset.pois), bool)
     # A visitor's case has only their own check-ins, so the run's dataset decides.
@@ -92,10 +94,10 @@ def _private(run: Run, case: Case) -> np.ndarray:
 class Scene:
     recipe: Recipe
     case: Case
-    shown: list[Shown]
+    shown: list[SceneRun]
     backdrop: Backdrop
     notes: list[str]
-    """On the panels that were asked for, and cannot be drawn."""
+    """Notes on the requested panels that cannot be drawn."""
     private: np.ndarray
     """For each of the case's POIs, whether the figure hides its name and position."""
 
@@ -103,21 +105,18 @@ class Scene:
     def of(cls, runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> "Scene":
         case = recipe.case_of(runs)
         _check_renaming(recipe, case)
-        shown, notes = (
-            [],
-            ["There is no panel of ranks, since this case has no truth."]
-            * ("ranks" in recipe.panels and not case.truth),
-        )
+        shown, notes = [], []
+        if "ranks" in recipe.panels and not case.truth:
+            notes.append("There is no panel of ranks, because this case has no ground truth.")
         for run, label, mark in zip(runs, marked_labels(runs), marks_for([run.model for run in runs]), strict=True):
             explanation, why_not = _explained(run, case, recipe)
             notes += why_not
             label = run.record.marked(recipe.run_names[run.id]) if run.id in recipe.run_names else label
-            shown.append(Shown(run, label, mark, run.predict_case(case, recipe.k), explanation))
+            shown.append(SceneRun(run, label, mark, run.predict_case(case, recipe.k), explanation))
         sources = recipe.model_dump(include={"boundary", "streets", "tile_url", "tile_credit"})
         private = _private(runs[0], case) if recipe.anonymous else np.zeros(len(case.dataset.pois), bool)
-        backdrop = Backdrop(
-            workspace_of(runs[0]), case.dataset, recipe.ground, **sources, refresh=refresh, private=private
-        )
+        kind = recipe.resolved_background
+        backdrop = Backdrop(workspace_of(runs[0]), case.dataset, kind, **sources, refresh=refresh, private=private)
         return cls(recipe.model_copy(update={"step": case.step}), case, shown, backdrop, notes, private)
 
     @property
@@ -125,13 +124,14 @@ class Scene:
         return self.case.part == "train" or any(shown.prediction.seen_in_training for shown in self.shown)
 
     def places(self, pois: Iterable[str]) -> pd.DataFrame:
-        """POIs as the figure may show them. An anonymous one has no ids, and private POIs are unnamed and blurred."""
+        """Return POIs as the figure may show them. If anonymous, ids are dropped and private POIs are blurred."""
         dataset = self.case.dataset
         places = dataset.places_by_id(pois)
         if not self.recipe.anonymous:
             return places
         numbers = dataset.poi_ids.get_indexer(places["poi"])
-        private, names = self.private[numbers], dataset.pois["name"].to_numpy()[numbers]
+        private = self.private[numbers]
+        names = dataset.pois["name"].to_numpy()[numbers]
         is_unnamed = private | (names == "") | (names == places["poi"])
         places["place"] = np.where(is_unnamed, places["category"].replace("", "POI"), names)
         for row in places.index[private]:
@@ -139,7 +139,7 @@ class Scene:
         return places.drop(columns="poi")
 
     def clock(self, time: pd.Timestamp) -> str:
-        """The time of day. An anonymous figure gives only the hour."""
+        """Format the time of day. An anonymous figure gives only the hour."""
         if self.recipe.anonymous:
             return f"{time.hour % 12 or 12} {'am' if time.hour < 12 else 'pm'}"
         return f"{time:%H:%M}"
@@ -149,10 +149,11 @@ class Scene:
 
     @cached_property
     def labels(self) -> dict[str, str]:
-        """For each place that the figure may name, a label. Equal ones get ids, unless the figure is anonymous."""
+        """A label for each POI that the figure may name. Equal labels get ids, unless the figure is anonymous."""
         pois = [*self.visits["poi"], *filter(None, [self.case.truth])]
         pois = list(dict.fromkeys([*pois, *(poi for shown in self.shown for poi in shown.ranking.pois)]))
-        places, renamed = self.places(pois), self.recipe.place_names
+        places = self.places(pois)
+        renamed = self.recipe.place_names
         labels = {
             poi: renamed.get(poi) or (category if category and place.startswith(f"{category} #") else place)
             for poi, place, category in zip(pois, places["place"], places["category"], strict=True)
@@ -161,19 +162,17 @@ class Scene:
 
     @cached_property
     def visits(self) -> pd.DataFrame:
-        """The numbered visits: number, step, poi, local_time, hours_before."""
+        """The numbered check-ins: number, step, poi, local_time, hours_before."""
         count = self.recipe.visits or min(8, int(self.recipe.print_size.width // _TIMELINE_SLOT) - 1)
         visits = self.case.history.tail(count)[["step", "poi", "local_time", "hours_before"]].reset_index(drop=True)
         return visits.assign(number=np.arange(1, len(visits) + 1))
 
     @property
     def texts(self) -> list[str]:
-        """All of users' text that may be drawn."""
+        """Every text from the user or the data that may be drawn, for the choice of fonts."""
         named = [*self.labels.values(), *(shown.label for shown in self.shown), *self.recipe.panel_titles.values()]
-        named += [
-            name for each in self.shown if isinstance(each.explanation, VisitWeights) for name in each.explanation.heads
-        ]
-        return [*named, self.recipe.tile_credit or ""]
+        weights = [shown.explanation for shown in self.shown if isinstance(shown.explanation, VisitWeights)]
+        return [*named, *(head for each in weights for head in each.heads), self.recipe.tile_credit or ""]
 
     def place_records(self, pois: Iterable[str], **columns: Any) -> list[dict[str, Any]]:
         return self.places(pois).assign(**columns).to_dict("records")

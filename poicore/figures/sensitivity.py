@@ -1,4 +1,4 @@
-"""Validation MRR against each setting that was tried, in a search or a grid."""
+"""Validation MRR against each hyperparameter of a search or a grid."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,36 +6,36 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator
+from matplotlib.ticker import FuncFormatter, LogLocator
 
 from poicore import text
 from poicore.errors import PoicoreError
 from poicore.evaluation.comparison import Comparison
-from poicore.figures import key
-from poicore.figures.canvas import INK, LINE, RULE, TYPE, Box, PrintFigure, write_lines
-from poicore.figures.charts import marker_style
+from poicore.figures import legend
+from poicore.figures.canvas import INK, RULE, Box, PrintFigure, marker_style, round_ticks
 from poicore.figures.palette import TRUTH, Mark, marks_for
-from poicore.figures.pins import Badge
 from poicore.figures.sizes import SIZES
 from poicore.models.space import Between, Values, are_numbers, value_text
 from poicore.report.budgets import Budget, budgets_of
-from poicore.report.lines import Line, headings
+from poicore.report.labels import headings
+from poicore.report.selection import Line
 
 _NARROWEST, _AXIS, _PLOT, _BELOW = 100, 32, 58, 24
 _PRUNED = Mark("#FFFFFF", "circle")
-Tried = Mapping[str, Budget]
+BudgetsByDataset = Mapping[str, Budget]
 """One model's budgets, by their datasets' headings."""
 
 
-def tried_settings(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> dict[str, Tried]:
-    """By name, for each model that was tried with several settings."""
-    names, found = headings(comparisons), budgets_of(comparisons, lines)
+def tried_settings(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> dict[str, BudgetsByDataset]:
+    """Return the budgets of each model that was tried with several configurations, by the model's name."""
+    names = headings(comparisons)
+    found = budgets_of(comparisons, lines)
     tried = {name: {names[n]: each for n, each in own.items() if each.space} for name, own in found.items()}
     return {name: own for name, own in tried.items() if own}
 
 
-def _places(axes: Axes, values: Values, tried: list[Any], figure: PrintFigure, width: float) -> list[float]:
-    """Set up the axis of one setting, and say where the tried values lie on it."""
+def _positions(axes: Axes, values: Values, tried: list[Any], figure: PrintFigure, width: float) -> list[float]:
+    """Set up the axis of one hyperparameter, and return the positions of the tried values."""
     if isinstance(values, Between) and are_numbers(tried):
         low, high = min(values.low, *tried), max(values.high, *tried)
         if is_log := values.log and low > 0:
@@ -43,7 +43,7 @@ def _places(axes: Axes, values: Values, tried: list[Any], figure: PrintFigure, w
             axes.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 3), numticks=4))
             axes.set_xticks([], minor=True)
         else:
-            axes.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+            axes.xaxis.set_major_locator(round_ticks(3))
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         margin = (high / low) ** 0.07 if is_log else 0.07 * (high - low)
         axes.set_xlim((low / margin, high * margin) if is_log else (low - margin, high + margin))
@@ -60,41 +60,35 @@ def _panel(figure: PrintFigure, box: Box, budget: Budget, setting: str, mark: Ma
     axes = figure.plot_in(box)
     trials = [each for each in budget.trials if each.validation_mrr is not None and setting in each.settings]
     points = pd.DataFrame({"score": [trial.validation_mrr for trial in trials]})
-    points["x"] = _places(axes, budget.space[setting], [each.settings[setting] for each in trials], figure, box.width)
+    tried = [trial.settings[setting] for trial in trials]
+    points["x"] = _positions(axes, budget.space[setting], tried, figure, box.width)
     if not budget.searched:
         axes.plot(points.groupby("x")["score"].max(), color=INK, lw=0.6)
-    is_chosen = pd.Series([trial.settings == budget.row.record.all_settings for trial in trials])
+    is_chosen = pd.Series(map(budget.is_chosen, trials))
     is_pruned = pd.Series([trial.state == "pruned" for trial in trials])
     for which, own, size in ((is_pruned, _PRUNED, 3.5), (~is_pruned & ~is_chosen, mark, 4.5), (is_chosen, TRUTH, 7)):
         axes.plot(points["x"][which], points["score"][which], ls="", clip_on=False, **marker_style(own, size))
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(round_ticks(4))
     axes.margins(y=0.1)
     axes.grid(axis="y", color=RULE, lw=0.3)
     axes.set_xlabel(figure.wrap(setting, box.width)[0])
     return axes
 
 
-def sensitivity_chart(name: str, tried: Tried, size: str) -> PrintFigure:
-    """A panel for each setting, and a row of them for each dataset."""
-    width, budgets = SIZES[size].width, list(tried.values())
+def sensitivity_chart(name: str, tried: BudgetsByDataset, size: str) -> PrintFigure:
+    """Draw a panel for each hyperparameter, and a row of panels for each dataset."""
+    budgets = list(tried.values())
     if not all(any(trial.validation_mrr is not None for trial in each.trials) for each in budgets):
-        raise PoicoreError(f"{name} has no validation MRR to plot. Choose a protocol that has a validation part.")
+        raise PoicoreError(f"{name} has no validation MRR to plot. Choose a protocol that has a validation set.")
     mark = Mark(marks_for([budgets[0].row.record.model])[0].colour, "circle")
+    states: set[str] = {trial.state for each in budgets for trial in each.trials if not each.is_chosen(trial)}
+    kinds = {state: own for state, own in {"complete": mark, "pruned": _PRUNED}.items() if state in states}
+    width = SIZES[size].width
     figure = PrintFigure(width, 4 * width, [name, *tried, *(setting for each in budgets for setting in each.space)])
-    states = {
-        trial.state for each in budgets for trial in each.trials if trial.settings != each.row.record.all_settings
-    }
-    kinds = {"chosen": TRUTH} | {
-        state: own for state, own in {"complete": mark, "pruned": _PRUNED}.items() if state in states
-    }
     with figure.styled():
-        legend = key.flowing(figure, [key.Entry(Badge(own), words) for words, own in kinds.items()], width - 4)
-        legend.draw(figure, Box(2, 1, width - 4, legend.height))
-        top = legend.height + 3
+        top = legend.draw_on_top(figure, {"chosen": TRUTH, **kinds}, width) + 3
         for heading, budget in tried.items():
-            title = figure.wrap(f"{name} on {heading}", width - 2, bold=True)
-            write_lines(figure.sheet_in(Box(1, top, width - 2, LINE)), 0, TYPE, title, weight="bold")
-            top += LINE * len(title) + 4
+            top += figure.write(f"{name} on {heading}", 1, top, width - 2, bold=True) + 4
             columns = max(1, min(len(budget.space), int((width - _AXIS) // _NARROWEST)))
             each = (width - _AXIS) / columns
             for number, setting in enumerate(budget.space):
@@ -108,14 +102,14 @@ def sensitivity_chart(name: str, tried: Tried, size: str) -> PrintFigure:
     return figure
 
 
-def sensitivity_caption(name: str, tried: Tried) -> str:
+def sensitivity_caption(name: str, tried: BudgetsByDataset) -> str:
     budgets = list(tried.values())
     failed = sum(trial.state == "failed" for each in budgets for trial in each.trials)
     sentences = {
-        f"Validation MRR of {name} against each setting that was tried. Each point is one trial.": True,
-        "The other settings vary between points too.": any(len(each.space) > 1 for each in budgets),
+        f"Validation MRR of {name} against each hyperparameter. Each point is one trial.": True,
+        "The other hyperparameters also vary between points.": any(len(each.space) > 1 for each in budgets),
         "A pruned trial was stopped early.": any(t.state == "pruned" for each in budgets for t in each.trials),
-        "The line joins the best at each value.": any(not each.searched for each in budgets),
-        f"Left out: {text.counted(failed, 'trial')} that failed.": failed,
+        "The line joins the best trials at each value.": any(not each.searched for each in budgets),
+        f"The plot omits {text.counted(failed, 'failed trial')}.": failed,
     }
     return " ".join(text.that_hold(sentences))

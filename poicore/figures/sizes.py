@@ -19,7 +19,7 @@ _ABOVE_CAPTION = 14.0
 
 @dataclass(frozen=True)
 class PrintSize:
-    """Lengths other than `inches` are in points, as measured in the publisher's LaTeX class."""
+    """A figure's width and its page's height. Lengths other than `inches` are in points, from the LaTeX class."""
 
     title: str
     inches: float
@@ -38,7 +38,7 @@ class PrintSize:
         return self.inches < 4
 
     def room_above(self, caption: str) -> float:
-        """The tallest figure that shares a page with this caption."""
+        """Return the height of the tallest figure that fits on a page with this caption."""
         lines = math.ceil(len(f"Figure 10: {caption}") * self.caption_letter / self.width)
         return self.text_height - _ABOVE_CAPTION - lines * self.caption_line
 

@@ -15,36 +15,42 @@ from pyproj import Transformer
 from poicore.figures import fonts
 from poicore.figures.frame import Frame, draw_shapes
 from poicore.figures.palette import WATER
-from poicore.figures.tiles import NoTiles, Source, tiles_under, zoom_for
+from poicore.figures.tiles import NoTiles, TileSource, tiles_under, zoom_for
 
 CREDIT = "© OpenMapTiles, data from OpenStreetMap"
-_DEEPEST_ZOOM, _TILE_POINTS, _MOST_TILES = 14, 190, 36
+_DEEPEST_ZOOM = 14
+_TILE_POINTS = 190
+_MOST_TILES = 36
 _SETTLEMENTS = ("city", "town", "borough", "suburb", "village", "quarter", "neighbourhood")
 
 
 @dataclass(frozen=True)
-class _Stratum:
+class _LayerStyle:
     layer: str
     classes: tuple[str, ...]
-    """With none, all of the layer."""
+    """The classes to draw. If empty, the whole layer is drawn."""
     colour: str
     width: float = 0
-    """Of a line. An area has none."""
+    """The width of a line, or 0 for an area."""
     widest_scale: float = np.inf
-    """In metres to a point. On a wider map it would only be a haze."""
+    """The scale, in metres per point, beyond which the layer is too dense to draw."""
+
+    def select(self, shapes: np.ndarray, fields: dict[str, np.ndarray]) -> np.ndarray:
+        is_drawn = (fields["brunnel"] != "tunnel") & (shapely.get_dimensions(shapes) == (1 if self.width else 2))
+        return shapes[is_drawn & np.isin(fields["class"], self.classes) if self.classes else is_drawn]
 
 
 # From the bottom up.
-_STRATA = (
-    _Stratum("landcover", ("grass", "wood"), "#E5EDDC"),
-    _Stratum("park", ("park", "national_park", "state_park", "nature_reserve"), "#E5EDDC"),
-    _Stratum("water", (), WATER),
-    _Stratum("waterway", ("river", "canal"), WATER, 0.8, 300),
-    _Stratum("transportation", ("minor",), "#E2E0DA", 0.35, 32),
-    _Stratum("transportation", ("rail",), "#CDD1D6", 0.3, 100),
-    _Stratum("transportation", ("secondary", "tertiary"), "#D9D6CE", 0.55, 110),
-    _Stratum("transportation", ("primary",), "#D2CEC3", 0.75, 400),
-    _Stratum("transportation", ("motorway", "trunk"), "#CCC5B5", 0.95, 2_000),
+_STYLES = (
+    _LayerStyle("landcover", ("grass", "wood"), "#E5EDDC"),
+    _LayerStyle("park", ("park", "national_park", "state_park", "nature_reserve"), "#E5EDDC"),
+    _LayerStyle("water", (), WATER),
+    _LayerStyle("waterway", ("river", "canal"), WATER, 0.8, 300),
+    _LayerStyle("transportation", ("minor",), "#E2E0DA", 0.35, 32),
+    _LayerStyle("transportation", ("rail",), "#CDD1D6", 0.3, 100),
+    _LayerStyle("transportation", ("secondary", "tertiary"), "#D9D6CE", 0.55, 110),
+    _LayerStyle("transportation", ("primary",), "#D2CEC3", 0.75, 400),
+    _LayerStyle("transportation", ("motorway", "trunk"), "#CCC5B5", 0.95, 2_000),
 )
 
 
@@ -56,38 +62,40 @@ class PlaceName:
 
 @lru_cache(maxsize=64)
 def _layers(content: bytes, tile: Tile) -> dict[str, tuple[np.ndarray, dict[str, np.ndarray]]]:
-    """For each layer that is drawn, its shapes in degrees and their fields."""
-    to_degrees, layers = Transformer.from_crs(3857, 4326, always_xy=True), {}
+    """Return the shapes, in degrees, and the fields of each layer that is drawn."""
+    to_degrees = Transformer.from_crs(3857, 4326, always_xy=True).transform
+    layers = {}
     # Unclipped shapes overlap the next tile's, which hides the seam.
     where: dict[str, Any] = {"X": tile.x, "Y": tile.y, "Z": tile.z, "CLIP": "NO"}
     columns = ["class", "brunnel", "rank", "name", "name:latin", "name_en"]
-    for name in {"place", *(stratum.layer for stratum in _STRATA)} & set(pyogrio.list_layers(content)[:, 0]):
+    for name in {"place", *(style.layer for style in _STYLES)} & set(pyogrio.list_layers(content)[:, 0]):
         about, _, shapes, fields = pyogrio.raw.read(content, layer=name, columns=columns, **where)
-        shapes = shapely.transform(
-            shapely.from_wkb(shapes, on_invalid="ignore"), to_degrees.transform, interleaved=False
-        )
+        shapes = shapely.transform(shapely.from_wkb(shapes, on_invalid="ignore"), to_degrees, interleaved=False)
         absent = dict.fromkeys(columns, np.full(len(shapes), None))
         layers[name] = shapes, absent | dict(zip(about["fields"], fields, strict=True))
     return layers
 
 
-def _best_tiles(source: Source, frame: Frame) -> tuple[dict[Tile, bytes], bool]:
-    """At the nearest zoom that covers the frame, or else the one that covers most, and whether it is covered."""
-    wanted, best, most = min(zoom_for(frame, _TILE_POINTS), _DEEPEST_ZOOM), {}, 0.0
+def _best_tiles(source: TileSource, frame: Frame) -> tuple[dict[Tile, bytes], bool]:
+    """Return the tiles of the nearest zoom that covers the frame, or covers most of it, and whether they cover it."""
+    wanted = min(zoom_for(frame, _TILE_POINTS), _DEEPEST_ZOOM)
+    best = {}
+    most = 0.0
     for zoom in (wanted + step for step in (0, -1, 1, -2, 2, -3, -4)):
         if 0 <= zoom <= _DEEPEST_ZOOM and len(tiles := tiles_under(frame, zoom)) <= _MOST_TILES:
             found = source.read(tiles)
             if len(found) / len(tiles) > most:
-                best, most = {tile: data.content for tile, data in found.items()}, len(found) / len(tiles)
+                best = {tile: data.content for tile, data in found.items()}
+                most = len(found) / len(tiles)
             if most == 1:
                 break
     if not best:
-        raise NoTiles("the source has none for this place")
+        raise NoTiles("the source has none for this area")
     return best, most == 1
 
 
 def _names(places: list[tuple[np.ndarray, dict[str, np.ndarray]]], frame: Frame) -> list[PlaceName]:
-    """Those in the frame, the largest first."""
+    """Return the names of the settlements in the frame, the largest first."""
     found = []
     for shapes, fields in places:
         for number in np.flatnonzero(np.isin(fields["class"], _SETTLEMENTS) & ~shapely.is_missing(shapes)):
@@ -101,9 +109,10 @@ def _names(places: list[tuple[np.ndarray, dict[str, np.ndarray]]], frame: Frame)
     return [place for _, place in sorted(found, key=lambda pair: pair[0])]
 
 
-def draw_streets(sheet: Axes, frame: Frame, source: Source) -> tuple[list[PlaceName], bool]:
-    """Gives the names that may be written where there is room, and whether the tiles covered the whole map."""
-    (tiles, is_whole), layers = _best_tiles(source, frame), defaultdict(list)
+def draw_streets(sheet: Axes, frame: Frame, source: TileSource) -> tuple[list[PlaceName], bool]:
+    """Draw the streets. Return the place names, and whether the tiles cover the whole map."""
+    tiles, is_whole = _best_tiles(source, frame)
+    layers = defaultdict(list)
     for tile, content in tiles.items():
         try:
             for name, layer in _layers(content, tile).items():
@@ -111,22 +120,15 @@ def draw_streets(sheet: Axes, frame: Frame, source: Source) -> tuple[list[PlaceN
         except pyogrio.errors.DataSourceError:
             for each in tiles:
                 source.forget(each)
-            raise NoTiles("what came is not a vector tile") from None
+            raise NoTiles("the response is not a vector tile") from None
     if not layers:
         raise NoTiles("they have none of OpenMapTiles' layers")
-    for stratum in _STRATA:
-        chosen = [
-            shapes[
-                (np.isin(fields["class"], stratum.classes) | (not stratum.classes)) & (fields["brunnel"] != "tunnel")
-            ]
-            for shapes, fields in layers[stratum.layer]
-        ]
-        if chosen and frame.metres_per_point <= stratum.widest_scale:
-            shapes = np.concatenate(chosen)
-            # Roads widen a little on a close view.
-            width = stratum.width * float(np.clip((20 / frame.metres_per_point) ** 0.5, 0.65, 2.2))
-            paint = {"fc": "none", "ec": stratum.colour} if width else {"fc": stratum.colour, "ec": "none"}
-            draw_shapes(
-                sheet, frame, shapes[shapely.get_dimensions(shapes) == (1 if width else 2)], lw=width, zorder=1, **paint
-            )
+    for style in _STYLES:
+        if not layers[style.layer] or frame.metres_per_point > style.widest_scale:
+            continue
+        shapes = np.concatenate([style.select(*layer) for layer in layers[style.layer]])
+        # Roads widen a little on a close view.
+        width = style.width * float(np.clip((20 / frame.metres_per_point) ** 0.5, 0.65, 2.2))
+        paint = {"fc": "none", "ec": style.colour} if width else {"fc": style.colour, "ec": "none"}
+        draw_shapes(sheet, frame, shapes, lw=width, zorder=1, **paint)
     return _names(layers["place"], frame), is_whole

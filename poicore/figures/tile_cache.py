@@ -1,4 +1,4 @@
-"""The cache of map tiles. What it writes to disk holds no URL, since a URL may hold a key."""
+"""The cache of map tiles. It writes no URL to disk, because a URL may hold a key."""
 
 import logging
 from datetime import datetime, timedelta
@@ -12,19 +12,19 @@ from poicore._version import __version__
 from poicore.figures.tile_urls import OPENFREEMAP
 
 ABSENT = (204, 404)
-# For a server that states no lifetime. It is the least that OpenStreetMap's policy allows.
+# The lifetime of a tile whose server states none. It is the least that OpenStreetMap's policy allows.
 _KEPT = timedelta(days=7)
 _HEADERS = ("Cache-Control", "Expires", "ETag", "Last-Modified")
 # PNG, JPEG, WebP, gzip and a plain vector tile. Text, such as a TileJSON or an error page, may repeat the key.
 _TILE_STARTS = (b"\x89PNG", b"\xff\xd8", b"RIFF", b"\x1f\x8b", b"\x1a")
 _IN_MEMORY = BaseCache()
 
-# It logs the whole URL of a request that failed.
+# requests_cache logs the whole URL of a request that failed.
 logging.getLogger("requests_cache").setLevel(logging.CRITICAL)
 
 
 class _DiskCache(SQLiteCache):
-    """Keeps tiles and their lifetimes under hashes of their URLs, and OpenFreeMap's TileJSON, which has no key."""
+    """A cache of tiles under hashes of their URLs, and of OpenFreeMap's TileJSON, which has no key."""
 
     def save_response(
         self, response: requests.Response, cache_key: str | None = None, expires: datetime | None = None
@@ -38,7 +38,7 @@ class _DiskCache(SQLiteCache):
 
 
 def cached_session(folder: Path | None) -> CachedSession:
-    """A session whose cache is in a folder or, with none, in this process's memory."""
+    """Return a session whose cache is in a folder or, without one, in this process's memory."""
     session = CachedSession(
         backend=_DiskCache(folder / "tiles.sqlite") if folder else _IN_MEMORY,
         cache_control=True,

@@ -15,19 +15,19 @@ _ONLY_A_TILE = re.compile(r"(/\{[zxy]\}){3}(\{r\}|@2x)?(\.[a-z]{3,4})?")
 
 
 def is_url(source: str) -> bool:
-    """Whether a source of tiles is meant as a URL, even a mistyped one, and not as a path."""
+    """Return whether a source of tiles is meant as a URL, even a mistyped one, and not as a path."""
     # Path.exists raises for a name that is too long, and its message would hold the key.
     return bool(re.search(r"://|[?@{]", source)) and not os.path.exists(Path(source).expanduser())  # noqa: PTH110
 
 
 def host_of(url: str) -> str | None:
-    """The host of an HTTP or HTTPS URL."""
+    """Return the host of an HTTP or HTTPS URL."""
     server = _SERVER.match(url.replace("{s}", "a"))
     return server[2] if server else None
 
 
 def without_secrets(source: str) -> str:
-    """A URL cut short after its server, since a key may be in the path too. One with no room for a key stays whole."""
+    """Truncate a URL after its server, because even the path may hold a key. A URL that cannot hold one is kept."""
     if not is_url(source) or source in (OPENFREEMAP, OPENSTREETMAP):
         return source
     if not (found := _SERVER.match(url := source.replace("{s}", "a"))):
@@ -37,12 +37,12 @@ def without_secrets(source: str) -> str:
 
 
 def links_without_secrets(words: str) -> str:
-    """Text whose links have lost their user, password and query."""
+    """Remove the user, password and query from every link in a text."""
     return re.sub(r"(?<=://)[^\s/]*@|(?<=\S)\?[^\s=]+=\S*", "", words)
 
 
 def source_for(option: str, given: str | None) -> str:
-    """Where the tiles of `streets` or `tile_url` come from. The environment completes a URL that was cut short."""
+    """Return the source of `streets` or `tile_url`. A truncated URL is completed from the environment."""
     variable, default = _OPTIONS[option]
     in_environment = os.environ.get(variable, "")
     if not (given and given.endswith(f"/{_OMITTED}")):

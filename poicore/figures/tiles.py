@@ -1,5 +1,6 @@
 """Map tiles from a server, a folder, or an MBTiles or PMTiles file."""
 
+import re
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -24,34 +25,34 @@ from poicore.figures.tile_cache import ABSENT, cached_session
 from poicore.figures.tile_urls import OPENFREEMAP, host_of, is_url
 
 EQUATOR_M = 40_075_016.7
-_TILE_WAIT_S, _TILES_WAIT_S, _AT_ONCE = 4, 12, 2
-_CLOSE_WAIT_S = 0.5
+_TILE_WAIT_S, _TILES_WAIT_S, _CLOSE_WAIT_S = 4, 12, 0.5
+_AT_ONCE = 2
 
 
 class NoTiles(PoicoreError):
-    """Says why, as a clause. It never holds a whole URL, in which there may be a key."""
+    """Tiles are not available. The message is a clause, and never holds a whole URL, which may hold a key."""
 
 
 class Unreachable(NoTiles):
-    pass
+    """The server did not answer."""
 
 
 @dataclass(frozen=True)
 class TileData:
     content: bytes
-    may_be_kept: bool = True
+    is_cacheable: bool = True
 
 
-class Source(Protocol):
+class TileSource(Protocol):
     def read(self, tiles: Sequence[Tile]) -> dict[Tile, TileData]:
-        """Those that it has."""
+        """Return those of the tiles that the source has."""
 
     def forget(self, tile: Tile) -> None:
-        """The tile was unreadable, so no copy of it should stay."""
+        """Remove any cached copy of a tile that could not be read."""
 
 
 def zoom_for(frame: Frame, tile_points: float) -> int:
-    """The zoom at which a tile is printed about so wide."""
+    """Return the zoom at which a tile is printed about `tile_points` wide."""
     return max(0, round(np.log2(EQUATOR_M * np.cos(np.radians(frame.lat)) / (frame.metres_per_point * tile_points))))
 
 
@@ -62,18 +63,22 @@ def tiles_under(frame: Frame, zoom: int) -> list[Tile]:
 
 
 class Server:
-    """A URL with {z}, {x} and {y}, or that of a TileJSON. Replies are kept for as long as their headers allow."""
+    """A URL with {z}, {x} and {y}, or that of a TileJSON. Responses are cached for as long as their headers allow."""
 
     def __init__(self, url: str, cache: Path, refresh: bool) -> None:
-        self.host, self.refresh = host_of(url), refresh
+        self.host = host_of(url)
+        self.refresh = refresh
         self.session = cached_session(cache)
-        self.template, self.deepest, self._pool = url, 99, ThreadPoolExecutor(_AT_ONCE)
+        self.template = url
+        self.deepest = 99
+        self._pool = ThreadPoolExecutor(_AT_ONCE)
         if "{x}" not in url:
             # Another server's TileJSON may hold URLs with keys.
             session = self.session if url == OPENFREEMAP else cached_session(None)
             try:
                 about = self._get(url, session).json()
-                self.template, self.deepest = urljoin(url, about["tiles"][0]), int(about.get("maxzoom", 99))
+                self.template = urljoin(url, about["tiles"][0])
+                self.deepest = int(about.get("maxzoom", 99))
             except (ValueError, LookupError, TypeError):
                 session.cache.delete(urls=[url])
                 raise NoTiles(f"{self.host} sent no TileJSON, and the URL has no {{z}}, {{x}} and {{y}}") from None
@@ -100,10 +105,7 @@ class Server:
         except TimeoutError:
             raise Unreachable(f"{self.host} took over {_TILES_WAIT_S} s") from None
         return {
-            tile: TileData(
-                reply.content,
-                not any(word in reply.headers.get("Cache-Control", "") for word in ("no-cache", "no-store")),
-            )
+            tile: TileData(reply.content, not re.search("no-cache|no-store", reply.headers.get("Cache-Control", "")))
             for tile, reply in zip(tiles, replies, strict=True)
             if reply.status_code == 200 and reply.content
         }
@@ -112,7 +114,7 @@ class Server:
         self.session.cache.delete(urls=[self._url(tile)])
 
     def close(self) -> None:
-        """SQLite crashes if it is closed under a request, and a figure must not wait for one that was given up."""
+        """Close the session in a thread, once it is idle: SQLite crashes if it is closed during a request."""
 
         def once_idle() -> None:
             self._pool.shutdown(cancel_futures=True)
@@ -149,11 +151,11 @@ class OnDisk:
         return {tile: TileData(content) for tile, content in zip(tiles, contents, strict=True) if content}
 
     def forget(self, tile: Tile) -> None:
-        """They are the user's files, and no copy is made."""
+        """Do nothing, because tiles on disk are not cached."""
 
 
 @contextmanager
-def opened(where: str, cache: Path, refresh: bool) -> Iterator[Source]:
+def opened(where: str, cache: Path, refresh: bool) -> Iterator[TileSource]:
     if not is_url(where):
         yield OnDisk(Path(where).expanduser())
         return

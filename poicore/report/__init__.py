@@ -1,1 +1,1 @@
-"""A paper's tables and methods text."""
+"""What a paper needs from comparisons: tables, the data of charts, the methods text and commands."""

@@ -11,6 +11,7 @@ from poicore import PoicoreError, comparison_table
 from poicore.cli import app
 from poicore.evaluation import finder
 from poicore.evaluation.ablation import ablation_of
+from poicore.evaluation.example_cases import decided_cases
 from poicore.figures.case_figure import write_bundle
 from poicore.figures.recipe import make_recipe
 from poicore.report.methods import methods_paragraph
@@ -55,7 +56,7 @@ def test_cases_that_a_mechanism_decides_are_those_that_explanations_show(city, r
     helped = {case for case, (whole, without) in zip(explained, right, strict=True) if whole and not without}
     assert set(zip(found.cases["user"], found.cases["step"], strict=True)) == helped
     assert found.reverse_count == (~right[:, 0] & right[:, 1]).sum()
-    telling = finder.decided_cases(run, mechanism)
+    telling = decided_cases(run, mechanism)
     assert all(explained[case].ranks_without[mechanism] >= 2 * explained[case].rank for case in telling)
     assert model != "stan" or (helped and telling)
     with pytest.raises(PoicoreError, match="Choose from"):

@@ -16,11 +16,15 @@ from benchmarks.coverage import coverage
 from poicore import compare, comparison_table
 from poicore.data.dataset import TEST
 from poicore.evaluation import finder, slices, statistics
+from poicore.evaluation.cell_map import by_cell
+from poicore.evaluation.rows import varied_settings
+from poicore.evaluation.targets import target_facts
 from poicore.figures.charts import interval_chart
 from poicore.metrics import metrics_of
-from poicore.report import publication
-from poicore.report.lines import lines_of
-from poicore.report.methods import methods_paragraph
+from poicore.report.commands import reproduction_commands
+from poicore.report.methods import bibtex, methods_paragraph
+from poicore.report.selection import lines_of
+from poicore.report.tables import comparisons_csv
 from tests.making import LEARNED, compiled_latex, random_table
 
 
@@ -109,7 +113,7 @@ def test_rows_group_seeds_and_are_named_by_what_differs(workspace, grid):
     assert "mrr" not in comparison.paired_test(labels[3], "markov").index
     best = max(comparison.rows[4:], key=lambda row: row.validation_metrics["mrr"])
     assert [row for row in comparison.best_by_validation().rows if row.record.model == "stan"] == [best]
-    assert slices.varied_settings(comparison.rows) == {("STAN", "dim"): comparison.rows[4:]}
+    assert varied_settings(comparison.rows) == {("STAN", "dim"): comparison.rows[4:]}
     assert len(compare(workspace, comparison.split).rows) == 6
     assert f"same model, settings and seed: {workspace.runs()[1].id}." in " ".join(comparison.notes)
 
@@ -120,7 +124,7 @@ def test_rows_group_seeds_and_are_named_by_what_differs(workspace, grid):
 
 
 def test_names_stay_text_in_csv_and_in_latex_that_compiles(grid, pdflatex, tmp_path):
-    rows = list(csv.DictReader(io.StringIO(publication.as_csv(grid))))
+    rows = list(csv.DictReader(io.StringIO(comparisons_csv(grid))))
     assert (rows[3]["model"], rows[3]["dataset"], rows[3]["lower_bounds"]) == (
         "'=1+1 [a] #$^~{}<b>",
         "50% & more_",
@@ -147,9 +151,9 @@ def test_the_paragraph_citations_and_commands(grid):
         "too few targets",
     ):
         assert fact in paragraph
-    assert publication.bibtex(lines_of(grid)).count("@inproceedings{luo2021stan,") == 1
+    assert bibtex(lines_of(grid)).count("@inproceedings{luo2021stan,") == 1
     line = "poicore train '50% & more_' --protocol chronological --model stan --seed 1 --set epochs=1 --set dim=4"
-    assert line in publication.commands(grid[0]).splitlines()
+    assert line in reproduction_commands(grid[0]).splitlines()
 
 
 def stars_of(comparison):
@@ -193,8 +197,8 @@ def test_a_short_list_takes_no_star_away_and_is_marked_wherever_it_stands(city, 
 def test_a_cell_of_the_map_holds_the_targets_that_it_counts(trained):
     comparison = compare(trained, "city")
     cells, facts = (
-        slices.by_cell(comparison.split, comparison.rows[0], "mrr", cells=15),
-        slices.target_facts(comparison.split),
+        by_cell(comparison.split, comparison.rows[0], "mrr", cells=15),
+        target_facts(comparison.split),
     )
     resolution = h3.get_resolution(cells["cell"][0])
     holding = Counter(h3.latlng_to_cell(*point, resolution) for point in facts[["lat", "lon"]].to_numpy())
@@ -204,18 +208,18 @@ def test_a_cell_of_the_map_holds_the_targets_that_it_counts(trained):
 @pytest.mark.parametrize("by", slices.SLICES)
 def test_slices_and_cells_add_back_up_to_the_whole(trained, by):
     comparison = compare(trained, "city")
-    values, counts = slices.sliced(comparison.split, comparison.rows, by, "mrr")
+    values, counts = slices.metric_by_group(comparison.split, comparison.rows, by, "mrr")
     assert counts.sum() == len(comparison.split.targets(TEST))
     assert (counts @ values / counts.sum()).tolist() == pytest.approx([row.metrics["mrr"] for row in comparison.rows])
     first, second = comparison.rows[:2]
-    cells = slices.by_cell(comparison.split, first, "mrr", second)
+    cells = by_cell(comparison.split, first, "mrr", second)
     assert np.average(cells["value"], weights=cells["targets"]) == pytest.approx(
         first.metrics["mrr"] - second.metrics["mrr"]
     )
 
 
 def test_target_facts_are_those_of_the_cases(runs):
-    for target in slices.target_facts(runs["markov"].split)[::17].itertuples():
+    for target in target_facts(runs["markov"].split)[::17].itertuples():
         prediction = runs["markov"].predict(target.user, target.step, k=999)
         truth, case = prediction.predictions.set_index("poi").loc[target.poi], prediction.case
         assert (target.revisit, target.history, target.hour) == (

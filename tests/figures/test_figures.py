@@ -18,6 +18,7 @@ from scipy.spatial.distance import pdist
 
 from poicore import PoicoreError, case_figure, compare, text
 from poicore.evaluation import slices
+from poicore.evaluation.cell_map import CellMap
 from poicore.figures import charts, fonts, palette, pins
 from poicore.figures.case_figure import compose, write_bundle
 from poicore.figures.recipe import make_recipe, read_recipe
@@ -122,15 +123,12 @@ def test_comparison_charts_print_at_the_same_sizes(trained, size, no_coastline):
     best, *_, worst = comparison.rows
     marks = palette.marks_for([row.record.model for row in comparison.rows])
     tables = (
-        slices.sliced(comparison.split, comparison.rows, "Time gap", "mrr")[0],
+        slices.metric_by_group(comparison.split, comparison.rows, "Time gap", "mrr")[0],
         slices.miss_distances(comparison.rows),
     )
     for figure in (
         charts.interval_chart(comparison, "mrr", size),
-        *(
-            charts.cell_chart(slices.CellMap.of(comparison.split, best, "mrr", against), size)
-            for against in (None, worst)
-        ),
+        *(charts.cell_chart(CellMap.of(comparison.split, best, "mrr", against), size) for against in (None, worst)),
         *(charts.series_chart(table, marks, size, "x", "y") for table in tables),
     ):
         assert float(pdf_of(figure).mediabox.width) == pytest.approx(
@@ -237,8 +235,8 @@ def test_places_runs_and_panels_are_renamed_and_the_recipe_keeps_it(trained, run
 def test_each_figure_has_a_name_of_its_own_that_an_anonymous_user_is_not_in(runs):
     stan, markov = [runs["stan"]], [runs["markov"]]
     made = [composed(markov), composed(markov, "u04"), composed(markov, size="lncs"), composed(stan, panels="map")]
-    hidden = [composed(markov, user, anonymous=True).own_name() for user in ("u03", "u04")]
-    assert len({*(each.own_name() for each in made), *hidden}) == 6
+    hidden = [composed(markov, user, anonymous=True).file_stem() for user in ("u03", "u04")]
+    assert len({*(each.file_stem() for each in made), *hidden}) == 6
     assert "u03" not in hidden[0]
 
 

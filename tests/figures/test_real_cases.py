@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from poicore import Workspace
-from poicore.evaluation.slices import target_facts
+from poicore.evaluation.targets import target_facts
 from poicore.figures.case_figure import compose, write_bundle
 from poicore.figures.recipe import make_recipe
 from tests.making import compiled_latex

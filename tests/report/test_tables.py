@@ -15,7 +15,7 @@ from poicore.cli import app
 from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
 from poicore.evaluation import statistics
-from poicore.evaluation.typical import typical_win
+from poicore.evaluation.example_cases import typical_win
 from poicore.report.methods import methods_paragraph
 from tests.making import compiled_latex
 from tests.printed import assert_legible

@@ -1,4 +1,4 @@
-"""Heatmaps over a case's visits."""
+"""Heatmaps over a case's check-ins."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -7,7 +7,7 @@ from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from poicore.explain import findings
 from poicore.figures.canvas import LINE, RULE, Box, PrintFigure
 from poicore.figures.scene import Scene
-from poicore.figures.views.parts import GAMMA, scale_strip
+from poicore.figures.views.view_panel import GAMMA, scale_strip
 from poicore.models.explanations import Explanation
 
 ABOVE, BELOW = LINE + 1, 19.0
@@ -15,7 +15,8 @@ _HEAT = LinearSegmentedColormap.from_list("heat", ["#FFFBEF", "#F0B233", "#A8540
 
 
 def heatmap(figure: PrintFigure, box: Box, values: np.ndarray, x: np.ndarray, title: str) -> Axes:
-    axes, low, high = figure.plot_in(box.inset(top=ABOVE, bottom=BELOW)), min(0.0, np.nanmin(values)), np.nanmax(values)
+    axes = figure.plot_in(box.inset(top=ABOVE, bottom=BELOW))
+    low, high = min(0.0, np.nanmin(values)), np.nanmax(values)
     y = np.arange(len(values) + 1) + 0.5
     axes.pcolormesh(x, y, values, cmap=_HEAT, norm=PowerNorm(GAMMA, low, high), edgecolors="face", lw=0.1)
     axes.set_ylim(len(values) + 0.5, 0.5)
@@ -29,10 +30,11 @@ def heatmap(figure: PrintFigure, box: Box, values: np.ndarray, x: np.ndarray, ti
 def among_visits(
     figure: PrintFigure, box: Box, scene: Scene, found: Explanation, matrix: np.ndarray, title: str
 ) -> np.ndarray:
-    """How the visits that the map numbers draw on each other. Gives what it drew."""
+    """Draw the attention among the check-ins that the map numbers, and return the block that was drawn."""
     numbers = findings.visit_numbers(scene.case, findings.visits_read(scene.case, found), len(scene.visits)).tolist()
     count = max(1, sum(number > 0 for number in numbers))
-    recent, earlier = findings.latest_block(matrix, count), int(len(matrix) > count)
+    recent = findings.latest_block(matrix, count)
+    earlier = int(len(matrix) > count)
     axes = heatmap(figure, box, recent, np.arange(-earlier, count + 1) + 0.5, title)
 
     def labels(room: float) -> list[str]:

@@ -1,47 +1,44 @@
-"""Any model's weights on past visits, and its attention among them."""
+"""Any model's weights on past check-ins, and its attention among them."""
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from poicore import text
-from poicore.explain import findings, general
-from poicore.figures.canvas import INK, Box, PrintFigure
-from poicore.figures.palette import TRUTH
+from poicore.explain import findings
+from poicore.figures.canvas import Box, PrintFigure
 from poicore.figures.panel import Plotted
-from poicore.figures.scene import Scene, Shown
+from poicore.figures.scene import Scene, SceneRun
 from poicore.figures.views.heatmaps import ABOVE, BELOW, among_visits, heatmap
-from poicore.figures.views.parts import at_least, visits_back
+from poicore.figures.views.view_panel import at_least, draw_stems, visits_back
 from poicore.models.explanations import VisitWeights
 
-_CARRIED, _MOST_HEADS = 0.95, 4
+_SHARE_SHOWN = 0.95
+_MOST_HEADS = 4
+_TITLE = "Weight per check-in"
 
 
-def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: VisitWeights) -> Plotted:
+def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: VisitWeights) -> Plotted:
     plotted: Plotted = {"weights": found.weights}
-    heads, remarks = len(found.weights), []
+    heads = len(found.weights)
+    averaged = f", averaged over {heads} heads" if heads > 1 else ""
+    remarks = []
     if found.matrix is not None:
         left, box = box.inset(left=11).beside(float(np.clip(box.height - ABOVE - BELOW + 6, 58, 0.3 * box.width)), 7)
-        matrix = general.shown_matrix(found.matrix.mean(axis=0))
+        matrix = findings.shown_matrix(found.matrix.mean(axis=0))
         plotted["attention"] = among_visits(figure, left, scene, found, matrix, "Attention")
-        remarks.append(
-            "on the left, its attention among the visits (… is all earlier ones)"
-            + ", averaged over heads" * (heads > 1)
-        )
-    read = min(len(found.steps), max(len(scene.visits), findings.carrying(np.abs(found.weights).sum(axis=0), _CARRIED)))
+        remarks.append(f"on the left, self-attention (… sums earlier check-ins){averaged}")
+    needed = findings.latest_visits_with_share(np.abs(found.weights).sum(axis=0), _SHARE_SHOWN)
+    read = min(len(found.steps), max(len(scene.visits), needed))
     if 1 < heads <= _MOST_HEADS:
         names = [text.shorten(name, 12) for name in found.head_names]
         plot = box.inset(left=max(map(figure.width_of, names)) + 5, right=3)
-        axes = heatmap(figure, plot, found.weights[:, -read:], np.arange(read, -1, -1) + 0.5, "Weight by visits back")
+        axes = heatmap(figure, plot, found.weights[:, -read:], np.arange(read, -1, -1) + 0.5, _TITLE)
         axes.set_yticks(range(1, heads + 1), names)
     else:
-        axes, back, weight = figure.plot_in(box.inset(26, ABOVE, 3, BELOW)), np.arange(read, 0, -1), found.mean[-read:]
-        at_truth = findings.visits_read(scene.case, found)["poi"].to_numpy()[-read:] == scene.case.truth
-        axes.vlines(back, 0, weight, color=shown.mark.colour, lw=min(4.0, 0.5 * box.width / read))
-        axes.plot(back[at_truth], weight[at_truth], "*", ms=5, color=TRUTH.colour, mec=INK, mew=0.3, clip_on=False)
-        axes.set_title("Weight by visits back", pad=3)
-        axes.yaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]))
+        axes = figure.plot_in(box.inset(26, ABOVE, 3, BELOW))
+        axes.set_title(_TITLE, pad=3)
+        has_stars = draw_stems(axes, box.width, scene, shown, found, found.mean[-read:])
         remarks += text.that_hold(
-            {f"the mean of {heads} heads": heads > 1, "stars are visits to the true place": at_truth.any()}
+            {f"the mean of {heads} heads": heads > 1, "stars mark the ground-truth POI": has_stars}
         )
     visits_back(axes, read)
     return plotted | {"shows": "; ".join(remarks)}

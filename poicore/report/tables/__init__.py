@@ -4,13 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
 
+import pandas as pd
+
+from poicore import text
 from poicore.errors import PoicoreError
 from poicore.evaluation.comparison import Comparison
 from poicore.metrics import GAINS, Spread, TableKind, checked_metrics
-from poicore.report.lines import chosen_lines, lines_of, selection
-from poicore.report.publication import own_name
+from poicore.report.labels import file_stem_of
+from poicore.report.selection import chosen_lines, lines_of, select_lines
 from poicore.report.tables import ablations, datasets, efficiency, results, revisits, tuning
-from poicore.report.tables.request import Wanted
+from poicore.report.tables.spec import TableSpec
 from poicore.report.tables.table import Table
 
 _TABLES = {
@@ -34,7 +37,7 @@ def comparison_table(
     spread: Spread = "seeds",
     ours: str | None = None,
 ) -> Table:
-    """A `kind` of table, with a group of columns for each of the `comparisons`.
+    """Make a `kind` of table, with a group of columns for each of the `comparisons`.
 
     `rows` chooses and orders the rows, by name, model or run id, and `names` maps some of them to new names. `metrics`
     are mrr, acc@K, recall@K, hr@K or ndcg@K. `spread` is seeds, interval or none. The row called `ours` goes last,
@@ -50,10 +53,14 @@ def comparison_table(
     if not every or not all(each.rows for each in every):
         raise PoicoreError("A table needs at least one run on each dataset. Train or apply a model first.")
     if kind == "ablations":
-        # It shows only runs that were trained here, which skip no target.
+        # This table shows only runs that were trained here, and those skip no target.
         every = [each.scored_for([]) for each in every]
         lines, own = chosen_lines(lines_of(every), rows, names, ours)
     else:
-        every, lines, own = selection(every, rows, names, ours)
-    label = f"tab:{own_name(every, *[kind] * (kind != 'results'))}"
-    return _TABLES[kind](Wanted(every, lines, own, spread, label))
+        every, lines, own = select_lines(every, rows, names, ours)
+    stem = file_stem_of(every) if kind == "results" else file_stem_of(every, kind)
+    return _TABLES[kind](TableSpec(every, lines, own, spread, f"tab:{stem}"))
+
+
+def comparisons_csv(comparisons: Sequence[Comparison]) -> str:
+    return text.csv_bytes(pd.concat([comparison.table() for comparison in comparisons])).decode()

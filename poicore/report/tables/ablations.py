@@ -1,117 +1,120 @@
-"""The table of ablations: a model, and the same settings and seeds without each mechanism."""
+"""The table of ablations: a model, and the same hyperparameters and seeds without each mechanism."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
 from poicore.evaluation import statistics
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.rows import Row, has_seeds
+from poicore.evaluation.rows import Row
 from poicore.metrics import title_of
-from poicore.report.lines import Line, model_lines
-from poicore.report.tables.request import NothingToShow, Wanted, legend, name_cell
-from poicore.report.tables.table import Cell, Table, placed
+from poicore.report.labels import headings
+from poicore.report.selection import Line, model_lines
+from poicore.report.tables.spec import NothingToShow, TableSpec, legend, name_cell, significance
+from poicore.report.tables.table import Cell, Table, places_of
 
-_WHOLE = ""
+_FULL = ""
+_Family = dict[str, Row]
+"""The full model under `_FULL`, and each ablation under the name of its mechanism."""
 
 
 def _seeds(row: Row) -> set[int]:
     return {run.record.seed for run in row.runs}
 
 
-def _ablations(whole: Row, rows: Sequence[Row]) -> dict[str, Row]:
-    """The rows that differ from it in one mechanism and nothing else."""
-    found, settings = dict[str, Row](), whole.record.all_settings
+def _ablations(full: Row, rows: Sequence[Row]) -> _Family:
+    """Find the rows that differ from the full model in one mechanism and nothing else."""
+    found: _Family = {}
     for row in rows:
-        alike = row.record.is_trained_here and (row.record.model, row.record.code) == (
-            whole.record.model,
-            whole.record.code,
-        )
-        if alike and _seeds(row) & _seeds(whole):
-            differing = {key for key, value in row.record.all_settings.items() if value != settings.get(key)}
+        is_same_model = (row.record.model, row.record.code) == (full.record.model, full.record.code)
+        if is_same_model and row.record.is_trained_here and _seeds(row) & _seeds(full):
+            differing = {key for key, value in row.record.settings.items() if value != full.record.settings.get(key)}
             found |= {name: row for name, keys in row.record.switched_off.items() if set(keys) == differing}
     return found
 
 
-def _family(comparison: Comparison, shown: Row) -> dict[str, Row]:
-    """If the row that is shown was not ablated, another setting of its model may have been. All have the same seeds."""
-    rows = comparison.all_rows
-    rivals = [shown, *(row for row in comparison.passed_over if row.rivalry == shown.rivalry)]
-    for whole in rivals if shown.record.is_trained_here else []:
-        if found := _ablations(whole, rows):
-            seeds = _seeds(whole).intersection(*map(_seeds, found.values())) or {min(_seeds(whole))}
-            family = {name: row for name, row in {_WHOLE: whole, **found}.items() if seeds <= _seeds(row)}
+def _family(comparison: Comparison, shown: Row) -> _Family:
+    """Return a row and its ablations on their common seeds. If it has none, try the model's other configurations."""
+    others = [row for row in comparison.other_rows if row.selection_key == shown.selection_key]
+    for full in [shown, *others] if shown.record.is_trained_here else []:
+        if found := _ablations(full, comparison.all_rows):
+            seeds = _seeds(full).intersection(*map(_seeds, found.values())) or {min(_seeds(full))}
             return {
                 name: replace(row, runs=[run for run in row.runs if run.record.seed in seeds])
-                for name, row in family.items()
+                for name, row in {_FULL: full, **found}.items()
+                if seeds <= _seeds(row)
             }
     return {}
 
 
-def ablations_table(wanted: Wanted) -> Table:
-    models: list[tuple[Line, dict[int, dict[str, Row]]]] = []
-    for line in model_lines(wanted.lines):
-        families = {column: _family(wanted.comparisons[column], row) for column, row in line.rows.items()}
-        families = {column: family for column, family in families.items() if len(family) > 1}
-        if families:
-            models.append((line, families))
-    if not models:
+def _p_values(spec: TableSpec, families: dict[tuple[Line, int], _Family]) -> dict[tuple[Row, str], float]:
+    """Test each ablation against its full model in each metric. The p-values are corrected over the table."""
+    tests = len(spec.metrics) * sum(len(family) - 1 for family in families.values())
+    found: dict[tuple[Row, str], float] = {}
+    for (_, column), family in families.items():
+        estimate = spec.comparisons[column].estimate
+        for row in (row for name, row in family.items() if name != _FULL):
+            p_values = (estimate(row) - estimate(family[_FULL])).p_values(tests)
+            found |= {(row, metric): p for metric, p in zip(spec.metrics, p_values, strict=True)}
+    return dict(zip(found, statistics.holm(np.array(list(found.values()))), strict=True))
+
+
+def _block(spec: TableSpec, name: str, families: list[_Family], p: dict[tuple[Row, str], float]) -> list[list[Cell]]:
+    rows = {without: row for family in families for without, row in family.items()}
+    cells = {without: [name_cell(f"w/o {without}" if without else name, row)] for without, row in rows.items()}
+    shown = [replace(each, rows=list(own.values())) for each, own in zip(spec.comparisons, families, strict=True)]
+    for (column, family), metric in product(enumerate(families), spec.metrics):
+        places = places_of({without: row.value(metric) for without, row in family.items()})
+        for without, own in cells.items():
+            if row := family.get(without):
+                starred = p.get((row, metric), 1) < statistics.SIGNIFICANT
+                own.append(spec.metric_cell(shown[column], row, metric, None if places[without] else 0, starred))
+            else:
+                own.append(Cell())
+    return list(cells.values())
+
+
+def ablations_table(spec: TableSpec) -> Table:
+    families = {
+        (line, column): family
+        for line in model_lines(spec.lines)
+        for column, row in line.rows.items()
+        if len(family := _family(spec.comparisons[column], row)) > 1
+    }
+    if not families:
         raise NothingToShow("No model here has been retrained without its mechanisms. Ablate one first.")
-    count = len(wanted.metrics) * sum(len(family) - 1 for _, families in models for family in families.values())
-    tests: dict[tuple[int, int, str, str], float] = {}
-    for number, (_, families) in enumerate(models):
-        for column, family in families.items():
-            estimates = {name: wanted.comparisons[column].estimate(row) for name, row in family.items()}
-            for name in family.keys() - {_WHOLE}:
-                p_values = (estimates[name] - estimates[_WHOLE]).p_values(count)
-                tests |= {(number, column, name, metric): p for metric, p in zip(wanted.metrics, p_values, strict=True)}
-    p = dict(zip(tests, statistics.holm(np.array(list(tests.values()))), strict=True))
-    blocks, data, shown, notes = [], [], list[Line](), wanted.notes
-    for number, (line, families) in enumerate(models):
-        names = {name: row for family in families.values() for name, row in family.items()}
-        cells = {name: [name_cell(f"w/o {name}" if name else line.name, row)] for name, row in names.items()}
-        shown += [Line(line.name, {0: row}) for family in families.values() for row in family.values()]
-        for column, comparison in enumerate(wanted.comparisons):
-            family = families.get(column, {})
-            own = replace(comparison, rows=list(family.values()))
-            for metric in wanted.metrics:
-                places = dict(zip(family, placed([row.value(metric) for row in family.values()]), strict=True))
-                for name in names:
-                    starred = bool(p.get((number, column, name, metric), 1) < statistics.SIGNIFICANT)
-                    row, place = family.get(name), None if places.get(name) else 0
-                    cells[name].append(wanted.metric_cell(own, row, metric, place, starred) if row else Cell())
-            for name, row in family.items():
-                fields = {**wanted.about(column), "model": line.name, "without": name, "runs": len(row.runs)}
-                data.append(fields | _numbers(row, family[_WHOLE], wanted.metrics, p, (number, column, name)))
-            if family and family[_WHOLE].label != line.rows[column].label:
-                where = wanted.headings[column]
-                notes.append(f"On {where}, the ablations are of {family[_WHOLE].label}, which is not the best setting.")
-        blocks.append(list(cells.values()))
-    sources = statistics.sources(has_seeds(line.first for line in shown))
-    stars = (
-        f"*: differs from the full model at p < {statistics.SIGNIFICANT} (paired test over {sources}, "
-        f"Holm-corrected for {len(tests)} tests)."
-    )
+    p = _p_values(spec, families)
+    blocks = [
+        _block(spec, line.name, [families.get((line, column), {}) for column in range(len(spec.comparisons))], p)
+        for line in dict.fromkeys(line for line, _ in families)
+    ]
+    notes = spec.notes()
+    data = []
+    for (line, column), family in families.items():
+        full = family[_FULL]
+        if full.label != line.rows[column].label:
+            where = headings(spec.comparisons)[column]
+            notes.append(f"On {where}, the ablations are of {full.label}, which is not the best configuration.")
+        for without, row in family.items():
+            fields = {**spec.csv_fields(column), "model": line.name, "without": without, "runs": len(row.runs)}
+            for metric in spec.metrics:
+                fields |= {metric: row.value(metric), f"{metric} sd": row.deviation(metric)}
+                fields[f"{metric} difference"] = row.value(metric) - full.value(metric)
+                fields[f"{metric} p"] = p.get((row, metric))
+            data.append(fields)
+    shown = [Line(line.name, {0: row}) for (line, _), family in families.items() for row in family.values()]
+    rows = [line.first for line in shown]
+    subject = "*:" if min(p.values()) < statistics.SIGNIFICANT else "No row"
     caption = [
         "Ablations. Each is retrained without one mechanism, with the full model's hyperparameters and seeds.",
-        *wanted.task(),
-        "Best in bold.",
-        *wanted.spread_legend([line.first for line in shown]),
-        stars if min(p.values()) < statistics.SIGNIFICANT else f"No row {stars[3:]}",
+        *spec.task_sentences(),
+        "The best result is in bold.",
+        *spec.spread_sentences(rows),
+        f"{subject} differs significantly from the full model {significance(rows, len(p))}.",
         *legend(shown),
     ]
-    groups = wanted.groups(list(map(title_of, wanted.metrics)))
-    return Table(wanted.label, " ".join(caption), ["Model"], groups, blocks, pd.DataFrame(data), notes)
-
-
-def _numbers(row: Row, whole: Row, metrics: Sequence[str], p: dict, key: tuple) -> dict[str, float | None]:
-    numbers: dict[str, float | None] = {}
-    for metric in metrics:
-        numbers |= {metric: row.value(metric), f"{metric} sd": row.deviation(metric)}
-        numbers |= {
-            f"{metric} difference": row.value(metric) - whole.value(metric),
-            f"{metric} p": p.get((*key, metric)),
-        }
-    return numbers
+    groups = spec.groups(list(map(title_of, spec.metrics)))
+    return Table(spec.label, " ".join(caption), ["Model"], groups, blocks, pd.DataFrame(data), notes)

@@ -5,11 +5,11 @@ import pandas as pd
 
 from poicore.data.assignment import trajectories
 from poicore.data.split import Split
-from poicore.report.budgets import on_each
-from poicore.report.tables.request import Wanted
-from poicore.report.tables.table import Cell, Table
+from poicore.report.labels import merged_sentences
+from poicore.report.tables.spec import TableSpec
+from poicore.report.tables.table import Cell, Table, number_cell
 
-# Each field's title and form, in blocks.
+# Each field's title and format, in blocks.
 _FIELDS = (
     {
         "users": ("Users", ","),
@@ -21,22 +21,24 @@ _FIELDS = (
         "revisits": ("Revisits", ".1%"),
     },
     {
-        "train_targets": ("Training targets", ","),
-        "validation_targets": ("Validation targets", ","),
-        "test_targets": ("Test targets", ","),
-        "test_revisits": ("Revisits in test", ".1%"),
+        "train_targets": ("Training instances", ","),
+        "validation_targets": ("Validation instances", ","),
+        "test_targets": ("Test instances", ","),
+        "test_revisits": ("Revisits in test set", ".1%"),
     },
 )
 
 
 def _statistics(split: Split) -> dict[str, float | None]:
-    data, rows, counts = split.dataset, split.rows, split.statistics
-    pois, revisit = np.unique(data.poi[rows]), split.revisit[rows]
+    data, rows = split.dataset, split.rows
+    counts = split.statistics
+    pois = np.unique(data.poi[rows])
+    revisit = split.revisit[rows]
     return counts | {
         "pois": len(pois),
         "categories": len(set(data.places(pois)["category"]) - {""}) or None,
         "trajectories": int(trajectories(data, rows, split.protocol)[-1]) + 1,
-        # A check-in that is no revisit is one pair of a user and a POI.
+        # Each first visit is one user-POI pair.
         "sparsity": 1 - np.count_nonzero(~revisit) / (counts["users"] * len(pois)),
         "revisits": float(revisit.mean()),
         "test_revisits": counts["revisit_share"],
@@ -45,25 +47,22 @@ def _statistics(split: Split) -> dict[str, float | None]:
 
 def _trajectory_rule(split: Split) -> str:
     if split.dataset.has_trajectories and split.protocol.name != "getnext":
-        return "Trajectories are those that came with the data."
-    return f"Trajectories are cut at gaps of over {split.protocol.gap_hours:g} hours."
+        return "Trajectories are those given with the data."
+    return f"Trajectories are split at gaps of more than {split.protocol.gap_hours:g} hours."
 
 
-def datasets_table(wanted: Wanted) -> Table:
-    splits = [each.split for each in wanted.comparisons]
+def datasets_table(spec: TableSpec) -> Table:
+    splits = [each.split for each in spec.comparisons]
     found = list(map(_statistics, splits))
     blocks = [
-        [
-            [Cell(title), *(Cell() if own[key] is None else Cell(format(own[key], form)) for own in found)]
-            for key, (title, form) in block.items()
-        ]
+        [[Cell(title), *(number_cell(own[key], form) for own in found)] for key, (title, form) in block.items()]
         for block in _FIELDS
     ]
-    rules = on_each(wanted.comparisons, {n: [_trajectory_rule(split)] for n, split in enumerate(splits)})
+    rules = merged_sentences(spec.comparisons, {n: [_trajectory_rule(split)] for n, split in enumerate(splits)})
     caption = (
-        "The data, after any filters. Sparsity is the share of pairs of a user and a POI that have no check-in. A "
-        f"revisit is a check-in at a POI that the user has been to before. {' '.join(rules)}"
+        "Dataset statistics after any filtering. Sparsity is the share of user-POI pairs that have no check-in. A "
+        f"revisit is a check-in at a POI that the user has visited before. {' '.join(rules)}"
     )
-    data = [wanted.about(n) | {key: own[key] for block in _FIELDS for key in block} for n, own in enumerate(found)]
-    notes = wanted.placed_notes(lambda comparison: comparison.split.warnings())
-    return Table(wanted.label, caption, ["Dataset"], wanted.groups(), blocks, pd.DataFrame(data), notes, "r")
+    data = [spec.csv_fields(n) | {key: own[key] for block in _FIELDS for key in block} for n, own in enumerate(found)]
+    notes = spec.notes(lambda comparison: comparison.split.warnings())
+    return Table(spec.label, caption, ["Dataset"], spec.groups(), blocks, pd.DataFrame(data), notes, "r")

@@ -1,82 +1,63 @@
-"""The table of what each model costs, from what its runs recorded."""
+"""The table of each model's computational cost, from what its runs recorded."""
 
 from collections import Counter
-from contextlib import suppress
 from statistics import median
 from string import ascii_lowercase
 
 import pandas as pd
 
-from poicore.errors import PoicoreError
-from poicore.report.tables.request import NothingToShow, Wanted
-from poicore.report.tables.table import Cell, Table
-from poicore.runs.run import Run
+from poicore.report.tables.spec import NothingToShow, TableSpec
+from poicore.report.tables.table import Cell, Table, number_cell
+from poicore.store.records import RunRecord
 
-_TITLES = ("Parameters", "Epoch (s)", "Targets/s", "Memory (GB)")
-
-
-def _hardware(run: Run) -> str:
-    return run.record.hardware or run.record.device_name
+_TITLES = ("Parameters", "Epoch (s)", "Instances/s", "Memory (GB)")
+_FORMATS = {"parameters": ",", "epoch_seconds": ",.2f", "rank_targets_per_s": ",.0f", "peak_memory_gb": ".2f"}
+_MEMORY = {True: "PyTorch's allocation on a GPU", False: "the whole process's on a CPU"}
 
 
-def _parameters(run: Run) -> int | None:
-    if run.record.parameters is None:
-        with suppress(PoicoreError):
-            return sum(weights.numel() for weights in run.trained_model.parameters())
-    return run.record.parameters
-
-
-def _costs(runs: list[Run]) -> dict[str, float | None]:
-    records = [run.record for run in runs]
+def _costs(records: list[RunRecord]) -> dict[str, float | None]:
     measured = {
         "epoch_seconds": [epoch.get("seconds") for record in records for epoch in record.curves],
         "rank_targets_per_s": [record.rank_targets_per_s for record in records],
         "peak_memory_gb": [record.peak_memory_bytes and record.peak_memory_bytes / 1e9 for record in records],
     }
     medians = {key: median(filter(None, values)) if any(values) else None for key, values in measured.items()}
-    return {"parameters": _parameters(runs[0]), **medians}
+    return {"parameters": records[0].parameters, **medians}
 
 
-def _cells(costs: dict[str, float | None], mark: str) -> list[Cell]:
-    forms = {"parameters": ",", "epoch_seconds": ",.2f", "rank_targets_per_s": ",.0f", "peak_memory_gb": ".2f"}
-    return [
-        Cell() if costs[key] is None else Cell(format(costs[key], form), mark=mark * (key != "parameters"))
-        for key, form in forms.items()
-    ]
-
-
-def efficiency_table(wanted: Wanted) -> Table:
-    lines = [line for line in wanted.lines if line.record.curves and line.record.is_trained_here]
+def efficiency_table(spec: TableSpec) -> Table:
+    lines = [line for line in spec.lines if line.record.curves and line.record.is_trained_here]
     if not lines:
-        raise NothingToShow(
-            "No model has been trained from the start on this data, so there is no cost to show. Train one first."
-        )
-    uses = Counter(_hardware(run) for line in lines for row in line.rows.values() for run in row.runs)
-    blocks, data, used = [], [], list[str]()
+        raise NothingToShow("No model was trained from scratch on this data, so there is no cost to show. Train one.")
+    records = [run.record for line in lines for row in line.rows.values() for run in row.runs]
+    uses = Counter(record.hardware for record in records)
+    # The first hardware that the table uses has no mark, and the others have letters.
+    marks: dict[str, str] = {}
+    block, data = [], []
     for line in lines:
         cells = [Cell(line.name)]
-        for column in range(len(wanted.comparisons)):
+        for column in range(len(spec.comparisons)):
             if not (row := line.rows.get(column)):
                 cells += [Cell()] * len(_TITLES)
                 continue
             # Times from different hardware are never mixed.
-            hardware = max(map(_hardware, row.runs), key=uses.__getitem__)
-            used += [hardware] * (hardware not in used)
-            costs = _costs([run for run in row.runs if _hardware(run) == hardware])
-            cells += _cells(costs, ascii_lowercase[used.index(hardware) - 1] * (hardware != used[0]))
-            data.append({**wanted.about(column), "model": line.name, **costs, "hardware": hardware})
-        blocks.append(cells)
-    on_cards = {
-        run.record.device.startswith("cuda") for line in lines for row in line.rows.values() for run in row.runs
-    }
-    memory = {True: "PyTorch's on a GPU", False: "the whole process's on a CPU"}
+            hardware = max((run.record.hardware for run in row.runs), key=uses.__getitem__)
+            mark = marks.setdefault(hardware, ascii_lowercase[len(marks) - 1] if marks else "")
+            costs = _costs([run.record for run in row.runs if run.record.hardware == hardware])
+            cells += [
+                number_cell(costs[key], form, "" if key == "parameters" else mark) for key, form in _FORMATS.items()
+            ]
+            data.append({**spec.csv_fields(column), "model": line.name, **costs, "hardware": hardware})
+        block.append(cells)
+    memory = " and ".join(_MEMORY[on_gpu] for on_gpu in sorted({each.device.startswith("cuda") for each in records}))
     caption = [
-        "Cost: the median time of a training epoch, without validation; test targets ranked among all POIs in a "
-        f"second; and peak memory, which is {' and '.join(memory[each] for each in sorted(on_cards))}.",
-        f"Hardware: {used[0]}.",
-        *(f"({letter}) {other}." for letter, other in zip(ascii_lowercase, used[1:], strict=False)),
+        "Computational cost: the median time of a training epoch, excluding validation; the number of test instances "
+        f"ranked per second, over all POIs; and peak memory, which is {memory}.",
+        *(f"({mark}) {hardware}." if mark else f"Hardware: {hardware}." for hardware, mark in marks.items()),
     ]
-    notes = ["These runs had different hardware, so their times do not compare."] * (len(used) > 1)
-    notes += ["Runs that train at once slow one another."] * any("at once" in each for each in used)
-    groups = wanted.groups(_TITLES)
-    return Table(wanted.label, " ".join(caption), ["Model"], groups, [blocks], pd.DataFrame(data), notes, "r")
+    notes = ["These runs used different hardware, so their times are not comparable."] if len(marks) > 1 else []
+    if any("at once" in hardware for hardware in marks):
+        notes.append("Runs that train at the same time slow one another down.")
+    return Table(
+        spec.label, " ".join(caption), ["Model"], spec.groups(_TITLES), [block], pd.DataFrame(data), notes, "r"
+    )

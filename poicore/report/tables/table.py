@@ -1,9 +1,10 @@
 """A table for a paper, as text, LaTeX and CSV."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, TypeVar
 
 import pandas as pd
 
@@ -14,6 +15,8 @@ _COLUMN, _PAGE = 241, 506
 _LETTER, _SMALL_LETTER, _GAP = 4.6, 3.4, 8
 _LINES_ON_A_PAGE = 42
 _MARKS = {"†": r"\dagger"}
+_EMPHASIS: dict[int | None, str] = {0: r"\textbf", 1: r"\underline"}
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True)
@@ -22,31 +25,36 @@ class Cell:
     place: int | None = None
     """0 for the best of its column, and 1 for the second."""
     mark: str = ""
-    small: str = ""
-    """Its spread."""
+    spread: str = ""
 
     def __str__(self) -> str:
-        return f"{self.text}{' ' * (self.mark == '†')}{self.mark} {self.small}".strip()
+        return f"{self.text}{self.mark.replace('†', ' †')} {self.spread}".strip()
 
     def width(self, stacked: bool) -> float:
-        large, small = _LETTER * len(self.text + self.mark), _SMALL_LETTER * len(self.small)
+        large, small = _LETTER * len(self.text + self.mark), _SMALL_LETTER * len(self.spread)
         return max(large, small) if stacked else large + small
 
     def latex(self, is_name: bool = False) -> str:
-        bound, words = (r"$\geq$", self.text[1:]) if self.text.startswith("≥") and not is_name else ("", self.text)
-        # A name's braces keep a bracket or a star at its start from the line break before it.
-        opening = {0: r"\textbf{", 1: r"\underline{"}.get(self.place if self.place is not None else 2, "{" * is_name)
+        is_bound = self.text.startswith("≥") and not is_name
+        words = text.latex(self.text[1:] if is_bound else self.text)
+        # Braces keep a bracket or a star at the start of a name from being read as part of the preceding line break.
+        if self.place in _EMPHASIS or is_name:
+            words = f"{_EMPHASIS.get(self.place, '')}{{{words}}}"
         mark = f"$^{{{_MARKS.get(self.mark, self.mark)}}}$" if self.mark else ""
-        return bound + opening + text.latex(words) + "}" * bool(opening) + mark
+        return (r"$\geq$" if is_bound else "") + words + mark
 
     @property
-    def small_latex(self) -> str:
-        return rf"{{\scriptsize {text.latex(self.small)}}}" if self.small else ""
+    def spread_latex(self) -> str:
+        return rf"{{\scriptsize {text.latex(self.spread)}}}" if self.spread else ""
+
+
+def number_cell(value: float | None, form: str = "", mark: str = "") -> Cell:
+    return Cell() if value is None else Cell(format(value, form), mark=mark)
 
 
 @dataclass(frozen=True)
 class Group:
-    """The columns of one dataset. A lone one needs no title of its own."""
+    """The columns of one dataset. A single column needs no title."""
 
     heading: str
     titles: Sequence[str] = ("",)
@@ -74,16 +82,16 @@ class Table:
         return [line for block in self.blocks for line in block]
 
     def shown(self) -> pd.DataFrame:
-        """As text."""
+        """Return the cells as text."""
         titles = [
-            ", ".join(filter(None, [group.heading * (len(self.groups) > 1 or not title), title]))
+            f"{group.heading}, {title}" if title and len(self.groups) > 1 else title or group.heading
             for group in self.groups
             for title in group.titles
         ]
         return pd.DataFrame([list(map(str, line)) for line in self._lines], columns=[*self.stub, *titles])
 
     def places(self) -> list[list[int | None]]:
-        """For each cell that is shown."""
+        """Return the `place` of each cell that is shown."""
         return [[cell.place for cell in line] for line in self._lines]
 
     def __repr__(self) -> str:
@@ -93,7 +101,7 @@ class Table:
         return text.html_table(self.shown(), [self.caption, *self.notes])
 
     def csv(self) -> str:
-        """Its `data`."""
+        """Return the `data` as CSV."""
         return text.csv_bytes(self.data).decode()
 
     def to_dict(self) -> dict[str, Any]:
@@ -116,34 +124,33 @@ class Table:
             total += max(own, _GAP + _LETTER * len(self.groups[group].heading))
         return total
 
-    def _head(self, groups: Sequence[Group]) -> list[list[str] | str]:
-        headings, stub = [text.latex(group.heading) for group in groups], list(map(text.latex, self.stub))
+    def _head(self, groups: Sequence[Group]) -> list[str]:
+        stub = list(map(text.latex, self.stub))
         if not any(title for group in groups for title in group.titles):
-            return [[*stub, *headings]]
-        spans, rules, last = [], "", len(stub)
-        for group, heading in zip(groups, headings, strict=True):
-            spans.append(rf"\multicolumn{{{len(group.titles)}}}{{c}}{{{heading}}}")
-            rules += rf"\cmidrule(lr){{{last + 1}-{(last := last + len(group.titles))}}}"
-        return [[""] * len(stub) + spans, rules, [*stub, *(text.latex(each) for g in groups for each in g.titles)]]
+            return [_latex_line([*stub, *(text.latex(group.heading) for group in groups)])]
+        spans = [rf"\multicolumn{{{len(group.titles)}}}{{c}}{{{text.latex(group.heading)}}}" for group in groups]
+        edges = accumulate((len(group.titles) for group in groups), initial=len(stub))
+        rules = "".join(rf"\cmidrule(lr){{{left + 1}-{right}}}" for left, right in pairwise(edges))
+        titles = [text.latex(title) for group in groups for title in group.titles]
+        return [_latex_line([""] * len(stub) + spans), rules, _latex_line(stub + titles)]
 
-    def _tabular(self, groups: Sequence[int], stacked: bool) -> list[str]:
-        columns, names = self._columns(groups), len(self.stub)
-        parts: list[list[str] | str] = [r"\toprule", *self._head([self.groups[group] for group in groups])]
+    def _tabular(self, groups: Sequence[int], stacked: bool) -> str:
+        columns = self._columns(groups)
+        form = "l" * len(self.stub) + self.align * (len(columns) - len(self.stub))
+        lines = [rf"\begin{{tabular}}{{{form}}}", r"\toprule", *self._head([self.groups[group] for group in groups])]
         for block in self.blocks:
-            parts.append(r"\midrule")
-            for line in block:
-                cells = [line[column] for column in columns]
-                large, small = [cell.latex(n < names) for n, cell in enumerate(cells)], [c.small_latex for c in cells]
-                if stacked and any(small):
-                    parts += [" & ".join(large) + r" \\[-3pt]", small]
+            lines.append(r"\midrule")
+            for cells in block:
+                values = [cells[column].latex(is_name=column < len(self.stub)) for column in columns]
+                spreads = [cells[column].spread_latex for column in columns]
+                if stacked and any(spreads):
+                    lines += [_latex_line(values) + "[-3pt]", _latex_line(spreads)]
                 else:
-                    parts.append(list(map(str.__add__, large, small)))
-        body = (part if isinstance(part, str) else " & ".join(part) + r" \\" for part in parts)
-        form = "l" * names + self.align * (len(columns) - names)
-        return [rf"\begin{{tabular}}{{{form}}}", *body, r"\bottomrule", r"\end{tabular}"]
+                    lines.append(_latex_line(map(str.__add__, values, spreads)))
+        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
     def latex(self) -> str:
-        """A float that needs booktabs. One that is too long for a page goes on in another."""
+        """Return a LaTeX float that needs booktabs. A table that is too long for a page continues in another float."""
         pages = [list[Sequence[Sequence[Cell]]]()]
         for block in self.blocks:
             if pages[-1] and sum(map(len, [*pages[-1], block])) > _LINES_ON_A_PAGE:
@@ -156,9 +163,10 @@ class Table:
         return "% Needs \\usepackage{booktabs}\n" + "".join(floats)
 
     def _float(self, caption: str, label: str) -> str:
-        """To fit the page's width, spreads go under their values, and then datasets under others."""
+        """Fit the table to the page's width, by moving datasets under each other and spreads under their values."""
         everything = range(len(self.groups))
-        stacked, parts = self._width(everything, False) > _PAGE, [list[int]()]
+        stacked = self._width(everything, False) > _PAGE
+        parts: list[list[int]] = [[]]
         for group in everything:
             if parts[-1] and self._width([*parts[-1], group], stacked) > _PAGE:
                 parts.append([])
@@ -171,15 +179,17 @@ class Table:
             rf"\caption{{{caption}}}",
             rf"\label{{{label}}}",
             rf"\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}",
-            "\n\\par\\medskip\n".join("\n".join(self._tabular(part, stacked)) for part in parts),
+            "\n\\par\\medskip\n".join(self._tabular(part, stacked) for part in parts),
             rf"\end{{{environment}}}",
         ]
         return "\n".join([*lines, ""])
 
 
-def placed(values: Sequence[float | None]) -> list[int | None]:
-    """Each one's place in a column, from 0. Values that print alike share one, and a lone value has none."""
-    if sum(value is not None for value in values) < 2:
-        return [None] * len(values)
-    printed = sorted({round(value, 4) for value in values if value is not None}, reverse=True)
-    return [None if value is None else printed.index(round(value, 4)) for value in values]
+def _latex_line(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def places_of(values: Mapping[_Key, float]) -> dict[_Key, int]:
+    """Rank a column's values from 0. Values that print alike share a place, and a single value has none."""
+    printed = sorted({round(value, 4) for value in values.values()}, reverse=True)
+    return {key: printed.index(round(value, 4)) for key, value in values.items()} if len(values) > 1 else {}

@@ -1,4 +1,4 @@
-"""Which places a case's map fits, which it magnifies, and the arcs between them. Print and screen share this."""
+"""The layout of a case's map, in print and on screen: which POIs it shows and magnifies, and the arcs between them."""
 
 import math
 from dataclasses import dataclass
@@ -15,39 +15,42 @@ NARROWEST_KM, NARROWEST_INSET_KM = 0.6, 0.15
 # Lengths on the map are in badge radii.
 MARGIN = 2.6
 _PIN_REACH = 4.0
-_HEAP_PAIRS, _WORTH_AN_INSET, _LEAST_MAGNIFIED, _MOST_COVERED = 5, 0.7, 2.5, 0.4
+# An inset is tried at this many overlapping pairs of pins, and is used if it leaves at most this share of them.
+_CROWDED_PAIRS, _SHARE_LEFT = 5, 0.7
+_LEAST_MAGNIFIED = 2.5
+_MOST_COVERED = 0.4
 _BEND = 0.1
 
 
 @dataclass(frozen=True)
-class Plan:
+class MapLayout:
     framed: np.ndarray
-    """Whether the overview fits each place."""
+    """Whether the overview shows each POI."""
     magnified: np.ndarray
-    """Whether the inset does. With none, there is no inset."""
+    """Whether the inset shows each POI. If it shows none, there is no inset."""
     inset_share: float = 0.0
-    """Of the width."""
+    """The inset's share of the width."""
 
 
 def in_frame(lat: np.ndarray, lon: np.ndarray, always_km: float = 2.0) -> np.ndarray:
-    """Which places lie together. A few far-off ones would shrink the rest to a dot."""
+    """Return which POIs lie close together. A few distant ones would shrink the rest to a dot."""
     km = geo.haversine_km(lat[:, None], lon[:, None], lat, lon) if len(lat) <= 500 else None
     reach = geo.haversine_km(*geo.centre(lat, lon), lat, lon) if km is None else km[np.argmin(km.sum(axis=1))]
     return reach <= max(3.5 * np.quantile(reach, 0.6, method="lower"), always_km)
 
 
 def round_length(longest: float) -> float:
-    """For a scale bar: 1, 2 or 5 times a power of ten."""
+    """Round down to 1, 2 or 5 times a power of ten, for a scale bar."""
     return max(step * 10.0 ** math.floor(math.log10(longest / step)) for step in (1, 2, 5))
 
 
 def _scale(km: np.ndarray, room: np.ndarray, narrowest: float = NARROWEST_KM) -> float:
-    """Kilometres to a badge radius, with these points fitted."""
+    """Return the kilometres per badge radius at which these points fit."""
     return float(max((np.ptp(km, axis=0) / (room - 2 * MARGIN)).max(), narrowest / room[1]))
 
 
 def _crowding(km: np.ndarray, scale: float) -> float:
-    """About the number of pairs whose pins get in each other's way. Two on one spot count fully."""
+    """Estimate the number of pairs of pins that overlap."""
     return float((1 / (1 + (pdist(km) / (_PIN_REACH * scale)) ** 2)).sum())
 
 
@@ -64,18 +67,18 @@ def _has_room(sizes: np.ndarray, room: np.ndarray) -> bool:
 
 def plan(
     lat: np.ndarray, lon: np.ndarray, needed: np.ndarray, sizes: np.ndarray, room: np.ndarray, always_km: float = 2.0
-) -> Plan:
-    """For pins of `sizes` on a map of `room`. The `needed` places are framed however far off they are."""
+) -> MapLayout:
+    """Lay out pins of `sizes` on a map of `room`. The `needed` POIs are shown however distant they are."""
     middle_lat, middle_lon = geo.centre(lat, lon)
     km = np.column_stack(Proj(proj="aeqd", lat_0=middle_lat, lon_0=middle_lon, units="km")(lon, lat))
     framed = needed | in_frame(lat, lon, always_km)
     widest = 2 * _scale(km[framed], room)
     for number in np.argsort(np.linalg.norm(km, axis=1)):
         framed[number] |= _scale(np.vstack([km[framed], km[number]]), room) <= widest
-    best = Plan(framed, np.zeros_like(framed))
-    if (heaped := _crowding(km[framed], _scale(km[framed], room))) < _HEAP_PAIRS:
+    best = MapLayout(framed, np.zeros_like(framed))
+    if (crowding := _crowding(km[framed], _scale(km[framed], room))) < _CROWDED_PAIRS:
         return best
-    fewest = _WORTH_AN_INSET * heaped
+    fewest = _SHARE_LEFT * crowding
     for cluster in _clusters(km[framed]):
         inside = np.isin(np.arange(len(km)), np.flatnonzero(framed)[cluster])
         share = 0.58 if 2 * inside.sum() > len(km) else 0.45
@@ -85,7 +88,8 @@ def plan(
         pairs += _crowding(np.vstack([km[framed & ~inside], km[inside].mean(axis=0)]), far)
         fits = _has_room(sizes[inside], inset) and _has_room(sizes[~inside], overview)
         if fits and far >= _LEAST_MAGNIFIED * near and pairs <= fewest:
-            best, fewest = Plan(framed, inside, share), pairs
+            best = MapLayout(framed, inside, share)
+            fewest = pairs
     return best
 
 
@@ -97,16 +101,14 @@ class Arc:
 
 
 def arc(start: np.ndarray, end: np.ndarray, view: shapely.Polygon, radius: float, most_bend: float = 2.5) -> Arc:
-    """A move, bent a little so that the way back takes another line. `radius` is a badge's."""
+    """Return a transition's arc, curved so that the reverse transition has another path. `radius` is a badge's."""
     step = end - start
-    length, along = float(np.linalg.norm(step)), np.linspace(0, 1, 25)[:, None]
+    length = float(np.linalg.norm(step))
+    along = np.linspace(0, 1, 25)[:, None]
     bend = min(_BEND, most_bend * radius / max(length, 1e-9))
     points = start + along * step + 2 * bend * along * (1 - along) * [step[1], -step[0]]
-    seen = max(
-        shapely.get_parts(shapely.clip_by_rect(shapely.LineString(points), *view.bounds)),
-        key=shapely.length,
-        default=None,
-    )
+    visible = shapely.get_parts(shapely.clip_by_rect(shapely.LineString(points), *view.bounds))
+    seen = max(visible, key=shapely.length, default=None)
     if seen is None or seen.length < 3 * radius:
         return Arc(points, None)
     tail, tip = shapely.get_coordinates(seen.interpolate(seen.length / 2 + radius * np.array([-0.5, 0.5])))

@@ -1,4 +1,4 @@
-"""A paper's rows. Each is a line across the datasets, with a comparison's row in each that has the model."""
+"""The selection of a report's lines: which models it shows, in which order, and under which names."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,16 +7,18 @@ from dataclasses import dataclass, replace
 from poicore import text
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.rows import Row, standing_for_models
+from poicore.evaluation.rows import Row, without_ablations
 from poicore.models.config import settings_text
 from poicore.store.records import RunRecord, variant_notes
 
 
 @dataclass(frozen=True, eq=False)
 class Line:
+    """One line of a paper's table: a model with its row in each comparison that has one."""
+
     name: str
     rows: dict[int, Row]
-    """By the comparison's place among the others."""
+    """By the index of the comparison."""
 
     @property
     def first(self) -> Row:
@@ -31,26 +33,23 @@ class Line:
         return self.record.marked(self.name)
 
 
-def headings(comparisons: Sequence[Comparison]) -> list[str]:
-    """A dataset that stands twice is told apart by its protocol."""
-    splits = [each.split for each in comparisons]
-    uses = Counter(split.dataset.label for split in splits)
-    return [each.dataset.label + f", {each.protocol.label}" * (uses[each.dataset.label] > 1) for each in splits]
-
-
 def _with_settings(row: Row) -> str:
-    record, earlier = row.record, settings_text(row.runs[0].record.trained_with or {})
-    details = {settings_text(record.changed_settings): record.changed_settings, f"trained with {earlier}": earlier}
-    details_text = ", ".join([*record.origin_marks, *text.that_hold(details | {"imported": record.imported})])
-    return f"{record.title} ({details_text})" if details_text else row.label
+    record = row.record
+    details = {
+        settings_text(record.changed_settings): record.changed_settings,
+        f"trained with {settings_text(record.trained_with or {})}": record.trained_with,
+        "imported": record.imported,
+    }
+    listed = ", ".join([*record.origin_marks, *text.that_hold(details)])
+    return f"{record.title} ({listed})" if listed else row.label
 
 
 def lines_of(comparisons: Sequence[Comparison]) -> list[Line]:
-    """A model is one line, whatever its settings on each dataset. Only where it has several rows do settings match."""
+    """Join each model's rows across comparisons. If a comparison has several, they are matched by hyperparameters."""
     by_model: dict[object, list[tuple[int, Row]]] = {}
     for column, comparison in enumerate(comparisons):
         for row in comparison.rows:
-            by_model.setdefault((row.rivalry, row.record.full_title), []).append((column, row))
+            by_model.setdefault((row.selection_key, row.record.full_title), []).append((column, row))
     lines = []
     for members in by_model.values():
         if len(dict(members)) == len(members):
@@ -58,9 +57,9 @@ def lines_of(comparisons: Sequence[Comparison]) -> list[Line]:
             continue
         same: dict[str, dict[int, Row]] = {}
         for column, row in members:
-            settings = (row.record.all_settings, row.runs[0].record.trained_with or {})
+            settings = (row.record.settings, row.record.trained_with or {})
             key = repr((row.record.code, *(sorted(each.items()) for each in settings)))
-            same.setdefault(key + row.label * (column in same.get(key, {})), {})[column] = row
+            same.setdefault(key + row.label if column in same.get(key, {}) else key, {})[column] = row
         lines += [Line(max((row.label for row in rows.values()), key=len), rows) for rows in same.values()]
     for other_name in (lambda row: row.label, _with_settings):
         uses = Counter(line.marked_name for line in lines)
@@ -69,20 +68,20 @@ def lines_of(comparisons: Sequence[Comparison]) -> list[Line]:
 
 
 def model_lines(lines: Sequence[Line]) -> list[Line]:
-    """Those that stand for a model."""
-    standing = standing_for_models([line.first for line in lines])
-    return [line for line in lines if line.first in standing]
+    """Drop each ablation whose full model is among the lines."""
+    kept = without_ablations([line.first for line in lines])
+    return [line for line in lines if line.first in kept]
 
 
 def find_line(lines: Sequence[Line], name: str) -> Line:
-    """By its name, a row's label, a run's id or its model."""
-    for answers_to in (
+    """Find a line by its name, a row's label, a run's id or its model."""
+    for names_of in (
         lambda line: [line.marked_name],
         lambda line: [line.name],
         lambda line: [each for row in line.rows.values() for each in (row.label, *(run.id for run in row.runs))],
         lambda line: [] if line.first.without else [line.record.model, line.record.source, line.record.title],
     ):
-        if len(found := [line for line in lines if name in answers_to(line)]) == 1:
+        if len(found := [line for line in lines if name in names_of(line)]) == 1:
             return found[0]
         if found:
             raise PoicoreError(f"{name!r} fits several rows. Name one: {some_of(line.marked_name for line in found)}.")
@@ -92,7 +91,7 @@ def find_line(lines: Sequence[Line], name: str) -> Line:
 def chosen_lines(
     lines: Sequence[Line], rows: Sequence[str] = (), names: Mapping[str, str] | None = None, ours: str | None = None
 ) -> tuple[list[Line], Line | None]:
-    """The `rows`, or all, under their new `names`, and the one that is `ours`. A new name finds its row too."""
+    """Return the chosen `rows`, or all, under their new `names`, and the line that is `ours`."""
     new = {find_line(lines, old): " ".join(name.split()) for old, name in (names or {}).items() if name.strip()}
 
     def find(name: str) -> Line:
@@ -107,13 +106,13 @@ def chosen_lines(
     return list(named.values()), own and named[own]
 
 
-def selection(
+def select_lines(
     comparisons: Sequence[Comparison],
     rows: Sequence[str] = (),
     names: Mapping[str, str] | None = None,
     ours: str | None = None,
 ) -> tuple[list[Comparison], list[Line], Line | None]:
-    """`chosen_lines`, with the comparisons scored on the test targets that the chosen rows share."""
+    """Return the comparisons, scored on the test targets that the chosen rows share, and then `chosen_lines`."""
     lines, _ = chosen_lines(lines_of(comparisons), rows, names, ours)
     scored = [
         each.scored_for([line.rows[column] for line in lines if column in line.rows])
@@ -123,15 +122,14 @@ def selection(
 
 
 def by_information(lines: Sequence[Line], ours: Line | None = None) -> list[list[Line]]:
-    """The lines that are not given the time of the next check-in, and those that are. Our group comes last."""
+    """Group the lines by whether they are given the time of the next check-in. Our group comes last."""
     last = ours.record.uses_target_time if ours else True
     groups = ([line for line in lines if line.record.uses_target_time == is_given] for is_given in (not last, last))
     return list(filter(None, groups))
 
 
 def variant_sentences(lines: Sequence[Line]) -> list[str]:
-    """For the lines that could be taken for a published model. One that was renamed goes by its new name."""
+    """Say which lines are variants of a published model, using any new names."""
     titles = (line.record.title if line.name.startswith(f"{line.record.title} ") else line.name for line in lines)
-    return variant_notes(
-        line.record.model_copy(update={"title": each}) for line, each in zip(lines, titles, strict=True)
-    )
+    pairs = zip(lines, titles, strict=True)
+    return variant_notes(line.record.model_copy(update={"title": title}) for line, title in pairs)

@@ -1,4 +1,4 @@
-"""What the views share."""
+"""The panel of an explanation's view, and the drawing that several views share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,14 +9,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Rectangle
-from matplotlib.ticker import MaxNLocator
 
 from poicore.data.case import Case
 from poicore.explain import findings
 from poicore.explain.views import E
-from poicore.figures.canvas import SOFT_INK, TYPE, Box, PrintFigure
+from poicore.figures.canvas import INK, SOFT_INK, TYPE, Box, PrintFigure, round_ticks
+from poicore.figures.palette import TRUTH
 from poicore.figures.panel import Body, Plotted
-from poicore.figures.scene import Scene, Shown
+from poicore.figures.scene import Scene, SceneRun
+from poicore.models.explanations import Explanation
 
 # Colour follows the root of a value, so that small ones show beside a dominant one.
 GAMMA = 0.5
@@ -27,20 +28,20 @@ BEST_HEIGHT = 112.0
 class ViewPanel(Generic[E]):
     """A panel that lays itself out."""
 
-    measure: Callable[[Shown, E, PrintFigure, Scene, float], Body]
+    measure: Callable[[SceneRun, E, PrintFigure, Scene, float], Body]
 
 
-def at_least(height: float, draw: Callable[[PrintFigure, Box, Scene, Shown, E], Plotted]) -> ViewPanel[E]:
-    """For a view whose least height does not depend on the case."""
+def at_least(height: float, draw: Callable[[PrintFigure, Box, Scene, SceneRun, E], Plotted]) -> ViewPanel[E]:
+    """Make the panel of a view whose least height does not depend on the case."""
 
-    def measure(shown: Shown, found: E, figure: PrintFigure, scene: Scene, width: float) -> Body:
+    def measure(shown: SceneRun, found: E, figure: PrintFigure, scene: Scene, width: float) -> Body:
         return Body(height, BEST_HEIGHT, lambda box: draw(figure, box, scene, shown, found))
 
     return ViewPanel(measure)
 
 
 def _coarsened(visits: pd.DataFrame, scene: Scene) -> pd.DataFrame:
-    """Visits with blurred positions, and times in whole hours that are moved by whole weeks to 1970."""
+    """Blur the positions of check-ins, round their times down to the hour, and move them by whole weeks to 1970."""
     hours, now = visits["local_time"].dt.floor("h"), scene.case.time.tz_localize(None).floor("h")
     shift = pd.Timedelta(weeks=(hours.min() - pd.Timestamp(0)).days // 7)
     places = scene.places(visits["poi"])
@@ -50,9 +51,9 @@ def _coarsened(visits: pd.DataFrame, scene: Scene) -> pd.DataFrame:
 
 
 def on_axes(panel: Callable[[Axes, E, Case, pd.DataFrame], None]) -> ViewPanel[E]:
-    """For a researcher's function, which is given one pair of axes with room for their labels."""
+    """Make a panel from a plug-in's function, which is given one pair of axes with room for their labels."""
 
-    def draw(figure: PrintFigure, box: Box, scene: Scene, shown: Shown, found: E) -> Plotted:
+    def draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: E) -> Plotted:
         visits = findings.visits_read(scene.case, found)
         visits["place"] = scene.places(visits["poi"])["place"]
         if scene.recipe.anonymous:
@@ -65,20 +66,30 @@ def on_axes(panel: Callable[[Axes, E, Case, pd.DataFrame], None]) -> ViewPanel[E
 
 
 def scale_strip(figure: PrintFigure, box: Box, colours: LinearSegmentedColormap, low: str, high: str) -> None:
-    sheet, start = figure.sheet_in(box), figure.width_of(low) + 3
+    sheet = figure.sheet_in(box)
+    start = figure.width_of(low) + 3
     length = min(60.0, box.width - start - figure.width_of(high) - 3)
     for share in np.arange(20) / 20:
-        sheet.add_artist(
-            Rectangle((start + share * length, 2), length / 20, 4.5, color=colours((share + 0.025) ** GAMMA), lw=0.2)
-        )
+        colour = colours((share + 0.025) ** GAMMA)
+        sheet.add_artist(Rectangle((start + share * length, 2), length / 20, 4.5, color=colour, lw=0.2))
     sheet.text(0, TYPE, low, color=SOFT_INK)
     sheet.text(start + length + 3, TYPE, high, color=SOFT_INK)
 
 
 def visits_back(axes: Axes, count: int) -> None:
-    ticks = [int(tick) for tick in MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]).tick_values(1, max(2, count))]
+    ticks = [int(tick) for tick in round_ticks(4, integer=True).tick_values(1, max(2, count))]
     axes.set_xticks([1, *(tick for tick in ticks if count / 8 < tick <= count * 0.97 and tick > 1)])
     axes.set_xlim(count + 0.5, 0.5)
+
+
+def draw_stems(axes: Axes, width: float, scene: Scene, shown: SceneRun, found: Explanation, values: np.ndarray) -> bool:
+    """Draw a value for each of the latest check-ins. Return whether any has a star, for being at the ground truth."""
+    back = np.arange(len(values), 0, -1)
+    at_truth = findings.visits_read(scene.case, found)["poi"].to_numpy()[-len(values) :] == scene.case.truth
+    axes.vlines(back, 0, values, color=shown.mark.colour, lw=min(4.0, 0.5 * width / len(values)))
+    axes.plot(back[at_truth], values[at_truth], "*", ms=5, color=TRUTH.colour, mec=INK, mew=0.3, clip_on=False)
+    axes.yaxis.set_major_locator(round_ticks(3))
+    return bool(at_truth.any())
 
 
 def nothing_to_show(figure: PrintFigure, box: Box, why: str) -> Plotted:

@@ -1,0 +1,160 @@
+"""Sentences that say why a model made a prediction, for each kind of explanation."""
+
+import numpy as np
+import pandas as pd
+
+from poicore import geo, text
+from poicore.data.case import Case
+from poicore.explain import findings
+from poicore.explain.projection import nearest_pois
+from poicore.models import explanations as kinds
+
+
+def _name(explanation: kinds.Explanation, case: Case, poi: str) -> str:
+    return case.labels([*explanation.candidates, poi])[poi]
+
+
+def _checkin(visits: pd.DataFrame, position: int) -> str:
+    return f"the check-in at {visits['place'].iat[position]} on {findings.when(visits, position)}"
+
+
+def describe_prediction(explanation: kinds.Explanation, case: Case) -> str:
+    return f"The model predicts {_name(explanation, case, explanation.candidates[0])}."
+
+
+def describe_ground_truth(explanation: kinds.Explanation, case: Case) -> str:
+    """State the rank of the ground truth, and the first mechanism without which that rank would at least double."""
+    if case.truth is None:
+        return ""
+    rank = explanation.rank
+    subject = f"The ground truth, {_name(explanation, case, case.truth)},"
+    if rank is None:
+        is_hidden = case.split.protocol.new_places and case.is_revisit
+        why = "was visited before" if is_hidden else "is unknown to the model or is not in its list"
+        return f"{subject} {why}, so it is not ranked."
+    result = "The prediction is correct." if rank == 1 else f"{subject} is at rank {rank:,}."
+    for mechanism, without in explanation.ranks_without.items():
+        if without >= 2 * rank:
+            return f"{result} With {mechanism} bypassed, the ground truth would be at rank {without:,}."
+    return result
+
+
+def describe_attention(explanation: kinds.AttentionExplanation, case: Case) -> str:
+    visits = findings.visits_read(case, explanation)
+    at = findings.top_visits(explanation)[0]
+    terms = explanation.weight_terms
+    term = findings.largest_term(explanation, at)
+    is_raised = term in terms and terms[term][at] > terms[term].mean()
+    said = (
+        f"The largest contribution to its score comes from {_checkin(visits, at)}, which has "
+        f"{explanation.visit_weights[at]:.0%} of the attention weight."
+    )
+    if is_raised and term == kinds.FOLLOWS and at:
+        previous, latest = visits["place"].iloc[[at - 1, -1]]
+        likeness = "" if previous == latest else f"which the model finds similar to {latest}, "
+        return (
+            f"{said} That check-in is favoured because it followed one at {previous}, {likeness}where the user is now."
+        )
+    if is_raised and term == kinds.RHYTHM:
+        if visits["hours_before"].iat[at] < 12:
+            return f"{said} That check-in is favoured because the next one comes soon after it."
+        return f"{said} That check-in is favoured for its time of day and weekday, relative to the next check-in's."
+    if (there := (visits["poi"] == explanation.candidates[0]).to_numpy()).any():
+        said = (
+            f"This POI accounts for {there.sum()} of the {text.counted(len(visits), 'check-in')} that the model read, "
+            f"and for {explanation.visit_weights[there].sum():.0%} of the attention weight."
+        )
+    if {kinds.FOLLOWS, kinds.RHYTHM} & terms.keys():
+        return said
+    return f"{said} In this model, the weight of a check-in depends only on how recent it is."
+
+
+def describe_match(explanation: kinds.LagExplanation, visits: pd.DataFrame, match: findings.LagMatch) -> str:
+    pairs = text.counted(len(match.later), "pair")
+    place = visits["place"].iat[-match.lag]
+    if repeated := int(np.cumprod(match.same[::-1]).sum()):
+        latest = f"Each of the last {repeated} check-ins" if repeated > 1 else "The last check-in"
+        said = (
+            f"{latest} has the same {match.noun} as the check-in {text.counted(match.lag, 'step')} before it. On that "
+            f"earlier occasion, the user next checked in at {place}."
+        )
+    else:
+        repeats = f"{match.same.sum()} of {pairs}, but not in the latest" if match.same.any() else f"0 of {pairs}"
+        said = f"At lag {match.lag}, the {match.noun} is the same in {repeats}. This lag selects a check-in at {place}."
+    share = explanation.shares[0][-match.lag] / explanation.shares[0].sum()
+    said += f" That check-in contributes {share:.0%} of the top-1 prediction's score."
+    if len(match.later) <= findings.FEW_PAIRS:
+        said += f" The lag is based on only {pairs} of check-ins, so it may be due to chance."
+    return said
+
+
+def describe_lags(explanation: kinds.LagExplanation, case: Case) -> str:
+    visits = findings.visits_read(case, explanation)
+    for channel, choice in explanation.channels.items():
+        if len(choice.lags) and choice.parts.size:
+            match = findings.match_at(explanation, visits, channel, findings.top_lag(explanation, channel))
+            return describe_match(explanation, visits, match)
+    return "No lag was selected."
+
+
+def why_beam_is_unused(explanation: kinds.BeamExplanation) -> str:
+    """Return a clause that says why the POI classifier ranked a case, or nothing if the beam search ranked it."""
+    if not explanation.beam:
+        return "the beam search is switched off"
+    if not explanation.used_beam:
+        return "the selectivity layer chose the POI classifier's ranking, whose top POI the user has visited"
+    return "" if explanation.levels[-1].kept.any() else "the cells in the beam contain no unvisited POI"
+
+
+def describe_beam(explanation: kinds.BeamExplanation, case: Case) -> str:
+    if why := why_beam_is_unused(explanation):
+        return f"The beam search did not affect this prediction, because {why}."
+    said = f"The POIs were ranked by beam search (width {explanation.beam})."
+    if regions := [level for level in explanation.levels if level.precision]:
+        said += f" The best path narrows to a cell {findings.level_size(regions[-1])} wide."
+    if explanation.rank is not None and (level := explanation.truth_fell_at):
+        where = f"cells {findings.level_size(level)} wide" if level.precision else "POIs"
+        said += f" The ground truth was pruned at the level of {where}."
+    return said
+
+
+def describe_branches(explanation: kinds.DisentangledExplanation, case: Case) -> str:
+    top = explanation.candidates[0]
+    largest = findings.place_weights(explanation, findings.visits_read(case, explanation), 0).abs().idxmax()
+
+    def checkins_at(poi: str) -> str:
+        if poi == top:
+            return "the user's earlier check-ins at this POI"
+        both = case.dataset.places_by_id([poi, top])[["lat", "lon"]].to_numpy()
+        km = float(geo.haversine_km(*both.ravel()))
+        return f"check-ins at {_name(explanation, case, poi)}, {text.distance(km)} away"
+
+    if len(largest) > 1 and largest.nunique() == 1:
+        return f"Both branches give the most weight to {checkins_at(largest.iat[0])}."
+    return " ".join(f"The {name} branch gives the most weight to {checkins_at(poi)}." for name, poi in largest.items())
+
+
+def describe_repeats(explanation: kinds.RevisitExplanation, case: Case) -> str:
+    if not explanation.repeat.any():
+        return "Only unvisited POIs are ranked, so no check-in can be repeated."
+    checkin = _checkin(findings.visits_read(case, explanation), int(np.argmax(explanation.repeat)))
+    return (
+        f"The most likely check-in to be repeated is {checkin}. The probability of choosing among all POIs instead of "
+        f"repeating a check-in is {explanation.somewhere_new:.0%}."
+    )
+
+
+def describe_weights(explanation: kinds.VisitWeights, case: Case) -> str:
+    visits = findings.visits_read(case, explanation)
+    at = findings.largest_weights(explanation.mean)[0]
+    heads = f", averaged over {len(explanation.weights)} heads" if len(explanation.weights) > 1 else ""
+    return (
+        f"Of the {text.counted(len(visits), 'check-in')} that it read, {_checkin(visits, at)} has the largest weight "
+        f"({findings.weight_text(explanation, explanation.mean[at])}{heads})."
+    )
+
+
+def describe_embeddings(explanation: kinds.Embeddings, case: Case) -> str:
+    nearest = nearest_pois(explanation, case, 1).iloc[0]
+    anchor = "the embedding of the last POI" if explanation.case is None else "the representation of this case"
+    return f"The POI nearest to {anchor} is {nearest['place']}, with a cosine similarity of {nearest['cosine']:.2f}."
