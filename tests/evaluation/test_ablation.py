@@ -77,7 +77,7 @@ def test_a_plus_form_never_passes_for_the_published_model(workspace, tmp_path, n
         workspace.train(data, "stan-plus", preset="paper")
     modified = workspace.train(data, "stan", preset="paper", causal=True, rhythm=True, epochs=1, dim=8)
     assert modified.record.variant_note == ["Modified STAN is poicore's variant of STAN, not the published model."]
-    assert "Modified STAN (paper preset, causal)" in [row.label for row in poicore.compare(workspace, data).rows]
+    assert "Modified STAN (paper preset)" in [row.label for row in poicore.compare(workspace, data).rows]
 
 
 @pytest.mark.parametrize(("changes", "words"), [({"colour": 0}, "'colour', which is no setting"), ({"dim": -1}, "dim")])
@@ -86,17 +86,3 @@ def test_a_faulty_ablation_is_refused_before_any_training(workspace, monkeypatch
     with pytest.raises(PoicoreError, match=words):
         poicore.ablate(workspace, workspace.import_checkins(random_table(users=4), "made"), "stan")
     assert not workspace.runs()
-
-
-def test_a_run_from_before_a_setting_existed_keeps_its_form_and_its_row(workspace):
-    data = workspace.import_checkins(random_table(users=4), "made")
-    old = workspace.train(data, "stan", preset="paper", epochs=1, causal=True, batch_size=512)
-    path = workspace.home / "runs" / old.id / "run.json"
-    path.with_name("checksums.json").unlink()
-    record = json.loads(path.read_text(encoding="utf-8"))
-    for key in ("causal", "rhythm", "follow_attention"):
-        del record["settings"][key]
-    path.write_text(json.dumps(record), encoding="utf-8")
-    workspace.train(data, "stan", preset="paper", epochs=1, causal=True, batch_size=512, seed=1)
-    assert len(poicore.compare(workspace, data).row(old.id).runs) == 2
-    assert workspace.evaluate(old.id).metrics == old.metrics

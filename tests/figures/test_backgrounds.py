@@ -121,7 +121,7 @@ def test_a_page_of_html_in_place_of_a_tile_is_neither_credited_nor_kept(dortmund
 @pytest.mark.parametrize(("name", "cause"), [("nowhere", "there is no"), ("junk.pmtiles", "cannot be read")])
 def test_a_bad_source_of_streets_is_named(dortmund, tmp_path, name, cause):
     (tmp_path / "junk.pmtiles").write_text("junk")
-    with pytest.warns(UserWarning, match=f"could not be had.*{cause}"):
+    with pytest.warns(UserWarning, match=f"are not available.*{cause}"):
         map_of(dortmund, streets=tmp_path / name)
 
 
@@ -139,7 +139,7 @@ def test_bitmap_tiles_are_credited_cached_and_asked_for_by_name(dortmund, server
 def test_an_error_tile_sent_with_no_cache_is_not_drawn_credited_or_kept(dortmund, server):
     server.answer, server.caching = green_tile, "no-cache"
     options = {"background": "tiles", "tile_url": server.url + "/{z}/{x}/{y}.png"}
-    with pytest.warns(UserWarning, match="tiles could not be had"):
+    with pytest.warns(UserWarning, match="tiles are not available"):
         page = pdf_of(map_of(dortmund, **options))
     assert not page.images
     assert "OpenStreetMap" not in page.extract_text()
@@ -157,7 +157,7 @@ def test_a_tile_is_fetched_again_once_its_lifetime_is_over(dortmund, server):
 
 def test_without_tiles_the_figure_is_still_made_and_says_so(runs, no_coastline, monkeypatch):
     monkeypatch.setenv("POICORE_TILE_URL", f"http://127.0.0.1:{free_port()}/{{z}}/{{x}}/{{y}}.png")
-    with pytest.warns(UserWarning, match="tiles could not be had"):
+    with pytest.warns(UserWarning, match="tiles are not available"):
         assert not pdf_of(case_figure(runs["markov"], "u03", background="tiles")).images
 
 

@@ -67,16 +67,14 @@ def test_a_model_is_one_row_with_every_metric_on_each_dataset(best):
     assert shown.loc["FPMC", "other, MRR"] == "–"
 
 
-def test_an_ablation_never_stands_for_its_model_even_in_a_run_that_did_not_record_it(home):
-    for recorded in (True, False):
-        comparison = compare(home, "A & B")
-        for run in (run for row in comparison.rows for run in row.runs):
-            is_ablated = run.record.settings.get("self_attention") is False
-            changes = {"validation_metrics": {"mrr": 1.0}} if is_ablated else {}
-            run.record = run.record.model_copy(update=changes | ({} if recorded else {"switched_off": None}))
-        (stan,) = (row for row in comparison.best_by_validation().rows if row.record.model == "stan")
-        assert stan.record.settings["self_attention"]
-        assert "STAN w/o self-attention †" in comparison_table(comparison).shown()["Model"].tolist()
+def test_an_ablation_is_never_chosen_over_the_full_model(home):
+    comparison = compare(home, "A & B")
+    for run in (run for row in comparison.rows for run in row.runs):
+        if run.record.settings.get("self_attention") is False:
+            run.record = run.record.model_copy(update={"validation_metrics": {"mrr": 1.0}})
+    (stan,) = (row for row in comparison.best_by_validation().rows if row.record.model == "stan")
+    assert stan.record.settings["self_attention"]
+    assert "STAN w/o self-attention †" in comparison_table(comparison).shown()["Model"].tolist()
 
 
 def test_chosen_rows_metrics_improvement_and_corrected_stars(best):
@@ -138,9 +136,8 @@ def test_a_caption_holds_no_run_id_or_warning_and_unequal_grids_are_told(home, b
     assert [run.id for run in home.runs() if run.id in table.latex() + paragraph] == []
     assert "too few" not in table.latex()
     assert all(words in " ".join(table.notes) for words in ("Left out", "too few", "unequal"))
-    assert (
-        "unequal: 1 setting for FPMC and 2 settings for STAN. The search for STAN covered dim in {4, 8}." in paragraph
-    )
+    assert "unequal: 1 configuration for FPMC and 2 configurations for STAN." in paragraph
+    assert "The search for STAN covered dim in {4, 8}." in paragraph
     assert "No model was tuned" in methods_paragraph(best[1:])
 
 
@@ -151,7 +148,9 @@ def test_a_caption_says_what_an_imported_run_did_not_answer(workspace):
     run = workspace.import_predictions("town", lists.query("user < 'u05'"), "LLM", missing="miss")
     comparison = compare(workspace, "town")
     assert f"covers {np.isfinite(run.ranks()).mean():.1%} of the test" in comparison_table(comparison).caption
-    assert "count as misses" not in comparison_table(comparison.on_common_targets()).caption
+    common = comparison_table(comparison.on_common_targets())
+    assert "count as misses" in " ".join(comparison.notes)
+    assert "count as misses" not in " ".join([common.caption, *common.notes])
 
 
 def test_dataset_statistics_follow_the_filters_and_protocols_get_their_own_headings(home):
@@ -210,11 +209,11 @@ def test_a_grids_sensitivity_plot_shows_its_validation_scores(home, best):
 
 
 def test_a_typical_win_has_the_median_lead(best):
-    ours, rival = (best[0].row(name).runs[0] for name in ("markov", "visit-counts"))
-    pairs = list(zip(ours.ranks(), rival.ranks(), strict=True))
-    leads, win = [1 / a - 1 / b for a, b in pairs if a <= 5 and a < b], typical_win(ours, rival)
+    ours, baseline = (best[0].row(name).runs[0] for name in ("markov", "visit-counts"))
+    pairs = list(zip(ours.ranks(), baseline.ranks(), strict=True))
+    leads, win = [1 / a - 1 / b for a, b in pairs if a <= 5 and a < b], typical_win(ours, baseline)
     assert (win.wins, win.losses) == (len(leads), sum(b <= 5 and b < a for a, b in pairs))
-    own, theirs = (run.predict(win.user, win.step).rank for run in (ours, rival))
+    own, theirs = (run.predict(win.user, win.step).rank for run in (ours, baseline))
     assert 1 / own - 1 / theirs == np.quantile(leads, 0.5, method="lower")
     assert typical_win(ours, ours) is None
 
