@@ -83,7 +83,7 @@ def test_the_nearest_baselines_distances_are_left_out(workspace):
     assert top.keys() == {"place", "category", "lat", "lon", "rank"}
 
 
-@pytest.mark.parametrize("form", ["pdf", "svg"])
+@pytest.mark.parametrize("form", [pytest.param("pdf", marks=pytest.mark.long), "svg"])
 def test_no_file_holds_an_id_a_date_a_minute_or_a_private_poi(trained, runs, tmp_path, form):
     chosen, dataset = [runs[name] for name in LEARNED], runs["stan"].dataset
     private, case = dataset.pois[private_pois(dataset)], chosen[0].predict("u03").case
