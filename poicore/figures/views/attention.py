@@ -39,7 +39,7 @@ def _measure(shown: SceneRun, found: AttentionExplanation, figure: PrintFigure, 
         read = max(len(recent), findings.latest_visits_with_share(np.abs(shares).sum(axis=0), _SHARE_SHOWN))
         labels, plot = right.inset(right=3).beside(room + 14)
         title = "Contribution of each past check-in"
-        title = title if figure.width_of(title) <= plot.width else "Contribution per check-in"
+        title = title if figure.width_of(title) <= plot.width else "Contribution"
         axes = heatmap(figure, plot, shares[:, -read:], np.arange(read, -1, -1) + 0.5, title)
         axes.set_yticks([])
         visits_back(axes, read)

@@ -19,7 +19,7 @@ from poicore.figures.scene import Scene, SceneRun
 from poicore.figures.views.view_panel import BEST_HEIGHT, GAMMA, ViewPanel, nothing_to_show, scale_strip
 from poicore.models.explanations import BeamExplanation, BeamLevel
 
-_TABLE_WIDTH = 126
+_TABLE_WIDTH = 131
 _CELLS = LinearSegmentedColormap.from_list("cells", ["#EAF5FC", "#56B4E9", "#0B4F7A"])
 
 

@@ -13,7 +13,7 @@ from poicore.models.explanations import VisitWeights
 
 _SHARE_SHOWN = 0.95
 _MOST_HEADS = 4
-_TITLE = "Weight per check-in"
+_TITLE = "Check-in weight"
 
 
 def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: VisitWeights) -> Plotted:
