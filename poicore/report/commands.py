@@ -59,7 +59,7 @@ def _run_commands(comparison: Comparison) -> Iterator[str]:
     records = [run.record for row in comparison.all_rows if not row.search for run in row.runs]
     imports = sum(record.imported for record in records)
     for record in records:
-        if record.trained_with is None:
+        if record.is_trained_here and record.trained_with is None:
             yield f"# Run {record.id} has the weights of a run that is gone, so this may train them differently."
         # `compare` computes the heuristic baselines itself.
         if record.model not in baselines_under(split.protocol) or record.label or not record.is_trained_here:
