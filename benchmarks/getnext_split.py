@@ -4,7 +4,7 @@ from benchmarks.common import PAPERS, PLUS, print_header, print_row, workspace_w
 from poicore import Protocol, Workspace, compare
 from poicore.evaluation.rows import Row
 from poicore.models.registry import LEARNED_BASELINES
-from poicore.report.publication import marked_label
+from poicore.report.labels import marked_label
 
 HISTORIES = ("trajectory", "all")
 METRICS = ("acc@1", "acc@5", "acc@10", "mrr")

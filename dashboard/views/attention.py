@@ -56,7 +56,9 @@ def _calendar(inside: Inside[AttentionExplanation], lettered: dict[int, str]) ->
         traces.append(charts.points(x[own], y[own], marker, name, tips[own]))
     ring = {"symbol": "circle-open", "size": 13, "color": charts.ink(), "line_width": 1.6}
     like = [
-        at - 1 for at in lettered if at and FOLLOWS in found.weight_terms and findings.chief_term(found, at) == FOLLOWS
+        at - 1
+        for at in lettered
+        if at and FOLLOWS in found.weight_terms and findings.largest_term(found, at) == FOLLOWS
     ]
     marked = {
         "Similar context": (x[like], y[like], ring),
@@ -133,7 +135,7 @@ def main() -> None:
     )
     if not (inside := open_page(AttentionExplanation)):
         return
-    lettered = dict(zip(findings.telling_visits(inside.found), "ABC", strict=False))
+    lettered = dict(zip(findings.top_visits(inside.found), "ABC", strict=False))
     with inside.picture, st.container(gap="xsmall"):
         _calendar(inside, lettered)
         _list_lettered(inside, lettered)

@@ -11,7 +11,7 @@ import streamlit as st
 from poicore import geo, text
 from poicore.data.dataset import with_distinct_labels
 from poicore.explain.findings import level_name, level_size
-from poicore.figures import framing, pins
+from poicore.figures import map_layout, pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
 from poicore.models.explanations import RANKED_BY_BEAM, BeamExplanation, BeamLevel
 from ui import charts, maps, window
@@ -55,7 +55,7 @@ def _level_layers(
         pruned = maps.dots("pruned", view, places[~kept], maps.rgb(_PRUNED, 170), 3, tips[~kept])
         return view, [pruned, maps.dots("kept", view, places[kept], fills, 5 + 13 * strength[kept], tips[kept])]
     corners = np.array([geo.geohash_outline(cell) for cell in level.cells])
-    near = framing.in_frame(corners[focus, 0, 1], corners[focus, 0, 0]) | (level.cells[focus] == level.winner)
+    near = map_layout.in_frame(corners[focus, 0, 1], corners[focus, 0, 0]) | (level.cells[focus] == level.winner)
     lon, lat = np.vstack([corners[focus][near].reshape(-1, 2), pinned[["lon", "lat"]].to_numpy()]).T
     faint = [maps.rgb(_PRUNED, 22)] * int((~kept).sum())
     return Viewport.fitting(lat, lon, size_px), [

@@ -5,7 +5,7 @@ import streamlit as st
 
 from poicore import Run, text
 from poicore.evaluation import finder
-from poicore.evaluation.rows import marked_labels
+from poicore.evaluation.labels import marked_labels
 from poicore.explain import bypass
 from poicore.explain.views import all_views
 from poicore.models.registry import model_class, model_names

@@ -9,7 +9,7 @@ import streamlit as st
 from poicore import Comparison, Split, text
 from poicore.data.dataset import TEST
 from poicore.metrics import TITLES
-from poicore.report import publication
+from poicore.report.labels import marked_label
 from ui import state, training
 from ui.charts import comparison_charts
 from ui.choice import Choice
@@ -26,7 +26,7 @@ _SCORED_AT_ONCE = 80_000_000
 def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
     lines = []
     for row in comparison.rows:
-        line: dict[str, Any] = {"Model": publication.marked_label(row), "Runs": len(row.runs)}
+        line: dict[str, Any] = {"Model": marked_label(row), "Runs": len(row.runs)}
         if on_validation:
             line |= {TITLES[name]: f"{value:.4f}" for name, value in row.validation_metrics.items()}
             line["Targets"] = row.record.validation_targets
@@ -52,7 +52,7 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
     if any(row.record.uses_target_time for row in comparison.rows):
         notes.insert(0, "Rows with † are given the time of the next check-in, and are compared only with each other.")
     st.caption(
-        f"{targets}, each ranked among {comparison.ranked_pois}. Models read {comparison.split.protocol.history_text}. "
+        f"{targets}, each ranked among {comparison.split.ranked_pois}. Models read {comparison.split.protocol.history_text}. "
         f"The best value is shaded. {md(' '.join(dict.fromkeys(notes)))}"
     )
 

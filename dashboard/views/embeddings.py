@@ -39,7 +39,7 @@ _SELECTED = "#C2569A"
 _OTHERS = "#C5CCD4"
 
 
-def _embedding(run: Run, perplexity: int) -> tsne.Embedding | None:
+def _embedding(run: Run, perplexity: int) -> tsne.TsnePlots | None:
     done = task_is_done(tsne.embedding_task(run, perplexity), "Computing t-SNE")
     return tsne.embedding_of(run, perplexity) if done else None
 
@@ -73,7 +73,7 @@ def _lasso_chart(
     )
 
 
-def _users(run: Run, embedding: tsne.Embedding, vectors: dict[str, np.ndarray], name: str) -> None:
+def _users(run: Run, embedding: tsne.TsnePlots, vectors: dict[str, np.ndarray], name: str) -> None:
     points = embedding.points(tsne.USERS)
     traces = []
     for kind in vectors:
@@ -125,7 +125,7 @@ def _without_contrast(inside: Inside[DisentangledExplanation], perplexity: int) 
         st.rerun()
 
 
-def _poi_colours(run: Run, embedding: tsne.Embedding, by: str) -> tuple[np.ndarray, dict[str, str]]:
+def _poi_colours(run: Run, embedding: tsne.TsnePlots, by: str) -> tuple[np.ndarray, dict[str, str]]:
     """Each sampled POI's colour, and the names of those colours that the map does not explain."""
     places = _numbered_dataset(run).places(embedding.pois)
     palette = [*map(_as_hex, qualitative.Safe[:_GROUPS])]
@@ -146,7 +146,7 @@ def _as_hex(colour: str) -> str:
     return "#{:02x}{:02x}{:02x}".format(*map(int, unlabel_rgb(colour)))
 
 
-def _pois(inside: Inside[DisentangledExplanation], embedding: tsne.Embedding, plot: str, colours: np.ndarray) -> None:
+def _pois(inside: Inside[DisentangledExplanation], embedding: tsne.TsnePlots, plot: str, colours: np.ndarray) -> None:
     x, y = embedding.points(plot).T
     tips = charts.literal(_numbered_dataset(inside.run).places(embedding.pois)["place"])
     traces = [charts.points(x, y, {"color": colours, "size": 4.5}, tips=tips, customdata=list(range(len(tips))))]
@@ -168,7 +168,7 @@ def _offer_to_clear(choice: Choice) -> None:
 
 
 def _key_map(
-    inside: Inside[DisentangledExplanation], embedding: tsne.Embedding, colours: np.ndarray, names: dict[str, str]
+    inside: Inside[DisentangledExplanation], embedding: tsne.TsnePlots, colours: np.ndarray, names: dict[str, str]
 ) -> None:
     """Map the plots' POIs in the same colours: all of them, or those in the lasso."""
     dataset = _numbered_dataset(inside.run)
@@ -187,7 +187,7 @@ def _key_map(
         _offer_to_clear(_POI_LASSO)
 
 
-def _users_map(inside: Inside[DisentangledExplanation], embedding: tsne.Embedding) -> None:
+def _users_map(inside: Inside[DisentangledExplanation], embedding: tsne.TsnePlots) -> None:
     run = inside.run
     dataset = _numbered_dataset(run)
     before = np.searchsorted(run.split.rows, embedding.rows[_lassoed(run, _USER_LASSO, len(embedding.rows))]) - 1
@@ -229,7 +229,7 @@ def _attention(inside: Inside[DisentangledExplanation]) -> None:
 
 
 def _user_plots(
-    inside: Inside[DisentangledExplanation], embedding: tsne.Embedding, perplexity: int, with_ablation: bool
+    inside: Inside[DisentangledExplanation], embedding: tsne.TsnePlots, perplexity: int, with_ablation: bool
 ) -> None:
     run = inside.run
     columns = st.columns([35, 35, 30] if with_ablation else [62, 38])
@@ -251,7 +251,7 @@ def _user_plots(
     )
 
 
-def _poi_plots(inside: Inside[DisentangledExplanation], embedding: tsne.Embedding) -> None:
+def _poi_plots(inside: Inside[DisentangledExplanation], embedding: tsne.TsnePlots) -> None:
     section("Does propagation put nearby POIs together?")
     with control_row("colour"):
         options = ["Region", *(["Category"] if len(inside.run.dataset.categories) else []), "Popularity"]

@@ -26,7 +26,7 @@ def _draw(
 
     parsed = Recipe.model_validate_json(recipe)
     composed = compose(list(map(state.workspace().run, parsed.runs)), parsed, _refresh)
-    files = composed.files(f"{composed.own_name()}.{form}")
+    files = composed.files(f"{composed.file_stem()}.{form}")
     return files, composed.figure.notes, [composed.scene.labels, composed.titles]
 
 
@@ -93,7 +93,7 @@ def main() -> None:
         form = widgets.segments(
             "Format", _FORMAT, {"pdf": "PDF", "svg": "SVG", "png": "PNG"}, label_visibility="visible"
         )
-        has_tiles = recipe.ground in ("streets", "tiles")
+        has_tiles = recipe.resolved_background in ("streets", "tiles")
         refresh = has_tiles and st.button("Download the streets again", icon=":material/refresh:", type="tertiary")
     with left:
         files = _figure(recipe, form, refresh)

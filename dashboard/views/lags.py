@@ -9,7 +9,7 @@ import streamlit as st
 
 from poicore import text
 from poicore.explain import findings
-from poicore.explain.findings import FEW_PAIRS, Match
+from poicore.explain.findings import FEW_PAIRS, LagMatch
 from poicore.figures import pins
 from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
 from poicore.models.explanations import TOP_LAG, LagExplanation
@@ -33,18 +33,18 @@ _SAME = "rgba(61,191,154,.3)"
 _NEXT = "rgba(213,94,0,.16)"
 
 
-def _choose_match(inside: Inside[LagExplanation], channels: list[str]) -> Match:
+def _choose_match(inside: Inside[LagExplanation], channels: list[str]) -> LagMatch:
     found = inside.found
     with control_row("channel"):
         names = {name: f"Channel: {findings.channel_name(found, name)}" for name in channels}
         channel = widgets.one_of("Channel", CHANNEL, names, width=250, label_visibility="collapsed")
         places = inside.visits["place"]
         lags = {lag: f"Lag {lag} proposes {places.iat[-lag]}" for lag in found.channels[channel].weighty_lags.tolist()}
-        lag = widgets.one_of("Lag", _LAG, lags, findings.telling_lag(found, channel), label_visibility="collapsed")
+        lag = widgets.one_of("Lag", _LAG, lags, findings.top_lag(found, channel), label_visibility="collapsed")
     return findings.match_at(found, inside.visits, channel, lag)
 
 
-def _subsequences(inside: Inside[LagExplanation], match: Match) -> None:
+def _subsequences(inside: Inside[LagExplanation], match: LagMatch) -> None:
     case = inside.case
     visits = inside.visits
     shown = slice(-_PAIRS_SHOWN, None)
@@ -107,7 +107,7 @@ def _subsequences(inside: Inside[LagExplanation], match: Match) -> None:
     )
 
 
-def _correlations(inside: Inside[LagExplanation], match: Match) -> None:
+def _correlations(inside: Inside[LagExplanation], match: LagMatch) -> None:
     found = inside.found
     count = len(inside.visits)
     channel = found.channels[match.channel]
@@ -133,7 +133,7 @@ def _correlations(inside: Inside[LagExplanation], match: Match) -> None:
     )
 
 
-def _map(inside: Inside[LagExplanation], match: Match) -> None:
+def _map(inside: Inside[LagExplanation], match: LagMatch) -> None:
     case = inside.case
     latest = case_map.numbered(case, case.labels()).tail(len(match.later[-_PAIRS_SHOWN:]))
     earlier = inside.visits.take([*match.earlier[-_PAIRS_SHOWN:], -match.lag])

@@ -9,8 +9,8 @@ import streamlit as st
 
 from poicore import Case, Prediction, Run, text
 from poicore.data.case import ADDED
-from poicore.evaluation.rows import marked_labels
-from poicore.explain.narration import describe_rank
+from poicore.evaluation.labels import marked_labels
+from poicore.explain.case_text import describe_rank
 from poicore.figures.palette import TRUTH, marks_for
 from poicore.figures.pins import Badge, Ranking
 from ui import state, window

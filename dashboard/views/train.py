@@ -9,7 +9,7 @@ import streamlit as st
 
 from poicore import PoicoreError, Protocol, Run, Split, text
 from poicore.data.split import FEW_TARGETS
-from poicore.evaluation.rows import marked_labels
+from poicore.evaluation.labels import marked_labels
 from poicore.metrics import TITLES
 from poicore.models.config import settings_text
 from poicore.models.registry import grouped, model_class, model_names, models_in_named_files, preset_for

@@ -44,7 +44,7 @@ def predict(
     as_json: AsJson = False,
 ) -> None:
     """Predict a user's check-in, or where they go next: with the step after their last, or with --history."""
-    from poicore.explain.narration import describe_case, describe_rank
+    from poicore.explain.case_text import describe_case, describe_rank
 
     options: dict[str, Any] = {"time": time, "edit": _edit(leave_out, add), "history": history, "same_user": same_user}
     prediction = poicore.Workspace().run(run).predict(user, step, k, hide_visited=hide_visited, **options)
@@ -71,7 +71,7 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Show what the model computed for a case. With --json, all of its arrays."""
-    from poicore.explain.narration import describe_case
+    from poicore.explain.case_text import describe_case
     from poicore.explain.views import describe_explanation
     from poicore.runs.cases import case_of
 

@@ -21,7 +21,7 @@ CommonTargets = Annotated[bool, Option("--common-targets", help="Score only the 
 
 
 def _print_comparison(comparison: "poicore.Comparison") -> None:
-    from poicore.report import publication
+    from poicore.report.labels import marked_label
 
     split, lines = comparison.split, []
     print(f"{split.dataset.label}, {split.protocol.label}, split {split.id}")
@@ -35,7 +35,7 @@ def _print_comparison(comparison: "poicore.Comparison") -> None:
             (row.train_seconds, ".0f"),
         ]
         known = ["" if value is None else format(value, form) for value, form in extras]
-        lines.append([publication.marked_label(row), len(row.runs), *values, interval, *known])
+        lines.append([marked_label(row), len(row.runs), *values, interval, *known])
     print_table(
         ["model", "runs", *TITLES.values(), "MRR, 95%", "MRR sd", "validation MRR", "on targets", "train s"], lines
     )
@@ -50,24 +50,26 @@ def _beside(workspace: "poicore.Workspace", split_id: str) -> "poicore.Split":
 
 
 def _print_methods(comparisons: list["poicore.Comparison"], options: dict[str, Any]) -> None:
-    from poicore.report import lines, methods, publication
+    from poicore.report import methods
+    from poicore.report.commands import reproduction_commands
+    from poicore.report.methods import bibtex
+    from poicore.report.selection import select_lines
 
-    comparisons, chosen, _ = lines.selection(comparisons, options["rows"], options["names"], options["ours"])
-    flags = publication.table_flags(comparisons, **options)
-    citations = publication.bibtex(chosen)
+    comparisons, chosen, _ = select_lines(comparisons, options["rows"], options["names"], options["ours"])
+    citations = bibtex(chosen)
     print(
         methods.methods_paragraph(comparisons, chosen),
         citations,
-        publication.all_commands(comparisons, flags),
+        reproduction_commands(comparisons, **options),
         sep="\n\n",
     )
 
 
 def _plot_sensitivity(comparisons: list["poicore.Comparison"], options: dict[str, Any], file: Path) -> None:
     from poicore.figures.comparison_chart import only_sensitivity_chart
-    from poicore.report import lines
+    from poicore.report.selection import chosen_lines, lines_of
 
-    chosen, ours = lines.chosen_lines(lines.lines_of(comparisons), options["rows"], options["names"], options["ours"])
+    chosen, ours = chosen_lines(lines_of(comparisons), options["rows"], options["names"], options["ours"])
     figure = only_sensitivity_chart(comparisons, [ours] if ours else chosen, "acm-page")
     storage.write_bytes(file, figure.as_bytes(file.suffix[1:].lower()))
     for line in (*figure.notes, f"Wrote {file}."):
@@ -98,7 +100,7 @@ def compare_runs(
     as_json: AsJson = False,
 ) -> None:
     """Compare the runs on a split, with the heuristic baselines, and make a paper's tables."""
-    from poicore.report import publication
+    from poicore.report.tables import comparisons_csv
 
     workspace, metrics = poicore.Workspace(), checked_metrics(metric or ())
     splits = [*(choice.of(workspace, name) for name in names), *(_beside(workspace, each) for each in beside or [])]
@@ -126,7 +128,7 @@ def compare_runs(
         return _print_methods(comparisons, options | {"spread": spread or "seeds"})
     if form != "table":
         return print(
-            (table.csv() if form == "csv" else table.latex()) if table else publication.as_csv(comparisons), end=""
+            (table.csv() if form == "csv" else table.latex()) if table else comparisons_csv(comparisons), end=""
         )
     if table:
         print_frame(table.shown())
@@ -148,7 +150,7 @@ def slices(
     as_json: AsJson = False,
 ) -> None:
     """Compare the runs on a split within groups of test targets, such as revisits and first visits."""
-    from poicore.report import publication
+    from poicore.report.labels import marked_label
 
     workspace, metric = poicore.Workspace(), checked_metric(metric)
     comparison = poicore.compare(workspace, choice.of(workspace, name), common_targets=common_targets)
@@ -165,7 +167,7 @@ def slices(
         return print(text.csv_bytes(table).decode(), end="")
     print(f"Test {TITLES[metric]} on {split.dataset.label}, {split.protocol.label}")
     print_table(
-        ["slice", "group", "targets", *(publication.marked_label(row, metric) for row in comparison.rows)],
+        ["slice", "group", "targets", *(marked_label(row, metric) for row in comparison.rows)],
         (
             [kind, group, f"{n:,}", *(f"{v:.4f}" for v in values)]
             for kind, group, n, *values in table.itertuples(index=False)

@@ -8,16 +8,17 @@ from typing import Any, get_args
 from poicore import text
 from poicore.errors import some_of
 from poicore.evaluation.comparison import Comparison
-from poicore.evaluation.typical import typical_win
+from poicore.evaluation.example_cases import typical_win
 from poicore.figures import sensitivity
 from poicore.figures.caption import figure_float
 from poicore.figures.case_figure import compose
 from poicore.figures.recipe import make_recipe
 from poicore.metrics import TableKind
-from poicore.report import methods, publication
-from poicore.report.lines import Line, by_information, selection
+from poicore.report import methods
+from poicore.report.methods import bibtex
+from poicore.report.selection import Line, by_information, select_lines
 from poicore.report.tables import comparison_table
-from poicore.report.tables.request import NothingToShow
+from poicore.report.tables.spec import NothingToShow
 from poicore.report.tables.table import Table
 from poicore.study.file import Study
 
@@ -135,7 +136,7 @@ def _main(document: Document, plots: list[str]) -> str:
 def document_of(study: Study, comparisons: Sequence[Comparison], choice: dict[str, Any]) -> Document:
     """`choice` has the tables' rows, names and ours."""
     document = Document()
-    comparisons, lines, ours = selection(comparisons, **choice)
+    comparisons, lines, ours = select_lines(comparisons, **choice)
     for kind in get_args(TableKind):
         metrics = () if kind == "revisits" else study.metrics
         try:
@@ -152,7 +153,7 @@ def document_of(study: Study, comparisons: Sequence[Comparison], choice: dict[st
     words = {
         "methods.tex": methods.methods_latex(comparisons, lines),
         "methods.txt": methods.methods_paragraph(comparisons, lines) + "\n",
-        "references.bib": publication.bibtex(lines) + "\n",
+        "references.bib": bibtex(lines) + "\n",
     }
     document.files |= {name: content.encode() for name, content in words.items()}
     document.files["experiments.tex"] = _main(document, plots).encode()

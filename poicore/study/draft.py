@@ -9,7 +9,7 @@ from poicore.errors import PoicoreError
 from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.rows import Row
 from poicore.models.registry import baselines_under
-from poicore.report.lines import Line
+from poicore.report.selection import Line
 
 
 def _model(row: Row) -> str:

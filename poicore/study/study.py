@@ -76,7 +76,7 @@ def _comparison(store: Store, plan: Plan, part: SplitPlan, tuned: Tuned) -> Comp
     rows = [replace(each, label=each.record.title) if titles.count(each.record.title) == 1 else each for each in rows]
     rows += rows_of(part.imported)
     whole = comparison_of(part.split, [run for each in rows for run in each.runs])
-    return replace(whole, rows=rows, passed_over=ablations).scored_for(rows).best_by_validation()
+    return replace(whole, rows=rows, other_rows=ablations).scored_for(rows).best_by_validation()
 
 
 def _choice(plan: Plan, comparisons: list[Comparison]) -> dict[str, Any]:
@@ -91,7 +91,7 @@ def _with_other_tries(workspace: Workspace, comparison: Comparison) -> Compariso
     """Tuning by hand is tuning too, so the budgets count all that the workspace has tried."""
     everything, rows = compare(workspace, comparison.split), []
     for row in comparison.rows:
-        own, whole = (budget_of(each, row) for each in (comparison, replace(everything, passed_over=[row])))
+        own, whole = (budget_of(each, row) for each in (comparison, replace(everything, other_rows=[row])))
         rows.append(replace(row, tried_outside=whole.distinct - own.distinct) if own and whole else row)
     return replace(comparison, rows=rows)
 

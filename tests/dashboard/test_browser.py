@@ -210,11 +210,11 @@ def test_a_model_in_one_file_goes_from_check_to_a_figure_beside_stan(chromium, c
         (run,) = wait_for(lambda: [each for each in city.runs() if each.model == "TinyAttention"])
         visit(page, f"{url}/own?run={run.id}&beside={runs['stan'].id}&user=u01&basemap=None")
         heaviest = run.explain("u01").weights.mean(axis=0).max()
-        expect(page.get_by_text(f"has the most weight: {heaviest:.0%}, averaged over 2 heads")).to_be_visible()
+        expect(page.get_by_text(f"has the largest weight ({heaviest:.0%}, averaged over 2 heads")).to_be_visible()
         follow(page, "Compare")
         expect(page.get_by_test_id("stDataFrame").first).to_contain_text("Tiny attention")
         follow(page, "Figures")
         with page.expect_download() as download:
             page.get_by_role("button", name="Download the figure").click()
         printed = PdfReader(io.BytesIO(download.value.path().read_bytes())).pages[0].extract_text()
-        assert "Tiny attention: weights on visits" in printed and "STAN: attention" in printed
+        assert "Tiny attention: weights of check-ins" in printed and "STAN: attention" in printed

@@ -211,7 +211,7 @@ def test_figures_opens_a_recipe_and_keeps_new_names(city, runs):
 
 
 def test_a_street_basemap_is_the_figures_choice_of_streets(city):
-    assert "Street tiles could not be had" in words(app := opened("figures"))
+    assert "Street tiles are not available" in words(app := opened("figures"))
     assert "Street tiles" not in words(use(app, "Basemap", "None"))
 
 
@@ -223,7 +223,11 @@ def test_runs_stand_side_by_side_and_cases_are_bookmarked(city, runs):
     app = sound(app.switch_page("views/cases.py").run())
     assert app.dataframe[-1].value[["User", "Note"]].to_numpy().tolist() == [["u04", "a telling one"]]
     for kind in finder.KINDS.values():
-        assert use(app, "Kind of case", kind).metric[1].label.startswith(("The reverse", "It hurts"))
+        assert (
+            use(app, "Kind of case", kind)
+            .metric[1]
+            .label.startswith(("The reverse", "Right only without the mechanism"))
+        )
 
 
 def test_each_page_under_inside_opens_on_a_case_that_a_mechanism_decided(city, runs):
@@ -232,7 +236,7 @@ def test_each_page_under_inside_opens_on_a_case_that_a_mechanism_decided(city, r
         sound(app.switch_page(f"views/{page}.py").run())
         found = runs[model].explain(app.query_params["user"], int(app.query_params["step"]))
         assert max(found.ranks_without.values()) >= 2 * found.rank
-        assert "the truth would rank" in words(app)
+        assert "the ground truth would be at rank" in words(app)
     use(app, "Earlier")
     chosen = {name: app.query_params[name] for name in ("user", "step")}
     assert chosen.items() <= sound(app.switch_page("views/lags.py").run()).query_params.items()
@@ -585,7 +589,7 @@ def test_your_models_page_says_how_to_fill_it_and_then_shows_imported_weights(ci
     )
     run = city.import_predictions("city", runs["markov"].test_predictions(), "Mine", visit_weights=weights)
     app = opened("own", run=run.id, user="u01", basemap="None")
-    assert "has the most weight: 0.4, averaged over 2 heads" in words(app)
+    assert "has the largest weight (0.4, averaged over 2 heads" in words(app)
     assert "**A** &nbsp;0.2 " in words(use(app, "Head", "<b>"))
 
 
@@ -607,9 +611,9 @@ def test_data_offers_the_papers_protocol_and_train_groups_its_models(workspace):
 def test_a_learned_baseline_shows_its_insides_under_the_papers_protocol(workspace, name):
     protocol = Protocol(known_only=True, history="trajectory")
     run = workspace.train(workspace.import_checkins(random_table(pois=200), "made"), name, protocol, epochs=1, dim=8)
-    assert ("Nearest to" if name == "fpmc" else "has the most weight") in words(opened("own", run=run.id))
+    assert ("The POI nearest to" if name == "fpmc" else "has the largest weight") in words(opened("own", run=run.id))
     assert "Models read only the current trajectory" in words(opened("compare", run=run.id))
-    assert "only the current trajectory: the last" in words(opened("predict", run=run.id))
+    assert "only the current trajectory, which has" in words(opened("predict", run=run.id))
     opened("cases", run=run.id)
 
 

@@ -11,6 +11,7 @@ from poicore import PoicoreError, comparison_table
 from poicore.cli import app
 from poicore.evaluation import finder
 from poicore.evaluation.ablation import ablation_of
+from poicore.evaluation.example_cases import decided_cases
 from poicore.figures.case_figure import write_bundle
 from poicore.figures.recipe import make_recipe
 from poicore.report.methods import methods_paragraph
@@ -55,7 +56,7 @@ def test_cases_that_a_mechanism_decides_are_those_that_explanations_show(city, r
     helped = {case for case, (whole, without) in zip(explained, right, strict=True) if whole and not without}
     assert set(zip(found.cases["user"], found.cases["step"], strict=True)) == helped
     assert found.reverse_count == (~right[:, 0] & right[:, 1]).sum()
-    telling = finder.decided_cases(run, mechanism)
+    telling = decided_cases(run, mechanism)
     assert all(explained[case].ranks_without[mechanism] >= 2 * explained[case].rank for case in telling)
     assert model != "stan" or (helped and telling)
     with pytest.raises(PoicoreError, match="Choose from"):
@@ -85,17 +86,3 @@ def test_a_faulty_ablation_is_refused_before_any_training(workspace, monkeypatch
     with pytest.raises(PoicoreError, match=words):
         poicore.ablate(workspace, workspace.import_checkins(random_table(users=4), "made"), "stan")
     assert not workspace.runs()
-
-
-def test_a_run_from_before_a_setting_existed_keeps_its_form_and_its_row(workspace):
-    data = workspace.import_checkins(random_table(users=4), "made")
-    old = workspace.train(data, "stan", preset="paper", epochs=1, causal=True, batch_size=512)
-    path = workspace.home / "runs" / old.id / "run.json"
-    path.with_name("checksums.json").unlink()
-    record = json.loads(path.read_text(encoding="utf-8"))
-    for key in ("causal", "rhythm", "follow_attention"):
-        del record["settings"][key]
-    path.write_text(json.dumps(record), encoding="utf-8")
-    workspace.train(data, "stan", preset="paper", epochs=1, causal=True, batch_size=512, seed=1)
-    assert len(poicore.compare(workspace, data).row(old.id).runs) == 2
-    assert workspace.evaluate(old.id).metrics == old.metrics

@@ -6,7 +6,7 @@ import pytest
 
 from poicore import AmbiguousInput, PoicoreError, compare, comparison_table, find_cases
 from poicore.data.dataset import VALIDATION
-from poicore.report import publication
+from poicore.report.commands import reproduction_commands
 from tests.making import random_table
 
 COLUMNS = ["user", "step", "rank", "poi"]
@@ -74,8 +74,8 @@ def test_skipped_targets_leave_whatever_includes_the_run_and_nothing_else(worksp
     assert comparison.paired_test("LLM", "markov")["difference"].abs().max() == 0
     table = comparison_table(comparison, rows=["LLM"], ours="markov", metrics=["mrr"])
     assert table.shown().iloc[1:, 1].tolist() == [f"{np.mean(1 / ranks):.4f}", "+0.0%"]
-    assert f"only the {len(ranks)} test targets" in table.caption
-    assert "--missing skip" in publication.commands(comparison)
+    assert f"only the {len(ranks)} test instances" in table.caption
+    assert "--missing skip" in reproduction_commands(comparison)
     found = find_cases([markov, run], "a-beats-b", k=5)
     assert (len(found.cases), found.reverse_count, found.total) == (0, 0, len(ranks))
     with pytest.raises(PoicoreError, match="test targets in its file"):
@@ -94,7 +94,7 @@ def test_of_two_samples_that_share_no_target_the_later_stands(workspace, markov)
         workspace.import_predictions("made", listed.query(users), name, missing="skip")
     comparison = compare(workspace, "made")
     assert comparison.rows[-1].label == "Second"
-    assert "Left out, for want of test targets in common with later runs: First." in comparison.notes
+    assert "Left out, because they share no test target with later runs: First." in comparison.notes
 
 
 def test_imported_weights_on_visits_explain_their_cases(workspace, markov):

@@ -56,14 +56,14 @@ def test_every_forms_parts_add_up_to_what_it_computed(workspace, name, causal):
     for channel, choice in found.channels.items():
         np.testing.assert_allclose(choice.parts.sum(axis=1), choice.correlation[choice.lags - 1], rtol=1e-3, atol=1e-5)
         assert np.abs(choice.correlation).max() <= choice.perfect * 1.001
-        lag = findings.telling_lag(found, channel)
+        lag = findings.top_lag(found, channel)
         match = findings.match_at(found, case.history, channel, lag)
         assert match.same.tolist() == [pois[at] == pois[at - lag] for at in range(lag if causal else 0, 30)]
 
 
 @pytest.mark.parametrize(
     ("term", "at", "words"),
-    [(FOLLOWS, 10, "and the user then went to"), (RHYTHM, 10, "time is like"), (RHYTHM, 29, "comes soon after")],
+    [(FOLLOWS, 10, "because it followed"), (RHYTHM, 10, "time of day and weekday"), (RHYTHM, 29, "comes soon after")],
 )
 def test_the_finding_names_what_gave_a_visit_its_say(runs, term, at, words):
     split = runs["stan"].split
@@ -78,7 +78,9 @@ def test_the_finding_names_what_gave_a_visit_its_say(runs, term, at, words):
 
 def test_a_lag_on_one_pair_is_not_told_as_a_habit(runs):
     case = find_case(runs["automtn"].split, "u03", 2)
-    assert "only 1 pair, so it is no habit" in views.finding(runs["automtn"].explain_case(case), case)
+    assert "only 1 pair of check-ins, so it may be due to chance" in views.finding(
+        runs["automtn"].explain_case(case), case
+    )
 
 
 def test_the_lags_are_those_that_the_forward_pass_used(runs):

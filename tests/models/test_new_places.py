@@ -10,7 +10,7 @@ from poicore.explain import views
 from poicore.models.batch import Sequences
 from poicore.models.config import Config
 from poicore.models.vocabulary import Vocabulary
-from poicore.report import publication
+from poicore.report.commands import reproduction_commands
 from poicore.report.methods import methods_paragraph
 from poicore.training.ranking import rank_targets
 from tests.making import CPU, LEARNED, places_of, random_table, scattered, split_of, table_of
@@ -61,7 +61,7 @@ def test_nearest_ranks_by_distance_and_stands_in_every_such_table(home):
         km = geo.haversine_km(last["lat"], last["lon"], data.lat, data.lon)
         assert rank == ((km <= km[found.truth_number]) & ~data.poi_ids.isin(found.history["poi"])).sum()
     assert "nearest" not in [row.label for row in compare(home, "made").rows]
-    assert "--new-places" in publication.commands(comparison)
+    assert "--new-places" in reproduction_commands(comparison)
     for words in (comparison_table(comparison).latex(), methods_paragraph([comparison])):
         assert "that the user has not visited" in words
 
@@ -88,7 +88,7 @@ def test_a_revisit_has_no_rank_and_a_what_if_changes_what_is_hidden(home, no_coa
     assert edited.rank
     assert first not in edited.predictions["poi"].tolist()
     figure = case_figure([run], "u0000", step, background="pois")
-    assert "truth visited before" in [each.get_text() for axes in figure.axes for each in axes.texts]
+    assert "★ visited before" in [each.get_text() for axes in figure.axes for each in axes.texts]
 
 
 def test_a_beam_that_reaches_no_new_place_is_not_said_to_rank(home):
@@ -96,7 +96,7 @@ def test_a_beam_that_reaches_no_new_place_is_not_said_to_rank(home):
     ranked = set()
     for case in (run.predict(*each).case for each in cases_of(run.split)):
         found = run.explain(case.user, case.step)
-        ranked.add(said := views.finding(found, case).startswith("The beam ranked"))
+        ranked.add(said := "ranked by beam search" in views.finding(found, case))
         assert said == found.levels[-1].kept.any()
     assert False in ranked
 

@@ -15,7 +15,7 @@ from poicore.explain import views
 from poicore.figures.case_figure import compose
 from poicore.figures.recipe import make_recipe
 from poicore.models import registry
-from poicore.report import publication
+from poicore.report.commands import reproduction_commands
 from tests.making import TINY_ATTENTION, contents, random_table
 
 WANTED = "batch.at_targets(states) @"
@@ -107,7 +107,7 @@ def test_versions_stand_in_their_own_rows_and_an_edit_cannot_pass_for_an_old_run
         (f"Tiny attention (code {edited.record.code})", 1),
         ("Ours", 1),
     ]
-    assert "--model mine.py:TinyAttention --seed 0 --label Ours" in publication.commands(comparison)
+    assert "--model mine.py:TinyAttention --seed 0 --label Ours" in reproduction_commands(comparison)
     registry._brought.clear()
     poicore.use_model(written(("(batch)[0])", "(batch)[0, :1])")))
     assert first.predict("u0001", 5).to_dict() == then
@@ -153,7 +153,7 @@ def test_the_weights_shown_are_those_behind_the_scores(workspace, made, written)
     assert table.loc[found.candidates].to_numpy() @ state == pytest.approx(found.scores, abs=1e-5)
     figure = drawn([run, workspace.train(made, "markov")], panels="views")
     assert figure.plotted["panels"]["(a)"]["weights"] == pytest.approx(found.weights)
-    assert figure.figure.notes == ["markov has no panel of its own here. It gives no explanation."]
+    assert figure.figure.notes == ["markov has no panel of its own here. This model provides no explanation."]
     json.dumps(found.to_dict())
 
 
@@ -183,7 +183,7 @@ def test_embeddings_and_a_kind_of_ones_own_get_a_sentence_and_a_panel(workspace,
     embedded = workspace.train(made, written(space, ("= poicore.VisitWeights", "= poicore.Embeddings")), **QUICK)
     own = workspace.train(made, written(more=OWN_KIND), **QUICK)
     case, figure = own.predict("u0001").case, drawn([embedded, own], panels="views")
-    assert "#p00003, at a cosine of 1.00" in views.finding(embedded.explain("u0001"), case)
+    assert "#p00003, with a cosine similarity of 1.00" in views.finding(embedded.explain("u0001"), case)
     assert views.finding(own.explain("u0001"), case) == "Entropy 1.5"
     plotted = figure.plotted["panels"]["(a)"]
     assert plotted["marks"]["This case"] == pytest.approx(plotted["points"][3], abs=1e-5)

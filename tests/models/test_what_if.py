@@ -4,7 +4,7 @@ import pytest
 
 from poicore import Edit, PoicoreError, Protocol
 from poicore.data.case import find_case
-from poicore.explain.narration import describe_case, describe_rank
+from poicore.explain.case_text import describe_case, describe_rank
 from tests.making import LEARNED, scattered, table_of
 
 

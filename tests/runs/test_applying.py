@@ -17,7 +17,7 @@ from poicore.evaluation.ablation import ablation_of
 from poicore.figures.recipe import make_recipe, visitor_options
 from poicore.models import registry
 from poicore.models.layout import RowTable, layout_of
-from poicore.report import publication
+from poicore.report.commands import reproduction_commands
 from poicore.report.methods import methods_paragraph
 from poicore.runs.transfer import apply_request
 from poicore.workspace import workspace_of
@@ -114,7 +114,7 @@ def test_targets_that_training_saw_are_left_out_everywhere(workspace, whole, ids
     comparison = compare(workspace, applied.split)
     markov = comparison.row("markov")
     assert markov.metrics["mrr"] == pytest.approx(np.mean(1 / markov.runs[0].ranks()[is_unseen]))
-    assert "only the 120 test targets" in comparison_table(comparison).caption
+    assert "only the 120 test instances" in comparison_table(comparison).caption
     assert poicore.find_cases(applied, "all-wrong").total == 120
     assert workspace.evaluate(applied, selectivity=False).metrics == applied.metrics
     back = workspace.import_predictions("new", applied.test_predictions(), "back", missing="skip")
@@ -161,7 +161,7 @@ def test_an_applied_run_stands_apart_from_those_trained_here_and_travels(apply, 
     applied = apply(people(8, 1))
     workspace.delete_run(alone)
     comparison, wider = compare(workspace, "new 0"), workspace.evaluate(applied, beam=5)
-    assert f"poicore apply {alone.id} 'new 0' --protocol chronological --fit embeddings" in publication.commands(
+    assert f"poicore apply {alone.id} 'new 0' --protocol chronological --fit embeddings" in reproduction_commands(
         comparison
     )
     assert (wider.record.full_title, wider.record.trained_with) == (applied.record.full_title, {"beam": 0})

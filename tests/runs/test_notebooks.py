@@ -70,7 +70,7 @@ def test_slices_add_up_to_the_whole(trained):
     [
         ("intervals", {}, "markov"),
         ("slices", {"by": "gap"}, "Time gap"),
-        ("near-misses", {"rows": "markov"}, "first guess"),
+        ("near-misses", {"rows": "markov"}, "Top-1 prediction"),
     ],
 )
 @pytest.mark.filterwarnings("error:No installed font")

@@ -11,7 +11,7 @@ from pypdf import PdfReader
 
 from poicore import PoicoreError, compare, comparison_table, run_study, tune
 from poicore.data.demo import demo_table
-from poicore.report.lines import chosen_lines, lines_of
+from poicore.report.selection import chosen_lines, lines_of
 from poicore.study.draft import study_text
 from poicore.study.file import read_study
 from tests.making import TINY_ATTENTION, wait_for
@@ -138,7 +138,9 @@ def test_a_study_owns_up_to_an_earlier_grid_and_refuses_an_import_that_nothing_c
     every = [compare(workspace, town)]
     file = written(folder, study_text(every, lines_of(every), None, [], "seeds"))
     assert run_study(workspace, file, folder / "out").work == []
-    assert "unequal: 1 setting for LSTM and 2 settings for FPMC" in (folder / "out" / "methods.tex").read_text("utf-8")
+    assert "unequal: 1 configuration for LSTM and 2 configurations for FPMC" in (
+        folder / "out" / "methods.tex"
+    ).read_text("utf-8")
     for shots in (1, 2):
         workspace.import_predictions(town, runs[0].test_predictions(), "LLM", settings={"shots": shots})
     with pytest.raises(PoicoreError, match="LLM was imported in several forms"):

@@ -12,12 +12,14 @@ import streamlit as st
 
 from poicore import Comparison, text
 from poicore.evaluation import slices, statistics
-from poicore.evaluation.rows import Row, has_seeds
+from poicore.evaluation.cell_map import CellMap
+from poicore.evaluation.rows import Row, has_seeds, varied_settings
 from poicore.figures.palette import marks_for
 from poicore.figures.sizes import SIZES, Size
 from poicore.metrics import TITLES, metric_text
-from poicore.report import plotted, publication
-from poicore.report.lines import lines_of
+from poicore.report.labels import axis_title, file_stem_of, marked_label
+from poicore.report.selection import lines_of
+from poicore.report.series import ChartSeries, near_miss_series, series_by_setting, series_by_slice
 from ui import charts, maps, window
 from ui.choice import Choice, Names
 from ui.controls import widgets
@@ -27,7 +29,7 @@ from ui.page import control_row, download, md, table
 from ui.selection import DATASET
 
 if TYPE_CHECKING:
-    from poicore.figures.sensitivity import Tried
+    from poicore.figures.sensitivity import BudgetsByDataset
 
 # A row is identified by one of its runs' ids, since its label changes when a similar run is added.
 _FIRST_ROW = Choice("first_row", str, owner=DATASET)
@@ -42,7 +44,7 @@ _HYPERPARAMETER = Choice("setting", str)
 def _row_names(comparison: Comparison) -> dict[str, str]:
     """The rows' labels by run id, with the best test MRR first."""
     rows = sorted(comparison.rows, key=lambda row: -row.metrics["mrr"])
-    return {row.runs[0].id: publication.marked_label(row) for row in rows}
+    return {row.runs[0].id: marked_label(row) for row in rows}
 
 
 def _print_download(
@@ -58,12 +60,12 @@ def _print_download(
 
 def _offer_pdf(comparison: Comparison, name: str, made: Callable[[Size], bytes]) -> None:
     size = CHART_SIZE.value
-    file = f"{publication.own_name([comparison], name, size)}.pdf"
+    file = f"{file_stem_of([comparison], name, size)}.pdf"
     style = {"icon": ":material/print:", "size": "small"}
     download(f"PDF, {SIZES[size].title}", partial(made, size), file, key=f"print-{name}", **style)
 
 
-def _show_series(series: plotted.Series) -> None:
+def _show_series(series: ChartSeries) -> None:
     """Draw a line for each row over a numeric index, or else grouped bars."""
     index = series.values.index
     is_numeric = pd.api.types.is_float_dtype(index)
@@ -88,8 +90,8 @@ def _interval_chart(comparison: Comparison, metric: str) -> None:
         value = row.metrics[metric]
         bar = {"array": [high - value], "arrayminus": [value - low], "color": charts.ink(), "thickness": 1.2}
         traces.append(charts.points([value], [line], charts.marker(mark, 11), error_x=bar, hoverinfo="x"))
-    labels = [publication.marked_label(row, metric) for row in rows]
-    title = f"{publication.axis_title(rows, metric)}, 95% interval over {statistics.sources(comparison.has_seeds)}"
+    labels = [marked_label(row, metric) for row in rows]
+    title = f"{axis_title(rows, metric)}, 95% interval over {statistics.sources(comparison.has_seeds)}"
     height = 90 + (13 + 15 * charts.most_lines(labels, 34)) * len(labels)
     yaxis = {**charts.ticks(labels, 34), "autorange": "reversed", "zeroline": False}
     charts.show(traces, "intervals", height, yaxis=yaxis, xaxis={"title": title, "zeroline": False})
@@ -143,7 +145,7 @@ def show_slices(comparison: Comparison, metric: str) -> None:
     with control_row("slices"):
         by = widgets.one_of("Slice by", _SLICE, slices.slices_of(comparison.split).values(), width=200)
         rows = _some_rows(comparison)
-    _show_series(plotted.by_slice(comparison.split, rows, by, metric))
+    _show_series(series_by_slice(comparison.split, rows, by, metric))
     _print_download(comparison, f"{metric} by {by}", "slices", metric, rows, by)
     st.caption("Each group gives its number of test targets. Differences in a small group may be chance.")
 
@@ -154,7 +156,7 @@ def show_map(comparison: Comparison, metric: str) -> None:
         first = comparison.row(widgets.one_of("Model", _MAP_ROW, names))
         less = widgets.one_or_none("Compared with", _MAP_SUBTRACTED, names)
     second = comparison.row(less) if less else None
-    found = slices.CellMap.of(comparison.split, first, metric, second)
+    found = CellMap.of(comparison.split, first, metric, second)
     cells = found.cells
     scale = charts.colour_scale("signed" if second else "blue")
     fills = np.array(maps.shades(found.shades, scale))
@@ -164,7 +166,7 @@ def show_map(comparison: Comparison, metric: str) -> None:
         + f" over {text.counted(count, 'target')}"
         for value, count in zip(cells["value"], cells["targets"], strict=True)
     ]
-    words = f"{publication.axis_title([first], metric)}, from {' to '.join(found.ends)}"
+    words = f"{axis_title([first], metric)}, from {' to '.join(found.ends)}"
     view = Viewport.of_cells(cells["cell"].tolist(), cells["targets"], window.map_size(1, 500))
     layers = [maps.hexagons(cells["cell"], fills, tips)]
     maps.show(comparison.split.dataset, view, layers, [(scale, words)], name="accuracy", faint_pois=False)
@@ -174,12 +176,12 @@ def show_map(comparison: Comparison, metric: str) -> None:
 
 
 def show_misses(comparison: Comparison, metric: str) -> None:
-    _show_series(plotted.near_misses(rows := _some_rows(comparison)))
+    _show_series(near_miss_series(rows := _some_rows(comparison)))
     _print_download(comparison, "near misses", "near-misses", metric, rows)
     st.caption("A higher line means that top-1 predictions are closer to the ground truth, even when they are wrong.")
 
 
-def _show_trials(name: str, comparison: Comparison, tried: "Tried") -> None:
+def _show_trials(name: str, comparison: Comparison, tried: "BudgetsByDataset") -> None:
     """Show the sensitivity chart as it would be printed."""
     from poicore.figures.canvas import pdf_picture
     from poicore.figures.sensitivity import sensitivity_caption, sensitivity_chart
@@ -196,7 +198,7 @@ def show_settings(comparison: Comparison, metric: str) -> None:
         f"{name}: all that was tried": (name, own)
         for name, own in tried_settings([comparison], lines_of([comparison])).items()
     }
-    varied = slices.varied_settings(comparison.all_rows)
+    varied = varied_settings(comparison.all_rows)
     pairs = {": ".join(pair): pair for pair in varied}
     if not (tried or pairs):
         st.info("No model has been tried with several hyperparameters. On Train, tune a model or queue a grid.")
@@ -208,7 +210,7 @@ def show_settings(comparison: Comparison, metric: str) -> None:
     model, setting = pairs[chosen]
     comparison = replace(comparison, rows=varied[model, setting]).scored_for(varied[model, setting])
     rows = comparison.rows
-    series = plotted.by_setting(rows, setting, metric)
+    series = series_by_setting(rows, setting, metric)
     traces = [
         charts.line(None, values, mark.colour, name=name, mode="lines+markers", marker=charts.marker(mark))
         for (name, values), mark in zip(series.values.items(), marks_for(series.models), strict=True)
@@ -221,7 +223,7 @@ def show_settings(comparison: Comparison, metric: str) -> None:
 
 def show_measures(comparison: Comparison, metric: str) -> None:
     lines = [
-        {"Model": publication.marked_label(row), "Metric": name, "Value": f"{value:.4f}"}
+        {"Model": marked_label(row), "Metric": name, "Value": f"{value:.4f}"}
         for row in comparison.rows
         for name, value in row.measures.items()
     ]

@@ -7,8 +7,8 @@ import streamlit as st
 
 from poicore import Case, Dataset, Edit, PoicoreError, Run, Split, Workspace
 from poicore.data.case import default_step, steps_of
-from poicore.evaluation.finder import decided_cases, good_first_case
-from poicore.evaluation.slices import target_facts
+from poicore.evaluation.example_cases import decided_cases, good_first_case
+from poicore.evaluation.targets import target_facts
 from poicore.explain.bypass import mechanisms_of
 from ui import state
 from ui.choice import Choice, Names

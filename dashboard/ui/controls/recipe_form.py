@@ -10,7 +10,7 @@ from pydantic import Field
 
 from poicore import Case, Run, storage, text
 from poicore.data.privacy import MIN_VISITORS
-from poicore.evaluation.rows import marked_labels
+from poicore.evaluation.labels import marked_labels
 from poicore.figures import recipe as recipes
 from poicore.figures.sizes import SIZES, Size
 from ui import state
@@ -29,7 +29,7 @@ _BACKGROUNDS = {
     "boundary": "My boundary file",
     "pois": "Faint POIs",
 }
-_PANELS = Choice("panels", tuple[recipes.Panel, ...], ("map", "timeline", "views"))
+_PANELS = Choice("panels", tuple[recipes.PanelName, ...], ("map", "timeline", "views"))
 _SIZE = Choice("size", Size, "acm-page")
 _BACKGROUND = Choice("background", recipes.Background, "auto")
 # A tile URL may hold a key, and no link should make the server call a stranger's address.
@@ -103,7 +103,7 @@ def choose(run: Run, case: Case) -> recipes.Recipe:
     chosen = widgets.some_of("Runs", FIGURE_RUNS, labels, [run.id, *BESIDE.value], max_selections=8, wrap=True)
     runs = run_selector.able_to_predict(list(map(state.workspace().run, chosen or [run.id])), case)
     options["runs"] = [each.id for each in runs]
-    panels = widgets.some_of("Panels", _PANELS, get_args(recipes.Panel), pills=True)
+    panels = widgets.some_of("Panels", _PANELS, get_args(recipes.PanelName), pills=True)
     if tuple(panels) != _PANELS.default:
         options["panels"] = panels or ["map"]
     options["size"] = widgets.one_of("Size", _SIZE, SIZE_LABELS)
@@ -142,7 +142,7 @@ def _choices_of(recipe: recipes.Recipe) -> dict[str, Any]:
     if recipe.boundary:
         with storage.reading(f"The recipe's boundary file {recipe.boundary}", "Put it back there."):
             choices["boundary"] = _keep_boundary(Path(recipe.boundary).read_bytes(), Path(recipe.boundary).suffix)
-    background = "coastline" if recipe.ground == "auto" else recipe.ground
+    background = "coastline" if recipe.resolved_background == "auto" else recipe.resolved_background
     settled: dict[str, Any] = {"step": case.step, "time": time, "background": background}
     settled |= {"visiting": bool(case.visitor), "run": first.id}
     if case.visitor:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import streamlit as st
 
 from poicore import Case, Dataset, PoicoreError, Protocol, Run, text
-from poicore.evaluation.rows import marked_labels
+from poicore.evaluation.labels import marked_labels
 from poicore.models.registry import UNTRAINED_BASELINES, model_class
 from ui import state, training
 from ui.controls import forms, widgets

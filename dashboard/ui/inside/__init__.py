@@ -10,6 +10,7 @@ import streamlit as st
 from poicore import Case, Explanation, PoicoreError, Run, text
 from poicore.evaluation.ablation import ablation_of
 from poicore.explain import findings, views
+from poicore.explain.sentences import describe_ground_truth
 from poicore.explain.views import E
 from poicore.figures.palette import Mark, marks_for
 from ui.choice import Choice
@@ -74,7 +75,7 @@ def look_inside(run: Run, case: Case, kind: type[E], **scoring_settings: object)
     st.html(_LARGE)
     with st.container(gap="xsmall"):
         case_map.case_line(case)
-        said = md(f"{views.finding(found, case)} {findings.verdict(found, case)}")
+        said = md(f"{views.finding(found, case)} {describe_ground_truth(found, case)}")
         st.container(key="finding").markdown(said)
         if (case.visitor or run.record.applied) and (notes := run.predict_case(case, 1).notes):
             st.caption(md(" ".join(notes)))

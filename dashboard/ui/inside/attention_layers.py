@@ -32,7 +32,7 @@ def show_contributions(inside: Inside[AttentionExplanation], lettered: dict[int,
     count = len(weight)
 
     def is_enough(span: int) -> bool:
-        return span >= findings.carrying(weight, 0.9) and min(lettered) > count - span
+        return span >= findings.latest_visits_with_share(weight, 0.9) and min(lettered) > count - span
 
     first = first_shown(count, "matching", _SPAN, is_enough)
     strips = {"Attention of the last check-in": found.attention[-1], "Weight": found.visit_weights}

@@ -4,8 +4,9 @@ import pandas as pd
 import streamlit as st
 
 from poicore import text
-from poicore.explain import general
-from poicore.figures.palette import MUTED, plane_marks
+from poicore.explain.findings import largest_weights, shown_matrix, weight_text
+from poicore.explain.projection import THIS_CASE, Projection, nearest_pois
+from poicore.figures.palette import MUTED, projection_marks
 from poicore.models.explanations import Embeddings, VisitWeights
 from ui import charts, window
 from ui.controls import widgets
@@ -28,10 +29,10 @@ def _weights(inside: Inside[VisitWeights]) -> None:
             if head != _MEAN:
                 heads = slice(found.head_names.index(head), found.head_names.index(head) + 1)
         weights = found.weights[heads].mean(axis=0)
-        lettered = dict(zip(general.heaviest(weights), "ABC", strict=False))
+        lettered = dict(zip(largest_weights(weights), "ABC", strict=False))
         visit_weights.show_bars(inside, weights, 330, {"title": "Weight"}, lettered)
         lines = (
-            f"**{letter}** &nbsp;{md(f'{general.weight_text(found, weights[at])} · {inside.visit_names[at]}')}"
+            f"**{letter}** &nbsp;{md(f'{weight_text(found, weights[at])} · {inside.visit_names[at]}')}"
             for at, letter in lettered.items()
         )
         st.markdown("  \n".join(lines))
@@ -43,18 +44,18 @@ def _weights(inside: Inside[VisitWeights]) -> None:
     if found.matrix is not None:
         with columns[1]:
             section("Which check-ins does each check-in attend to?")
-            show_matrix(inside, general.shown_matrix(found.matrix[heads].mean(axis=0)), lambda span: span >= 25)
+            show_matrix(inside, shown_matrix(found.matrix[heads].mean(axis=0)), lambda span: span >= 25)
 
 
 def _embeddings(inside: Inside[Embeddings]) -> None:
     case = inside.case
-    plane = general.Plane.of(inside.found, case)
+    plane = Projection.of(inside.found, case)
     tips = charts.literal(case.dataset.places_by_id(plane.pois)["place"])
     dots = {"color": MUTED, "size": 5, "opacity": 0.7}
     traces = [charts.points(plane.points[:, 0], plane.points[:, 1], dots, "POIs", tips)]
     for number, (name, (x, y)) in enumerate(plane.marks.items()):
-        marker = charts.marker(plane_marks(inside.mark)[name], 22 - 3 * number)
-        if name == general.THIS_CASE:
+        marker = charts.marker(projection_marks(inside.mark)[name], 22 - 3 * number)
+        if name == THIS_CASE:
             marker = {"symbol": "circle-open", "size": 30, "color": charts.ink(), "line_width": 2.5}
         traces.append(charts.points([x], [y], marker, name))
     with inside.picture:
@@ -66,7 +67,7 @@ def _embeddings(inside: Inside[Embeddings]) -> None:
         )
     with right:
         st.markdown(f"**Nearest to {'the last POI' if inside.found.case is None else 'this case'}, in the full space**")
-        nearest = general.nearest_pois(inside.found, case, 10)
+        nearest = nearest_pois(inside.found, case, 10)
         names = map(text.starred, nearest["place"], nearest["poi"] == case.truth)
         table(pd.DataFrame({"POI": list(names), "Cosine": nearest["cosine"].map("{:.2f}".format)}))
 

@@ -14,7 +14,7 @@ from plotly.colors import hex_to_rgb, make_colorscale, sample_colorscale, unlabe
 from pydeck.bindings.json_tools import default_serialize
 
 from poicore import Dataset, geo, text
-from poicore.figures import coastline, framing
+from poicore.figures import coastline, map_layout
 from poicore.figures.palette import Mark
 from ui.controls import widgets
 from ui.maps import basemap, symbols
@@ -95,11 +95,11 @@ def places_near(dataset: Dataset, view: Viewport, among: np.ndarray | None = Non
     return dataset.places(near[:: len(near) // (_MOST_DOTS + 1) + 1])
 
 
-def arcs(view: Viewport, starts: pd.DataFrame, ends: pd.DataFrame, most_bend: float = 2.5) -> list[framing.Arc]:
+def arcs(view: Viewport, starts: pd.DataFrame, ends: pd.DataFrame, most_bend: float = 2.5) -> list[map_layout.Arc]:
     """The arcs between pairs of places, in pixels."""
     window = shapely.Polygon(view.corners)
     pairs = zip(view.pixels(starts), view.pixels(ends), strict=True)
-    return [framing.arc(start, end, window, symbols.BADGE_PIXELS, most_bend) for start, end in pairs]
+    return [map_layout.arc(start, end, window, symbols.BADGE_PIXELS, most_bend) for start, end in pairs]
 
 
 def route(name: str, view: Viewport, places: pd.DataFrame, colour: list[int], width: float) -> list[pdk.Layer]:
@@ -125,7 +125,7 @@ def _scale_bar(view: Viewport) -> list[pdk.Layer]:
     """A scale bar in map coordinates, so that it stays correct as the map is zoomed."""
     lat = view.places_at(_SCALE_CORNER[None])["lat"].iat[0]
     km_a_pixel = np.radians(view.degrees_a_pixel) * geo.EARTH_RADIUS_KM * np.cos(np.radians(lat))
-    km = framing.round_length(_LONGEST_SCALE * km_a_pixel)
+    km = map_layout.round_length(_LONGEST_SCALE * km_a_pixel)
     corners = _SCALE_CORNER + np.array([[0, 4], [0, 0], [1, 0], [1, 4]]) * [km / km_a_pixel, 1]
     bar = view.positions(view.places_at(corners))
     style = {

@@ -10,8 +10,8 @@ import streamlit as st
 from poicore import Case, text
 from poicore.data.case import ADDED
 from poicore.data.dataset import with_distinct_labels
-from poicore.explain.narration import history_notes, part_name, who
-from poicore.figures import framing, pins
+from poicore.explain.case_text import history_notes, part_name, who
+from poicore.figures import map_layout, pins
 from poicore.figures.palette import ADDED_VISIT, HISTORY, TRUTH, Mark
 from poicore.figures.pins import Ranking
 from ui import maps
@@ -66,7 +66,7 @@ def _zoom_hint(view: Viewport, places: pd.DataFrame) -> str:
 def view_around(places: pd.DataFrame, size_px: PixelSize, needed: Sequence[str] = ()) -> tuple[Viewport, str]:
     """A viewport that leaves out distant places unless they are `needed`, and a caption that names them."""
     places = places.drop_duplicates("poi")
-    near = framing.in_frame(places["lat"].to_numpy(), places["lon"].to_numpy(), _ACROSS_TOWN_KM)
+    near = map_layout.in_frame(places["lat"].to_numpy(), places["lon"].to_numpy(), _ACROSS_TOWN_KM)
     near |= places["poi"].isin(needed).to_numpy()
     view = Viewport.fitting(places["lat"][near], places["lon"][near], size_px)
     return view, _zoom_hint(view, places)
@@ -109,7 +109,7 @@ def _views(places: pd.DataFrame, badges: Badges, needed: np.ndarray, size_px: Pi
     """The overview, and the inset if there is one."""
     lat, lon = places["lat"].to_numpy(), places["lon"].to_numpy()
     sizes = np.array([pins.size_of(row) for row in badges.values()])
-    plan = framing.plan(lat, lon, needed, sizes, np.array(size_px) / BADGE_PIXELS, _ACROSS_TOWN_KM)
+    plan = map_layout.plan(lat, lon, needed, sizes, np.array(size_px) / BADGE_PIXELS, _ACROSS_TOWN_KM)
     if not plan.magnified.any():
         return [Viewport.fitting(lat[plan.framed], lon[plan.framed], size_px)]
     width = round((size_px[0] - _BETWEEN_MAPS) * plan.inset_share)

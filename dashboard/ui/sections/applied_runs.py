@@ -6,7 +6,7 @@ import streamlit as st
 
 from poicore import Dataset, Protocol, Run
 from poicore.data.protocols import PROTOCOL_CHOICES, default_protocol
-from poicore.evaluation.rows import marked_labels
+from poicore.evaluation.labels import marked_labels
 from poicore.models.registry import UNTRAINED_BASELINES
 from ui import state, training
 from ui.choice import Choice

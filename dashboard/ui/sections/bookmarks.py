@@ -4,7 +4,7 @@ import pandas as pd
 import streamlit as st
 
 from poicore import Bookmark, Case, Run, Split, text
-from poicore.evaluation.rows import marked_labels
+from poicore.evaluation.labels import marked_labels
 from ui import state
 from ui.choice import CHOICES
 from ui.controls import widgets

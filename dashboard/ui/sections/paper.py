@@ -8,9 +8,12 @@ import streamlit as st
 
 from poicore import Comparison, Protocol, comparison_table
 from poicore.metrics import TITLES, Spread, TableKind, checked_metrics, title_of
-from poicore.report import methods, publication
-from poicore.report.lines import lines_of, selection
-from poicore.report.tables.request import NothingToShow
+from poicore.report import methods
+from poicore.report.commands import reproduction_commands
+from poicore.report.labels import file_stem_of
+from poicore.report.methods import bibtex
+from poicore.report.selection import lines_of, select_lines
+from poicore.report.tables.spec import NothingToShow
 from poicore.study.draft import study_text
 from ui import state
 from ui.choice import Choice, Names
@@ -70,7 +73,7 @@ def _show_table(every: Sequence[Comparison], kind: TableKind, options: dict[str,
         st.info(md(nothing) + _WHERE.get(kind, ""))
         return
     shown = made.shown()
-    stem = publication.own_name(every, kind)
+    stem = file_stem_of(every, kind)
     styles = [[_SHADING.get(place, "") for place in line] for line in made.places()]
     names = st.column_config.TextColumn(pinned=True, width=24 + 7 * int(shown.iloc[:, 0].str.len().max()))
     table(shown.style.apply(lambda _: np.array(styles), axis=None), 20, column_config={shown.columns[0]: names})
@@ -86,11 +89,11 @@ def _show_table(every: Sequence[Comparison], kind: TableKind, options: dict[str,
 def _show_text(
     every: Sequence[Comparison], output: str, choice: dict[str, Any], metrics: list[str], spread: str
 ) -> None:
-    every, lines, ours = selection(every, **choice)
+    every, lines, ours = select_lines(every, **choice)
     content = {
         "Paragraph": lambda: methods.methods_paragraph(every, lines),
-        "BibTeX": lambda: publication.bibtex(lines),
-        "Commands": lambda: publication.all_commands(every, publication.table_flags(every, metrics, spread, **choice)),
+        "BibTeX": lambda: bibtex(lines),
+        "Commands": lambda: reproduction_commands(every, metrics, spread, **choice),
         "Study": lambda: study_text(every, lines, ours, checked_metrics(metrics), spread),
     }[output]()
     name = _TEXTS[output]
@@ -100,7 +103,7 @@ def _show_text(
             "adds the heuristic baselines, trains what is missing, and writes a complete experiments section."
         )
     st.code(content, {"Commands": "bash", "Study": "toml"}.get(output), wrap_lines=output == "Paragraph")
-    download(name, content, name if output == "Study" else f"{publication.own_name(every)}-{name}")
+    download(name, content, name if output == "Study" else f"{file_stem_of(every)}-{name}")
 
 
 def show_publishing(comparison: Comparison, metric: str) -> None:
