@@ -51,8 +51,9 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
     notes = [note for row in comparison.rows for note in row.record.variant_note]
     if any(row.record.uses_target_time for row in comparison.rows):
         notes.insert(0, "Rows with † are given the time of the next check-in, and are compared only with each other.")
+    split = comparison.split
     st.caption(
-        f"{targets}, each ranked among {comparison.split.ranked_pois}. Models read {comparison.split.protocol.history_text}. "
+        f"{targets}, each ranked among {split.ranked_pois}. Models read {split.protocol.history_text}. "
         f"The best value is shaded. {md(' '.join(dict.fromkeys(notes)))}"
     )
 
