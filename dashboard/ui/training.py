@@ -149,6 +149,8 @@ def _offer_actions(job: Job[Any]) -> None:
 
 def _show_job(job: Job[Any]) -> None:
     request, status = job.request, job.status()
+    if status.state == "finished" and request.kind != "tuning":
+        return
     about = [request.dataset, Protocol(**request.protocol).label]
     about += text.that_hold({f"run {job.id}": request.kind == "run", f"Slurm task {job.placement.task}": job.slurm_log})
     with st.container(border=True):
