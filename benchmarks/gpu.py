@@ -46,7 +46,7 @@ def rates(workspace: Workspace, split: Split, model: str, device: str, preset: s
         marks = []
 
         def mark(progress: object) -> None:
-            marks.append((time.perf_counter(), trainer.reporter.forecast.left["train"]))
+            marks.append((time.perf_counter(), trainer.reporter.left["train"]))
             if marks[-1][0] - marks[0][0] > CPU_TRAINING_S:
                 raise _TimeIsUp
 

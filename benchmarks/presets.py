@@ -11,4 +11,5 @@ if __name__ == "__main__":
         for model in sys.argv[1:] or (*PAPERS, *PLUS, "revisit", *LEARNED_BASELINES):
             large, usual = (workspace.grid("nyc", [model], preset=preset)[0].record for preset in ("gpu", None))
             metrics = (large.validation_metrics, usual.validation_metrics, large.metrics, usual.metrics)
-            print_row(large.title, large.settings["learning_rate"], large.epochs, *(f"{m['mrr']:.3f}" for m in metrics))
+            cells = (f"{each['mrr']:.3f}" for each in metrics)
+            print_row(large.title, large.settings["learning_rate"], large.training.epochs, *cells)

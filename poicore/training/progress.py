@@ -28,52 +28,24 @@ class Progress:
         return f"{self.stage}, up to {left} left"
 
 
-class Forecast:
-    """An estimate of the time that training and ranking still need, from their cost per target so far."""
-
-    def __init__(self, pois: int) -> None:
-        self.left = {"train": 0, "rank": 0}
-        self._pois = pois
-        self._timed: dict[str, tuple[int, float]] = {}
-
-    def count(self, work: str, targets: int, seconds: float) -> None:
-        self.left[work] -= targets
-        # The first batch also pays for planning many and for loading kernels, so it is not counted.
-        done, spent = self._timed.get(work, (-targets, -seconds))
-        self._timed[work] = (done + targets, spent + seconds)
-
-    @property
-    def cost(self) -> dict[str, float]:
-        """The seconds per target, for each kind of work that has been timed."""
-        return {work: spent / done for work, (done, spent) in self._timed.items() if done}
-
-    def progress(self, stage: str, curves: list[dict[str, float]]) -> Progress:
-        cost = self.cost
-        spent = sum(spent for _, spent in self._timed.values())
-        if spent < _ENOUGH_TO_JUDGE_S and not (curves and cost):
-            return Progress(stage, 0.0, None, curves)
-        # Until something has been ranked, ranking is taken to cost in proportion to the catalogue.
-        cost.setdefault("rank", cost.get("train", 0.0) * max(1.0, self._pois / 1_000))
-        left = sum(cost.get(work, 0.0) * count for work, count in self.left.items())
-        return Progress(stage, spent / max(spent + left, 1e-9), left, curves)
-
-
 Listener = Callable[[Progress], None]
 
 
 class Reporter:
-    """Times each batch for the forecast, and reports progress to a listener a few times a second."""
+    """Reports progress to a listener a few times a second. The time left follows from the cost per target so far."""
 
     def __init__(self, pois: int, listener: Listener | None = None) -> None:
-        self.forecast = Forecast(pois)
         self.listener = listener
         self.curves: list[dict[str, float]] = []
+        self.left = {"train": 0, "rank": 0}
+        self._pois = pois
+        self._timed: dict[str, tuple[int, float]] = {}
         self._reported = time.perf_counter()
 
     def expect(self, train: int = 0, rank: int = 0) -> None:
         """Add to the targets that are still to be processed. The counts may be negative."""
-        self.forecast.left["train"] += train
-        self.forecast.left["rank"] += rank
+        self.left["train"] += train
+        self.left["rank"] += rank
 
     def counter(self, work: str, stage: str) -> Callable[[int], None]:
         """Start timing, and return a function to call with each batch's number of targets."""
@@ -82,7 +54,10 @@ class Reporter:
         def count(targets: int) -> None:
             nonlocal ticked
             earlier, ticked = ticked, time.perf_counter()
-            self.forecast.count(work, targets, ticked - earlier)
+            self.left[work] -= targets
+            # The first batch also pays for planning many and for loading kernels, so it is not counted.
+            done, spent = self._timed.get(work, (-targets, earlier - ticked))
+            self._timed[work] = (done + targets, spent + (ticked - earlier))
             if ticked - self._reported >= _REPORT_EVERY_S:
                 self.report(stage)
 
@@ -91,4 +66,15 @@ class Reporter:
     def report(self, stage: str) -> None:
         self._reported = time.perf_counter()
         if self.listener:
-            self.listener(self.forecast.progress(stage, list(self.curves)))
+            self.listener(Progress(stage, *self._forecast(), list(self.curves)))
+
+    def _forecast(self) -> tuple[float, float | None]:
+        """Return the fraction done, and the seconds left if enough has been timed."""
+        cost = {work: spent / done for work, (done, spent) in self._timed.items() if done}
+        spent = sum(spent for _, spent in self._timed.values())
+        if spent < _ENOUGH_TO_JUDGE_S and not (self.curves and cost):
+            return 0.0, None
+        # Until something has been ranked, ranking is taken to cost in proportion to the catalogue.
+        cost.setdefault("rank", cost.get("train", 0.0) * max(1.0, self._pois / 1_000))
+        left = sum(cost.get(work, 0.0) * count for work, count in self.left.items())
+        return spent / max(spent + left, 1e-9), left

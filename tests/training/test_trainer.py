@@ -1,10 +1,13 @@
+from functools import partial
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 from poicore import PoicoreError
 from poicore.models.stan.model import Stan
-from poicore.training.progress import Forecast, Progress
+from poicore.training.progress import Progress, Reporter
 from tests.making import fit, random_table, ranked, split_of
 
 
@@ -32,15 +35,19 @@ def test_progress_tells_the_time_left_and_the_curves(workspace):
     assert len(heard[-1].curves) == 2
 
 
-def test_a_slow_start_does_not_inflate_the_time_left():
-    forecast = Forecast(pois=500)
-    forecast.left["train"] = 100_000
-    forecast.count("train", 500, 3.0)
-    forecast.count("train", 500, 0.02)
-    assert forecast.progress("Training", []).seconds_left is None
-    for _ in range(58):
-        forecast.count("train", 500, 0.02)
-    assert forecast.progress("Training", []).seconds_left == pytest.approx(140 * 0.02)
+def test_a_slow_start_does_not_inflate_the_time_left(monkeypatch):
+    clock = SimpleNamespace(perf_counter=lambda: 0.0)
+    monkeypatch.setattr("poicore.training.progress.time", clock)
+    heard = []
+    reporter = Reporter(500, heard.append)
+    reporter.expect(train=100_000)
+    count = reporter.counter("train", "Training")
+    for batch in range(60):
+        clock.perf_counter = partial(float, 3 + 0.02 * batch)
+        count(500)
+    reporter.report("Training")
+    assert heard[1].seconds_left is None
+    assert heard[-1].seconds_left == pytest.approx(140 * 0.02)
 
 
 @pytest.mark.parametrize(("seconds", "words"), [(9.6, "10 s"), (125, "2 min 5 s"), (11_230, "3 h 7 min")])
