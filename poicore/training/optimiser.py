@@ -1,4 +1,4 @@
-"""The optimiser that trains every model."""
+"""The optimiser that trains every model, and the moving average of its weights, for validation and testing."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,6 +25,7 @@ class Optimiser:
             {"exp_avg": torch.zeros_like(p), "exp_avg_sq": torch.zeros_like(p), "step": p.new_zeros(()).float()}
             for p in parameters
         ]
+        self._average = [each.detach().clone() for each in parameters]
 
     def step(self, loss: Tensor) -> None:
         for each in self._parameters:
@@ -47,5 +48,16 @@ class Optimiser:
         for each, mask, start in self._masked if self._settings.weight_decay else []:
             torch.where(mask, each.data, start, out=each.data)
 
+    def update_average(self, steps_done: int, steps_per_epoch: int) -> None:
+        if self._settings.averaging:
+            # Early on the span is shorter, so that the average soon forgets the random initial weights.
+            span = min(self._settings.averaging * steps_per_epoch, steps_done / 4)
+            torch._foreach_lerp_(self._average, [each.data for each in self._parameters], 1 / max(1.0, span))
+
+    def copy_average_to_model(self) -> None:
+        if self._settings.averaging:
+            torch._foreach_copy_([each.data for each in self._parameters], self._average)
+
     def state(self) -> dict[str, dict[str, Tensor]]:
-        return {f"adam {number}": state for number, state in enumerate(self._state)}
+        average = {str(number): value for number, value in enumerate(self._average)}
+        return {"average": average} | {f"adam {number}": state for number, state in enumerate(self._state)}

@@ -3,7 +3,6 @@
 import time
 import warnings
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,6 @@ from poicore.training.histories import Histories
 from poicore.training.optimiser import Optimiser
 from poicore.training.progress import Reporter
 from poicore.training.ranking import scoring_windows
-from poicore.training.weight_average import WeightAverage
 
 Weights = dict[str, Tensor]
 
@@ -48,19 +46,6 @@ def training_steps(
     cut = windows.training_windows(sequences, targets, window, rng)
     visits_per_target = cut.lengths.sum() / len(targets) if sequences.new_places else 1
     return windows.pack(cut, round(size * visits_per_target), rng)
-
-
-@dataclass
-class _TrainingState:
-    """The state that is carried from one epoch to the next."""
-
-    optimiser: Optimiser
-    average: WeightAverage
-    live: Weights
-    best: Weights
-
-    def tensors(self) -> dict[str, Weights]:
-        return {"live": self.live, "best": self.best} | self.average.state() | self.optimiser.state()
 
 
 class Trainer:
@@ -93,12 +78,12 @@ class Trainer:
         self._validation = validation_sample(model, split)
         self._histories = Histories.up_to(self._validation, model.catalogue, split, device)
         self.notes: list[str] = []
-        self._state: _TrainingState | None = None
+        self._optimiser: Optimiser | None = None
         parameters = {name: each for name, each in model.named_parameters() if only is None or name in only}
         if isinstance(model.config, TrainingConfig) and parameters:
             if not len(self.targets):
                 raise PoicoreError("No user has two training check-ins to learn from. Choose another protocol.")
-            learned, first = list(parameters.values()), self._weights()
+            self._live = self._best = self._weights()
             settings = model.config
             if only is not None:
                 settings = settings.model_copy(update={"learning_rate": settings.learning_rate * model.new_row_rate})
@@ -107,8 +92,8 @@ class Trainer:
                 for layer in model.modules():
                     if isinstance(layer, torch.nn.modules.batchnorm._NormBase):
                         layer.momentum = 0.0
-            optimiser = Optimiser(learned, settings, [only[name].to(device) for name in parameters] if only else [])
-            self._state = _TrainingState(optimiser, WeightAverage(learned, model.config.averaging), first, first)
+            masks = [only[name].to(device) for name in parameters] if only else []
+            self._optimiser = Optimiser(list(parameters.values()), settings, masks)
 
     @property
     def validation_size(self) -> int:
@@ -127,39 +112,39 @@ class Trainer:
     @property
     def is_done(self) -> bool:
         """Whether the epochs or the patience have run out."""
-        return self._state is None or early_stopping.should_stop(self.curves, self.model.config)
+        return self._optimiser is None or early_stopping.should_stop(self.curves, self.model.config)
 
     def train_epoch(self) -> dict[str, float]:
         """Train for one epoch, validate, and return the epoch's entry in `curves`."""
-        if (state := self._state) is None:
+        if (optimiser := self._optimiser) is None:
             raise PoicoreError(f"{self.model.title} has no parameters to train. Test it as it is.")
         if self.is_done:
             # A run's hyperparameters must reproduce it.
             raise PoicoreError("The epochs or the patience have run out. To train longer, make a trainer with more.")
         epoch = len(self.curves) + 1
         started = time.perf_counter()
-        self.model.load_state_dict(state.live)
+        self.model.load_state_dict(self._live)
         with devices.memory_advice(), randomness.seeded(self.device, self._seed, epoch) as rng:
-            loss = float(self._train_one_epoch(state, rng)) / len(self.targets)
+            loss = float(self._train_one_epoch(optimiser, rng)) / len(self.targets)
         early_stopping.refuse_divergence(loss, self.curves, self.model.config)
         point = {"epoch": epoch, "loss": loss, "seconds": time.perf_counter() - started}
-        state.live = self._weights()
-        state.average.copy_to_model()
+        self._live = self._weights()
+        optimiser.copy_average_to_model()
         if metrics := self._validate(f"Validating epoch {epoch}"):
             point["validation_mrr"] = metrics["mrr"]
         self.curves.append(point)
         if self.best_epoch == epoch:
-            state.best = self._weights()
-        self.model.load_state_dict(state.best)
+            self._best = self._weights()
+        self.model.load_state_dict(self._best)
         return point
 
     def fit(self, checkpoint: Path | None = None) -> None:
         """Train until `is_done`. With a `checkpoint`, resume from that file, and rewrite it after each epoch."""
-        if (state := self._state) is None:
+        if (optimiser := self._optimiser) is None:
             return
         if checkpoint and checkpoint.exists():
             try:
-                self._restore(state, Checkpoint.read(checkpoint))
+                self._restore(optimiser, Checkpoint.read(checkpoint))
             except Damaged as error:
                 self.notes.append(f"{error}Training started again from the first epoch.")
                 warnings.warn(self.notes[-1], stacklevel=2)
@@ -167,7 +152,7 @@ class Trainer:
         while not self.is_done:
             self.train_epoch()
             if checkpoint:
-                Checkpoint(state.tensors(), self.curves).write(checkpoint)
+                Checkpoint({"live": self._live, "best": self._best} | optimiser.state(), self.curves).write(checkpoint)
             self._reporter.report(f"Finished epoch {len(self.curves)}")
         self._expect_epochs(-1)
 
@@ -182,15 +167,15 @@ class Trainer:
     def _weights(self) -> Weights:
         return {name: value.clone() for name, value in self.model.state_dict().items()}
 
-    def _restore(self, state: _TrainingState, saved: Checkpoint) -> None:
+    def _restore(self, optimiser: Optimiser, saved: Checkpoint) -> None:
         self.curves[:] = saved.curves
-        state.live, state.best = saved.tensors["live"], saved.tensors["best"]
-        for group, tensors in (state.average.state() | state.optimiser.state()).items():
+        self._live, self._best = saved.tensors["live"], saved.tensors["best"]
+        for group, tensors in optimiser.state().items():
             for name, value in tensors.items():
                 value.copy_(saved.tensors[group][name])
-        self.model.load_state_dict(state.best)
+        self.model.load_state_dict(self._best)
 
-    def _train_one_epoch(self, state: _TrainingState, rng: np.random.Generator) -> Tensor:
+    def _train_one_epoch(self, optimiser: Optimiser, rng: np.random.Generator) -> Tensor:
         """Return the sum of the targets' losses over one epoch, without synchronising with the device."""
         settings = self.model.train().config
         epoch = len(self.curves)
@@ -202,8 +187,8 @@ class Trainer:
         for step, batch in enumerate(windows.batches(self._sequences, steps, settings.sampled_pois, rng)):
             with torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext():
                 loss = self.model.loss(batch, epoch)
-            state.optimiser.step(loss)
-            state.average.update(epoch * len(steps) + step, len(steps))
+            optimiser.step(loss)
+            optimiser.update_average(epoch * len(steps) + step, len(steps))
             total += loss.detach() * len(batch.real)
             count(len(batch.real))
         return total
