@@ -4,14 +4,13 @@ import statistics
 import sys
 
 import numpy as np
-import torch
 
 from benchmarks.common import PAPERS, PLUS, command, print_header, print_row, seconds, workspace_with
 from poicore import Run
 from poicore.data.dataset import TEST
-from poicore.models.batch import Sequences
 from poicore.training.ranking import rank_targets
 from tests.literal import literal_scores
+from tests.making import sequences_of
 
 BASELINES = ("popularity", "visit-counts", "markov")
 PLAN = [
@@ -36,7 +35,7 @@ def one_case(run: Run) -> tuple[float, float]:
 
 def speed_up(run: Run) -> float:
     """Compare ranking on the CPU with the paper's equations computed one prefix at a time, on 60 test targets."""
-    model, sequences = run.trained_model, Sequences.of(run.split, torch.device("cpu"))
+    model, sequences = run.trained_model, sequences_of(run.split)
     targets = np.searchsorted(run.split.rows, run.split.targets(TEST)[:60])
     literal_scores(run.model, model, sequences, targets[:1])
     slow = seconds(lambda: literal_scores(run.model, model, sequences, targets))

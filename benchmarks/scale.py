@@ -13,12 +13,11 @@ from benchmarks import generated
 from benchmarks.common import PAPERS, command, median_seconds, print_header, print_row, seconds, workspace_with
 from benchmarks.pages import CASE_PAGES, opened, prepared
 from poicore import Split, Workspace, compare
-from poicore.models.batch import Sequences
 from poicore.models.registry import model_class
 from poicore.training.devices import keep_freed_memory
 from poicore.training.ranking import rank_targets
 from tests.literal import literal_scores
-from tests.making import CPU, all_scores, places_of, shaken, untrained
+from tests.making import CPU, all_scores, places_of, sequences_of, shaken, untrained
 
 TIMED_TARGETS = 1_000
 ROUNDS = 7
@@ -71,7 +70,7 @@ def score_error(name: str, split: Split) -> str:
     if name not in PAPERS:
         return ""
     model, targets = shaken(split, name), places_of(split)[:3]
-    slow = literal_scores(name, model, Sequences.of(split, CPU), targets)
+    slow = literal_scores(name, model, sequences_of(split, CPU), targets)
     return f"{(all_scores(model, split, targets) - slow).norm() / slow.norm():.0e}"
 
 
@@ -89,7 +88,7 @@ def ranking(workspace: Workspace) -> None:
     keep_freed_memory()
     for name in MODELS:
         rankings = [
-            partial(rank_targets, untrained(split, name), Sequences.of(split, CPU), places_of(split)[:TIMED_TARGETS])
+            partial(rank_targets, untrained(split, name), sequences_of(split, CPU), places_of(split)[:TIMED_TARGETS])
             for split in splits
         ]
         # The sizes take turns, so that a slow period of the machine affects both.

@@ -14,7 +14,6 @@ from poicore.data.protocols import Protocol
 from poicore.data.reading.importer import read_checkins
 from poicore.data.split import Split
 from poicore.models import windows
-from poicore.models.batch import Sequences
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
 from poicore.models.vocabulary import Vocabulary
 from poicore.training.histories import Histories
@@ -103,12 +102,16 @@ def shaken(split, name, preset=None, **settings):
     return make_ready(model)
 
 
+def sequences_of(split, device=CPU):
+    return Histories(Vocabulary.of(split).catalogue, split, device).sequences
+
+
 def places_of(split, part=TEST):
     return np.searchsorted(split.rows, split.targets(part))
 
 
 def training_batch(split, device=CPU, sampled=0, alone=False):
-    sequences, rng = Sequences.of(split, device), np.random.default_rng(0)
+    sequences, rng = sequences_of(split, device), np.random.default_rng(0)
     cut = windows.training_windows(sequences, places_of(split, TRAIN), 20, rng)
     cut = windows.scoring_windows(sequences, places_of(split, TRAIN)[::9], 20, alone) if alone else cut
     return next(windows.batches(sequences, [cut[:4]], sampled, rng))
@@ -116,7 +119,7 @@ def training_batch(split, device=CPU, sampled=0, alone=False):
 
 def all_scores(model, split, targets, visits=400):
     """[targets, POIs]"""
-    sequences = Sequences.of(split, next(iter([*model.parameters(), *model.buffers()])).device)
+    sequences = sequences_of(split, next(iter([*model.parameters(), *model.buffers()])).device)
     groups = windows.pack(scoring_windows(model, sequences, targets), visits)
     with scoring():
         scores = torch.cat([model.score(batch) for batch in windows.batches(sequences, groups)])
@@ -173,7 +176,7 @@ def epoch_and_ranking(split, name, device, **settings):
     """Two calls, neither of which may wait for the device. Each gives a tensor that is still on it."""
     stated = {"window": 20, "sampled_pois": 8, "fewest_steps": 2} if name not in UNTRAINED_BASELINES else {}
     trainer = Trainer(untrained(split, name, **stated | settings), split, device)
-    sequences = Sequences.of(split, device)
+    sequences = sequences_of(split, device)
     groups = windows.pack(scoring_windows(trainer.model, sequences, places_of(split)), 300)
 
     def epoch():

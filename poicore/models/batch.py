@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from poicore.data.dataset import HOUR, hour_of_week
-from poicore.data.split import Split
 from poicore.models.occurrences import Occurrences
 from poicore.models.transfer import to_device
 
@@ -56,22 +55,6 @@ class Sequences:
             copy = np.searchsorted(owner, owner)
             pairs = np.unique(copy * pois + poi, return_index=True)
             self._copy, self._pairs, self._first_visits = (to_device(each, device) for each in (copy, *pairs))
-
-    @classmethod
-    def of(cls, split: Split, device: torch.device, rows: np.ndarray | None = None) -> "Sequences":
-        data = split.dataset
-        rows = split.rows if rows is None else rows
-        return cls(
-            data.user[rows],
-            split.catalogue_number[data.poi[rows]],
-            data.time[rows],
-            data.clock[rows],
-            len(split.catalogue_pois),
-            device,
-            split.protocol.new_places,
-            subsequence=split.history_start[rows],
-            unranked=split.unranked(data.poi_ids.take(split.catalogue_pois)),
-        )
 
     @cached_property
     def time_of_day(self) -> Tensor:

@@ -72,7 +72,7 @@ class Trainer:
         devices.keep_freed_memory()
         # Given sets may interleave in time, and a held-out check-in must not be even an input to training.
         rows = np.flatnonzero(split.assignment.part == TRAIN)
-        self._sequences = Sequences.of(split, device, rows)
+        self._sequences = Histories(model.catalogue, split, device, rows).sequences
         has_history = self._sequences.host_first < np.arange(len(rows))
         self.targets = np.flatnonzero((split.assignment.target[rows] == TRAIN) & has_history)
         self._validation = validation_sample(model, split)

@@ -15,10 +15,20 @@ from torch.nn import functional
 
 import poicore
 from poicore.data.dataset import TRAIN
-from poicore.models.batch import Sequences
 from poicore.models.registry import LEARNED_BASELINES
 from tests.literal import prefix_of
-from tests.making import CPU, all_scores, places_of, random_table, scattered, shaken, split_of, table_of, training_batch
+from tests.making import (
+    CPU,
+    all_scores,
+    places_of,
+    random_table,
+    scattered,
+    sequences_of,
+    shaken,
+    split_of,
+    table_of,
+    training_batch,
+)
 
 
 @pytest.fixture(scope="module")
@@ -112,7 +122,7 @@ def getnext(model, prefix):
 @pytest.mark.parametrize("name", LEARNED_BASELINES)
 @torch.no_grad()
 def test_scores_equal_the_equations(split, name, preset):
-    model, sequences = shaken(split, name, preset, dim=8, window=10), Sequences.of(split, CPU)
+    model, sequences = shaken(split, name, preset, dim=8, window=10), sequences_of(split, CPU)
     targets = np.r_[1, 2, 9, places_of(split)]
     slow = torch.stack([globals()[name](model, prefix_of(sequences, target, 10)) for target in targets])
     torch.testing.assert_close(all_scores(model, split, targets), slow, rtol=2e-3, atol=1e-4)

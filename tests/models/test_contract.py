@@ -12,7 +12,6 @@ from torch.overrides import TorchFunctionMode
 from poicore import PoicoreError, Protocol, TrainingConfig, Workspace
 from poicore.data.dataset import NO_PART, TEST, TRAIN
 from poicore.models import layers
-from poicore.models.batch import Sequences
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
 from poicore.models.stan.model import Stan
 from poicore.training.optimiser import Optimiser
@@ -30,6 +29,7 @@ from tests.making import (
     random_table,
     ranked,
     scattered,
+    sequences_of,
     shaken,
     split_of,
     table_of,
@@ -297,12 +297,12 @@ def test_ties_go_by_poi_number_and_a_nan_is_an_error(split):
     model = shaken(split, "stan")
     model.pois.weight.data[3] = torch.nan
     with pytest.raises(PoicoreError, match="not a number"):
-        rank_targets(model, Sequences.of(split, CPU), places_of(split))
+        rank_targets(model, sequences_of(split, CPU), places_of(split))
 
 
 @pytest.mark.parametrize("name", LEARNED)
 def test_ranking_in_threads_gives_the_same_and_leaves_the_callers_threads_alone(split, name, monkeypatch):
-    model, sequences, targets = shaken(split, name), Sequences.of(split, CPU), places_of(split)
+    model, sequences, targets = shaken(split, name), sequences_of(split, CPU), places_of(split)
     monkeypatch.setattr(layers, "_CPU_CHUNK", 2**12)
     alone, counted, used = rank_targets(model, sequences, targets), [], set()
     monkeypatch.setattr(model, "assess", lambda batch: used.add(get_ident()) or type(model).assess(model, batch))

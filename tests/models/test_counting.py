@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from poicore.models import windows
-from poicore.models.batch import Sequences
-from tests.making import CPU, random_table, split_of
+from tests.making import CPU, random_table, sequences_of, split_of
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_visits_and_moves_are_those_of_the_whole_history(seed):
-    sequences = Sequences.of(split_of(random_table(users=4, length=60, pois=5, seed=seed)), CPU)
+    sequences = sequences_of(split_of(random_table(users=4, length=60, pois=5, seed=seed)), CPU)
     poi, first = sequences.host_poi, sequences.host_first
     cut = windows.scoring_windows(sequences, np.flatnonzero(first < np.arange(len(poi))), 10)
     for batch in windows.batches(sequences, windows.pack(cut, 100)):

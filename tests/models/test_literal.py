@@ -9,7 +9,6 @@ import torch
 from poicore import geo
 from poicore.data.dataset import NO_PART, TRAIN
 from poicore.models import layers, windows
-from poicore.models.batch import Sequences
 from poicore.models.hmt_grn import graphs
 from poicore.models.vocabulary import Vocabulary
 from poicore.training.ranking import scoring_windows
@@ -22,6 +21,7 @@ from tests.making import (
     places_of,
     random_table,
     scattered,
+    sequences_of,
     shaken,
     split_of,
     table_of,
@@ -53,7 +53,7 @@ def test_fast_scores_equal_the_equations_at_every_prefix(split, name, preset, se
     model = shaken(split, name, preset, dim=8, window=25, **settings)
     # The users differ in length by one, so one user's every prefix and the others' longest cover padding too.
     is_chosen = (split.dataset.user == 0) | (split.dataset.step > 29)
-    targets, sequences = np.flatnonzero((split.assignment.target != NO_PART) & is_chosen), Sequences.of(split, CPU)
+    targets, sequences = np.flatnonzero((split.assignment.target != NO_PART) & is_chosen), sequences_of(split, CPU)
     slow = literal_scores(name, model, sequences, targets)
     torch.testing.assert_close(all_scores(model, split, targets), slow, rtol=2e-3, atol=2e-5)
 
@@ -73,7 +73,7 @@ def test_fast_losses_equal_the_equations(name, preset, settings, new_places):
     split = split_of(
         random_table(users=3, length=24, pois=30, places=scattered(30, spread=0.02)), new_places=new_places
     )
-    model, sequences = shaken(split, name, preset, dim=8, window=10, dropout=0, **settings), Sequences.of(split, CPU)
+    model, sequences = shaken(split, name, preset, dim=8, window=10, dropout=0, **settings), sequences_of(split, CPU)
     cut = scoring_windows(model, sequences, places_of(split, TRAIN)[::5])
     torch.manual_seed(0)
     slow = literal_loss(name, model, sequences, cut, epoch=1)
@@ -87,7 +87,7 @@ def test_among_new_places_the_beam_spends_no_path_on_a_visited_poi(beam):
     split = split_of(random_table(users=3, length=20, pois=40, places=scattered(40, spread=0.01)), new_places=True)
     model, sequences, targets = (
         shaken(split, "hmt-grn", dim=8, beam=beam),
-        Sequences.of(split, CPU),
+        sequences_of(split, CPU),
         places_of(split, TRAIN)[::4],
     )
     slow, fast = literal_scores("hmt-grn", model, sequences, targets), all_scores(model, split, targets)
@@ -99,7 +99,7 @@ def test_among_new_places_the_beam_spends_no_path_on_a_visited_poi(beam):
 @pytest.mark.parametrize("name", ["stan", "automtn", "revisit"])
 def test_the_training_loss_is_the_cross_entropy_of_the_scores(split, name):
     model = shaken(split, name, **({"category_loss": False} if name == "automtn" else {}))
-    sequences = Sequences.of(split, CPU)
+    sequences = sequences_of(split, CPU)
     batch = next(windows.batches(sequences, [windows.scoring_windows(sequences, places_of(split), 100)]))
     scores = model.score(batch)
     torch.testing.assert_close(scores.sum(1), torch.ones(len(scores)))
@@ -107,7 +107,7 @@ def test_the_training_loss_is_the_cross_entropy_of_the_scores(split, name):
 
 
 def test_disenpoi_contrasts_the_papers_representations_and_proxies(split):
-    model, sequences, target = shaken(split, "disenpoi", dim=8), Sequences.of(split, CPU), places_of(split)[-1]
+    model, sequences, target = shaken(split, "disenpoi", dim=8), sequences_of(split, CPU), places_of(split)[-1]
     batch = next(windows.batches(sequences, [windows.scoring_windows(sequences, np.array([target]), 100)]))
     prefix = prefix_of(sequences, target, 100)
     fast = model.representations(batch, torch.tensor([5]))
@@ -126,7 +126,7 @@ def test_propagating_a_few_pois_equals_propagating_all():
 
 def test_a_wide_beam_is_exhaustive_search(split):
     model = shaken(split, "hmt-grn", beam=1000, selectivity=False)
-    sequences = Sequences.of(split, CPU)
+    sequences = sequences_of(split, CPU)
     batch = next(windows.batches(sequences, [windows.scoring_windows(sequences, places_of(split), 100)]))
     search, selection = model(batch)
     levels = zip(model.regions, search.levels, strict=False)
@@ -173,7 +173,7 @@ def test_disenpoi_neighbours_are_the_nearest_within_the_radius(split):
 
 def test_sampled_candidates_give_an_unbiased_softmax_sum():
     split = split_of(random_table(pois=300, users=40))
-    sequences, rng = Sequences.of(split, CPU), np.random.default_rng(0)
+    sequences, rng = sequences_of(split, CPU), np.random.default_rng(0)
     group = windows.scoring_windows(sequences, places_of(split)[:1], 100)
     mass, sums = torch.rand(sequences.pois, generator=torch.Generator().manual_seed(0)), []
     for batch in windows.batches(sequences, [group] * 400, 20, rng):
@@ -184,7 +184,7 @@ def test_sampled_candidates_give_an_unbiased_softmax_sum():
 
 
 def test_a_target_that_is_alone_in_its_pass_reads_exactly_the_latest_visits(split):
-    sequences, targets = Sequences.of(split, CPU), places_of(split, TRAIN)
+    sequences, targets = sequences_of(split, CPU), places_of(split, TRAIN)
     cut = windows.scoring_windows(sequences, targets, 10, alone=True)
     assert (cut.targets.tolist(), set(cut.counts)) == (targets.tolist(), {1})
     assert cut.lengths.tolist() == np.minimum(split.dataset.step[targets], 10).tolist()
@@ -193,7 +193,7 @@ def test_a_target_that_is_alone_in_its_pass_reads_exactly_the_latest_visits(spli
 
 def test_windows_start_as_the_rule_says_and_training_takes_each_target_once(split):
     assert windows.window_start(np.array([1, 100, 101, 120, 121]), 100).tolist() == [0, 0, 20, 20, 40]
-    sequences, targets = Sequences.of(split, CPU), places_of(split, 0)
+    sequences, targets = sequences_of(split, CPU), places_of(split, 0)
     cut = windows.training_windows(sequences, targets, 7, np.random.default_rng(0))
     assert cut.targets.tolist() == targets.tolist()
     assert cut.lengths.max() <= 7

@@ -7,10 +7,9 @@ import torch
 
 from poicore.data.dataset import TEST
 from poicore.models import windows
-from poicore.models.batch import Sequences
 from poicore.models.registry import model_class
 from poicore.training.ranking import make_ready, rank_targets
-from tests.making import CPU, fit, places_of, ranked, scattered, shaken, split_of, table_of, untrained
+from tests.making import CPU, fit, places_of, ranked, scattered, sequences_of, shaken, split_of, table_of, untrained
 
 
 @pytest.fixture
@@ -177,7 +176,7 @@ def test_hmt_grn_selectivity_keeps_a_users_own_place_from_the_beam(rng):
     # Only the POI head knows the user, and the region heads see only the shared place just visited.
     split = split_of(table_of([[user, 30] * 15 for user in range(30)], scattered(31, spread=20)))
     model = fit(split, "hmt-grn", epochs=5, window=1, beam=1).model
-    sequences, targets = Sequences.of(split, CPU), places_of(split)
+    sequences, targets = sequences_of(split, CPU), places_of(split)
     own = targets[sequences.host_poi[targets] != 30]
     assert (rank_targets(model, sequences, own).ranks == 1).mean() > 0.9
     assert (rank_targets(model.with_settings(selectivity=False), sequences, own).ranks == 1).mean() < 0.2
@@ -201,7 +200,7 @@ def test_disenpoi_transition_graph_knows_the_order_of_visits(rng):
 def test_disenpoi_contrastive_loss_draws_each_representation_to_its_own_proxy(rng):
     histories = [rng.choice(rng.integers(120, size=6), 20) for _ in range(60)]
     split = split_of(table_of(histories, towns(12, 10)), "leave-last")
-    sequences = Sequences.of(split, CPU)
+    sequences = sequences_of(split, CPU)
     batch = next(windows.batches(sequences, [windows.scoring_windows(sequences, places_of(split), 100)]))
 
     def lead_of_own_proxy(**settings):
@@ -238,5 +237,5 @@ def test_an_untrained_model_already_favours_revisits(rng, name):
     # Each user returns to five of 200 POIs, so a random ranking has 5% of the targets in its top ten.
     histories = [rng.choice(5 * user + np.arange(5), 40) for user in range(40)]
     split = split_of(table_of(histories, scattered(200)))
-    found = rank_targets(make_ready(untrained(split, name)), Sequences.of(split, CPU), places_of(split))
+    found = rank_targets(make_ready(untrained(split, name)), sequences_of(split, CPU), places_of(split))
     assert (found.ranks <= 10).mean() > 0.5

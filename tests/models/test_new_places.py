@@ -7,13 +7,12 @@ import torch
 from poicore import Edit, Model, PoicoreError, Protocol, Workspace, case_figure, compare, comparison_table, geo
 from poicore.data.dataset import NO_PART, TEST
 from poicore.explain import views
-from poicore.models.batch import Sequences
 from poicore.models.config import Config
 from poicore.models.vocabulary import Vocabulary
 from poicore.report.commands import reproduction_commands
 from poicore.report.methods import methods_paragraph
 from poicore.training.ranking import rank_targets
-from tests.making import CPU, LEARNED, places_of, random_table, scattered, split_of, table_of
+from tests.making import CPU, LEARNED, places_of, random_table, scattered, sequences_of, split_of, table_of
 
 NEW = Protocol(new_places=True)
 
@@ -72,7 +71,7 @@ def test_a_plug_ins_minus_infinity_still_stands_above_the_visited_places():
             return torch.full((len(batch.real), len(batch.candidates)), -torch.inf)
 
     split = split_of(table_of([[0, 1, 0, 2], [3, 0, 3]], scattered(4)), "leave-last", new_places=True)
-    found = rank_targets(Hopeless(Config(), Vocabulary.of(split).catalogue), Sequences.of(split, CPU), places_of(split))
+    found = rank_targets(Hopeless(Config(), Vocabulary.of(split).catalogue), sequences_of(split, CPU), places_of(split))
     assert (found.ranks.tolist(), found.top.tolist()) == ([1], [[2, 3, -1, -1]])
 
 
