@@ -404,8 +404,8 @@ def test_train_suggests_the_gpu_preset_on_a_card_and_passes_on_where_to_train(ci
     assert "Use the GPU preset" not in [button.label for button in opened("train").button]
     asked = {}
     monkeypatch.setattr("poicore.training.devices.available_devices", lambda: {"cuda:0": "A", "cuda:1": "B", "cpu": ""})
-    monkeypatch.setattr("poicore.jobs.slurm.is_here", lambda: True)
-    monkeypatch.setattr(type(city), "queue", lambda *_, **options: asked.update(options))
+    monkeypatch.setattr("poicore.Slurm.is_available", staticmethod(lambda: True))
+    monkeypatch.setattr(type(city), "queue", lambda *_, **options: asked.update(options) or [])
     app = opened("train", at_once="3")
     use(app, "Use the GPU preset")
     use(app, "Start training")
@@ -476,12 +476,18 @@ def test_deleting_a_dataset_asks_first_and_names_its_runs(city, runs):
     assert not job.folder.exists()
 
 
-def test_removing_an_unfinished_run_asks_first(city):
-    job = interrupted_job(city)
+def test_removing_a_partly_trained_run_asks_first(city):
+    def interrupt_after_an_epoch(progress):
+        if progress.curves:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        city.train("city", "fpmc", epochs=2, progress=interrupt_after_an_epoch)
+    (job,) = city.jobs()
     app = opened("welcome")
     assert "Remove" not in [button.label for button in app.button]
     assert f"Run {job.id} will be deleted" in words(app)
-    use(app, "Delete for good")
+    use(app, "Delete permanently")
     assert not job.folder.exists()
 
 
