@@ -76,7 +76,7 @@ def test_data_that_came_split_is_used_as_given_unless_a_protocol_is_named(worksp
     command = ["train", "parts", "--model", "markov", "--min-user", "2", "--json"]
     assert json.loads(CliRunner().invoke(app, command).stdout)["test_targets"] == 30
     (tmp_path / "study.toml").write_text('datasets = "parts"\nmodels = "markov"\ntrials = 1')
-    (part,) = plan_of(workspace, read_study(tmp_path / "study.toml"), tmp_path, "cpu", print).parts
+    (part,) = plan_of(workspace, read_study(tmp_path / "study.toml"), tmp_path, "cpu").splits
     assert part.split.id == workspace.split("parts", "given").id
 
 
