@@ -23,8 +23,9 @@ from poicore.errors import Damaged, PoicoreError, Unsound
 from poicore.runs import integrity
 from poicore.runs.provenance import last_trained, training_period
 from poicore.runs.run import RUN_FILES, Run
-from poicore.store.fitted_model import ROWS_FILE, FittedModel, write_restricted
+from poicore.store.fitted_model import FittedModel, write_restricted
 from poicore.store.folders import is_id
+from poicore.store.migrations.models import MODEL_FILES
 from poicore.store.results import RESULTS_FILE
 from poicore.store.store import Store, check_name, put, remade_split
 
@@ -254,7 +255,9 @@ def _adopt(store: Store, incoming: Store, runs: list[Run]) -> None:
             if run.record.model_only and (folder / RESULTS_FILE).exists():
                 continue
             if not folder.exists() or integrity.is_worse_copy(store, run):
-                put(folder, _moving(incoming.run_folder(run.id), "run.json", run.record.model_dump()))
-                if not (incoming.run_folder(run.id) / ROWS_FILE).exists():
-                    storage.remove(folder / ROWS_FILE)
+                put(folder, _moving(run.folder, "run.json", run.record.model_dump()))
+                # What is left of the model alone would be read as part of the whole one.
+                for name in MODEL_FILES:
+                    if not (run.folder / name).exists():
+                        storage.remove(folder / name)
         undo.pop_all()

@@ -158,7 +158,7 @@ class Job(Generic[RequestType]):
         if self.exists:
             self.place(placement)
             self.note(state)
-            (self.folder / "cancel").unlink(missing_ok=True)
+            self.withdraw_cancellation()
             return
         storage.remove(self.folder)
         with storage.staged(self.folder, folder=True) as folder:
@@ -174,14 +174,17 @@ class Job(Generic[RequestType]):
         if was_active:
             slurm.cancel(self)
 
+    def withdraw_cancellation(self) -> None:
+        (self.folder / "cancel").unlink(missing_ok=True)
+
     def requeue(self) -> None:
         """Continue a stopped job in the background, or on Slurm if it was there."""
-        state = self.status().state
-        if state == "running":
-            (self.folder / "cancel").unlink(missing_ok=True)
-        elif state not in ("queued", "finished"):
+        with self.store.locked():
+            status = self.status()
+            if status.is_active or status.state == "finished":
+                return self.withdraw_cancellation()
             self.mark_queued(self.placement.renewed())
-            self.backend.start([self])
+        self.backend.start([self])
 
     def wake(self) -> None:
         """Start the workers of a queued job again, if they were killed."""
@@ -208,7 +211,7 @@ class Job(Generic[RequestType]):
             if self.noted_status().is_active:
                 slurm.cancel(self)
             self.place(Placement(device=device or self.placement.device))
-            (self.folder / "cancel").unlink(missing_ok=True)
+            self.withdraw_cancellation()
             self.execute(listener)
 
     def run(self, listener: Listener | None = None, waits: bool = False) -> None:

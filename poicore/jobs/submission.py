@@ -24,6 +24,19 @@ from poicore.training.progress import Listener
 _LOG = logging.getLogger(__name__)
 
 
+def _identities(record: RunRecord) -> list[object]:
+    """The identities of the requests that a run satisfies. One that had nothing to fit is stored as not fitted."""
+    applied, fits = record.applied, []
+    if not applied or applied.fit != "none":
+        return [record.identity]
+    if not (record.parameters and record.train_targets):
+        fits = ["embeddings", "all"]
+    elif applied.sources[-1].dataset_id == record.dataset_id and not (applied.new_users or applied.new_pois):
+        fits = ["embeddings"]
+    origins = (applied.model_copy(update={"fit": fit}) for fit in ("none", *fits))
+    return [record.model_copy(update={"origin": origin}).identity for origin in origins]
+
+
 class StoredRuns:
     """The runs of a store at one moment, by identity."""
 
@@ -31,8 +44,8 @@ class StoredRuns:
         self._store = store
         self._records: dict[object, list[RunRecord]] = defaultdict(list)
         for record in store.run_records():
-            if not record.model_only:
-                self._records[record.identity].append(record)
+            for identity in [] if record.model_only else _identities(record):
+                self._records[identity].append(record)
 
     def find(self, request: Request | TuningRequest) -> Run | None:
         """The latest intact run that this request would repeat."""
@@ -45,8 +58,8 @@ def claim(
 ) -> tuple[list[Job[Any]], list[Job[Any]]]:
     """A job for each distinct request, and those of them that were queued now and have to be started.
 
-    The job of a stored run is finished. An active job is left as it is, and a stopped one continues from its
-    checkpoint.
+    The job of a stored run is finished. An active job goes on, even if it was about to be cancelled, and a stopped one
+    continues from its checkpoint.
     """
     # Under the lock, two callers cannot both find the same work missing.
     with store.locked():
@@ -61,7 +74,9 @@ def claim(
             run = stored.find(request)
             job = Job(store, run.record) if run else existing.get(request.identity) or Job(store, request)
             jobs[request.identity] = job
-            if not (job.result.exists() or job.status().is_active):
+            if job.status().is_active:
+                job.withdraw_cancellation()
+            elif not job.result.exists():
                 missing.append((job, request.device))
         # A tuning passes its placement on to its trials.
         if placement.slots and missing and isinstance(requests[0], Request):
@@ -88,6 +103,8 @@ def enqueue(store: Store, requests: Sequence[Request | TuningRequest], placement
     jobs, claimed = claim(store, requests, placement)
     if claimed:
         claimed[0].backend.start(claimed)
+    for job in jobs:
+        job.wake()
     return jobs
 
 

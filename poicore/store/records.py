@@ -114,7 +114,9 @@ class Request(OnSplit):
     @property
     def identity(self) -> object:
         """Equal for a request and for any job or run that would make its work a repeat."""
-        return self.split, self.experiment, self.seed
+        # Nothing records how a source that was itself applied had been fitted, so only its id identifies its weights.
+        fitted_source = self.applied.sources[0].run if self.applied and len(self.applied.sources) > 1 else None
+        return self.split, self.experiment, self.seed, fitted_source
 
     @property
     def origin_marks(self) -> list[str]:

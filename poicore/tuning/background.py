@@ -54,7 +54,8 @@ def run_tuning(job: Job[TuningRequest], listener: Listener) -> str:
     store, request = Store(job.store.home), job.request
     placement = Placement(at_once=job.placement.at_once, slurm=job.placement.slurm)
     split = remade_split(store.dataset_by_id(request.dataset_id, request.dataset), request.protocol, request.split)
-    searchers = searchers_for(split, request.models, request.trials, request.seeds, request.preset, request.device)
+    device = job.placement.device or request.device
+    searchers = searchers_for(split, request.models, request.trials, request.seeds, request.preset, device)
     with running(store, placement, (), lambda _: listener(trials_progress(store, searchers))) as runner:
         try:
             decided = finish_trials(runner, searchers)

@@ -17,6 +17,7 @@ from poicore.jobs.placement import Placement
 from poicore.models.stan.model import Stan
 from poicore.runs.requests import make_request
 from poicore.training import devices
+from poicore.training.trainer import Trainer
 from tests.job_states import job_in_state
 from tests.making import TINY_ATTENTION, random_table, wait_for
 
@@ -60,6 +61,56 @@ def test_queueing_starts_nothing_that_is_stored_or_active_and_continues_what_has
     assert ([job.id for job in again], states(workspace)) == ([job.id for job in first], ["queued"] * 5)
     # A comparison does not wait behind the queue for its baselines, and they are not made twice.
     assert (len(compare(workspace, made).rows), states(workspace)) == (4, ["queued"] * 2)
+
+
+def test_a_run_that_is_asked_for_again_just_after_its_cancellation_is_finished(workspace, made, monkeypatch):
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
+
+    def cancel_and_ask_again(progress):
+        if progress.stage == "Preparing":
+            workspace.cancel()
+            workspace.queue(made, {"stan": QUICK})
+
+    assert workspace.train(made, "stan", progress=cancel_and_ask_again, **QUICK).record.training.epochs == 1
+
+
+def test_asking_again_for_a_queued_run_replaces_its_killed_worker(workspace, made, monkeypatch):
+    started = []
+    monkeypatch.setattr(local, "spawn", lambda store, *arguments: started.append(arguments))
+    workspace.queue(made, {"stan": QUICK})
+    local.starting_mark(workspace.store, 0).unlink()
+    started.clear()
+    workspace.queue(made, {"stan": QUICK})
+    assert started == [("queue", 0)]
+
+
+@pytest.mark.parametrize(("model", "settings"), [("markov", {}), ("stan", QUICK)])
+def test_an_application_with_nothing_to_fit_is_not_repeated(workspace, made, monkeypatch, model, settings):
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
+    source = workspace.train(made, model, **settings)
+    applied = workspace.apply(source, made)
+    assert (applied.record.applied.fit, workspace.queue_apply(source, made)[0].id) == ("none", applied.id)
+
+
+def test_models_that_were_fitted_differently_are_each_applied(workspace, made, monkeypatch):
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
+    second, third = (workspace.import_checkins(random_table(users=n, seed=n), f"of {n}") for n in (5, 6))
+    source = workspace.train(made, "stan", **QUICK)
+    # With no metrics from before the fitting, the fitted weights are always kept.
+    monkeypatch.setattr(Trainer, "validation_metrics", lambda self: {})
+    partly, fully = (workspace.apply(source, second, fit=fit) for fit in ("embeddings", "all"))
+    applied = workspace.apply(partly, third, fit="none")
+    assert [workspace.queue_apply(run, third, fit="none")[0].id == applied.id for run in (partly, fully)] == [
+        True,
+        False,
+    ]
+
+
+def test_a_tuning_that_is_started_again_uses_the_new_device(workspace, made, monkeypatch):
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
+    workspace.queue_tuning(made, {"stan": QUICK}, trials=1, device="auto").cancel()
+    workspace.queue_tuning(made, {"stan": QUICK}, trials=1, device="cpu").run()
+    assert [job.request.device for job in workspace.jobs()] == ["cpu"]
 
 
 @pytest.mark.parametrize(

@@ -91,3 +91,12 @@ def test_a_run_that_format_2_applied_can_be_scored_again_and_shared(tmp_path):
     assert old.predict_many(k=20)["poi"].tolist() == old.test_predictions()["poi"].tolist()
     workspace.export(old, file := io.BytesIO(), model_only=True)
     assert Workspace(tmp_path / "next").load(file)[0].record.dataset == old.record.applied.sources[0].dataset
+
+
+def test_a_run_from_format_1_replaces_its_own_model_alone(workspace, tmp_path):
+    elsewhere = Workspace(shutil.copytree(FORMATS[0] / "workspace", tmp_path / "copy"))
+    run = next(run for run in elsewhere.runs() if run.model == "stan")
+    for model_only in (True, False):
+        elsewhere.export(run, file := io.BytesIO(), model_only=model_only)
+        (loaded,) = workspace.load(file)
+    assert loaded.predict("u01").to_dict() == run.predict("u01").to_dict()
