@@ -45,7 +45,7 @@ def in_python(remedy: Remedy) -> str:
 
 
 def in_any_terms(remedy: Remedy) -> str:
-    """For a note, which pages, commands and Python all show."""
+    """Word a remedy for a note, which pages, commands and Python all show."""
     return f"name {remedy.value} as the model" if remedy.name == "bring" else f"give {remedy.name.replace('_', ' ')}"
 
 
@@ -85,7 +85,7 @@ class AmbiguousInput(PoicoreError):
 
 
 def question(words: str, kind: Literal["option", "column"], name: str, choices: Sequence[str]) -> AmbiguousInput:
-    """A few choices are each spelt out as a remedy."""
+    """A refusal that asks the user to choose. If there are few choices, each is listed as a remedy."""
     remedies = [Remedy(kind, name, choice) for choice in choices] if len(choices) <= 3 else [Remedy(kind, name)]
     parts: list[Part] = [part for remedy in remedies for part in (", or ", remedy)]
     return AmbiguousInput(words, name, choices, [*parts[1:], "."])
@@ -100,7 +100,7 @@ class Unsound(ValueError):
 
 
 class Diverged(PoicoreError):
-    """Training blew up, so its checkpoint is not worth resuming."""
+    """Training diverged, so its checkpoint is not worth resuming."""
 
 
 class Leak(PoicoreError):
@@ -113,7 +113,7 @@ def is_machine_fault(said: str) -> bool:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """Only some of the ways in which libraries say so have a class of their own."""
+    """Whether an error reports a lack of memory. Not every library has a class for that."""
     said = f"{error}".lower() if isinstance(error, RuntimeError | OSError) else ""
     named = isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError"
     return named or any(words in said for words in _NO_MEMORY)

@@ -1,4 +1,4 @@
-"""Writing and reading stored forms. A write lands whole under its final name, or not at all."""
+"""Writing and reading stored forms. A file appears under its final name complete, or not at all."""
 
 import errno
 import hashlib
@@ -88,7 +88,7 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 
 def write_together(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Files that belong together, over any earlier ones. Old and new never stand side by side."""
+    """Write files that belong together, over any earlier ones. Old and new versions are never mixed."""
     with ExitStack() as scratches:
         new = {folder / name: scratches.enter_context(scratch_for(folder / name)) for name in files}
         for (path, scratch), data in zip(new.items(), files.values(), strict=True):
@@ -149,7 +149,7 @@ def _checksum(path: Path) -> str:
 
 
 def seal(folder: Path) -> None:
-    """Note each file's checksum."""
+    """Store the checksum of each file in a folder."""
     sums = {
         path.name: _checksum(path) for path in sorted(folder.iterdir()) if path.name not in (CHECKSUMS, SEARCH_FILE)
     }
@@ -161,7 +161,7 @@ def is_sealed(folder: Path) -> bool:
 
 
 def verify(folder: Path, *names: str) -> None:
-    """Within `reading`. A folder from before there were checksums passes."""
+    """Check files against their checksums, within `reading`. A folder that has no checksums passes."""
     sums = read_record(folder / CHECKSUMS, "A list of checksums")["sha256"] if is_sealed(folder) else {}
     for name in names:
         if name in sums and _checksum(folder / name) != sums[name]:
@@ -180,5 +180,6 @@ def reading(what: str, *remedy: Part) -> Iterator[None]:
             raise
         if isinstance(error, PermissionError):
             raise PoicoreError(f"{what} cannot be read: permission is denied. Check who owns it.") from error
-        cause = error if isinstance(error, Unsound) else "a file is missing" * isinstance(error, FileNotFoundError)
-        raise Damaged(f"{what} is damaged or incomplete{f' ({cause})' if cause else ''}. ", *remedy) from error
+        cause = "a file is missing" if isinstance(error, FileNotFoundError) else error
+        detail = f" ({cause})" if isinstance(error, FileNotFoundError | Unsound) else ""
+        raise Damaged(f"{what} is damaged or incomplete{detail}. ", *remedy) from error

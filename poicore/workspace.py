@@ -79,7 +79,7 @@ class Workspace:
         return self.import_tables(open_tables(as_sources(files), pois, options), name, options)
 
     def import_tables(self, tables: Tables, name: str, options: ReadOptions) -> Dataset:
-        """The second half of `import_checkins`, for files that were opened to look at their columns."""
+        """Import files that were already opened to look at their columns, as `import_checkins` does."""
         self.store.require_free(name)
         imported = build_dataset(tables, name, options)
         with advising_on_memory(OUT_OF_MEMORY):
@@ -305,7 +305,7 @@ class Workspace:
     ) -> list[Job[Any]]:
         """Train in the background each combination of `models`, `seeds` and values, and then any missing baseline.
 
-        Each gets a job. That of a stored run is finished, an active one is left alone, and a stopped one continues.
+        Each gets a job. A stored run's job is finished, an active job is left alone, and a stopped one continues.
         `data`, `protocol`, `vary`, `preset`, `device`, `jobs` and `on` are as for `grid`.
         """
         from poicore.runs.grid import grid_requests
@@ -366,7 +366,12 @@ class Workspace:
 
     def cancel(self, runs: Sequence[str] | None = None) -> list[Job[Any]]:
         """Cancel the jobs of some unfinished `runs`, or all, and give those that were active."""
-        return submission.cancel_all(self.jobs() if runs is None else [Job.find(self.store, run) for run in runs])
+        jobs = self.jobs() if runs is None else [Job.find(self.store, run) for run in runs]
+        # The latest goes first, so that none starts as another stops.
+        active = [job for job in reversed(jobs) if job.status().is_active]
+        for job in active:
+            job.cancel()
+        return active
 
     def log_file(self, run: Run | str) -> Path:
         """The path of the log of a `run` or a job."""
@@ -444,7 +449,9 @@ class Workspace:
     def export_split(self, data: Data, folder: str | Path, protocol: Protocol | str | None = None) -> Split:
         """Write the split of `data` under a `protocol` to a `folder` as CSV, for a model in any code."""
         split = self.split(data, protocol)
-        split_export.export_split(self.store, split, Path(folder))
+        files = split_export.split_files(split)
+        self.store.add_split(split)
+        storage.write_together(Path(folder), files)
         return split
 
     def earlier_imports(
@@ -472,16 +479,17 @@ class Workspace:
         """Make a run on `data` under a `protocol`, labelled `model`, from a `file` of user, step, rank and poi.
 
         `seed`, `settings` and `uses_target_time` say how they were made. `unknown_pois='skip'` counts an invented id as
-        a wrong prediction, and `visit_weights` is a table of user, step, visit_step and weight. The run stands in
-        tables in place of an earlier import of the same label, settings and seed. With `replace`, that is deleted.
+        a wrong prediction, and `visit_weights` is a table of user, step, visit_step and weight. In tables, the run
+        replaces an earlier import of the same label, hyperparameters and seed. With `replace`, that is deleted.
 
         A file that lacks some targets needs `missing`: 'miss' counts them as misses, and 'skip' leaves them out of
         every table, test and search that includes this run.
         """
         split = self.split(data, protocol)
         earlier = self.earlier_imports(split, model, seed, uses_target_time, settings)
-        options = (seed, uses_target_time, settings, unknown_pois, visit_weights, missing)
-        run = predictions.import_predictions(self.store, split, file, model, *options)
+        request = predictions.import_request(split, model, seed, settings)
+        options = (uses_target_time, unknown_pois, visit_weights, missing)
+        run = predictions.import_predictions(self.store, split, request, file, *options)
         if replace:
             for each in earlier:
                 self.delete_run(each)

@@ -27,36 +27,23 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "ablate": training.ablate,
     "tune": experiments.tune,
     "study": experiments.study,
-    "resume": training.resume,
+    "resume": with_own_models(training.resume),
     "cancel": training.cancel,
-    "evaluate": training.evaluate,
-    "apply": training.apply,
-    "predict": cases.predict,
-    "explain": cases.explain,
-    "figure": cases.figure,
-    "compare": comparisons.compare_runs,
-    "slices": comparisons.slices,
-    "export": data.export,
-    "load": data.load,
+    "evaluate": with_own_models(training.evaluate),
+    "apply": with_own_models(training.apply),
+    "predict": with_own_models(cases.predict),
+    "explain": with_own_models(cases.explain),
+    "figure": with_own_models(cases.figure),
+    "compare": with_own_models(comparisons.compare_runs),
+    "slices": with_own_models(comparisons.slices),
+    "export": with_own_models(data.export),
+    "load": with_own_models(data.load),
     "export-split": exchange.export_split,
-    "export-predictions": exchange.export_predictions,
+    "export-predictions": with_own_models(exchange.export_predictions),
     "import-predictions": exchange.import_predictions,
 }
-_ON_STORED_RUNS = (
-    "resume",
-    "evaluate",
-    "apply",
-    "predict",
-    "explain",
-    "figure",
-    "compare",
-    "slices",
-    "export",
-    "export-predictions",
-    "load",
-)
 for name, command in _COMMANDS.items():
-    app.command(name)(with_own_models(command) if name in _ON_STORED_RUNS else command)
+    app.command(name)(command)
 
 
 @app.callback(invoke_without_command=True)

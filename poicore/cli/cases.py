@@ -14,7 +14,7 @@ from poicore.figures.sizes import SIZES
 
 User = Annotated[str | None, Option(help="The user's id.")]
 History = Annotated[
-    Path | None, Option(metavar="FILE", help="Anyone's check-ins, with poi and time. It asks where next.")
+    Path | None, Option(metavar="FILE", help="Anyone's check-ins, with poi and time. The next one is predicted.")
 ]
 SameUser = Annotated[
     bool | None, Option(help="Whether the history is of the model's user of that id. By default, it is not.")

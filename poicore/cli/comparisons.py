@@ -7,12 +7,7 @@ from typer import Argument, Option
 
 import poicore
 from poicore import storage, text
-from poicore.cli.options import (
-    AsJson,
-    DatasetName,
-    SplitChoice,
-    with_split_options,
-)
+from poicore.cli.options import AsJson, DatasetName, SplitChoice, with_split_options
 from poicore.cli.output import print_frame, print_json, print_table, say
 from poicore.errors import PoicoreError
 from poicore.metrics import SLICE_NAMES, TITLES, Spread, TableKind, checked_metric, checked_metrics
@@ -52,17 +47,11 @@ def _beside(workspace: "poicore.Workspace", split_id: str) -> "poicore.Split":
 def _print_methods(comparisons: list["poicore.Comparison"], options: dict[str, Any]) -> None:
     from poicore.report import methods
     from poicore.report.commands import reproduction_commands
-    from poicore.report.methods import bibtex
     from poicore.report.selection import select_lines
 
     comparisons, chosen, _ = select_lines(comparisons, options["rows"], options["names"], options["ours"])
-    citations = bibtex(chosen)
-    print(
-        methods.methods_paragraph(comparisons, chosen),
-        citations,
-        reproduction_commands(comparisons, **options),
-        sep="\n\n",
-    )
+    commands = reproduction_commands(comparisons, **options)
+    print(methods.methods_paragraph(comparisons, chosen), methods.bibtex(chosen), commands, sep="\n\n")
 
 
 def _plot_sensitivity(comparisons: list["poicore.Comparison"], options: dict[str, Any], file: Path) -> None:
@@ -79,7 +68,7 @@ def _plot_sensitivity(comparisons: list["poicore.Comparison"], options: dict[str
 @with_split_options
 def compare_runs(
     choice: SplitChoice,
-    names: Annotated[list[str], Argument(metavar="NAME...", help="A dataset, or several to set side by side.")],
+    names: Annotated[list[str], Argument(metavar="NAME...", help="A dataset, or several to show side by side.")],
     form: Annotated[
         Literal["table", "csv", "latex", "methods"],
         Option("--format", help="'methods' gives a paragraph, BibTeX and the commands that reproduce the table."),
@@ -91,9 +80,11 @@ def compare_runs(
     row: Annotated[list[str] | None, Option(help="Repeat for each row to show: its name, model or run.")] = None,
     rename: Annotated[list[str] | None, Option(metavar="ROW=NAME", help="Give a row another name.")] = None,
     metric: Annotated[list[str] | None, Option(help="Repeat for each: mrr, acc@K, recall@K, hr@K or ndcg@K.")] = None,
-    spread: Annotated[Spread | None, Option(help="What stands beside a value. By default, seeds.")] = None,
+    spread: Annotated[Spread | None, Option(help="What is shown beside a value. By default, seeds.")] = None,
     ours: Annotated[str | None, Option(metavar="ROW", help="Test this row, and give its improvement.")] = None,
-    beside: Annotated[list[str] | None, Option(metavar="SPLIT", help="Set a stored split beside them.")] = None,
+    beside: Annotated[
+        list[str] | None, Option(metavar="SPLIT", help="Add a stored split as another group of columns.")
+    ] = None,
     sensitivity: Annotated[
         Path | None, Option(metavar="FILE", help="Plot the trials or the grid of --ours, or of one --row.")
     ] = None,

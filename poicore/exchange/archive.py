@@ -1,4 +1,4 @@
-"""Runs as one file: whole, or their models alone. A file from a stranger is checked before anything is kept."""
+"""Runs as one file: whole, or their models alone. A file from elsewhere is checked before anything is kept."""
 
 import shutil
 import tempfile
@@ -34,13 +34,13 @@ MODEL_NOTICE = (
     "This file holds no check-ins, users or transitions. It has the run's hyperparameters, metrics and curves; its "
     "dataset's name, id, extent and training period; the weights that all users and POIs share; and the mean and "
     f"standard deviation of each table. For each POI that is not a home and that {MIN_VISITORS} or more users visited "
-    "in training, it has the id, coordinates, category, name, number of training visits and embeddings, and the "
+    "in training, it has the id, coordinates, category, name, number of training check-ins and embeddings, and the "
     "embeddings of its category and cells."
 )
 UNSHARED = "is shared without the weights in"
 _FILES = {"datasets": DATASET_FILES, "splits": SPLIT_FILES, "runs": RUN_FILES}
 _LARGEST_RECORD = 2**24
-# Honest files open to a few times their size.
+# An ordinary export expands to a few times its size.
 _ALLOWANCE, _GROWTH = 2**27, 50
 
 
@@ -75,7 +75,7 @@ def _pack(store: Store, runs: Sequence[Run], notice: str, target: IO[bytes]) -> 
 
 
 def _public_pois(run: Run) -> np.ndarray:
-    """Among the POIs of a run's model. Where its training set is not at hand to count visitors in, none is."""
+    """For each POI of a run's model, whether it can be shared. Without the training set to count visitors, none can."""
     pois, source = run.fitted.vocabulary.pois, run.fitted.source.record
     if not run.store.names_of(source.dataset_id):
         return np.zeros(len(pois), bool)
@@ -148,28 +148,21 @@ def load(store: Store, source: Path | IO[bytes], name: str) -> list[str]:
 
 
 def _checked_runs(incoming: Store, ids: list[str]) -> list[Run]:
-    """Anyone can write a checksum, so the contents are checked too. They go first, since they tell more."""
-    mismatch: Unsound | None = None
+    """The unpacked runs. Anyone can write a checksum, so their contents are checked too."""
     for kind, files in _FILES.items():
         for folder in storage.entries(incoming.home / kind):
-            try:
-                storage.verify(folder, *files)
-            except Unsound as error:
-                mismatch = error
-            (folder / storage.CHECKSUMS).unlink(missing_ok=True)
+            storage.verify(folder, *files)
     runs = [Run(incoming, incoming.run_record(run_id)) for run_id in ids]
     for run in runs:
         check_name(run.record.dataset if run.record.model_only else run.dataset.name)
         integrity.check_contents(run)
-    if mismatch:
-        raise mismatch
     return runs
 
 
 def _unpack(source: Path | IO[bytes], scratch: Path, name: str) -> list[str]:
     size = source.stat().st_size if isinstance(source, Path) else source.seek(0, 2)
     room = min(_ALLOWANCE + _GROWTH * size, size + MAX_BYTES)
-    too_large = PoicoreError(f"The model file {name} opens to far more than its size. Ask for a fresh export.")
+    too_large = PoicoreError(f"The model file {name} expands to far more than its size. Ask for a new export.")
     with zipfile.ZipFile(source) as archive:
         entries = {entry.filename: entry for entry in archive.infolist()}
         records = [entry.file_size for path, entry in entries.items() if path.endswith(".json")]

@@ -29,7 +29,6 @@ from poicore.store.results import LISTED, VISIT_WEIGHTS_FILE, write_results
 from poicore.store.store import Store, check_name, on_split
 
 _COLUMNS = ("user", "step", "rank", "poi", "score", "truth_rank", "split", "user_index", "poi_index")
-MISSING = "are missing from the file, and count as misses."
 _NOUNS = {"user": "user", "poi": "POI"}
 
 
@@ -60,11 +59,8 @@ class _Lists:
                 cells, visited, "lists a POI that its user had visited. Under new_places, rank only the others"
             )
         lengths = _list_lengths(cells, target, rank, poi, len(rows))
-        top, scores, kept = (
-            np.full((len(rows), TOP_KEPT), NO_POI),
-            np.full((len(rows), TOP_KEPT), np.nan),
-            rank <= TOP_KEPT,
-        )
+        top, scores = np.full((len(rows), TOP_KEPT), NO_POI), np.full((len(rows), TOP_KEPT), np.nan)
+        kept = rank <= TOP_KEPT
         top[target[kept], rank[kept] - 1] = poi[kept]
         if "score" in cells:
             stated = values.numbers(cells["score"])[kept]
@@ -72,7 +68,7 @@ class _Lists:
         return cls(_truth_ranks(split, rows, cells, target, rank, poi, lengths), top, scores, lengths)
 
     def scored_ranks(self, part: str, missing: Missing) -> tuple[np.ndarray, list[str]]:
-        """The ranks that its metrics are made from, and a note if the file lacks some of this part's targets."""
+        """The ranks that its metrics are made from, and a note if the file lacks some of this set's targets."""
         if (is_listed := self.lengths > 0).all():
             return self.ranks, []
         count = f"{np.count_nonzero(~is_listed):,} of {len(self.ranks):,} {part} targets"
@@ -83,23 +79,21 @@ class _Lists:
             )
             raise question(doubt, "option", "missing", ["miss", "skip"])
         if missing == "miss":
-            return self.ranks, [f"{count} {MISSING}"]
+            return self.ranks, [f"{count} are missing from the file, and count as misses."]
         return self.ranks[is_listed], [f"{count} are missing from the file, and are left out of its metrics."]
 
 
 def import_predictions(
     store: Store,
     split: Split,
+    request: Request,
     source: Source,
-    label: str,
-    seed: int = 0,
-    uses_target_time: bool = False,
-    settings: Mapping[str, Any] | None = None,
-    unknown_pois: UnknownPois = "refuse",
-    weights_source: Source | None = None,
-    missing: Missing = "refuse",
+    uses_target_time: bool,
+    unknown_pois: UnknownPois,
+    weights_source: Source | None,
+    missing: Missing,
 ) -> Run:
-    check_name(label, "model")
+    check_name(request.model, "model")
     if unknown_pois not in get_args(UnknownPois):
         raise PoicoreError(f"unknown_pois is {unknown_pois!r}. Give 'refuse' or 'skip'.")
     if missing not in get_args(Missing):
@@ -134,7 +128,7 @@ def import_predictions(
         notes.append(f"{invented:,} of {len(poi):,} predictions are ids that this split lacks, and count as wrong.")
     if bounds:
         notes.append(f"The lists are too short to give {', '.join(bounds)} exactly. Those are lower bounds.")
-    request, skipped = import_request(split, label, seed, settings), len(ranks) - len(scored)
+    skipped = len(ranks) - len(scored)
     record = RunRecord(
         **request.model_dump(exclude={"origin"}),
         origin=Imported(missing=missing, skipped_targets=skipped, unknown_pois=invented, lower_bounds=bounds),
@@ -209,7 +203,7 @@ class _Column:
 
     def checked(self) -> np.ndarray:
         if (self.stated < 0).any():
-            strangers, kind = self.cells[self.stated < 0].unique(), "ids" if self.header == self.field else "indices"
+            unknown, kind = self.cells[self.stated < 0].unique(), "ids" if self.header == self.field else "indices"
             remedy = "Use those in the exported split." if self.mistaken is None else self.mix_up
             skipping: list[Part] = [
                 " To count them as wrong predictions, ",
@@ -217,22 +211,22 @@ class _Column:
                 ".",
             ]
             raise PoicoreError(
-                f"The file has {len(strangers):,} {_NOUNS[self.field]} {kind} that this split does not: "
-                f"{some_of(strangers)}. {remedy}",
+                f"The file has {len(unknown):,} {_NOUNS[self.field]} {kind} that this split does not: "
+                f"{some_of(unknown)}. {remedy}",
                 *(skipping if self.field == "poi" and self.mistaken is None else []),
             )
         return self.stated
 
 
 def _target_numbers(split: Split, user: np.ndarray, step: np.ndarray, part: int = TEST) -> np.ndarray:
-    """Each line's number among a part's targets, or -1."""
+    """Each line's number among the targets of one set, or -1."""
     rows = split.dataset.user_start[user] + step
     own = (user >= 0) & (rows < split.dataset.user_start[user + 1])
     return np.where(own, pd.Index(split.targets(part)).get_indexer(rows), -1)
 
 
 def _refuse_mix_up(split: Split, users: _Column, pois: _Column, step: np.ndarray, rank: np.ndarray) -> None:
-    """Where ids are small numbers, indices pass for them. Only the ground truth, which they then miss, can tell."""
+    """Refuse indices in place of ids, or the reverse. Where ids are small numbers, only the MRR can tell them apart."""
     truth = split.candidate_number[split.dataset.poi[split.targets(TEST)]]
     targets = [_target_numbers(split, user, step) for user in users.readings]
     if (targets[0] < 0).any():
@@ -252,8 +246,8 @@ def _refuse_mix_up(split: Split, users: _Column, pois: _Column, step: np.ndarray
     if best.sum() > 2 * stated.sum() and (best - stated).sum() > 4 * np.linalg.norm(best - stated):
         causes = text.that_hold({users.mix_up: target is not targets[0], pois.mix_up: poi is not pois.stated})
         raise PoicoreError(
-            f"{' '.join(causes)} The lists then score MRR {best.mean():.3f}, and as they stand {stated.mean():.3f}. "
-            "If the file is right as it is, give ids and indices side by side, as the exported split does."
+            f"{' '.join(causes)} The lists then score MRR {best.mean():.3f}, and as written {stated.mean():.3f}. "
+            "If the file is correct, give ids and indices side by side, as the exported split does."
         )
 
 

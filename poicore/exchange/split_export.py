@@ -1,7 +1,5 @@
 """A split as files, for a model in any code."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
@@ -9,7 +7,6 @@ from poicore import storage, text
 from poicore.data.assignment import trajectories
 from poicore.data.dataset import NO_PART, PARTS, TEST
 from poicore.data.split import Split
-from poicore.store.store import Store
 
 
 def _example_predictions(split: Split, length: int = 3) -> pd.DataFrame:
@@ -30,18 +27,18 @@ def _example_predictions(split: Split, length: int = 3) -> pd.DataFrame:
 
 def split_files(split: Split) -> dict[str, bytes]:
     split.require_targets()
-    dataset, verdict = split.dataset, split.assignment
+    dataset, assignment = split.dataset, split.assignment
     rows = dataset.checkins.assign(user_index=dataset.user, poi_index=split.candidate_number[dataset.poi])
     rows = rows[["user", "user_index", "step", "poi", "poi_index", "time", "local_time", "category"]].assign(
         trajectory=-1
     )
     rows.loc[split.rows, "trajectory"] = trajectories(dataset, split.rows, split.protocol)
-    targets = rows.assign(part=np.array(PARTS)[verdict.target])[verdict.target != NO_PART]
+    targets = rows.assign(part=np.array(PARTS)[assignment.target])[assignment.target != NO_PART]
     targets = targets[[*targets.columns.drop(["category", "trajectory"]), "category", "trajectory"]]
     pois = dataset.pois.take(split.candidates)
     pois.insert(1, "poi_index", np.arange(len(pois)))
-    # Validation targets that `given` borrows from the training part must not be trained on.
-    parts = np.where(verdict.target == NO_PART, verdict.part, verdict.target)
+    # Validation targets that `given` borrows from the training set must not be trained on.
+    parts = np.where(assignment.target == NO_PART, assignment.part, assignment.target)
     tables = {
         **{part: rows[parts == number] for number, part in enumerate(PARTS)},
         "targets": targets,
@@ -52,9 +49,3 @@ def split_files(split: Split) -> dict[str, bytes]:
     return {f"{name}.csv": text.csv_bytes(table) for name, table in tables.items()} | {
         "split.json": storage.record_bytes(about)
     }
-
-
-def export_split(store: Store, split: Split, folder: Path) -> None:
-    files = split_files(split)
-    store.add_split(split)
-    storage.write_together(folder, files)

@@ -1,4 +1,4 @@
-"""Another program's weights on past check-ins, which give its predictions an inside page and a panel."""
+"""Another program's weights on past check-ins, which are the explanation of its predictions."""
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ _COLUMNS = ("user", "step", "visit_step", "weight", "head")
 
 
 def checked(split: Split, source: Source) -> pd.DataFrame:
-    """The stored form: the target's row in the dataset, the head, the visit's step and its weight."""
+    """The stored form: the target's row in the dataset, the head, the past check-in's step and its weight."""
     dataset = split.dataset
     cells = read_cells(source, _COLUMNS, _COLUMNS[:4])
 
@@ -30,9 +30,12 @@ def checked(split: Split, source: Source) -> pd.DataFrame:
     row = dataset.user_start[user] + step.astype(np.int64)
     require(split.assignment.target[row] != NO_PART, "has a step that is not a target")
     require((visit % 1 == 0) & (visit >= 0) & (visit < step), "has a visit_step that does not come before its step")
-    require(split.assignment.part[dataset.user_start[user] + visit.astype(np.int64)] != NO_PART, "has a filtered visit")
+    require(
+        split.assignment.part[dataset.user_start[user] + visit.astype(np.int64)] != NO_PART,
+        "has a visit_step that the protocol filters out",
+    )
     require(np.isfinite(weight), "has a weight that is not a number")
     head = cells["head"].to_numpy() if "head" in cells else ""
     stored = pd.DataFrame({"row": row, "head": head, "visit": visit, "weight": weight}).astype(VISIT_WEIGHTS_TYPES)
-    require(~stored.duplicated(["row", "head", "visit"]).to_numpy(), "repeats a visit of its target")
+    require(~stored.duplicated(["row", "head", "visit"]).to_numpy(), "repeats a visit_step of its target")
     return stored[split.assignment.target[row] == TEST]

@@ -3,7 +3,7 @@
 import logging
 import pkgutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -11,7 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from poicore import storage
 from poicore.errors import Damaged, Diverged, Leak, Part, PoicoreError, Remedy, in_python, worded
-from poicore.jobs import local, logs, slurm
+from poicore.jobs import local, slurm
 from poicore.jobs.placement import Placement
 from poicore.jobs.requests import KINDS, AnyRequest, CacheRequest, TrialRequest
 from poicore.store import locks
@@ -29,6 +29,19 @@ _WORK = {
     "tuning": "poicore.tuning.background:run_tuning",
     "cache": "poicore.jobs.cache:fill_cache",
 }
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[logging.Logger]:
+    """A logger outside the program's own tree, so that jobs in two threads neither mix nor print."""
+    with storage.writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+    log = logging.Logger(f"poicore.job.{path.stem}", logging.INFO)
+    log.addHandler(handler)
+    with closing(handler):
+        yield log
 
 
 class Cancelled(PoicoreError):
@@ -214,9 +227,9 @@ class Job(Generic[RequestType]):
             self.withdraw_cancellation()
             self.execute(listener)
 
-    def run(self, listener: Listener | None = None, waits: bool = False) -> None:
+    def run(self, listener: Listener | None = None, waits: bool = False, **options: Any) -> None:
         with self.held(waits):
-            self.execute(listener)
+            self.execute(listener, **options)
 
     @contextmanager
     def held(self, waits: bool = False) -> Iterator[None]:
@@ -233,7 +246,7 @@ class Job(Generic[RequestType]):
         """Do the work in this process, from its last checkpoint, while the job is held."""
         if self.result.exists():
             return
-        with logs.logging_to(self.log_file) as log:
+        with _logging_to(self.log_file) as log:
             try:
                 log.info("Starting %s, with %s", self.request.model_dump_json(), versions())
                 report = self._reporter(listener, log)
@@ -252,11 +265,13 @@ class Job(Generic[RequestType]):
         cancelled = isinstance(error, Cancelled)
         log.log(logging.INFO if cancelled else logging.ERROR, "Stopped: %s", error, exc_info=not cancelled)
         error.add_note(f"The log of run {self.id} is {self.log_file}.")
+        bug = f"An unexpected error stopped it ({type(error).__name__}: {error}). The traceback is in {self.log_file}."
+        cause = error.parts if isinstance(error, PoicoreError) else (bug,)
         # A full disk may refuse this note too. The job then shows as interrupted.
         with suppress(PoicoreError):
             if isinstance(error, Diverged | Leak):
                 storage.remove(self.checkpoint)
-            self.note("cancelled" if cancelled else "failed", cause=logs.cause_of(error, self.log_file))
+            self.note("cancelled" if cancelled else "failed", cause=cause)
 
     def _reporter(self, listener: Listener | None, log: logging.Logger) -> Listener:
         curves = self.noted_status().progress.curves

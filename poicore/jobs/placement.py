@@ -117,6 +117,6 @@ class Placement(BaseModel):
         return "cuda"
 
     def device_in_job(self, requested: str) -> str:
-        """A task that asked for a GPU fails if it cannot use one, rather than train on the CPU."""
+        """The device to train on. A task that asked for a GPU must not fall back to the CPU."""
         device = self.device or requested
         return "cuda" if device == "auto" and self.slurm and self.slurm.has_gpu else device

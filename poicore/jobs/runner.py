@@ -1,4 +1,4 @@
-"""A runner: it waits for several jobs to end, and runs its own meanwhile."""
+"""The runner, which waits for several jobs to end, and meanwhile runs those that it queued."""
 
 import logging
 import secrets
@@ -65,7 +65,7 @@ def _cause(job: Job[Request]) -> tuple[Part, ...]:
     return f"Run {job.id} {stop}. ", *job.how_to_continue
 
 
-def _news(job: Job[Request], state: str) -> str:
+def _state_message(job: Job[Request], state: str) -> str:
     name, request = job.request.description, job.request
     if request.kind == "run":
         started = f"Training {name}, as run {job.id}. Its log is {job.log_file}."
@@ -102,7 +102,7 @@ class _Monitor:
             status = job.status()
             if status.state != self._states[job.id]:
                 self._states[job.id] = status.state
-                _LOG.info(_news(job, status.state))
+                _LOG.info(_state_message(job, status.state))
             if status.is_active:
                 active.append(job)
             if status.state == "running":
@@ -122,7 +122,7 @@ class Runner:
     model_files: list[str]
     listener: Listener | None
     outcome: Outcome = field(default_factory=Outcome)
-    """What has come of all the jobs so far."""
+    """The results and failures of all the jobs so far."""
     claimed: list[Job[Request]] = field(default_factory=list)
     """The jobs that this runner last queued."""
     _slots: int = 1

@@ -52,13 +52,13 @@ class Task:
         self.job.run()
 
     def _requeue_if_preempted(self, *_: object) -> None:
-        """Most sites send only SIGTERM on pre-emption, which submitit ignores, and some then cancel the task."""
+        """Requeue on pre-emption. Most sites send only SIGTERM, which submitit ignores, and some then cancel."""
         if controller.requeue_if_preempted(os.environ["SLURM_JOB_ID"]):
             self.job.note("queued")
             sys.exit()
 
     def checkpoint(self) -> Any:
-        """submitit calls this on the signal that precedes the time limit, and requeues what it gives."""
+        """The task to requeue. submitit calls this on the signal that precedes the time limit."""
         from submitit.helpers import DelayedSubmission
 
         epochs = len(self.job.noted_status().progress.curves)

@@ -112,8 +112,7 @@ def ensure_now(store: Store, requests: Sequence[Request], split: Split) -> None:
     """Make quick runs in this process if they are missing, even those that are waiting in a queue."""
     with locks.holding(store.home / ".quick-runs.lock"):
         for job in claim(store, requests, Placement())[0]:
-            with job.held(waits=True):
-                job.execute(split=split)
+            job.run(waits=True, split=split)
 
 
 def run_now(store: Store, request: Request, split: Split, listener: Listener | None = None) -> Run:
@@ -128,8 +127,7 @@ def run_now(store: Store, request: Request, split: Split, listener: Listener | N
     _LOG.info("Starting run %s, %s. Its log is %s.", job.id, request.full_title, job.log_file)
     job.mark_queued(Placement(), state="running")
     try:
-        with job.held():
-            job.execute(listener, split=split)
+        job.run(listener, split=split)
     except Cancelled:
         raise
     except Exception as error:
@@ -141,11 +139,3 @@ def run_now(store: Store, request: Request, split: Split, listener: Listener | N
             raise PoicoreError(*error.parts, kept, Remedy("action", "resume", job.id), ".") from error
         raise
     return Run(store, store.run_record(job.id))
-
-
-def cancel_all(jobs: Sequence[Job[Any]]) -> list[Job[Any]]:
-    """Cancel the active jobs, and give them. The latest goes first, so that none starts as another stops."""
-    active = [job for job in reversed(jobs) if job.status().is_active]
-    for job in active:
-        job.cancel()
-    return active

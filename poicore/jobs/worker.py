@@ -1,6 +1,5 @@
 """The process that runs local jobs: `python -m poicore.jobs.worker HOME ROLE ARGUMENTS...`."""
 
-import logging
 import os
 import sys
 import threading
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from poicore import storage
-from poicore.jobs import local, logs
+from poicore.jobs import local
 from poicore.jobs.job import Job, all_jobs
 from poicore.models.registry import use_model
 from poicore.store import locks
@@ -79,7 +78,6 @@ def run_one(store: Folders, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    logging.basicConfig(format=logs.FORMAT)
     roles: dict[str, Callable[..., None]] = {"queue": serve_queue, "command": serve_command, "job": run_one}
     home, role, *arguments = sys.argv[1:]
     roles[role](Folders(Path(home)), *arguments)

@@ -38,7 +38,7 @@ def case_split(*runs: Run) -> Split:
 
 
 def known_pois_of(runs: Sequence[Run]) -> KnownPois:
-    """Where a visitor to these runs can go."""
+    """The POIs that these runs know, from which a visitor can choose."""
     with_model = [run for run in runs if not run.record.imported] or runs
     vocabularies, record = [run.fitted.vocabulary for run in with_model], runs[0].record
     pois = pd.concat([each.pois for each in vocabularies]).drop_duplicates("poi").reset_index(drop=True)
@@ -62,5 +62,5 @@ def case_of(
         raise PoicoreError("These runs are on different splits, so they share no case. Choose runs on one split.")
     if user is None and not runs[0].record.model_only:
         ways = (Remedy("option", "user"), " or, for anyone's check-ins, ", Remedy("option", "history"))
-        raise PoicoreError("Say whose next visit to predict: ", *ways, ".")
+        raise PoicoreError("Say whose next check-in to predict: ", *ways, ".")
     return find_case(case_split(*runs), str(user), step, time, edit)

@@ -43,7 +43,7 @@ def grid_requests(
     preset: str | None = None,
     device: str = "auto",
 ) -> list[Request]:
-    """`models` maps each to its hyperparameters. Those to `vary`, and the preset, apply to models that have them."""
+    """A request for each combination. The values in `vary`, and the preset, apply to the models that have them."""
     models = {name_of(model): settings for model, settings in models.items()}
     axes: dict[str, dict[str, Sequence[Any]]] = {model: {} for model in models}
     for key, values in (vary or {}).items():

@@ -82,7 +82,7 @@ def predict_case(run: Run, case: Case, k: int = 10, hide_visited: bool = False) 
 
 
 def steps_read(run: Run, case: Case) -> np.ndarray:
-    """The past visits that a what-if can usefully leave out. Imported predictions cannot follow an edit."""
+    """The past check-ins that a what-if can usefully leave out. Imported predictions cannot follow an edit."""
     if run.why_only_stored():
         return case.unedited_steps[:0]
     return case.unedited_steps if case.split.protocol.new_places else _reading(run, case).steps_read
@@ -95,7 +95,7 @@ def _is_stored(run: Run, case: Case) -> bool:
 
 
 def can_predict(run: Run, case: Case) -> bool:
-    """Stored predictions cover only unedited test targets, and a model needs a visit that it knows."""
+    """Stored predictions cover only unedited test targets, and a model needs a check-in at a POI that it knows."""
     if run.why_only_stored():
         return _is_stored(run, case)
     if case.visitor:
@@ -122,7 +122,8 @@ def _stored_prediction(run: Run, case: Case, k: int, hides_visited: bool) -> Pre
     if hides_visited and not run.split.protocol.new_places:
         # Beyond the stored list, it is not known how many visited POIs rank above the ground truth.
         rank = next(iter(ranks[kept & (top == case.truth_number)].tolist()), None)
-    kept, count = kept & (ranks <= k), len(ranked) - hides_visited * int(ranked.isin(case.history["poi"]).sum())
+    kept &= ranks <= k
+    count = len(ranked) - (int(ranked.isin(case.history["poi"]).sum()) if hides_visited else 0)
     prediction = Prediction.of(case, rank, top[kept], scores[kept], count, hides_visited)
     return replace(prediction, predictions=prediction.predictions.assign(rank=ranks[kept]))
 

@@ -61,13 +61,13 @@ def _check_weights(run: Run) -> None:
 
     from poicore.models.layout import made_up_vocabulary
 
-    # On the meta device a model has shapes and no memory, so settings cannot claim more than the file holds.
+    # On the meta device a model has shapes and no memory, so a record cannot claim more than the file holds.
     kind, weights, fitted = class_for(run.record), run.store.run_folder(run.id) / WEIGHTS_FILE, run.fitted
     settings = kind.configure(run.record.settings)
     catalogue = (made_up_vocabulary() if fitted.is_restricted else fitted.vocabulary).catalogue
     # Graphs are the exception: they are really built, so the file must be large enough to hold one.
     if catalogue.pois * getattr(settings, "neighbours", 0) > weights.stat().st_size and not fitted.is_restricted:
-        raise Unsound(f"the graphs of run {run.id} do not fit its settings")
+        raise Unsound(f"the graphs of run {run.id} do not fit its hyperparameters")
     with torch.device("meta"):
         expected = {name: list(value.shape) for name, value in kind(settings, catalogue).state_dict().items()}
     with safetensors.safe_open(weights, "pt") as file:
@@ -75,11 +75,11 @@ def _check_weights(run: Run) -> None:
     # A restricted model's tables have other lengths. Building it checks each shape.
     most = _MADE_UP_ROWS_ALLOWANCE + 100 * weights.stat().st_size
     if sum(map(math.prod, expected.values())) > most if fitted.is_restricted else stored != expected:
-        raise Unsound(f"the weights of run {run.id} do not fit its settings")
+        raise Unsound(f"the weights of run {run.id} do not fit its hyperparameters")
 
 
 def check_loadable(alone: Run) -> None:
-    """Whoever gets this model must be able to load it."""
+    """Refuse a shared model that its receiver could not load."""
     try:
         with reading_run(alone.id):
             check_contents(alone)
@@ -101,7 +101,7 @@ def _try_a_case(run: Run) -> None:
 
 
 def check_contents(run: Run) -> None:
-    """Within `storage.reading`: its results fit its split, and its weights its settings and vocabulary."""
+    """Check, within `storage.reading`, that a run's results fit its split, and that its weights fit its model."""
     if not run.record.imported or run.record.model_only:
         _check_vocabulary(run)
     if not run.record.model_only:

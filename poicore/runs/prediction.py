@@ -22,16 +22,16 @@ class Prediction:
     rank: int | None
     """Among all POIs. None if there is no ground truth, or it is hidden, unknown or beyond an imported list."""
     predictions: pd.DataFrame
-    """Best first: rank, poi, place, category, score, lat, lon, distance_km from the last visit, visited_before."""
+    """Best first: rank, poi, place, category, score, lat, lon, distance_km from the last POI, visited_before."""
     pois_ranked: int
     hides_visited: bool = False
     """Whether only the POIs that the user has not visited are ranked."""
     pushed_out: tuple[int, ...] = ()
-    """The steps that added visits pushed out of the model's window, which was full."""
+    """The steps that added check-ins pushed out of the model's window, which was full."""
     seen_in_training: bool = False
     new_user: bool = False
     unknown_visits: int = 0
-    """How many past visits were left out, because the model does not know their POIs."""
+    """How many past check-ins were left out, because the model does not know their POIs."""
     truth_is_unknown: bool = False
 
     @classmethod

@@ -25,7 +25,7 @@ def _days(dataset: Dataset) -> np.ndarray:
 
 
 def training_period(split: Split) -> tuple[str, str] | None:
-    """The first and last days of its training set, in UTC."""
+    """The first and last days of a split's training set, in UTC."""
     days = _days(split.dataset)[split.assignment.part == TRAIN]
     return (str(days.min()), str(days.max())) if len(days) else None
 

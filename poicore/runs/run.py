@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from poicore import text
-from poicore.data.case import Case, Edit
+from poicore.data.case import Edit
 from poicore.data.dataset import TEST, Dataset
 from poicore.data.protocols import Protocol
 from poicore.data.reading.sources import Source
@@ -101,9 +101,8 @@ class Run:
         """The top `k` POIs for a `user` at a `step`: by default, their last test target.
 
         `time` moves the next check-in, `edit` changes the history, and `hide_visited` ranks only unvisited POIs.
-        With a
-        `history` of anyone's check-ins, as a data frame or a file, it says where they go next. `same_user` says whether
-        they are the model's user of that id.
+        With a `history` of anyone's check-ins, as a data frame or a file, the prediction is of their next check-in.
+        `same_user` says whether they are the model's user of that id.
         """
         case = case_of([self], user, step, time, edit, history, same_user)
         return inference.predict_case(self, case, k, hide_visited)
@@ -141,7 +140,7 @@ class Run:
         return tables.test_predictions(self)
 
     def poi_embeddings(self) -> pd.DataFrame:
-        """A row for each POI that it ranks, by id."""
+        """A row for each POI that the model ranks, by id."""
         return tables.poi_embeddings(self)
 
     def user_embeddings(self) -> pd.DataFrame:
@@ -155,17 +154,10 @@ class Run:
         """The run's split, with every POI that its model ranks."""
         return case_split(self)
 
-    def predict_case(self, case: Case, k: int = 10, hide_visited: bool = False) -> Prediction:
-        return inference.predict_case(self, case, k, hide_visited)
-
-    def explain_case(self, case: Case, k: int = 10, **scoring_settings: Any) -> Explanation:
-        return inference.explain_case(self, case, k, **scoring_settings)
-
-    def can_predict(self, case: Case) -> bool:
-        return inference.can_predict(self, case)
-
-    def steps_read(self, case: Case) -> np.ndarray:
-        return inference.steps_read(self, case)
+    predict_case = inference.predict_case
+    explain_case = inference.explain_case
+    can_predict = inference.can_predict
+    steps_read = inference.steps_read
 
     @property
     def folder(self) -> Path:

@@ -26,7 +26,7 @@ Cases: TypeAlias = pd.DataFrame | Iterable[Any]
 
 
 def listed_cases(run: Run, cases: Cases | None) -> list[tuple[str, int]]:
-    """From a table of user and step, from such pairs, or from user ids. None stands for all test targets."""
+    """The cases in a table of user and step, in such pairs, or in user ids. None means all test targets."""
     split, dataset = run.split, run.dataset
     if cases is None:
         rows = split.targets(TEST)
@@ -48,7 +48,7 @@ def listed_cases(run: Run, cases: Cases | None) -> list[tuple[str, int]]:
 
 
 def _lists(run: Run, rows: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For ascending rows: the ground truth's ranks, the top POIs as the run's results number them, and their scores."""
+    """The ground truth's ranks, the top POIs as the run's results number them, and their scores. `rows` ascend."""
     if why := run.why_only_stored():
         numbers = pd.Index(run.split.targets(TEST)).get_indexer(rows)
         if (numbers < 0).any():
@@ -128,7 +128,7 @@ def poi_embeddings(run: Run) -> pd.DataFrame:
 
 
 def user_embeddings(run: Run) -> pd.DataFrame:
-    """Users whom the model never learned from, as when a filter dropped them, are left out."""
+    """The users' embeddings. Users that the model never learned from, such as filtered ones, are left out."""
     if run.fitted.is_restricted:
         raise PoicoreError(f"Run {run.id} was shared without its users. Apply it to a dataset, and use that run's.")
     vocabulary, model = run.fitted.vocabulary, run.trained_model

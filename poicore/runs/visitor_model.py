@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class _Key:
-    """A page makes its case again at each click, so a visitor's model is kept by what it is made from."""
+    """The cache key of a visitor's model. A page makes its case again at each click, so the case cannot be one."""
 
     fitted: FittedModel
     kind: type[Model]
@@ -47,7 +47,7 @@ def _vocabulary(run: Run, fitted: FittedModel, case: Case, pois: np.ndarray) -> 
         numbers[pois] = np.arange(len(pois))
         visits = visits.assign(user=visits["user"] + 1, poi=numbers[visits["poi"]]).query("poi >= 0")
     elif fitted.is_restricted or not has_same_pois:
-        # Graphs need visits, and the visitor's earlier ones are all that there is.
+        # Graphs need check-ins, and the visitor's earlier ones are all that there is.
         part = np.where(np.arange(len(case.dataset)) < case.step, TRAIN, NO_PART)
         everywhere = replace(case.split.assignment, part=part, candidate=np.ones(len(pois), bool))
         own = Vocabulary.of(replace(case.split, assignment=everywhere))
@@ -72,8 +72,8 @@ def _built(key: _Key) -> Model:
     tables = layout.tables
     if odd := layout.per_user.intersection(moved.remade):
         raise PoicoreError(
-            f"{record.title} has no place for a visitor: {min(odd)} grows with the number of users, but has no row for "
-            "each. Import the check-ins, and apply it to them."
+            f"{record.title} cannot predict for a visitor: {min(odd)} grows with the number of users, but has no "
+            "row for each. Import the check-ins, and apply it to them."
         )
     if moved.remade and record.code:
         warnings.warn(
@@ -95,7 +95,7 @@ def visitor_model(run: Run, case: Case) -> Model:
     known_as = UNKNOWN
     if case.visitor.same_user and (known_as := int(fitted.portable.matching_users(case.dataset.users)[0])) == UNKNOWN:
         why = "was shared without its users" if fitted.is_restricted else f"was not trained on a user {case.user!r}"
-        raise PoicoreError(f"The model {why}. Take them as a new user.")
+        raise PoicoreError(f"The model {why}. Predict for them as a new user.")
     past = case.dataset.checkins.take(case.unedited_rows)[["poi", "time", "local_time"]]
     facts = (*past.itertuples(index=False), pd.util.hash_pandas_object(case.dataset.pois).to_numpy().tobytes())
     return _built(_Key(fitted, type(fitted.model), known_as, facts, run, case))

@@ -12,7 +12,7 @@ _FILE = "bookmarks.json"
 
 
 class Bookmark(BaseModel):
-    """A kept case: a `user` and a `step`, with a `note` and the ids of the `runs` that were on show."""
+    """A kept case: a `user` and a `step`, with a `note` and the ids of the `runs` that were shown."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -31,7 +31,7 @@ class Bookmark(BaseModel):
         return bool(self.leave_out or self.add or self.time)
 
     def stands_for(self, other: "Bookmark") -> bool:
-        """Whether it is of the same case, what-if and runs."""
+        """Whether two bookmarks have the same case, what-if and runs."""
         case = {"user", "step", "leave_out", "add", "time"}
         return self.model_dump(include=case) == other.model_dump(include=case) and self.runs in ((), other.runs)
 
@@ -50,7 +50,7 @@ def _write(store: Store, split: Split, kept: list[Bookmark]) -> None:
 
 
 def keep(store: Store, split: Split, bookmark: Bookmark) -> None:
-    """Add a bookmark, in place of any that stands for it."""
+    """Add a bookmark, in place of any with the same case, what-if and runs."""
     with store.locked():
         _write(store, split, [*(kept for kept in bookmarks(store, split) if not kept.stands_for(bookmark)), bookmark])
 

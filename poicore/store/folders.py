@@ -39,7 +39,7 @@ class Folders:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held while checking and then changing what the workspace holds."""
+        """Lock the workspace, in order to check and then change what it holds."""
         with locks.holding(self.home / ".lock", reentrant=True), storage.writing(self.home):
             self._sweep()
             yield
@@ -74,7 +74,7 @@ class Folders:
         return self.trials_folder(split_id) / f"{trial_id}.json"
 
     def cache_folder(self, owner_id: str) -> Path:
-        """For what can be computed again from a run or a dataset."""
+        """The folder for results that can be computed again from a run or a dataset."""
         return self.home / "cache" / owner_id
 
     def log_file(self, owner: str) -> Path:
@@ -83,7 +83,7 @@ class Folders:
 
     @property
     def slurm_folder(self) -> Path:
-        """For tasks' scripts and output."""
+        """The folder for Slurm tasks' scripts and output."""
         return self.home / "logs" / "slurm"
 
     def _summary(self, folder: Path, name: str | None = None) -> dict[str, Any]:
@@ -118,7 +118,7 @@ class Folders:
         return self._summary(self.dataset_folder(name), name)
 
     def names_of(self, dataset_id: str) -> list[str]:
-        """The same check-ins may have been imported under several names."""
+        """A dataset's names. The same check-ins may have been imported under several."""
         return [summary["name"] for summary in self.dataset_summaries() if summary["id"] == dataset_id]
 
     def name_of(self, dataset_id: str, stored_name: str) -> str:

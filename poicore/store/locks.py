@@ -15,7 +15,7 @@ _UNSUPPORTED = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 @contextmanager
 def holding(path: Path, *, reentrant: bool = False, if_taken: str | None = None) -> Iterator[None]:
-    """It waits its turn or, with `if_taken`, refuses in those words."""
+    """Hold a lock. If another process has it, wait or, given `if_taken`, refuse with that message."""
     with ExitStack() as held:
         with storage.writing(path.parent):
             try:

@@ -92,7 +92,7 @@ class Request(OnSplit):
     source: str | None = None
     """FILE.py:CLASS, for a model that is in no package. It is shown, and never imported."""
     varied: list[str] = []
-    """The hyperparameters that tell it from the other runs of its grid or ablation."""
+    """The hyperparameters that distinguish the run from the other runs of its grid or ablation."""
 
     @property
     def applied(self) -> Applied | None:
@@ -129,7 +129,7 @@ class Request(OnSplit):
 
     @property
     def description(self) -> str:
-        """A name that tells the request from the others of its grid."""
+        """A name that distinguishes the request from the others of its grid."""
         varied = settings_text({key: self.settings[key] for key in self.varied})
         return ", ".join(filter(None, [self.full_title, varied, f"seed {self.seed}"]))
 
@@ -156,7 +156,7 @@ class RunRecord(Request):
     """A request, with its results."""
 
     model_only: bool = False
-    """Whether it came without its check-ins and per-target results. Its metrics are those that it had there."""
+    """Whether the run came without its check-ins and per-target results. Its metrics are those that it had there."""
     training_period: tuple[Day, Day] | None = None
     """For a model by itself, the first and last days of its training set."""
 
@@ -196,17 +196,17 @@ class RunRecord(Request):
 
     @property
     def holds_source_model(self) -> bool:
-        """Whether it was applied, and ranks its source's POIs instead of its own split's."""
+        """Whether the run was applied, and ranks its source's POIs instead of its own split's."""
         return bool(self.applied and not self.applied.fit)
 
     @property
     def is_fitted(self) -> bool:
-        """Whether it was applied, and has weights that were trained on its own split."""
+        """Whether the run was applied, and has weights that were trained on its own split."""
         return bool(self.applied and self.applied.fit and self.training.best_epoch)
 
     @property
     def is_unfitted(self) -> bool:
-        """Whether it was applied, and the rows for its own split's users and POIs were never trained."""
+        """Whether the run was applied, and the rows for its own split's users and POIs were never trained."""
         return bool(self.applied and self.applied.fit and not self.training.best_epoch)
 
     @property

@@ -34,7 +34,7 @@ class Search(BaseModel):
     space: Space
     seed: int
     fixed: dict[str, Any] = {}
-    """The settings that the user gave."""
+    """The hyperparameters that the user gave."""
     preset: str | None = None
     trials: list[Trial] = Field(min_length=1)
     """The first has the defaults."""
@@ -42,7 +42,7 @@ class Search(BaseModel):
     @model_validator(mode="after")
     def _whole_trials(self) -> "Search":
         if any(self.space.keys() - trial.settings.keys() for trial in self.trials):
-            raise ValueError("a trial lacks a setting")
+            raise ValueError("a trial lacks a hyperparameter")
         return self
 
     @property
@@ -73,7 +73,7 @@ def read_search(run_folder: Path) -> Search | None:
 
 
 def keep_search(run_folder: Path, search: Search) -> None:
-    """Of two searches that chose the same run, the longer stands, so that no budget is understated."""
+    """Store the search that chose a run. Of two, the longer is kept, so that no budget is understated."""
     with suppress(Damaged):
         if (earlier := read_search(run_folder)) and len(earlier.trials) > len(search.trials):
             return

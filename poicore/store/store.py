@@ -197,7 +197,7 @@ class Store(Folders):
         return dataset_id if dataset_id and set(self.names_of(dataset_id)) <= {name} else None
 
     def dependents(self, name: str) -> list[RunRecord]:
-        """The runs that would have no dataset if this one went."""
+        """The runs that would have no dataset if this one were deleted."""
         dataset_id = self.id_if_only_name(name)
         return [record for record in self.run_records() if record.dataset_id == dataset_id and not record.model_only]
 

@@ -15,7 +15,6 @@ from poicore.figures.case_figure import compose
 from poicore.figures.recipe import make_recipe
 from poicore.metrics import TableKind
 from poicore.report import methods
-from poicore.report.methods import bibtex
 from poicore.report.selection import Line, by_information, select_lines
 from poicore.report.tables import comparison_table
 from poicore.report.tables.spec import NothingToShow
@@ -38,9 +37,9 @@ _PREAMBLE = r"""% Written by poicore study. To edit it, work on a copy.
 \maketitle"""
 _SHOWS = {
     "datasets": "describes the data",
-    "tuning": "gives the search spaces and the chosen settings",
+    "tuning": "gives the search spaces and the chosen hyperparameters",
     "results": "gives the test results",
-    "revisits": "sets revisits against new places",
+    "revisits": "reports revisits and first visits separately",
     "ablations": "gives the ablations",
     "efficiency": "gives each model's cost",
 }
@@ -55,14 +54,12 @@ class Document:
 
 
 def _add_sensitivity(document: Document, comparisons: Sequence[Comparison], lines: Sequence[Line]) -> list[str]:
-    """Gives the files' stems."""
+    """Add each model's sensitivity plot, and give the files' stems."""
     stems: list[str] = []
     for name, tried in sensitivity.tried_settings(comparisons, lines[::-1]).items():
-        figure, stem = (
-            sensitivity.sensitivity_chart(name, tried, _SIZE),
-            text.distinct_stem("sensitivity", name).lower(),
-        )
-        stem += f"-{len(stems)}" * (stem in stems)
+        figure = sensitivity.sensitivity_chart(name, tried, _SIZE)
+        stem = text.distinct_stem("sensitivity", name).lower()
+        stem += f"-{len(stems)}" if stem in stems else ""
         caption, about = sensitivity.sensitivity_caption(name, tried), f"Scatter plots of the trials of {name}."
         document.files[f"{stem}.pdf"] = figure.as_bytes("pdf")
         document.files[f"{stem}.tex"] = figure_float(f"{stem}.pdf", _SIZE, caption, about).encode()
@@ -74,27 +71,27 @@ def _add_sensitivity(document: Document, comparisons: Sequence[Comparison], line
 def _add_case(
     document: Document, study: Study, comparisons: Sequence[Comparison], lines: Sequence[Line], ours: Line
 ) -> None:
-    """From the first dataset on which ours wins one, against the best on validation of the models like it."""
+    """Add a case study from the first dataset where ours has a win, against the best comparable baseline."""
     for column, comparison in enumerate(comparisons):
         dataset, alike = comparison.split.dataset, by_information(lines, ours)[-1]
         alike = alike if len(alike) > 1 else list(lines)
         others = [line for line in alike if line is not ours and column in line.rows]
-        rival = max(others, key=lambda line: line.rows[column].validation_metrics.get("mrr", 0))
-        runs = [line.rows[column].runs[0] for line in (ours, rival)]
+        baseline = max(others, key=lambda line: line.rows[column].validation_metrics.get("mrr", 0))
+        runs = [line.rows[column].runs[0] for line in (ours, baseline)]
         if study.case.get("dataset", dataset.name) != dataset.name or not (win := typical_win(*runs)):
             continue
         options = {"anonymous": not dataset.simulated, "size": _SIZE, **study.figure_options}
-        names = {run.id: line.name for run, line in zip(runs, (ours, rival), strict=True)}
+        names = {run.id: line.name for run, line in zip(runs, (ours, baseline), strict=True)}
         recipe = make_recipe(runs=list(names), user=win.user, step=win.step, run_names=names, **options)
         composed = compose(runs, recipe)
-        remark = win.sentences(ours.name, rival.name)
-        if rival.rows[column].validation_metrics:
+        remark = win.sentences(ours.name, baseline.name)
+        if baseline.rows[column].validation_metrics:
             known = "" if all(line.rows[column].validation_metrics for line in others) else " that have one"
-            known = " with the same information" * (len(alike) < len(lines)) + known
-            remark = f"Of the other models{known}, {rival.name} has the best validation MRR. {remark}"
-        document.files |= composed.files(
-            "case.pdf", remark + " The runs are those of the first seed." * (len(study.seeds) > 1)
-        )
+            known = f" with the same information{known}" if len(alike) < len(lines) else known
+            remark = f"Of the other models{known}, {baseline.name} has the best validation MRR. {remark}"
+        if len(study.seeds) > 1:
+            remark += " The runs are those of the first seed."
+        document.files |= composed.files("case.pdf", remark)
         if recipe.anonymous:
             document.notes.append(composed.keep_recipe("case")[1])
         document.notes += composed.figure.notes
@@ -113,7 +110,7 @@ def _main(document: Document, plots: list[str]) -> str:
     references = text.listed([rf"\ref{{fig:{stem}}}" for stem in plots])
     pointers = {
         r"Figure~\ref{fig:case} shows one test case.": document.case,
-        f"The trials are plotted in Figure{'s' * (len(plots) > 1)}~{references}.": plots,
+        f"The trials are plotted in {'Figures' if len(plots) > 1 else 'Figure'}~{references}.": plots,
     }
     results = ("results", "ablations", "efficiency", "revisits")
     bibliography = [r"\clearpage", r"\bibliographystyle{ACM-Reference-Format}", r"\bibliography{references}"]
@@ -126,7 +123,7 @@ def _main(document: Document, plots: list[str]) -> str:
         *text.that_hold(pointers),
         # Or figures would overtake the tables that are still waiting for room.
         r"\clearpage",
-        *(rf"\input{{{stem}}}" for stem in ["case"] * bool(document.case) + plots),
+        *(rf"\input{{{stem}}}" for stem in (["case", *plots] if document.case else plots)),
         *(bibliography if document.files["references.bib"].strip() else []),
         r"\end{document}",
     ]
@@ -134,7 +131,7 @@ def _main(document: Document, plots: list[str]) -> str:
 
 
 def document_of(study: Study, comparisons: Sequence[Comparison], choice: dict[str, Any]) -> Document:
-    """`choice` has the tables' rows, names and ours."""
+    """A study's document. `choice` has the tables' rows, names and ours."""
     document = Document()
     comparisons, lines, ours = select_lines(comparisons, **choice)
     for kind in get_args(TableKind):
@@ -153,13 +150,15 @@ def document_of(study: Study, comparisons: Sequence[Comparison], choice: dict[st
     words = {
         "methods.tex": methods.methods_latex(comparisons, lines),
         "methods.txt": methods.methods_paragraph(comparisons, lines) + "\n",
-        "references.bib": bibtex(lines) + "\n",
+        "references.bib": methods.bibtex(lines) + "\n",
     }
     document.files |= {name: content.encode() for name, content in words.items()}
     document.files["experiments.tex"] = _main(document, plots).encode()
     latex = b"".join(data for name, data in document.files.items() if name.endswith(".tex")).decode()
-    latex = re.sub(r"(?m)^(%|\\Description).*", "", latex)  # These are never set.
+    latex = re.sub(r"(?m)^(%|\\Description).*", "", latex)  # These are never typeset.
     if foreign := sorted({letter for letter in latex if letter > _LAST_LATIN and letter not in _LATEX_KNOWS}):
-        document.notes.append(f"pdfLaTeX cannot set {some_of(foreign)}. Use XeLaTeX or LuaLaTeX, with a font that can.")
+        document.notes.append(
+            f"pdfLaTeX cannot typeset {some_of(foreign)}. Use XeLaTeX or LuaLaTeX, with a font that can."
+        )
     document.notes = list(dict.fromkeys(document.notes))
     return document

@@ -24,7 +24,7 @@ def _fixed(row: Row) -> dict[str, Any]:
 def study_text(
     comparisons: Sequence[Comparison], lines: Sequence[Line], ours: Line | None, metrics: Sequence[str], spread: str
 ) -> str:
-    """A study has one row a model: ours, or else the full model that is best on validation."""
+    """A study's file, with one row for each model: ours, or else the full model that is best on validation."""
     candidates: dict[str, dict[int, list[tuple[Line, Row]]]] = {}
     for line in lines:
         for column, row in line.rows.items():
@@ -70,8 +70,8 @@ def study_text(
     remarks = ["# Run it with: poicore study study.toml -o experiments"]
     remarks += ['# In a workspace that lacks a dataset, add file = "..." to its entry.']
     remarks += [f"# Left out, since a study trains its models: {line.name!a}" for line in lines if line.record.applied]
-    remarks += ["# With more trials, every model is tuned over the hyperparameters that are not fixed here."] * (
-        not searches
-    )
-    remarks += ["# Put your model's file beside this one."] * any(row.record.source for row in rows)
+    if not searches:
+        remarks.append("# With more trials, every model is tuned over the hyperparameters that are not fixed here.")
+    if any(row.record.source for row in rows):
+        remarks.append("# Put your model's file beside this one.")
     return "\n".join([*remarks, tomli_w.dumps({key: value for key, value in study.items() if value})])

@@ -15,7 +15,7 @@ from poicore.metrics import Spread, checked_metrics
 
 EXAMPLE = """\
 # Run it with: poicore study study.toml -o experiments
-models = ["stan", "fpmc"]  # The counting baselines are added.
+models = ["stan", "fpmc"]  # The heuristic baselines are added.
 ours = "revisit"           # Or your own, as "model.py:Class".
 trials = 4                 # For each model on each dataset. A paper wants 20 or more.
 seeds = [0, 1]
@@ -40,7 +40,7 @@ _listed = BeforeValidator(lambda value: value if isinstance(value, list | None) 
 
 
 class DatasetEntry(BaseModel):
-    """Its other keys are the protocol's settings."""
+    """A dataset of a study. Any other key is a setting of its protocol."""
 
     model_config = ConfigDict(frozen=True, extra="allow", coerce_numbers_to_str=True)
 
@@ -60,7 +60,7 @@ class DatasetEntry(BaseModel):
     def checked_protocol(self) -> Protocol:
         if unknown := [key for key in self.model_extra or {} if key not in Protocol.model_fields]:
             if unknown[0] in Study.model_fields:
-                raise PoicoreError(f"{unknown[0]} stands under the dataset {self.name!r}. Move it above [[datasets]].")
+                raise PoicoreError(f"{unknown[0]} is inside the dataset {self.name!r}. Move it above [[datasets]].")
             known = ", ".join(dict.fromkeys([*DatasetEntry.model_fields, *Protocol.model_fields]))
             raise PoicoreError(f"The dataset {self.name!r} has no key {unknown[0]!r}. Its keys are: {known}.")
         return Protocol(self.protocol, **self.model_extra or {})
@@ -83,7 +83,7 @@ class Study(BaseModel):
     metrics: Annotated[list[str], _listed, AfterValidator(lambda names: list(checked_metrics(names)))] = []
     spread: Spread = "seeds"
     settings: dict[str, Any] = {}
-    """Values for every model that has the setting, and a table for each model that has its own."""
+    """Values for every model that has the hyperparameter, and a table for each model that has its own."""
     names: dict[str, str] = {}
     case: dict[str, Any] = {}
     """A figure's options, and the `dataset` to take the case from."""

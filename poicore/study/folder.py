@@ -16,15 +16,13 @@ def _checksum(data: bytes) -> str:
     return hashlib.sha256(data.replace(b"\r\n", b"\n")).hexdigest()
 
 
-def _written(folder: Path) -> dict[str, str]:
+def _untouched(folder: Path) -> set[str]:
+    """The names of the files that a study wrote, and that have not changed since."""
     with suppress(Damaged), storage.reading("The list of a study's files"):
         sums = storage.read_record(folder / _WRITTEN, str(folder / _WRITTEN))["sha256"]
-        return {path.name: sums[path.name] for path in folder.iterdir() if path.name in sums and path.is_file()}
-    return {}
-
-
-def _untouched(folder: Path) -> set[str]:
-    return {name for name, noted in _written(folder).items() if _checksum((folder / name).read_bytes()) == noted}
+        written = (path for path in folder.iterdir() if path.name in sums and path.is_file())
+        return {path.name for path in written if _checksum(path.read_bytes()) == sums[path.name]}
+    return set()
 
 
 def require_room(folder: Path, names: Iterable[str]) -> None:

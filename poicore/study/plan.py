@@ -1,12 +1,15 @@
-"""A study's file, resolved: its splits, and a search for each model on each."""
+"""A study's file, resolved: its splits, a search for each model on each, and the work that is left."""
 
 import logging
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from poicore import text
 from poicore.data.dataset import Dataset
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import ReadOptions
@@ -15,9 +18,11 @@ from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of, worded
 from poicore.evaluation.ablation import Removal, removals
 from poicore.evaluation.comparison import comparison_of
+from poicore.jobs.submission import StoredRuns
 from poicore.models.registry import baselines_under, is_file, model_names, name_of
 from poicore.runs.grid import shared_settings
 from poicore.runs.run import Run
+from poicore.store.store import Store
 from poicore.study.file import DatasetEntry, Study, in_a_study
 from poicore.tuning.searcher import Searcher
 from poicore.tuning.tuning import require_total_within_limit
@@ -56,7 +61,7 @@ class Plan:
 
 
 def beside(folder: Path, model: str) -> str:
-    """A model's file is found from the study's."""
+    """A model, with the path of its file taken from the study's folder."""
     return str(folder / Path(model).expanduser()) if is_file(model) else model
 
 
@@ -121,7 +126,7 @@ def plan_of(workspace: Workspace, study: Study, folder: Path, device: str) -> Pl
     written = {model: name_of(beside(folder, model)) for model in study.all_models}
     splits = [_split(workspace, entry, folder) for entry in study.datasets]
     if len({split.id for split in splits}) < len(splits):
-        raise PoicoreError("The study has the same data twice under one protocol. Take one out.")
+        raise PoicoreError("The study has the same data twice under one protocol. Remove one.")
     labels = {record.title for record in workspace.store.run_records() if record.imported} - set(model_names())
     counting = [model for split in splits for model in baselines_under(split.protocol)]
     models = list(dict.fromkeys([*(each for each in counting if each not in written.values()), *written.values()]))
@@ -142,7 +147,7 @@ def plan_of(workspace: Workspace, study: Study, folder: Path, device: str) -> Pl
         if absent := set(models) - {*trained, *(run.record.title for run in imported)}:
             where = f"{entry.name} under {split.protocol.label}"
             raise PoicoreError(
-                f"{min(absent)} has no predictions on {where}. Import them, or take it out of the study."
+                f"{min(absent)} has no predictions on {where}. Import them, or remove it from the study."
             )
         parts.append(SplitPlan(split, searchers, [run for run in imported if run.record.title not in trained]))
     names = {named[model]: name for model, name in study.names.items()}
@@ -151,5 +156,39 @@ def plan_of(workspace: Workspace, study: Study, folder: Path, device: str) -> Pl
     _require_one_row_each(plan)
     for model in study.ablate or []:
         if not any(plan.removals(each) for each in plan.searchers if each.model == named[model]):
-            raise PoicoreError(f"{model} has no mechanism to remove. Take it out of ablate.")
+            raise PoicoreError(f"{model} has no mechanism to remove. Remove it from ablate.")
     return plan
+
+
+@dataclass(frozen=True)
+class Work:
+    """How many trials and runs are missing for one model on one split."""
+
+    dataset: str
+    protocol: str
+    model: str
+    trials: int
+    runs: int
+    ablations: int
+
+
+def work_left(store: Store, plan: Plan) -> list[Work]:
+    stored, found = StoredRuns(store), []
+    for searcher in plan.searchers:
+        searcher.advance(store)
+        runs, ablations = (
+            sum(not (searcher.is_done and stored.find(request)) for request in requests)
+            for requests in (searcher.winners(), [removal.request for removal in plan.removals(searcher)])
+        )
+        if (trials := searcher.trials_left(store)) or runs or ablations:
+            split = searcher.split
+            found.append(Work(split.dataset.label, split.protocol.label, searcher.model, trials, runs, ablations))
+    return found
+
+
+def work_text(work: list[Work]) -> str:
+    if not work:
+        return "Every trial and run is already stored."
+    table = pd.DataFrame(map(asdict, work))
+    trials, runs = sum(each.trials for each in work), sum(each.runs + each.ablations for each in work)
+    return f"{table.to_string(index=False)}\nTo do: {text.counted(trials, 'trial')} and {text.counted(runs, 'run')}."

@@ -17,8 +17,7 @@ from poicore.store.store import Store
 from poicore.study import folder as output
 from poicore.study.document import MAIN_FILES, document_of
 from poicore.study.file import read_study
-from poicore.study.plan import Plan, SplitPlan, beside, plan_of
-from poicore.study.work import Work, work_left, work_text
+from poicore.study.plan import Plan, SplitPlan, Work, beside, plan_of, work_left, work_text
 from poicore.training.progress import Listener
 from poicore.tuning import tuning
 from poicore.tuning.searcher import Searcher
@@ -88,7 +87,7 @@ def _choice(plan: Plan, comparisons: list[Comparison]) -> dict[str, Any]:
 
 
 def _with_other_tries(workspace: Workspace, comparison: Comparison) -> Comparison:
-    """Tuning by hand is tuning too, so the budgets count all that the workspace has tried."""
+    """A comparison whose budgets count all that the workspace has tried, since manual tuning is tuning too."""
     everything, rows = compare(workspace, comparison.split), []
     for row in comparison.rows:
         own, whole = (budget_of(each, row) for each in (comparison, replace(everything, other_rows=[row])))

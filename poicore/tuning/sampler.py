@@ -24,10 +24,10 @@ _SAMPLER: dict[str, Any] = {
 
 
 def _distribution(values: Values, is_whole: bool) -> BaseDistribution:
-    """A list of choices is sampled by position, and numbers are in ascending order."""
+    """Optuna's distribution for some values. A list is sampled by position, and numbers are in ascending order."""
     if not isinstance(values, Between):
-        places = range(len(values))
-        return IntDistribution(0, places[-1]) if are_numbers(values) else CategoricalDistribution(places)
+        positions = range(len(values))
+        return IntDistribution(0, positions[-1]) if are_numbers(values) else CategoricalDistribution(positions)
     if is_whole:
         return IntDistribution(int(values.low), int(values.high), values.log)
     return FloatDistribution(values.low, values.high, values.log)
@@ -44,7 +44,7 @@ def _setting(values: Values, drawn: Any) -> Any:
 
 
 def _as_drawn(space: Space, settings: dict[str, Any]) -> dict[str, Any]:
-    """A default may lie outside the space, and is then left out."""
+    """Hyperparameters as Optuna would have drawn them. A default that lies outside the space is left out."""
     drawn: dict[str, Any] = {}
     for key, values in space.items():
         if isinstance(values, Between):

@@ -19,7 +19,7 @@ from poicore.tuning.trial import pruning_bar
 
 
 def round_size(done: int) -> int:
-    """Trials learn only from earlier rounds, so what is tried does not depend on how many train at once."""
+    """The size of the next round. It is fixed, so that a search does not depend on how many trials train at once."""
     return 1 if not done else 3 if done == 1 else max(4, done // 2)
 
 

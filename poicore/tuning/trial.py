@@ -19,7 +19,7 @@ from poicore.training.progress import Listener
 
 
 def pruning_bar(earlier: Sequence[Trial]) -> list[float]:
-    """For each epoch, the median of what the complete trials had reached in half as many, so a slow start is spared."""
+    """For each epoch, the median of what the complete trials had reached in half as many, to allow a slow start."""
     curves = [trial.curve for trial in earlier if trial.state == "complete" and trial.curve]
     epochs = range(1, 2 * max(map(len, curves), default=0) + 1)
     return [statistics.median(max(curve[: epoch // 2], default=0.0) for curve in curves) for epoch in epochs]
@@ -45,7 +45,7 @@ class _TrialTrainer(RequestTrainer):
 
 
 def _attempt(request: TrialRequest, split: Split, listener: Listener, checkpoint: Path) -> Trial:
-    """Only a failure that the hyperparameters caused is a result. Any other stops the search, and spends no budget."""
+    """Train a trial. A failure that its hyperparameters caused is a result, and any other stops the search."""
     trial = partial(Trial, model=request.model, settings=request.settings)
     try:
         with devices.memory_advice():

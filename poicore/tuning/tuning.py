@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from poicore import text
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.jobs.job import Job
@@ -86,9 +85,6 @@ class Tuning:
 
     def __repr__(self) -> str:
         return self.table().to_string(index=False, float_format="{:.4f}".format)
-
-    def _repr_html_(self) -> str:
-        return text.html_table(self.table())
 
 
 def searchers_for(

@@ -88,8 +88,9 @@ ATTACKS = {
 @pytest.mark.parametrize("attack", ATTACKS)
 def test_a_bad_file_is_refused_and_leaves_nothing(workspace, exported, attack, tmp_path):
     ending, change, cause = ATTACKS[attack]
+    unsealed = rewritten(exported, "checksums.json", with_keys(sha256=[])).getvalue()
     with pytest.raises(PoicoreError, match=cause):
-        workspace.load(rewritten(exported, ending, change))
+        workspace.load(rewritten(unsealed, ending, change))
     assert contents(tmp_path) == {}
 
 

@@ -300,7 +300,7 @@ def test_a_plug_in_is_shared_and_applied_with_no_code_of_its_own(workspace, tmp_
         "head.bias": RowTable("poi"),
         "columns": RowTable("poi", 1),
     }
-    with pytest.raises(PoicoreError, match="no place for a visitor: pairs"):
+    with pytest.raises(PoicoreError, match="cannot predict for a visitor: pairs"):
         run.predict(history=TABLE.head(3))
     with pytest.warns(UserWarning, match="without the weights in pairs"):
         workspace.export(run, file := io.BytesIO(), model_only=True)

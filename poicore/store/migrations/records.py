@@ -78,7 +78,7 @@ def _completed(citation: str) -> str:
 
 
 def run_record(record: Stored, earlier_run: Callable[[str, str], RunRecord | None]) -> Stored:
-    """`earlier_run` takes an id and a time, and gives that run if it was made before then."""
+    """A run's record. `earlier_run` takes an id and a time, and gives that run if it was made before then."""
     if "origin" in record:
         return record
     new: Stored = _request(record) | {"training": {key: record[key] for key in Training.model_fields if key in record}}
