@@ -96,10 +96,6 @@ def embedding_task(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> CachedResu
     return CachedResult.of(run.store.home, "t-SNE", run.id, f"tsne-{perplexity}.safetensors", perplexity)
 
 
-def compute(home: Path, run: str, report: Callable[[float], None], perplexity: int) -> bytes:
-    return _compute(Workspace(home).run(run), perplexity, report)
-
-
 def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> TsnePlots:
     """Return a run's t-SNE, which is computed if it is not cached."""
     path = embedding_task(run, perplexity).compute()
@@ -139,10 +135,11 @@ def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
     return {kind: unit_length(torch.cat([each[kind] for each in found]).numpy()) for kind in found[0]}
 
 
-def _compute(run: Run, perplexity: int, report: Callable[[float], None]) -> bytes:
+def compute(home: Path, run_id: str, report: Callable[[float], None], perplexity: int) -> bytes:
     from sklearn.manifold import TSNE
     from sklearn.neighbors import NearestNeighbors
 
+    run = Workspace(home).run(run_id)
     if run.record.explanation != "disentangled":
         raise PoicoreError(f"{run.record.title} has no disentangled embeddings. Choose a run of DisenPOI.")
     if not len(ranked := np.flatnonzero(np.isfinite(run.ranks()))):

@@ -9,7 +9,6 @@ from matplotlib.axis import Axis
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.markers import CARETRIGHTBASE
-from matplotlib.ticker import FuncFormatter
 
 from poicore import geo
 from poicore.evaluation.cell_map import CellMap
@@ -99,23 +98,13 @@ def series_chart(table: pd.DataFrame, marks: Sequence[Mark], size: str, xlabel: 
 
 def _curves(figure: PrintFigure, top: Box, table: pd.DataFrame, marks: Sequence[Mark]) -> tuple[Axis, Axis, float]:
     axes = figure.plot_in(top.inset(34, 3, 10, -128))
-    axes.plot(table.index, table.to_numpy(), lw=0.9)
+    spacing = max(2 * len(marks), len(table) // 5)
+    for number, ((_, column), mark) in enumerate(zip(table.items(), marks, strict=True)):
+        # Curves may overlap, so their markers take turns.
+        every = number * spacing // len(marks), spacing
+        axes.plot(column, color=mark.colour, markevery=every, **marker_style(mark))
     axes.set_xscale("log")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
-    axes.set_xticks([], minor=True)
-    axes.autoscale_view()
-    # Curves may overlap, so each puts its markers where no other has one.
-    taken = np.empty((0, 2))
-    spacing = len(table) / min(5, max(2, 16 // len(marks)))
-    for number, (line, mark) in enumerate(zip(axes.lines, marks, strict=True)):
-        points = axes.transData.transform(np.asarray(line.get_xydata())) * 72 / figure.dpi
-        own: list[int] = []
-        for at in np.roll(np.arange(len(points)), -round(spacing * (number + 0.5) / len(marks))):
-            is_clear = (np.abs(taken - points[at]).max(axis=1) >= _MARKER_PITCH).all()
-            if is_clear and all(abs(at - other) >= spacing for other in own):
-                own.append(int(at))
-                taken = np.vstack([taken, points[at]])
-        line.set(color=mark.colour, markevery=own, **marker_style(mark))
+    axes.xaxis.set_major_formatter("{x:,g}")
     return axes.xaxis, axes.yaxis, 150
 
 

@@ -39,16 +39,6 @@ def _pois_of(workspace: Workspace, dataset_id: str) -> pd.DataFrame:
     raise PoicoreError("its dataset is not in this workspace")
 
 
-def compute(home: Path, dataset_id: str, report: object) -> bytes:
-    return _clip(_pois_of(Workspace(home), dataset_id))
-
-
-def _world() -> np.ndarray:
-    from roaring_landmask import LandmaskProvider, Shapes
-
-    return shapely.get_parts(shapely.from_wkb(Shapes.wkb(LandmaskProvider.Osm)))
-
-
 def _within(land: np.ndarray, bounds: np.ndarray, box: tuple[float, ...]) -> np.ndarray:
     near = (bounds[:, 0] < box[2]) & (bounds[:, 2] > box[0]) & (bounds[:, 1] < box[3]) & (bounds[:, 3] > box[1])
     return shapely.clip_by_rect(land[near], *box)
@@ -60,9 +50,12 @@ def _merged(pieces: np.ndarray, tolerance: float) -> shapely.Geometry:
     return shapely.GeometryCollection(list(simple[~shapely.is_empty(simple)]))
 
 
-def _clip(pois: pd.DataFrame) -> bytes:
+def compute(home: Path, dataset_id: str, report: object) -> bytes:
     """Return WKB of the detailed land around the busiest areas, the region that is detailed, and a coarse outline."""
-    land = _world()
+    from roaring_landmask import LandmaskProvider, Shapes
+
+    pois = _pois_of(Workspace(home), dataset_id)
+    land = shapely.get_parts(shapely.from_wkb(Shapes.wkb(LandmaskProvider.Osm)))
     lat, lon = pois["lat"].to_numpy(), pois["lon"].to_numpy()
     bounds = shapely.bounds(land)
     tiles, counts = np.unique(np.round(np.column_stack([lon, lat]) / _TILE_DEGREES), axis=0, return_counts=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator
+from matplotlib.ticker import LogLocator
 
 from poicore import text
 from poicore.errors import PoicoreError
@@ -37,16 +37,15 @@ def tried_settings(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> 
 def _positions(axes: Axes, values: Values, tried: list[Any], figure: PrintFigure, width: float) -> list[float]:
     """Set up the axis of one hyperparameter, and return the positions of the tried values."""
     if isinstance(values, Between) and are_numbers(tried):
-        low, high = min(values.low, *tried), max(values.high, *tried)
-        if is_log := values.log and low > 0:
+        axes.update_datalim([(values.low, 0), (values.high, 0)], updatey=False)
+        if values.log and min(tried) > 0:
             axes.set_xscale("log")
-            axes.xaxis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 3), numticks=4))
-            axes.set_xticks([], minor=True)
+            axes.xaxis.set_major_locator(
+                LogLocator(subs=(1,) if values.high > 100 * values.low else (1, 3), numticks=4)
+            )
         else:
             axes.xaxis.set_major_locator(round_ticks(3))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        margin = (high / low) ** 0.07 if is_log else 0.07 * (high - low)
-        axes.set_xlim((low / margin, high * margin) if is_log else (low - margin, high + margin))
+        axes.xaxis.set_major_formatter("{x:g}")
         return tried
     known = [*([] if isinstance(values, Between) else values), *tried]
     names = list(dict.fromkeys(map(value_text, sorted(known) if are_numbers(known) else known)))
@@ -69,7 +68,7 @@ def _panel(figure: PrintFigure, box: Box, budget: Budget, setting: str, mark: Ma
     for which, own, size in ((is_pruned, _PRUNED, 3.5), (~is_pruned & ~is_chosen, mark, 4.5), (is_chosen, TRUTH, 7)):
         axes.plot(points["x"][which], points["score"][which], ls="", clip_on=False, **marker_style(own, size))
     axes.yaxis.set_major_locator(round_ticks(4))
-    axes.margins(y=0.1)
+    axes.margins(0.07, 0.1)
     axes.grid(axis="y", color=RULE, lw=0.3)
     axes.set_xlabel(figure.wrap(setting, box.width)[0])
     return axes

@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from http.client import responses
 from pathlib import Path
-from typing import Protocol
 from urllib.parse import urljoin
 
 import mercantile
@@ -41,14 +40,6 @@ class Unreachable(NoTiles):
 class TileData:
     content: bytes
     is_cacheable: bool = True
-
-
-class TileSource(Protocol):
-    def read(self, tiles: Sequence[Tile]) -> dict[Tile, TileData]:
-        """Return those of the tiles that the source has."""
-
-    def forget(self, tile: Tile) -> None:
-        """Remove any cached copy of a tile that could not be read."""
 
 
 def zoom_for(frame: Frame, tile_points: float) -> int:
@@ -99,6 +90,7 @@ class Server:
         return url
 
     def read(self, tiles: Sequence[Tile]) -> dict[Tile, TileData]:
+        """Return those of the tiles that the server has."""
         tiles = [tile for tile in tiles if tile.z <= self.deepest]
         try:
             replies = list(self._pool.map(self._get, map(self._url, tiles), timeout=_TILES_WAIT_S))
@@ -111,6 +103,7 @@ class Server:
         }
 
     def forget(self, tile: Tile) -> None:
+        """Remove the cached copy of a tile that could not be read."""
         self.session.cache.delete(urls=[self._url(tile)])
 
     def close(self) -> None:
@@ -152,6 +145,9 @@ class OnDisk:
 
     def forget(self, tile: Tile) -> None:
         """Do nothing, because tiles on disk are not cached."""
+
+
+TileSource = Server | OnDisk
 
 
 @contextmanager

@@ -14,9 +14,9 @@ from poicore.figures import map_layout, pins
 from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
 from poicore.figures.frame import Frame, draw_scale
 from poicore.figures.palette import MUTED, TRUTH
-from poicore.figures.panel import Body, Plotted
+from poicore.figures.panel import Plotted
 from poicore.figures.scene import Scene, SceneRun
-from poicore.figures.views.view_panel import BEST_HEIGHT, GAMMA, ViewPanel, nothing_to_show, scale_strip
+from poicore.figures.views.view_panel import GAMMA, ViewPanel, nothing_to_show, scale_strip
 from poicore.models.explanations import BeamExplanation, BeamLevel
 
 _TABLE_WIDTH = 131
@@ -94,9 +94,4 @@ def _beam_path(figure: PrintFigure, box: Box, scene: Scene, found: BeamExplanati
     return path
 
 
-def _measure(shown: SceneRun, found: BeamExplanation, figure: PrintFigure, scene: Scene, width: float) -> Body:
-    least = max(62, 2 * LINE + 1 + 8.3 * len(found.levels))
-    return Body(least, max(least, BEST_HEIGHT), lambda box: _draw(figure, box, scene, shown, found))
-
-
-PANEL = ViewPanel(_measure)
+PANEL = ViewPanel(_draw, lambda found: max(62, 2 * LINE + 1 + 8.3 * len(found.levels)))

@@ -4,17 +4,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 
+from poicore import text
 from poicore.explain import findings
 from poicore.figures.canvas import LINE, RULE, Box, PrintFigure
 from poicore.figures.scene import Scene
-from poicore.figures.views.view_panel import GAMMA, scale_strip
+from poicore.figures.views.view_panel import GAMMA, scale_strip, visits_back
 from poicore.models.explanations import Explanation
 
 ABOVE, BELOW = LINE + 1, 19.0
+_SHARE_SHOWN = 0.95
+_LONGEST_NAME = 18
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#FFFBEF", "#F0B233", "#A85400", "#3B1A00"])
 
 
-def heatmap(figure: PrintFigure, box: Box, values: np.ndarray, x: np.ndarray, title: str) -> Axes:
+def _heatmap(figure: PrintFigure, box: Box, values: np.ndarray, x: np.ndarray, title: str) -> Axes:
     axes = figure.plot_in(box.inset(top=ABOVE, bottom=BELOW))
     low, high = min(0.0, np.nanmin(values)), np.nanmax(values)
     y = np.arange(len(values) + 1) + 0.5
@@ -27,15 +30,34 @@ def heatmap(figure: PrintFigure, box: Box, values: np.ndarray, x: np.ndarray, ti
     return axes
 
 
+def recent_count(scene: Scene, values: np.ndarray) -> int:
+    """Return how many of the latest check-ins to draw. Old ones whose values [rows, T] are almost 0 are left off."""
+    needed = findings.latest_visits_with_share(np.abs(values).sum(axis=0), _SHARE_SHOWN)
+    return min(values.shape[1], max(len(scene.visits), needed))
+
+
+def by_steps_back(
+    figure: PrintFigure, box: Box, scene: Scene, values: np.ndarray, names: list[str], title: str
+) -> None:
+    """Draw values [rows, T] over the latest check-ins, with a name for each row."""
+    names = [text.shorten(name, _LONGEST_NAME) for name in names]
+    count = recent_count(scene, values)
+    plot = box.inset(left=max(map(figure.width_of, names)) + 3, right=3)
+    axes = _heatmap(figure, plot, values[:, -count:], np.arange(count, -1, -1) + 0.5, title)
+    axes.set_yticks(range(1, len(names) + 1), names)
+    visits_back(axes, count)
+
+
 def among_visits(
-    figure: PrintFigure, box: Box, scene: Scene, found: Explanation, matrix: np.ndarray, title: str
-) -> np.ndarray:
-    """Draw the attention among the check-ins that the map numbers, and return the block that was drawn."""
+    figure: PrintFigure, box: Box, scene: Scene, found: Explanation, matrix: np.ndarray
+) -> tuple[np.ndarray, Box]:
+    """Draw the attention among the numbered check-ins at the box's left. Return that block, and the rest of the box."""
+    box, rest = box.inset(left=11).beside(float(np.clip(box.height - ABOVE - BELOW + 6, 58, 0.27 * box.width)), 7)
     numbers = findings.visit_numbers(scene.case, findings.visits_read(scene.case, found), len(scene.visits)).tolist()
     count = max(1, sum(number > 0 for number in numbers))
     recent = findings.latest_block(matrix, count)
     earlier = int(len(matrix) > count)
-    axes = heatmap(figure, box, recent, np.arange(-earlier, count + 1) + 0.5, title)
+    axes = _heatmap(figure, box, recent, np.arange(-earlier, count + 1) + 0.5, "Self-attention")
 
     def labels(room: float) -> list[str]:
         every = int(np.ceil(count * (9.5 if numbers[-1] > 9 else 7.2) / room))
@@ -43,4 +65,4 @@ def among_visits(
 
     axes.set_xticks(range(1 - earlier, count + 1), ["…"] * earlier + labels(box.width * count / (count + earlier)))
     axes.set_yticks(range(1, count + 1), labels(box.height - ABOVE - BELOW))
-    return recent
+    return recent, rest

@@ -7,7 +7,7 @@ from poicore.figures.canvas import INK, LINE, TYPE, Box, PrintFigure, marker_sty
 from poicore.figures.palette import MUTED
 from poicore.figures.panel import Plotted
 from poicore.figures.scene import Scene, SceneRun
-from poicore.figures.views.view_panel import at_least, nothing_to_show
+from poicore.figures.views.view_panel import ViewPanel, nothing_to_show
 from poicore.models.explanations import LagChoice, LagExplanation
 
 
@@ -46,4 +46,4 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: L
     return {name: vars(choice) for name, choice in channels.items()}
 
 
-PANEL = at_least(70, _draw)
+PANEL = ViewPanel(_draw)

@@ -3,7 +3,7 @@
 from poicore.figures.canvas import LINE, Box, PrintFigure
 from poicore.figures.panel import Plotted
 from poicore.figures.scene import Scene, SceneRun
-from poicore.figures.views.view_panel import at_least, draw_stems, visits_back
+from poicore.figures.views.view_panel import ViewPanel, draw_stems
 from poicore.models.explanations import RevisitExplanation
 
 
@@ -12,8 +12,7 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: R
     stars = ". ★ at the ground-truth POI" if draw_stems(axes, box.width, scene, shown, found, found.repeat) else ""
     axes.set(xlabel="Check-ins before the predicted one", ylabel="Probability", ylim=(0, None))
     axes.set_title(f"P(no repeat) = {found.somewhere_new:.0%}{stars}", pad=4)
-    visits_back(axes, len(found.repeat))
     return {"repeat": found.repeat, "somewhere_new": found.somewhere_new}
 
 
-PANEL = at_least(62, _draw)
+PANEL = ViewPanel(_draw)

@@ -13,7 +13,7 @@ from matplotlib.patches import Rectangle
 from poicore.data.case import Case
 from poicore.explain import findings
 from poicore.explain.views import E
-from poicore.figures.canvas import INK, SOFT_INK, TYPE, Box, PrintFigure, round_ticks
+from poicore.figures.canvas import INK, RULE, SOFT_INK, TYPE, Box, PrintFigure, round_ticks
 from poicore.figures.palette import TRUTH
 from poicore.figures.panel import Body, Plotted
 from poicore.figures.scene import Scene, SceneRun
@@ -21,23 +21,20 @@ from poicore.models.explanations import Explanation
 
 # Colour follows the root of a value, so that small ones show beside a dominant one.
 GAMMA = 0.5
-BEST_HEIGHT = 112.0
+_BEST_HEIGHT = 112.0
+_LEGEND_WIDTH = 98
 
 
 @dataclass(frozen=True)
 class ViewPanel(Generic[E]):
-    """A panel that lays itself out."""
+    """How to draw an explanation in a box, and the least height that the box needs."""
 
-    measure: Callable[[SceneRun, E, PrintFigure, Scene, float], Body]
+    draw: Callable[[PrintFigure, Box, Scene, SceneRun, E], Plotted]
+    least_height: Callable[[E], float] = lambda found: 70
 
-
-def at_least(height: float, draw: Callable[[PrintFigure, Box, Scene, SceneRun, E], Plotted]) -> ViewPanel[E]:
-    """Make the panel of a view whose least height does not depend on the case."""
-
-    def measure(shown: SceneRun, found: E, figure: PrintFigure, scene: Scene, width: float) -> Body:
-        return Body(height, BEST_HEIGHT, lambda box: draw(figure, box, scene, shown, found))
-
-    return ViewPanel(measure)
+    def measure(self, shown: SceneRun, found: E, figure: PrintFigure, scene: Scene, width: float) -> Body:
+        least = self.least_height(found)
+        return Body(least, max(least, _BEST_HEIGHT), lambda box: self.draw(figure, box, scene, shown, found))
 
 
 def _coarsened(visits: pd.DataFrame, scene: Scene) -> pd.DataFrame:
@@ -62,7 +59,7 @@ def on_axes(panel: Callable[[Axes, E, Case, pd.DataFrame], None]) -> ViewPanel[E
         panel(figure.plot_in(box.inset(32, 3, 3, 21)), found, scene.case, visits)
         return {}
 
-    return at_least(70, draw)
+    return ViewPanel(draw)
 
 
 def scale_strip(figure: PrintFigure, box: Box, colours: LinearSegmentedColormap, low: str, high: str) -> None:
@@ -89,7 +86,20 @@ def draw_stems(axes: Axes, width: float, scene: Scene, shown: SceneRun, found: E
     axes.vlines(back, 0, values, color=shown.mark.colour, lw=min(4.0, 0.5 * width / len(values)))
     axes.plot(back[at_truth], values[at_truth], "*", ms=5, color=TRUTH.colour, mec=INK, mew=0.3, clip_on=False)
     axes.yaxis.set_major_locator(round_ticks(3))
+    visits_back(axes, len(values))
     return bool(at_truth.any())
+
+
+def scatter_axes(figure: PrintFigure, box: Box) -> Axes:
+    """Add framed axes without ticks, with room on their right for `legend_beside`."""
+    axes = figure.plot_in(box.inset(right=_LEGEND_WIDTH, bottom=1))
+    axes.set(xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, color=RULE)
+    return axes
+
+
+def legend_beside(axes: Axes, marker_scale: float) -> None:
+    axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1), markerscale=marker_scale)
 
 
 def nothing_to_show(figure: PrintFigure, box: Box, why: str) -> Plotted:
