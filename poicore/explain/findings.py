@@ -26,12 +26,6 @@ def visit_numbers(case: Case, visits: pd.DataFrame, numbered: int) -> np.ndarray
     return visits["position"].to_numpy() + 1 - max(0, len(case.history) - numbered)
 
 
-def latest_block(matrix: np.ndarray, count: int) -> np.ndarray:
-    """Return the last `count` rows and columns of a matrix, after a column that sums any earlier columns."""
-    recent = matrix[-count:, -count:]
-    return np.column_stack([np.nansum(matrix[-count:, :-count], axis=1), recent]) if len(matrix) > count else recent
-
-
 def shown_matrix(matrix: np.ndarray) -> np.ndarray:
     """Blank the upper triangle of an attention matrix if no check-in attends to a later one."""
     return matrix if np.triu(matrix, 1).any() else np.where(np.tri(len(matrix), dtype=bool), matrix, np.nan)

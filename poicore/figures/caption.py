@@ -75,9 +75,5 @@ def figure_float(file_name: str, size: str, caption: str, description: str) -> s
 def latex_snippet(scene: Scene, panels: Sequence[str], file_name: str, remark: str = "") -> str:
     route = text.listed(scene.names(scene.visits["poi"]))
     opening = f"A case study in {text.counted(len(panels), 'panel')}. The last check-ins are at {route}."
-    comments = ""
-    for shown in scene.shown:
-        if deviations := "; ".join(shown.run.record.departures):
-            comments += " ".join(f"% {shown.label} deviates from its paper: {deviations}.".split()) + "\n"
     caption = f"{caption_of(scene, panels)} {remark}".rstrip()
-    return comments + figure_float(file_name, scene.recipe.size, caption, " ".join([opening, *_ranks(scene)]))
+    return figure_float(file_name, scene.recipe.size, caption, " ".join([opening, *_ranks(scene)]))

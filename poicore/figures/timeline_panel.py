@@ -1,9 +1,8 @@
 """The timeline of the numbered check-ins, grouped by day."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,14 +35,12 @@ def _slots(figure: PrintFigure, names: Sequence[str], width: float) -> np.ndarra
     return None
 
 
-def _spans(
-    times: Sequence[pd.Timestamp], slots: np.ndarray, by: Callable[[Any], Hashable]
-) -> Iterator[tuple[Any, float, float]]:
-    """Yield each day or year, with its left edge and its width."""
+def _days(times: Sequence[pd.Timestamp], slots: np.ndarray) -> Iterator[tuple[date, float, float]]:
+    """Yield each day, with its left edge and its width."""
     left = 0.0
-    for value, same in groupby(zip(times, slots, strict=True), lambda pair: by(pair[0])):
+    for day, same in groupby(zip(times, slots, strict=True), lambda pair: pair[0].date()):
         width = sum(slot for _, slot in same)
-        yield value, left, width
+        yield day, left, width
         left += width
 
 
@@ -52,7 +49,7 @@ def _day_forms(day: date, with_year: bool, anonymous: bool) -> list[str]:
         return [f"{day:%A}", f"{day:%a}", f"{day:%a}"[:2]]
     short = f"{day.day} {day:%b}"
     forms = [f"{day:%a} {short}", short, str(day.day)]
-    return [f"{form} {day.year}" for form in forms[:2]] + forms if with_year else forms
+    return [*(f"{form} {day.year}" for form in forms[:2]), f"{short} ’{day:%y}", *forms] if with_year else forms
 
 
 def _legend_of_names(figure: PrintFigure, scene: Scene, width: float) -> legend.Legend:
@@ -75,28 +72,24 @@ def timeline(figure: PrintFigure, scene: Scene, width: float) -> Body:
     pairs = zip(names, slots, strict=True)
     lines = [[] if fitted is None else figure.wrap(name, slot - _PADDING + 0.01) for name, slot in pairs]
     under = _legend_of_names(figure, scene, width) if fitted is None else legend.Legend()
-    years = LINE + 1.5 if len({time.year for time in times}) > 1 and not anonymous else 0.0
     band = _TIMES + LINE * max(map(len, lines)) + 3.5
 
     def draw(box: Box) -> Plotted:
         sheet = figure.sheet_in(box)
         middles = slots.cumsum() - slots / 2
-        axis = years + _AXIS
-        heading: dict[str, Any] = {"ha": "center", "weight": "bold", "color": SOFT_INK}
-        for year, left, span in _spans(times, slots, lambda time: time.year) if years else ():
-            sheet.add_artist(Rectangle((left, 0), span, years, fc="#DFE4EA", ec="white", lw=1))
-            sheet.text(left + span / 2, TYPE + 0.7, str(year) if span > 21 else f"’{year % 100:02}", **heading)
-        for shade, (day, left, span) in enumerate(_spans(times, slots, lambda time: time.date())):
-            sheet.add_artist(Rectangle((left, years), span, band, fc=_DAY_SHADES[shade % 2], ec="white", lw=1))
-            forms = _day_forms(day, not (shade or years), anonymous)
+        year = None
+        for shade, (day, left, span) in enumerate(_days(times, slots)):
+            sheet.add_artist(Rectangle((left, 0), span, band, fc=_DAY_SHADES[shade % 2], ec="white", lw=1))
+            forms = _day_forms(day, day.year != year, anonymous)
             label = next((form for form in forms if figure.width_of(form, True) < span - 3), forms[-1])
-            sheet.text(left + span / 2, years + TYPE + 1, label, **heading)
+            sheet.text(left + span / 2, TYPE + 1, label, ha="center", weight="bold", color=SOFT_INK)
+            year = day.year
         for x, slot, time, name, badge in zip(middles, slots, times, lines, badges, strict=True):
-            draw_badges(sheet, [badge], x, axis, 0.9 * BADGE)
+            draw_badges(sheet, [badge], x, _AXIS, 0.9 * BADGE)
             clock = f"{'~' if badge is last and not case.truth else ''}{scene.clock(time)}"
             if figure.width_of(clock) < slot - 1:
-                sheet.text(x, years + _TIMES, clock, ha="center", color=SOFT_INK)
-            write_lines(sheet, x, years + _TIMES + LINE, name, ha="center")
+                sheet.text(x, _TIMES, clock, ha="center", color=SOFT_INK)
+            write_lines(sheet, x, _TIMES + LINE, name, ha="center")
         for start, end, hours in zip(middles, middles[1:], -np.diff([*visits["hours_before"], 0]), strict=False):
             gap = text.duration(hours) if hours >= 1 / 60 else "<1 min"
             middle = (start + end) / 2
@@ -104,10 +97,10 @@ def timeline(figure: PrintFigure, scene: Scene, width: float) -> Body:
             # A short gap would reveal the minutes that an anonymous figure hides.
             half = 0 if anonymous and hours < 48 else half
             if half:
-                sheet.text(middle, axis + 0.36 * TYPE, gap, ha="center", color=SOFT_INK)
+                sheet.text(middle, _AXIS + 0.36 * TYPE, gap, ha="center", color=SOFT_INK)
             colour = (TRUTH if end == middles[-1] else HISTORY).colour
-            sheet.plot([start, middle - half, np.nan, middle + half, end], [axis] * 5, color=colour, lw=0.8)
-        under.draw(figure, box.inset(top=years + band))
+            sheet.plot([start, middle - half, np.nan, middle + half, end], [_AXIS] * 5, color=colour, lw=0.8)
+        under.draw(figure, box.inset(top=band))
         return {}
 
-    return Body(years + band + under.height, years + band + under.height, draw)
+    return Body(band + under.height, band + under.height, draw)

@@ -12,7 +12,7 @@ from poicore.models import papers
 from poicore.models.config import settings_text
 from poicore.report.budgets import tuning_sentences
 from poicore.report.labels import merged_sentences, time_sentences
-from poicore.report.selection import Line, lines_of, variant_sentences
+from poicore.report.selection import Line, lines_of, ranking_exception, variant_sentences
 
 _HEURISTICS = {
     "popularity": "their number of check-ins in the training set",
@@ -58,10 +58,11 @@ def _data(comparisons: Sequence[Comparison], has_tables: bool) -> list[str]:
     return [opening, *merged_sentences(comparisons, said)]
 
 
-def _ranking(comparison: Comparison, has_tables: bool) -> list[str]:
+def _ranking(comparison: Comparison, lines: Sequence[Line], has_tables: bool) -> list[str]:
     split = comparison.split
     pois = split.ranked_pois.replace(f"{len(split.candidates):,} ", "") if has_tables else split.ranked_pois
-    sentences = [f"Every model ranks {pois} from {split.protocol.history_text}, with ties broken by POI id."]
+    how = f"from {split.protocol.history_text}, with ties broken by POI id"
+    sentences = [f"Every model ranks {pois} {how}{ranking_exception(lines)}."]
     trained = [row.record for row in comparison.rows if row.record.training.curves and row.record.is_trained_here]
     if trained and (total := split.statistics["validation_targets"]):
         sentences.append("We train the learned models with AdamW, and select the epoch with the best validation MRR.")
@@ -73,7 +74,7 @@ def _ranking(comparison: Comparison, has_tables: bool) -> list[str]:
 
 
 def _evaluation(comparisons: Sequence[Comparison], lines: Sequence[Line], has_tables: bool) -> list[str]:
-    said = {column: _ranking(comparison, has_tables) for column, comparison in enumerate(comparisons)}
+    said = {column: _ranking(comparison, lines, has_tables) for column, comparison in enumerate(comparisons)}
     tests = (
         "Significance is assessed by paired permutation tests over users, and confidence intervals are computed from "
         f"{statistics.RESAMPLES:,} bootstrap resamples of users."

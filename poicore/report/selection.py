@@ -132,3 +132,10 @@ def variant_sentences(lines: Sequence[Line]) -> list[str]:
     titles = (line.record.title if line.name.startswith(f"{line.record.title} ") else line.name for line in lines)
     pairs = zip(lines, titles, strict=True)
     return variant_notes(line.record.model_copy(update={"title": title}) for line, title in pairs)
+
+
+def ranking_exception(lines: Sequence[Line]) -> str:
+    """Return a clause about any lines that rank their source's POIs, to end a sentence on the POIs that models rank."""
+    names = [line.name for line in lines if any(row.record.holds_source_model for row in line.rows.values())]
+    verb = "ranks the POIs that it was" if len(names) == 1 else "rank the POIs that they were"
+    return f", except that {text.listed(names)} {verb} trained with" if names else ""

@@ -210,7 +210,7 @@ def test_a_timeline_shows_years_when_it_spans_them(workspace):
     table = table_of([[0, 1, 2, 3] * 2] * 3, scattered(4, spread=0.01))
     table["time"] = np.tile(pd.date_range("2012-11-01 12:00", periods=8, freq="14D"), 3)
     run = workspace.train(workspace.import_checkins(table, "years"), "markov")
-    assert re.search("2012.*2013", printed(composed([run], "u0000", panels="timeline").figure))
+    assert re.search("(20|’)12.*(20|’)13", printed(composed([run], "u0000", panels="timeline").figure))
     assert printed(composed([run], "u0000", step=3, panels="timeline").figure).count("201") == 1
 
 

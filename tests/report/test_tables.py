@@ -3,14 +3,16 @@
 import io
 import json
 import re
+import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from poicore import PoicoreError, Protocol, Workspace, ablate, compare, comparison_chart, comparison_table
+from poicore import PoicoreError, Protocol, Workspace, ablate, case_figure, compare, comparison_chart, comparison_table
 from poicore.cli import app
 from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
@@ -151,6 +153,17 @@ def test_a_caption_says_what_an_imported_run_did_not_answer(workspace):
     common = comparison_table(comparison.on_common_targets())
     assert "count as misses" in " ".join(comparison.notes)
     assert "count as misses" not in " ".join([common.caption, *common.notes])
+
+
+def test_an_applied_run_of_format_2_is_not_said_to_rank_the_splits_pois(tmp_path):
+    workspace = Workspace(shutil.copytree(Path(__file__).parents[1] / "fixtures/format-2/workspace", tmp_path / "old"))
+    comparison = compare(workspace, "simulated")
+    exception = "except that STAN (trained on earlier) ranks the POIs that it was trained with."
+    assert exception in methods_paragraph([comparison])
+    assert all(exception in comparison_table(comparison, kind).caption for kind in ("results", "revisits"))
+    assert "except" not in comparison_table(comparison, rows=["markov", "popularity"]).caption
+    runs = [comparison.row(label).runs[0] for label in ("markov", "STAN (trained on earlier)")]
+    assert "Rank among 48 or 78 POIs" in assert_legible(case_figure(runs, runs[0].dataset.users[0], panels="ranks"))
 
 
 def test_dataset_statistics_follow_the_filters_and_protocols_get_their_own_headings(home):

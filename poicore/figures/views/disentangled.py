@@ -16,10 +16,12 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: D
     own = {kind: kept.locate(tsne.USERS, vector) for kind, vector in found.vectors.items()}
     for kind, point in own.items():
         mark = BRANCHES[kind.split()[0]]
-        style = marker_style(mark, 7) | ({"mfc": "white"} if kind.endswith("proxy") else {})
+        is_proxy = kind.endswith("proxy")
+        style = marker_style(mark) | {"mfc": "none" if is_proxy else mark.colour}
         small = style | {"ms": 2, "mew": 0.3, "mec": mark.colour}
         axes.plot(*points[kept.kinds == kind].T, ls="", alpha=0.75, label=kind.capitalize(), **small)
-        axes.plot(*point, zorder=3, **style | {"mew": 1})
+        # A proxy's outline is larger, so that both markers show if they coincide.
+        axes.plot(*point, zorder=3, **style | {"ms": 10 if is_proxy else 6.5, "mew": 1})
     legend_beside(axes, 2.5)
     return {"kind": kept.kinds, "points": points, "case": own, "shows": kept.sample_note(tsne.USERS)}
 

@@ -13,7 +13,7 @@ from poicore.models.explanations import Explanation
 
 ABOVE, BELOW = LINE + 1, 19.0
 _SHARE_SHOWN = 0.95
-_LONGEST_NAME = 18
+_NAMES_SHARE = 0.55
 _HEAT = LinearSegmentedColormap.from_list("heat", ["#FFFBEF", "#F0B233", "#A85400", "#3B1A00"])
 
 
@@ -36,11 +36,16 @@ def recent_count(scene: Scene, values: np.ndarray) -> int:
     return min(values.shape[1], max(len(scene.visits), needed))
 
 
+def _shortened(figure: PrintFigure, name: str, width: float) -> str:
+    forms = (text.shorten(name, length) for length in range(len(name), 0, -1))
+    return next((form for form in forms if figure.width_of(form) <= width), "…")
+
+
 def by_steps_back(
     figure: PrintFigure, box: Box, scene: Scene, values: np.ndarray, names: list[str], title: str
 ) -> None:
     """Draw values [rows, T] over the latest check-ins, with a name for each row."""
-    names = [text.shorten(name, _LONGEST_NAME) for name in names]
+    names = [_shortened(figure, name, _NAMES_SHARE * box.width) for name in names]
     count = recent_count(scene, values)
     plot = box.inset(left=max(map(figure.width_of, names)) + 3, right=3)
     axes = _heatmap(figure, plot, values[:, -count:], np.arange(count, -1, -1) + 0.5, title)
@@ -55,8 +60,9 @@ def among_visits(
     box, rest = box.inset(left=11).beside(float(np.clip(box.height - ABOVE - BELOW + 6, 58, 0.27 * box.width)), 7)
     numbers = findings.visit_numbers(scene.case, findings.visits_read(scene.case, found), len(scene.visits)).tolist()
     count = max(1, sum(number > 0 for number in numbers))
-    recent = findings.latest_block(matrix, count)
-    earlier = int(len(matrix) > count)
+    recent = matrix[-count:, -count:]
+    if earlier := int(len(matrix) > count):
+        recent = np.column_stack([np.nansum(matrix[-count:, :-count], axis=1), recent])
     axes = _heatmap(figure, box, recent, np.arange(-earlier, count + 1) + 0.5, "Self-attention")
 
     def labels(room: float) -> list[str]:

@@ -11,7 +11,6 @@ from poicore.evaluation import statistics
 from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.rows import Row
 from poicore.metrics import title_of
-from poicore.report.labels import headings
 from poicore.report.selection import Line, model_lines
 from poicore.report.tables.spec import NothingToShow, TableSpec, legend, name_cell, significance
 from poicore.report.tables.table import Cell, Table, places_of
@@ -96,7 +95,7 @@ def ablations_table(spec: TableSpec) -> Table:
     for (line, column), family in families.items():
         full = family[_FULL]
         if full.label != line.rows[column].label:
-            where = headings(spec.comparisons)[column]
+            where = spec.headings[column]
             notes.append(f"On {where}, the ablations are of {full.label}, which is not the best configuration.")
         for without, row in family.items():
             fields = {**spec.csv_fields(column), "model": line.name, "without": without, "runs": len(row.runs)}
@@ -110,11 +109,11 @@ def ablations_table(spec: TableSpec) -> Table:
     subject = "*:" if min(p.values()) < statistics.SIGNIFICANT else "No row"
     caption = [
         "Ablations. Each is retrained without one mechanism, with the full model's hyperparameters and seeds.",
-        *spec.task_sentences(),
+        *spec.task_sentences(shown),
         "The best result is in bold.",
         *spec.spread_sentences(rows),
         f"{subject} differs significantly from the full model {significance(rows, len(p))}.",
         *legend(shown),
     ]
-    groups = spec.groups(list(map(title_of, spec.metrics)))
-    return Table(spec.label, " ".join(caption), ["Model"], groups, blocks, pd.DataFrame(data), notes)
+    titles = list(map(title_of, spec.metrics))
+    return Table(spec.label, " ".join(caption), ["Model"], spec.headings, titles, blocks, pd.DataFrame(data), notes)

@@ -65,4 +65,4 @@ def datasets_table(spec: TableSpec) -> Table:
     )
     data = [spec.csv_fields(n) | {key: own[key] for block in _FIELDS for key in block} for n, own in enumerate(found)]
     notes = spec.notes(lambda comparison: comparison.split.warnings())
-    return Table(spec.label, caption, ["Dataset"], spec.groups(), blocks, pd.DataFrame(data), notes, "r")
+    return Table(spec.label, caption, ["Dataset"], spec.headings, [""], blocks, pd.DataFrame(data), notes, "r")

@@ -61,5 +61,5 @@ def efficiency_table(spec: TableSpec) -> Table:
     if any("at once" in hardware for hardware in marks):
         notes.append("Runs that train at the same time slow one another down.")
     return Table(
-        spec.label, " ".join(caption), ["Model"], spec.groups(_TITLES), [block], pd.DataFrame(data), notes, "r"
+        spec.label, " ".join(caption), ["Model"], spec.headings, _TITLES, [block], pd.DataFrame(data), notes, "r"
     )

@@ -74,7 +74,7 @@ def _data(spec: TableSpec, column: int, comparison: Comparison, leads: _Leads) -
 def _caption(spec: TableSpec, leads: list[_Lead]) -> str:
     rows = [row for line in spec.lines for row in line.rows.values()]
     alike = " with the same information" if len(spec.blocks) > 1 else ""
-    sentences = [*spec.task_sentences(), spec.best_sentence(), *spec.spread_sentences(rows)]
+    sentences = [*spec.task_sentences(spec.lines), spec.best_sentence(), *spec.spread_sentences(rows)]
     if any(lead.p < statistics.SIGNIFICANT for lead in leads):
         who = f"{spec.ours.name} is " if spec.ours else ""
         has_bounds = any(row.is_lower_bound(metric) for row in rows for metric in spec.metrics)
@@ -116,6 +116,7 @@ def results_table(spec: TableSpec) -> Table:
         given = "is given" if ours.record.uses_target_time else "is not given"
         notes.append(f"{ours.name} is the only row that {given} the time of the next check-in, so it is not tested.")
     frames = [_data(spec, column, comparison, leads) for column, comparison in enumerate(shown) if comparison.rows]
+    data = pd.concat(frames, ignore_index=True)
     caption = _caption(spec, list(leads.values()))
-    groups = spec.groups(list(map(title_of, spec.metrics)))
-    return Table(spec.label, caption, ["Model"], groups, blocks, pd.concat(frames, ignore_index=True), notes)
+    titles = list(map(title_of, spec.metrics))
+    return Table(spec.label, caption, ["Model"], spec.headings, titles, blocks, data, notes)

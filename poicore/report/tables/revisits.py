@@ -36,7 +36,7 @@ def revisits_table(spec: TableSpec) -> Table:
     names = list(map(title_of, spec.metrics))
     titles = [f"{group} {name}" if len(names) > 1 else group for name in names for group in _GROUPS.values()]
     opening = f"{'Results' if len(names) > 1 else names[0]} on revisits and on first visits."
-    caption = [opening, *spec.task_sentences(), spec.best_sentence(), *legend(list(cells), spec.metrics)]
+    caption = [opening, *spec.task_sentences(spec.lines), spec.best_sentence(), *legend(list(cells), spec.metrics)]
     blocks = [[counts], *([cells[line] for line in block] for block in spec.blocks)]
     frame = pd.DataFrame(data)
-    return Table(spec.label, " ".join(caption), ["Model"], spec.groups(titles), blocks, frame, spec.notes(), "r")
+    return Table(spec.label, " ".join(caption), ["Model"], spec.headings, titles, blocks, frame, spec.notes(), "r")

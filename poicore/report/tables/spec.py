@@ -13,8 +13,8 @@ from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.rows import Row, has_seeds
 from poicore.metrics import Spread, metric_text
 from poicore.report.labels import headings
-from poicore.report.selection import Line, by_information, variant_sentences
-from poicore.report.tables.table import Cell, Group
+from poicore.report.selection import Line, by_information, ranking_exception, variant_sentences
+from poicore.report.tables.table import Cell
 
 
 class NothingToShow(PoicoreError):
@@ -44,8 +44,9 @@ class TableSpec:
         """The groups of lines that have the same information. Lines are ranked and tested within a group."""
         return by_information(self.lines, self.ours)
 
-    def groups(self, titles: Sequence[str] = ("",)) -> list[Group]:
-        return [Group(heading, titles) for heading in headings(self.comparisons)]
+    @property
+    def headings(self) -> list[str]:
+        return headings(self.comparisons)
 
     def csv_fields(self, column: int) -> dict[str, str]:
         split = self.comparisons[column].split
@@ -53,7 +54,7 @@ class TableSpec:
 
     def notes(self, notes_of: Callable[[Comparison], list[str]] = lambda comparison: comparison.notes) -> list[str]:
         """Collect the comparisons' notes. If there are several comparisons, each note starts with a heading."""
-        pairs = zip(headings(self.comparisons), self.comparisons, strict=True)
+        pairs = zip(self.headings, self.comparisons, strict=True)
         several = len(self.comparisons) > 1
         return [f"{heading}: {note}" if several else note for heading, each in pairs for note in notes_of(each)]
 
@@ -65,25 +66,24 @@ class TableSpec:
             spread = f"±{deviation:.4f}"
         return Cell(metric_text(row.value(metric), row.is_lower_bound(metric)), place, "*" if starred else "", spread)
 
-    def task_sentences(self) -> list[str]:
+    def task_sentences(self, lines: Sequence[Line]) -> list[str]:
         """Say which POIs were ranked, on which data, and from which history."""
         protocols = [each.split.protocol for each in self.comparisons]
-        names = headings(self.comparisons)
         known = [each.known_only for each in protocols]
         pois = "all POIs" + _qualifier(known, " of the training set", " (under known only, those of the training set)")
         unvisited = [each.new_places for each in protocols]
         pois += _qualifier(unvisited, " that the user has not visited", " (under new places, all unvisited ones)")
         data = text.listed([f"{each.split.dataset.label} ({each.split.protocol.label})" for each in self.comparisons])
         if len({each.label for each in protocols}) == 1:
-            data = f"{text.listed(names)}, under the protocol {protocols[0].label}"
+            data = f"{text.listed(self.headings)}, under the protocol {protocols[0].label}"
         mixed = f"{HISTORIES['all']}, unless the protocol says history=trajectory"
         history = protocols[0].history_text if len({each.history for each in protocols}) == 1 else mixed
         common = [
             f"On {name}, only the {each.test_targets:,} test instances that all rows cover are evaluated."
-            for name, each in zip(names, self.comparisons, strict=True)
+            for name, each in zip(self.headings, self.comparisons, strict=True)
             if each.targets_note
         ]
-        return [f"Models rank {pois} on {data}.", f"Models read {history}.", *common]
+        return [f"Models rank {pois} on {data}{ranking_exception(lines)}.", f"Models read {history}.", *common]
 
     def best_sentence(self) -> str:
         apart = ", separately for the models with and without †" if len(self.blocks) > 1 else ""

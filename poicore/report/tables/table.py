@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from itertools import product
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -52,14 +52,6 @@ def number_cell(value: float | None, form: str = "", mark: str = "") -> Cell:
     return Cell() if value is None else Cell(format(value, form), mark=mark)
 
 
-@dataclass(frozen=True)
-class Group:
-    """The columns of one dataset. A single column needs no title."""
-
-    heading: str
-    titles: Sequence[str] = ("",)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Table:
     """A table for a paper. Its `data` has the unrounded numbers. Its `caption` is for the paper's reader, and its
@@ -70,7 +62,10 @@ class Table:
     caption: str
     stub: Sequence[str]
     """The titles of the columns that name a line."""
-    groups: Sequence[Group]
+    headings: Sequence[str]
+    """The heading of each dataset's group of columns."""
+    titles: Sequence[str]
+    """The titles of each group's columns. A single column's title may be empty."""
     blocks: Sequence[Sequence[Sequence[Cell]]]
     """Lines of cells, with a rule between blocks."""
     data: pd.DataFrame
@@ -84,9 +79,8 @@ class Table:
     def shown(self) -> pd.DataFrame:
         """Return the cells as text."""
         titles = [
-            f"{group.heading}, {title}" if title and len(self.groups) > 1 else title or group.heading
-            for group in self.groups
-            for title in group.titles
+            f"{heading}, {title}" if title and len(self.headings) > 1 else title or heading
+            for heading, title in product(self.headings, self.titles)
         ]
         return pd.DataFrame([list(map(str, line)) for line in self._lines], columns=[*self.stub, *titles])
 
@@ -108,36 +102,35 @@ class Table:
         rows = json.loads(self.data.to_json(orient="records", double_precision=15))
         return {"rows": rows, "caption": self.caption, "notes": self.notes, "latex": self.latex()}
 
-    def _columns(self, groups: Sequence[int]) -> list[int]:
-        owners = [None] * len(self.stub) + [n for n, group in enumerate(self.groups) for _ in group.titles]
-        return [column for column, owner in enumerate(owners) if owner is None or owner in groups]
+    def _columns(self, group: int) -> range:
+        first = len(self.stub) + group * len(self.titles)
+        return range(first, first + len(self.titles))
 
     def _width(self, groups: Sequence[int], stacked: bool) -> float:
-        titles = [*self.stub, *(title for group in self.groups for title in group.titles)]
         widths = [
             _GAP + max(_LETTER * len(title), *(line[column].width(stacked) for line in self._lines))
-            for column, title in enumerate(titles)
+            for column, title in enumerate([*self.stub, *list(self.titles) * len(self.headings)])
         ]
-        total = stub = sum(widths[: len(self.stub)])
-        for group in groups:
-            own = sum(widths[column] for column in self._columns([group])) - stub
-            total += max(own, _GAP + _LETTER * len(self.groups[group].heading))
-        return total
+        return sum(widths[: len(self.stub)]) + sum(
+            max(sum(widths[column] for column in self._columns(group)), _GAP + _LETTER * len(self.headings[group]))
+            for group in groups
+        )
 
-    def _head(self, groups: Sequence[Group]) -> list[str]:
-        stub = list(map(text.latex, self.stub))
-        if not any(title for group in groups for title in group.titles):
-            return [_latex_line([*stub, *(text.latex(group.heading) for group in groups)])]
-        spans = [rf"\multicolumn{{{len(group.titles)}}}{{c}}{{{text.latex(group.heading)}}}" for group in groups]
-        edges = accumulate((len(group.titles) for group in groups), initial=len(stub))
-        rules = "".join(rf"\cmidrule(lr){{{left + 1}-{right}}}" for left, right in pairwise(edges))
-        titles = [text.latex(title) for group in groups for title in group.titles]
-        return [_latex_line([""] * len(stub) + spans), rules, _latex_line(stub + titles)]
+    def _head(self, groups: Sequence[int]) -> list[str]:
+        stub, titles = list(map(text.latex, self.stub)), list(map(text.latex, self.titles))
+        headings = [text.latex(self.headings[group]) for group in groups]
+        if not any(titles):
+            return [_latex_line(stub + headings)]
+        spans = [rf"\multicolumn{{{len(titles)}}}{{c}}{{{heading}}}" for heading in headings]
+        rules = "".join(
+            rf"\cmidrule(lr){{{own.start + 1}-{own.stop}}}" for own in map(self._columns, range(len(groups)))
+        )
+        return [_latex_line([""] * len(stub) + spans), rules, _latex_line(stub + titles * len(groups))]
 
     def _tabular(self, groups: Sequence[int], stacked: bool) -> str:
-        columns = self._columns(groups)
+        columns = [*range(len(self.stub)), *(column for group in groups for column in self._columns(group))]
         form = "l" * len(self.stub) + self.align * (len(columns) - len(self.stub))
-        lines = [rf"\begin{{tabular}}{{{form}}}", r"\toprule", *self._head([self.groups[group] for group in groups])]
+        lines = [rf"\begin{{tabular}}{{{form}}}", r"\toprule", *self._head(groups)]
         for block in self.blocks:
             lines.append(r"\midrule")
             for cells in block:
@@ -164,7 +157,7 @@ class Table:
 
     def _float(self, caption: str, label: str) -> str:
         """Fit the table to the page's width, by moving datasets under each other and spreads under their values."""
-        everything = range(len(self.groups))
+        everything = range(len(self.headings))
         stacked = self._width(everything, False) > _PAGE
         parts: list[list[int]] = [[]]
         for group in everything:

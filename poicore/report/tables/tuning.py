@@ -45,4 +45,5 @@ def tuning_table(spec: TableSpec) -> Table:
     values = "with the best validation MRR" if all(budget.is_best for *_, budget in budgets) else "that the results use"
     caption = f"The hyperparameters that were searched, and the values {values}."
     notes = inequalities(spec.comparisons, spec.lines)
-    return Table(spec.label, caption, ["Model", "Hyperparameter", "Searched"], spec.groups(), blocks, frame, notes, "r")
+    stub = ["Model", "Hyperparameter", "Searched"]
+    return Table(spec.label, caption, stub, spec.headings, [""], blocks, frame, notes, "r")
