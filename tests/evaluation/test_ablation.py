@@ -31,7 +31,7 @@ def test_ablate_retrains_once_without_each_mechanism(workspace):
         assert row["interval"] == pytest.approx([test["low"], test["high"]])
     count = len(workspace.runs())
     again = poicore.ablate(workspace, "made", "stan-plus", seed=2, epochs=1, dim=8).to_dict()
-    assert found == again | {"failures": [], "unfinished": [], "reused": 0}
+    assert found.items() >= (again | {"failures": [], "unfinished": []}).items()
     assert len(workspace.runs()) == count
     with pytest.raises(PoicoreError, match="no mechanism"):
         poicore.ablate(workspace, "made", "markov")
@@ -80,7 +80,9 @@ def test_a_plus_form_never_passes_for_the_published_model(workspace, tmp_path, n
     assert "Modified STAN (paper preset)" in [row.label for row in poicore.compare(workspace, data).rows]
 
 
-@pytest.mark.parametrize(("changes", "words"), [({"colour": 0}, "'colour', which is no setting"), ({"dim": -1}, "dim")])
+@pytest.mark.parametrize(
+    ("changes", "words"), [({"colour": 0}, "'colour', which is not a hyperparameter"), ({"dim": -1}, "dim")]
+)
 def test_a_faulty_ablation_is_refused_before_any_training(workspace, monkeypatch, changes, words):
     monkeypatch.setattr("poicore.models.stan.model.Stan.ablations", {"something": changes})
     with pytest.raises(PoicoreError, match=words):

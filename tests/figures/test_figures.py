@@ -150,7 +150,11 @@ def test_markers_of_equal_values_do_not_hide_each_other(index):
     table = pd.DataFrame({f"Model {number}": np.linspace(0.1, 0.9, len(index)) for number in range(6)}, index)
     figure = charts.series_chart(table, palette.marks_for(list(table)), "acm-column", "x", "y")
     lines = [line for axes in figure.axes for line in axes.lines if line.get_markersize() == 5.5]
-    shown = [line.get_transform().transform(line.get_xydata()[line.get_markevery() or slice(None)]) for line in lines]
+    marked = [line.get_markevery() or (0, 1) for line in lines]
+    shown = [
+        line.get_transform().transform(line.get_xydata()[first::step])
+        for line, (first, step) in zip(lines, marked, strict=True)
+    ]
     assert len(shown) == 6
     assert pdist(np.vstack(shown) * 72 / figure.dpi, "chebyshev").min() >= 5.5
 

@@ -63,7 +63,7 @@ def among_visits(
     recent = matrix[-count:, -count:]
     if earlier := int(len(matrix) > count):
         recent = np.column_stack([np.nansum(matrix[-count:, :-count], axis=1), recent])
-    axes = _heatmap(figure, box, recent, np.arange(-earlier, count + 1) + 0.5, "Self-attention")
+    axes = _heatmap(figure, box, recent, np.arange(-earlier, count + 1) + 0.5, "Attention")
 
     def labels(room: float) -> list[str]:
         every = int(np.ceil(count * (9.5 if numbers[-1] > 9 else 7.2) / room))

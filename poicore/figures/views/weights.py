@@ -21,7 +21,7 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: V
     if found.matrix is not None:
         matrix = findings.shown_matrix(found.matrix.mean(axis=0))
         plotted["attention"], box = among_visits(figure, box, scene, found, matrix)
-        remarks.append(f"on the left, self-attention (… sums earlier check-ins){averaged}")
+        remarks.append(f"on the left, attention among check-ins (… sums earlier ones){averaged}")
     if 1 < heads <= _MOST_HEADS:
         by_steps_back(figure, box, scene, found.weights, list(found.head_names), _TITLE)
     else:
