@@ -243,8 +243,8 @@ def _user_plots(
     with columns[-1]:
         _users_map(inside, embedding)
     st.caption(
-        f"t-SNE of {embedding.sample_note(tsne.USERS)}, each at their last test case and queried by the top-1 "
-        "prediction. A proxy is the mean of the visited POIs (sequential) or of their neighbours (geographical). "
+        f"t-SNE of {embedding.sample_note(tsne.USERS)}, each at their last test case, with the top-1 prediction "
+        "as the candidate. A proxy is the mean of the visited POIs (sequential) or of their neighbours (geographical). "
         "This case's four marks are drawn at the points nearest to it in the full space. t-SNE can exaggerate "
         "separation, so check the cosines, which are computed in the full space. If the branches are disentangled, "
         "each has a higher cosine with its own proxy."

@@ -77,7 +77,9 @@ def _highlighted_visit(inside: Inside[AttentionExplanation]) -> None:
         for term, share in inside.found.sources().items()
     ]
     charts.show(bars, "sources", 85, barmode="stack", showlegend=True, legend_traceorder="normal", **charts.NO_AXES)
-    st.caption("Each term's share of the spread in this check-in's attention logits.")
+    st.caption(
+        "How much each term makes this check-in's attention logits vary, as a share of their standard deviations."
+    )
 
 
 def show_self_attention(inside: Inside[AttentionExplanation]) -> None:

@@ -18,7 +18,7 @@ _FITS = {"embeddings": "The new embeddings", "none": "Nothing", "all": "All para
 _SOURCE = Choice("applied_run", str)
 _FIT = Choice("fit", str)
 _USER_IDS = Choice("same_users", str, owner=DATASET)
-_SAME_USERS = {"Only in the same dataset": None, "The same people": True, "Other people": False}
+_SAME_USERS = {"Yes, if it is the same dataset": None, "Yes": True, "No": False}
 
 
 def _open_map(run: Run) -> None:
@@ -47,7 +47,7 @@ def _options(dataset: Dataset, source: Run) -> dict[str, Any]:
         name = widgets.one_of("Protocol", forms.PROTOCOL, PROTOCOL_CHOICES, trained_under.name, width=180)
         hint = "New users, POIs, categories and cells get embeddings, which can be fitted on this training set."
         fit = widgets.one_of("Train on this dataset", _FIT, _FITS, help=hint, width=220)
-        said = widgets.one_of("Equal user ids are", _USER_IDS, list(_SAME_USERS), width=250)
+        said = widgets.one_of("Is a user with the same id the same person?", _USER_IDS, list(_SAME_USERS), width=300)
     start = trained_under if name == trained_under.name else Protocol(name)
     return {"protocol": forms.protocol_form(start, f"{source.id}-{name}"), "fit": fit, "same_users": _SAME_USERS[said]}
 
