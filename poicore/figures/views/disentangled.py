@@ -1,5 +1,7 @@
 """DisenPOI's representations and proxies, by t-SNE."""
 
+from typing import Any
+
 from poicore.explain import tsne
 from poicore.figures.canvas import Box, PrintFigure, marker_style
 from poicore.figures.palette import BRANCHES
@@ -17,8 +19,8 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: D
     for kind, point in own.items():
         mark = BRANCHES[kind.split()[0]]
         is_proxy = kind.endswith("proxy")
-        style = marker_style(mark) | {"mfc": "none" if is_proxy else mark.colour}
-        small = style | {"ms": 2, "mew": 0.3, "mec": mark.colour}
+        style: dict[str, Any] = marker_style(mark) | {"mfc": "none" if is_proxy else mark.colour}
+        small: dict[str, Any] = style | {"ms": 2, "mew": 0.3, "mec": mark.colour}
         axes.plot(*points[kept.kinds == kind].T, ls="", alpha=0.75, label=kind.capitalize(), **small)
         # A proxy's outline is larger, so that both markers show if they coincide.
         axes.plot(*point, zorder=3, **style | {"ms": 10 if is_proxy else 6.5, "mew": 1})

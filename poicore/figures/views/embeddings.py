@@ -1,5 +1,7 @@
 """Any model's POI embeddings, with a case among them."""
 
+from typing import Any
+
 from poicore.explain.projection import THIS_CASE, Projection
 from poicore.figures.canvas import Box, PrintFigure, marker_style
 from poicore.figures.palette import MUTED, projection_marks
@@ -15,7 +17,7 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: E
     marks = projection_marks(shown.mark)
     axes.plot(*plane.points.T, ".", ms=2.2, mew=0, color=MUTED)
     for number, (name, point) in enumerate(plane.marks.items()):
-        ring = {"ms": 12, "mfc": "none", "mew": 1} if name == THIS_CASE else {}
+        ring: dict[str, Any] = {"ms": 12, "mfc": "none", "mew": 1} if name == THIS_CASE else {}
         # Each is smaller than the last, so that several markers of one POI all show.
         axes.plot(*point, ls="", clip_on=False, label=name, **marker_style(marks[name], 9.5 - number) | ring)
     legend_beside(axes, 0.65)
