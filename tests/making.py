@@ -180,9 +180,9 @@ def epoch_and_ranking(split, name, device, **settings):
     groups = windows.pack(scoring_windows(trainer.model, sequences, places_of(split)), 300)
 
     def epoch():
-        return trainer._descend(trainer._learning, np.random.default_rng(0))
+        return trainer._train_one_epoch(trainer._optimiser, np.random.default_rng(0))
 
     def ranking():
         return rank_on_device(trainer.model, sequences, groups)["ranks"]
 
-    return [epoch, ranking] if trainer._learning else [ranking]
+    return [epoch, ranking] if trainer._optimiser else [ranking]

@@ -32,7 +32,7 @@ from tests.browser import (
     without_a_coast,
 )
 from tests.job_states import job_in_state
-from tests.making import wait_for
+from tests.making import VARIANTS, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -322,7 +322,8 @@ def test_data_keeps_the_dataset_that_was_uploaded(opened, home, tmp_path):
 
 def test_the_demos_map_opens_after_a_reload_and_however_late_the_browser_hears_of_it(served, home):
     """A browser that lags, as on a busy machine, goes on asking for the jobs' fragment after the page has changed."""
-    job = job_in_state(home.store, make_request(home.split("city"), "popularity"), "running")
+    variants = [home.train("city", name, epochs=1, dim=8) for name in VARIANTS]
+    job = job_in_state(home.store, make_request(home.split("city"), "popularity", seed=9), "running")
     page = served[2].context.new_page()
     page.add_init_script(
         """const listen = WebSocket.prototype.addEventListener;
@@ -344,3 +345,5 @@ def test_the_demos_map_opens_after_a_reload_and_however_late_the_browser_hears_o
     assert urlsplit(page.url).path == "/predict"
     expect(page.get_by_text("Ground truth", exact=True)).to_be_visible()
     page.close()
+    for run in variants:
+        home.delete_run(run)

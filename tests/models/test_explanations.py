@@ -176,5 +176,5 @@ def test_the_time_of_the_next_visit_moves_only_the_models_that_are_told_it(runs)
 
 
 def test_a_baseline_has_nothing_to_explain(runs):
-    with pytest.raises(PoicoreError, match="no insides"):
+    with pytest.raises(PoicoreError, match="provides no explanation"):
         runs["markov"].explain("u03")

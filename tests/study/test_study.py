@@ -84,9 +84,9 @@ def test_a_study_that_is_killed_goes_on_and_writes_a_section_that_compiles(works
         "R&D",
         "w/o",
         "Improvement",
-        "hadthesamebudget:3trials",
+        "budgetwas3trialsforeachof",
         "Sparsity",
-        "medianlead",
+        "hasthemedian",
         "Akiba",
         "Figure3",
     ):

@@ -23,7 +23,8 @@ def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: D
         small: dict[str, Any] = style | {"ms": 2, "mew": 0.3, "mec": mark.colour}
         axes.plot(*points[kept.kinds == kind].T, ls="", alpha=0.75, label=kind.capitalize(), **small)
         # A proxy's outline is larger, so that both markers show if they coincide.
-        axes.plot(*point, zorder=3, **style | {"ms": 10 if is_proxy else 6.5, "mew": 1})
+        style.update(ms=10 if is_proxy else 6.5, mew=1)
+        axes.plot(*point, zorder=3, **style)
     legend_beside(axes, 2.5)
     return {"kind": kept.kinds, "points": points, "case": own, "shows": kept.sample_note(tsne.USERS)}
 
