@@ -20,6 +20,7 @@ LEAVE_OUT = Choice("leave_out", tuple[int, ...], (), STEP)
 ADD = Choice("add", Names, (), STEP)
 TIME = Choice("time", NaiveDatetime, owner=STEP)
 PRESENTING = Choice("presenting", bool, False)
+HIDE_VISITED = Choice("hide_visited", bool, False)
 
 # A change to any of these is a step in the browser's history, and Back restores only these.
 SELECTION = (DATASET, RUN, BESIDE, INSIDE, USER, STEP, VISITING, VISITOR, LEAVE_OUT, ADD, TIME, PRESENTING)

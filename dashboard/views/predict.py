@@ -21,11 +21,10 @@ from ui.maps import case_map, symbols
 from ui.maps.case_map import PAST_VISITS
 from ui.page import GIVEN_TIME_NOTE, beside, control_row, heading, md, table
 from ui.sections.bookmarks import offer_bookmark
-from ui.selection import BESIDE, PRESENTING
+from ui.selection import BESIDE, HIDE_VISITED, PRESENTING
 
 _K = Choice("k", int, 10, limits=(1, 20))
 _FIT_ALL = Choice("fit_all", bool, False)
-_HIDE_VISITED = Choice("hide_visited", bool, False)
 _RANKS_COMPARED = 1_000
 _COLUMN_WIDTHS = {"#": 30, "Was": 42, "Distance": 66, "Visited": 56}
 # For one to four runs side by side.
@@ -82,7 +81,7 @@ def _predict(run: Run, case: Case) -> None:
             hint = (
                 "This run's protocol always hides them." if always else "Rank only the POIs that are new to the user."
             )
-            hide = widgets.plain(st.toggle, "Hide visited POIs", _HIDE_VISITED, disabled=always, help=hint)
+            hide = widgets.plain(st.toggle, "Hide visited POIs", HIDE_VISITED, disabled=always, help=hint)
         style: dict[str, Any] = {"placeholder": "Add runs side by side", "label_visibility": "collapsed", "width": 190}
         others_shown = widgets.some_of("Beside", BESIDE, others, max_selections=3, **style)
         runs = [run, *map(state.workspace().run, others_shown)]
