@@ -106,6 +106,10 @@ def kilometres(km: float) -> str:
     return f"{km:,.0f} km" if km >= 10 else f"{km:.2g} km"
 
 
+def signed(value: float, decimals: int = 2) -> str:
+    return f"{value:+z.{decimals}f}".replace("-", "−")
+
+
 def distinct_labels(labels: Mapping[str, str]) -> dict[str, str]:
     """Make labels, by POI id, distinct: POIs that share one get as much of the end of their ids as is needed."""
     distinct = dict(labels)

@@ -24,6 +24,7 @@ Top = Annotated[int, Option("-k", help="How many POIs to show.")]
 Time = Annotated[str | None, Option(help="When the next check-in happens, as 2013-02-14T18:30 in local time.")]
 LeaveOut = Annotated[list[int] | None, Option(metavar="STEP", help="What if this past check-in had not happened?")]
 Add = Annotated[list[str] | None, Option(metavar="POI", help="What if this POI had been visited last?")]
+HideVisited = Annotated[bool, Option("--hide-visited", help="Leave out the POIs that the user has visited.")]
 
 
 def _edit(leave_out: LeaveOut, add: Add) -> "poicore.Edit":
@@ -40,7 +41,7 @@ def predict(
     add: Add = None,
     history: History = None,
     same_user: SameUser = None,
-    hide_visited: Annotated[bool, Option("--hide-visited", help="Leave out the POIs that they have visited.")] = False,
+    hide_visited: HideVisited = False,
     as_json: AsJson = False,
 ) -> None:
     """Predict a user's check-in, or where they go next: with the step after their last, or with --history."""
@@ -68,6 +69,7 @@ def explain(
     add: Add = None,
     history: History = None,
     same_user: SameUser = None,
+    hide_visited: HideVisited = False,
     as_json: AsJson = False,
 ) -> None:
     """Show what the model computed for a case. With --json, all of its arrays."""
@@ -77,7 +79,7 @@ def explain(
 
     chosen = poicore.Workspace().run(run)
     case = case_of([chosen], user, step, time, _edit(leave_out, add), history, same_user)
-    explanation = chosen.explain_case(case, k)
+    explanation = chosen.explain_case(case, k, hide_visited)
     if as_json:
         return print_json({"run": run, "user": case.user, "step": case.step, **explanation.to_dict()})
     print(describe_case(case), *describe_explanation(case, explanation), sep="\n")

@@ -56,6 +56,9 @@ class Ablation:
     def removable(self) -> list[str]:
         return [row.without for row in self.rows] + [each.without for each in self.missing]
 
+    def run_without(self, mechanism: str) -> Run | None:
+        return next((row.run for row in self.rows if row.without == mechanism), None)
+
     def queue(self, *without: str, jobs: int | None = None, on: Where = "local") -> list[Job[Any]]:
         """Train in the background the runs that are missing, or those of them `without` these mechanisms.
 

@@ -1,5 +1,6 @@
 """The numbers that pages, figures and sentences take from an explanation's arrays."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from poicore.models import explanations as kinds
 
 # The correlation at a lag with no more pairs than this may be due to chance.
 FEW_PAIRS = 4
+_CERTAIN = 0.9
 
 
 def visits_read(case: Case, explanation: kinds.Explanation) -> pd.DataFrame:
@@ -24,6 +26,18 @@ def visits_read(case: Case, explanation: kinds.Explanation) -> pd.DataFrame:
 def visit_numbers(case: Case, visits: pd.DataFrame, numbered: int) -> np.ndarray:
     """Number check-ins as a map does, from 1 for the last `numbered` of the history. Earlier ones get less than 1."""
     return visits["position"].to_numpy() + 1 - max(0, len(case.history) - numbered)
+
+
+def km_between(case: Case, pois: Iterable[str], other: str) -> np.ndarray:
+    places = case.dataset.places_by_id([other, *pois])
+    lat, lon = places["lat"].to_numpy(), places["lon"].to_numpy()
+    return geo.haversine_km(lat[0], lon[0], lat[1:], lon[1:])
+
+
+def candidate_ranks(explanation: kinds.Explanation, case: Case) -> dict[str, int]:
+    """Return each candidate's rank. The ground truth's may lie beyond the others'."""
+    ranks = {poi: rank for rank, poi in enumerate(explanation.candidates.tolist(), 1)}
+    return ranks | ({case.truth: explanation.rank} if case.truth in ranks and case.truth and explanation.rank else {})
 
 
 def shown_matrix(matrix: np.ndarray) -> np.ndarray:
@@ -49,18 +63,6 @@ def weight_text(explanation: kinds.VisitWeights, weight: float) -> str:
 
 def when(visits: pd.DataFrame, position: int) -> str:
     return f"{visits['local_time'].iat[position]:%a %d %b %H:%M}"
-
-
-def top_visits(explanation: kinds.AttentionExplanation, count: int = 3) -> list[int]:
-    """Return the check-in that contributes most to the top-1 prediction, and then those with the largest weights."""
-    largest = int(np.argmax(explanation.shares[0]))
-    return list(dict.fromkeys([largest, *largest_weights(explanation.visit_weights, count)]))[:count]
-
-
-def largest_term(explanation: kinds.AttentionExplanation, position: int) -> str:
-    """Return the term that raises a check-in's weight most, relative to the average check-in."""
-    raised = {name: term[position] - term.mean() for name, term in explanation.weight_terms.items()}
-    return max(raised, key=raised.__getitem__, default=kinds.RECENCY)
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,40 @@ def top_lag(explanation: kinds.LagExplanation, channel: str) -> int:
     """Return the channel's selected lag whose check-in contributes most to the top-1 prediction."""
     lags = explanation.channels[channel].weighty_lags
     return int(lags[np.argmax(explanation.shares[0][-lags])])
+
+
+def top_match(
+    explanation: kinds.LagExplanation, visits: pd.DataFrame, channel: str | None = None, lag: int | None = None
+) -> LagMatch | None:
+    """Return the match at a channel's lag, by default the first channel's `top_lag`, or None if no lag was selected."""
+    channel = channel or next((name for name, choice in explanation.channels.items() if len(choice.lags)), None)
+    return match_at(explanation, visits, channel, lag or top_lag(explanation, channel)) if channel else None
+
+
+def levels_with_a_choice(explanation: kinds.BeamExplanation) -> list[kinds.BeamLevel]:
+    """Return the levels from the coarsest one that was in doubt, or at which paths part, down to the POIs."""
+
+    def has_choice(level: kinds.BeamLevel) -> bool:
+        is_certain = level.log_probability[level.cells == level.winner][0] > np.log(_CERTAIN)
+        return not is_certain or len({level.winner, level.head, level.truth or level.winner}) > 1
+
+    *regions, _ = explanation.levels
+    first = next((number for number, level in enumerate(regions) if has_choice(level)), max(0, len(regions) - 1))
+    return explanation.levels[first:]
+
+
+def path_shares(level: kinds.BeamLevel) -> np.ndarray:
+    """Return the probability of each cell's path, relative to the best one that the beam reached."""
+    return np.exp(np.minimum(level.path_score - level.path_score[0], 0))
+
+
+def fate(level: kinds.BeamLevel, cell: str) -> str:
+    """Return a cell's probability as text, or 'pruned' where the beam dropped it, or a dash below that."""
+    at = np.flatnonzero(level.cells == cell)[0]
+    if not level.kept[at]:
+        return "pruned" if level.reached[at] else "–"
+    probability = np.exp(level.log_probability[at])
+    return f"{probability:.2f}" if probability >= 0.095 else f"{probability:.3f}" if probability >= 0.0005 else "<0.001"
 
 
 def level_name(level: kinds.BeamLevel) -> str:

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from poicore import geo, text
+from poicore import text
 from poicore.data.case import Case
-from poicore.explain import findings
+from poicore.explain import contributions, findings
 from poicore.explain.projection import nearest_pois
 from poicore.models import explanations as kinds
 
@@ -19,7 +19,8 @@ def _checkin(visits: pd.DataFrame, position: int) -> str:
 
 
 def describe_prediction(explanation: kinds.Explanation, case: Case) -> str:
-    return f"The model predicts {_name(explanation, case, explanation.candidates[0])}."
+    subject = "Among the unvisited POIs, the" if explanation.hides_visited else "The"
+    return f"{subject} model predicts {_name(explanation, case, explanation.candidates[0])}."
 
 
 def describe_ground_truth(explanation: kinds.Explanation, case: Case) -> str:
@@ -29,7 +30,7 @@ def describe_ground_truth(explanation: kinds.Explanation, case: Case) -> str:
     rank = explanation.rank
     subject = f"The ground truth, {_name(explanation, case, case.truth)},"
     if rank is None:
-        is_hidden = case.split.protocol.new_places and case.is_revisit
+        is_hidden = explanation.hides_visited and case.is_revisit
         why = "was visited before" if is_hidden else "is unknown to the model or is not in its list"
         return f"{subject} {why}, so it is not ranked."
     result = "The prediction is correct." if rank == 1 else f"{subject} is at rank {rank:,}."
@@ -39,34 +40,25 @@ def describe_ground_truth(explanation: kinds.Explanation, case: Case) -> str:
     return result
 
 
+def describe_source(
+    explanation: kinds.AttentionExplanation | kinds.LagExplanation, visits: pd.DataFrame
+) -> tuple[str, int]:
+    """Say which POI's check-ins contribute most to the top-1 prediction. Return the largest one's position too."""
+    source = contributions.Source.of(explanation.shares[0], visits)
+    at = int(source.positions[0])
+    return source.describe(visits["place"].iat[at], "its score"), at
+
+
 def describe_attention(explanation: kinds.AttentionExplanation, case: Case) -> str:
     visits = findings.visits_read(case, explanation)
-    at = findings.top_visits(explanation)[0]
-    terms = explanation.weight_terms
-    term = findings.largest_term(explanation, at)
-    is_raised = term in terms and terms[term][at] > terms[term].mean()
-    said = (
-        f"The largest contribution to its score comes from {_checkin(visits, at)}, which has "
-        f"{explanation.visit_weights[at]:.0%} of the attention weight."
-    )
-    if is_raised and term == kinds.FOLLOWS and at:
-        previous, latest = visits["place"].iloc[[at - 1, -1]]
-        likeness = "" if previous == latest else f"which the model finds similar to {latest}, "
-        return (
-            f"{said} That check-in is favoured because it followed one at {previous}, {likeness}where the user is now."
-        )
-    if is_raised and term == kinds.RHYTHM:
-        if visits["hours_before"].iat[at] < 12:
-            return f"{said} That check-in is favoured because the next one comes soon after it."
-        return f"{said} That check-in is favoured for its time of day and weekday, relative to the next check-in's."
-    if (there := (visits["poi"] == explanation.candidates[0]).to_numpy()).any():
-        said = (
-            f"This POI accounts for {there.sum()} of the {text.counted(len(visits), 'check-in')} that the model read, "
-            f"and for {explanation.visit_weights[there].sum():.0%} of the attention weight."
-        )
-    if {kinds.FOLLOWS, kinds.RHYTHM} & terms.keys():
-        return said
-    return f"{said} In this model, the weight of a check-in depends only on how recent it is."
+    said, at = describe_source(explanation, visits)
+    shares = explanation.shares[0]
+    if (visits["poi"] == visits["poi"].iat[at]).sum() > 1:
+        said += f". The largest of them ({contributions.amount(shares[at], shares)}) is from {findings.when(visits, at)}"
+    else:
+        said += f". It is from {findings.when(visits, at)}"
+    reasons = contributions.weight_reasons(explanation, case, visits, at, visits["place"].tolist())
+    return f"{said}, and has extra weight because {text.listed(reasons[:2])}." if reasons else f"{said}."
 
 
 def describe_match(explanation: kinds.LagExplanation, visits: pd.DataFrame, match: findings.LagMatch) -> str:
@@ -81,8 +73,8 @@ def describe_match(explanation: kinds.LagExplanation, visits: pd.DataFrame, matc
     else:
         repeats = f"{match.same.sum()} of {pairs}, but not in the latest" if match.same.any() else f"0 of {pairs}"
         said = f"At lag {match.lag}, the {match.noun} is the same in {repeats}. This lag selects a check-in at {place}."
-    share = explanation.shares[0][-match.lag] / explanation.shares[0].sum()
-    said += f" That check-in contributes {share:.0%} of the top-1 prediction's score."
+    shares = explanation.shares[0]
+    said += f" That check-in gives {contributions.amount(shares[-match.lag], shares)} of the prediction's score."
     if len(match.later) <= findings.FEW_PAIRS:
         said += f" The lag is based on only {pairs} of check-ins, so it may be due to chance."
     return said
@@ -90,11 +82,9 @@ def describe_match(explanation: kinds.LagExplanation, visits: pd.DataFrame, matc
 
 def describe_lags(explanation: kinds.LagExplanation, case: Case) -> str:
     visits = findings.visits_read(case, explanation)
-    for channel, choice in explanation.channels.items():
-        if len(choice.lags) and choice.parts.size:
-            match = findings.match_at(explanation, visits, channel, findings.top_lag(explanation, channel))
-            return describe_match(explanation, visits, match)
-    return "No lag was selected."
+    source = f"{describe_source(explanation, visits)[0]}."
+    match = findings.top_match(explanation, visits)
+    return f"{source} {describe_match(explanation, visits, match) if match else 'No lag was selected.'}"
 
 
 def why_beam_is_unused(explanation: kinds.BeamExplanation) -> str:
@@ -119,19 +109,19 @@ def describe_beam(explanation: kinds.BeamExplanation, case: Case) -> str:
 
 
 def describe_branches(explanation: kinds.DisentangledExplanation, case: Case) -> str:
-    top = explanation.candidates[0]
-    largest = findings.place_weights(explanation, findings.visits_read(case, explanation), 0).abs().idxmax()
-
-    def checkins_at(poi: str) -> str:
-        if poi == top:
-            return "the user's earlier check-ins at this POI"
-        both = case.dataset.places_by_id([poi, top])[["lat", "lon"]].to_numpy()
-        km = float(geo.haversine_km(*both.ravel()))
-        return f"check-ins at {_name(explanation, case, poi)}, {text.distance(km)} away"
-
-    if len(largest) > 1 and largest.nunique() == 1:
-        return f"Both branches give the most weight to {checkins_at(largest.iat[0])}."
-    return " ".join(f"The {name} branch gives the most weight to {checkins_at(poi)}." for name, poi in largest.items())
+    visits = findings.visits_read(case, explanation)
+    shares = contributions.branch_shares(explanation, visits)
+    parts = [f"{text.signed(total)} from the {branch} branch" for branch, total in shares.sum().items()]
+    parts.append(f"{text.signed(explanation.from_candidate[0])} from the POI's own embedding")
+    said = f"Its score is the sum of {text.listed(parts)}."
+    poi, total = shares.index[0], shares.iloc[0].sum()
+    if total <= 0:
+        return f"{said} No past POI raises it."
+    there = "this POI"
+    if poi != (top := explanation.candidates[0]):
+        there = f"{_name(explanation, case, poi)}, {text.distance(findings.km_between(case, [poi], top)[0])} away"
+    checkins = text.counted(int((visits["poi"] == poi).sum()), "check-in")
+    return f"{said} Of the past POIs, the most ({text.signed(total)}) comes from {checkins} at {there}."
 
 
 def describe_repeats(explanation: kinds.RevisitExplanation, case: Case) -> str:

@@ -87,14 +87,14 @@ def _register_built_in(
     def sentence(found: E, case: Case) -> str:
         return f"{sentences.describe_prediction(found, case)} {reason(found, case)}"
 
-    panel = f"poicore.figures.views.{explanation.kind}:PANEL"
+    panel = f"poicore.figures.views.{explanation.kind}:VIEW"
     register_view(ExplanationView(explanation, title, caption, sentence, page, panel, **menu))
 
 
 _register_built_in(
     kinds.AttentionExplanation,
-    "attention",
-    "self-attention (… sums earlier check-ins), and contributions to the scores by steps back",
+    "what makes up the scores",
+    "each score, split by the past check-ins that give it",
     sentences.describe_attention,
     "attention",
     menu="STAN: attention",
@@ -103,8 +103,8 @@ _register_built_in(
 )
 _register_built_in(
     kinds.LagExplanation,
-    "selected lags",
-    "correlation at each lag (1 is a perfect match), with the selected lags marked",
+    "the matching subsequence",
+    "the latest check-ins beside those one selected lag earlier",
     sentences.describe_lags,
     "lags",
     menu="AutoMTN: lags",
@@ -114,7 +114,7 @@ _register_built_in(
 _register_built_in(
     kinds.BeamExplanation,
     "beam search",
-    "the cells in the beam, shaded by probability, and the best path (outlined)",
+    "each map magnifies the frame in the one before, and darker cells have likelier paths",
     sentences.describe_beam,
     "beam",
     menu="HMT-GRN: beam",
@@ -123,8 +123,8 @@ _register_built_in(
 )
 _register_built_in(
     kinds.DisentangledExplanation,
-    "t-SNE of users",
-    "t-SNE of user representations and proxies; large markers are nearest to this case",
+    "what makes up the score",
+    "what past check-ins add to the top score in each branch, in this case",
     sentences.describe_branches,
     "embeddings",
     menu="DisenPOI: embeddings",

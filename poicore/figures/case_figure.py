@@ -2,47 +2,37 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 from string import ascii_lowercase
 from typing import Any
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from poicore import storage, text
 from poicore.errors import PoicoreError
-from poicore.explain.views import all_views, resolved
+from poicore.explain.views import all_views
 from poicore.figures.canvas import LINE, SOFT_INK, TYPE, Box, PrintFigure, checked_format, write_lines
 from poicore.figures.caption import caption_of, latex_snippet
 from poicore.figures.map_panel import map_with_legend
-from poicore.figures.panel import Body
+from poicore.figures.panel import EDGE, Body, Grid, Panel
 from poicore.figures.ranks_panel import ranks
 from poicore.figures.recipe import Recipe, kept_recipe_path, make_recipe, visitor_options
 from poicore.figures.scene import Scene
 from poicore.figures.timeline_panel import timeline
-from poicore.figures.views.view_panel import ViewPanel, on_axes
+from poicore.figures.views.view_panel import Explained
 from poicore.models.explanations import plain_values
 from poicore.runs.run import Run
 from poicore.workspace import Workspace
 
-_EDGE, _UNDER_TITLE, _GUTTER = 1.0, 2.4, 14.0
-_LEAST_GAP, _BEST_GAP = 3.0, 7.0
-_NARROWEST_PANEL = 230.0
+_MOST_DETAILS = 2
+_LETTERS = [f"({letter * count})" for count in (1, 2) for letter in ascii_lowercase]
 # Room for what panels add to the caption once they are drawn, such as that the map has an inset.
 _LATE_REMARKS = " " * 95
-
-
-@dataclass(frozen=True)
-class Panel:
-    name: str
-    """The panel's key in a recipe's `panel_titles`."""
-    title: str
-    caption: str
-    measure: Callable[[PrintFigure, Scene, float], Body]
-    whole_row: bool = False
 
 
 @dataclass(frozen=True)
@@ -104,67 +94,44 @@ def _case_data(scene: Scene) -> dict[str, Any]:
     }
 
 
-def _panels(scene: Scene) -> list[Panel]:
-    case = scene.case
-    titled = scene.recipe.panel_titles.get
+def view_panels(explained: Explained[Any]) -> list[Panel]:
+    """Return a run's lead panel, and then its details."""
+    shown, view = explained.shown, all_views()[explained.found.kind]
+    lead = Panel("", view.title, view.caption, partial(explained.view.lead, explained))
     panels = []
-    if "map" in scene.recipe.panels:
-        marks = {"simulated": case.dataset.simulated, "edited": case.edited, "seen in training": scene.was_seen}
-        title = titled("map", "Trajectory and predictions")
-        if any(marks.values()):
-            title += f" ({', '.join(text.that_hold(marks))})"
-        checkins = text.counted(len(scene.visits), "check-in")
-        caption = f"The last {checkins} and each model's top {scene.recipe.k}"
-        panels.append(Panel("map", title, caption, map_with_legend, True))
-    if "timeline" in scene.recipe.panels:
-        panels.append(Panel("timeline", titled("timeline", "Timeline"), "The check-ins in local time", timeline, True))
-    for shown in scene.shown:
-        if shown.explanation:
-            view = all_views()[shown.explanation.kind]
-            drawn = panel if isinstance(panel := resolved(view.panel), ViewPanel) else on_axes(panel)
-            title = titled(shown.run.id, f"{shown.name}: {view.title}")
-            measure = partial(drawn.measure, shown, shown.explanation)
-            panels.append(Panel(shown.run.id, title, f"{shown.name}: {view.caption}", measure))
-    if "ranks" in scene.recipe.panels and case.truth:
-        title = titled("ranks", "Rank of the ground truth")
-        panels.append(Panel("ranks", title, "Each model's rank of the ground truth", ranks))
-    if not panels:
-        raise PoicoreError(" ".join(["None of those panels has anything to show. Add the map.", *scene.notes]))
+    for panel in (lead, *explained.view.details(explained)):
+        name = f"{shown.run.id}-{panel.name}".rstrip("-")
+        caption = f"{shown.name}: {panel.caption}" if panel is lead else panel.caption[0].upper() + panel.caption[1:]
+        panels.append(replace(panel, name=name, title=f"{shown.name}: {panel.title}", caption=caption))
     return panels
 
 
-@dataclass(frozen=True)
-class _Cell:
-    panel: Panel
-    letter: str
-    heading: list[str]
-    body: Body
-    left: float
-    width: float
+def _panels(scene: Scene, details: int) -> list[Panel]:
+    case, recipe = scene.case, scene.recipe
+
+    def general(name: str, title: str, caption: str, measure: Callable[[PrintFigure, Scene, float], Body]) -> Panel:
+        return Panel(name, title, caption, lambda figure, width: measure(figure, scene, width), name != "ranks")
+
+    panels = []
+    if "map" in recipe.panels:
+        caption = f"The last {text.counted(len(scene.visits), 'check-in')} and each model's top {recipe.k}"
+        panels.append(general("map", "Trajectory and predictions", caption, map_with_legend))
+    if "timeline" in recipe.panels:
+        panels.append(general("timeline", "Timeline", "The check-ins in local time", timeline))
+    for explained in scene.explained:
+        panels += view_panels(explained)[: 1 + details]
+    if "ranks" in recipe.panels and case.truth:
+        panels.append(general("ranks", "Rank of the ground truth", "Each model's rank of the ground truth", ranks))
+    if not panels:
+        raise PoicoreError(" ".join(["None of those panels has anything to show. Add the map.", *scene.notes]))
+    first, *others = (replace(panel, title=recipe.panel_titles.get(panel.name, panel.title)) for panel in panels)
+    marks = {"simulated": case.dataset.simulated, "edited": case.edited, "seen in training": scene.was_seen}
+    remarks = ", ".join(text.that_hold(marks | {"unvisited POIs only": scene.shown[0].prediction.hides_visited}))
+    return [replace(first, title=f"{first.title} ({remarks})") if remarks else first, *others]
 
 
-def _rows(figure: PrintFigure, scene: Scene, width: float) -> list[list[_Cell]]:
-    """Arrange the panels in rows of one or two, and measure each."""
-    rows: list[list[Panel]] = []
-    pairs_fit = width >= 2 * _NARROWEST_PANEL + _GUTTER
-    for panel in _panels(scene):
-        if pairs_fit and rows and len(rows[-1]) == 1 and not (panel.whole_row or rows[-1][0].whole_row):
-            rows[-1].append(panel)
-        else:
-            rows.append([panel])
-    letters = iter(ascii_lowercase)
-
-    def cell(panel: Panel, column: int, columns: int) -> _Cell:
-        each = (width - _GUTTER * (columns - 1)) / columns
-        letter = f"({next(letters)})"
-        heading = figure.wrap(f"{letter} {panel.title}", each, bold=True)
-        left = _EDGE + column * (each + _GUTTER)
-        return _Cell(panel, letter, heading, panel.measure(figure, scene, each), left, each)
-
-    return [[cell(panel, column, len(row)) for column, panel in enumerate(row)] for row in rows]
-
-
-def _footer(figure: PrintFigure, scene: Scene, credits: Iterable[str], width: float) -> list[str]:
+def _footer(figure: PrintFigure, scene: Scene, credits: Iterable[str]) -> list[str]:
+    width = scene.recipe.print_size.width - 2 * EDGE
     sentences = sorted(filter(None, credits))
     has_labels = {"map", "ranks"} & set(scene.recipe.panels)
     if has_labels and any(shown.run.record.uses_target_time for shown in scene.shown):
@@ -173,47 +140,58 @@ def _footer(figure: PrintFigure, scene: Scene, credits: Iterable[str], width: fl
     return min(apart, figure.wrap(". ".join(sentences), width), key=len)
 
 
+def _finish(figure: PrintFigure, scene: Scene, top: float) -> float:
+    """Write the footer at `top`, and cut the figure below it. Return the figure's height."""
+    footer = _footer(figure, scene, figure.credits)
+    write_lines(figure.sheet_in(Box(EDGE, top, 1, LINE)), 0, TYPE - 1, footer, color=SOFT_INK)
+    figure.set_height(height := top + LINE * len(footer) + EDGE)
+    return height
+
+
+def _arrange(figure: PrintFigure, scene: Scene) -> tuple[list[Panel], Grid, float]:
+    """Measure the panels, with as many details as fit the page. Return them with the height that the page leaves."""
+    stated = scene.recipe.details
+    footer = LINE * len(_footer(figure, scene, [scene.backdrop.credit]))
+    for details in range(_MOST_DETAILS, -1, -1) if stated is None else [stated]:
+        panels = _panels(scene, details)
+        grid = Grid(figure, panels, _LETTERS)
+        drafts = [f"{letter} {panel.caption}." for letter, panel in zip(_LETTERS, panels, strict=False)]
+        room = scene.recipe.print_size.room_above(caption_of(scene, drafts) + _LATE_REMARKS) - 2 * EDGE - footer
+        if grid.least_height <= room:
+            break
+    return panels, grid, room
+
+
 def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> CaseFigure:
     """Draw a case figure. Its panels shrink, while they stay legible, until figure and caption fit the page."""
     scene = Scene.of(runs, recipe, refresh)
     size = recipe.print_size
-    width = size.width - 2 * _EDGE
     figure = PrintFigure(size.width, size.text_height, scene.texts, recipe.dpi)
     figure.notes += dict.fromkeys(scene.notes)
-    captions, plotted = [], {}
     with figure.styled():
-        rows = _rows(figure, scene, width)
-        cells = [cell for row in rows for cell in row]
-        headings = np.array([LINE * max(len(cell.heading) for cell in row) + _UNDER_TITLE for row in rows])
-        least = headings + [max(cell.body.least for cell in row) + _LEAST_GAP for row in rows]
-        best = headings + [max(cell.body.best for cell in row) + _BEST_GAP for row in rows]
-        drafts = [f"{cell.letter} {cell.panel.caption}." for cell in cells]
-        room = size.room_above(caption_of(scene, drafts) + _LATE_REMARKS) - 2 * _EDGE
-        room -= LINE * len(_footer(figure, scene, [scene.backdrop.credit], width))
-        ease = float(np.clip((room - least.sum()) / (best - least).sum(), 0, 1))
-        gap = _LEAST_GAP + ease * (_BEST_GAP - _LEAST_GAP)
-        top = _EDGE
-        for row, heading_height, height in zip(rows, headings, least + ease * (best - least), strict=True):
-            for cell in row:
-                heading, body = Box(cell.left, top, cell.width, height - gap).above(heading_height)
-                write_lines(figure.sheet_in(heading), 0, TYPE, cell.heading, weight="bold")
-                plotted[cell.letter] = {"title": cell.panel.title, **cell.body.draw(body)}
-                remark = plotted[cell.letter].get("shows")
-                captions.append(f"{cell.letter} {cell.panel.caption}{f'; {remark}' if remark else ''}.")
-            top += height
-        footer = _footer(figure, scene, figure.credits, width)
-        top += _LEAST_GAP - gap
-        write_lines(figure.sheet_in(Box(_EDGE, top, width, LINE)), 0, TYPE - 1, footer, color=SOFT_INK)
-        figure.set_height(height := top + LINE * len(footer) + _EDGE)
+        panels, grid, room = _arrange(figure, scene)
+        drawn, bottom = grid.draw(room)
+        height = _finish(figure, scene, bottom)
+    captions, plotted = [], {}
+    for letter, panel, data in zip(_LETTERS, panels, drawn, strict=False):
+        plotted[letter] = {"title": panel.title, **data}
+        captions.append(f"{letter} {'; '.join(filter(None, [panel.caption, data.get('shows')]))}.")
     if height > (tallest := size.room_above(caption_of(scene, captions))):
         remedy = "use a page's width" if size.is_column else "a run"
         figure.note(
             f"At {height / 72:.1f} in, the figure is taller than the {max(tallest, 0) / 72:.1f} in that a page leaves "
             f"above its caption. Shorten the caption, drop a panel, or {remedy}."
         )
-    return CaseFigure(
-        figure, scene, captions, {"panels": plotted}, {cell.panel.name: cell.panel.title for cell in cells}
-    )
+    return CaseFigure(figure, scene, captions, {"panels": plotted}, {panel.name: panel.title for panel in panels})
+
+
+def lead_picture(scene: Scene, width: float) -> tuple[PrintFigure, list[Panel]]:
+    """Draw the first two panels of a scene's one run, as a figure prints them, for the top of the run's page."""
+    panels = view_panels(scene.explained[0])[:2]
+    figure = PrintFigure(width, scene.recipe.print_size.text_height, scene.texts)
+    with figure.styled():
+        _finish(figure, scene, Grid(figure, panels, repeat("")).draw(math.inf)[1])
+    return figure, panels
 
 
 def case_figure(runs: Run | Sequence[Run], user: str | None = None, step: int | None = None, **options: Any) -> Figure:

@@ -44,6 +44,9 @@ class Recipe(BaseModel):
     visits: int | None = Field(None, ge=1, le=12)
     """How many past check-ins to number. By default, as many as the timeline has room for."""
     k: int = Field(3, ge=1, le=10)
+    details: int | None = Field(None, ge=0, le=2)
+    """How many further panels each run's view gets. By default, as many as the page has room for."""
+    hide_visited: bool = False
     background: Background = "auto"
     boundary: str | None = None
     streets: str | None = Field(None, repr=False)

@@ -1,8 +1,8 @@
 """Everything that a case figure shows, computed before anything is drawn."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -15,21 +15,22 @@ from poicore.data.overlap import match_pois
 from poicore.data.privacy import blurred, private_pois
 from poicore.errors import PoicoreError, in_any_terms, worded
 from poicore.evaluation.labels import marked_labels
-from poicore.explain.views import all_views
+from poicore.explain.views import all_views, resolved
 from poicore.figures.backdrop import Backdrop
 from poicore.figures.palette import Mark, marks_for
-from poicore.figures.pins import Ranking
+from poicore.figures.pins import Badge, Ranking
 from poicore.figures.recipe import Recipe
-from poicore.models.explanations import DisentangledExplanation, Explanation, VisitWeights
+from poicore.figures.views.view_panel import LETTER, Explained, PrintedView, on_axes
+from poicore.models.explanations import Explanation, VisitWeights
 from poicore.models.registry import UNTRAINED_BASELINES
 from poicore.runs.prediction import Prediction
 from poicore.runs.run import Run
 from poicore.workspace import workspace_of
 
-_CANDIDATES_EXPLAINED = 5
+_CANDIDATES_EXPLAINED = 3
 _TIMELINE_SLOT = 48
 _TITLED = ("map", "timeline", "ranks")
-_RUN_ID = re.compile("[0-9a-f]{8}")
+_RUN_ID = re.compile("[0-9a-f]{8}(-[a-z-]+)?")
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,9 @@ def _explained(run: Run, case: Case, recipe: Recipe) -> tuple[Explanation | None
     if "views" not in recipe.panels or not is_wanted:
         return None, []
     try:
-        if kind == DisentangledExplanation.kind and run.record.model_only:
-            raise PoicoreError("Its t-SNE needs test cases, and the model was loaded without its dataset.")
         if not kind:
             raise PoicoreError("This model provides no explanation.")
-        explanation = run.explain_case(case, _CANDIDATES_EXPLAINED)
+        explanation = run.explain_case(case, _CANDIDATES_EXPLAINED, recipe.hide_visited)
         if not (view := all_views().get(kind)) or not view.panel:
             raise PoicoreError(f"No panel is registered for explanations of the kind {kind!r}.")
     except PoicoreError as why:
@@ -100,6 +99,8 @@ class Scene:
     """Notes on the requested panels that cannot be drawn."""
     private: np.ndarray
     """For each of the case's POIs, whether the figure hides its name and position."""
+    choices: Mapping[str, Any] = field(default_factory=dict)
+    """What a page has chosen within an explanation."""
 
     @classmethod
     def of(cls, runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> "Scene":
@@ -112,12 +113,31 @@ class Scene:
             explanation, why_not = _explained(run, case, recipe)
             notes += why_not
             label = run.record.marked(recipe.run_names[run.id]) if run.id in recipe.run_names else label
-            shown.append(SceneRun(run, label, mark, run.predict_case(case, recipe.k), explanation))
+            shown.append(SceneRun(run, label, mark, run.predict_case(case, recipe.k, recipe.hide_visited), explanation))
         sources = recipe.model_dump(include={"boundary", "streets", "tile_url", "tile_credit"})
         private = _private(runs[0], case) if recipe.anonymous else np.zeros(len(case.dataset.pois), bool)
         kind = recipe.resolved_background
         backdrop = Backdrop(workspace_of(runs[0]), case.dataset, kind, **sources, refresh=refresh, private=private)
         return cls(recipe.model_copy(update={"step": case.step}), case, shown, backdrop, notes, private)
+
+    @cached_property
+    def explained(self) -> list[Explained[Any]]:
+        explained = []
+        for shown in self.shown:
+            if shown.explanation:
+                panel = resolved(all_views()[shown.explanation.kind].panel)
+                view = panel if isinstance(panel, PrintedView) else on_axes(panel)
+                explained.append(Explained(self, shown, shown.explanation, view, self.choices))
+        return explained
+
+    @cached_property
+    def letters(self) -> list[tuple[int, str, Badge]]:
+        """The check-ins that the runs' panels cite: each one's position in the history, its POI and its badge."""
+        return [
+            (int(each.visits["position"].iat[at]), each.visits["poi"].iat[at], Badge(LETTER, letter))
+            for each in self.explained
+            for at, letter in each.letters.items()
+        ]
 
     @property
     def was_seen(self) -> bool:
@@ -144,6 +164,9 @@ class Scene:
             return f"{time.hour % 12 or 12} {'am' if time.hour < 12 else 'pm'}"
         return f"{time:%H:%M}"
 
+    def when(self, time: pd.Timestamp) -> str:
+        return f"{time:%a}{'' if self.recipe.anonymous else f' {time.day} {time:%b}'} {self.clock(time)}"
+
     def names(self, pois: Iterable[str]) -> list[str]:
         return [self.labels[poi] for poi in pois]
 
@@ -151,7 +174,8 @@ class Scene:
     def labels(self) -> dict[str, str]:
         """A label for each POI that the figure may name. Equal labels get ids, unless the figure is anonymous."""
         pois = [*self.visits["poi"], *filter(None, [self.case.truth])]
-        pois = list(dict.fromkeys([*pois, *(poi for shown in self.shown for poi in shown.ranking.pois)]))
+        pois += [*(poi for shown in self.shown for poi in shown.ranking.pois), *(poi for _, poi, _ in self.letters)]
+        pois = list(dict.fromkeys([*pois, *(poi for each in self.explained for poi in each.view.named(each))]))
         places = self.places(pois)
         renamed = self.recipe.place_names
         labels = {

@@ -12,8 +12,9 @@ from poicore.errors import PoicoreError
 
 # The terms that can weight a past check-in in STAN's matching layer.
 RECENCY, GAP, RHYTHM, FOLLOWS = "recency", "time gap", "rhythm", "follows a like visit"
-# The stored names of an ablation, a measure and a per-target detail that pages show beside an explanation.
+# The stored names of two ablations, a measure and a per-target detail that pages show beside an explanation.
 CONTRASTIVE_LOSS = "the contrastive loss"
+GEOGRAPHICAL_BRANCH = "the geographical branch"
 RANKED_BY_BEAM = "ranked by the beam"
 TOP_LAG = "top lag {}"
 
@@ -40,6 +41,8 @@ class Explanation:
     """The fields that all explanations have. The run fills them in."""
 
     kind: ClassVar[str]
+    explains_any_ranking: ClassVar[bool] = True
+    """Whether the explanation still holds if visited POIs are removed from the ranking after scoring."""
     steps: np.ndarray = field(default_factory=_nothing)
     """[T] the steps of the check-ins read, oldest first. A check-in added by an edit has -1."""
     candidates: np.ndarray = field(default_factory=_nothing)
@@ -47,6 +50,8 @@ class Explanation:
     scores: np.ndarray = field(default_factory=_nothing)
     """[K]"""
     rank: int | None = None
+    hides_visited: bool = False
+    """Whether only the POIs that the user has not visited are ranked."""
     ranks_without: dict[str, int] = field(default_factory=dict)
     """The rank of the ground truth with each mechanism bypassed, without retraining."""
 
@@ -213,7 +218,7 @@ class LagExplanation(Explanation):
 
 @dataclass(frozen=True)
 class BeamLevel:
-    """The cells that beam search compared at one level, best first, and always the cell of the ground truth."""
+    """The cells that beam search compared at one level, best first, and always the three cells named below."""
 
     precision: int | None
     """The geohash's length, or None for the POIs."""
@@ -229,6 +234,9 @@ class BeamLevel:
     """How many cells lie under the kept parents. Only the best of the pruned ones are listed."""
     truth: str | None
     winner: str
+    """The cell of the beam's top-1 prediction."""
+    head: str
+    """The cell of the POI classifier's top-1 prediction."""
 
 
 @dataclass(frozen=True)
@@ -246,6 +254,7 @@ class BeamExplanation(Explanation):
     """HMT-GRN's beam search, the choice of its selectivity layer, and its graph attention."""
 
     kind: ClassVar[str] = "beam"
+    explains_any_ranking: ClassVar[bool] = False
     beam: int
     levels: list[BeamLevel]
     used_beam: bool
@@ -255,12 +264,6 @@ class BeamExplanation(Explanation):
     beam_ranking: np.ndarray
     beam_rank: int | None
     neighbours: dict[str, Neighbours]
-
-    @property
-    def levels_to_map(self) -> list[BeamLevel]:
-        """The levels of cells, down to the smallest that can be told apart on a map of a city."""
-        regions = self.levels[:-1]
-        return [level for level in regions if (level.precision or 0) <= 6] or regions[:1]
 
     @property
     def truth_fell_at(self) -> BeamLevel | None:
@@ -276,7 +279,11 @@ class DisentangledExplanation(Explanation):
     attention: dict[str, np.ndarray]
     """For each branch, [K, T] the signed weight of each check-in for each candidate."""
     vectors: dict[str, np.ndarray]
-    """The two representations, queried by the top-1 prediction, and their proxies, after projection."""
+    """The two representations, with the top-1 prediction as the candidate, and their proxies, after projection."""
+    shares: dict[str, np.ndarray]
+    """For each branch, [K, T] each check-in's signed contribution to each candidate's score."""
+    from_candidate: np.ndarray
+    """[K] the rest of each score, which comes from the candidate's own embeddings and the biases."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -284,6 +291,7 @@ class RevisitExplanation(Explanation):
     """The revisit model's probabilities of repeating each past check-in, and of exploring."""
 
     kind: ClassVar[str] = "revisit"
+    explains_any_ranking: ClassVar[bool] = False
     repeat: np.ndarray
     """[T] the probability of repeating each check-in."""
     somewhere_new: float

@@ -128,8 +128,8 @@ def _stored_prediction(run: Run, case: Case, k: int, hides_visited: bool) -> Pre
     return replace(prediction, predictions=prediction.predictions.assign(rank=ranks[kept]))
 
 
-def _imported_weights(run: Run, case: Case, k: int) -> VisitWeights:
-    prediction = predict_case(run, case, k)
+def _imported_weights(run: Run, case: Case, k: int, hides_visited: bool) -> VisitWeights:
+    prediction = predict_case(run, case, k, hides_visited)
     table = read_visit_weights(run.folder)
     if (own := table[table["row"] == case.row]).empty or prediction.predictions.empty:
         raise PoicoreError(f"The file of {run.record.title}'s weights has none for this case. Choose one that it has.")
@@ -142,15 +142,29 @@ def _imported_weights(run: Run, case: Case, k: int) -> VisitWeights:
         candidates=top["poi"].to_numpy(),
         scores=top["score"].to_numpy(),
         rank=prediction.rank,
+        hides_visited=hides_visited,
     )
 
 
-def explain_case(run: Run, case: Case, k: int = 10, **scoring_settings: Any) -> Explanation:
+def explain_case(run: Run, case: Case, k: int = 10, hide_visited: bool = False, **scoring_settings: Any) -> Explanation:
     check_k(k)
     if not run.record.explanation:
         raise PoicoreError(
             f"{run.record.title} provides no explanation. Choose a run of a model that does, such as STAN."
         )
-    return (
-        _imported_weights(run, case, k) if run.record.imported else _reading(run, case, **scoring_settings).explain(k)
-    )
+    always = case.split.protocol.new_places
+    if run.record.imported:
+        return _imported_weights(run, case, k, hide_visited or always)
+    reading = _reading(run, case, **scoring_settings)
+    if hide_visited and not can_explain_hiding(run):
+        raise PoicoreError(
+            f"{run.record.title}'s explanation is of its choice among all POIs, so it cannot hide the visited ones. "
+            "To explain first visits, train it on first visits only."
+        )
+    return reading.explain(k, hide_visited or always)
+
+
+def can_explain_hiding(run: Run) -> bool:
+    """Whether a run can explain its ranking of the unvisited POIs alone."""
+    kind = None if run.record.imported else run.trained_model.explanation_class
+    return kind is None or kind.explains_any_ranking or run.record.protocol.get("new_places", False)

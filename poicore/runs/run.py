@@ -117,12 +117,14 @@ class Run:
         edit: Edit | None = None,
         history: Source | None = None,
         same_user: bool | None = None,
+        hide_visited: bool = False,
     ) -> Explanation:
         """What the model computed for its top `k` POIs and the ground truth.
 
-        `user`, `step`, `time`, `edit`, `history` and `same_user` are as for `predict`.
+        `user`, `step`, `time`, `edit`, `history`, `same_user` and `hide_visited` are as for `predict`.
         """
-        return inference.explain_case(self, case_of([self], user, step, time, edit, history, same_user), k)
+        case = case_of([self], user, step, time, edit, history, same_user)
+        return inference.explain_case(self, case, k, hide_visited)
 
     def predict_many(self, cases: tables.Cases | None = None, k: int = 10) -> pd.DataFrame:
         """A row for each of the `cases` and each of its top `k` POIs.
@@ -156,6 +158,7 @@ class Run:
 
     predict_case = inference.predict_case
     explain_case = inference.explain_case
+    can_explain_hiding = inference.can_explain_hiding
     can_predict = inference.can_predict
     steps_read = inference.steps_read
 

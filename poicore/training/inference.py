@@ -137,34 +137,36 @@ class CaseInference:
             )
         return layers.top_pois(scores, min(k, ranked))[0]
 
+    def _scores(self, model: Model, hides_visited: bool) -> Tensor:
+        scores = as_ranked(model.score(self._batch), self._batch)
+        return hide(scores, torch.from_numpy(self._hidden(hides_visited))) if hides_visited else scores
+
     def predict(self, k: int, hides_visited: bool) -> tuple[int | None, np.ndarray, np.ndarray]:
         """Return the ground truth's rank, and the top POIs' ids and scores."""
-        batch, truth = self._batch, self._truth(hides_visited)
+        truth = self._truth(hides_visited)
         with scoring():
-            scores = as_ranked(self.model.score(batch), batch)
-            if hides_visited:
-                scores = hide(scores, torch.from_numpy(self._hidden(hides_visited)))
+            scores = self._scores(self.model, hides_visited)
             top = self._top(scores, k, hides_visited)
             rank = None if truth is None else _rank(scores, truth)
         return rank, self.model.catalogue.poi_ids[top.numpy()], scores[0, top].numpy()
 
-    def explain(self, k: int) -> Explanation:
+    def explain(self, k: int, hides_visited: bool) -> Explanation:
         model, batch = self.model, self._batch
-        hides_visited = self.case.split.protocol.new_places
         with scoring():
-            scores = as_ranked(model.score(batch), batch)
+            scores = self._scores(model, hides_visited)
             shown = self._top(scores, k, hides_visited)
             rank, ranks_without = None, {}
             if (truth := self._truth(hides_visited)) is not None:
                 shown = shown if truth in shown else torch.cat([shown, shown.new_tensor([truth])])
                 rank = _rank(scores, truth)
                 for mechanism, other in model.bypassed().items():
-                    ranks_without[mechanism] = _rank(as_ranked(other.score(batch), batch), truth)
+                    ranks_without[mechanism] = _rank(self._scores(other, hides_visited), truth)
             return replace(
                 model.explain(batch, shown, truth),
                 steps=self.visits["step"].to_numpy()[-batch.poi.shape[1] :],
                 candidates=model.catalogue.poi_ids[shown.numpy()],
                 scores=scores[0, shown].numpy(),
                 rank=rank,
+                hides_visited=hides_visited,
                 ranks_without=ranks_without,
             ).completed(model.catalogue.poi_ids)

@@ -1,97 +1,202 @@
-"""HMT-GRN's cells, and its beam's best path."""
+"""HMT-GRN's panel: maps that zoom along the beam's best path, from large cells down to POIs."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap, PowerNorm
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Polygon
 
-from poicore import geo
+from poicore import geo, text
 from poicore.data.privacy import BLUR_PRECISION
-from poicore.explain.findings import level_size
+from poicore.explain import findings
 from poicore.explain.sentences import why_beam_is_unused
-from poicore.figures import map_layout, pins
-from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
-from poicore.figures.frame import Frame, draw_scale
-from poicore.figures.palette import MUTED, TRUTH
-from poicore.figures.panel import Plotted
-from poicore.figures.scene import Scene, SceneRun
-from poicore.figures.views.view_panel import GAMMA, ViewPanel, nothing_to_show, scale_strip
+from poicore.figures import pins
+from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges, write_lines
+from poicore.figures.frame import Frame
+from poicore.figures.palette import CLASSIFIER, KEPT, PRUNED, TRUTH, Mark
+from poicore.figures.panel import Body, Plotted
+from poicore.figures.views.view_panel import BASELINE, SMALL_BADGE, Explained, PrintedView, fitted, put_badges, put_key
 from poicore.models.explanations import BeamExplanation, BeamLevel
 
-_TABLE_WIDTH = 131
-_CELLS = LinearSegmentedColormap.from_list("cells", ["#EAF5FC", "#56B4E9", "#0B4F7A"])
+Beam = Explained[BeamExplanation]
+_SHADES = LinearSegmentedColormap.from_list("kept", KEPT)
+_PRUNED = {"fc": "none", "ec": PRUNED, "lw": 0.4}
+_NARROWEST_MAP, _BETWEEN, _GUTTER, _ROW = 41.0, 3.0, 21.0, 10.0
+_LEAST_HEIGHT, _GREATEST_HEIGHT = 44.0, 104.0
+_RIVALS = 4
 
 
-def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: BeamExplanation) -> Plotted:
-    levels = found.levels_to_map
-    if not levels:
-        return nothing_to_show(figure, box, "This run has no region tasks.")
-    if scene.recipe.anonymous and (levels[-1].precision or 0) > BLUR_PRECISION:
-        return nothing_to_show(figure, box, "This run's cells are too small for an anonymous figure.")
-    left, right = box.beside(box.width - _TABLE_WIDTH - 7, 7)
-    finest = levels[-1]
-    where, strip = left.above(left.height - LINE - 2, 2)
-    weight = np.exp(finest.log_probability)
-    in_focus = (*finest.cells[:4], finest.winner, *filter(None, [finest.truth]))
-    focus = np.concatenate([geo.geohash_outline(cell) for cell in in_focus])
-    near = map_layout.in_frame(focus[:, 1], focus[:, 0]) | (np.arange(len(focus)) < 5)
-    frame = Frame.fitting(where, focus[near, 1], focus[near, 0], margin=0.12 * where.height)
-    sheet, _ = scene.backdrop.draw(figure, frame, dots=False)
+@dataclass(frozen=True)
+class _Path:
+    """The cells that lead to a POI, which is a prediction, the ground truth, or several of those."""
 
-    def outline(cell: str, **style: Any) -> None:
-        corners = geo.geohash_outline(cell)
-        points = frame.points(corners[:, 1], corners[:, 0])
-        if (points.max(axis=0) > 0).all() and (points.min(axis=0) < [where.width, where.height]).all():
-            sheet.add_artist(Polygon(points, **style))
-
-    shade = PowerNorm(GAMMA, 0, weight.max())
-    for cell, value, kept in zip(finest.cells, weight, finest.kept, strict=True):
-        fill, edge = (_CELLS(shade(value)), "white") if kept else ("none", MUTED)
-        outline(cell, fc=fill, ec=edge, lw=0.3, alpha=0.85, zorder=2)
-    for level in levels[-2:]:
-        outline(level.winner, fc="none", ec=INK, lw=1.0 if level is finest else 0.6, zorder=3)
-    if scene.case.truth:
-        truth = scene.places([scene.case.truth])
-        point = frame.points(truth["lat"], truth["lon"])
-        if frame.holds(point, 4)[0]:
-            draw_badges(sheet, [pins.Badge(TRUTH)], point[0, 0], point[0, 1], scale=3.2)
-    draw_scale(figure, sheet, frame, frame.points(focus[:, 1], focus[:, 0]))
-    scale_strip(figure, strip, _CELLS, "P(cell): 0", f"{weight.max():.2g}")
-    path = _beam_path(figure, right, scene, found)
-    return {"path": path, "cells": finest.cells, "probability": weight, "kept": finest.kept}
+    poi: str
+    field: str
+    """The field of a `BeamLevel` that has the path's cell."""
+    badges: list[pins.Badge]
 
 
-def _truth_status(level: BeamLevel) -> str:
-    if level.truth is None:
-        return ""
-    if level.truth == level.winner:
-        return "on the path"
-    return "in the beam" if level.truth in level.cells[level.kept] else "pruned"
+def prediction_badges(found: BeamExplanation, truth: str | None, beam: Mark) -> dict[str, pins.Badge]:
+    """Return badges for the top-1 predictions of the beam and the POI classifier, with a tick or a cross."""
+    pois = found.levels[-1]
+    return {
+        field: pins.Badge(mark, "" if not truth else "✓" if getattr(pois, field) == truth else "✗")
+        for field, mark in (("winner", beam), ("head", CLASSIFIER))
+    }
 
 
-def _beam_path(figure: PrintFigure, box: Box, scene: Scene, found: BeamExplanation) -> list[list[str]]:
-    """Draw the table of levels by cell size. Return its rows, with each geohash and the POI at the path's end."""
-    sheet = figure.sheet_in(box)
-    rows, path = [], []
-    for level in found.levels:
-        probability = np.exp(level.log_probability[level.cells == level.winner][0])
-        size = level_size(level)
-        rows.append([size, f"{probability:.2f}" if probability >= 0.005 else "<0.01", _truth_status(level)])
-        cell = level.winner[: BLUR_PRECISION if scene.recipe.anonymous else None]
-        path.append([cell if level.precision else scene.places([level.winner])["place"].iat[0], *rows[-1][1:]])
-    heights = TYPE - 3 + min(13.5, (box.height - 2 * LINE - 1) / len(rows)) * np.arange(len(rows) + 1)
-    sheet.plot([2] * len(rows), heights[1:], "o-", color=INK, ms=2.6, lw=0.7, clip_on=False)
-    headers = ["Cell size", "P", "Ground truth" if scene.case.truth else ""]
-    for y, (size, probability, fate) in zip(heights + 2.5, [headers, *rows], strict=True):
-        colour = SOFT_INK if size == headers[0] else INK
-        sheet.text(8, y, size, color=colour)
-        sheet.text(72, y, probability, ha="right", color=colour)
-        sheet.text(78, y, fate, color=colour, weight="bold" if fate == "pruned" else "normal")
-    is_unused = why_beam_is_unused(found)
-    ranker = "the POI classifier" if is_unused else f"beam search (width {found.beam})"
-    sheet.text(0, box.height - 2, f"Ranked by {ranker}", weight="bold" if is_unused else "normal", color=SOFT_INK)
-    return path
+def _paths(explained: Beam) -> list[_Path]:
+    pois = explained.found.levels[-1]
+    paths: dict[str, _Path] = {}
+    for field, badge in prediction_badges(explained.found, explained.scene.case.truth, explained.shown.mark).items():
+        paths.setdefault(poi := getattr(pois, field), _Path(poi, field, [])).badges.append(badge)
+    if pois.truth:
+        paths.setdefault(pois.truth, _Path(pois.truth, "truth", [pins.Badge(TRUTH)]))
+    return list(paths.values())
 
 
-PANEL = ViewPanel(_draw, lambda found: max(62, 2 * LINE + 1 + 8.3 * len(found.levels)))
+def _levels(explained: Beam) -> list[BeamLevel]:
+    finest = BLUR_PRECISION if explained.scene.recipe.anonymous else math.inf
+    return [level for level in findings.levels_with_a_choice(explained.found) if (level.precision or 0) <= finest]
+
+
+def _corners(cells: Sequence[str]) -> np.ndarray:
+    """Return the latitudes and longitudes [4 cells, 2] of the cells' corners."""
+    return np.concatenate([geo.geohash_outline(cell)[:4, ::-1] for cell in cells])
+
+
+def _frames(explained: Beam, levels: list[BeamLevel], boxes: list[Box], marked: np.ndarray) -> list[Frame]:
+    """Fit each map around the next one and the best path's main competitors. The first shows all `marked` places."""
+    frames: list[Frame] = []
+    for level, box in zip(levels[::-1], boxes[::-1], strict=True):
+        if level.precision:
+            siblings = level.cells[level.parents == level.parents[level.cells == level.winner][0]]
+            points = _corners([level.winner, *siblings[:_RIVALS]])
+        elif len(levels) > 1:
+            points = _corners([levels[-2].winner])
+        else:
+            points = explained.scene.places(level.cells[:10])[["lat", "lon"]].to_numpy()
+        if frames:
+            points = np.vstack([points, np.column_stack(frames[0].places(frames[0].corners))])
+        if level is levels[0]:
+            points = np.vstack([points, marked])
+        frames.insert(0, Frame.fitting(box, points[:, 0], points[:, 1], 0.07 * min(box.width, box.height), 0.05))
+    return frames
+
+
+def _draw_level(explained: Beam, sheet: Axes, frame: Frame, level: BeamLevel) -> None:
+    strength = np.sqrt(findings.path_shares(level))
+    kept, pruned = level.kept, level.reached & ~level.kept
+    if level.precision:
+        cells = frame.points(*_corners(level.cells.tolist()).T).reshape(-1, 4, 2)
+        in_view = ((cells.max(axis=1) > 0) & (cells.min(axis=1) < frame.corners[2])).all(axis=1)
+        fills = _SHADES(strength[kept & in_view])
+        sheet.add_collection(PolyCollection(list(cells[kept & in_view]), fc=fills, ec="white", lw=0.3, alpha=0.8, zorder=2))
+        sheet.add_collection(PolyCollection(list(cells[pruned & in_view]), hatch="//////", zorder=2, **_PRUNED))
+        return
+    places = explained.scene.places(level.cells)
+    points = frame.points(places["lat"], places["lon"])
+    in_view = frame.holds(points)
+    sheet.plot(*points[pruned & in_view].T, "x", ms=2.4, mew=0.5, color=PRUNED, zorder=2)
+    own = strength[kept & in_view]
+    sheet.scatter(*points[kept & in_view].T, 4 + 70 * own**2, _SHADES(0.3 + 0.7 * own), ec="white", lw=0.3, zorder=2.5)
+
+
+def _draw_pins(sheet: Axes, frame: Frame, rows: list[list[pins.Badge]], points: np.ndarray) -> None:
+    sizes = np.array([pins.size_of(row) for row in rows]).reshape(-1, 2)
+    bounds = (frame.box.width / SMALL_BADGE, frame.box.height / SMALL_BADGE)
+    clear = np.column_stack([points / SMALL_BADGE, np.ones((len(points), 2))])
+    spots = SMALL_BADGE * pins.place(points / SMALL_BADGE, sizes, bounds, clear)
+    for row, point, spot in zip(rows, points, spots, strict=True):
+        sheet.plot(*np.column_stack([point, spot]), color=INK, lw=0.45, marker="o", ms=1.4, zorder=4)
+        draw_badges(sheet, row, *spot, SMALL_BADGE)
+
+
+def _draw_maps(explained: Beam, figure: PrintFigure, levels: list[BeamLevel], boxes: list[Box]) -> None:
+    scene = explained.scene
+    marked = {path.poi: list(path.badges) for path in _paths(explained)}
+    marked.setdefault(explained.visits["poi"].iat[-1], []).extend(explained.number_badges(-1))
+    rows = list(marked.values())
+    places = scene.places(marked)[["lat", "lon"]].to_numpy()
+    frames = _frames(explained, levels, boxes, places)
+    # Each pin is on the finest map that shows its place.
+    finest = np.max([number * frame.holds(frame.points(*places.T), 1) for number, frame in enumerate(frames)], axis=0)
+    for number, (level, frame) in enumerate(zip(levels, frames, strict=True)):
+        sheet, _ = scene.backdrop.draw(figure, frame, dots=False)
+        _draw_level(explained, sheet, frame, level)
+        if number + 1 < len(frames):
+            window = frame.points(*frames[number + 1].places(frames[number + 1].corners))
+            sheet.add_artist(Polygon(window, fc="none", ec=INK, lw=0.8, zorder=3))
+        if number:
+            sheet.spines[:].set(color=INK, linewidth=0.8)
+        own = [at for at in np.flatnonzero(finest == number) if rows[at]]
+        _draw_pins(sheet, frame, [rows[at] for at in own], frame.points(*places[own].T))
+
+
+def _verdict(explained: Beam) -> str:
+    found = explained.found
+    if not why_beam_is_unused(found):
+        return "Beam search ranked, by the product of these probabilities." + (
+            "" if found.first_choice_visited or found.hides_visited else " The classifier's POI is new to the user."
+        )
+    if found.used_beam or not found.beam:
+        return f"The classifier ranked, because {why_beam_is_unused(found)}."
+    visits = int((explained.scene.case.history["poi"] == found.levels[-1].head).sum())
+    return f"The classifier ranked, because the user has visited its POI ({text.counted(visits, 'time')})."
+
+
+def _lead(explained: Beam, figure: PrintFigure, width: float) -> Body:
+    scene, found = explained.scene, explained.found
+    levels, paths = _levels(explained), _paths(explained)
+    bands = math.ceil(len(levels) / int((width - _GUTTER + _BETWEEN) // (_NARROWEST_MAP + _BETWEEN)))
+    columns = math.ceil(len(levels) / bands)
+    map_width = min(1.5 * _GREATEST_HEIGHT, (width - _GUTTER + _BETWEEN) / columns - _BETWEEN - 0.2)
+    verdict = figure.wrap(_verdict(explained), width)
+    around_map = LINE + 1 + _ROW * (1 + len(paths)) + 2
+    footer = _ROW * 3 + LINE * len(verdict)
+
+    def draw(box: Box) -> Plotted:
+        sheet = figure.sheet_in(box)
+        band = min((box.height - footer) / bands, around_map + 1.3 * map_width)
+        boxes = []
+        for number, level in enumerate(levels):
+            x, y = _GUTTER + number % columns * (map_width + _BETWEEN), number // columns * band
+            boxes.append(Box(box.left + x, box.top + y + LINE + 1, map_width, band - around_map))
+            title = findings.level_size(level)
+            titles = [f"{title} cells" if level.precision else title, title]
+            sheet.text(x + map_width / 2, TYPE + y, titles[map_width < 56], ha="center")
+            y += LINE + 1 + boxes[-1].height + _ROW / 2 + 0.5
+            if not number % columns:
+                sheet.text(0, y + BASELINE, "Kept", color=SOFT_INK)
+                for row, path in enumerate(paths, 1):
+                    put_badges(sheet, path.badges, 0, y + row * _ROW)
+            cells = [f"{level.kept.sum():,}/{level.offered:,}"]
+            cells += [findings.fate(level, getattr(level, path.field)) for path in paths]
+            for row, words in enumerate(cells):
+                style = {"weight": "bold"} if words == "pruned" else {"color": INK if row else SOFT_INK}
+                sheet.text(x + map_width / 2, y + row * _ROW + BASELINE, words, ha="center", **style)
+        _draw_maps(explained, figure, levels, boxes)
+        y = bands * band + _ROW / 2 - 1
+        key = {"Kept": {"fc": KEPT[-2]}, "Pruned": {"hatch": "//////", **_PRUNED}}
+        put_key(figure, sheet, key, 0, y)
+        sheet.text(width, y + BASELINE, "Rows: probability of each path's cell", ha="right", color=SOFT_INK)
+        titles = {"winner": f"Beam search (width {found.beam})" if found.beam else "Best path", "head": "POI classifier"}
+        for field, badge in prediction_badges(found, scene.case.truth, explained.shown.mark).items():
+            y += _ROW
+            x = put_badges(sheet, [badge], 0, y)
+            words = f"{titles[field]}: {explained.candidate_name(getattr(levels[-1], field))}"
+            sheet.text(x, y + BASELINE, fitted(figure, words, width - x))
+        write_lines(sheet, 0, y + _ROW + BASELINE, verdict)
+        regions = [level for level in levels if level.precision]
+        names = ("precision", "cells", "log_probability", "path_score", "kept", "winner", "head", "truth")
+        return {"levels": [{name: getattr(level, name) for name in names} for level in regions]}
+
+    least, best = (bands * (around_map + height) + footer for height in (_LEAST_HEIGHT, min(_GREATEST_HEIGHT, 1.2 * map_width)))
+    return Body(least, max(least, best), draw)
+
+
+VIEW = PrintedView(_lead, named=lambda explained: [path.poi for path in _paths(explained)])

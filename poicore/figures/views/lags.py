@@ -1,49 +1,155 @@
-"""AutoMTN's correlation at each lag."""
+"""AutoMTN's panels: two aligned subsequences, and the correlation and weight of each lag."""
+
+from functools import partial
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
 
-from poicore.explain.findings import channel_name
-from poicore.figures.canvas import INK, LINE, TYPE, Box, PrintFigure, marker_style, round_ticks
-from poicore.figures.palette import MUTED
-from poicore.figures.panel import Plotted
-from poicore.figures.scene import Scene, SceneRun
-from poicore.figures.views.view_panel import ViewPanel, nothing_to_show
-from poicore.models.explanations import LagChoice, LagExplanation
+from poicore import text
+from poicore.explain import findings
+from poicore.explain.findings import LagMatch
+from poicore.figures import pins
+from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, round_ticks
+from poicore.figures.palette import MUTED, TRUTH
+from poicore.figures.panel import Body, Panel, Plotted
+from poicore.figures.views.score_bars import score_bars, source_poi
+from poicore.figures.views.view_panel import (
+    BASELINE,
+    LETTER,
+    Explained,
+    PrintedView,
+    fitted,
+    message,
+    put_badges,
+    stretching,
+    tint,
+)
+from poicore.models.explanations import LagExplanation
 
-
-def _heading(figure: PrintFigure, name: str, choice: LagChoice, width: float) -> str:
-    """List as many of the selected lags as fit, with their weights."""
-    lags = [f"{lag} ({weight:.0%})" for lag, weight in zip(choice.weighty_lags, choice.weights, strict=False)]
-    start = f"{name[0].upper()}{name[1:]}: lag{'s' if len(lags) > 1 else ''} "
-    forms = [start + ", ".join(lags)]
-    forms += [f"{start}{', '.join(lags[:-omitted])} and {omitted} more" for omitted in range(1, len(lags))]
-    return next((form for form in forms if figure.width_of(form) <= width), forms[-1])
-
-
-def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: LagExplanation) -> Plotted:
-    channels = {name: choice for name, choice in list(found.channels.items())[:2] if len(choice.lags)}
-    if not channels:
-        return nothing_to_show(figure, box, "No lag was selected for this case.")
-    height = (box.height - 19) / len(channels)
-    for number, (name, choice) in enumerate(channels.items()):
-        heading, plot = box.inset(top=number * height).above(height)[0].above(LINE + 2)
-        name = channel_name(found, name)
-        values = choice.correlation / max(choice.perfect, 1e-12)
-        figure.sheet_in(heading).text(24, TYPE, _heading(figure, name, choice, box.width - 24))
-        axes = figure.plot_in(plot.inset(24, 0, 3, 2))
-        lags = np.arange(1, len(choice.correlation) + 1)
-        colours = np.where(np.isin(lags, choice.weighty_lags), INK, MUTED)
-        axes.vlines(lags, 0, values, color=colours, lw=min(4.0, 0.55 * plot.width / len(lags)))
-        peaks = values[choice.weighty_lags - 1]
-        axes.plot(choice.weighty_lags, peaks, ls="", clip_on=False, **marker_style(shown.mark, 4.5))
-        ends = min(0.0, np.floor(10 * values.min()) / 10), max(0.0, np.ceil(10 * values.max()) / 10)
-        ends = ends if ends[0] < ends[1] else (0.0, 0.1)
-        axes.set(xlim=(0, len(lags) + 1), ylim=ends)
-        axes.set_yticks(ends, [f"{end:g}".replace("-", "−") for end in ends])
-        axes.xaxis.set_major_locator(round_ticks(6, integer=True, prune="both"))
-        axes.tick_params(labelbottom=number == len(channels) - 1)
-    axes.set_xlabel("Lag (check-ins before the predicted one)")
-    return {name: vars(choice) for name, choice in channels.items()}
+Lags = Explained[LagExplanation]
+_FEWEST_PAIRS, _MOST_PAIRS, _LISTED_LAGS = 2, 4, 3
+_ROW, _HEADER, _BETWEEN = 18.6, 10.0, 32.0
+_PLAIN = "#F1F3F5"
 
 
-PANEL = ViewPanel(_draw)
+def _match(explained: Lags) -> LagMatch | None:
+    return findings.top_match(explained.found, explained.visits, **explained.choices)
+
+
+def _cited(explained: Lags) -> list[int]:
+    """The check-in that the lag selects."""
+    return [len(explained.visits) - match.lag] if (match := _match(explained)) else []
+
+
+def _named(explained: Lags) -> list[str]:
+    positions = []
+    if match := _match(explained):
+        selected = -explained.found.channels[match.channel].lags[:_LISTED_LAGS]
+        positions = [*match.later[-_MOST_PAIRS:], *match.earlier[-_MOST_PAIRS:], *selected]
+    return [source_poi(explained), *explained.visits["poi"].take(positions)]
+
+
+def _subsequences(explained: Lags, figure: PrintFigure, box: Box, match: LagMatch, pairs: int) -> None:
+    scene, visits, colour = explained.scene, explained.visits, explained.shown.mark.colour
+    sheet = figure.sheet_in(box)
+    width = (box.width - _BETWEEN) / 2
+    middle, right = box.width / 2, width + _BETWEEN
+
+    def cell(x: float, y: float, badges: list[pins.Badge], name: str, when: str, **style: object) -> None:
+        sheet.add_artist(Rectangle((x + 0.4, y), width - 0.8, _ROW - 1.2, clip_on=False, **{"lw": 0, **style}))  # type: ignore[arg-type]
+        start = put_badges(sheet, badges[:1], x + 2, y + _ROW / 2 - 0.6)
+        sheet.text(start, y + TYPE + 0.3, fitted(figure, name, x + width - start - 2))
+        sheet.text(start, y + TYPE + 8.2, when, color=SOFT_INK)
+
+    def visit(x: float, y: float, at: int, badges: list[pins.Badge], **style: object) -> None:
+        poi, time = visits[["poi", "local_time"]].iloc[at]
+        cell(x, y, [*badges, *explained.number_badges(at)], scene.labels[poi], scene.when(time), **style)
+
+    sheet.text(0, TYPE, "Latest check-ins", color=SOFT_INK)
+    sheet.text(middle, TYPE, match.noun[0].upper() + match.noun[1:], ha="center", color=SOFT_INK)
+    sheet.text(box.width, TYPE, f"{text.counted(match.lag, 'step')} earlier (lag {match.lag})", ha="right", color=SOFT_INK)
+    y = _HEADER
+    for later, earlier, same in list(zip(match.later, match.earlier, match.same, strict=True))[-pairs:]:
+        for x, at in ((0, later), (right, earlier)):
+            visit(x, y, at, [], fc=tint(colour, 0.22) if same else _PLAIN)
+        style = {"weight": "bold"} if same else {"color": SOFT_INK}
+        sheet.text(middle, y + _ROW / 2 + BASELINE - 0.6, "same" if same else "differs", ha="center", **style)
+        y += _ROW
+    truth, now = scene.case.truth, scene.when(scene.case.time)
+    name = scene.labels[truth] if truth else "Where next?"
+    cell(0, y, [pins.Badge(TRUTH)] if truth else [], name, now, fc=tint(TRUTH.colour, 0.13))
+    ((at, letter),) = explained.letters.items()
+    visit(right, y, at, [pins.Badge(LETTER, letter)], fc="white", ec=colour, lw=1)
+    sheet.text(middle, y + TYPE + 0.3, "next", ha="center")
+    _arrow(sheet, right - 3, width + 3, y + 12)
+
+
+def _arrow(sheet: Axes, start: float, end: float, y: float) -> None:
+    sheet.plot([start, end + 2], [y, y], color=INK, lw=0.8)
+    sheet.fill([end, end + 5, end + 5], [y, y - 2.2, y + 2.2], color=INK, lw=0)
+
+
+def _lead(explained: Lags, figure: PrintFigure, width: float) -> Body:
+    bars = score_bars(explained, figure, width, min(2, explained.scene.recipe.k))
+    match = _match(explained)
+    above = message(figure, width, "No lag was selected for this case.")
+    if match:
+        least, best = (_HEADER + _ROW * (1 + min(pairs, len(match.later))) for pairs in (_FEWEST_PAIRS, _MOST_PAIRS))
+
+        def draw_pairs(box: Box) -> Plotted:
+            _subsequences(explained, figure, box, match, int((box.height - _HEADER + 0.01) // _ROW) - 1)
+            return {"channel": match.channel, "lag": match.lag, "same": match.same}
+
+        above = Body(least, best, draw_pairs)
+
+    def draw(box: Box) -> Plotted:
+        rows = (min(above.best, box.height - bars.least - 2) - above.least + 0.01) // _ROW
+        top, bottom = box.above(above.least + _ROW * rows, 2)
+        return above.draw(top) | bars.draw(bottom)
+
+    return Body(above.least + 2 + bars.least, above.best + 2 + bars.least, draw)
+
+
+def _correlations(explained: Lags, figure: PrintFigure, box: Box) -> Plotted:
+    match = _match(explained)
+    assert match
+    choice, colour = explained.found.channels[match.channel], explained.shown.mark.colour
+    listed = choice.lags[:_LISTED_LAGS]
+    charts, under = box.above(box.height - LINE * len(listed) - 1)
+    charts = charts.inset(left=33, right=3, top=4, bottom=2 * LINE + 3)
+    upper, lower = map(figure.plot_in, charts.above(0.58 * charts.height - 3, 7))
+    values = choice.correlation / max(choice.perfect, 1e-12)
+    lags = np.arange(1, len(values) + 1)
+    thickness = min(5.0, 0.7 * charts.width / (len(lags) + 1))
+    upper.vlines(lags, 0, values, color=np.where(np.isin(lags, choice.lags), colour, MUTED), lw=thickness)
+    lower.vlines(choice.lags, 0, choice.weights, color=colour, lw=thickness)
+    ends = min(0.0, np.floor(10 * values.min()) / 10), max(0.0, np.ceil(10 * values.max()) / 10)
+    ends = ends if ends[0] < ends[1] else (0.0, 0.1)
+    upper.set_yticks(ends, [f"{end:zg}".replace("-", "−") for end in ends])
+    upper.set(ylim=ends, xticks=[])
+    upper.spines["bottom"].set_position("zero")
+    most = np.ceil(20 * choice.weights.max()) / 20
+    lower.set_yticks([0, most], ["0", f"{most:.0%}"])
+    lower.set(ylim=(0, most), xlabel=f"Lag, in the {findings.channel_name(explained.found, match.channel)} channel")
+    lower.xaxis.set_major_locator(round_ticks(6, integer=True, prune="both"))
+    sheet = figure.sheet_in(box)
+    for axes, title, share in ((upper, "Correl.", 0.28), (lower, "Weight", 0.81)):
+        axes.set_xlim(0, len(lags) + 1)
+        axes.axvspan(match.lag - 0.9, match.lag + 0.9, color=tint(colour, 0.2), lw=0, zorder=0)
+        sheet.text(1, 4 + share * charts.height, title, rotation=90, va="center", color=SOFT_INK)
+    sheet = figure.sheet_in(under)
+    for line, (lag, weight) in enumerate(zip(listed, choice.weights, strict=False)):
+        start = f"Lag {lag}, weight {weight:.0%}, selects "
+        name = explained.scene.labels[explained.visits["poi"].iat[-lag]]
+        sheet.text(0, TYPE + LINE * line, start + fitted(figure, name, box.width - figure.width_of(start) - 3))
+    return vars(choice)
+
+
+def _details(explained: Lags) -> list[Panel]:
+    caption = "the correlation at each lag (1 is a perfect match), and the weights of the selected lags (coloured)"
+    measure = partial(stretching(_correlations, 112), explained)
+    return [Panel("lags", "correlation by lag", caption, measure)] if _match(explained) else []
+
+
+VIEW = PrintedView(_lead, _details, _cited, _named)

@@ -2,17 +2,18 @@
 
 from poicore.figures.canvas import LINE, Box, PrintFigure
 from poicore.figures.panel import Plotted
-from poicore.figures.scene import Scene, SceneRun
-from poicore.figures.views.view_panel import ViewPanel, draw_stems
+from poicore.figures.views.view_panel import Explained, PrintedView, stretching
+from poicore.figures.views.weights import draw_stems
 from poicore.models.explanations import RevisitExplanation
 
 
-def _draw(figure: PrintFigure, box: Box, scene: Scene, shown: SceneRun, found: RevisitExplanation) -> Plotted:
+def _draw(explained: Explained[RevisitExplanation], figure: PrintFigure, box: Box) -> Plotted:
+    found = explained.found
     axes = figure.plot_in(box.inset(32, LINE + 3, 3, 21))
-    stars = ". ★ at the ground-truth POI" if draw_stems(axes, box.width, scene, shown, found, found.repeat) else ""
-    axes.set(xlabel="Check-ins before the predicted one", ylabel="Probability", ylim=(0, None))
+    stars = ". ★ at the ground-truth POI" if draw_stems(explained, axes, box.width, found.repeat) else ""
+    axes.set(ylabel="Probability", ylim=(0, None))
     axes.set_title(f"P(no repeat) = {found.somewhere_new:.0%}{stars}", pad=4)
     return {"repeat": found.repeat, "somewhere_new": found.somewhere_new}
 
 
-PANEL = ViewPanel(_draw)
+VIEW = PrintedView(stretching(_draw))

@@ -15,6 +15,7 @@ from poicore.models.layers import chunk_size
 
 SEQUENTIAL = "sequential"
 GEOGRAPHICAL = "geographical"
+_LEAK = 0.01
 
 
 class SoftAttention(nn.Module):
@@ -78,6 +79,7 @@ class BranchOutput:
         self.branch = branch
         self.nodes = nodes
         self.candidates = candidates
+        self.scale = scale
         self.scaled_counts = nodes.counts * scale  # [B, Q, E]
         self.weights = branch.attention(candidates, nodes.states)
 
@@ -110,8 +112,22 @@ class PredictionLayer:
         logits = []
         for weight, bias in zip(weights.split(stride, 1), own.split(stride, 1), strict=True):
             hidden = (weight @ by_step.flatten(2)).unflatten(2, by_step.shape[2:]) + bias[:, :, None]
-            logits.append(functional.leaky_relu(hidden, inplace=True) @ self.output.weight[0])
+            logits.append(functional.leaky_relu_(hidden, _LEAK) @ self.output.weight[0])
         return torch.cat(logits, 1).mT.float() + self.output.bias
+
+    def contributions(self, branches: Collection[BranchOutput]) -> tuple[list[Tensor], Tensor]:
+        """Split the logits of one target into a term [C, E] for one check-in at each node, and the rest [C].
+
+        With its slopes fixed at those of this case, the MLP is linear, so the terms add up to the logits exactly.
+        """
+        values, own = self._first_layer(branches)
+        sums = torch.cat([each.weights[0] * each.scaled_counts[0] for each in branches], 1) @ values[0]  # [C, H]
+        gradient = self.output.weight * torch.where(sums + own[0] > 0, 1.0, _LEAK)
+        terms = [
+            gradient @ each.branch.from_history(each.nodes.states[0]).T * each.weights[0] * each.scale[0]
+            for each in branches
+        ]
+        return terms, (gradient * own[0]).sum(1) + self.output.bias
 
     def running_logits(self, batch: Batch, branches: Collection[BranchOutput], scale: Tensor) -> Tensor:
         """Return the same logits faster, without gradients, by updating each step's sum from the previous step's."""
@@ -132,7 +148,8 @@ class PredictionLayer:
         for step in range(counts.shape[1]):
             if step:
                 sums.baddbmm_(added[:, step - 1], functional.embedding(rows[:, step - 1], weights.flatten(0, 1)))
-            logits.append(output @ functional.leaky_relu_(torch.addcmul(own, sums, scale[:, step, None], out=hidden)))
+            torch.addcmul(own, sums, scale[:, step, None], out=hidden)
+            logits.append(output @ functional.leaky_relu_(hidden, _LEAK))
         return torch.cat(logits, 1) + self.output.bias
 
 

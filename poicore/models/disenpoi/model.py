@@ -15,7 +15,7 @@ from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
 from poicore.models.contract import Model
 from poicore.models.disenpoi import graphs, layers
-from poicore.models.explanations import CONTRASTIVE_LOSS, DisentangledExplanation
+from poicore.models.explanations import CONTRASTIVE_LOSS, GEOGRAPHICAL_BRANCH, DisentangledExplanation
 from poicore.models.layers import as_array, embedding
 
 
@@ -62,7 +62,7 @@ class DisenPoi(Model):
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
     new_row_rate = 3.0
-    mechanisms: ClassVar = {"the geographical branch": "geo_graph", "the sequential branch": "sequence_graph"}
+    mechanisms: ClassVar = {GEOGRAPHICAL_BRANCH: "geo_graph", "the sequential branch": "sequence_graph"}
     ablations: ClassVar = {CONTRASTIVE_LOSS: {"contrastive": False}}
     config: DisenPoiConfig
 
@@ -182,12 +182,17 @@ class DisenPoi(Model):
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> DisentangledExplanation:
         branches = self(batch, shown[None])
-        attention = {}
-        for name, each in branches.items():
+        terms, from_candidate = self.prediction.contributions(branches.values())
+        attention, shares = {}, {}
+        for (name, each), term in zip(branches.items(), terms, strict=True):
             # A check-in has the weight of its POI's current state.
             current = (each.nodes.pois[0][:, None] == batch.poi[0]) & (each.nodes.counts[0, 0][:, None] > 0)  # [E, T]
             attention[name] = as_array(each.weights[0] @ current.float())
+            shares[name] = as_array(term @ current.float())
         vectors = self.disentanglement.vectors(batch, branches, torch.zeros_like(batch.steps))
         return DisentangledExplanation(
-            attention=attention, vectors={name: as_array(vector[0]) for name, vector in vectors.items()}
+            attention=attention,
+            vectors={name: as_array(vector[0]) for name, vector in vectors.items()},
+            shares=shares,
+            from_candidate=as_array(from_candidate),
         )

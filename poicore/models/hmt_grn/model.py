@@ -185,6 +185,7 @@ class HmtGrn(Model):
 
         head_ranking, head_rank = ranked(selection.head_scores)
         beam_ranking, beam_rank = ranked(selection.beam_scores)
+        winner, head = self.catalogue.numbers_of(np.array([beam_ranking[0], head_ranking[0]]))
         neighbours = {}
         for name, layer in self._graphs().items():
             pois = as_array(layer.graph[last][0])
@@ -192,7 +193,7 @@ class HmtGrn(Model):
             neighbours[name] = Neighbours(ids[pois[pois >= 0]], weights[pois >= 0])
         return BeamExplanation(
             beam=self.config.beam,
-            levels=self._explain_levels(search, int(selection.beam_scores.argmax()), truth),
+            levels=self._explain_levels(search, winner, head, truth),
             used_beam=bool(selection.used_beam),
             first_choice_visited=bool(selection.top_is_visited),
             head_ranking=head_ranking,
@@ -202,7 +203,7 @@ class HmtGrn(Model):
             neighbours=neighbours,
         )
 
-    def _explain_levels(self, search: HierarchicalBeamSearch, winner: int, truth: int | None) -> list[BeamLevel]:
+    def _explain_levels(self, search: HierarchicalBeamSearch, winner: int, head: int, truth: int | None) -> list[BeamLevel]:
         tables = [(task.precision, task.names, as_array(task.cell_of), task.parents) for task in self.regions]
         tables.append((None, self.catalogue.poi_ids, np.arange(self.catalogue.pois), self.poi_parents))
         above = np.array([""])
@@ -211,7 +212,7 @@ class HmtGrn(Model):
             path, reached, kept = (as_array(values[0]) for values in (step.path, step.reached, step.kept))
             order = np.argsort(-path, kind="stable")
             listed = order[reached[order]][: kept.sum() + _PRUNED_SHOWN]
-            ends = dict.fromkeys(cell_of[poi] for poi in (winner, truth) if poi is not None)
+            ends = dict.fromkeys(cell_of[poi] for poi in (winner, head, truth) if poi is not None)
             listed = np.concatenate([listed, [cell for cell in ends if cell not in listed]]).astype(int)
             level = BeamLevel(
                 precision=precision,
@@ -224,6 +225,7 @@ class HmtGrn(Model):
                 offered=int(reached.sum()),
                 truth=None if truth is None else str(names[cell_of[truth]]),
                 winner=str(names[cell_of[winner]]),
+                head=str(names[cell_of[head]]),
             )
             levels.append(level)
             above = names

@@ -1,0 +1,104 @@
+"""Which past check-ins make up a prediction's score, in the models whose scores are sums over check-ins."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from poicore import text
+from poicore.data.case import Case
+from poicore.models import explanations as kinds
+
+_MOST_CITED = 3
+_PREDICTIONS = 3
+_SIMILAR_HOURS = 1.5
+_SOON_HOURS = 12
+
+
+def amount(value: float, shares: np.ndarray) -> str:
+    """Format a part of the sum of `shares`: as a percentage, or as a signed number if some of them are negative."""
+    if (shares < 0).any():
+        return text.signed(value)
+    share = value / max(shares.sum(), 1e-30)
+    return "<1%" if share < 0.005 else f"{share:.0%}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """The past POI whose check-ins together contribute most to a score."""
+
+    poi: str
+    positions: np.ndarray
+    """The check-ins there, from the largest contribution down."""
+    shares: np.ndarray
+    """[T] every check-in's contribution."""
+
+    @classmethod
+    def of(cls, shares: np.ndarray, visits: pd.DataFrame) -> "Source":
+        poi = pd.Series(shares).groupby(visits["poi"]).sum().idxmax()
+        there = np.flatnonzero(visits["poi"] == poi)
+        return cls(str(poi), there[np.argsort(-shares[there], kind="stable")], shares)
+
+    def describe(self, place: str, score: str) -> str:
+        count = len(self.positions)
+        total = amount(self.shares[self.positions].sum(), self.shares)
+        subject = f"{count} check-ins at {place} give" if count > 1 else f"One check-in at {place} gives"
+        return f"{subject} {total} {'to' if (self.shares < 0).any() else 'of'} {score}"
+
+
+def cited_checkins(shares: np.ndarray, visits: pd.DataFrame) -> dict[int, int]:
+    """Choose a few check-ins to name. Return the position of each, with the candidate that it is named for.
+
+    The first is the largest of the top-1 prediction's main source, the next is the largest other contribution to that
+    prediction, and the rest are the largest contributions to any of the top predictions.
+    """
+    top = shares[:_PREDICTIONS]
+    cited = {int(Source.of(top[0], visits).positions[0]): 0}
+    for at in np.argsort(-top[0], kind="stable").tolist():
+        if len(cited) < 2:
+            cited.setdefault(at, 0)
+    for at in np.argsort(-top.max(axis=0), kind="stable").tolist():
+        if len(cited) < _MOST_CITED:
+            cited.setdefault(at, int(top[:, at].argmax()))
+    return cited
+
+
+def raised_terms(found: kinds.AttentionExplanation, position: int) -> list[str]:
+    """Return the terms that at least double a check-in's weight, relative to their means, from the largest down."""
+    raised = {name: term[position] - term.mean() for name, term in found.weight_terms.items()}
+    return sorted((name for name in raised if raised[name] >= np.log(2)), key=raised.__getitem__, reverse=True)
+
+
+def _timing(case: Case, visit: pd.Series) -> str:
+    """Say how a check-in's time relates to the next one's. A learned rhythm can favour any gap, so this is measured."""
+    then, now = visit["local_time"], case.time.tz_localize(None)
+    hours = (now - then) / pd.Timedelta("1h")
+    if hours < _SOON_HOURS:
+        return "it was within the last 12 hours"
+    if abs((hours + 12) % 24 - 12) > _SIMILAR_HOURS:
+        return "the learned rhythm favours its time"
+    return f"it was at a similar time{' on the same weekday' if then.dayofweek == now.dayofweek else ' of day'}"
+
+
+def weight_reasons(
+    found: kinds.AttentionExplanation, case: Case, visits: pd.DataFrame, position: int, places: Sequence[str]
+) -> list[str]:
+    """Return clauses that say why STAN gives weight to a check-in. `places` names the POI of each check-in."""
+    reasons = []
+    for term in raised_terms(found, position):
+        if term == kinds.FOLLOWS and position:
+            is_same = visits["poi"].iat[position - 1] == visits["poi"].iat[-1]
+            reasons.append(f"it came after {places[position - 1]}{', where the user is now' if is_same else ''}")
+        elif term == kinds.RHYTHM:
+            reasons.append(_timing(case, visits.iloc[position]))
+        elif term in (kinds.RECENCY, kinds.GAP) and (back := len(visits) - position) <= len(visits) / 2:
+            reasons.append("it is the latest" if back == 1 else f"it is the {text.ordinal(back)} latest")
+    return list(dict.fromkeys(reasons))
+
+
+def branch_shares(found: kinds.DisentangledExplanation, visits: pd.DataFrame, candidate: int = 0) -> pd.DataFrame:
+    """Sum the contributions at each past POI (index) in each branch (column), from the largest total down."""
+    shares = pd.DataFrame({branch: values[candidate] for branch, values in found.shares.items()})
+    sums = shares.groupby(visits["poi"], sort=False).sum()
+    return sums.loc[sums.sum(axis=1).sort_values(ascending=False, kind="stable").index]
