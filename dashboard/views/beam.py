@@ -10,26 +10,24 @@ import streamlit as st
 
 from poicore import geo, text
 from poicore.data.dataset import with_distinct_labels
-from poicore.explain.findings import level_name, level_size
+from poicore.explain.findings import level_name, level_size, levels_with_a_choice, path_shares
 from poicore.figures import map_layout, pins
-from poicore.figures.palette import HISTORY, MUTED, TRUTH, Mark
+from poicore.figures.palette import CLASSIFIER, HISTORY, KEPT, MUTED, PRUNED, TRUTH, Mark
 from poicore.models.explanations import RANKED_BY_BEAM, BeamExplanation, BeamLevel
 from ui import charts, maps, window
 from ui.choice import Choice
 from ui.controls import widgets
-from ui.inside import Inside, choose_run_and_case, explained, look_inside
+from ui.inside import Inside, Tab, choose_run_and_case, explained, look_inside, printed, show_tabs
 from ui.maps import basemap, case_map
 from ui.maps.viewport import Viewport
-from ui.page import control_row, heading, md, section, table
+from ui.page import control_row, heading, md, table
 from ui.selection import DATASET
 
 _LEVEL = Choice("level", str)
 _WIDTH = Choice("beam_width", int, owner=DATASET)
 _KEPT_NODES = 5
 _PRUNED_NODES = 2
-_PRUNED = "#B3475F"
-_MAP_HEIGHT = 385
-_CLASSIFIER = Mark("#DDE3EA", "square")
+_MAP_HEIGHT = 440
 
 
 def _names(inside: Inside[BeamExplanation], level: BeamLevel) -> np.ndarray:
@@ -42,34 +40,35 @@ def _level_layers(
     """The layers of a level's kept and pruned cells or POIs, and a viewport for the likeliest ones and the pins."""
     probability = np.exp(level.log_probability)
     kept = level.kept
-    strength = np.sqrt(probability / probability.max())
+    shares = path_shares(level)
+    strength = np.sqrt(shares)
     fills = np.array(maps.shades(strength, scale, 160 if level.precision else 220))[kept]
     states = np.where(kept, "kept", np.where(level.reached, "pruned", "never reached"))
     tips = np.array(list(map("{} · {:.2%} · {}".format, _names(inside, level), probability, states)))
-    focus = (np.cumsum(probability) - probability < 0.8 * probability.sum()) & (np.arange(len(kept)) < 12)
+    focus = (np.cumsum(shares) - shares < 0.8 * shares.sum()) & (np.arange(len(kept)) < 12)
     focus |= np.isin(level.cells, [*level.cells[: 4 if level.precision else 12], level.winner, level.truth or ""])
-    size_px = window.map_size(inside.picture_share, _MAP_HEIGHT, spare=40)
+    size_px = window.map_size(1, _MAP_HEIGHT, spare=40)
     if not level.precision:
         places = inside.case.dataset.places_by_id(level.cells)
         view, _ = case_map.view_around(pd.concat([places[focus], pinned]), size_px, pinned["poi"].tolist())
-        pruned = maps.dots("pruned", view, places[~kept], maps.rgb(_PRUNED, 170), 3, tips[~kept])
+        pruned = maps.dots("pruned", view, places[~kept], maps.rgb(PRUNED, 170), 3, tips[~kept])
         return view, [pruned, maps.dots("kept", view, places[kept], fills, 5 + 13 * strength[kept], tips[kept])]
     corners = np.array([geo.geohash_outline(cell) for cell in level.cells])
     near = map_layout.in_frame(corners[focus, 0, 1], corners[focus, 0, 0]) | (level.cells[focus] == level.winner)
     lon, lat = np.vstack([corners[focus][near].reshape(-1, 2), pinned[["lon", "lat"]].to_numpy()]).T
-    faint = [maps.rgb(_PRUNED, 22)] * int((~kept).sum())
+    faint = [maps.rgb(PRUNED, 22)] * int((~kept).sum())
     return Viewport.fitting(lat, lon, size_px), [
-        maps.areas("pruned", corners[~kept], faint, maps.rgb(_PRUNED, 130), 1, tip=tips[~kept]),
+        maps.areas("pruned", corners[~kept], faint, maps.rgb(PRUNED, 130), 1, tip=tips[~kept]),
         maps.areas("kept", corners[kept], fills, maps.rgb("land"), 1, tip=tips[kept]),
     ]
 
 
 def _level_map(inside: Inside[BeamExplanation], level: BeamLevel, above: BeamLevel | None) -> None:
     case = inside.case
-    scale = charts.colour_scale("blue")[0 if level.precision else 1 :]
+    scale = KEPT[0 if level.precision else 1 :]
     badges = {case.truth: [pins.Badge(TRUTH)]} if case.truth else {}
-    badges.setdefault(inside.found.beam_ranking[0], []).append(pins.Badge(inside.mark, "1"))
-    badges.setdefault(inside.found.head_ranking[0], []).append(pins.Badge(_CLASSIFIER, "1"))
+    for field, badge in pins.beam_badges(inside.found, case.truth, inside.mark).items():
+        badges.setdefault(getattr(inside.found.levels[-1], field), []).append(badge)
     badges.setdefault(inside.visits["poi"].iat[-1], []).append(pins.Badge(HISTORY))
     view, layers = _level_layers(inside, level, scale, case.dataset.places_by_id(badges))
     if outlined := level if level.precision else above:
@@ -79,12 +78,12 @@ def _level_map(inside: Inside[BeamExplanation], level: BeamLevel, above: BeamLev
                 layers.append(maps.areas(name, [geo.geohash_outline(cell).tolist()], None, maps.rgb(colour), width))
     layers.append(case_map.pin_layer(case, view, badges))
     legend: list[Any] = [
-        (scale, f"Kept: probability 0 to {np.exp(level.log_probability.max()):.1%}"),
-        (Mark("#E3B9C2", "square"), "Pruned"),
+        (scale, "Kept, by its path's probability"),
+        (Mark("#D3D5D8", "square"), "Pruned"),
         (basemap.colour_of("ink"), "Best path"),
         *([(TRUTH.colour, "Ground truth's path")] if case.truth else []),
         (inside.mark, "Beam's top-1"),
-        (_CLASSIFIER, "POI classifier's top-1"),
+        (CLASSIFIER, "POI classifier's top-1"),
         (HISTORY, "Last check-in"),
         *case_map.truth_legend(case),
     ]
@@ -94,6 +93,15 @@ def _level_map(inside: Inside[BeamExplanation], level: BeamLevel, above: BeamLev
     unused = "" if inside.found.used_beam else "The beam search did not affect this prediction. "
     caption = f"{unused}The beam keeps {level.kept.sum():,} of the {level.offered:,} {what} that it reaches."
     maps.show(case.dataset, view, layers, legend, caption, name=f"beam {level.precision}")
+
+
+def _map(inside: Inside[BeamExplanation]) -> None:
+    levels = {level_name(level): level for level in inside.found.levels}
+    with control_row("level"):
+        usual = level_name(levels_with_a_choice(inside.found)[-2:][0])
+        name = widgets.segments("Level", _LEVEL, {name: level_size(level) for name, level in levels.items()}, usual)
+    number = list(levels).index(name)
+    _level_map(inside, levels[name], inside.found.levels[number - 1] if number else None)
 
 
 def _tree_positions(levels: Sequence[BeamLevel]) -> list[dict[int, float]]:
@@ -116,7 +124,7 @@ def _tree_positions(levels: Sequence[BeamLevel]) -> list[dict[int, float]]:
 def _tree_edges(levels: Sequence[BeamLevel], positions: list[dict[int, float]]) -> list[go.Scatter]:
     styles = {
         "kept": {"color": MUTED, "width": 1},
-        "pruned": {"color": _PRUNED, "width": 1, "dash": "dot"},
+        "pruned": {"color": PRUNED, "width": 1, "dash": "dot"},
         "truth": {"color": TRUTH.colour, "width": 5},
         "winner": {"color": charts.ink(), "width": 2},
     }
@@ -150,7 +158,7 @@ def _tree(inside: Inside[BeamExplanation]) -> None:
             "size": np.where(kept, 8 + 15 * np.sqrt(probability), 13),
             "opacity": 1,
             "line": {"color": charts.background(), "width": 1},
-            "color": np.where(kept, inside.mark.colour, _PRUNED),
+            "color": np.where(kept, inside.mark.colour, PRUNED),
             "symbol": np.where(kept, "circle", "x"),
         }
         tip = "{}<br>probability {:.2%}<br>path score {:.2f}"
@@ -159,7 +167,7 @@ def _tree(inside: Inside[BeamExplanation]) -> None:
         style = {"showarrow": False, "font_size": 11, "bgcolor": charts.background(), "borderpad": 0, "align": "left"}
         style |= {"yanchor": "bottom", "yshift": 11} if level.precision else {"xanchor": "left", "xshift": 12}
         for y, name, is_kept in zip(heights.values(), charts.literal(names, 28), kept, strict=True):
-            words = {"text": name} if is_kept else {"text": f"<s>{name}</s>", "font_color": _PRUNED}
+            words = {"text": name} if is_kept else {"text": f"<s>{name}</s>", "font_color": PRUNED}
             labels.append({"x": depth, "y": y, **words, **style})
     axis = {
         "tickvals": list(range(len(levels))),
@@ -187,7 +195,6 @@ def _tree(inside: Inside[BeamExplanation]) -> None:
 def _selectivity(inside: Inside[BeamExplanation]) -> None:
     found = inside.found
     case = inside.case
-    section("Which ranking did the selectivity layer choose?")
     share = inside.run.record.measures.get(RANKED_BY_BEAM, 0.0)
     elsewhere = "" if case.split.protocol.new_places else " With first visits only, on Train, it ranks all of them."
     st.caption(
@@ -215,6 +222,7 @@ def _neighbours(inside: Inside[BeamExplanation]) -> None:
         "spatial": "the nearest POIs in the same geohash cell",
         "temporal": "POIs visited in nearly the same hours of the week",
     }
+    st.markdown(f"The graph neighbours of the last POI, {md(inside.visits['place'].iat[-1])}.")
     for column, (graph, meaning) in zip(st.columns(2), about.items(), strict=True):
         with column:
             around = inside.found.neighbours.get(graph)
@@ -237,21 +245,18 @@ def main() -> None:
     widths = sorted({1, 2, 3, 5, 10, 20, 50, 100, 200, own})
     width = _WIDTH.value if _WIDTH.value in widths else own
     inside = look_inside(*chosen, BeamExplanation, beam=width)
-    levels = {level_name(level): level for level in inside.found.levels}
-    with inside.picture, st.container(gap="xsmall"):
-        with control_row("beam", gap="xsmall"):
-            usual = level_name((inside.found.levels_to_map or inside.found.levels)[-1])
-            name = widgets.segments("Level", _LEVEL, {name: level_size(level) for name, level in levels.items()}, usual)
-            with st.popover(f"Width {width}", key="beam-width", type="tertiary"):
-                hint = f"The run's own width is {own}. Choosing another repeats the search."
-                widgets.one_of("Beam width", _WIDTH, widths, own, st.select_slider, width=300, help=hint)
-        number = list(levels).index(name)
-        _level_map(inside, levels[name], inside.found.levels[number - 1] if number else None)
-    section("Which paths did the beam keep, and which did it prune?")
-    _tree(inside)
-    _selectivity(inside)
-    with st.expander(f"The graph neighbours of the last POI, {md(inside.visits['place'].iat[-1])}"):
-        _neighbours(inside)
+    with st.container(gap="xsmall"):
+        with control_row("beam"), st.popover(f"Beam width {width}", key="beam-width", type="tertiary"):
+            hint = f"The run's own width is {own}. Choosing another repeats the search."
+            widgets.one_of("Beam width", _WIDTH, widths, own, st.select_slider, width=300, help=hint)
+        printed.show(inside)
+    show_tabs(
+        inside,
+        Tab("Map", _map, [_LEVEL]),
+        Tab("Tree of paths", _tree),
+        Tab("The two rankings", _selectivity),
+        Tab("Graph neighbours", _neighbours),
+    )
 
 
 if __name__ == "__main__":

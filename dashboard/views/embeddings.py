@@ -1,5 +1,6 @@
 """DisenPOI's embeddings: whether its sequential and geographical representations are disentangled."""
 
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,17 +12,17 @@ from plotly.subplots import make_subplots
 from pydantic import Field
 
 from poicore import Dataset, Run, geo, text
-from poicore.evaluation.ablation import ablation_of
+from poicore.evaluation.ablation import Ablation, ablation_of
 from poicore.explain import findings, tsne
 from poicore.figures.palette import BRANCHES, HISTORY, MUTED, TRUTH, Mark
-from poicore.models.explanations import CONTRASTIVE_LOSS, DisentangledExplanation
+from poicore.models.explanations import CONTRASTIVE_LOSS, GEOGRAPHICAL_BRANCH, DisentangledExplanation
 from ui import charts, maps, training, window
 from ui.choice import Choice
-from ui.controls import widgets
-from ui.inside import Inside, explained, open_page
+from ui.controls import placement, widgets
+from ui.inside import Inside, Tab, explained, open_page, printed, show_tabs
 from ui.maps import case_map
 from ui.maps.viewport import Viewport
-from ui.page import control_row, heading, metrics_row, section, table, task_is_done
+from ui.page import control_row, heading, md, metrics_row, table, task_is_done
 from ui.selection import DATASET, STEP
 
 # The split's id, and a bit for each point of its plot. A list of the points would be too long for a link.
@@ -30,6 +31,7 @@ _USER_LASSO = Choice("lasso_users", _Lasso, "", DATASET)
 _POI_LASSO = Choice("lasso_pois", _Lasso, "", DATASET)
 _CANDIDATE = Choice("candidate", str, owner=STEP)
 _PERPLEXITY = Choice("perplexity", int)
+# It has no control, and opens the tab that has both runs.
 _WITHOUT_CONTRAST = Choice("without_contrast", bool, False)
 _COLOUR_BY = Choice("colour_by", str)
 _LEGEND_BELOW = {"y": -0.02, "yanchor": "top", "font_size": 11}
@@ -105,24 +107,26 @@ def _users(run: Run, embedding: tsne.TsnePlots, vectors: dict[str, np.ndarray], 
     _lasso_chart(run, traces, name, 420, _USER_LASSO, len(points), annotations=notes)
     cosines = pd.DataFrame(embedding.proxy_similarity()).T
     decimals = {name: st.column_config.NumberColumn(format="%.3f") for name in cosines}
-    table(cosines.rename_axis("Cosine").reset_index(), column_config=decimals)
+    table(cosines.rename_axis("Mean cosine, all plotted users").reset_index(), column_config=decimals)
 
 
-def _without_contrast(inside: Inside[DisentangledExplanation], perplexity: int) -> None:
+def _offer_to_train(ablation: Ablation, without: str) -> None:
+    for missing in (each for each in ablation.missing if each.without == without):
+        if any(missing.request.identity == job.request.identity for job in training.active_runs()):
+            st.info(f"The run without {without} is queued or training. Its progress is at the top of the page.")
+        elif st.button(f"Train the same run without {without}", icon=":material/science:"):
+            ablation.queue(without, **placement.chosen())
+            st.rerun()
+
+
+def _without_contrast(inside: Inside[DisentangledExplanation], ablation: Ablation, perplexity: int) -> None:
     # A run that differed in anything else would credit the loss with that difference too.
-    ablation = ablation_of(inside.run)
-    if other := next((row.run for row in ablation.rows if row.without == CONTRASTIVE_LOSS), None):
-        st.markdown(f"**Without the contrastive loss** (run {other.id}, MRR {other.metrics['mrr']:.3f})")
-        found = explained(other, inside.case, DisentangledExplanation)
-        if embedding := _embedding(other, perplexity):
-            _users(other, embedding, found.vectors, "users without contrast")
-        return
-    (missing_run,) = (each for each in ablation.missing if each.without == CONTRASTIVE_LOSS)
-    if any(missing_run.request.identity == job.request.identity for job in training.active_runs()):
-        st.info("The run without the contrastive loss is queued or training. Its progress is at the top of the page.")
-    elif st.button("Train the same run without the contrastive loss", type="primary"):
-        ablation.queue(missing_run.without)
-        st.rerun()
+    other = ablation.run_without(CONTRASTIVE_LOSS)
+    st.markdown("**Without the contrastive loss**" + (f" (MRR {other.metrics['mrr']:.3f})" if other else ""))
+    _offer_to_train(ablation, CONTRASTIVE_LOSS)
+    if other and (embedding := _embedding(other, perplexity)):
+        vectors = explained(other, inside.case, DisentangledExplanation).vectors
+        _users(other, embedding, vectors, "users without contrast")
 
 
 def _poi_colours(run: Run, embedding: tsne.TsnePlots, by: str) -> tuple[np.ndarray, dict[str, str]]:
@@ -201,22 +205,19 @@ def _users_map(inside: Inside[DisentangledExplanation], embedding: tsne.TsnePlot
         _offer_to_clear(_USER_LASSO)
 
 
-def _attention(inside: Inside[DisentangledExplanation]) -> None:
-    candidates = dict(zip(inside.found.candidates.tolist(), inside.candidate_names, strict=True))
-    with control_row("candidate"):
-        candidate = widgets.one_of("For the candidate", _CANDIDATE, candidates, width=360, label_visibility="collapsed")
-    weights = findings.place_weights(inside.found, inside.visits, list(candidates).index(candidate))
+def _attention(inside: Inside[DisentangledExplanation], candidate: str) -> None:
+    number = inside.found.candidates.tolist().index(candidate)
+    st.markdown(f"**Attention for the candidate {md(inside.candidate_names[number])}**")
+    weights = findings.place_weights(inside.found, inside.visits, number)
     prominence = (weights.abs() / weights.abs().max().clip(lower=1e-12)).max(axis=1)
     weights = weights.loc[prominence.sort_values(ascending=False, kind="stable").index[:_PLACES_SHOWN]]
-    places = inside.case.dataset.places_by_id(weights.index)
-    lat, lon = inside.case.dataset.places_by_id([candidate])[["lat", "lon"]].iloc[0]
     counts = inside.visits["poi"].value_counts()
     names = inside.case.labels(inside.found.candidates)
     labels = []
-    for place, km in zip(places.itertuples(), geo.haversine_km(lat, lon, places["lat"], places["lon"]), strict=True):
-        where = "the candidate itself" if place.poi == candidate else f"{text.distance(km)} from it"
-        about = f"{text.counted(counts[place.poi], 'check-in')}, {where}"
-        labels.append(f"{charts.literal([names[place.poi]], 48)[0]}<br><span style='font-size:10px'>{about}</span>")
+    for poi, km in zip(weights.index, findings.km_between(inside.case, weights.index, candidate), strict=True):
+        where = "the candidate itself" if poi == candidate else f"{text.distance(km)} from it"
+        about = f"{text.counted(counts[poi], 'check-in')}, {where}"
+        labels.append(f"{charts.literal([names[poi]], 48)[0]}<br><span style='font-size:10px'>{about}</span>")
     titles = [f"{branch.capitalize()} branch" for branch in weights]
     figure = make_subplots(1, len(titles), shared_yaxes=True, subplot_titles=titles, horizontal_spacing=0.05)
     for column, branch in enumerate(weights, 1):
@@ -228,18 +229,28 @@ def _attention(inside: Inside[DisentangledExplanation]) -> None:
     st.caption("The past POIs with the most weight, summed over check-ins. Weights are signed, and do not sum to 1.")
 
 
-def _user_plots(
-    inside: Inside[DisentangledExplanation], embedding: tsne.TsnePlots, perplexity: int, with_ablation: bool
-) -> None:
+def _choose_perplexity() -> int:
+    style: dict[str, Any] = {"width": 260, "help": "Roughly the number of neighbours that each point keeps close."}
+    values = [5, 10, 30, 50, 100]
+    return widgets.one_of("Perplexity", _PERPLEXITY, values, tsne.DEFAULT_PERPLEXITY, st.select_slider, **style)
+
+
+def _user_plots(inside: Inside[DisentangledExplanation]) -> None:
     run = inside.run
+    with control_row("tsne"):
+        perplexity = _choose_perplexity()
+    if not (embedding := _embedding(run, perplexity)):
+        return
+    ablation = ablation_of(run)
+    with_ablation = CONTRASTIVE_LOSS in ablation.removable
     columns = st.columns([35, 35, 30] if with_ablation else [62, 38])
     with columns[0]:
         if with_ablation:
-            st.markdown(f"**This run** (MRR {run.metrics['mrr']:.3f})")
+            st.markdown(f"**With the contrastive loss** (MRR {run.metrics['mrr']:.3f})")
         _users(run, embedding, inside.found.vectors, "users")
     if with_ablation:
         with columns[1]:
-            _without_contrast(inside, perplexity)
+            _without_contrast(inside, ablation, perplexity)
     with columns[-1]:
         _users_map(inside, embedding)
     st.caption(
@@ -251,11 +262,13 @@ def _user_plots(
     )
 
 
-def _poi_plots(inside: Inside[DisentangledExplanation], embedding: tsne.TsnePlots) -> None:
-    section("Does propagation put nearby POIs together?")
-    with control_row("colour"):
+def _poi_plots(inside: Inside[DisentangledExplanation]) -> None:
+    with control_row("colour", gap="large"):
+        perplexity = _choose_perplexity()
         options = ["Region", *(["Category"] if len(inside.run.dataset.categories) else []), "Popularity"]
         by = widgets.segments("Colour by", _COLOUR_BY, options, label_visibility="visible")
+    if not (embedding := _embedding(inside.run, perplexity)):
+        return
     colours, names = _poi_colours(inside.run, embedding, by)
     *plots, key = st.columns([35, 35, 30])
     for column, plot in zip(plots, (tsne.BEFORE, tsne.AFTER), strict=True):
@@ -279,25 +292,20 @@ def main() -> None:
     )
     if not (inside := open_page(DisentangledExplanation)):
         return
-    with inside.picture, st.container(gap="xsmall"):
-        _attention(inside)
+    candidates = dict(zip(inside.found.candidates.tolist(), inside.candidate_names, strict=True))
+    with st.container(gap="xsmall"):
+        with control_row("candidate", vertical_alignment="center"):
+            candidate = widgets.one_of("Candidate", _CANDIDATE, candidates, width=360, label_visibility="collapsed")
+            _offer_to_train(ablation_of(inside.run), GEOGRAPHICAL_BRANCH)
+        printed.show(inside, candidate=candidate)
+    plots = [
+        Tab("t-SNE of users", _user_plots, [_WITHOUT_CONTRAST, _USER_LASSO]),
+        Tab("t-SNE of POIs", _poi_plots, [_COLOUR_BY, _POI_LASSO]),
+    ]
     if inside.run.record.model_only:
-        st.caption("The t-SNE plots need a dataset's test cases. To see them, apply this model to a dataset on Data.")
-        return
-    section("Are the two branches' user representations disentangled?")
-    with control_row("tsne", gap="large"):
-        style: dict[str, Any] = {"width": 260, "help": "Roughly the number of neighbours that each point keeps close."}
-        values = [5, 10, 30, 50, 100]
-        perplexity = widgets.one_of(
-            "Perplexity", _PERPLEXITY, values, tsne.DEFAULT_PERPLEXITY, st.select_slider, **style
-        )
-        can_retrain = CONTRASTIVE_LOSS in ablation_of(inside.run).removable
-        with_ablation = can_retrain and widgets.plain(
-            st.toggle, "Beside a run without the contrastive loss", _WITHOUT_CONTRAST
-        )
-    if embedding := _embedding(inside.run, perplexity):
-        _user_plots(inside, embedding, perplexity, with_ablation)
-        _poi_plots(inside, embedding)
+        st.caption("The plots of all users need a dataset. To see them, apply this model to one on Data.")
+        plots = []
+    show_tabs(inside, *plots, Tab("Attention", partial(_attention, candidate=candidate)))
 
 
 if __name__ == "__main__":

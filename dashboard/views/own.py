@@ -6,7 +6,7 @@ from poicore.explain import views
 from poicore.models.registry import models_in_named_files
 from ui import state
 from ui.controls import case_selector, run_selector
-from ui.inside import PageBody, look_inside
+from ui.inside import PageBody, look_inside, show_tabs
 from ui.page import heading
 
 
@@ -30,11 +30,12 @@ def main() -> None:
     page = views.resolved(view.page) if (view := views.all_views().get(inside.found.kind)) else None
     if isinstance(page, PageBody):
         page.draw(inside)
-    elif page:
-        with inside.picture:
-            page(inside.found, case, inside.visits)
+        return
+    if page:
+        page(inside.found, case, inside.visits)
     else:
-        inside.picture.info("No page is registered for this kind of explanation. See `poicore.register_view`.")
+        st.info("No page is registered for this kind of explanation. See `poicore.register_view`.")
+    show_tabs(inside)
 
 
 if __name__ == "__main__":

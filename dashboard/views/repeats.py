@@ -4,7 +4,7 @@ import streamlit as st
 
 from poicore.models.explanations import RevisitExplanation
 from ui import charts, window
-from ui.inside import open_page, visit_weights
+from ui.inside import open_page, show_tabs, visit_weights
 from ui.page import beside, heading
 
 
@@ -14,8 +14,7 @@ def main() -> None:
         return
     found = inside.found
     meaning = "Probability of a repeat"
-    with inside.picture:
-        left, right = beside(55, 45)
+    left, right = beside(55, 45)
     with left:
         visit_weights.show_bars(inside, found.repeat, 420, {"title": meaning, "tickformat": charts.PERCENT})
         st.caption(
@@ -23,7 +22,8 @@ def main() -> None:
             "probability of not repeating one."
         )
     with right:
-        visit_weights.show_map(inside, found.repeat, meaning, window.map_size(0.45 * inside.picture_share, 420))
+        visit_weights.show_map(inside, found.repeat, meaning, window.map_size(0.45, 420))
+    show_tabs(inside)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,9 @@ def describe_attention(explanation: kinds.AttentionExplanation, case: Case) -> s
     said, at = describe_source(explanation, visits)
     shares = explanation.shares[0]
     if (visits["poi"] == visits["poi"].iat[at]).sum() > 1:
-        said += f". The largest of them ({contributions.amount(shares[at], shares)}) is from {findings.when(visits, at)}"
+        said += (
+            f". The largest of them ({contributions.amount(shares[at], shares)}) is from {findings.when(visits, at)}"
+        )
     else:
         said += f". It is from {findings.when(visits, at)}"
     reasons = contributions.weight_reasons(explanation, case, visits, at, visits["place"].tolist())

@@ -94,16 +94,14 @@ def _case_data(scene: Scene) -> dict[str, Any]:
     }
 
 
-def view_panels(explained: Explained[Any]) -> list[Panel]:
+def _view_panels(explained: Explained[Any]) -> list[Panel]:
     """Return a run's lead panel, and then its details."""
     shown, view = explained.shown, all_views()[explained.found.kind]
     lead = Panel("", view.title, view.caption, partial(explained.view.lead, explained))
-    panels = []
-    for panel in (lead, *explained.view.details(explained)):
-        name = f"{shown.run.id}-{panel.name}".rstrip("-")
-        caption = f"{shown.name}: {panel.caption}" if panel is lead else panel.caption[0].upper() + panel.caption[1:]
-        panels.append(replace(panel, name=name, title=f"{shown.name}: {panel.title}", caption=caption))
-    return panels
+    return [
+        replace(panel, name=f"{shown.run.id}-{panel.name}".rstrip("-"), title=f"{shown.name}: {panel.title}")
+        for panel in (lead, *explained.view.details(explained))
+    ]
 
 
 def _panels(scene: Scene, details: int) -> list[Panel]:
@@ -119,7 +117,8 @@ def _panels(scene: Scene, details: int) -> list[Panel]:
     if "timeline" in recipe.panels:
         panels.append(general("timeline", "Timeline", "The check-ins in local time", timeline))
     for explained in scene.explained:
-        panels += view_panels(explained)[: 1 + details]
+        lead, *rest = _view_panels(explained)
+        panels += [replace(lead, caption=f"{explained.shown.name}: {lead.caption}"), *rest[:details]]
     if "ranks" in recipe.panels and case.truth:
         panels.append(general("ranks", "Rank of the ground truth", "Each model's rank of the ground truth", ranks))
     if not panels:
@@ -185,13 +184,13 @@ def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> CaseF
     return CaseFigure(figure, scene, captions, {"panels": plotted}, {panel.name: panel.title for panel in panels})
 
 
-def lead_picture(scene: Scene, width: float) -> tuple[PrintFigure, list[Panel]]:
-    """Draw the first two panels of a scene's one run, as a figure prints them, for the top of the run's page."""
-    panels = view_panels(scene.explained[0])[:2]
+def lead_picture(scene: Scene, width: float) -> tuple[PrintFigure, str]:
+    """Draw the first two panels of a scene's one run, for the top of its page. Return them with a caption."""
+    panels = _view_panels(scene.explained[0])[:2]
     figure = PrintFigure(width, scene.recipe.print_size.text_height, scene.texts)
     with figure.styled():
         _finish(figure, scene, Grid(figure, panels, repeat("")).draw(math.inf)[1])
-    return figure, panels
+    return figure, " ".join(f"{panel.caption[0].upper()}{panel.caption[1:]}." for panel in panels)
 
 
 def case_figure(runs: Run | Sequence[Run], user: str | None = None, step: int | None = None, **options: Any) -> Figure:

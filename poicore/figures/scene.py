@@ -120,6 +120,15 @@ class Scene:
         backdrop = Backdrop(workspace_of(runs[0]), case.dataset, kind, **sources, refresh=refresh, private=private)
         return cls(recipe.model_copy(update={"step": case.step}), case, shown, backdrop, notes, private)
 
+    @classmethod
+    def for_page(cls, run: Run, case: Case, found: Explanation, recipe: Recipe, choices: Mapping[str, Any]) -> "Scene":
+        """Make the scene of an explanation that a page already has. Its POIs keep the page's labels."""
+        prediction = run.predict_case(case, recipe.k, found.hides_visited)
+        shown = SceneRun(run, marked_labels([run])[0], marks_for([run.model])[0], prediction, found)
+        backdrop = Backdrop(workspace_of(run), case.dataset, recipe.background)
+        recipe = recipe.model_copy(update={"place_names": case.labels([*found.candidates, *shown.ranking.pois])})
+        return cls(recipe, case, [shown], backdrop, [], np.zeros(len(case.dataset.pois), bool), choices)
+
     @cached_property
     def explained(self) -> list[Explained[Any]]:
         explained = []
@@ -175,7 +184,10 @@ class Scene:
         """A label for each POI that the figure may name. Equal labels get ids, unless the figure is anonymous."""
         pois = [*self.visits["poi"], *filter(None, [self.case.truth])]
         pois += [*(poi for shown in self.shown for poi in shown.ranking.pois), *(poi for _, poi, _ in self.letters)]
-        pois = list(dict.fromkeys([*pois, *(poi for each in self.explained for poi in each.view.named(each))]))
+        pois += [
+            poi for each in self.explained for poi in (*each.found.candidates[: self.recipe.k], *each.view.named(each))
+        ]
+        pois = list(dict.fromkeys(pois))
         places = self.places(pois)
         renamed = self.recipe.place_names
         labels = {

@@ -1,6 +1,6 @@
 """What the pages under Inside share. Each starts with a sentence on why the model made its prediction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic
 
@@ -14,20 +14,21 @@ from poicore.explain.sentences import describe_ground_truth
 from poicore.explain.views import E
 from poicore.figures.palette import Mark, marks_for
 from ui.choice import Choice
-from ui.controls import case_selector, run_selector
+from ui.controls import case_selector, run_selector, widgets
 from ui.inside import ablation_table
 from ui.maps import case_map
-from ui.page import beside, md
+from ui.page import control_row, md, section
+from ui.selection import HIDE_VISITED, PRESENTING
 
 # AutoMTN's channel, or an attention head.
 CHANNEL = Choice("channel", str)
-_PICTURE_PERCENT = 69
-_LARGE = "<style>.st-key-finding p {font-size: 1.17rem; line-height: 1.4}</style>"
+_TAB = Choice("tab", str)
+_LARGE = "<style>.st-key-finding p {font-size: 1.1rem; line-height: 1.35}</style>"
 
 
 @dataclass(frozen=True)
 class Inside(Generic[E]):
-    """A case with its explanation, and the room that the page has for the main picture."""
+    """A case with its explanation."""
 
     run: Run
     case: Case
@@ -35,19 +36,12 @@ class Inside(Generic[E]):
     """The explanation."""
     visits: pd.DataFrame
     mark: Mark
-    picture: Any
-    """The container for the one picture that shows the finding."""
-    picture_share: float
-    """The picture's share of the page's width."""
 
     @property
     def candidate_names(self) -> list[str]:
-        names = map(self.case.labels(self.found.candidates).get, self.found.candidates)
-        ranks = [self.found.rank if poi == self.case.truth else n for n, poi in enumerate(self.found.candidates, 1)]
-        return [
-            text.starred(f"{rank}. {name}", poi == self.case.truth)
-            for poi, rank, name in zip(self.found.candidates, ranks, names, strict=True)
-        ]
+        names = self.case.labels(self.found.candidates)
+        ranks = findings.candidate_ranks(self.found, self.case)
+        return [text.starred(f"{rank}. {names[poi]}", poi == self.case.truth) for poi, rank in ranks.items()]
 
     @property
     def visit_names(self) -> list[str]:
@@ -61,36 +55,65 @@ class PageBody(Generic[E]):
     draw: Callable[[Inside[E]], None]
 
 
-def explained(run: Run, case: Case, kind: type[E], **scoring_settings: object) -> E:
-    found = run.explain_case(case, 10, **scoring_settings)
+@dataclass(frozen=True)
+class Tab(Generic[E]):
+    """A further view of an explanation. A link that names no tab opens the first one whose `choices` it sets."""
+
+    title: str
+    draw: Callable[[Inside[E]], None]
+    choices: Sequence[Choice] = ()
+
+
+def explained(run: Run, case: Case, kind: type[E], **scoring_settings: Any) -> E:
+    found = run.explain_case(case, 10, HIDE_VISITED.value and run.can_explain_hiding(), **scoring_settings)
     if not isinstance(found, kind):
         raise PoicoreError(f"{run.record.title} now gives another kind of explanation than it did. Train it again.")
     return found
 
 
-def look_inside(run: Run, case: Case, kind: type[E], **scoring_settings: object) -> Inside[E]:
-    """Explain a case, state the finding, and leave room for the picture beside the ablation table."""
+def _qualifiers(run: Run, case: Case, found: Explanation) -> str:
+    """What a screenshot must say about the run."""
+    record = run.record
+    notes = [*record.variant_note, *text.that_hold({"It is given the next check-in's time.": record.uses_target_time})]
+    if HIDE_VISITED.value and not found.hides_visited:
+        notes.append("Predict hides visited POIs, but this model's explanation is of its ranking of all POIs.")
+    if case.visitor or record.applied:
+        notes += run.predict_case(case, 1).notes
+    return f"**{md(record.marked(record.full_title).removesuffix(' †'))}**. {md(' '.join(notes))}"
+
+
+def look_inside(run: Run, case: Case, kind: type[E], **scoring_settings: Any) -> Inside[E]:
+    """Explain a case, and state the finding."""
     with st.spinner("Running the model…"):
         found = explained(run, case, kind, **scoring_settings)
     st.html(_LARGE)
     with st.container(gap="xsmall"):
-        case_map.case_line(case)
+        with st.container(horizontal=True, vertical_alignment="center"):
+            with st.container(width="content", gap="xsmall"):
+                case_map.case_line(case)
+            st.caption(_qualifiers(run, case, found))
         said = md(f"{views.finding(found, case)} {describe_ground_truth(found, case)}")
         st.container(key="finding").markdown(said)
-        if (case.visitor or run.record.applied) and (notes := run.predict_case(case, 1).notes):
-            st.caption(md(" ".join(notes)))
-    ablation = ablation_of(run)
-    if ablation.rows or ablation.missing or found.ranks_without:
-        share = _PICTURE_PERCENT / 100
-        picture, side = beside(_PICTURE_PERCENT, 100 - _PICTURE_PERCENT)
-        with side:
-            ablation_table.show(ablation, case, found)
-            for note in run.record.variant_note:
-                st.caption(md(note))
-    else:
-        picture = st.container()
-        share = 1.0
-    return Inside(run, case, found, findings.visits_read(case, found), marks_for([run.model])[0], picture, share)
+    return Inside(run, case, found, findings.visits_read(case, found), marks_for([run.model])[0])
+
+
+def show_tabs(inside: Inside[E], *tabs: Tab[E]) -> None:
+    """Offer the ablation and some further views, and draw the chosen one."""
+    ablation = ablation_of(inside.run)
+    if ablation.rows or ablation.missing or inside.found.ranks_without:
+        tabs = (Tab("Ablation", lambda _: ablation_table.show(ablation, inside.case, inside.found)), *tabs)
+    if not tabs:
+        return
+    by_title = {tab.title: tab for tab in tabs}
+    linked = next((tab.title for tab in tabs if any(each.value != each.default for each in tab.choices)), None)
+    with control_row("tabs"):
+        title = widgets.segments("View", _TAB, list(by_title), linked)
+    if title == linked:
+        # Otherwise, clearing the choice would close its tab.
+        _TAB.settle(title)
+    if PRESENTING.value:
+        section(title)
+    by_title[title].draw(inside)
 
 
 def choose_run_and_case(kind: type[Explanation]) -> tuple[Run, Case] | None:

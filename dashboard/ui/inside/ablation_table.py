@@ -9,7 +9,7 @@ from poicore.evaluation import finder
 from poicore.evaluation.ablation import Ablation
 from ui import state, training
 from ui.controls import case_selector, placement, run_selector
-from ui.page import control_row, md
+from ui.page import beside, control_row, md
 from ui.selection import NO_WHAT_IF
 
 _STYLE = """<style>
@@ -17,13 +17,9 @@ _STYLE = """<style>
 .ablation th {font-weight: 400; font-size: .8rem; opacity: .75; vertical-align: bottom}
 .ablation :is(td, th) {padding: 4px 0 4px 8px; text-align: right; border-bottom: 1px solid rgba(140,155,175,.25)}
 .ablation :is(td, th):first-child {padding-left: 0; text-align: left}
-.ablation small {display: block; opacity: .7; white-space: nowrap; font-size: .74rem}
+.ablation small {margin-left: 8px; opacity: .7; white-space: nowrap; font-size: .74rem}
 .st-key-controls-ablation button p {text-align: left}
 </style>"""
-
-
-def _signed(value: float) -> str:
-    return f"{value:+.3f}".replace("-0.000", "+0.000").replace("+0.000", "0.000").replace("-", "−")
 
 
 def _table(found: Explanation, ablation: Ablation) -> str:
@@ -36,11 +32,12 @@ def _table(found: Explanation, ablation: Ablation) -> str:
         change = ""
         if row := retrained.get(name):
             tag = "span" if row.interval[0] <= 0 <= row.interval[1] else "b"
-            change = f"<{tag}>{_signed(row.difference)}</{tag}><small>{' to '.join(map(_signed, row.interval))}</small>"
+            interval = " to ".join(text.signed(end, 3) for end in row.interval)
+            change = f"<{tag}>{text.signed(row.difference, 3)}</{tag}><small>{interval}</small>"
         here = "" if rank is None else f"<b>{rank:,}</b>" if rank != found.rank else f"{rank:,}"
         words = name.removeprefix("the ")
         lines.append([html.escape(words[:1].upper() + words[1:]), here, change])
-    head = ["Without", "Rank<br>here", "Test MRR,<br>retrained" if retrained else "Test<br>MRR"]
+    head = ["Without", "Ground truth's rank, bypassed", "Test MRR, retrained" if retrained else "Test MRR"]
     rows = [f"<th>{'</th><th>'.join(head)}</th>", *(f"<td>{'</td><td>'.join(line)}</td>" for line in lines)]
     return f'{_STYLE}<table class="ablation"><tr>{"</tr><tr>".join(rows)}</tr></table>'
 
@@ -58,7 +55,7 @@ def _retraining(ablation: Ablation) -> None:
     coming = {removed_by.get(job.request.identity) for job in training.active_runs()}
     if to_train := [each.without for each in ablation.missing if each.without not in coming]:
         hint = f"It queues {text.counted(len(to_train), 'run')} like this one, each without one mechanism."
-        if st.button("Retrain without each", icon=":material/science:", width="stretch", help=hint):
+        if st.button("Retrain without each", icon=":material/science:", help=hint):
             ablation.queue(*to_train, **placement.chosen())
             st.rerun()
     elif ablation.missing:
@@ -84,16 +81,15 @@ def _other_cases(run: Run, case: Case) -> None:
 
 
 def show(ablation: Ablation, case: Case, found: Explanation) -> None:
-    with st.container(border=True, gap="xsmall"):
-        hint = (
-            "“Rank here” is the rank of the ground truth when the mechanism is bypassed and the weights are kept. If "
-            "the rank is unchanged, the mechanism did not decide this case. A retrained model can compensate for a "
-            "missing mechanism, so the change in its test MRR is the fairer measure. Below that change is its 95% "
-            "interval, from resampling users."
-        )
-        st.markdown("**Ablation**", help=hint)
+    left, right = beside(58, 42)
+    with left:
         st.html(_table(found, ablation))
-        with control_row("ablation", horizontal=False, vertical_alignment="top", gap="xxsmall"):
-            _retraining(ablation)
-            if not ablation.run.record.model_only:
-                _other_cases(ablation.run, case)
+        st.caption(
+            "A bypassed mechanism keeps the other weights. If the rank is unchanged, it did not decide this case. A "
+            "retrained model can compensate for a missing mechanism, so the change in its test MRR is the fairer "
+            "measure. Beside that change is its 95% interval, from resampling users."
+        )
+    with right, control_row("ablation", horizontal=False, vertical_alignment="top", gap="xxsmall"):
+        _retraining(ablation)
+        if not ablation.run.record.model_only:
+            _other_cases(ablation.run, case)

@@ -18,9 +18,9 @@ from ui.inside.heatmaps import first_shown, heatmap, show_matrix
 from ui.page import beside, control_row
 from ui.selection import STEP
 
-_SPAN = Choice("matching_span", int)
+SPAN = Choice("matching_span", int)
 # A step or, for an added check-in, its position from the end: -1, -2, ...
-_HIGHLIGHTED = Choice("visit", int, owner=STEP)
+HIGHLIGHTED = Choice("visit", int, owner=STEP)
 _TERM_COLOURS = {"content": "#F0B233", "time": "#3A8FCB", "distance": "#9AA5B1"}
 
 
@@ -34,7 +34,7 @@ def show_contributions(inside: Inside[AttentionExplanation], lettered: dict[int,
     def is_enough(span: int) -> bool:
         return span >= findings.latest_visits_with_share(weight, 0.9) and min(lettered) > count - span
 
-    first = first_shown(count, "matching", _SPAN, is_enough)
+    first = first_shown(count, "matching", SPAN, is_enough)
     strips = {"Attention of the last check-in": found.attention[-1], "Weight": found.visit_weights}
     if FOLLOWS in found.weight_terms:
         likeness = np.append(np.exp(found.weight_terms[FOLLOWS][1:] - found.weight_terms[FOLLOWS].max()), np.nan)
@@ -66,7 +66,7 @@ def _highlighted_visit(inside: Inside[AttentionExplanation]) -> None:
     ids = [position - count if step == ADDED else step for position, step in enumerate(inside.visits["step"].tolist())]
     labels = dict(zip(ids[::-1], inside.visit_names[::-1], strict=True))
     with control_row("visit"):
-        chosen = ids.index(widgets.one_of("Highlight a check-in", _HIGHLIGHTED, labels, label_visibility="collapsed"))
+        chosen = ids.index(widgets.one_of("Highlight a check-in", HIGHLIGHTED, labels, label_visibility="collapsed"))
     focus = Ranking("This check-in", HISTORY, [inside.visits["poi"].iat[chosen]])
     visit_weights.show_map(
         inside, inside.found.attention[chosen], "Its attention", window.map_size(0.42, 400), focus=focus

@@ -10,9 +10,9 @@ from poicore.figures.palette import MUTED, projection_marks
 from poicore.models.explanations import Embeddings, VisitWeights
 from ui import charts, window
 from ui.controls import widgets
-from ui.inside import CHANNEL, Inside, PageBody, visit_weights
-from ui.inside.heatmaps import show_matrix
-from ui.page import beside, control_row, md, section, table
+from ui.inside import CHANNEL, Inside, PageBody, Tab, show_tabs, visit_weights
+from ui.inside.heatmaps import MATRIX_SPAN, show_matrix
+from ui.page import beside, control_row, md, table
 
 _MEAN = "Mean of the heads"
 
@@ -20,7 +20,7 @@ _MEAN = "Mean of the heads"
 def _weights(inside: Inside[VisitWeights]) -> None:
     found = inside.found
     heads = slice(None)
-    with inside.picture, st.container(gap="xsmall"):
+    with st.container(gap="xsmall"):
         if len(found.weights) > 1:
             with control_row("head"):
                 head = widgets.one_of(
@@ -36,15 +36,15 @@ def _weights(inside: Inside[VisitWeights]) -> None:
             for at, letter in lettered.items()
         )
         st.markdown("  \n".join(lines))
-    columns = [st.container()] if found.matrix is None else beside(42, 58)
-    with columns[0]:
-        section("Where were those check-ins?")
-        size_px = window.map_size(1.0 if found.matrix is None else 0.42, 520)
-        visit_weights.show_map(inside, weights, "Weight of the check-ins there", size_px, lettered)
+
+    def on_map(inside: Inside[VisitWeights]) -> None:
+        visit_weights.show_map(inside, weights, "Weight of the check-ins there", window.map_size(1, 440), lettered)
+
+    tabs = [Tab("Map", on_map)]
     if found.matrix is not None:
-        with columns[1]:
-            section("Which check-ins does each check-in attend to?")
-            show_matrix(inside, shown_matrix(found.matrix[heads].mean(axis=0)), lambda span: span >= 25)
+        matrix = shown_matrix(found.matrix[heads].mean(axis=0))
+        tabs.append(Tab("Self-attention", lambda it: show_matrix(it, matrix, lambda span: span >= 25), [MATRIX_SPAN]))
+    show_tabs(inside, *tabs)
 
 
 def _embeddings(inside: Inside[Embeddings]) -> None:
@@ -58,8 +58,7 @@ def _embeddings(inside: Inside[Embeddings]) -> None:
         if name == THIS_CASE:
             marker = {"symbol": "circle-open", "size": 30, "color": charts.ink(), "line_width": 2.5}
         traces.append(charts.points([x], [y], marker, name))
-    with inside.picture:
-        left, right = beside(60, 40)
+    left, right = beside(60, 40)
     with left:
         charts.show(traces, "embeddings", 430, showlegend=True, **charts.NO_AXES)
         st.caption(
@@ -70,6 +69,7 @@ def _embeddings(inside: Inside[Embeddings]) -> None:
         nearest = nearest_pois(inside.found, case, 10)
         names = map(text.starred, nearest["place"], nearest["poi"] == case.truth)
         table(pd.DataFrame({"POI": list(names), "Cosine": nearest["cosine"].map("{:.2f}".format)}))
+    show_tabs(inside)
 
 
 WEIGHTS = PageBody(_weights)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
+from plotly.subplots import make_subplots
 
 from poicore.explain.views import E
 from ui import charts
@@ -13,7 +14,7 @@ from ui.controls import widgets
 from ui.inside import Inside
 from ui.page import control_row
 
-_MATRIX_SPAN = Choice("attention_span", int)
+MATRIX_SPAN = Choice("attention_span", int)
 _MOST_LABELS = 25
 # Colour follows the square root of the weight, so that small weights show beside a dominant one.
 _HEAT_STOPS = (0, 1 / 9, 4 / 9, 1)
@@ -51,14 +52,21 @@ def first_shown(count: int, name: str, choice: Choice, is_enough: Callable[[int]
 
 def show_matrix(inside: Inside[E], matrix: np.ndarray, is_enough: Callable[[int], bool]) -> None:
     """Draw attention among the past check-ins. Rows are labelled by POI and time, and columns only by time."""
-    first = first_shown(len(matrix), "self-attention", _MATRIX_SPAN, is_enough)
+    first = first_shown(len(matrix), "self-attention", MATRIX_SPAN, is_enough)
     visits = inside.visits[first:]
     names = inside.visit_names[first:]
-    trace = heatmap(matrix[first:, first:], visits.index, visits.index, names, names, "Attention")
+    block = matrix[first:, first:]
+    # The diagonal has a column and a scale of its own, or it would hide the rest.
+    others = np.where(np.eye(len(block), dtype=bool) & (len(block) > 1), np.nan, block)
+    figure = make_subplots(1, 2, shared_yaxes=True, column_widths=[14, 1], horizontal_spacing=0.02)
+    figure.add_trace(heatmap(others, visits.index, visits.index, names, names, "Attention to others"), 1, 1)
+    itself = heatmap(np.diag(block)[:, None], ["Itself"], visits.index, names, ["Attention to itself"], "")
+    digits = {"texttemplate": "%{z:.2f}", "textfont_size": 9} if len(block) <= _MOST_LABELS else {}
+    figure.add_trace(itself.update(showscale=False, colorscale=charts.colour_scale("blue"), **digits), 1, 2)
     labelled = visits[::-1][:: -(-len(visits) // _MOST_LABELS)][::-1]
     times = [f"{time:%d %b %H:%M}" for time in labelled["local_time"]]
     rows = [f"{place} · {time}" for place, time in zip(labelled["place"], times, strict=True)]
     style = {"tickfont_size": 10, "showgrid": False, "zeroline": False}
     xaxis = charts.ticks(times, at=labelled.index) | style | {"tickangle": -60}
     yaxis = charts.ticks(rows, 50, labelled.index) | style | {"autorange": "reversed"}
-    charts.show(trace, "self-attention", 590, xaxis=xaxis, yaxis=yaxis)
+    charts.show(figure, "self-attention", 590, xaxis=xaxis, yaxis=yaxis)

@@ -36,7 +36,7 @@ _RHYTHM = LinearSegmentedColormap.from_list("rhythm", ["#FFFFFF", "#A9CDEA"])
 
 
 def _cited(explained: Attention) -> dict[int, int]:
-    return contributions.cited_checkins(explained.found.shares, explained.visits)
+    return contributions.cited_checkins(explained.found.shares[: explained.scene.recipe.k], explained.visits)
 
 
 def _named(explained: Attention) -> list[str]:
@@ -52,7 +52,9 @@ def _lead(explained: Attention, figure: PrintFigure, width: float) -> Body:
     reasons = {}
     for at in cited:
         clauses = contributions.weight_reasons(found, scene.case, visits, at, places)
-        said = text.listed([clause.removeprefix("it ").removeprefix("was ").removeprefix("is ") for clause in clauses[:2]])
+        said = text.listed(
+            [clause.removeprefix("it ").removeprefix("was ").removeprefix("is ") for clause in clauses[:2]]
+        )
         reasons[at] = figure.wrap(f"Extra weight: {said}", width - _INDENT) if said else []
     heights = [LINE * (1 + len(lines)) + 2.5 for lines in reasons.values()]
 
@@ -124,7 +126,7 @@ def _details(explained: Attention) -> list[Panel]:
     found = explained.found
     panels = []
     if found.rhythm is not None:
-        caption = "past check-ins by weekday and hour, sized by weight, with a star at the next one's time"
+        caption = "Past check-ins by weekday and hour, sized by weight, with a star at the next one's time"
         panels.append(Panel("calendar", "weights in the week", caption, partial(stretching(_calendar, 88), explained)))
     # Without the layer, the matrix is the identity.
     if (np.diag(found.attention) < 1).any():

@@ -17,7 +17,7 @@ from poicore.explain.sentences import why_beam_is_unused
 from poicore.figures import pins
 from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges, write_lines
 from poicore.figures.frame import Frame
-from poicore.figures.palette import CLASSIFIER, KEPT, PRUNED, TRUTH, Mark
+from poicore.figures.palette import KEPT, PRUNED, TRUTH
 from poicore.figures.panel import Body, Plotted
 from poicore.figures.views.view_panel import BASELINE, SMALL_BADGE, Explained, PrintedView, fitted, put_badges, put_key
 from poicore.models.explanations import BeamExplanation, BeamLevel
@@ -40,19 +40,10 @@ class _Path:
     badges: list[pins.Badge]
 
 
-def prediction_badges(found: BeamExplanation, truth: str | None, beam: Mark) -> dict[str, pins.Badge]:
-    """Return badges for the top-1 predictions of the beam and the POI classifier, with a tick or a cross."""
-    pois = found.levels[-1]
-    return {
-        field: pins.Badge(mark, "" if not truth else "✓" if getattr(pois, field) == truth else "✗")
-        for field, mark in (("winner", beam), ("head", CLASSIFIER))
-    }
-
-
 def _paths(explained: Beam) -> list[_Path]:
     pois = explained.found.levels[-1]
     paths: dict[str, _Path] = {}
-    for field, badge in prediction_badges(explained.found, explained.scene.case.truth, explained.shown.mark).items():
+    for field, badge in pins.beam_badges(explained.found, explained.scene.case.truth, explained.shown.mark).items():
         paths.setdefault(poi := getattr(pois, field), _Path(poi, field, [])).badges.append(badge)
     if pois.truth:
         paths.setdefault(pois.truth, _Path(pois.truth, "truth", [pins.Badge(TRUTH)]))
@@ -95,7 +86,9 @@ def _draw_level(explained: Beam, sheet: Axes, frame: Frame, level: BeamLevel) ->
         cells = frame.points(*_corners(level.cells.tolist()).T).reshape(-1, 4, 2)
         in_view = ((cells.max(axis=1) > 0) & (cells.min(axis=1) < frame.corners[2])).all(axis=1)
         fills = _SHADES(strength[kept & in_view])
-        sheet.add_collection(PolyCollection(list(cells[kept & in_view]), fc=fills, ec="white", lw=0.3, alpha=0.8, zorder=2))
+        sheet.add_collection(
+            PolyCollection(list(cells[kept & in_view]), fc=fills, ec="white", lw=0.3, alpha=0.8, zorder=2)
+        )
         sheet.add_collection(PolyCollection(list(cells[pruned & in_view]), hatch="//////", zorder=2, **_PRUNED))
         return
     places = explained.scene.places(level.cells)
@@ -184,8 +177,11 @@ def _lead(explained: Beam, figure: PrintFigure, width: float) -> Body:
         key = {"Kept": {"fc": KEPT[-2]}, "Pruned": {"hatch": "//////", **_PRUNED}}
         put_key(figure, sheet, key, 0, y)
         sheet.text(width, y + BASELINE, "Rows: probability of each path's cell", ha="right", color=SOFT_INK)
-        titles = {"winner": f"Beam search (width {found.beam})" if found.beam else "Best path", "head": "POI classifier"}
-        for field, badge in prediction_badges(found, scene.case.truth, explained.shown.mark).items():
+        titles = {
+            "winner": f"Beam search (width {found.beam})" if found.beam else "Best path",
+            "head": "POI classifier",
+        }
+        for field, badge in pins.beam_badges(found, scene.case.truth, explained.shown.mark).items():
             y += _ROW
             x = put_badges(sheet, [badge], 0, y)
             words = f"{titles[field]}: {explained.candidate_name(getattr(levels[-1], field))}"
@@ -195,7 +191,9 @@ def _lead(explained: Beam, figure: PrintFigure, width: float) -> Body:
         names = ("precision", "cells", "log_probability", "path_score", "kept", "winner", "head", "truth")
         return {"levels": [{name: getattr(level, name) for name in names} for level in regions]}
 
-    least, best = (bands * (around_map + height) + footer for height in (_LEAST_HEIGHT, min(_GREATEST_HEIGHT, 1.2 * map_width)))
+    least, best = (
+        bands * (around_map + height) + footer for height in (_LEAST_HEIGHT, min(_GREATEST_HEIGHT, 1.2 * map_width))
+    )
     return Body(least, max(least, best), draw)
 
 

@@ -39,8 +39,8 @@ def _candidate(explained: Branches) -> tuple[int, str]:
 
 
 def _named(explained: Branches) -> list[str]:
-    shares = contributions.branch_shares(explained.found, explained.visits, _candidate(explained)[0])
-    return shares.index[:_MOST_POIS].tolist()
+    number, poi = _candidate(explained)
+    return [poi, *contributions.branch_shares(explained.found, explained.visits, number).index[:_MOST_POIS]]
 
 
 def _lead(explained: Branches, figure: PrintFigure, width: float) -> Body:
@@ -168,7 +168,7 @@ def _tsne(explained: Branches, figure: PrintFigure, box: Box) -> Plotted:
 def _details(explained: Branches) -> list[Panel]:
     if explained.shown.run.record.model_only:
         return []
-    far = "distances of the top-1 predictions and of the real next check-ins"
+    far = "Distances of the top-1 predictions and of the real next check-ins"
     apart = "t-SNE of each branch's user representations and their proxies"
     return [
         Panel("distances", "distances, over all users", far, partial(stretching(_distances, 76), explained)),

@@ -68,7 +68,9 @@ def _subsequences(explained: Lags, figure: PrintFigure, box: Box, match: LagMatc
 
     sheet.text(0, TYPE, "Latest check-ins", color=SOFT_INK)
     sheet.text(middle, TYPE, match.noun[0].upper() + match.noun[1:], ha="center", color=SOFT_INK)
-    sheet.text(box.width, TYPE, f"{text.counted(match.lag, 'step')} earlier (lag {match.lag})", ha="right", color=SOFT_INK)
+    sheet.text(
+        box.width, TYPE, f"{text.counted(match.lag, 'step')} earlier (lag {match.lag})", ha="right", color=SOFT_INK
+    )
     y = _HEADER
     for later, earlier, same in list(zip(match.later, match.earlier, match.same, strict=True))[-pairs:]:
         for x, at in ((0, later), (right, earlier)):
@@ -147,7 +149,7 @@ def _correlations(explained: Lags, figure: PrintFigure, box: Box) -> Plotted:
 
 
 def _details(explained: Lags) -> list[Panel]:
-    caption = "the correlation at each lag (1 is a perfect match), and the weights of the selected lags (coloured)"
+    caption = "The correlation at each lag (1 is a perfect match), and the weights of the selected lags (coloured)"
     measure = partial(stretching(_correlations, 112), explained)
     return [Panel("lags", "correlation by lag", caption, measure)] if _match(explained) else []
 

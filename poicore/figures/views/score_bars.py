@@ -73,7 +73,10 @@ def score_bars(explained: Summed, figure: PrintFigure, width: float, count: int)
             sheet.text(ends[True] + 2.5, y + BASELINE, total.replace("-", "−"), color=SOFT_INK)
             sheet.plot([zero, zero], [y - _PITCH / 2, y + _PITCH / 2], color=SOFT_INK, lw=0.5)
             y += _PITCH
-        key = {"Other check-ins at that POI" if explained.cited else "At that POI": "there", "At other POIs": "elsewhere"}
+        key = {
+            "Other check-ins at that POI" if explained.cited else "At that POI": "there",
+            "At other POIs": "elsewhere",
+        }
         key = ({text.listed(list(explained.letters.values())): "cited"} if explained.cited else {}) | key
         put_key(figure, sheet, {label: {"fc": colours[kind]} for label, kind in key.items()}, 0, y - 0.5)
         return {"candidates": scene.names(pois), "shares": found.shares[shown]}

@@ -203,7 +203,9 @@ class HmtGrn(Model):
             neighbours=neighbours,
         )
 
-    def _explain_levels(self, search: HierarchicalBeamSearch, winner: int, head: int, truth: int | None) -> list[BeamLevel]:
+    def _explain_levels(
+        self, search: HierarchicalBeamSearch, winner: int, head: int, truth: int | None
+    ) -> list[BeamLevel]:
         tables = [(task.precision, task.names, as_array(task.cell_of), task.parents) for task in self.regions]
         tables.append((None, self.catalogue.poi_ids, np.arange(self.catalogue.pois), self.poi_parents))
         above = np.array([""])
