@@ -12,7 +12,7 @@ from poicore.data.case import ADDED
 from poicore.evaluation.labels import marked_labels
 from poicore.explain.case_text import describe_rank
 from poicore.figures.palette import TRUTH, marks_for
-from poicore.figures.pins import Badge, Ranking
+from poicore.figures.pins import Badge, Ranking, rank_badge
 from ui import state, window
 from ui.charts import timeline
 from ui.choice import Choice
@@ -49,7 +49,7 @@ def _rank_key(
         verdict = f" · ground truth {prediction.truth_placing}" if case.truth else ""
         parts.append(f"<p><b>{html.escape(ranking.label)}</b>{verdict}</p>")
         for rank, poi in ranking.ranked(case.truth):
-            parts.append(line(Badge(ranking.mark, str(rank)), text.starred(names[poi], poi == case.truth)))
+            parts.append(line(rank_badge(ranking.mark, rank), text.starred(names[poi], poi == case.truth)))
     st.html(f'<div class="rank-key">{"".join(parts)}</div>')
 
 

@@ -15,12 +15,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
-from matplotlib.patches import Polygon
+from matplotlib.patches import PathPatch, Polygon
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Affine2D
 
 from poicore.errors import PoicoreError
-from poicore.figures import fonts, pins
+from poicore.figures import fonts, icons, pins
 from poicore.figures.palette import SHAPES, Mark
 
 FORMATS = ("pdf", "svg", "png")
@@ -192,9 +193,15 @@ def checked_format(form: str) -> str:
 
 
 def draw_badges(sheet: Axes, badges: Sequence[pins.Badge], x: float, y: float, scale: float = BADGE) -> None:
-    """Draw a row of badges, centred on a point."""
-    for badge, along in zip(badges, pins.centres(badges) * scale, strict=True):
-        outline = badge.outline * [scale, -scale] + np.array([x + along, y])
-        sheet.add_artist(Polygon(outline, fc=badge.mark.colour, ec=INK, lw=0.4, zorder=5, clip_on=False, gid="badge"))
+    """Draw a pin's badges, centred on a point."""
+    for badge, middle in zip(badges, pins.centres(badges) * scale + [x, y], strict=True):
+        on_top: dict[str, Any] = {"zorder": 5, "clip_on": False}
+        if badge.icon:
+            placed = Affine2D().scale(scale * np.abs(badge.outline).max()).translate(*middle)
+            icon = icons.outline(badge.icon).transformed(placed)
+            sheet.add_artist(PathPatch(icon, fc=badge.mark.ink, lw=0, gid="icon", **on_top))
+        else:
+            outline = badge.outline * [scale, -scale] + middle
+            sheet.add_artist(Polygon(outline, fc=badge.mark.colour, ec=INK, lw=0.4, gid="badge", **on_top))
         if badge.text:
-            sheet.text(x + along, y + 0.36 * TYPE, badge.text, color=badge.mark.ink, ha="center", zorder=6)
+            sheet.text(middle[0], middle[1] + 0.36 * TYPE, badge.text, color=badge.mark.ink, ha="center", zorder=6)

@@ -17,6 +17,8 @@ MARGIN = 2.6
 _PIN_REACH = 4.0
 # An inset is tried at this many overlapping pairs of pins, and is used if it leaves at most this share of them.
 _CROWDED_PAIRS, _SHARE_LEFT = 5, 0.7
+# How much a pin counts in the choice of an inset, beside one that is favoured.
+_OTHER_WEIGHT = 0.4
 _LEAST_MAGNIFIED = 2.5
 _MOST_COVERED = 0.4
 _BEND = 0.1
@@ -49,9 +51,10 @@ def _scale(km: np.ndarray, room: np.ndarray, narrowest: float = NARROWEST_KM) ->
     return float(max((np.ptp(km, axis=0) / (room - 2 * MARGIN)).max(), narrowest / room[1]))
 
 
-def _crowding(km: np.ndarray, scale: float) -> float:
-    """Estimate the number of pairs of pins that overlap."""
-    return float((1 / (1 + (pdist(km) / (_PIN_REACH * scale)) ** 2)).sum())
+def _crowding(km: np.ndarray, weights: np.ndarray, scale: float) -> float:
+    """Estimate the number of pairs of pins that overlap. A pair counts as the product of its pins' weights."""
+    pairs = np.outer(weights, weights)[np.triu_indices(len(km), 1)]
+    return float((pairs / (1 + (pdist(km) / (_PIN_REACH * scale)) ** 2)).sum())
 
 
 def _clusters(km: np.ndarray) -> list[list[int]]:
@@ -66,9 +69,20 @@ def _has_room(sizes: np.ndarray, room: np.ndarray) -> bool:
 
 
 def plan(
-    lat: np.ndarray, lon: np.ndarray, needed: np.ndarray, sizes: np.ndarray, room: np.ndarray, always_km: float = 2.0
+    lat: np.ndarray,
+    lon: np.ndarray,
+    needed: np.ndarray,
+    sizes: np.ndarray,
+    room: np.ndarray,
+    always_km: float = 2.0,
+    favoured: np.ndarray | None = None,
 ) -> MapLayout:
-    """Lay out pins of `sizes` on a map of `room`. The `needed` POIs are shown however distant they are."""
+    """Lay out pins of `sizes` on a map of `room`. The `needed` POIs are shown however distant they are.
+
+    An inset holds at least one of the `favoured` POIs, and is chosen mainly to set those apart.
+    """
+    favoured = needed if favoured is None else favoured
+    weights = np.where(favoured, 1.0, _OTHER_WEIGHT)
     middle_lat, middle_lon = geo.centre(lat, lon)
     km = np.column_stack(Proj(proj="aeqd", lat_0=middle_lat, lon_0=middle_lon, units="km")(lon, lat))
     framed = needed | in_frame(lat, lon, always_km)
@@ -76,18 +90,22 @@ def plan(
     for number in np.argsort(np.linalg.norm(km, axis=1)):
         framed[number] |= _scale(np.vstack([km[framed], km[number]]), room) <= widest
     best = MapLayout(framed, np.zeros_like(framed))
-    if (crowding := _crowding(km[framed], _scale(km[framed], room))) < _CROWDED_PAIRS:
+    whole = _scale(km[framed], room)
+    if _crowding(km[framed], np.ones(framed.sum()), whole) < _CROWDED_PAIRS:
         return best
-    fewest = _SHARE_LEFT * crowding
+    fewest = _SHARE_LEFT * _crowding(km[framed], weights[framed], whole)
     for cluster in _clusters(km[framed]):
         inside = np.isin(np.arange(len(km)), np.flatnonzero(framed)[cluster])
         share = 0.58 if 2 * inside.sum() > len(km) else 0.45
         inset, overview = room * [share, 1], room * [1 - share, 1]
         near, far = _scale(km[inside], inset, NARROWEST_INSET_KM), _scale(km[framed], overview)
-        pairs = _crowding(km[inside], near)
-        pairs += _crowding(np.vstack([km[framed & ~inside], km[inside].mean(axis=0)]), far)
+        rest = framed & ~inside
+        pairs = _crowding(km[inside], weights[inside], near)
+        pairs += _crowding(
+            np.vstack([km[rest], km[inside].mean(axis=0)]), np.r_[weights[rest], weights[inside].max()], far
+        )
         fits = _has_room(sizes[inside], inset) and _has_room(sizes[~inside], overview)
-        if fits and far >= _LEAST_MAGNIFIED * near and pairs <= fewest:
+        if fits and favoured[inside].any() and far >= _LEAST_MAGNIFIED * near and pairs <= fewest:
             best = MapLayout(framed, inside, share)
             fewest = pairs
     return best

@@ -14,6 +14,7 @@ from poicore.data.case import ADDED
 from poicore.figures import legend, map_layout, pins
 from poicore.figures.backdrop import write_names
 from poicore.figures.canvas import BADGE, INK, SOFT_INK, TYPE, Box, PrintFigure, draw_badges
+from poicore.figures.categories import icons_of
 from poicore.figures.frame import Frame, draw_scale
 from poicore.figures.palette import ADDED_VISIT, HISTORY, TRUTH
 from poicore.figures.panel import Body, Plotted
@@ -107,10 +108,12 @@ def _draw_map(figure: PrintFigure, box: Box, scene: Scene, badges: dict[str, lis
     places = scene.places(badges)
     rows = list(badges.values())
     lat, lon = places["lat"].to_numpy(), places["lon"].to_numpy()
-    needed = pins.key_places(scene.visits, scene.case.truth, [shown.ranking for shown in scene.shown])
+    rankings = [shown.ranking for shown in scene.shown]
+    needed = np.isin(list(badges), list(pins.key_places(scene.visits, scene.case.truth, rankings)))
+    favoured = np.isin(list(badges), pins.outcomes(scene.case.truth, rankings))
     sizes = np.array([pins.size_of(row) for row in rows])
     room = np.array([box.width, box.height]) / BADGE
-    plan = map_layout.plan(lat, lon, np.isin(list(badges), list(needed)), sizes, room)
+    plan = map_layout.plan(lat, lon, needed, sizes, room, favoured=favoured)
     overview, *insets = frames = _frames(box, lat, lon, plan)
     magnified = insets[0].holds(insets[0].points(lat, lon), 2) if insets else plan.magnified
     beyond = ~overview.holds(overview.points(lat, lon), 2)
@@ -144,7 +147,7 @@ def _run_legend(figure: PrintFigure, scene: Scene, shown: SceneRun, width: float
     truth = scene.case.truth
     remark = f"★ {shown.prediction.truth_placing}" if truth else ""
     entries = [
-        (pins.Badge(shown.mark, str(rank)), text.starred(scene.labels[poi], poi == truth))
+        (pins.rank_badge(shown.mark, rank), text.starred(scene.labels[poi], poi == truth))
         for rank, poi in shown.ranking.ranked(truth)
     ]
     return legend.heading(figure, shown.label, remark, width).above(legend.listed(figure, entries, width))
@@ -154,6 +157,8 @@ def _legend(figure: PrintFigure, scene: Scene, width: float, columns: int) -> le
     general = [(pins.Badge(HISTORY, "1"), "Past check-ins")]
     if (scene.visits["step"] == ADDED).any():
         general.append((pins.Badge(ADDED_VISIT, "+"), "Added as a what-if"))
+    if scene.letters:
+        general.append((scene.letters[0][2], "Cited below"))
     if scene.case.truth:
         general.append((pins.Badge(TRUTH), f"Ground truth: {scene.labels[scene.case.truth]}"))
     whole = legend.flowing(figure, general, width)
@@ -169,7 +174,9 @@ def _legend(figure: PrintFigure, scene: Scene, width: float, columns: int) -> le
 
 def map_with_legend(figure: PrintFigure, scene: Scene, width: float) -> Body:
     """Measure the map, with its legend beside it if that fits, and otherwise under it."""
-    badges = pins.badges_by_place(scene.visits, scene.case.truth, [shown.ranking for shown in scene.shown])
+    letters = [(poi, letter) for _, poi, letter in scene.letters]
+    badges = pins.badges_by_place(scene.visits, scene.case.truth, [shown.ranking for shown in scene.shown], letters)
+    badges = pins.with_icons(badges, icons_of(scene.case.dataset, badges))
     area = sum(math.prod(pins.size_of(row)) for row in badges.values()) * BADGE**2 / _COVERED
     best = min(200, 0.65 * width)
 

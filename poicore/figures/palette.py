@@ -33,6 +33,9 @@ SHAPES = {
     "triangle-down": _polygon(3, 1.5, math.pi),
     "cross": _cross(0.62, 1.12),
 }
+# The outlines that are stretched round a longer text. A triangle would have to be very wide, so it loses its apex.
+_TRAPEZIUM = np.array([[0.4, 0.9], [-0.4, 0.9], [-1.1, -0.9], [1.1, -0.9]])
+WIDE_SHAPES = SHAPES | {"triangle-up": _TRAPEZIUM, "triangle-down": -_TRAPEZIUM}
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Mark:
 HISTORY = Mark("#3D4F66", "circle", "#FFFFFF")
 ADDED_VISIT = Mark("#7A3FD1", "circle", "#FFFFFF")
 TRUTH = Mark("#D55E00", "star")
+ICON = Mark("#FFFFFF", "square", "#2B3440")
 MUTED = "#9AA5B1"
 RISING, SIGNED = ["#E3EFF8", "#7DB7DF", "#1F6FA8", "#0A3557"], ["#B35806", "#F4F1EC", "#1F6FA8"]
 LAND, WATER = "#F7F6F2", "#D5E3EE"

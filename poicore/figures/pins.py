@@ -1,51 +1,92 @@
 """Pins on a case's map: one for each POI, with all its badges, placed so that no two overlap."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
+import shapely
 
+from poicore import text
 from poicore.data.case import ADDED
-from poicore.figures.palette import ADDED_VISIT, HISTORY, SHAPES, TRUTH, Mark
+from poicore.figures.palette import ADDED_VISIT, HISTORY, ICON, SHAPES, TRUTH, WIDE_SHAPES, Mark
 
 _LOWEST_RANK_ADDED = 20
 _MOST_NUMBERS = 4
-_DIGIT_WIDTH, _GAP, _PLATE = 0.86, 0.12, 0.45
-_LONE_WIDTH = 3.2
+_GAP, _PLATE = 0.12, 0.45
+_DIGIT_WIDTH = 0.86
+_NARROW = {",": 0.43, "r": 0.56, "s": 0.7, "t": 0.53}
+_TEXT_MARGIN = 0.28
+_TEXT_HALF_HEIGHT = 0.36
+_LONE_WIDTH = 3.9
+_WIDEST_LINE = 15.0
+
+
+@cache
+def _stretched(shape: str, words: str) -> np.ndarray:
+    """Return a shape's outline, stretched from its middle until the words fit."""
+    if len(words) < 2:
+        return SHAPES[shape]
+    outline = WIDE_SHAPES[shape]
+    reach = sum(_NARROW.get(letter, _DIGIT_WIDTH) for letter in words) / 2 + _TEXT_MARGIN
+    written = shapely.box(-reach, -_TEXT_HALF_HEIGHT, reach, _TEXT_HALF_HEIGHT)
+    outwards = np.sign(outline.round(9)) * [1, 0]
+    tried = [outline + stretch * outwards for stretch in np.arange(0, reach, 0.05)]
+    return next((each for each in tried if shapely.Polygon(each).contains(written)), tried[-1])
 
 
 @dataclass(frozen=True)
 class Badge:
-    """A marker with a short text on it. Lengths are in units of a plain badge's radius."""
+    """A marker with a short text on it, or an icon alone. Lengths are in units of a plain badge's radius."""
 
     mark: Mark
     text: str = ""
+    icon: str = ""
 
     @property
     def outline(self) -> np.ndarray:
-        shape = SHAPES[self.mark.shape]
-        # A longer text stretches the shape from its middle.
-        stretch = max(0.0, (len(self.text) - 0.5 * self.text.count(",") - 1.4) * _DIGIT_WIDTH / 2)
-        return shape + np.column_stack([np.sign(shape[:, 0].round(9)) * stretch, np.zeros(len(shape))])
+        return _stretched(self.mark.shape, self.text)
 
     @property
     def width(self) -> float:
         return float(np.ptp(self.outline[:, 0])) + _GAP
 
 
-def centres(badges: Sequence[Badge]) -> np.ndarray:
-    """Return the position of each badge in a row that is centred on zero."""
+def _lines(badges: Sequence[Badge]) -> list[Sequence[Badge]]:
+    """Break a long row of badges into lines of about equal width."""
     widths = np.array([badge.width for badge in badges])
-    return widths.cumsum() - widths / 2 - widths.sum() / 2
+    line_of = (widths.cumsum() - widths / 2) // (widths.sum() / np.ceil(widths.sum() / _WIDEST_LINE))
+    return [[badge for badge, own in zip(badges, line_of, strict=True) if own == line] for line in np.unique(line_of)]
+
+
+def _extent(line: Sequence[Badge]) -> tuple[float, float]:
+    return sum(badge.width for badge in line), 2 * max(float(np.abs(badge.outline[:, 1]).max()) for badge in line)
+
+
+def centres(badges: Sequence[Badge]) -> np.ndarray:
+    """Return each badge's position from the middle of its pin, with y down."""
+    lines = _lines(badges)
+    heights = np.array([_extent(line)[1] + _GAP for line in lines])
+    return np.array(
+        [
+            (x, y)
+            for line, y in zip(lines, _middles(heights), strict=True)
+            for x in _middles(np.array([badge.width for badge in line]))
+        ]
+    )
+
+
+def _middles(lengths: np.ndarray) -> np.ndarray:
+    return lengths.cumsum() - lengths / 2 - lengths.sum() / 2
 
 
 def size_of(badges: Sequence[Badge]) -> tuple[float, float]:
-    """Return a pin's width and height, including the plate behind a row of several badges."""
+    """Return a pin's width and height, including the plate behind several badges."""
     margin = _PLATE if len(badges) > 1 else 0
-    heights = np.concatenate([badge.outline[:, 1] for badge in badges])
-    return sum(badge.width for badge in badges) + margin, 2 * float(np.abs(heights).max()) + margin / 2
+    widths, heights = zip(*map(_extent, _lines(badges)), strict=True)
+    return max(widths) + margin, sum(heights) + _GAP * (len(heights) - 1) + margin / 2
 
 
 @dataclass(frozen=True)
@@ -69,22 +110,48 @@ def visit_badge(numbers: Sequence[int], added: bool = False) -> Badge:
     return Badge(ADDED_VISIT, "+" + ",".join(shown)) if added else Badge(HISTORY, ",".join(shown))
 
 
-def badges_by_place(visits: pd.DataFrame, truth: str | None, rankings: Sequence[Ranking]) -> dict[str, list[Badge]]:
-    """Return each POI's badges. `visits` has poi, step and number, and check-ins at one POI share a badge."""
+def rank_badge(mark: Mark, rank: int) -> Badge:
+    """Return a prediction's badge. A rank is an ordinal, so that it cannot be taken for a check-in's number."""
+    return Badge(mark, text.ordinal(rank))
+
+
+def icon_badge(icon: str) -> Badge:
+    return Badge(ICON, icon=icon)
+
+
+def badges_by_place(
+    visits: pd.DataFrame, truth: str | None, rankings: Sequence[Ranking], letters: Sequence[tuple[str, Badge]] = ()
+) -> dict[str, list[Badge]]:
+    """Return each POI's badges. `visits` has poi, step and number, and check-ins at one POI share a badge.
+
+    `letters` has the POI and the badge of each check-in that an explanation cites.
+    """
     badges = defaultdict(list)
     if truth is not None:
         badges[truth].append(Badge(TRUTH))
     for (poi, added), numbers in visits.groupby(["poi", visits["step"] == ADDED], sort=False)["number"]:
         badges[str(poi)].append(visit_badge(numbers.tolist(), bool(added)))
+    for poi, letter in letters:
+        badges[poi].append(letter)
     for ranking in rankings:
         for rank, poi in ranking.ranked(truth):
-            badges[poi].append(Badge(ranking.mark, str(rank)))
+            badges[poi].append(rank_badge(ranking.mark, rank))
     return dict(badges)
+
+
+def with_icons(badges: Mapping[str, list[Badge]], icons: Mapping[str, str]) -> dict[str, list[Badge]]:
+    """Start the pin of each POI in `icons` with its icon."""
+    return {poi: [icon_badge(icons[poi]), *row] if poi in icons else row for poi, row in badges.items()}
 
 
 def key_places(visits: pd.DataFrame, truth: str | None, rankings: Sequence[Ranking]) -> set[str]:
     """Return the POIs that a map must show: the last one visited, the ground truth and each top-1 prediction."""
     return {visits["poi"].iat[-1], *filter(None, [truth]), *(poi for each in rankings for poi in each.pois[:1])}
+
+
+def outcomes(truth: str | None, rankings: Sequence[Ranking]) -> list[str]:
+    """Return the POIs that a map is about: the ground truth and the predictions."""
+    return [*filter(None, [truth]), *(poi for each in rankings for poi in each.pois)]
 
 
 def place(

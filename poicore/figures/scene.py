@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -18,7 +18,7 @@ from poicore.evaluation.labels import marked_labels
 from poicore.explain.views import all_views
 from poicore.figures.backdrop import Backdrop
 from poicore.figures.palette import Mark, marks_for
-from poicore.figures.pins import Ranking
+from poicore.figures.pins import Badge, Ranking
 from poicore.figures.recipe import Recipe
 from poicore.models.explanations import DisentangledExplanation, Explanation, VisitWeights
 from poicore.models.registry import UNTRAINED_BASELINES
@@ -100,6 +100,8 @@ class Scene:
     """Notes on the requested panels that cannot be drawn."""
     private: np.ndarray
     """For each of the case's POIs, whether the figure hides its name and position."""
+    letters: list[tuple[int, str, Badge]] = field(default_factory=list)
+    """The past check-ins that a panel cites: each one's position in the case's history, its POI and its badge."""
 
     @classmethod
     def of(cls, runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> "Scene":

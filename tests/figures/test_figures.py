@@ -215,7 +215,7 @@ def test_a_timeline_shows_years_when_it_spans_them(workspace):
     table["time"] = np.tile(pd.date_range("2012-11-01 12:00", periods=8, freq="14D"), 3)
     run = workspace.train(workspace.import_checkins(table, "years"), "markov")
     assert re.search("(20|’)12.*(20|’)13", printed(composed([run], "u0000", panels="timeline").figure))
-    assert printed(composed([run], "u0000", step=3, panels="timeline").figure).count("201") == 1
+    assert "Thu 1 Nov Thu 15 Nov" in printed(composed([run], "u0000", step=3, panels="timeline").figure)
 
 
 def test_places_runs_and_panels_are_renamed_and_the_recipe_keeps_it(trained, runs, tmp_path, pdflatex):

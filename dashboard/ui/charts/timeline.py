@@ -9,13 +9,17 @@ import plotly.graph_objects as go
 
 from poicore import Case
 from poicore.data.case import ADDED
+from poicore.figures.categories import icons_of
+from poicore.figures.days import day_labels
 from poicore.figures.palette import ADDED_VISIT, HISTORY, TRUTH, Mark
 from ui import charts, window
+from ui.maps import symbols
 
 _UNKNOWN = Mark("#9AA5B1", "circle")
 _LETTER_PIXELS = 5.9
 _LINE_PIXELS = 14
 _FEWEST_LETTERS = 10
+_DATE_LETTERS = 11
 
 
 def _days(times: Sequence[pd.Timestamp], slot: float) -> dict[str, Any]:
@@ -27,14 +31,27 @@ def _days(times: Sequence[pd.Timestamp], slot: float) -> dict[str, Any]:
         {**band, "x0": a - 0.5, "x1": b - 0.5, "fillcolor": f"rgba(140,155,175,{0.16 - 0.1 * (n % 2)})"}
         for n, (a, b) in enumerate(days)
     ]
-    form = "%a %d %b" if times[0].year == times[-1].year else "%d %b %Y"
+    formats = day_labels([times[start].date() for start in starts])
+    labels = next(each for each in formats if max(map(len, each)) <= max(slot / _LETTER_PIXELS, _DATE_LETTERS))
     above = {"y": 1, "yref": "paper", "yanchor": "bottom", "showarrow": False, "font_size": 11}
     notes: list[dict[str, Any]] = []
-    for start, end in days:
+    for (start, end), label in zip(days, labels, strict=True):
         middle = (start + end - 1) / 2
-        if not notes or (middle - notes[-1]["x"]) * slot > 11 * _LETTER_PIXELS:
-            notes.append({**above, "x": middle, "text": format(times[start], form)})
+        if not notes or (middle - notes[-1]["x"]) * slot > _DATE_LETTERS * _LETTER_PIXELS:
+            notes.append({**above, "x": middle, "text": label})
     return {"shapes": shapes, "annotations": notes}
+
+
+def _icons(case: Case, visits: pd.DataFrame) -> list[dict[str, Any]]:
+    """The icon of each check-in's POI, as an image under its marker."""
+    pois = [*visits["poi"], *filter(None, [case.truth])]
+    icons = icons_of(case.dataset, pois)
+    under = {"xref": "x", "yref": "y", "y": -0.7, "sizex": 1, "sizey": 0.9, "xanchor": "center", "yanchor": "top"}
+    return [
+        {**under, "x": at, "source": symbols.icon_url(icons[poi], charts.ink())}
+        for at, poi in enumerate(pois)
+        if poi in icons
+    ]
 
 
 def show(case: Case, visits: pd.DataFrame, labels: Mapping[str, str]) -> None:
@@ -65,11 +82,13 @@ def show(case: Case, visits: pd.DataFrame, labels: Mapping[str, str]) -> None:
     ]
     width = max(letters, _FEWEST_LETTERS)
     axis = {"range": [-0.5, count + 0.5], "showgrid": False, "zeroline": False, "tickangle": 0, "tickfont_size": 11}
+    icons = _icons(case, visits)
     charts.show(
         [past, target],
         "timeline",
         95 + _LINE_PIXELS * charts.most_lines(under, width),
         xaxis=charts.ticks(under, width) | axis,
-        yaxis={"visible": False, "range": [-1, 1]},
+        yaxis={"visible": False, "range": [-1.75 if icons else -1, 0.9]},
+        images=icons,
         **_days(times, slot),
     )

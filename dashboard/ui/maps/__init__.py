@@ -15,13 +15,12 @@ from pydeck.bindings.json_tools import default_serialize
 
 from poicore import Dataset, geo, text
 from poicore.figures import coastline, map_layout
-from poicore.figures.palette import Mark
 from ui.controls import widgets
 from ui.maps import basemap, symbols
 from ui.maps.basemap import colour_of
 from ui.maps.viewport import Viewport
 
-Legend = Sequence[tuple[Mark | Sequence[str] | str, str]]
+Legend = Sequence[tuple[symbols.Symbol, str]]
 Clicks = Mapping[str, Callable[[dict[str, Any]], None]]
 _MOST_DOTS = 5_000
 # pydeck reads an unquoted string as an expression.

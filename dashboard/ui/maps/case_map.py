@@ -12,7 +12,8 @@ from poicore.data.case import ADDED
 from poicore.data.dataset import with_distinct_labels
 from poicore.explain.case_text import history_notes, part_name, who
 from poicore.figures import map_layout, pins
-from poicore.figures.palette import ADDED_VISIT, HISTORY, TRUTH, Mark
+from poicore.figures.categories import icons_of
+from poicore.figures.palette import ADDED_VISIT, TRUTH, Mark
 from poicore.figures.pins import Ranking
 from ui import maps
 from ui.choice import Choice
@@ -105,11 +106,13 @@ def truth_legend(case: Case) -> list[tuple[Mark, str]]:
     return [(TRUTH, "Ground truth")] if case.truth else []
 
 
-def _views(places: pd.DataFrame, badges: Badges, needed: np.ndarray, size_px: PixelSize) -> list[Viewport]:
+def _views(
+    places: pd.DataFrame, badges: Badges, needed: np.ndarray, favoured: np.ndarray, size_px: PixelSize
+) -> list[Viewport]:
     """The overview, and the inset if there is one."""
     lat, lon = places["lat"].to_numpy(), places["lon"].to_numpy()
     sizes = np.array([pins.size_of(row) for row in badges.values()])
-    plan = map_layout.plan(lat, lon, needed, sizes, np.array(size_px) / BADGE_PIXELS, _ACROSS_TOWN_KM)
+    plan = map_layout.plan(lat, lon, needed, sizes, np.array(size_px) / BADGE_PIXELS, _ACROSS_TOWN_KM, favoured)
     if not plan.magnified.any():
         return [Viewport.fitting(lat[plan.framed], lon[plan.framed], size_px)]
     width = round((size_px[0] - _BETWEEN_MAPS) * plan.inset_share)
@@ -155,9 +158,11 @@ def show_case(
     """Draw a case's map. With `add`, the faint POIs can be clicked, and `add` receives the id."""
     dataset = case.dataset
     badges = pins.badges_by_place(visits, case.truth, rankings)
+    badges = pins.with_icons(badges, icons_of(dataset, badges))
     places = dataset.places_by_id(badges)
     needed = places["poi"].isin(pins.key_places(visits, case.truth, rankings)).to_numpy() | everything
-    overview, *insets = views = _views(places, badges, needed, size_px)
+    favoured = places["poi"].isin(pins.outcomes(case.truth, rankings)).to_numpy()
+    overview, *insets = views = _views(places, badges, needed, favoured, size_px)
     on_click = {"places": lambda dot: add(dot["poi"].removeprefix("\u2060"))} if add else None
     has_coast = False
     row = st.container(horizontal=True, gap="xsmall", wrap=False)
@@ -177,11 +182,11 @@ def show_case(
         name = f"case {case.user} {case.step} {visits['step'].tolist()} {bool(add)}"
         with row.container(key=None if is_overview else "inset", width="stretch" if is_overview else view.width):
             has_coast |= maps.draw(dataset, view, layers, name=name, faint_pois=not add, on_click=on_click)
-    legend = [
-        (HISTORY, "Past check-ins, in order"),
+    legend: maps.Legend = [
+        (pins.visit_badge([1]), "Past check-ins, in order"),
         *([(ADDED_VISIT, "Added")] if (visits["step"] == ADDED).any() else []),
         *truth_legend(case),
-        *((r.mark, f"{r.label}, by rank") for r in rankings),
+        *((pins.rank_badge(r.mark, 1), f"{r.label}, by rank") for r in rankings),
     ]
     maps.show_legend(dataset, legend, has_coast)
     magnified = "The right-hand map magnifies the box. " if insets else ""

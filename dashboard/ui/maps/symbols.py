@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from poicore.figures import pins
+from poicore.figures import icons, pins
 from poicore.figures.palette import Mark
 
+Symbol = pins.Badge | Mark | Sequence[str] | str
 BADGE_PIXELS = 10.0
 _SHARPNESS = 2
 _PLATE = 'fill="#fff" stroke="#66707C" stroke-width="0.8"'
@@ -29,7 +30,18 @@ ARROWHEAD = {
 }
 
 
+def icon_url(icon: str, colour: str) -> str:
+    return _url(24, 24, np.array([-12, -12]), _icon(icon, colour, 0, 0, 11))
+
+
+def _icon(icon: str, colour: str, x: float, y: float, reach: float) -> str:
+    placed = f"translate({x:.1f} {y:.1f}) scale({reach:.1f})"
+    return f'<path d="{icons.svg_path(icon)}" fill="{colour}" transform="{placed}"/>'
+
+
 def _badge(badge: pins.Badge, x: float, y: float) -> str:
+    if badge.icon:
+        return _icon(badge.icon, badge.mark.ink, x, y, BADGE_PIXELS * np.abs(badge.outline).max())
     points = " ".join(f"{x + dx:.1f},{y - dy:.1f}" for dx, dy in badge.outline * BADGE_PIXELS)
     font = 'font-family="Helvetica,Arial,sans-serif" font-size="12.5" font-weight="700" text-anchor="middle"'
     return (
@@ -49,7 +61,7 @@ def pin_icon(badges: Sequence[pins.Badge], offset: np.ndarray, ink: str) -> tupl
         (left, top), (wide, tall) = middle - half + 2, 2 * half - 4
         body += f'<rect x="{left:.1f}" y="{top:.1f}" width="{wide:.1f}" height="{tall:.1f}" rx="6" {_PLATE}/>'
     body += "".join(
-        _badge(b, x + along, y) for b, along in zip(badges, pins.centres(badges) * BADGE_PIXELS, strict=True)
+        _badge(badge, *at) for badge, at in zip(badges, middle + pins.centres(badges) * BADGE_PIXELS, strict=True)
     )
     width, height = high - low
     numbers = np.array([width, height, *-low]) * _SHARPNESS
@@ -64,8 +76,10 @@ def badge_image(badge: pins.Badge, height: int = 20) -> str:
     return f'<img src="{url}" alt="{badge.text}" {size} style="vertical-align:middle">'
 
 
-def swatch(symbol: Mark | Sequence[str] | str) -> str:
-    """HTML for a mark, a scale of colours, or a line of one colour."""
+def swatch(symbol: Symbol) -> str:
+    """HTML for a badge, a mark, a scale of colours, or a line of one colour."""
+    if isinstance(symbol, pins.Badge):
+        return badge_image(symbol, 26)
     if isinstance(symbol, Mark):
         return badge_image(pins.Badge(symbol))
     if isinstance(symbol, str):
