@@ -64,37 +64,57 @@ def cited_checkins(shares: np.ndarray, visits: pd.DataFrame) -> dict[int, int]:
     return cited
 
 
-def raised_terms(found: kinds.AttentionExplanation, position: int) -> list[str]:
-    """Return the terms that at least double a check-in's weight, relative to their means, from the largest down."""
-    raised = {name: term[position] - term.mean() for name, term in found.weight_terms.items()}
+def _raised_terms(found: kinds.AttentionExplanation, position: int) -> list[str]:
+    """Return the terms that at least double the weight of a check-in that has more than average, the largest first."""
+    if found.visit_weights[position] <= found.visit_weights.mean():
+        return []
+    raised = {}
+    for name, term in found.weight_terms.items():
+        # An hour is not favoured merely because the user's other check-ins are at worse ones.
+        usual = np.median(found.rhythm) if name == kinds.RHYTHM and found.rhythm is not None else -np.inf
+        raised[name] = term[position] - max(term.mean(), usual)
     return sorted((name for name in raised if raised[name] >= np.log(2)), key=raised.__getitem__, reverse=True)
 
 
-def _timing(case: Case, visit: pd.Series) -> str:
+@dataclass(frozen=True)
+class Reason:
+    """Why a check-in has extra weight, as a clause for a sentence and as a label for a figure."""
+
+    clause: str
+    label: str
+
+
+def _timing(case: Case, visit: pd.Series) -> Reason:
     """Say how a check-in's time relates to the next one's. A learned rhythm can favour any gap, so this is measured."""
     then, now = visit["local_time"], case.time.tz_localize(None)
     hours = (now - then) / pd.Timedelta("1h")
     if hours < _SOON_HOURS:
-        return "it was within the last 12 hours"
+        return Reason(f"it was within the last {_SOON_HOURS} hours", f"within {_SOON_HOURS} hours")
     if abs((hours + 12) % 24 - 12) > _SIMILAR_HOURS:
-        return "the learned rhythm favours its time"
-    return f"it was at a similar time{' on the same weekday' if then.dayofweek == now.dayofweek else ' of day'}"
+        return Reason("the learned weekly rhythm favours its time", "favoured by the rhythm")
+    if then.dayofweek == now.dayofweek:
+        return Reason("it was at a similar time on the same weekday", "similar time, same weekday")
+    return Reason("it was at a similar time of day", "similar time of day")
 
 
 def weight_reasons(
     found: kinds.AttentionExplanation, case: Case, visits: pd.DataFrame, position: int, places: Sequence[str]
-) -> list[str]:
-    """Return clauses that say why STAN gives weight to a check-in. `places` names the POI of each check-in."""
+) -> list[Reason]:
+    """Return up to two reasons for a check-in's weight in STAN. `places` names the POI of each check-in."""
     reasons = []
-    for term in raised_terms(found, position):
+    for term in _raised_terms(found, position):
         if term == kinds.FOLLOWS and position:
-            is_same = visits["poi"].iat[position - 1] == visits["poi"].iat[-1]
-            reasons.append(f"it came after {places[position - 1]}{', where the user is now' if is_same else ''}")
+            before = places[position - 1]
+            if visits["poi"].iat[position - 1] == visits["poi"].iat[-1]:
+                reasons.append(Reason(f"it came after {before}, where the user is now", "after the current POI"))
+            else:
+                reasons.append(Reason(f"it came after {before}, which the last check-in attends to", f"after {before}"))
         elif term == kinds.RHYTHM:
             reasons.append(_timing(case, visits.iloc[position]))
         elif term in (kinds.RECENCY, kinds.GAP) and (back := len(visits) - position) <= len(visits) / 2:
-            reasons.append("it is the latest" if back == 1 else f"it is the {text.ordinal(back)} latest")
-    return list(dict.fromkeys(reasons))
+            latest = "latest" if back == 1 else f"{text.ordinal(back)} latest"
+            reasons.append(Reason(f"it is the {latest}", f"recent ({latest})"))
+    return list(dict.fromkeys(reasons))[:2]
 
 
 def branch_shares(found: kinds.DisentangledExplanation, visits: pd.DataFrame, candidate: int = 0) -> pd.DataFrame:

@@ -133,7 +133,9 @@ def fate(level: kinds.BeamLevel, cell: str) -> str:
     if not level.kept[at]:
         return "pruned" if level.reached[at] else "–"
     probability = np.exp(level.log_probability[at])
-    return f"{probability:.2f}" if probability >= 0.095 else f"{probability:.3f}" if probability >= 0.0005 else "<0.001"
+    return f"{probability:.{2 if probability >= 0.1 else 3 if probability >= 0.01 else 4}f}".replace(
+        "0.0000", "<0.0001"
+    )
 
 
 def level_name(level: kinds.BeamLevel) -> str:

@@ -60,7 +60,8 @@ def describe_attention(explanation: kinds.AttentionExplanation, case: Case) -> s
     else:
         said += f". It is from {findings.when(visits, at)}"
     reasons = contributions.weight_reasons(explanation, case, visits, at, visits["place"].tolist())
-    return f"{said}, and has extra weight because {text.listed(reasons[:2])}." if reasons else f"{said}."
+    why = " and ".join(reason.clause for reason in reasons)
+    return f"{said}, and has extra weight because {why}." if why else f"{said}."
 
 
 def describe_match(explanation: kinds.LagExplanation, visits: pd.DataFrame, match: findings.LagMatch) -> str:
@@ -114,7 +115,7 @@ def describe_branches(explanation: kinds.DisentangledExplanation, case: Case) ->
     visits = findings.visits_read(case, explanation)
     shares = contributions.branch_shares(explanation, visits)
     parts = [f"{text.signed(total)} from the {branch} branch" for branch, total in shares.sum().items()]
-    parts.append(f"{text.signed(explanation.from_candidate[0])} from the POI's own embedding")
+    parts.append(f"{text.signed(explanation.from_candidate[0])} from the POI's own embedding and the biases")
     said = f"Its score is the sum of {text.listed(parts)}."
     poi, total = shares.index[0], shares.iloc[0].sum()
     if total <= 0:

@@ -94,7 +94,7 @@ def _register_built_in(
 _register_built_in(
     kinds.AttentionExplanation,
     "what makes up the scores",
-    "each score, split by the past check-ins that give it",
+    "each score, split by the past check-ins that give it; grey text says what raises a check-in's weight",
     sentences.describe_attention,
     "attention",
     menu="STAN: attention",

@@ -12,6 +12,7 @@ import shapely
 from poicore import text
 from poicore.data.case import ADDED
 from poicore.figures.palette import ADDED_VISIT, CLASSIFIER, HISTORY, ICON, SHAPES, TRUTH, WIDE_SHAPES, Mark
+from poicore.models.explanations import BeamExplanation
 
 _LOWEST_RANK_ADDED = 20
 _MOST_NUMBERS = 4

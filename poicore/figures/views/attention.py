@@ -51,11 +51,9 @@ def _lead(explained: Attention, figure: PrintFigure, width: float) -> Body:
     cited = _cited(explained)
     reasons = {}
     for at in cited:
-        clauses = contributions.weight_reasons(found, scene.case, visits, at, places)
-        said = text.listed(
-            [clause.removeprefix("it ").removeprefix("was ").removeprefix("is ") for clause in clauses[:2]]
-        )
-        reasons[at] = figure.wrap(f"Extra weight: {said}", width - _INDENT) if said else []
+        why = contributions.weight_reasons(found, scene.case, visits, at, places)
+        said = "; ".join(reason.label for reason in why)
+        reasons[at] = [fitted(figure, said[0].upper() + said[1:], width - _INDENT)] if why else []
     heights = [LINE * (1 + len(lines)) + 2.5 for lines in reasons.values()]
 
     def draw(box: Box) -> Plotted:
@@ -82,7 +80,7 @@ def _lead(explained: Attention, figure: PrintFigure, width: float) -> Body:
 def _calendar(explained: Attention, figure: PrintFigure, box: Box) -> Plotted:
     scene, found, visits = explained.scene, explained.found, explained.visits
     assert found.rhythm is not None
-    grid = box.inset(left=17, right=7, bottom=2 * LINE + 4)
+    grid = box.inset(left=17, right=9, bottom=2 * LINE + 4)
     sheet = figure.sheet_in(grid)
     times = pd.DatetimeIndex([*visits["local_time"], scene.case.time.tz_localize(None)])
     hours = (times.hour + (0.5 if scene.recipe.anonymous else times.minute / 60)).to_numpy()
@@ -104,20 +102,19 @@ def _calendar(explained: Attention, figure: PrintFigure, box: Box) -> Plotted:
     # Within its day, a later check-in lies lower, so that a weekly habit does not hide under one dot.
     points = np.column_stack([across * hours, down * (days + np.r_[np.linspace(0.25, 0.75, len(visits)), 0.5])])
     at_top = (visits["poi"] == found.candidates[0]).to_numpy()
-    areas = 2 + 60 * found.visit_weights / found.visit_weights.max()
+    areas = 4 + 70 * found.visit_weights / found.visit_weights.max()
     for own, colour in ((~at_top, MUTED), (at_top, explained.shown.mark.colour)):
         sheet.scatter(*points[:-1][own].T, areas[own], colour, edgecolors="white", lw=0.3, zorder=3, clip_on=False)
-    next_badge = pins.Badge(TRUTH if scene.case.truth else Mark(MUTED, "star"))
-    anchors = points[[*explained.cited, -1]]
-    sizes = np.full((len(anchors), 2), 3.3)
-    clear = np.column_stack([anchors, np.full((len(anchors), 2), 5)])
+    # The star is hollow, because the check-ins that matter most often lie under it.
+    sheet.plot(*points[-1], "*", ms=13, mfc="none", mec=TRUTH.colour, mew=0.9, zorder=4, clip_on=False)
+    anchors = points[explained.cited]
+    clear = np.column_stack([points[[*explained.cited, -1]], np.full((len(anchors) + 1, 2), 8)])
     bounds = (grid.width / SMALL_BADGE, grid.height / SMALL_BADGE)
-    spots = SMALL_BADGE * pins.place(anchors / SMALL_BADGE, sizes, bounds, clear / SMALL_BADGE)
-    badges = [*(pins.Badge(LETTER, letter) for letter in explained.letters.values()), next_badge]
-    for badge, anchor, spot in zip(badges, anchors, spots, strict=True):
-        sheet.plot(*np.column_stack([anchor, spot]), color=INK, lw=0.5, zorder=4, marker="o", ms=1.2, clip_on=False)
-        draw_badges(sheet, [badge], *spot, SMALL_BADGE)
-    key = {"At the top prediction": explained.shown.mark.colour, "Elsewhere": MUTED, "Favoured hours": _RHYTHM(1.0)}
+    spots = SMALL_BADGE * pins.place(anchors / SMALL_BADGE, np.full((len(anchors), 2), 2), bounds, clear / SMALL_BADGE)
+    for letter, anchor, spot in zip(explained.letters.values(), anchors, spots, strict=True):
+        sheet.plot(*np.column_stack([anchor, spot]), color=INK, lw=0.5, zorder=4, clip_on=False)
+        draw_badges(sheet, [pins.Badge(LETTER, letter)], *spot, SMALL_BADGE)
+    key = {"At the 1st POI": explained.shown.mark.colour, "Elsewhere": MUTED, "Favoured hours": _RHYTHM(1.0)}
     put_key(figure, figure.sheet_in(box), {label: {"fc": fc} for label, fc in key.items()}, 0, box.height - LINE / 2)
     return {"rhythm": found.rhythm}
 

@@ -87,7 +87,7 @@ def _draw_level(explained: Beam, sheet: Axes, frame: Frame, level: BeamLevel) ->
         in_view = ((cells.max(axis=1) > 0) & (cells.min(axis=1) < frame.corners[2])).all(axis=1)
         fills = _SHADES(strength[kept & in_view])
         sheet.add_collection(
-            PolyCollection(list(cells[kept & in_view]), fc=fills, ec="white", lw=0.3, alpha=0.8, zorder=2)
+            PolyCollection(list(cells[kept & in_view]), fc=fills, ec="white", lw=0.3, alpha=0.75, zorder=2)
         )
         sheet.add_collection(PolyCollection(list(cells[pruned & in_view]), hatch="//////", zorder=2, **_PRUNED))
         return
@@ -132,14 +132,14 @@ def _draw_maps(explained: Beam, figure: PrintFigure, levels: list[BeamLevel], bo
 
 def _verdict(explained: Beam) -> str:
     found = explained.found
-    if not why_beam_is_unused(found):
-        return "Beam search ranked, by the product of these probabilities." + (
-            "" if found.first_choice_visited or found.hides_visited else " The classifier's POI is new to the user."
-        )
-    if found.used_beam or not found.beam:
-        return f"The classifier ranked, because {why_beam_is_unused(found)}."
-    visits = int((explained.scene.case.history["poi"] == found.levels[-1].head).sum())
-    return f"The classifier ranked, because the user has visited its POI ({text.counted(visits, 'time')})."
+    if not (why := why_beam_is_unused(found)):
+        is_exploring = not (found.first_choice_visited or found.hides_visited)
+        since = " The classifier's POI is new to the user." if is_exploring else ""
+        return f"The beam decides, by the product along each path.{since}"
+    if found.beam and not found.used_beam:
+        visits = int((explained.scene.case.history["poi"] == found.levels[-1].head).sum())
+        why = f"its POI was visited {text.counted(visits, 'time')}"
+    return f"The classifier decides, because {why}."
 
 
 def _lead(explained: Beam, figure: PrintFigure, width: float) -> Body:
@@ -160,8 +160,8 @@ def _lead(explained: Beam, figure: PrintFigure, width: float) -> Body:
             x, y = _GUTTER + number % columns * (map_width + _BETWEEN), number // columns * band
             boxes.append(Box(box.left + x, box.top + y + LINE + 1, map_width, band - around_map))
             title = findings.level_size(level)
-            titles = [f"{title} cells" if level.precision else title, title]
-            sheet.text(x + map_width / 2, TYPE + y, titles[map_width < 56], ha="center")
+            title += " cells" if level.precision and map_width > 56 else ""
+            sheet.text(x + map_width / 2, TYPE + y, title, ha="center")
             y += LINE + 1 + boxes[-1].height + _ROW / 2 + 0.5
             if not number % columns:
                 sheet.text(0, y + BASELINE, "Kept", color=SOFT_INK)

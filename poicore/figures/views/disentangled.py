@@ -54,6 +54,7 @@ def _lead(explained: Branches, figure: PrintFigure, width: float) -> Body:
         sheet = figure.sheet_in(box)
         top = shares.head(min(_MOST_POIS, int((box.height - fixed + 0.01) // _ROW)))
         rest = shares.iloc[len(top) :]
+        spare = min(8.0, (box.height - fixed) / len(top) - _ROW)
         x = put_badges(sheet, [pins.rank_badge(explained.shown.mark, explained.ranks[poi])], 0, _TITLE / 2 - 1)
         score = f"This case's score: {text.signed(found.scores[candidate])}"
         sheet.text(x, TYPE + 0.5, fitted(figure, explained.candidate_name(poi), width - x - figure.width_of(score) - 6))
@@ -76,9 +77,10 @@ def _lead(explained: Branches, figure: PrintFigure, width: float) -> Body:
         for number, branch in enumerate(shares):
             sheet.text(left + number * column + 2, y - 2.5, branch.capitalize(), color=SOFT_INK)
         for lines, values in rows:
-            height = _ROW if len(lines) > 1 else _SHORT_ROW
+            height = _ROW + spare if len(lines) > 1 else _SHORT_ROW
+            first = y + (height - 7.8 * len(lines)) / 2 + TYPE - 0.2
             for line, (words, ink) in enumerate(zip(lines, (INK, SOFT_INK), strict=False)):
-                sheet.text(0, y + TYPE + 0.8 + 7.8 * line, fitted(figure, words, left - 1), color=ink)
+                sheet.text(0, first + 7.8 * line, fitted(figure, words, left - 1), color=ink)
             for number, (branch, value) in enumerate(zip(shares, values, strict=True)):
                 start = left + number * column + _NUMBER
                 zero = start + 2 - low * scale
@@ -88,7 +90,7 @@ def _lead(explained: Branches, figure: PrintFigure, width: float) -> Body:
             y += height
         sheet.plot([0, width], [y + 0.5, y + 0.5], color=RULE, lw=0.5)
         own = text.signed(found.from_candidate[candidate])
-        sheet.text(0, y + TYPE + 2.5, f"The POI's own embedding adds {own}, whatever the history.")
+        sheet.text(0, y + TYPE + 2.5, f"The POI's own embedding and the biases add {own}.")
         return {"pois": scene.names(top.index), "shares": top.to_dict("list"), "rest": rest.sum().to_dict()}
 
     least, best = (fixed + _ROW * min(count, len(shares)) for count in (_FEWEST_POIS, _MOST_POIS))

@@ -66,11 +66,10 @@ def _subsequences(explained: Lags, figure: PrintFigure, box: Box, match: LagMatc
         poi, time = visits[["poi", "local_time"]].iloc[at]
         cell(x, y, [*badges, *explained.number_badges(at)], scene.labels[poi], scene.when(time), **style)
 
+    correlation = f"{match.parts.sum():z.2f}".replace("-", "−")
     sheet.text(0, TYPE, "Latest check-ins", color=SOFT_INK)
     sheet.text(middle, TYPE, match.noun[0].upper() + match.noun[1:], ha="center", color=SOFT_INK)
-    sheet.text(
-        box.width, TYPE, f"{text.counted(match.lag, 'step')} earlier (lag {match.lag})", ha="right", color=SOFT_INK
-    )
+    sheet.text(box.width, TYPE, f"Lag {match.lag}, correlation {correlation}", ha="right", color=SOFT_INK)
     y = _HEADER
     for later, earlier, same in list(zip(match.later, match.earlier, match.same, strict=True))[-pairs:]:
         for x, at in ((0, later), (right, earlier)):
@@ -150,7 +149,7 @@ def _correlations(explained: Lags, figure: PrintFigure, box: Box) -> Plotted:
 
 def _details(explained: Lags) -> list[Panel]:
     caption = "The correlation at each lag (1 is a perfect match), and the weights of the selected lags (coloured)"
-    measure = partial(stretching(_correlations, 112), explained)
+    measure = partial(stretching(_correlations, 96), explained)
     return [Panel("lags", "correlation by lag", caption, measure)] if _match(explained) else []
 
 

@@ -20,8 +20,10 @@ def _draw(explained: Explained[Any], figure: PrintFigure, box: Box, matrix: np.n
     others = np.where(np.eye(count, dtype=bool), np.nan, matrix[first:, first:])
     apart = {"Itself": np.diag(matrix)[first:], "Earlier": np.nansum(matrix[first:, :first], axis=1)}
     row = min(_TALLEST_ROW, (box.height - _HEADER - LINE - 3) / count)
-    column = float(np.clip((0.62 * box.width - 2 * _SIDE) / count, 10, 20))
-    left = box.width - 2 * _SIDE - column * count
+    names = explained.scene.names(explained.visits["poi"][first:])
+    room = box.width - 2 * _SIDE
+    column = max(10, (room - min(0.4 * box.width, 22 + max(map(figure.width_of, names)))) / count)
+    left = room - column * count
     low, high = min(0.0, np.nanmin(others)), np.nanmax(others)
     x, y = left + column * np.arange(count + 1), _HEADER + row * np.arange(count + 1)
     sheet.pcolormesh(x, y, others, cmap=HEAT, vmin=low, vmax=high, edgecolors="white", lw=0.3)
@@ -30,8 +32,7 @@ def _draw(explained: Explained[Any], figure: PrintFigure, box: Box, matrix: np.n
         sheet.add_artist(Rectangle((x[number], y[number]), column, row, fc="#E6E9ED", ec="white", lw=0.3))
         draw_badges(sheet, explained.number_badges(at), x[number] + column / 2, _HEADER / 2 - 0.5, SMALL_BADGE)
         start = put_badges(sheet, explained.number_badges(at), 0, middle)
-        name = explained.scene.labels[explained.visits["poi"].iat[at]]
-        sheet.text(start, middle + BASELINE, fitted(figure, name, left - start - 2))
+        sheet.text(start, middle + BASELINE, fitted(figure, names[number], left - start - 2))
         for right, values in zip((box.width - _SIDE, box.width), apart.values(), strict=True):
             sheet.text(right - 1, middle + BASELINE, f"{values[number]:.2f}".replace("-", "−"), ha="right")
     for right, title in zip((box.width - _SIDE, box.width), apart, strict=True):

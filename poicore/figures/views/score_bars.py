@@ -35,7 +35,9 @@ def _segments(explained: Summed, candidate: int) -> list[tuple[str, str, float]]
 def score_bars(explained: Summed, figure: PrintFigure, width: float, count: int) -> Body:
     """Measure the bars of the top `count` predictions and the ground truth, under a sentence on the first."""
     scene, found, mark = explained.scene, explained.found, explained.shown.mark
-    shown = [row for row, poi in enumerate(found.candidates) if row < count or poi == scene.case.truth]
+    ranked = pins.Ranking("", mark, found.candidates[:count].tolist(), found.rank).ranked(scene.case.truth)
+    pois = [poi for _, poi in ranked]
+    shown = list(map(found.candidates.tolist().index, pois))
     source = contributions.Source.of(found.shares[0], explained.visits)
     lines = figure.wrap(f"{source.describe(scene.labels[source.poi], 'the top score')}.", width)
     height = LINE * len(lines) + 2 + _PITCH * len(shown) + _KEY
@@ -44,11 +46,10 @@ def score_bars(explained: Summed, figure: PrintFigure, width: float, count: int)
     def draw(box: Box) -> Plotted:
         sheet = figure.sheet_in(box)
         write_lines(sheet, 0, TYPE, lines)
-        pois = found.candidates[shown].tolist()
-        badges = [pins.rank_badge(mark, explained.ranks[poi]) for poi in pois]
+        badges = [pins.rank_badge(mark, rank) for rank, _ in ranked]
         indent = SMALL_BADGE * max(badge.width for badge in badges) + 2.5
-        names = [fitted(figure, explained.candidate_name(poi), 0.45 * width - indent) for poi in pois]
-        totals = [f"{score:.2f}" if abs(score) >= 0.01 else f"{score:.1g}" for score in found.scores[shown]]
+        names = [fitted(figure, explained.candidate_name(poi), 0.5 * width - indent) for poi in pois]
+        totals = [f"{score:.{2 if abs(found.scores[0]) >= 0.1 else 3}f}" for score in found.scores[shown]]
         left = indent + max(map(figure.width_of, names)) + 4
         segments = [_segments(explained, row) for row in shown]
         amounts = np.array([[amount for *_, amount in row] for row in segments])
