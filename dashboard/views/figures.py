@@ -5,8 +5,10 @@ from typing import Any, Literal
 import streamlit as st
 
 from poicore import storage
+from poicore.evaluation.ablation import ablation_of
 from poicore.explain.tsne import embedding_task
 from poicore.figures.recipe import Recipe, kept_recipe_path
+from poicore.models.explanations import CONTRASTIVE_LOSS
 from ui import state
 from ui.choice import Choice
 from ui.controls import case_selector, recipe_form, run_selector, widgets
@@ -58,7 +60,10 @@ def _downloads(files: dict[str, bytes], recipe: Recipe) -> None:
 def _figure(recipe: Recipe, form: str, refresh: bool) -> dict[str, bytes] | None:
     runs = list(map(state.workspace().run, recipe.runs))
     needing = [run for run in runs if run.record.explanation == "disentangled" and not run.record.model_only]
-    if "views" in recipe.panels and not all(task_is_done(embedding_task(run), "Computing t-SNE") for run in needing):
+    needing += filter(None, [ablation_of(run).run_without(CONTRASTIVE_LOSS) for run in needing])
+    tasks = [embedding_task(run, recipe.perplexity) for run in needing]
+    may_plot = "views" in recipe.panels and (recipe.details == 2 or (recipe.details is None and len(runs) <= 2))
+    if may_plot and not all(task_is_done(task, "Computing t-SNE") for task in tasks):
         return None
     if refresh:
         _draw.clear()

@@ -12,6 +12,7 @@ from poicore.models import explanations as kinds
 
 _MOST_CITED = 3
 _PREDICTIONS = 3
+_NOTABLE = 0.1
 _SIMILAR_HOURS = 1.5
 _SOON_HOURS = 12
 
@@ -51,12 +52,12 @@ def cited_checkins(shares: np.ndarray, visits: pd.DataFrame) -> dict[int, int]:
     """Choose a few check-ins to name. Return the position of each, with the candidate that it is named for.
 
     The first is the largest of the top-1 prediction's main source, the next is the largest other contribution to that
-    prediction, and the rest are the largest contributions to any of the top predictions.
+    prediction if it is notable, and the rest are the largest contributions to any of the top predictions.
     """
     top = shares[:_PREDICTIONS]
     cited = {int(Source.of(top[0], visits).positions[0]): 0}
     for at in np.argsort(-top[0], kind="stable").tolist():
-        if len(cited) < 2:
+        if len(cited) < 2 and top[0, at] >= _NOTABLE * top[0].sum():
             cited.setdefault(at, 0)
     for at in np.argsort(-top.max(axis=0), kind="stable").tolist():
         if len(cited) < _MOST_CITED:
@@ -113,7 +114,7 @@ def weight_reasons(
             reasons.append(_timing(case, visits.iloc[position]))
         elif term in (kinds.RECENCY, kinds.GAP) and (back := len(visits) - position) <= len(visits) / 2:
             latest = "latest" if back == 1 else f"{text.ordinal(back)} latest"
-            reasons.append(Reason(f"it is the {latest}", f"recent ({latest})"))
+            reasons.append(Reason(f"it is the {latest}", f"the {latest} check-in"))
     return list(dict.fromkeys(reasons))[:2]
 
 

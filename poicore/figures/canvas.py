@@ -40,6 +40,7 @@ _STYLE: dict[Any, Any] = {
     **{"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": "poicore", "text.parse_math": False},
     **{"axes.linewidth": 0.5, "axes.labelpad": 2, "axes.spines.top": False, "axes.spines.right": False},
     **{"text.color": INK, "axes.edgecolor": SOFT_INK, "lines.linewidth": 0.9, "text.hinting": "none"},
+    "hatch.linewidth": 0.35,
     **{"legend.frameon": False, "legend.borderaxespad": 0, "legend.handlelength": 1, "legend.handletextpad": 0.5},
 }
 # A line may end after a space, a slash outside an address, or any Chinese or Japanese character.

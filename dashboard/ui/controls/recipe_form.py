@@ -19,7 +19,7 @@ from ui.controls import run_selector, visitor, widgets
 from ui.controls.case_selector import FIGURE_RUNS
 from ui.maps import basemap
 from ui.page import md, refusals
-from ui.selection import BESIDE, DATASET, WHAT_IF
+from ui.selection import BESIDE, DATASET, HIDE_VISITED, WHAT_IF
 
 _BACKGROUNDS = {
     "auto": "Same as the sidebar's basemap",
@@ -39,6 +39,7 @@ _CREDIT = Choice("tile_credit", str, "", in_links=False)
 _BOUNDARY = Choice("boundary", Annotated[str, Field(pattern=r"^[0-9a-f]{16}\.[A-Za-z0-9-]+$")])
 _VISITS = Choice("figure_visits", int, limits=(1, 12))
 _K = Choice("figure_k", int, 3, limits=(1, 10))
+_DETAILS = Choice("details", int, limits=(0, 2))
 _ANONYMOUS = Choice("anonymous", bool, False)
 _NEW_NAMES = {
     "POIs": Choice("place_names", dict[str, str], {}, DATASET),
@@ -111,6 +112,12 @@ def choose(run: Run, case: Case) -> recipes.Recipe:
     left, right = st.columns(2)
     options["visits"] = widgets.plain(left.number_input, "Past check-ins", _VISITS, value=None, placeholder="To fit")
     options["k"] = widgets.plain(right.number_input, "Predictions", _K)
+    hint = "Further panels of each run's view, such as STAN's self-attention or DisenPOI's t-SNE."
+    options["details"] = widgets.plain(
+        st.number_input, "Detail panels", _DETAILS, value=None, placeholder="To fit", help=hint
+    )
+    if not case.split.protocol.new_places:
+        options["hide_visited"] = widgets.plain(st.toggle, "Hide visited POIs", HIDE_VISITED)
     hint = f"Leaves out ids, dates and minutes, and blurs homes and POIs with fewer than {MIN_VISITORS} visitors."
     options["anonymous"] = widgets.plain(st.toggle, "Hide the user and homes", _ANONYMOUS, help=hint)
     return recipes.make_recipe(**options)

@@ -12,7 +12,7 @@ from poicore.data.dataset import HOURS_IN_WEEK
 from poicore.explain import contributions
 from poicore.figures import pins
 from poicore.figures.canvas import INK, LINE, RULE, SOFT_INK, TYPE, Box, PrintFigure, draw_badges, write_lines
-from poicore.figures.palette import MUTED, TRUTH, Mark
+from poicore.figures.palette import MUTED, TRUTH
 from poicore.figures.panel import Body, Panel, Plotted
 from poicore.figures.views.matrix import attention_panel
 from poicore.figures.views.score_bars import score_bars

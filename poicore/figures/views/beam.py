@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,7 +11,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Polygon
 
-from poicore import geo, text
+from poicore import geo
 from poicore.data.privacy import BLUR_PRECISION
 from poicore.explain import findings
 from poicore.explain.sentences import why_beam_is_unused
@@ -24,7 +25,7 @@ from poicore.models.explanations import BeamExplanation, BeamLevel
 
 Beam = Explained[BeamExplanation]
 _SHADES = LinearSegmentedColormap.from_list("kept", KEPT)
-_PRUNED = {"fc": "none", "ec": PRUNED, "lw": 0.4}
+_PRUNED: dict[str, Any] = {"fc": "none", "ec": "#B4B8BE", "lw": 0.3, "hatch": "//////"}
 _NARROWEST_MAP, _BETWEEN, _GUTTER, _ROW = 41.0, 3.0, 21.0, 10.0
 _LEAST_HEIGHT, _GREATEST_HEIGHT = 44.0, 104.0
 _RIVALS = 4
@@ -89,7 +90,7 @@ def _draw_level(explained: Beam, sheet: Axes, frame: Frame, level: BeamLevel) ->
         sheet.add_collection(
             PolyCollection(list(cells[kept & in_view]), fc=fills, ec="white", lw=0.3, alpha=0.75, zorder=2)
         )
-        sheet.add_collection(PolyCollection(list(cells[pruned & in_view]), hatch="//////", zorder=2, **_PRUNED))
+        sheet.add_collection(PolyCollection(list(cells[pruned & in_view]), zorder=2, **_PRUNED))
         return
     places = explained.scene.places(level.cells)
     points = frame.points(places["lat"], places["lon"])
@@ -138,7 +139,7 @@ def _verdict(explained: Beam) -> str:
         return f"The beam decides, by the product along each path.{since}"
     if found.beam and not found.used_beam:
         visits = int((explained.scene.case.history["poi"] == found.levels[-1].head).sum())
-        why = f"its POI was visited {text.counted(visits, 'time')}"
+        why = f"its POI was visited {'once' if visits == 1 else f'{visits} times'}"
     return f"The classifier decides, because {why}."
 
 
@@ -147,7 +148,7 @@ def _lead(explained: Beam, figure: PrintFigure, width: float) -> Body:
     levels, paths = _levels(explained), _paths(explained)
     bands = math.ceil(len(levels) / int((width - _GUTTER + _BETWEEN) // (_NARROWEST_MAP + _BETWEEN)))
     columns = math.ceil(len(levels) / bands)
-    map_width = min(1.5 * _GREATEST_HEIGHT, (width - _GUTTER + _BETWEEN) / columns - _BETWEEN - 0.2)
+    map_width = (width - _GUTTER + _BETWEEN) / columns - _BETWEEN - 0.2
     verdict = figure.wrap(_verdict(explained), width)
     around_map = LINE + 1 + _ROW * (1 + len(paths)) + 2
     footer = _ROW * 3 + LINE * len(verdict)
@@ -174,7 +175,7 @@ def _lead(explained: Beam, figure: PrintFigure, width: float) -> Body:
                 sheet.text(x + map_width / 2, y + row * _ROW + BASELINE, words, ha="center", **style)
         _draw_maps(explained, figure, levels, boxes)
         y = bands * band + _ROW / 2 - 1
-        key = {"Kept": {"fc": KEPT[-2]}, "Pruned": {"hatch": "//////", **_PRUNED}}
+        key = {"Kept": {"fc": KEPT[-2]}, "Pruned": _PRUNED}
         put_key(figure, sheet, key, 0, y)
         sheet.text(width, y + BASELINE, "Rows: probability of each path's cell", ha="right", color=SOFT_INK)
         titles = {

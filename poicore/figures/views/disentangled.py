@@ -48,7 +48,7 @@ def _lead(explained: Branches, figure: PrintFigure, width: float) -> Body:
     candidate, poi = _candidate(explained)
     shares = contributions.branch_shares(found, explained.visits, candidate)
     counts = explained.visits["poi"].value_counts()
-    fixed = _TITLE + 3 * _SHORT_ROW + 3
+    fixed = _TITLE + 4 * _SHORT_ROW + 1
 
     def draw(box: Box) -> Plotted:
         sheet = figure.sheet_in(box)
@@ -91,6 +91,12 @@ def _lead(explained: Branches, figure: PrintFigure, width: float) -> Body:
         sheet.plot([0, width], [y + 0.5, y + 0.5], color=RULE, lw=0.5)
         own = text.signed(found.from_candidate[candidate])
         sheet.text(0, y + TYPE + 2.5, f"The POI's own embedding and the biases add {own}.")
+        if len(found.candidates) > 1:
+            other = int(not candidate)
+            past = text.signed(found.scores[other] - found.from_candidate[other])
+            rank = text.ordinal(explained.ranks[found.candidates[other]])
+            words = f"The {rank} POI scores {text.signed(found.scores[other])}, of which {past} is from check-ins."
+            sheet.text(0, y + TYPE + 2.5 + LINE, words, color=SOFT_INK)
         return {"pois": scene.names(top.index), "shares": top.to_dict("list"), "rest": rest.sum().to_dict()}
 
     least, best = (fixed + _ROW * min(count, len(shares)) for count in (_FEWEST_POIS, _MOST_POIS))
@@ -122,7 +128,7 @@ def _distances(explained: Branches, figure: PrintFigure, box: Box) -> Plotted:
         x = np.arange(len(distances.BANDS)) + thickness * (number + 0.5) - 0.4
         axes.bar(x, shares[name], thickness, color=fill, ec="white", lw=0.4)
     axes.set_xticks(range(len(distances.BANDS)), distances.BANDS)
-    axes.yaxis.set_major_locator(round_ticks(3))
+    axes.yaxis.set_major_locator(round_ticks(4))
     axes.yaxis.set_major_formatter("{x:.0%}")
     axes.set_xlabel(f"km from the last check-in, in all {run.record.test_targets:,} test cases")
     return shares

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from poicore import text
 from poicore.explain import findings
 from poicore.explain.findings import LagMatch
 from poicore.figures import pins
@@ -116,7 +115,7 @@ def _correlations(explained: Lags, figure: PrintFigure, box: Box) -> Plotted:
     match = _match(explained)
     assert match
     choice, colour = explained.found.channels[match.channel], explained.shown.mark.colour
-    listed = choice.lags[:_LISTED_LAGS]
+    listed = list(dict.fromkeys([match.lag, *choice.lags.tolist()]))[:_LISTED_LAGS]
     charts, under = box.above(box.height - LINE * len(listed) - 1)
     charts = charts.inset(left=33, right=3, top=4, bottom=2 * LINE + 3)
     upper, lower = map(figure.plot_in, charts.above(0.58 * charts.height - 3, 7))
@@ -140,8 +139,8 @@ def _correlations(explained: Lags, figure: PrintFigure, box: Box) -> Plotted:
         axes.axvspan(match.lag - 0.9, match.lag + 0.9, color=tint(colour, 0.2), lw=0, zorder=0)
         sheet.text(1, 4 + share * charts.height, title, rotation=90, va="center", color=SOFT_INK)
     sheet = figure.sheet_in(under)
-    for line, (lag, weight) in enumerate(zip(listed, choice.weights, strict=False)):
-        start = f"Lag {lag}, weight {weight:.0%}, selects "
+    for line, lag in enumerate(listed):
+        start = f"Lag {lag}{'' if line else ' (shaded)'}, weight {choice.weights[choice.lags == lag][0]:.0%}, selects "
         name = explained.scene.labels[explained.visits["poi"].iat[-lag]]
         sheet.text(0, TYPE + LINE * line, start + fitted(figure, name, box.width - figure.width_of(start) - 3))
     return vars(choice)

@@ -20,15 +20,18 @@ def source_poi(explained: Summed) -> str:
     return contributions.Source.of(explained.found.shares[0], explained.visits).poi
 
 
-def _segments(explained: Summed, candidate: int) -> list[tuple[str, str, float]]:
-    """Return the kind, the label and the amount of each part of a candidate's score."""
+def _segments(explained: Summed, candidate: int) -> list[tuple[str, list[str], float]]:
+    """Return the kind, the possible labels and the amount of each part of a candidate's score."""
     shares = explained.found.shares[candidate]
     is_cited = np.isin(np.arange(len(shares)), explained.cited)
-    there = (explained.visits["poi"] == explained.found.candidates[candidate]).to_numpy() & ~is_cited
+    at_poi = (explained.visits["poi"] == explained.found.candidates[candidate]).to_numpy()
+    there = at_poi & ~is_cited
+    count = int(there.sum())
+    label = f"{count} more" if (at_poi & is_cited).any() else text.counted(count, "check-in")
     return [
-        *(("cited", letter, float(shares[at])) for at, letter in explained.letters.items()),
-        ("there", f"{there.sum()}", float(shares[there].sum())),
-        ("elsewhere", "", float(shares[~there & ~is_cited].sum())),
+        *(("cited", [letter], float(shares[at])) for at, letter in explained.letters.items()),
+        ("there", [label, f"×{count}"], float(shares[there].sum())),
+        ("elsewhere", [], float(shares[~there & ~is_cited].sum())),
     ]
 
 
@@ -61,14 +64,13 @@ def score_bars(explained: Summed, figure: PrintFigure, width: float, count: int)
             put_badges(sheet, [badge], 0, y)
             sheet.text(indent, y + BASELINE, name)
             ends = {True: zero, False: zero}
-            for kind, label, amount in row:
+            for kind, forms, amount in row:
                 start, length = ends[amount >= 0], amount * scale
                 ends[amount >= 0] += length
                 corner = (start, y - _THICKNESS / 2)
                 edge = 0.5 if abs(length) > 1.5 else 0
                 sheet.add_artist(Rectangle(corner, length, _THICKNESS, fc=colours[kind], ec="white", lw=edge))
-                forms = [f"{label} check-ins", f"×{label}"][label == "1" :] if kind == "there" else [label]
-                if fitting := [form for form in forms if figure.width_of(form) + 1.5 < abs(length)]:
+                if fitting := [form for form in forms if figure.width_of(form) + 2 < abs(length)]:
                     ink = mark.ink if kind == "cited" else INK
                     sheet.text(start + length / 2, y + BASELINE, fitting[0], ha="center", color=ink)
             sheet.text(ends[True] + 2.5, y + BASELINE, total.replace("-", "−"), color=SOFT_INK)

@@ -19,7 +19,8 @@ from poicore.models.hmt_grn.beam import HierarchicalBeamSearch, SelectivityLayer
 from poicore.models.hmt_grn.layers import DimensionalGraphAttention, GraphRecurrentCell, PoiTask, RegionTask
 from poicore.models.layers import as_array
 
-_PRUNED_SHOWN = 300
+# The usual 100 kept cells have up to 32 children each.
+_PRUNED_SHOWN = 3_200
 
 
 class HmtGrnConfig(config.TrainingConfig):
