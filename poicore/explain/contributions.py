@@ -41,10 +41,10 @@ class Source:
         there = np.flatnonzero(visits["poi"] == poi)
         return cls(str(poi), there[np.argsort(-shares[there], kind="stable")], shares)
 
-    def describe(self, place: str, score: str) -> str:
+    def describe(self, where: str, score: str) -> str:
         count = len(self.positions)
         total = amount(self.shares[self.positions].sum(), self.shares)
-        subject = f"{count} check-ins at {place} give" if count > 1 else f"One check-in at {place} gives"
+        subject = f"{count} check-ins {where} give" if count > 1 else f"1 check-in {where} gives"
         return f"{subject} {total} {'to' if (self.shares < 0).any() else 'of'} {score}"
 
 
@@ -109,7 +109,9 @@ def weight_reasons(
             if visits["poi"].iat[position - 1] == visits["poi"].iat[-1]:
                 reasons.append(Reason(f"it came after {before}, where the user is now", "after the current POI"))
             else:
-                reasons.append(Reason(f"it came after {before}, which the last check-in attends to", f"after {before}"))
+                reasons.append(
+                    Reason(f"it came after {before}, which the model relates to the last check-in", f"after {before}")
+                )
         elif term == kinds.RHYTHM:
             reasons.append(_timing(case, visits.iloc[position]))
         elif term in (kinds.RECENCY, kinds.GAP) and (back := len(visits) - position) <= len(visits) / 2:

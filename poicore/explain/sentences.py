@@ -46,7 +46,8 @@ def describe_source(
     """Say which POI's check-ins contribute most to the top-1 prediction. Return the largest one's position too."""
     source = contributions.Source.of(explanation.shares[0], visits)
     at = int(source.positions[0])
-    return source.describe(visits["place"].iat[at], "its score"), at
+    where = "there" if source.poi == explanation.candidates[0] else f"at {visits['place'].iat[at]}"
+    return f"In the history that it read, {source.describe(where, 'the score')}", at
 
 
 def describe_attention(explanation: kinds.AttentionExplanation, case: Case) -> str:

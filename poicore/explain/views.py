@@ -114,7 +114,7 @@ _register_built_in(
 _register_built_in(
     kinds.BeamExplanation,
     "beam search",
-    "each map magnifies the frame before it; darker cells and larger discs have likelier paths; small crosses are pruned POIs",
+    "each map magnifies the frame before it; darker cells and larger discs are likelier; small crosses are pruned",
     sentences.describe_beam,
     "beam",
     menu="HMT-GRN: beam",

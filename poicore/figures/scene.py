@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -126,8 +126,9 @@ class Scene:
         prediction = run.predict_case(case, recipe.k, found.hides_visited)
         shown = SceneRun(run, marked_labels([run])[0], marks_for([run.model])[0], prediction, found)
         backdrop = Backdrop(workspace_of(run), case.dataset, recipe.background)
-        recipe = recipe.model_copy(update={"place_names": case.labels([*found.candidates, *shown.ranking.pois])})
-        return cls(recipe, case, [shown], backdrop, [], np.zeros(len(case.dataset.pois), bool), choices)
+        scene = cls(recipe, case, [shown], backdrop, [], np.zeros(len(case.dataset.pois), bool), choices)
+        names = case.labels([*found.candidates, *scene.labels])
+        return replace(scene, recipe=recipe.model_copy(update={"place_names": names}))
 
     @cached_property
     def explained(self) -> list[Explained[Any]]:

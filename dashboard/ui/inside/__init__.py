@@ -79,7 +79,8 @@ def _qualifiers(run: Run, case: Case, found: Explanation) -> str:
         notes.append("Predict hides visited POIs, but this model's explanation is of its ranking of all POIs.")
     if case.visitor or record.applied:
         notes += run.predict_case(case, 1).notes
-    return f"**{md(record.marked(record.full_title).removesuffix(' †'))}**. {md(' '.join(notes))}"
+    title = record.marked(record.full_title).removesuffix(" †")
+    return md(" ".join(notes if record.variant_of and title == record.title else [f"{title}.", *notes]))
 
 
 def look_inside(run: Run, case: Case, kind: type[E], **scoring_settings: Any) -> Inside[E]:

@@ -25,7 +25,9 @@ def _draw(key: object, width: int, background: str, _inside: Inside[Any], choice
     from poicore.figures.scene import Scene
 
     # Unvalidated, since a page can number more check-ins than a figure has room for.
-    recipe = Recipe.model_construct(runs=(_inside.run.id,), visits=PAST_VISITS.value, background=background)
+    recipe = Recipe.model_construct(
+        runs=(_inside.run.id,), panels=("views",), visits=PAST_VISITS.value, background=background
+    )
     figure, caption = lead_picture(Scene.for_page(_inside.run, _inside.case, _inside.found, recipe, choices), width)
     source = f"data:image/svg+xml;base64,{base64.b64encode(figure.as_bytes('svg')).decode()}"
     return f'<img class="printed" alt="{html.escape(caption)}" src="{source}">', caption

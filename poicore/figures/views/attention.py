@@ -104,7 +104,7 @@ def _calendar(explained: Attention, figure: PrintFigure, box: Box) -> Plotted:
     at_top = (visits["poi"] == found.candidates[0]).to_numpy()
     areas = 4 + 70 * found.visit_weights / found.visit_weights.max()
     for own, colour in ((~at_top, MUTED), (at_top, explained.shown.mark.colour)):
-        sheet.scatter(*points[:-1][own].T, areas[own], colour, edgecolors="white", lw=0.3, zorder=3, clip_on=False)
+        sheet.scatter(*points[:-1][own].T, s=areas[own], c=colour, edgecolors="white", lw=0.3, zorder=3, clip_on=False)
     # The star is hollow, because the check-ins that matter most often lie under it.
     sheet.plot(*points[-1], "*", ms=13, mfc="none", mec=TRUTH.colour, mew=0.9, zorder=4, clip_on=False)
     anchors = points[explained.cited]
@@ -113,7 +113,7 @@ def _calendar(explained: Attention, figure: PrintFigure, box: Box) -> Plotted:
     spots = SMALL_BADGE * pins.place(anchors / SMALL_BADGE, np.full((len(anchors), 2), 2), bounds, clear / SMALL_BADGE)
     for letter, anchor, spot in zip(explained.letters.values(), anchors, spots, strict=True):
         sheet.plot(*np.column_stack([anchor, spot]), color=INK, lw=0.5, zorder=4, clip_on=False)
-        draw_badges(sheet, [pins.Badge(LETTER, letter)], *spot, SMALL_BADGE)
+        draw_badges(sheet, [pins.Badge(LETTER, letter)], spot[0], spot[1], SMALL_BADGE)
     key = {"At the 1st POI": explained.shown.mark.colour, "Elsewhere": MUTED, "Favoured hours": _RHYTHM(1.0)}
     put_key(figure, figure.sheet_in(box), {label: {"fc": fc} for label, fc in key.items()}, 0, box.height - LINE / 2)
     return {"rhythm": found.rhythm}

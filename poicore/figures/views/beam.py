@@ -25,7 +25,7 @@ from poicore.models.explanations import BeamExplanation, BeamLevel
 
 Beam = Explained[BeamExplanation]
 _SHADES = LinearSegmentedColormap.from_list("kept", KEPT)
-_PRUNED: dict[str, Any] = {"fc": "none", "ec": "#B4B8BE", "lw": 0.3, "hatch": "//////"}
+_PRUNED: dict[str, Any] = {"fc": "none", "ec": PRUNED, "lw": 0.3, "hatch": "//////"}
 _NARROWEST_MAP, _BETWEEN, _GUTTER, _ROW = 41.0, 3.0, 21.0, 10.0
 _LEAST_HEIGHT, _GREATEST_HEIGHT = 44.0, 104.0
 _RIVALS = 4
@@ -97,17 +97,19 @@ def _draw_level(explained: Beam, sheet: Axes, frame: Frame, level: BeamLevel) ->
     in_view = frame.holds(points)
     sheet.plot(*points[pruned & in_view].T, "x", ms=2.4, mew=0.5, color=PRUNED, zorder=2)
     own = strength[kept & in_view]
-    sheet.scatter(*points[kept & in_view].T, 4 + 70 * own**2, _SHADES(0.3 + 0.7 * own), ec="white", lw=0.3, zorder=2.5)
+    sheet.scatter(
+        *points[kept & in_view].T, s=4 + 70 * own**2, c=_SHADES(0.3 + 0.7 * own), ec="white", lw=0.3, zorder=2.5
+    )
 
 
 def _draw_pins(sheet: Axes, frame: Frame, rows: list[list[pins.Badge]], points: np.ndarray) -> None:
     sizes = np.array([pins.size_of(row) for row in rows]).reshape(-1, 2)
     bounds = (frame.box.width / SMALL_BADGE, frame.box.height / SMALL_BADGE)
     clear = np.column_stack([points / SMALL_BADGE, np.ones((len(points), 2))])
-    spots = SMALL_BADGE * pins.place(points / SMALL_BADGE, sizes, bounds, clear)
+    spots = SMALL_BADGE * pins.place(points / SMALL_BADGE, sizes, bounds, clear.tolist())
     for row, point, spot in zip(rows, points, spots, strict=True):
         sheet.plot(*np.column_stack([point, spot]), color=INK, lw=0.45, marker="o", ms=1.4, zorder=4)
-        draw_badges(sheet, row, *spot, SMALL_BADGE)
+        draw_badges(sheet, row, spot[0], spot[1], SMALL_BADGE)
 
 
 def _draw_maps(explained: Beam, figure: PrintFigure, levels: list[BeamLevel], boxes: list[Box]) -> None:
@@ -171,7 +173,7 @@ def _lead(explained: Beam, figure: PrintFigure, width: float) -> Body:
             cells = [f"{level.kept.sum():,}/{level.offered:,}"]
             cells += [findings.fate(level, getattr(level, path.field)) for path in paths]
             for row, words in enumerate(cells):
-                style = {"weight": "bold"} if words == "pruned" else {"color": INK if row else SOFT_INK}
+                style: dict[str, Any] = {"weight": "bold"} if words == "pruned" else {"color": INK if row else SOFT_INK}
                 sheet.text(x + map_width / 2, y + row * _ROW + BASELINE, words, ha="center", **style)
         _draw_maps(explained, figure, levels, boxes)
         y = bands * band + _ROW / 2 - 1

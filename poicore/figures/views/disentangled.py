@@ -138,8 +138,8 @@ def _scatter(axes: Axes, plots: tsne.TsnePlots, vectors: dict[str, np.ndarray]) 
     for kind, vector in vectors.items():
         mark = BRANCHES[kind.split()[0]]
         is_proxy = kind.endswith("proxy")
-        style = marker_style(mark, 1.8) | {"mfc": "white" if is_proxy else mark.colour}
-        style.update(mew=0.3, mec=mark.colour)
+        style = marker_style(mark, 1.8)
+        style.update(mfc="white" if is_proxy else mark.colour, mew=0.3, mec=mark.colour)
         axes.plot(*plots.points(tsne.USERS)[plots.kinds == kind].T, ls="", alpha=0.7, **style)
         # A proxy's marker is larger and lies lower, so that both show if they coincide.
         style.update(ms=9 if is_proxy else 6, mew=0.9, mec=INK, zorder=3 if is_proxy else 4)

@@ -1,6 +1,7 @@
 """AutoMTN's panels: two aligned subsequences, and the correlation and weight of each lag."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -55,13 +56,13 @@ def _subsequences(explained: Lags, figure: PrintFigure, box: Box, match: LagMatc
     width = (box.width - _BETWEEN) / 2
     middle, right = box.width / 2, width + _BETWEEN
 
-    def cell(x: float, y: float, badges: list[pins.Badge], name: str, when: str, **style: object) -> None:
-        sheet.add_artist(Rectangle((x + 0.4, y), width - 0.8, _ROW - 1.2, clip_on=False, **{"lw": 0, **style}))  # type: ignore[arg-type]
+    def cell(x: float, y: float, badges: list[pins.Badge], name: str, when: str, **style: Any) -> None:
+        sheet.add_artist(Rectangle((x + 0.4, y), width - 0.8, _ROW - 1.2, clip_on=False, **{"lw": 0, **style}))
         start = put_badges(sheet, badges[:1], x + 2, y + _ROW / 2 - 0.6)
         sheet.text(start, y + TYPE + 0.3, fitted(figure, name, x + width - start - 2))
         sheet.text(start, y + TYPE + 8.2, when, color=SOFT_INK)
 
-    def visit(x: float, y: float, at: int, badges: list[pins.Badge], **style: object) -> None:
+    def visit(x: float, y: float, at: int, badges: list[pins.Badge], **style: Any) -> None:
         poi, time = visits[["poi", "local_time"]].iloc[at]
         cell(x, y, [*badges, *explained.number_badges(at)], scene.labels[poi], scene.when(time), **style)
 
@@ -73,7 +74,7 @@ def _subsequences(explained: Lags, figure: PrintFigure, box: Box, match: LagMatc
     for later, earlier, same in list(zip(match.later, match.earlier, match.same, strict=True))[-pairs:]:
         for x, at in ((0, later), (right, earlier)):
             visit(x, y, at, [], fc=tint(colour, 0.22) if same else _PLAIN)
-        style = {"weight": "bold"} if same else {"color": SOFT_INK}
+        style: dict[str, Any] = {"weight": "bold"} if same else {"color": SOFT_INK}
         sheet.text(middle, y + _ROW / 2 + BASELINE - 0.6, "same" if same else "differs", ha="center", **style)
         y += _ROW
     truth, now = scene.case.truth, scene.when(scene.case.time)

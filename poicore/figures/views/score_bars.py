@@ -42,7 +42,7 @@ def score_bars(explained: Summed, figure: PrintFigure, width: float, count: int)
     pois = [poi for _, poi in ranked]
     shown = list(map(found.candidates.tolist().index, pois))
     source = contributions.Source.of(found.shares[0], explained.visits)
-    lines = figure.wrap(f"{source.describe(scene.labels[source.poi], 'the top score')}.", width)
+    lines = figure.wrap(source.describe(f"at {scene.labels[source.poi]}", "the top score."), width)
     height = LINE * len(lines) + 2 + _PITCH * len(shown) + _KEY
     colours = {"cited": mark.colour, "there": tint(mark.colour, 0.4), "elsewhere": _ELSEWHERE}
 
