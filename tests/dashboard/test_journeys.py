@@ -277,15 +277,16 @@ def test_train_keeps_its_form_and_its_ticks_when_a_job_ends(opened, home, runs):
 def test_the_pages_under_inside_keep_their_choices(opened, runs):
     page = opened("?user=u04", runs["markov"].id)
     controls = {
-        "STAN: attention": "Latest 10",
-        "HMT-GRN: beam": "POIs",
-        "Revisit baseline: repeats": "Earlier",
+        "STAN: attention": ("Self-attention", "Latest 10"),
+        "HMT-GRN: beam": ("Map", "POIs"),
+        "Revisit baseline: repeats": ("Earlier",),
     }
-    for title, words in controls.items():
+    for title, buttons in controls.items():
         follow(page, title)
-        before = on_screen(page)
-        press(page, words)
-        assert on_screen(page) != before
+        for words in buttons:
+            before = on_screen(page)
+            press(page, words)
+            assert on_screen(page) != before
         assert_it_holds(page, title)
     follow(page, "AutoMTN: lags")
     pick(page, "Channel", "category from POI")
@@ -295,9 +296,9 @@ def test_the_pages_under_inside_keep_their_choices(opened, runs):
 
 
 def test_a_lasso_outlasts_recolouring(opened):
-    page = opened("embeddings")
-    expect(page.locator(".js-plotly-plot .nsewdrag")).to_have_count(5)
-    lasso(page, page.locator(".js-plotly-plot").nth(2), [[0.02, 0.02], [0.6, 0.02], [0.6, 0.98], [0.02, 0.98]])
+    page = opened("embeddings?tab=t-SNE+of+POIs")
+    expect(page.locator(".js-plotly-plot .nsewdrag")).to_have_count(2)
+    lasso(page, page.locator(".js-plotly-plot").first, [[0.02, 0.02], [0.6, 0.02], [0.6, 0.98], [0.02, 0.98]])
     selected = page.get_by_text("Selected POIs").inner_text()
     press(page, "Popularity")
     expect(page.get_by_text("training check-ins").first).to_be_visible()

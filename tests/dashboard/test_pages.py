@@ -1,5 +1,6 @@
 """Every page and control, run without a browser."""
 
+import base64
 import io
 import json
 import re
@@ -7,6 +8,7 @@ import tomllib
 from base64 import b64decode
 from pathlib import Path
 from urllib.parse import parse_qs
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -259,7 +261,9 @@ def test_the_published_forms_and_new_places_draw(workspace):
     data = workspace.import_checkins(random_table(users=4, pois=40), "made")
     for page, model in (("attention", "stan"), ("lags", "automtn")):
         run = workspace.train(data, model, Protocol(new_places=True), preset="paper", epochs=1, dim=8)
-        assert {"attention": "both directions", "lags": "wrap around"}[page] in words(opened(page))
+        assert {"attention": "both directions", "lags": "wrap around"}[page] in words(
+            opened(page, tab="Self-attention")
+        )
     revisit = str(data.step[run.split.revisit.argmax()])
     for page in ("attention", "lags", "predict"):
         assert "was visited before, so it is not ranked" in words(opened(page, user="u0000", step=revisit))
@@ -271,22 +275,57 @@ def test_predict_hides_visited_places(city):
     assert not use(app, "Hide visited POIs", True).dataframe[0].value["Visited"].any()
 
 
+def lead_picture(app):
+    """The words in the printed panels at the top of a page."""
+    (image,) = (each.proto.body for each in app.get("html") if 'class="printed"' in each.proto.body)
+    svg = ElementTree.fromstring(base64.b64decode(re.search('base64,([^"]+)', image)[1]))
+    return [each.text for each in svg.iter("{http://www.w3.org/2000/svg}text")]
+
+
+@pytest.mark.parametrize("page", ["attention", "lags", "beam", "embeddings"])
+def test_every_tab_of_a_page_under_inside_draws_below_the_printed_panel(city, page):
+    app = opened(page, user="u03")
+    printed = lead_picture(app)
+    for tab in widget(app, "View").options:
+        assert lead_picture(use(app, "View", tab)) == printed
+        assert (tab == "Ablation") != bool(app.get("plotly_chart") or app.get("deck_gl_json_chart") or app.dataframe)
+
+
 def test_the_inside_pages_controls(city, runs):
-    app = opened("beam")
+    app = opened("beam", level="geohash 6")
     assert len(layers(use(app, "Beam width", 2))["kept"]) == 2 < len(layers(use(app, "Beam width", 20))["kept"])
-    app = opened("lags")
-    for channel in ("category", "poi from category", "category from poi"):
-        assert len(use(app, "Channel", channel).get("plotly_chart")) == 4
-    numbered = json.loads(opened("lags", past_visits="7").get("plotly_chart")[0].proto.spec)["data"][0]["text"]
-    assert max(map(int, numbered)) == 7
-    app = opened("embeddings")
+    assert any(words.startswith("Beam search (width 20)") for words in lead_picture(app))
+    app = opened("lags", past_visits="17")
+    assert "17" in lead_picture(app)
+    assert "Lag, in the category from POI channel" in lead_picture(use(app, "Channel", "category from poi"))
+    app = opened("embeddings", user="u03", colour_by="Region")
     for colour in ("Category", "Popularity"):
         use(app, "Colour by", colour)
+    assert "3rd" in lead_picture(use(app, "Candidate", runs["disenpoi"].explain("u03").candidates[2]))
     city.train("city", "disenpoi", epochs=1, contrastive=False)
-    use(app, "Beside a run without the contrastive loss", True)
+    app = opened("embeddings", without_contrast="True", inside=runs["disenpoi"].id)
     assert widget(app, "Train the same run without the contrastive loss")
+    assert widget(app, "Train the same run without the geographical branch")
     embedding_of(city.train("city", "disenpoi", epochs=2, contrastive=False))
+    city.train("city", "disenpoi", epochs=2, geo_graph=False)
     assert len(sound(app.run()).dataframe) == 2
+    assert "Top-1, no geo. branch" in lead_picture(app)
+
+
+def test_the_beams_discs_follow_its_paths_and_not_the_classifier(city, runs):
+    found = runs["hmt-grn"].explain("u03")
+    pois = found.levels[-1]
+    assert (np.diff(pois.log_probability[pois.kept]) > 0).any()
+    radii = [disc["radius"] for disc in layers(opened("beam", user="u03", level="POIs"))["kept"]]
+    assert radii == sorted(radii, reverse=True)
+
+
+def test_pages_under_inside_hide_visited_pois_or_say_that_they_cannot(city, runs):
+    top = runs["stan"].predict("u03", hide_visited=True).predictions["place"].iat[0]
+    assert f"Among the unvisited POIs, the model predicts {top}" in words(
+        opened("attention", user="u03", hide_visited="True")
+    )
+    assert "is of its ranking of all POIs" in words(opened("beam", user="u03", hide_visited="True"))
 
 
 def test_every_view_of_compare(city, runs):

@@ -1,17 +1,14 @@
 """Each explanation reproduces its model's numbers."""
 
 import json
-from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 
 from poicore import Edit, PoicoreError
 from poicore.data.case import find_case
 from poicore.explain import findings, tsne, views
-from poicore.models.explanations import FOLLOWS, RHYTHM
 from tests.making import LEARNED, VARIANTS, random_table
 
 
@@ -61,19 +58,31 @@ def test_every_forms_parts_add_up_to_what_it_computed(workspace, name, causal):
         assert match.same.tolist() == [pois[at] == pois[at - lag] for at in range(lag if causal else 0, 30)]
 
 
-@pytest.mark.parametrize(
-    ("term", "at", "words"),
-    [(FOLLOWS, 10, "because it followed"), (RHYTHM, 10, "time of day and weekday"), (RHYTHM, 29, "comes soon after")],
-)
-def test_the_finding_names_what_gave_a_visit_its_say(runs, term, at, words):
-    split = runs["stan"].split
-    case = find_case(split, "u03", 30, time=find_case(split, "u03", 29).time + pd.Timedelta(minutes=5))
-    found, lifted = runs["stan"].explain_case(case), np.eye(30)[at]
-    said = views.finding(
-        replace(found, weight_terms={**found.weight_terms, term: 99 * lifted}, shares=lifted[None]), case
-    )
-    assert words in said
-    assert case.history["place"].iat[at] in said
+@pytest.mark.parametrize("off", [{}, {"geo_graph": False}, {"sequence_graph": False}, {"scaled_sums": False}])
+def test_disenpois_contributions_add_up_to_the_score(workspace, off):
+    data = workspace.import_checkins(random_table(users=3, pois=9), "made")
+    run = workspace.train(data, "disenpoi", epochs=2, dim=8, **off)
+    for step in (1, 7, 30):
+        found = run.explain("u0001", step)
+        total = sum(found.shares.values()).sum(axis=1) + found.from_candidate
+        np.testing.assert_allclose(total, found.scores, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["stan", "automtn", "disenpoi"])
+def test_hiding_visited_pois_explains_the_ranking_that_predict_gives(runs, name):
+    run = runs[name]
+    for step in (5, 9, 14, 100):
+        found, prediction = (call("u03", step, hide_visited=True) for call in (run.explain, run.predict))
+        assert found.candidates[:10].tolist() == prediction.predictions["poi"].tolist()
+        assert found.rank == prediction.rank
+        assert not prediction.case.history["poi"].isin(found.candidates).any()
+    assert views.finding(found, prediction.case).startswith("Among the unvisited POIs")
+
+
+@pytest.mark.parametrize("name", ["hmt-grn", "revisit"])
+def test_a_choice_among_all_pois_is_not_explained_with_some_hidden(runs, name):
+    with pytest.raises(PoicoreError, match="cannot hide"):
+        runs[name].explain("u03", hide_visited=True)
 
 
 def test_a_lag_on_one_pair_is_not_told_as_a_habit(runs):

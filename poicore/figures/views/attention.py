@@ -104,7 +104,8 @@ def _calendar(explained: Attention, figure: PrintFigure, box: Box) -> Plotted:
     at_top = (visits["poi"] == found.candidates[0]).to_numpy()
     areas = 4 + 70 * found.visit_weights / found.visit_weights.max()
     for own, colour in ((~at_top, MUTED), (at_top, explained.shown.mark.colour)):
-        sheet.scatter(*points[:-1][own].T, s=areas[own], c=colour, edgecolors="white", lw=0.3, zorder=3, clip_on=False)
+        x, y = points[:-1][own].T
+        sheet.scatter(x, y, s=areas[own], c=colour, edgecolors="white", lw=0.3, zorder=3, clip_on=False)
     # The star is hollow, because the check-ins that matter most often lie under it.
     sheet.plot(*points[-1], "*", ms=13, mfc="none", mec=TRUTH.colour, mew=0.9, zorder=4, clip_on=False)
     anchors = points[explained.cited]

@@ -97,9 +97,8 @@ def _draw_level(explained: Beam, sheet: Axes, frame: Frame, level: BeamLevel) ->
     in_view = frame.holds(points)
     sheet.plot(*points[pruned & in_view].T, "x", ms=2.4, mew=0.5, color=PRUNED, zorder=2)
     own = strength[kept & in_view]
-    sheet.scatter(
-        *points[kept & in_view].T, s=4 + 70 * own**2, c=_SHADES(0.3 + 0.7 * own), ec="white", lw=0.3, zorder=2.5
-    )
+    x, y = points[kept & in_view].T
+    sheet.scatter(x, y, s=4 + 70 * own**2, c=_SHADES(0.3 + 0.7 * own), ec="white", lw=0.3, zorder=2.5)
 
 
 def _draw_pins(sheet: Axes, frame: Frame, rows: list[list[pins.Badge]], points: np.ndarray) -> None:

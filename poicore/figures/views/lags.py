@@ -149,6 +149,7 @@ def _correlations(explained: Lags, figure: PrintFigure, box: Box) -> Plotted:
 
 def _details(explained: Lags) -> list[Panel]:
     caption = "The correlation at each lag (1 is a perfect match), and the weights of the selected lags (coloured)"
+    caption += "; the oldest check-ins wrap around to pair with the newest" if explained.found.wraps else ""
     measure = partial(stretching(_correlations, 96), explained)
     return [Panel("lags", "correlation by lag", caption, measure)] if _match(explained) else []
 
