@@ -206,9 +206,15 @@ def find_case(
         part, instant = PARTS[split.assignment.part[row] if as_target == NO_PART else as_target], dataset.time[row]
     zone = zone_of(dataset.visits["utc_offset"].iat[past[-1] if is_next else row])
     usual = pd.Timestamp(instant, unit="us", tz="UTC").tz_convert(zone)
-    when = usual if time is None else _parse_time(time, zone, int(dataset.time[past[-1]]))
+    when = usual if time is None else _parse_time(time, zone, int(_last_kept(visits, edit)["time"]))
     edited = edit != Edit() or when != usual
     return Case(split, user, step, part, when, None if is_next else row, _apply_edit(split, visits, edit, when), edited)
+
+
+def _last_kept(visits: pd.DataFrame, edit: Edit) -> pd.Series:
+    """Return the check-in that added ones and the target must follow. If all are left out, the last one stands in."""
+    kept = visits[~visits["step"].isin(edit.leave_out)]
+    return (kept if len(kept) else visits).iloc[-1]
 
 
 def _parse_time(time: str | datetime, zone: timezone, last_visit: int) -> pd.Timestamp:
@@ -229,9 +235,10 @@ def _apply_edit(split: Split, visits: pd.DataFrame, edit: Edit, when: pd.Timesta
     pois = np.array([split.dataset.poi_number(poi) for poi in edit.add], np.int32)
     if (split.catalogue_number[pois] < 0).any():
         raise PoicoreError("The protocol's filters dropped that POI, so the run does not know it. Add another.")
-    last_time, offset = int(visits["time"].iat[-1]), visits["utc_offset"].iat[-1]
+    last = _last_kept(visits, edit)
+    last_time = int(last["time"])
     times = last_time + (microseconds(when) - last_time) * np.arange(1, len(pois) + 1) // (len(pois) + 1)
-    added = pd.DataFrame({"poi": pois, "time": times, "utc_offset": offset, "step": ADDED})
+    added = pd.DataFrame({"poi": pois, "time": times, "utc_offset": last["utc_offset"], "step": ADDED})
     visits = pd.concat([visits[~visits["step"].isin(edit.leave_out)], added], ignore_index=True)
     if visits.empty:
         raise PoicoreError("That leaves no history to predict from. Keep at least one check-in.")

@@ -1,5 +1,6 @@
 """An edit changes only what it names."""
 
+import numpy as np
 import pytest
 
 from poicore import Edit, PoicoreError, Protocol
@@ -51,3 +52,13 @@ def test_a_case_says_that_later_check_ins_were_filtered_out(workspace):
     assert "after the last check-in that the filters kept" in describe_rank(coming)
     assert coming.to_dict()["filtered_since_last_visit"] == 3
     assert "filter" not in describe_case(run.predict("u0001", 12).case) + describe_rank(run.predict("u0001", 12))
+
+
+def test_only_the_check_ins_that_are_kept_limit_the_time(workspace):
+    table = table_of([[0, 1] * 6] * 2, scattered(2), hours=[np.arange(12) * 24] * 2)
+    run = workspace.train(workspace.import_checkins(table, "daily"), "markov")
+    # Steps 3 and 4 are at midnight on 4 and 5 April.
+    case = run.predict("u0000", 5, time="2024-04-04T12:00", edit=Edit(leave_out=(4,), add=("p00000",))).case
+    assert case.history["hours_before"].tolist()[-2:] == [12, 6]
+    with pytest.raises(PoicoreError, match="before the last check-in, at 2024-04-04 00:00"):
+        run.predict("u0000", 5, time="2024-04-03T12:00", edit=Edit(leave_out=(4,)))
