@@ -265,6 +265,14 @@ def test_the_published_forms_and_new_places_draw(workspace):
         assert "was visited before, so it is not ranked" in words(opened(page, user="u0000", step=revisit))
 
 
+@pytest.mark.parametrize("link", [{}, {"leave_out": "59"}])
+def test_predicts_table_fits_beside_the_map_whatever_its_names(city, link):
+    (table,) = opened("predict", user="u04", step="60", **link).dataframe
+    columns = json.loads(table.proto.columns)
+    # At a window of 1280 pixels, the table has 398.
+    assert 360 < sum(columns[name]["width"] for name in table.value if name != "Category") <= 398
+
+
 def test_predict_hides_visited_places(city):
     app = opened("predict", user="u04")
     assert app.dataframe[0].value["Visited"].any()

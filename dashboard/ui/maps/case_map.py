@@ -155,7 +155,7 @@ def show_case(
     everything: bool,
     add: Callable[[str], None] | None,
 ) -> None:
-    """Draw a case's map. With `add`, the faint POIs can be clicked, and `add` receives the id."""
+    """Draw a case's map. With `add`, the faint POIs and the pins can be clicked, and `add` receives the id."""
     dataset = case.dataset
     badges = pins.badges_by_place(visits, case.truth, rankings)
     badges = pins.with_icons(badges, icons_of(dataset, badges))
@@ -163,7 +163,7 @@ def show_case(
     needed = places["poi"].isin(pins.key_places(visits, case.truth, rankings)).to_numpy() | everything
     favoured = places["poi"].isin(pins.outcomes(case.truth, rankings)).to_numpy()
     overview, *insets = views = _views(places, badges, needed, favoured, size_px)
-    on_click = {"places": lambda dot: add(dot["poi"].removeprefix("\u2060"))} if add else None
+    on_click = dict.fromkeys(("places", "pins"), lambda row: add(row["poi"].removeprefix("\u2060"))) if add else None
     has_coast = False
     row = st.container(horizontal=True, gap="xsmall", wrap=False)
     for view in views:
