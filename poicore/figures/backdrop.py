@@ -18,6 +18,7 @@ from poicore.figures.canvas import RULE, TYPE, PrintFigure
 from poicore.figures.frame import Frame, draw_shapes
 from poicore.figures.palette import LAND, WATER
 from poicore.figures.streets import PlaceName
+from poicore.figures.tile_source import NoTiles, Unreachable
 from poicore.figures.tile_urls import source_for, without_secrets
 from poicore.workspace import Workspace
 
@@ -47,12 +48,13 @@ class Backdrop:
     private: np.ndarray | None = None
     """For each POI, whether it gets no dot. By default, the dataset's private POIs get none."""
     _gave_up: bool = False
+    _source_credit: str = ""
 
     @property
     def credit(self) -> str:
-        """The credit for the requested background."""
+        """The credit for the requested background. That of a source of tiles is known once a map is drawn."""
         usual = {"streets": streets.CREDIT, "boundary": "", "pois": ""}.get(self.kind, coastline.CREDIT)
-        return for_print((self.kind in ("streets", "tiles") and self.tile_credit) or usual)
+        return for_print((self.kind in ("streets", "tiles") and self.tile_credit) or self._source_credit or usual)
 
     def draw(self, figure: PrintFigure, frame: Frame, dots: bool = True) -> tuple[Axes, list[PlaceName]]:
         """Draw a map's background. Return its axes, and the names for `write_names`."""
@@ -80,13 +82,14 @@ class Backdrop:
         where = source_for("tile_url", self.tile_url) if self.kind == "tiles" else source_for("streets", self.streets)
         try:
             with tiles.opened(where, self.workspace.home / "cache", self.refresh) as source:
+                self._source_credit = source.credit
                 if self.kind == "tiles":
                     raster.draw_raster(sheet, frame, source)
                     return []
                 names, is_whole = streets.draw_streets(sheet, frame, source)
-        except tiles.NoTiles as why:
+        except NoTiles as why:
             # Otherwise each map would wait for a server that is down.
-            self._gave_up = isinstance(why, tiles.Unreachable)
+            self._gave_up = isinstance(why, Unreachable)
             figure.note(f"Street tiles are not available ({why}), so the map is drawn without them.")
             return None
         if not is_whole:

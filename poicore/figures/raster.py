@@ -10,7 +10,8 @@ from scipy.ndimage import map_coordinates
 
 from poicore import geo
 from poicore.figures.frame import Frame
-from poicore.figures.tiles import NoTiles, TileData, TileSource, tiles_under, zoom_for
+from poicore.figures.tile_source import NoTiles, TileData, TileSource
+from poicore.figures.tiles import tiles_under, zoom_for
 
 # About two tile pixels to a point: sharp in print, with street names that can still be read.
 _TILE_PIXELS, _PIXELS_A_POINT = 256, 2

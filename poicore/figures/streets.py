@@ -1,6 +1,7 @@
 """Water, parks, roads and neighbourhoods' names from vector tiles in the OpenMapTiles schema, as paths."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -15,12 +16,18 @@ from pyproj import Transformer
 from poicore.figures import fonts
 from poicore.figures.frame import Frame, draw_shapes
 from poicore.figures.palette import WATER
-from poicore.figures.tiles import NoTiles, TileSource, tiles_under, zoom_for
+from poicore.figures.tile_source import NoTiles, TileSource
+from poicore.figures.tiles import tiles_under, zoom_for
 
 CREDIT = "© OpenMapTiles, data from OpenStreetMap"
 _DEEPEST_ZOOM = 14
 _TILE_POINTS = 190
 _MOST_TILES = 36
+# OpenMapTiles' layers other than its roads.
+_ROADLESS_LAYERS = {
+    *("aerodrome_label", "aeroway", "boundary", "building", "housenumber", "landcover", "landuse", "mountain_peak"),
+    *("park", "place", "poi", "transportation_name", "water", "water_name", "waterway"),
+}
 _SETTLEMENTS = ("city", "town", "borough", "suburb", "village", "quarter", "neighbourhood")
 
 
@@ -76,6 +83,16 @@ def _layers(content: bytes, tile: Tile) -> dict[str, tuple[np.ndarray, dict[str,
     return layers
 
 
+def _is_openmaptiles(tiles: Iterable[bytes]) -> bool:
+    """Tell the schema by its layers. Others have `water` too, and an area such as the open sea has no roads."""
+    names = set[str]()
+    for content in tiles:
+        names.update(pyogrio.list_layers(content)[:, 0])
+        if "transportation" in names:
+            return True
+    return names <= _ROADLESS_LAYERS
+
+
 def _best_tiles(source: TileSource, frame: Frame) -> tuple[dict[Tile, bytes], bool]:
     """Return the tiles of the nearest zoom that covers the frame, or covers most of it, and whether they cover it."""
     wanted = min(zoom_for(frame, _TILE_POINTS), _DEEPEST_ZOOM)
@@ -121,8 +138,8 @@ def draw_streets(sheet: Axes, frame: Frame, source: TileSource) -> tuple[list[Pl
             for each in tiles:
                 source.forget(each)
             raise NoTiles("the response is not a vector tile") from None
-    if not layers:
-        raise NoTiles("they have none of OpenMapTiles' layers")
+    if not layers or not _is_openmaptiles(tiles.values()):
+        raise NoTiles("they are not in the OpenMapTiles schema, which is the only one that can be drawn")
     for style in _STYLES:
         if not layers[style.layer] or frame.metres_per_point > style.widest_scale:
             continue

@@ -12,6 +12,8 @@ from poicore._version import __version__
 from poicore.figures.tile_urls import OPENFREEMAP
 
 ABSENT = (204, 404)
+# A request header whose only use is to keep apart the cached ranges of two versions of a file.
+ARCHIVE_VERSION = "X-Archive-Version"
 # The lifetime of a tile whose server states none. It is the least that OpenStreetMap's policy allows.
 _KEPT = timedelta(days=7)
 _HEADERS = ("Cache-Control", "Expires", "ETag", "Last-Modified")
@@ -44,7 +46,8 @@ def cached_session(folder: Path | None) -> CachedSession:
         cache_control=True,
         expire_after=_KEPT,
         stale_if_error=True,
-        allowable_codes=(200, *ABSENT),
+        allowable_codes=(200, 206, *ABSENT),
+        match_headers=["Range", ARCHIVE_VERSION],
     )
     session.headers["User-Agent"] = f"poicore/{__version__}"
     return session

@@ -2,44 +2,28 @@
 
 import re
 import sqlite3
-import threading
+import zlib
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
-from http.client import responses
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import urljoin
 
 import mercantile
 import numpy as np
-import requests
 from mercantile import Tile
 from pmtiles.reader import MmapSource, Reader
-from requests_cache import CachedSession
 
-from poicore.errors import PoicoreError
 from poicore.figures.frame import Frame
-from poicore.figures.tile_cache import ABSENT, cached_session
+from poicore.figures.tile_cache import ARCHIVE_VERSION
+from poicore.figures.tile_client import TileClient
+from poicore.figures.tile_source import NoTiles, TileData, TileSource, credit_in
 from poicore.figures.tile_urls import OPENFREEMAP, host_of, is_url
 
 EQUATOR_M = 40_075_016.7
-_TILE_WAIT_S, _TILES_WAIT_S, _CLOSE_WAIT_S = 4, 12, 0.5
-_AT_ONCE = 2
-
-
-class NoTiles(PoicoreError):
-    """Tiles are not available. The message is a clause, and never holds a whole URL, which may hold a key."""
-
-
-class Unreachable(NoTiles):
-    """The server did not answer."""
-
-
-@dataclass(frozen=True)
-class TileData:
-    content: bytes
-    is_cacheable: bool = True
+_PMTILES_HEADER = 127
 
 
 def zoom_for(frame: Frame, tile_points: float) -> int:
@@ -53,49 +37,43 @@ def tiles_under(frame: Frame, zoom: int) -> list[Tile]:
     return list(dict.fromkeys(mercantile.tiles(west, max(south, -85), east, min(north, 85), zoom)))
 
 
+def _row_from_south(tile: Tile) -> int:
+    return 2**tile.z - 1 - tile.y
+
+
+def _found(tiles: Sequence[Tile], contents: Sequence[bytes | None]) -> dict[Tile, TileData]:
+    return {tile: TileData(content) for tile, content in zip(tiles, contents, strict=True) if content}
+
+
 class Server:
-    """A URL with {z}, {x} and {y}, or that of a TileJSON. Responses are cached for as long as their headers allow."""
+    """A URL with {z}, {x} and {y}, or that of a TileJSON."""
 
-    def __init__(self, url: str, cache: Path, refresh: bool) -> None:
-        self.host = host_of(url)
-        self.refresh = refresh
-        self.session = cached_session(cache)
-        self.template = url
-        self.deepest = 99
-        self._pool = ThreadPoolExecutor(_AT_ONCE)
-        if "{x}" not in url:
-            # Another server's TileJSON may hold URLs with keys.
-            session = self.session if url == OPENFREEMAP else cached_session(None)
-            try:
-                about = self._get(url, session).json()
-                self.template = urljoin(url, about["tiles"][0])
-                self.deepest = int(about.get("maxzoom", 99))
-            except (ValueError, LookupError, TypeError):
-                session.cache.delete(urls=[url])
-                raise NoTiles(f"{self.host} sent no TileJSON, and the URL has no {{z}}, {{x}} and {{y}}") from None
-
-    def _get(self, url: str, session: CachedSession | None = None) -> requests.Response:
+    def __init__(self, url: str, client: TileClient) -> None:
+        self.client = client
+        about: dict[str, Any] = {}
+        # Another server's TileJSON may hold URLs with keys.
+        on_disk = url == OPENFREEMAP
         try:
-            reply = (session or self.session).get(url, timeout=_TILE_WAIT_S, force_refresh=self.refresh)
-        except (requests.RequestException, ValueError):
-            raise Unreachable(f"{self.host} could not be reached") from None
-        if reply.status_code not in (200, *ABSENT):
-            raise NoTiles(f"{self.host} answered {reply.status_code} {responses.get(reply.status_code, '')}".strip())
-        return reply
+            if "{x}" not in url:
+                about = client.map(partial(client.get, on_disk=on_disk), [url])[0].json()
+            self.template = url if "{x}" in url else urljoin(url, about["tiles"][0])
+            self.deepest = int(about.get("maxzoom", 99))
+        except (ValueError, LookupError, TypeError):
+            (client.on_disk if on_disk else client.in_memory).cache.delete(urls=[url])
+            raise NoTiles(f"{client.host} sent no TileJSON, and the URL has no {{z}}, {{x}} and {{y}}") from None
+        self.counts_from_south = about.get("scheme") == "tms"
+        self.credit = credit_in(about)
 
     def _url(self, tile: Tile) -> str:
         url = self.template
-        for name, value in {**tile._asdict(), "s": "a", "r": ""}.items():
+        row = _row_from_south(tile) if self.counts_from_south else tile.y
+        for name, value in {"z": tile.z, "x": tile.x, "y": row, "s": "a", "r": ""}.items():
             url = url.replace(f"{{{name}}}", str(value))
         return url
 
     def read(self, tiles: Sequence[Tile]) -> dict[Tile, TileData]:
-        """Return those of the tiles that the server has."""
         tiles = [tile for tile in tiles if tile.z <= self.deepest]
-        try:
-            replies = list(self._pool.map(self._get, map(self._url, tiles), timeout=_TILES_WAIT_S))
-        except TimeoutError:
-            raise Unreachable(f"{self.host} took over {_TILES_WAIT_S} s") from None
+        replies = self.client.map(self.client.get, map(self._url, tiles))
         return {
             tile: TileData(reply.content, not re.search("no-cache|no-store", reply.headers.get("Cache-Control", "")))
             for tile, reply in zip(tiles, replies, strict=True)
@@ -103,59 +81,98 @@ class Server:
         }
 
     def forget(self, tile: Tile) -> None:
-        """Remove the cached copy of a tile that could not be read."""
-        self.session.cache.delete(urls=[self._url(tile)])
+        self.client.on_disk.cache.delete(urls=[self._url(tile)])
 
-    def close(self) -> None:
-        """Close the session in a thread, once it is idle: SQLite crashes if it is closed during a request."""
 
-        def once_idle() -> None:
-            self._pool.shutdown(cancel_futures=True)
-            self.session.close()
+class RemoteArchive:
+    """A PMTiles file on a server. Only the byte ranges that a map needs are downloaded."""
 
-        (closer := threading.Thread(target=once_idle, daemon=True)).start()
-        closer.join(_CLOSE_WAIT_S)
+    def __init__(self, url: str, client: TileClient) -> None:
+        self.client = client
+        self._url = url
+        self._version = ""
+        self._reader = Reader(cache(self._bytes))
+        with self._reading():
+            self.credit = credit_in(client.map(Reader.metadata, [self._reader])[0])
+
+    def _bytes(self, offset: int, length: int) -> bytes:
+        headers = {"Range": f"bytes={offset}-{offset + length - 1}", "Accept-Encoding": "identity"}
+        reply = self.client.get(self._url, headers | {ARCHIVE_VERSION: self._version})
+        if reply.status_code != 206:
+            raise NoTiles(f"{self.client.host} has no such PMTiles file")
+        if (offset, length) == (0, _PMTILES_HEADER):
+            # The header is read first and is never cached, so the ranges of a file that was replaced are not reused.
+            self._version = str(zlib.crc32(reply.content + reply.headers.get("ETag", "").encode()))
+        return reply.content
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except NoTiles:
+            raise
+        except Exception:
+            raise NoTiles(f"the file on {self.client.host} cannot be read as PMTiles") from None
+
+    def read(self, tiles: Sequence[Tile]) -> dict[Tile, TileData]:
+        with self._reading():
+            return _found(tiles, self.client.map(lambda tile: self._reader.get(tile.z, tile.x, tile.y), tiles))
+
+    def forget(self, tile: Tile) -> None:
+        """Do nothing, because the same version of the file would give the same bytes."""
 
 
 @dataclass(frozen=True)
 class OnDisk:
     path: Path
 
+    @contextmanager
+    def _archive(self) -> Iterator[Reader | sqlite3.Connection]:
+        if self.path.suffix.lower() == ".pmtiles":
+            with self.path.open("rb") as file:
+                yield Reader(MmapSource(file))
+        else:
+            with closing(sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=ro", uri=True)) as database:
+                yield database
+
+    @property
+    def credit(self) -> str:
+        # A folder has no metadata, and an archive's tiles can be drawn without it.
+        with suppress(Exception), self._archive() as archive:
+            if isinstance(archive, Reader):
+                return credit_in(archive.metadata())
+            return credit_in(dict(archive.execute("SELECT name, value FROM metadata")))
+        return ""
+
     def _contents(self, tiles: Sequence[Tile]) -> list[bytes | None]:
         if self.path.is_dir():
             files = (next((self.path / str(z) / str(x)).glob(f"{y}.*"), None) for x, y, z in tiles)
             return [file.read_bytes() if file else None for file in files]
-        if self.path.suffix.lower() == ".pmtiles":
-            with self.path.open("rb") as file:
-                reader = Reader(MmapSource(file))
-                return [reader.get(z, x, y) for x, y, z in tiles]
-        query = "SELECT max(tile_data) FROM tiles WHERE zoom_level = ? AND tile_column = ? AND tile_row = ?"
-        with closing(sqlite3.connect(f"{self.path.resolve().as_uri()}?mode=ro", uri=True)) as database:
-            # MBTiles counts rows from the south.
-            return [database.execute(query, (z, x, 2**z - 1 - y)).fetchone()[0] for x, y, z in tiles]
+        with self._archive() as archive:
+            if isinstance(archive, Reader):
+                return [archive.get(z, x, y) for x, y, z in tiles]
+            query = "SELECT max(tile_data) FROM tiles WHERE zoom_level = ? AND tile_column = ? AND tile_row = ?"
+            return [archive.execute(query, (tile.z, tile.x, _row_from_south(tile))).fetchone()[0] for tile in tiles]
 
     def read(self, tiles: Sequence[Tile]) -> dict[Tile, TileData]:
         if not self.path.exists():
             raise NoTiles(f"there is no {self.path}")
         try:
-            contents = self._contents(tiles)
+            return _found(tiles, self._contents(tiles))
         except Exception as error:
             raise NoTiles(f"{self.path.name} cannot be read as a folder of tiles, MBTiles or PMTiles") from error
-        return {tile: TileData(content) for tile, content in zip(tiles, contents, strict=True) if content}
 
     def forget(self, tile: Tile) -> None:
         """Do nothing, because tiles on disk are not cached."""
 
 
-TileSource = Server | OnDisk
-
-
 @contextmanager
-def opened(where: str, cache: Path, refresh: bool) -> Iterator[TileSource]:
+def opened(where: str, cache_folder: Path, refresh: bool) -> Iterator[TileSource]:
     if not is_url(where):
         yield OnDisk(Path(where).expanduser())
         return
     if not host_of(where):
         raise NoTiles("the source is neither an existing path nor a valid URL that starts with http:// or https://")
-    with closing(Server(where, cache, refresh)) as server:
-        yield server
+    is_archive = re.match(r"(?i)[^?#]*\.pmtiles([?#]|$)", where)
+    with closing(TileClient(where, cache_folder, refresh)) as client:
+        yield RemoteArchive(where, client) if is_archive else Server(where, client)

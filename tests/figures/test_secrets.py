@@ -14,11 +14,15 @@ from poicore.figures import tile_cache, tiles
 from poicore.figures.case_figure import write_bundle
 from poicore.figures.recipe import make_recipe, read_recipe
 from poicore.figures.tile_urls import OPENFREEMAP, OPENSTREETMAP, without_secrets
-from tests.figures.test_backgrounds import green_tile, tiles_in
+from tests.figures.test_backgrounds import as_pmtiles, green_tile, tiles_in
 from tests.making import scattered, table_of
 
 SECRET = "opensesame"
 LOGIN = base64.b64encode(f"ada:{SECRET}".encode()).decode()
+TILEJSON = {
+    "tiles": [f"/{{z}}/{{x}}/{{y}}.pbf?key={SECRET}"],
+    "attribution": f'<a href="/{SECRET}">OpenMapTiles</a> http://a.test/terms?key={SECRET}',
+}
 
 
 class Echoing(http.server.BaseHTTPRequestHandler):
@@ -30,8 +34,11 @@ class Echoing(http.server.BaseHTTPRequestHandler):
         tile = re.search(r"/(\d+)/(\d+)/(\d+)\.(\w+)", self.path)
         if "moved" in self.path:
             status, content = 302, b""
+        elif "Range" in self.headers:
+            first, last = map(int, re.findall(r"\d+", self.headers["Range"]))
+            status, content = 206, self.server.archive[first : last + 1]
         elif not tile:
-            status, content = 200, json.dumps({"tiles": [f"/{{z}}/{{x}}/{{y}}.pbf?key={SECRET}"]}).encode()
+            status, content = 200, json.dumps(TILEJSON).encode()
         else:
             found = green_tile(None) if tile[4] == "png" else self.server.tiles.get(tuple(map(int, tile.groups()[:3])))
             status, content = 200 if found else 404, found
@@ -101,6 +108,14 @@ def test_a_tilejson_with_keyed_urls_is_not_written(workspace, dortmund, server, 
     server.tiles, url = tiles_in(real_data / "tiles"), f"http://{server.host}/{path.replace('SECRET', SECRET)}"
     assert drawn(workspace, dortmund, tmp_path / "a.svg", streets=url, anonymous=True)[1][:-1] == []
     assert "OpenMapTiles" in (tmp_path / "a.svg").read_text(encoding="utf-8")
+    assert_no_secret(tmp_path)
+
+
+@pytest.mark.parametrize("path", ["a.pmtiles?key=SECRET", "moved/SECRET/a.pmtiles"])
+def test_the_ranges_of_an_archive_are_cached_without_its_key(workspace, dortmund, server, real_data, tmp_path, path):
+    server.archive = as_pmtiles(tiles_in(real_data / "tiles"), tmp_path / "a.pmtiles").read_bytes()
+    url = f"http://{server.host}/{path.replace('SECRET', SECRET)}"
+    assert drawn(workspace, dortmund, tmp_path / "a.svg", streets=url)[1] == []
     assert_no_secret(tmp_path)
 
 
