@@ -84,7 +84,7 @@ def main() -> None:
         with control_row("recipe", width="content"):
             recipe_form.offer_opening()
     run = run_selector.choose_run(with_models=True)
-    if not run or not (case := case_selector.choose_case(run)):
+    if not run or not (case := case_selector.choose_case(run, offers_figure=False)):
         return
     left, right = st.columns([72, 28], gap="medium")
     with right, control_row("options", horizontal=False, vertical_alignment="top"):

@@ -77,7 +77,7 @@ def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
             click_map(page, the_map(page), *dots[len(dots) // 2])
             expect(page.get_by_text("Before the edit")).to_be_visible()
 
-            page.get_by_role("link", name="Make a figure of this case").click()
+            page.get_by_role("button", name="Make a figure of this case").click()
             with page.expect_download() as download:
                 page.get_by_role("button", name="Download the figure").click()
             assert "edited" in PdfReader(io.BytesIO(download.value.path().read_bytes())).pages[0].extract_text()

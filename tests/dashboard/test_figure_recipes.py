@@ -1,4 +1,4 @@
-"""The Figures page with the recipes of anonymous figures, and with tile URLs that hold a key."""
+"""The Figures page with earlier figures' recipes, and with tile URLs that hold a key."""
 
 import pytest
 
@@ -27,3 +27,12 @@ def test_the_page_asks_for_a_tile_url_again_and_keeps_it_out_of_the_link(city, r
     assert "Give the URL again" in app.error[0].value
     sound(widget(app, "Tile URL").set_value(url).run())
     assert "opensesame" not in str([app.query_params, app.warning[0].value, app.code[0].value])
+
+
+@pytest.mark.parametrize(("page", "models"), [("predict", ["stan", "markov"]), ("beam", ["stan", "markov", "hmt-grn"])])
+def test_a_figure_of_this_case_has_the_runs_in_view_and_no_earlier_titles(city, runs, page, models):
+    earlier = {"figure_runs": [runs["stan"].id, runs["automtn"].id], "panel_titles": "map=A day out"}
+    app = opened(page, run=runs["stan"].id, beside=runs["markov"].id, user="u05", background="pois", **earlier)
+    use(app, "Make a figure of this case")
+    assert widget(app, "Runs").value == [runs[model].id for model in models]
+    assert widget(app, "Panel (a)").value == ""

@@ -132,12 +132,13 @@ def _with_what_if(runs: list[Run], user: str | None, step: int | None) -> Case:
 
 
 def _offer_figure(run: Run) -> None:
-    label = "Make a figure of this case"
-    drawn = FIGURE_RUNS.value or (RUN.value or run.id, *BESIDE.value)
-    if run.id in (*drawn, RUN.value):
-        st.page_link("views/figures.py", label=label, icon=":material/image:")
-    elif st.button(label, icon=":material/image:", type="tertiary"):
-        state.go_to("figures", **({"figure_runs": (*drawn, run.id)} if is_on_selected_split(run) else {"run": run.id}))
+    """Offer a figure of the runs in view, without the runs and the panel titles of an earlier figure."""
+    if st.button("Make a figure of this case", icon=":material/image:", type="tertiary"):
+        shown = (RUN.value or run.id, *BESIDE.value)
+        runs: dict[str, object] = {"figure_runs": None}
+        if run.id not in shown:
+            runs |= {"figure_runs": (*shown, run.id)} if is_on_selected_split(run) else {"run": run.id}
+        state.go_to("figures", panel_titles={}, **runs)
 
 
 def _is_visiting(run: Run) -> bool:
@@ -152,7 +153,7 @@ def _is_visiting(run: Run) -> bool:
         return widgets.segments("Whose next check-in", VISITING, labels, on_change=changed, width="stretch")
 
 
-def choose_case(run: Run, kind: str | None = None) -> Case | None:
+def choose_case(run: Run, kind: str | None = None, offers_figure: bool = True) -> Case | None:
     """The chosen case with any what-if edit, or None for a visitor with no check-ins.
 
     A page under Inside gives its `kind` of explanation.
@@ -176,7 +177,8 @@ def choose_case(run: Run, kind: str | None = None) -> Case | None:
         basemap.choose()
         hint = "A large map and no controls. To leave, press Esc, or point at the top right corner."
         widgets.plain(st.toggle, "Presentation", PRESENTING, help=hint)
-        _offer_figure(run)
+        if offers_figure:
+            _offer_figure(run)
     if user is None and not VISITOR.value:
         st.info(
             "To predict for a visitor, enter a check-in in the sidebar: give a time, search for a POI, and click it. "
