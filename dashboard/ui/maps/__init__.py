@@ -14,7 +14,7 @@ from plotly.colors import hex_to_rgb, make_colorscale, sample_colorscale, unlabe
 from pydeck.bindings.json_tools import default_serialize
 
 from poicore import Dataset, geo, text
-from poicore.figures import coastline, map_layout
+from poicore.figures import map_layout
 from poicore.figures.palette import Mark
 from ui.controls import widgets
 from ui.maps import basemap, symbols
@@ -78,7 +78,7 @@ def areas(name: str, outlines: Sequence[Any], fills: Any, edge: list[int], width
     """A layer of polygons, with one fill for each. With no fills, only their edges are drawn."""
     columns = {"outline": outlines, **columns} | ({} if fills is None else {"fill": fills})
     edges = {"get_line_color": edge, "get_line_width": width, "line_width_units": _PIXELS, "stroked": width > 0}
-    filling = {"get_fill_color": "fill", "filled": fills is not None}
+    filling = {"filled": False} if fills is None else {"get_fill_color": "fill"}
     return layer("PolygonLayer", name, columns, get_polygon="outline", **edges, **filling)
 
 
@@ -171,6 +171,9 @@ def draw(
     under = [areas("land", ground.land, [rgb("land")] * len(ground.land), rgb("shore"), 0.8)] if ground.land else []
     if faint_pois and not ground.has_streets:
         under.append(dots("pois", view, places_near(dataset, view), rgb("dots", 85), 1.4))
+    # Streamlit fades everything but a clicked object, until that object's layer is gone. So a click renames the layers.
+    for each in layers if on_click else ():
+        each.id += f":{st.session_state.get('map_clicks', 0)}"
     start = pdk.ViewState(latitude=view.lat, longitude=view.lon, zoom=view.zoom)
     deck = _Deck(
         [*under, *layers, *_scale_bar(view)],
@@ -184,6 +187,7 @@ def draw(
 
     def clicked() -> None:
         for drawn, rows in st.session_state[key]["selection"]["objects"].items():
+            st.session_state["map_clicks"] = st.session_state.get("map_clicks", 0) + 1
             if rows and on_click and (action := on_click.get(drawn.partition(":")[0])):
                 action(rows[0])
 
@@ -193,9 +197,8 @@ def draw(
 
 def show_legend(dataset: Dataset, legend: Legend, has_coast: bool) -> None:
     entries = [f"{symbols.swatch(symbol)}&nbsp;{html.escape(words)}" for symbol, words in legend]
-    entries += text.that_hold(
-        {"<i>Simulated data</i>": dataset.simulated, f"<small>Coast {coastline.CREDIT}</small>": has_coast}
-    )
+    credit = basemap.credit(has_coast)
+    entries += text.that_hold({"<i>Simulated data</i>": dataset.simulated, f"<small>{credit}</small>": credit})
     spans = "".join(f"<span>{entry}</span>" for entry in entries)
     # The colour shows only where no basemap covers it.
     backing = f"<style>#deckgl-wrapper {{background: {colour_of('water' if has_coast else 'land')}}}</style>"

@@ -64,8 +64,19 @@ def _land(dataset: Dataset, view: Viewport) -> list[Any] | None:
     return None if land is None else [[np.round(ring.coords, 5).tolist() for ring in shape] for shape in rings]
 
 
+def _has_streets() -> bool:
+    return chosen() != "None" and not window.current().offline
+
+
+def credit(has_coast: bool) -> str:
+    """The credit for a map's legend. The map folds its own into a button, which a screenshot cannot open."""
+    if _has_streets():
+        return _STYLES[chosen()]["credit"]
+    return f"Coast {coastline.CREDIT}" if has_coast else ""
+
+
 def for_view(dataset: Dataset, view: Viewport) -> Basemap:
-    if chosen() != "None" and not window.current().offline:
+    if _has_streets():
         window.check_basemap(style := _STYLES[chosen()][state.theme()])
         return Basemap(style, True, [])
     land = _land(dataset, view)
