@@ -2,6 +2,7 @@
 
 import html
 import re
+import unicodedata
 import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,7 +22,6 @@ _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "|": r"\textbar{}",
     "[": "{[}",
     "]": "{]}",
-    "\n": " ",
     "…": r"\ldots{}",
     "–": "--",
     "−": r"\ensuremath{-}",
@@ -29,6 +29,8 @@ _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "†": r"\ensuremath{\dagger}",
     "★": r"\ensuremath{\star}",
 }
+# Control characters other than white space, and the mark that stands for text that could not be read.
+DAMAGED = "[\x00-\x08\x0e-\x1f\x7f-\x9f\ufffc-\uffff]+"
 _FILE_MARKS = {"%": "percent", "#": "hash", "{": "left_brace", "}": "right_brace", "^": "circumflex"}
 
 
@@ -62,8 +64,16 @@ def _latex_symbols() -> dict[str, str]:
     return symbols | _LATEX
 
 
+def legible(text: str) -> str:
+    """Put a question mark where a name is damaged. The lost letters are not guessed."""
+    return re.sub(DAMAGED, "?", text)
+
+
 def latex(text: str) -> str:
-    return "".join(_latex_symbols().get(character, character) for character in text)
+    """Escape text. Invisible marks, which pdfLaTeX refuses, are dropped, except the non-joiner that Persian needs."""
+    line = re.sub(r"[^\S\xa0]", " ", legible(text))
+    kept = (letter for letter in line if letter == "\u200c" or unicodedata.category(letter) != "Cf")
+    return "".join(_latex_symbols().get(letter, letter) for letter in kept)
 
 
 def latex_file_name(name: str) -> str:

@@ -45,12 +45,12 @@ def _explorer(_dataset: Dataset, dataset_id: str) -> exploration.Explorer:
 
 def _filters(explorer: exploration.Explorer) -> tuple[exploration.Filters, int]:
     first, last = explorer.days
-    known = explorer.dataset.categories
+    known = {name: text.legible(name) for name in explorer.dataset.categories}
     with st.sidebar:
         days = widgets.between("Dates", _DAYS, first, last) if first < last else (first, last)
         hours = widgets.between("Local hours", _HOURS, 0, 24)
         weekdays = widgets.some_of("Weekdays", _WEEKDAYS, dict(enumerate(calendar.day_abbr)), pills=True)
-        categories = widgets.some_of("Categories", _CATEGORIES, known, placeholder="All") if len(known) else []
+        categories = widgets.some_of("Categories", _CATEGORIES, known, placeholder="All") if known else []
         resolution = widgets.plain(st.slider, "H3 resolution", _RESOLUTION, explorer.resolution)
     return exploration.Filters(days[0], days[1], hours, tuple(weekdays), tuple(categories)), resolution
 

@@ -36,17 +36,22 @@ VISIT_TYPES = {
 }
 
 
+def _legible(words: pd.Series) -> pd.Series:
+    """`text.legible` for a column. The stored text stays as it is, because a dataset's id is a hash of it."""
+    return words.str.replace(text.DAMAGED, "?", regex=True)
+
+
 def _labels(pois: pd.DataFrame) -> pd.Series:
     ids, names = pois["poi"], pois["name"]
     # An id such as blue-door-cafe is shown whole, since its last letters alone would mean nothing.
     is_wordy = ids.str.contains("(?i)[g-z][a-z]*[-_ ][a-z]{2}") & (ids.str.len() <= _LONGEST_WORDY_ID)
     tags = ids.where((ids.str.len() <= _LONGEST_WHOLE_ID) | is_wordy, ids.str.slice(-6))
-    return names.mask(names == "", pois["category"].replace("", "POI") + " #" + tags)
+    return _legible(names.mask(names == "", pois["category"].replace("", "POI") + " #" + tags))
 
 
 def labelled(pois: pd.DataFrame) -> pd.DataFrame:
     """Add the column `place`, a POI's label: its name, or else its category and the end of its id."""
-    return pois[list(POI_COLUMNS)].drop(columns="name").assign(place=_labels(pois))
+    return pois[list(POI_COLUMNS)].drop(columns="name").assign(category=_legible(pois["category"]), place=_labels(pois))
 
 
 def with_distinct_labels(places: pd.DataFrame) -> pd.DataFrame:

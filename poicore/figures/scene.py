@@ -133,7 +133,7 @@ class Scene:
         private = self.private[numbers]
         names = dataset.pois["name"].to_numpy()[numbers]
         is_unnamed = private | (names == "") | (names == places["poi"])
-        places["place"] = np.where(is_unnamed, places["category"].replace("", "POI"), names)
+        places["place"] = np.where(is_unnamed, places["category"].replace("", "POI"), places["place"])
         for row in places.index[private]:
             places.loc[row, ["lat", "lon"]] = blurred(*places.loc[row, ["lat", "lon"]])
         return places.drop(columns="poi")

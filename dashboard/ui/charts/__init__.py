@@ -44,7 +44,9 @@ def background() -> str:
 
 def literal(words: Iterable[object], width: int = 200) -> list[str]:
     """Text that Plotly will show as it is, wrapped to lines of up to `width` characters."""
-    wrapped = ([line for part in str(word).split("\n") for line in textwrap.wrap(part, width)] for word in words)
+    wrapped = (
+        [line for part in text.legible(str(word)).split("\n") for line in textwrap.wrap(part, width)] for word in words
+    )
     return ["<br>".join(html.escape(line, quote=False) for line in lines) for lines in wrapped]
 
 

@@ -20,6 +20,7 @@ from poicore.models.contract import Model
 from poicore.models.explanations import TOP_LAG, LagExplanation
 from poicore.models.layers import Distances, as_array, constant, embedding, log_distance
 from poicore.models.mixture import Mixture
+from poicore.text import legible
 
 _MOST_CELLS = 300
 
@@ -140,14 +141,15 @@ class AutoMtn(Model):
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> LagExplanation:
         pois, categories, lags = self(batch)
+        names = np.array([legible(name) for name in self.category_names], object)
         likeliest = categories.probabilities()[0].topk(min(5, len(self.category_names)))
         return LagExplanation(
             channels={name: self.correlations[name].explain(found) for name, found in lags.items()},
             visit_weights=as_array(pois.weights()[0, 0]),
             shares=as_array(pois.contributions()[:, shown].T),
             wraps=not self.config.causal,
-            categories=self.category_names[as_array(likeliest.indices)],
+            categories=names[as_array(likeliest.indices)],
             category_probabilities=as_array(likeliest.values),
-            true_category=None if truth is None else str(self.category_names[int(self.category_of[truth])]),
+            true_category=None if truth is None else str(names[int(self.category_of[truth])]),
             categories_are_cells=self.categories_are_cells,
         )
