@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 
 from poicore import PoicoreError
@@ -124,12 +123,15 @@ def grouped_digits(*columns: str) -> dict[str, Any]:
 
 
 def table(rows: Any, most_rows: int = 12, **options: Any) -> Any:
-    """A data frame, or a styled one, that scrolls only if it has more than `most_rows`."""
+    """A data frame, or a styled one, that scrolls only if it has more than `most_rows`.
+
+    Give numbers as numbers, and their units or signs with `style.format`. Otherwise their column is sorted as text.
+    """
     size: dict[str, Any] = {"row_height": 30, "height": 35 + 30 * min(max(len(rows.index), 1), most_rows)}
     return st.dataframe(rows, hide_index=True, placeholder="", **size | options)
 
 
-def clicked_row(rows: pd.DataFrame, key: str) -> int | None:
+def clicked_row(rows: Any, key: str) -> int | None:
     cells = table(rows, on_select="rerun", selection_mode="single-cell", key=key).selection.cells
     return cells[0][0] if cells else None
 

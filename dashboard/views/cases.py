@@ -106,17 +106,19 @@ def _search(run: Run) -> None:
     if len(cases := found.cases.head(_LISTED)):
         rows = {"User": cases["user"], "Step": cases["step"], "Ground truth": cases["place"]}
         rows |= {
-            f"Rank, {label}": cases[each.id].replace(float("inf"), None)
+            f"Rank, {label}": cases[each.id].replace(float("inf"), float("nan"))
             for each, label in zip(runs, marked_labels(runs), strict=True)
         }
         rows |= {"Rank without it": cases[finder.WITHOUT]} if mechanism else {}
         rows |= {
             "Revisit": cases["revisit"],
             "History": cases["history"],
-            "Time gap": cases["hours"].map(text.duration),
-            "Distance": cases["km"].map(text.distance),
+            "Time gap": cases["hours"],
+            "Distance": cases["km"],
         }
-        if (row := clicked_row(pd.DataFrame(rows), widgets.key_of("found", kind, chosen, k, mechanism))) is not None:
+        units = {"Time gap": text.duration, "Distance": text.distance}
+        shown = pd.DataFrame(rows).style.format(units, precision=0, na_rep="")
+        if (row := clicked_row(shown, widgets.key_of("found", kind, chosen, k, mechanism))) is not None:
             _open(kind, runs, user=cases["user"].iat[row], step=int(cases["step"].iat[row]), visiting=False)
         st.caption(f"The {len(cases):,} clearest cases, starting with the best one of each user. Click one to open it.")
 

@@ -34,15 +34,16 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
             line |= {title: row.metric_text(name) for name, title in TITLES.items()}
             line[f"{TITLES[metric]}, 95%"] = comparison.interval_text(row, metric)
             line["SD over seeds"] = f"{row.spread[metric]:.4f}" if row.spread else None
-        lines.append(line | {"Training": f"{row.train_seconds:,.0f} s" if row.train_seconds else None})
-    rows = pd.DataFrame(lines).dropna(axis=1, how="all").fillna("")
+        lines.append(line | {"Training": row.train_seconds or None})
+    rows = pd.DataFrame(lines).dropna(axis=1, how="all")
 
     def best(column: pd.Series) -> list[str]:
         values = pd.to_numeric(column.str.lstrip("≥"), errors="coerce")
         alike = values.groupby([row.record.uses_target_time for row in comparison.rows])
         return np.where((values == alike.transform("max")) & (alike.transform("size") > 1), BEST, "").tolist()
 
-    table(rows.style.apply(best, subset=[title for title in TITLES.values() if title in rows]), len(rows))
+    styled = rows.style.format({"Training": "{:,.0f} s"}, precision=0, na_rep="")
+    table(styled.apply(best, subset=[title for title in TITLES.values() if title in rows]), len(rows))
     targets = text.counted(comparison.test_targets, "test target")
     if on_validation:
         targets = "The sample of validation targets that chose each run's epoch"

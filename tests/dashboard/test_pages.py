@@ -364,6 +364,19 @@ def test_the_words_in_released_links_select_the_same_options(city, page, key, la
         assert widget(opened(page, **parse_qs(query), **{key: value}), label).value == value
 
 
+@pytest.mark.parametrize(
+    ("page", "link", "columns"),
+    [
+        ("cases", {}, {"Time gap", "Distance"}),
+        ("compare", {}, {"Training", "Difference", "95% low", "95% high", "p"}),
+        ("compare", {"compare_view": "Own measures"}, {"Value"}),
+    ],
+)
+def test_numbers_with_units_or_signs_are_sorted_as_numbers(city, page, link, columns):
+    tables = opened(page, **link).dataframe
+    assert columns <= {column for each in tables for column in each.value.select_dtypes("number")}
+
+
 def test_a_choice_of_a_page_that_was_never_opened_is_kept_and_reset(city):
     app = opened("predict", user="u04", step="60", lag="3", top="10")
     assert (app.query_params["lag"], app.query_params["top"]) == ("3", "10")
