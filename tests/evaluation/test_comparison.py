@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import h3
 import numpy as np
+import pandas as pd
 import pytest
 from pypdf import PdfReader
 from scipy import stats
@@ -16,7 +17,7 @@ from benchmarks.coverage import coverage
 from poicore import compare, comparison_table
 from poicore.data.dataset import TEST
 from poicore.evaluation import finder, slices, statistics
-from poicore.evaluation.cell_map import by_cell
+from poicore.evaluation.cell_map import CellMap, by_cell
 from poicore.evaluation.rows import varied_settings
 from poicore.evaluation.targets import target_facts
 from poicore.figures.charts import interval_chart
@@ -197,12 +198,30 @@ def test_a_short_list_takes_no_star_away_and_is_marked_wherever_it_stands(city, 
 def test_a_cell_of_the_map_holds_the_targets_that_it_counts(trained):
     comparison = compare(trained, "city")
     cells, facts = (
-        by_cell(comparison.split, comparison.rows[0], "mrr", cells=15),
+        by_cell(comparison.split, comparison.rows[0], "mrr"),
         target_facts(comparison.split),
     )
     resolution = h3.get_resolution(cells["cell"][0])
     holding = Counter(h3.latlng_to_cell(*point, resolution) for point in facts[["lat", "lon"]].to_numpy())
     assert cells.set_index("cell")["targets"].to_dict() == holding
+
+
+def test_a_small_test_set_gets_cells_that_hold_enough_targets(workspace):
+    run = workspace.train(workspace.import_checkins(random_table(users=40, pois=300), "sparse"), "markov")
+    counts = by_cell(run.split, compare(workspace, "sparse").rows[0], "mrr")["targets"]
+    assert counts[counts >= 10].sum() > 0.7 * counts.sum()
+
+
+def test_one_extreme_cell_does_not_set_the_maps_scale(trained, monkeypatch):
+    comparison = compare(trained, "city")
+    names = h3.grid_ring(h3.latlng_to_cell(40, -74, 7), 1)[:4]
+    cells = pd.DataFrame({"cell": names, "value": [0.2, -0.1, 0.77, -1], "targets": [500, 500, 16, 2]})
+    monkeypatch.setattr("poicore.evaluation.cell_map.by_cell", lambda *_: cells)
+    found = CellMap.of(comparison.split, comparison.rows[0], "mrr", comparison.rows[1])
+    assert found.shades.tolist() == [1, 0.25, 1, 0]
+    assert found.ends[1] == f"{comparison.rows[0].label} better by ≥0.20"
+    heights = np.array([np.ptp(outline[:, 0]) for outline in found.outlines])
+    assert heights / heights[0] == pytest.approx([1, 1, 1, 0.5], abs=0.01)
 
 
 @pytest.mark.parametrize("by", slices.SLICES)

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import unicodedata
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -22,6 +23,7 @@ from poicore.evaluation.cell_map import CellMap
 from poicore.figures import charts, fonts, palette, pins
 from poicore.figures.case_figure import compose, write_bundle
 from poicore.figures.recipe import make_recipe, read_recipe
+from poicore.figures.sizes import SIZES
 from tests.conftest import unavailable
 from tests.making import AWKWARD_NAMES, LEARNED, PAPERS, compiled_latex, scattered, table_of
 from tests.printed import PLAIN, assert_legible, assert_pins_are_clear, pdf_of, places_on_the_map
@@ -75,6 +77,25 @@ def test_awkward_names_are_intact_in_pdf_svg_and_latex(awkward, tmp_path, pdflat
     # pdfLaTeX itself has no Japanese.
     snippet = (tmp_path / "a_b.tex").read_text(encoding="utf-8").replace("東京駅", "Tokyo")
     assert "UserA$_$Batstep" in compiled_latex(pdflatex, snippet, tmp_path)
+
+
+def test_a_damaged_name_is_shown_with_a_question_mark_and_stored_as_it_was(workspace, tmp_path, pdflatex):
+    table = table_of([[0, 1, 2] * 10] * 3, scattered(3)).assign(category="Caf\x1a\x1a")
+    run = workspace.train(workspace.import_checkins(table, "town"), "automtn", epochs=1)
+    assert run.dataset.categories.tolist() == ["Caf\ufffd"]
+    assert list(run.explain("u0000").categories) == ["Caf?"]
+    for anonymous in (False, True):
+        recipe = make_recipe(runs=[run.id], user="u0000", anonymous=anonymous, **PLAIN)
+        write_bundle(workspace, recipe, tmp_path / "a.pdf")
+        printed = PdfReader(tmp_path / "a.pdf").pages[0].extract_text()
+        assert set(re.findall("Caf.", printed)) == {"Caf?"}
+    assert "Caf?" in compiled_latex(pdflatex, (tmp_path / "a.tex").read_text(encoding="utf-8"), tmp_path)
+
+
+def test_latex_compiles_with_any_control_or_invisible_character(tmp_path, pdflatex):
+    odd = [each for each in map(chr, range(0x10000)) if unicodedata.category(each) in ("Cc", "Cf", "Zs", "Zl", "Zp")]
+    body = "\n\n".join(rf"\textbf{{{text.latex(f'a{each}{each}b')}}}" for each in [*odd, "\ufffd", "\uffff"])
+    assert compiled_latex(pdflatex, body, tmp_path).count("b") == len(odd) + 2
 
 
 def test_a_missing_font_is_named(awkward, monkeypatch):
@@ -135,6 +156,20 @@ def test_comparison_charts_print_at_the_same_sizes(trained, size, no_coastline):
             {"acm-column": 3.337, "ieee-page": 7.16}[size] * 72
         )
         assert_legible(figure)
+
+
+@pytest.mark.parametrize("size", ["acm-column", "acm-page", "lncs"])
+def test_many_groups_of_many_models_fit_a_page(size):
+    groups = [f"Coffee Shop {number}\nn = 1,043" for number in range(11)]
+    table = pd.DataFrame({f"Model {number}": np.linspace(0.2, 0.6, 11) for number in range(12)}, groups)
+    figure = charts.series_chart(table, palette.marks_for(list(table)), size, "Category", "MRR")
+    assert float(pdf_of(figure).mediabox.height) < SIZES[size].room_above("MRR by category.")
+    assert_legible(figure)
+
+
+def test_a_chart_that_cannot_fit_a_page_says_so():
+    table = pd.DataFrame({"STAN": np.linspace(0.2, 0.6, 60)}, [f"Group {number}" for number in range(60)])
+    assert "taller than a page" in charts.series_chart(table, palette.marks_for(["stan"]), "lncs", "x", "y").notes[0]
 
 
 def test_many_groups_keep_their_names_in_a_narrow_chart():

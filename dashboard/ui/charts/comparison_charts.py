@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
@@ -109,13 +108,10 @@ def _paired_test(comparison: Comparison) -> None:
     _FIRST_ROW.settle(_FIRST_ROW.value or first)
     _SECOND_ROW.settle(_SECOND_ROW.value or second)
     test = comparison.paired_test(first, second)
-    columns = {
-        "Metric": test.index.map(TITLES),
-        "Difference": test["difference"].map("{:+.4f}".format),
-        "95% interval": [f"{low:+.4f} to {high:+.4f}" for low, high in zip(test["low"], test["high"], strict=True)],
-        "p": [f"{value:.3f}" if value >= 0.001 else "< 0.001" for value in test["p"]],
-    }
-    table(pd.DataFrame(columns))
+    titles = {"difference": "Difference", "low": "95% low", "high": "95% high", "p": "p"}
+    shown = test[list(titles)].rename(index=TITLES, columns=titles).reset_index(names="Metric")
+    signed = dict.fromkeys(titles.values(), "{:+.4f}")
+    table(shown.style.format(signed | {"p": lambda p: f"{p:.3f}" if p >= 0.001 else "< 0.001"}))
     rows = [comparison.row(first), comparison.row(second)]
     caption = (
         f"A paired test over {statistics.sources(has_seeds(rows))}, on "
@@ -159,8 +155,6 @@ def show_map(comparison: Comparison, metric: str) -> None:
     found = CellMap.of(comparison.split, first, metric, second)
     cells = found.cells
     scale = charts.colour_scale("signed" if second else "blue")
-    fills = np.array(maps.shades(found.shades, scale))
-    fills[:, 3] = np.where(found.solid, 200, 60)
     tips = [
         (f"{value:+.3f}" if second else metric_text(value, metric in first.lower_bounds, 3))
         + f" over {text.counted(count, 'target')}"
@@ -168,9 +162,11 @@ def show_map(comparison: Comparison, metric: str) -> None:
     ]
     words = f"{axis_title([first], metric)}, from {' to '.join(found.ends)}"
     view = Viewport.of_cells(cells["cell"].tolist(), cells["targets"], window.map_size(1, 500))
-    layers = [maps.hexagons(cells["cell"], fills, tips)]
+    outlines = [view.positions(pd.DataFrame(outline, columns=["lat", "lon"])) for outline in found.outlines]
+    fills = maps.shades(found.shades, scale, 215)
+    layers = [maps.areas("cells", outlines, fills, maps.rgb("dots", 150), 0.7, tip=tips)]
     maps.show(comparison.split.dataset, view, layers, [(scale, words)], name="accuracy", faint_pois=False)
-    st.caption(f"Test targets by the H3 cell of the ground truth. {found.faint_note}")
+    st.caption(f"Test targets by the H3 cell of the ground truth. {found.note}")
     name = f"{metric} map {first.label}{f' minus {second.label}' if second else ''}"
     _print_download(comparison, name, "map", metric, [first, second] if second else [first])
 
@@ -223,11 +219,11 @@ def show_settings(comparison: Comparison, metric: str) -> None:
 
 def show_measures(comparison: Comparison, metric: str) -> None:
     lines = [
-        {"Model": marked_label(row), "Metric": name, "Value": f"{value:.4f}"}
+        {"Model": marked_label(row), "Metric": name, "Value": value}
         for row in comparison.rows
         for name, value in row.measures.items()
     ]
-    table(pd.DataFrame(lines, columns=["Model", "Metric", "Value"]), width=640)
+    table(pd.DataFrame(lines, columns=["Model", "Metric", "Value"]).style.format(precision=4), width=640)
     st.caption(
         "The additional metrics that each paper reports. DisenPOI's AUC compares the ground truth with one POI that "
         "the user never visited, which is far easier than ranking all POIs."
