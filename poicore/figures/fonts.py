@@ -2,14 +2,17 @@
 
 import base64
 import io
+import string
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 from fontTools import subset
 from fontTools.ttLib import TTFont
 from matplotlib import font_manager
 
 _BASE_FAMILY = "DejaVu Sans"
+# Always embedded, so that most figures can reuse one subset of the font. Cutting it takes longer than drawing.
+_USUAL_LETTERS = string.printable + "★†✓✗×−–…≥©é"
 
 
 def _open(path: str) -> TTFont:
@@ -57,19 +60,26 @@ def families_for(texts: Iterable[str]) -> tuple[list[str], list[str]]:
     ]
 
 
+@lru_cache(maxsize=32)
+def _font_face(family: str, weight: str, letters: frozenset[str]) -> str:
+    font = _open(font_manager.findfont(font_manager.FontProperties(family=[family], weight=weight)))
+    options = subset.Options(layout_features=["kern"], hinting=False)
+    options.drop_tables += ["FFTM", "MATH"]
+    cutter = subset.Subsetter(options)
+    cutter.populate(text="".join(letters))
+    cutter.subset(font)
+    font.recalcTimestamp = False
+    font.save(packed := io.BytesIO())
+    source = f"url(data:font/ttf;base64,{base64.b64encode(packed.getvalue()).decode()})"
+    return f"@font-face{{font-family:'{family}';font-weight:{weight};src:{source}}}"
+
+
 def embed_in_svg(svg: str, families: Iterable[str]) -> str:
     """Put the glyphs that an SVG's text uses into the file."""
-    faces = []
-    for family in families:
-        for weight in ("normal", "bold") if family == _BASE_FAMILY else ("normal",):
-            font = _open(font_manager.findfont(font_manager.FontProperties(family=[family], weight=weight)))
-            options = subset.Options(layout_features=["kern"], hinting=False)
-            options.drop_tables += ["FFTM", "MATH"]
-            cutter = subset.Subsetter(options)
-            cutter.populate(text="".join(set(svg)))
-            cutter.subset(font)
-            font.recalcTimestamp = False
-            font.save(packed := io.BytesIO())
-            source = f"url(data:font/ttf;base64,{base64.b64encode(packed.getvalue()).decode()})"
-            faces.append(f"@font-face{{font-family:'{family}';font-weight:{weight};src:{source}}}")
+    letters = frozenset(svg + _USUAL_LETTERS)
+    faces = [
+        _font_face(family, weight, letters)
+        for family in families
+        for weight in (("normal", "bold") if family == _BASE_FAMILY else ("normal",))
+    ]
     return svg.replace("<defs>", f'<defs>\n  <style type="text/css">{"".join(faces)}</style>', 1)

@@ -113,12 +113,12 @@ def test_a_page_with_no_run_of_its_model_offers_to_train_one(workspace, page):
 def test_on_300_rows_a_page_maps_the_ground_truth_of_the_case_that_it_names(awkward, monkeypatch, page):
     monkeypatch.setenv("POICORE_HOME", str(awkward.home))
     embedding_of(awkward.runs()[3])
-    app = opened(page)
+    app = opened(page, tab="Map")
     run = awkward.run(app.query_params["run" if page == "predict" else "inside"])
     prediction = run.predict(app.query_params["user"], int(app.query_params["step"]))
     assert f"User {prediction.case.user}, step {prediction.case.step}**" in words(app)
     if page == "embeddings":
-        assert widget(app, "For the candidate").value == prediction.predictions["poi"][0]
+        assert widget(app, "Candidate").value == prediction.predictions["poi"][0]
     else:
         decks = [json.loads(each.proto.json)["layers"] for each in app.get("deck_gl_json_chart")]
         pins = [pin for deck in decks for layer in deck if layer["id"].startswith("pins") for pin in layer["data"]]

@@ -15,7 +15,6 @@ from pydeck.bindings.json_tools import default_serialize
 
 from poicore import Dataset, geo, text
 from poicore.figures import map_layout
-from poicore.figures.palette import Mark
 from ui.controls import widgets
 from ui.maps import basemap, symbols
 from ui.maps.basemap import colour_of
