@@ -103,7 +103,7 @@ _register_built_in(
 )
 _register_built_in(
     kinds.LagExplanation,
-    "the matching subsequence",
+    "the subsequence at a selected lag",
     "the latest check-ins beside those one selected lag earlier",
     sentences.describe_lags,
     "lags",

@@ -43,7 +43,8 @@ INSIDE = {
     "DisenPOI: embeddings": "#CA6CA6",
     "Revisit baseline: repeats": REVISIT,
 }
-LIKELIEST_POI = "#2B506D"
+TABS_WITH_MAPS = dict(zip(INSIDE, ["Map", "Map", "Map", "t-SNE of users"], strict=False))
+LIKELIEST_POI = "#6A439D"
 
 
 def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
@@ -98,9 +99,11 @@ def test_each_page_shows_awkward_names_literally(awkward, awkward_url):
             follow(page, title)
             main = page.get_by_test_id("stMain")
             if title in ("Predict", *INSIDE, "Explore"):
-                expect(page.locator(".js-plotly-plot").first).to_be_visible()
+                expect(page.locator(".js-plotly-plot, .printed").first).to_be_visible()
                 assert title == "Explore" or "User ![x](y), step" in main.text_content()
-            for name in AWKWARD_NAMES if title in ("STAN: attention", "HMT-GRN: beam", "Explore") else ():
+            if tab := {"STAN: attention": "All contributions", "HMT-GRN: beam": "Tree of paths"}.get(title):
+                page.get_by_text(tab, exact=True).click()
+            for name in AWKWARD_NAMES if tab or title == "Explore" else ():
                 expect(main).to_contain_text(name)
             assert title not in ("Data", "Compare") or awkward.datasets()[0] in main.text_content()
             assert page.locator('img[src="y"], .katex').count() == 0
@@ -109,15 +112,18 @@ def test_each_page_shows_awkward_names_literally(awkward, awkward_url):
 @pytest.mark.parametrize(("width", "height", "scheme"), [(1280, 800, "light"), (1440, 900, "dark")])
 def test_a_presentation_shows_the_whole_map_and_its_legend_and_no_control(awkward_url, width, height, scheme):
     with browsing(width, height, scheme) as page:
-        for name, colour in (("predict", TRUTH.colour), ("beam", HMT_GRN)):
-            visit(page, f"{awkward_url}/{name}?presenting=true")
-            pixels_of(the_map(page), {"light": "#F7F6F2", "dark": "#232B35"}[scheme], 50_000)
-            pixels_of(the_map(page), colour)
-            for part in (page.get_by_test_id("stHeading").first, the_map(page), page.locator(".map-legend").first):
-                expect(part).to_be_in_viewport(ratio=1)
-            assert the_map(page).bounding_box()["height"] > 0.6 * height
-            assert page.locator("button:visible").count() == page.locator(".st-key-leave button:visible").count()
-            expect(page.locator(".st-key-leave")).to_have_css("opacity", "0")
+        visit(page, f"{awkward_url}/beam?presenting=true")
+        pixels_of(page.locator(".printed"), HMT_GRN)
+        expect(page.locator(".printed")).to_be_in_viewport(ratio=1)
+        assert page.locator("button:visible").count() == page.locator(".st-key-leave button:visible").count()
+        visit(page, f"{awkward_url}/predict?presenting=true")
+        pixels_of(the_map(page), {"light": "#F7F6F2", "dark": "#232B35"}[scheme], 50_000)
+        pixels_of(the_map(page), TRUTH.colour)
+        for part in (page.get_by_test_id("stHeading").first, the_map(page), page.locator(".map-legend").first):
+            expect(part).to_be_in_viewport(ratio=1)
+        assert the_map(page).bounding_box()["height"] > 0.6 * height
+        assert page.locator("button:visible").count() == page.locator(".st-key-leave button:visible").count()
+        expect(page.locator(".st-key-leave")).to_have_css("opacity", "0")
         page.keyboard.press("Escape")
         expect(page.get_by_test_id("stSidebar")).to_be_visible()
 
@@ -151,6 +157,8 @@ def test_each_map_draws_and_a_click_reaches_the_server(awkward_url):
         visit(page, f"{awkward_url}/?basemap=None")
         for title, colour in INSIDE.items():
             follow(page, title)
+            if tab := TABS_WITH_MAPS.get(title):
+                page.get_by_test_id("stButtonGroup").get_by_text(tab, exact=True).click()
             pixels_of(the_map(page), colour)
             if colour == HMT_GRN:
                 page.get_by_test_id("stButtonGroup").get_by_text("POIs", exact=True).click()
@@ -217,4 +225,4 @@ def test_a_model_in_one_file_goes_from_check_to_a_figure_beside_stan(chromium, c
         with page.expect_download() as download:
             page.get_by_role("button", name="Download the figure").click()
         printed = PdfReader(io.BytesIO(download.value.path().read_bytes())).pages[0].extract_text()
-        assert "Tiny attention: weights of check-ins" in printed and "STAN: attention" in printed
+        assert "Tiny attention: weights of check-ins" in printed and "STAN: what makes up the scores" in printed

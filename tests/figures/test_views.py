@@ -42,7 +42,7 @@ def test_details_are_added_while_the_page_has_room(runs):
     def titles(names, **options):
         return list(composed([runs[name] for name in names], **options).titles.values())[2:]
 
-    assert titles(["automtn"]) == ["AutoMTN: the matching subsequence", "AutoMTN: correlation by lag"]
+    assert titles(["automtn"]) == ["AutoMTN: the subsequence at a selected lag", "AutoMTN: correlation by lag"]
     assert (len(titles(["automtn"], details=0)), len(titles(PAPERS))) == (1, 4)
 
 
