@@ -31,6 +31,7 @@ _COLUMN_WIDTHS = {"#": 30, "Was": 42, "Distance": 66, "Score": 56, "Visited": 56
 # Room for a table's borders and its scroll bar.
 _TABLE_MARGIN = 14
 _NARROWEST_NAME = 90
+_LETTER_PIXELS = 6.6
 # For one to four runs side by side.
 _MOST_ON_MAP = (20, 5, 3, 2)
 _MAP_HEIGHT = 420
@@ -82,16 +83,17 @@ def _ranking(
     top = prediction.predictions
     change = f" Before the edit, it ranked {before.rank:,}." if before and before.rank else ""
     st.markdown(f"**{md(label)}.** {md(describe_rank(prediction))}{change}")
-    places = [text.starred(names[poi], poi == prediction.case.truth) for poi in top["poi"]]
+    widths = {name: pixels for name, pixels in _COLUMN_WIDTHS.items() if before or name != "Was"}
+    # A long name is shortened, so that it cannot push the numbers out of view.
+    widths["POI"] = max(width - sum(widths.values()) - _TABLE_MARGIN, _NARROWEST_NAME)
+    starred = (text.starred(names[poi], poi == prediction.case.truth) for poi in top["poi"])
+    places = [text.shorten(name, int(widths["POI"] / _LETTER_PIXELS)) for name in starred]
     rows: dict[str, Any] = {"#": top["rank"], "POI": places}
     if before:
         rows["Was"] = top["poi"].map(before.predictions.set_index("poi")["rank"]).astype("Int64")
     rows |= {"Distance": top["distance_km"].map(text.distance), "Score": top["score"], "Visited": top["visited_before"]}
     if not all(map(str.startswith, top["place"], top["category"])):
         rows["Category"] = top["category"]
-    widths = {name: pixels for name, pixels in _COLUMN_WIDTHS.items() if name in rows}
-    # A long name is cut, so that it cannot push the numbers out of view.
-    widths["POI"] = max(width - sum(widths.values()) - _TABLE_MARGIN, _NARROWEST_NAME)
     columns: dict[str, Any] = {name: {"width": pixels} for name, pixels in widths.items()}
     columns["Score"] = st.column_config.NumberColumn(format="%.3f", width=widths["Score"])
     table(pd.DataFrame(rows), column_config=columns)

@@ -7,8 +7,8 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 
-# The library draws each icon within 20 of its 24 units.
-_FONT_SIZE = 2 * 24 / 20
+# The library draws nearly every icon within 22 of its 24 units.
+_FONT_SIZE = 2 * 24 / 22
 _COMMANDS = {Path.MOVETO: "M", Path.LINETO: "L", Path.CURVE3: "Q", Path.CURVE4: "C"}
 
 

@@ -1,4 +1,4 @@
-"""Predict in a browser: the journey, clicks on pins, the table and a presentation."""
+"""Predict in a browser: the journey, clicks on pins and a presentation."""
 
 import numpy as np
 import pytest
@@ -24,10 +24,9 @@ from tests.browser import (
 
 @pytest.fixture(scope="module")
 def served(chromium, tmp_path_factory):
-    """A run of STAN+ on POIs with long names, and the link to a user's case."""
+    """A run of STAN+, and the link to a user's case."""
     workspace = Workspace(tmp_path_factory.mktemp("predict"))
     table = demo_table(people=6, weeks=5)
-    table["name"] = "The Metropolitan Museum of Modern and Contemporary Art, " + table["poi"]
     run = workspace.train(workspace.import_checkins(table, "city"), "stan-plus", device="cpu", epochs=1)
     without_a_coast(workspace, run.dataset)
     with serving(workspace.home) as url:

@@ -95,7 +95,7 @@ def test_the_last_whole_keyword_chooses_the_icon(category, icon):
 
 def test_every_icon_is_a_distinct_outline_of_a_badges_size():
     assert len({icons.svg_path(name) for name in KEYWORDS}) == len(KEYWORDS)
-    assert all(0.7 < icons.outline(name).get_extents().max.max() <= 1.21 for name in KEYWORDS)
+    assert all(0.7 < icons.outline(name).get_extents().max.max() <= 1.1 for name in KEYWORDS)
 
 
 @pytest.mark.parametrize(("categories", "expected"), [(["Bar", "Gym", "Xyz"], 3 + 5), (["", "", ""], 0)])

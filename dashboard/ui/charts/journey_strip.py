@@ -35,12 +35,16 @@ def show(
         bottom *= 1.3
         rows[bottom] = "no rank"
     margin = 0.1 * bottom
+    is_chosen = np.equal(journey.steps, step)
     # A whole column is easier to click than a marker.
     columns = go.Bar(
         y=[bottom + 2 * margin] * count,
         base=-margin,
         width=1,
-        marker={"color": [_CHOSEN if each == step else _CLEAR for each in journey.steps], "line_width": 0},
+        marker={
+            "color": np.where(is_chosen, _CHOSEN, _CLEAR),
+            "line": {"color": charts.ACCENT, "width": is_chosen * 1},
+        },
         customdata=journey.steps,
         hovertext=_tips(journey, labels),
         hoverinfo="text",
@@ -67,7 +71,7 @@ def show(
         f"journey {step}",
         _HEIGHT,
         clicked,
-        margin={"l": 58, "r": 8, "t": 0, "b": 20},
+        margin={"l": 58, "r": 8, "t": 4, "b": 20},
         xaxis=steps | fixed | {"range": [-0.5, count - 0.5], "showgrid": False, "tickangle": 0},
         yaxis=charts.ticks(list(rows.values()), at=rows) | fixed | {"range": [bottom + margin, -margin]},
     )
