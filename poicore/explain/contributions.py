@@ -51,8 +51,8 @@ class Source:
 def cited_checkins(shares: np.ndarray, visits: pd.DataFrame) -> dict[int, int]:
     """Choose a few check-ins to name. Return the position of each, with the candidate that it is named for.
 
-    The first is the largest of the top-1 prediction's main source, the next is the largest other contribution to that
-    prediction if it is notable, and the rest are the largest contributions to any of the top predictions.
+    They are the largest of the top-1 prediction's main source, the largest other contribution to that prediction if it
+    is notable, and then the largest contributions to any of the top predictions.
     """
     top = shares[:_PREDICTIONS]
     cited = {int(Source.of(top[0], visits).positions[0]): 0}
@@ -62,7 +62,7 @@ def cited_checkins(shares: np.ndarray, visits: pd.DataFrame) -> dict[int, int]:
     for at in np.argsort(-top.max(axis=0), kind="stable").tolist():
         if len(cited) < _MOST_CITED:
             cited.setdefault(at, int(top[:, at].argmax()))
-    return cited
+    return dict(sorted(cited.items(), key=lambda pair: (pair[1], -top[pair[1], pair[0]])))
 
 
 def _raised_terms(found: kinds.AttentionExplanation, position: int) -> list[str]:
@@ -92,7 +92,7 @@ def _timing(case: Case, visit: pd.Series) -> Reason:
     if hours < _SOON_HOURS:
         return Reason(f"it was within the last {_SOON_HOURS} hours", f"within {_SOON_HOURS} hours")
     if abs((hours + 12) % 24 - 12) > _SIMILAR_HOURS:
-        return Reason("the learned weekly rhythm favours its time", "favoured by the rhythm")
+        return Reason("the learned weekly rhythm favours its time", "a favoured hour of the week")
     if then.dayofweek == now.dayofweek:
         return Reason("it was at a similar time on the same weekday", "similar time, same weekday")
     return Reason("it was at a similar time of day", "similar time of day")
@@ -107,7 +107,7 @@ def weight_reasons(
         if term == kinds.FOLLOWS and position:
             before = places[position - 1]
             if visits["poi"].iat[position - 1] == visits["poi"].iat[-1]:
-                reasons.append(Reason(f"it came after {before}, where the user is now", "after the current POI"))
+                reasons.append(Reason(f"it came after {before}, where the user is now", f"after {before}, as now"))
             else:
                 reasons.append(
                     Reason(f"it came after {before}, which the model relates to the last check-in", f"after {before}")

@@ -94,7 +94,7 @@ def _register_built_in(
 _register_built_in(
     kinds.AttentionExplanation,
     "what makes up the scores",
-    "each score, split by the past check-ins that give it; grey text says what raises a check-in's weight",
+    "each score, split by the past check-ins that give it",
     sentences.describe_attention,
     "attention",
     menu="STAN: attention",
@@ -104,7 +104,7 @@ _register_built_in(
 _register_built_in(
     kinds.LagExplanation,
     "the subsequence at a selected lag",
-    "the latest check-ins beside those one selected lag earlier",
+    "the latest check-ins beside those one lag earlier, and the top scores split by check-in",
     sentences.describe_lags,
     "lags",
     menu="AutoMTN: lags",
@@ -114,7 +114,7 @@ _register_built_in(
 _register_built_in(
     kinds.BeamExplanation,
     "beam search",
-    "each map magnifies the frame before it; darker cells and larger discs are likelier; small crosses are pruned",
+    "each map magnifies the frame before it; darker is likelier; a tick is correct, and a cross wrong",
     sentences.describe_beam,
     "beam",
     menu="HMT-GRN: beam",

@@ -71,7 +71,8 @@ def _lead(explained: Attention, figure: PrintFigure, width: float) -> Body:
             sheet.text(width, y + BASELINE, share, ha="right")
             write_lines(sheet, _INDENT, y + BASELINE + LINE + 0.5, reasons[at], color=SOFT_INK)
             y += height
-        return plotted | {"weights": found.visit_weights, "cited": {v: k for k, v in explained.letters.items()}}
+        remark = "grey text says what raises a check-in's weight" if any(reasons.values()) else ""
+        return plotted | {"weights": found.visit_weights, "cited": explained.cited, "shows": remark}
 
     height = bars.least + 3 + sum(heights)
     return Body(height, height, draw)

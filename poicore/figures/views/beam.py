@@ -95,7 +95,7 @@ def _draw_level(explained: Beam, sheet: Axes, frame: Frame, level: BeamLevel) ->
     places = explained.scene.places(level.cells)
     points = frame.points(places["lat"], places["lon"])
     in_view = frame.holds(points)
-    sheet.plot(*points[pruned & in_view].T, "x", ms=2.4, mew=0.5, color=PRUNED, zorder=2)
+    sheet.plot(*points[pruned & in_view].T, "o", ms=1.8, mew=0.35, mfc="none", mec=PRUNED, zorder=2)
     own = strength[kept & in_view]
     x, y = points[kept & in_view].T
     sheet.scatter(x, y, s=4 + 70 * own**2, c=_SHADES(0.3 + 0.7 * own), ec="white", lw=0.3, zorder=2.5)
@@ -137,11 +137,16 @@ def _verdict(explained: Beam) -> str:
     if not (why := why_beam_is_unused(found)):
         is_exploring = not (found.first_choice_visited or found.hides_visited)
         since = " The classifier's POI is new to the user." if is_exploring else ""
-        return f"The beam decides, by the product along each path.{since}"
+        pois = found.levels[-1]
+        if pois.head == pois.winner:
+            return f"The beam decides, by the product along each path.{since}"
+        ratio = np.exp(pois.path_score[pois.cells == pois.winner][0] - pois.path_score[pois.cells == pois.head][0])
+        times = f"{ratio:,.{1 if ratio < 10 else 0}f} times"
+        return f"The beam decides: its path's product is {times} the other's.{since}"
     if found.beam and not found.used_beam:
         visits = int((explained.scene.case.history["poi"] == found.levels[-1].head).sum())
-        why = f"its POI was visited {'once' if visits == 1 else f'{visits} times'}"
-    return f"The classifier decides, because {why}."
+        why = f"its POI is not new ({text.counted(visits, 'visit')})"
+    return f"The classifier decides, as {why}."
 
 
 def _lead(explained: Beam, figure: PrintFigure, width: float) -> Body:

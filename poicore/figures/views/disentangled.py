@@ -60,11 +60,11 @@ def _lead(explained: Branches, figure: PrintFigure, width: float) -> Body:
         sheet.text(x, TYPE + 0.5, fitted(figure, explained.candidate_name(poi), width - x - figure.width_of(score) - 6))
         sheet.text(width, TYPE + 0.5, score, ha="right")
         rows = []
-        for (other, values), km in zip(top.iterrows(), findings.km_between(scene.case, top.index, poi), strict=True):
+        for (place, values), km in zip(top.iterrows(), findings.km_between(scene.case, top.index, poi), strict=True):
             # An exact distance would undo the blur of an anonymous figure.
             away = "elsewhere" if scene.recipe.anonymous else f"{text.distance(km)} away"
-            about = f"{text.counted(counts[other], 'check-in')}, {'this POI' if other == poi else away}"
-            rows.append(([scene.labels[str(other)], about], values.to_numpy()))
+            about = f"{text.counted(counts[place], 'check-in')}, {'this POI' if place == poi else away}"
+            rows.append(([scene.labels[str(place)], about], values.to_numpy()))
         if len(rest):
             rows.append(([f"{text.counted(len(rest), 'other past POI')}"], rest.sum().to_numpy()))
         left = 0.44 * width
@@ -76,11 +76,13 @@ def _lead(explained: Branches, figure: PrintFigure, width: float) -> Body:
         sheet.text(0, y - 2.5, "Added by check-ins at", color=SOFT_INK)
         for number, branch in enumerate(shares):
             sheet.text(left + number * column + 2, y - 2.5, branch.capitalize(), color=SOFT_INK)
+            bottom = y + (_ROW + spare) * len(top) + _SHORT_ROW * bool(len(rest))
+            sheet.plot([left + number * column - 1] * 2, [_TITLE, bottom], color=RULE, lw=0.5)
         for lines, values in rows:
             height = _ROW + spare if len(lines) > 1 else _SHORT_ROW
             first = y + (height - 7.8 * len(lines)) / 2 + TYPE - 0.2
             for line, (words, ink) in enumerate(zip(lines, (INK, SOFT_INK), strict=False)):
-                sheet.text(0, first + 7.8 * line, fitted(figure, words, left - 1), color=ink)
+                sheet.text(0, first + 7.8 * line, fitted(figure, words, left - 3), color=ink)
             for number, (branch, value) in enumerate(zip(shares, values, strict=True)):
                 start = left + number * column + _NUMBER
                 zero = start + 2 - low * scale
@@ -89,13 +91,14 @@ def _lead(explained: Branches, figure: PrintFigure, width: float) -> Body:
                 sheet.plot([zero, zero], [y, y + height], color=SOFT_INK, lw=0.4)
             y += height
         sheet.plot([0, width], [y + 0.5, y + 0.5], color=RULE, lw=0.5)
-        own = text.signed(found.from_candidate[candidate])
-        sheet.text(0, y + TYPE + 2.5, f"The POI's own embedding and the biases add {own}.")
+        other = int(not candidate)
+        past, own = (
+            list(map(text.signed, part)) for part in (found.scores - found.from_candidate, found.from_candidate)
+        )
+        words = f"Check-ins add {past[candidate]}; its embedding and biases {own[candidate]}."
+        sheet.text(0, y + TYPE + 2.5, words)
         if len(found.candidates) > 1:
-            other = int(not candidate)
-            past = text.signed(found.scores[other] - found.from_candidate[other])
-            rank = text.ordinal(explained.ranks[found.candidates[other]])
-            words = f"The {rank} POI scores {text.signed(found.scores[other])}, of which {past} is from check-ins."
+            words = f"For the {text.ordinal(explained.ranks[found.candidates[other]])} POI, these are {past[other]} and {own[other]}."
             sheet.text(0, y + TYPE + 2.5 + LINE, words, color=SOFT_INK)
         return {"pois": scene.names(top.index), "shares": top.to_dict("list"), "rest": rest.sum().to_dict()}
 
@@ -177,10 +180,10 @@ def _details(explained: Branches) -> list[Panel]:
     if explained.shown.run.record.model_only:
         return []
     far = "Distances of the top-1 predictions and of the real next check-ins"
-    apart = "t-SNE of each branch's user representations and their proxies"
+    apart = "t-SNE of each branch's user representations and their proxies, which are means of POIs"
     return [
         Panel("distances", "distances, over all users", far, partial(stretching(_distances, 76), explained)),
-        Panel("t-sne", "t-SNE, over all users", apart, partial(stretching(_tsne, 90), explained)),
+        Panel("t-sne", "t-SNE, over many users", apart, partial(stretching(_tsne, 90), explained)),
     ]
 
 

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from poicore.explain import findings
+from poicore.explain.contributions import amount
 from poicore.explain.findings import LagMatch
 from poicore.figures import pins
 from poicore.figures.canvas import INK, LINE, SOFT_INK, TYPE, Box, PrintFigure, round_ticks
@@ -29,7 +30,7 @@ from poicore.models.explanations import LagExplanation
 
 Lags = Explained[LagExplanation]
 _FEWEST_PAIRS, _MOST_PAIRS, _LISTED_LAGS = 2, 4, 3
-_ROW, _HEADER, _BETWEEN = 18.6, 10.0, 32.0
+_ROW, _HEADER, _BETWEEN = 18.6, 10.0, 36.0
 _PLAIN = "#F1F3F5"
 
 
@@ -82,7 +83,7 @@ def _subsequences(explained: Lags, figure: PrintFigure, box: Box, match: LagMatc
     cell(0, y, [pins.Badge(TRUTH)] if truth else [], name, now, fc=tint(TRUTH.colour, 0.13))
     ((at, letter),) = explained.letters.items()
     visit(right, y, at, [pins.Badge(LETTER, letter)], fc="white", ec=colour, lw=1)
-    sheet.text(middle, y + TYPE + 0.3, "next", ha="center")
+    sheet.text(middle, y + TYPE + 0.3, "proposes", ha="center")
     _arrow(sheet, right - 3, width + 3, y + 12)
 
 
@@ -92,15 +93,19 @@ def _arrow(sheet: Axes, start: float, end: float, y: float) -> None:
 
 
 def _lead(explained: Lags, figure: PrintFigure, width: float) -> Body:
-    bars = score_bars(explained, figure, width, min(2, explained.scene.recipe.k))
+    shares = explained.found.shares[0]
+    remark = "".join(f"; {letter} gives {amount(shares[at], shares)}" for at, letter in explained.letters.items())
+    bars = score_bars(explained, figure, width, min(2, explained.scene.recipe.k), remark)
     match = _match(explained)
     above = message(figure, width, "No lag was selected for this case.")
     if match:
         least, best = (_HEADER + _ROW * (1 + min(pairs, len(match.later))) for pairs in (_FEWEST_PAIRS, _MOST_PAIRS))
 
+        rule = "" if explained.choices else "of the selected lags, this one adds most"
+
         def draw_pairs(box: Box) -> Plotted:
             _subsequences(explained, figure, box, match, int((box.height - _HEADER + 0.01) // _ROW) - 1)
-            return {"channel": match.channel, "lag": match.lag, "same": match.same}
+            return {"channel": match.channel, "lag": match.lag, "same": match.same, "shows": rule}
 
         above = Body(least, best, draw_pairs)
 

@@ -57,6 +57,6 @@ def attention_panel(explained: Explained[Any], matrix: np.ndarray, heads: int = 
         least, best = (_HEADER + row * shown + LINE + 3 for row in (_ROW, _TALLEST_ROW - 2))
         return Body(least, best, lambda box: _draw(explained, figure, box, matrix, shown))
 
-    caption = "Each row's attention to the other numbered check-ins, to itself, and to all earlier ones"
+    caption = "Each row's attention to the other numbered check-ins, to itself, and to all those before the first"
     caption += f", averaged over {heads} heads" if heads > 1 else ""
     return Panel("attention", "self-attention", caption, measure)

@@ -27,22 +27,24 @@ def _segments(explained: Summed, candidate: int) -> list[tuple[str, list[str], f
     at_poi = (explained.visits["poi"] == explained.found.candidates[candidate]).to_numpy()
     there = at_poi & ~is_cited
     count = int(there.sum())
-    label = f"{count} more" if (at_poi & is_cited).any() else text.counted(count, "check-in")
+    labels = (
+        [f"{count} more", f"+{count}"] if (at_poi & is_cited).any() else [text.counted(count, "check-in"), f"{count}"]
+    )
     return [
         *(("cited", [letter], float(shares[at])) for at, letter in explained.letters.items()),
-        ("there", [label, f"×{count}"], float(shares[there].sum())),
+        ("there", labels, float(shares[there].sum())),
         ("elsewhere", [], float(shares[~there & ~is_cited].sum())),
     ]
 
 
-def score_bars(explained: Summed, figure: PrintFigure, width: float, count: int) -> Body:
+def score_bars(explained: Summed, figure: PrintFigure, width: float, count: int, remark: str = "") -> Body:
     """Measure the bars of the top `count` predictions and the ground truth, under a sentence on the first."""
     scene, found, mark = explained.scene, explained.found, explained.shown.mark
     ranked = pins.Ranking("", mark, found.candidates[:count].tolist(), found.rank).ranked(scene.case.truth)
     pois = [poi for _, poi in ranked]
     shown = list(map(found.candidates.tolist().index, pois))
     source = contributions.Source.of(found.shares[0], explained.visits)
-    lines = figure.wrap(source.describe(f"at {scene.labels[source.poi]}", "the top score."), width)
+    lines = figure.wrap(source.describe(f"at {scene.labels[source.poi]}", f"the top score{remark}."), width)
     height = LINE * len(lines) + 2 + _PITCH * len(shown) + _KEY
     colours = {"cited": mark.colour, "there": tint(mark.colour, 0.4), "elsewhere": _ELSEWHERE}
 
