@@ -155,6 +155,8 @@ def _arrange(figure: PrintFigure, scene: Scene) -> tuple[list[Panel], Grid, floa
     for details in range(_MOST_DETAILS, -1, -1) if stated is None else [stated]:
         panels = _panels(scene, details)
         grid = Grid(figure, panels, _LETTERS)
+        pairs = zip(panels, grid.remarks, strict=True)
+        panels = [replace(panel, caption="; ".join(filter(None, [panel.caption, remark]))) for panel, remark in pairs]
         drafts = [f"{letter} {panel.caption}." for letter, panel in zip(_LETTERS, panels, strict=False)]
         room = scene.recipe.print_size.room_above(caption_of(scene, drafts) + _LATE_REMARKS) - 2 * EDGE - footer
         if grid.least_height <= room:

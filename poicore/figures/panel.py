@@ -22,7 +22,8 @@ class Body:
     least: float
     best: float
     draw: Callable[[Box], Plotted]
-    """Returns the numbers that were plotted, and under `shows` any remark for the caption."""
+    """Returns the numbers that were plotted, and under `shows` any late remark for the caption."""
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class Grid:
         self._headings = np.array([LINE * max(len(cell.heading) for cell in row) + _UNDER_TITLE for row in self._rows])
         self._least = self._headings + [max(cell.body.least for cell in row) + _LEAST_GAP for row in self._rows]
         self._best = self._headings + [max(cell.body.best for cell in row) + _BEST_GAP for row in self._rows]
+
+    @property
+    def remarks(self) -> list[str]:
+        return [cell.body.remark for row in self._rows for cell in row]
 
     @property
     def least_height(self) -> float:

@@ -71,11 +71,10 @@ def _lead(explained: Attention, figure: PrintFigure, width: float) -> Body:
             sheet.text(width, y + BASELINE, share, ha="right")
             write_lines(sheet, _INDENT, y + BASELINE + LINE + 0.5, reasons[at], color=SOFT_INK)
             y += height
-        remark = "grey text says what raises a check-in's weight" if any(reasons.values()) else ""
-        return plotted | {"weights": found.visit_weights, "cited": explained.cited, "shows": remark}
+        return plotted | {"weights": found.visit_weights, "cited": explained.cited}
 
     height = bars.least + 3 + sum(heights)
-    return Body(height, height, draw)
+    return Body(height, height, draw, "grey text says what raises a weight" if any(reasons.values()) else "")
 
 
 def _calendar(explained: Attention, figure: PrintFigure, box: Box) -> Plotted:

@@ -11,7 +11,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Polygon
 
-from poicore import geo
+from poicore import geo, text
 from poicore.data.privacy import BLUR_PRECISION
 from poicore.explain import findings
 from poicore.explain.sentences import why_beam_is_unused
@@ -140,6 +140,8 @@ def _verdict(explained: Beam) -> str:
         pois = found.levels[-1]
         if pois.head == pois.winner:
             return f"The beam decides, by the product along each path.{since}"
+        if pois.head not in pois.cells[pois.kept]:
+            return f"The beam decides, and it pruned the other path.{since}"
         ratio = np.exp(pois.path_score[pois.cells == pois.winner][0] - pois.path_score[pois.cells == pois.head][0])
         times = f"{ratio:,.{1 if ratio < 10 else 0}f} times"
         return f"The beam decides: its path's product is {times} the other's.{since}"

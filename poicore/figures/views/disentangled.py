@@ -98,7 +98,8 @@ def _lead(explained: Branches, figure: PrintFigure, width: float) -> Body:
         words = f"Check-ins add {past[candidate]}; its embedding and biases {own[candidate]}."
         sheet.text(0, y + TYPE + 2.5, words)
         if len(found.candidates) > 1:
-            words = f"For the {text.ordinal(explained.ranks[found.candidates[other]])} POI, these are {past[other]} and {own[other]}."
+            rank = text.ordinal(explained.ranks[found.candidates[other]])
+            words = f"For the {rank} POI, these are {past[other]} and {own[other]}."
             sheet.text(0, y + TYPE + 2.5 + LINE, words, color=SOFT_INK)
         return {"pois": scene.names(top.index), "shares": top.to_dict("list"), "rest": rest.sum().to_dict()}
 

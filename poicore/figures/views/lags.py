@@ -101,11 +101,9 @@ def _lead(explained: Lags, figure: PrintFigure, width: float) -> Body:
     if match:
         least, best = (_HEADER + _ROW * (1 + min(pairs, len(match.later))) for pairs in (_FEWEST_PAIRS, _MOST_PAIRS))
 
-        rule = "" if explained.choices else "of the selected lags, this one adds most"
-
         def draw_pairs(box: Box) -> Plotted:
             _subsequences(explained, figure, box, match, int((box.height - _HEADER + 0.01) // _ROW) - 1)
-            return {"channel": match.channel, "lag": match.lag, "same": match.same, "shows": rule}
+            return {"channel": match.channel, "lag": match.lag, "same": match.same}
 
         above = Body(least, best, draw_pairs)
 
@@ -114,7 +112,8 @@ def _lead(explained: Lags, figure: PrintFigure, width: float) -> Body:
         top, bottom = box.above(above.least + _ROW * rows, 2)
         return above.draw(top) | bars.draw(bottom)
 
-    return Body(above.least + 2 + bars.least, above.best + 2 + bars.least, draw)
+    rule = "of the weighted lags, this one adds most" if match else ""
+    return Body(above.least + 2 + bars.least, above.best + 2 + bars.least, draw, rule)
 
 
 def _correlations(explained: Lags, figure: PrintFigure, box: Box) -> Plotted:
