@@ -61,8 +61,10 @@ def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
         wait_for(lambda: not workspace.jobs())
         with serving(workspace.home) as url:
             visit(page, f"{url}/predict")
+            # A pin is on the overview or on the inset.
+            maps = page.get_by_test_id("stHorizontalBlock").filter(has=page.get_by_test_id("stDeckGlJsonChart")).last
             for colour in (HISTORY.colour, STAN, TRUTH.colour):
-                pixels_of(the_map(page), colour, 100)
+                pixels_of(maps, colour, 100)
             link = link_of(page)
             assert (link.keys(), link["run"]) == ({"dataset", "run", "user", "step"}, [workspace.runs()[0].id])
             assert {urlsplit(asked).hostname for asked in page.refused} == {"tiles.openfreemap.org"}
