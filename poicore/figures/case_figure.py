@@ -181,7 +181,7 @@ def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> CaseF
     if height > (tallest := size.room_above(caption_of(scene, captions))):
         remedy = "use a page's width" if size.is_column else "a run"
         figure.note(
-            f"At {height / 72:.1f} in, the figure is taller than the {max(tallest, 0) / 72:.1f} in that a page leaves "
+            f"At {height / 72:.2f} in, the figure is taller than the {max(tallest, 0) / 72:.2f} in that a page leaves "
             f"above its caption. Shorten the caption, drop a panel, or {remedy}."
         )
     return CaseFigure(figure, scene, captions, {"panels": plotted}, {panel.name: panel.title for panel in panels})

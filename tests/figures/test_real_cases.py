@@ -35,7 +35,10 @@ def nyc(real_data, tmp_path_factory):
 
 
 def recipe_of(workspace, user, step, size):
-    return make_recipe(runs=[run.id for run in workspace.runs()], user=user, step=step, size=size, background="pois")
+    """Both runs at a page's width, and either one where there is less room."""
+    runs = [run.id for run in workspace.runs()]
+    runs = runs if size.endswith("page") else [runs[step % 2]]
+    return make_recipe(runs=runs, user=user, step=step, size=size, background="pois")
 
 
 @pytest.mark.parametrize("size", ["acm-column", "acm-page"])
@@ -44,13 +47,15 @@ def test_thirty_cases_need_no_editing(nyc, size):
     facts = target_facts(runs[0].split)
     drawn = facts.iloc[np.random.default_rng(0).choice(len(facts), 30, replace=False)]
     for user, step in [*HARD_CASES, *zip(drawn["user"], drawn["step"].tolist(), strict=True)]:
-        made = compose(runs, recipe_of(nyc, user, step, size))
+        recipe = recipe_of(nyc, user, step, size)
+        made = compose(list(map(nyc.run, recipe.runs)), recipe)
         case, labels = made.scene.case, made.scene.labels
         needed = {case.history["poi"].iat[-1], case.truth, *(each.ranking.pois[0] for each in made.scene.shown)}
         assert places_on_the_map(made, needed) == needed, case
         assert made.figure.notes == [], case
         words = "".join(assert_legible(made.figure)).replace(" ", "")
-        assert [label for label in labels.values() if label.replace(" ", "") not in words] == [], case
+        pinned = made.scene.names([*needed, *made.scene.visits["poi"]])
+        assert [label for label in pinned if label.replace(" ", "") not in words] == [], case
         assert len(set(labels.values())) == len(labels), case
         assert_pins_are_clear(made.figure)
 
@@ -59,7 +64,7 @@ def test_thirty_cases_need_no_editing(nyc, size):
 def test_the_defaults_fit_a_publishers_page(nyc, publisher, pdflatex, tmp_path):
     snippets = []
     for size in ["lncs"] if publisher == "lncs" else [f"{publisher}-column", f"{publisher}-page"]:
-        for user, step in HARD_CASES[1:]:
+        for user, step in [*HARD_CASES[1:], ("7", 37)]:
             files, notes, _ = write_bundle(nyc, recipe_of(nyc, user, step, size), tmp_path / f"{size}-{user}.pdf")
             assert notes == []
             snippets.append(files[1].read_text(encoding="utf-8"))

@@ -30,7 +30,7 @@ from poicore.models.explanations import LagExplanation
 
 Lags = Explained[LagExplanation]
 _FEWEST_PAIRS, _MOST_PAIRS, _LISTED_LAGS = 2, 4, 3
-_ROW, _HEADER, _BETWEEN = 18.6, 10.0, 36.0
+_ROW, _HEADER, _BETWEEN = 18.6, 10.0, 38.0
 _PLAIN = "#F1F3F5"
 
 
@@ -94,7 +94,7 @@ def _arrow(sheet: Axes, start: float, end: float, y: float) -> None:
 
 def _lead(explained: Lags, figure: PrintFigure, width: float) -> Body:
     shares = explained.found.shares[0]
-    remark = "".join(f"; {letter} gives {amount(shares[at], shares)}" for at, letter in explained.letters.items())
+    remark = "".join(f"; {letter}: {amount(shares[at], shares)}" for at, letter in explained.letters.items())
     bars = score_bars(explained, figure, width, min(2, explained.scene.recipe.k), remark)
     match = _match(explained)
     above = message(figure, width, "No lag was selected for this case.")
