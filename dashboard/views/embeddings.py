@@ -107,7 +107,7 @@ def _users(run: Run, embedding: tsne.TsnePlots, vectors: dict[str, np.ndarray], 
     _lasso_chart(run, traces, name, 420, _USER_LASSO, len(points), annotations=notes)
     cosines = pd.DataFrame(embedding.proxy_similarity()).T
     decimals = {name: st.column_config.NumberColumn(format="%.3f") for name in cosines}
-    table(cosines.rename_axis("Mean cosine, all plotted users").reset_index(), column_config=decimals)
+    table(cosines.rename_axis("Cosine").reset_index(), column_config=decimals)
 
 
 def _offer_to_train(ablation: Ablation, without: str) -> None:
@@ -257,8 +257,8 @@ def _user_plots(inside: Inside[DisentangledExplanation]) -> None:
         f"t-SNE of {embedding.sample_note(tsne.USERS)}, each at their last test case, with the top-1 prediction "
         "as the candidate. A proxy is the mean of the visited POIs (sequential) or of their neighbours (geographical). "
         "This case's four marks are drawn at the points nearest to it in the full space. t-SNE can exaggerate "
-        "separation, so check the cosines, which are computed in the full space. If the branches are disentangled, "
-        "each has a higher cosine with its own proxy."
+        "separation, so check the cosines, which are means over all these users in the full space. If the branches "
+        "are disentangled, each has a higher cosine with its own proxy."
     )
 
 

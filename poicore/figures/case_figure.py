@@ -155,9 +155,7 @@ def _arrange(figure: PrintFigure, scene: Scene) -> tuple[list[Panel], Grid, floa
     for details in range(_MOST_DETAILS, -1, -1) if stated is None else [stated]:
         panels = _panels(scene, details)
         grid = Grid(figure, panels, _LETTERS)
-        pairs = zip(panels, grid.remarks, strict=True)
-        panels = [replace(panel, caption="; ".join(filter(None, [panel.caption, remark]))) for panel, remark in pairs]
-        drafts = [f"{letter} {panel.caption}." for letter, panel in zip(_LETTERS, panels, strict=False)]
+        drafts = [f"{letter} {caption}." for letter, caption in zip(_LETTERS, grid.captions, strict=False)]
         room = scene.recipe.print_size.room_above(caption_of(scene, drafts) + _LATE_REMARKS) - 2 * EDGE - footer
         if grid.least_height <= room:
             break
@@ -175,9 +173,9 @@ def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> CaseF
         drawn, bottom = grid.draw(room)
         height = _finish(figure, scene, bottom)
     captions, plotted = [], {}
-    for letter, panel, data in zip(_LETTERS, panels, drawn, strict=False):
+    for letter, panel, caption, data in zip(_LETTERS, panels, grid.captions, drawn, strict=False):
         plotted[letter] = {"title": panel.title, **data}
-        captions.append(f"{letter} {'; '.join(filter(None, [panel.caption, data.get('shows')]))}.")
+        captions.append(f"{letter} {'; '.join(filter(None, [caption, data.get('shows')]))}.")
     if height > (tallest := size.room_above(caption_of(scene, captions))):
         remedy = "use a page's width" if size.is_column else "a run"
         figure.note(
@@ -192,8 +190,9 @@ def lead_picture(scene: Scene, width: float) -> tuple[PrintFigure, str]:
     panels = _view_panels(scene.explained[0])[:2]
     figure = PrintFigure(width, scene.recipe.print_size.text_height, scene.texts)
     with figure.styled():
-        _finish(figure, scene, Grid(figure, panels, repeat("")).draw(math.inf)[1])
-    return figure, " ".join(f"{panel.caption[0].upper()}{panel.caption[1:]}." for panel in panels)
+        grid = Grid(figure, panels, repeat(""))
+        _finish(figure, scene, grid.draw(math.inf)[1])
+    return figure, " ".join(f"{caption[0].upper()}{caption[1:]}." for caption in grid.captions)
 
 
 def case_figure(runs: Run | Sequence[Run], user: str | None = None, step: int | None = None, **options: Any) -> Figure:

@@ -54,7 +54,7 @@ MUTED = "#9AA5B1"
 RISING, SIGNED = ["#E3EFF8", "#7DB7DF", "#1F6FA8", "#0A3557"], ["#B35806", "#F4F1EC", "#1F6FA8"]
 # The beam's cells are purple, so that none can be taken for water.
 KEPT, PRUNED = ["#F0E6F7", "#C5A3DF", "#8E5BB8", "#54278F"], "#7A7F87"
-CLASSIFIER = Mark("#FFFFFF", "circle")
+CLASSIFIER = Mark("#DDE3EA", "circle")
 LAND, WATER = "#F7F6F2", "#D5E3EE"
 _MODELS = {
     "stan": Mark("#F0B233", "square"),

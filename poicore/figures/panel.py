@@ -65,13 +65,14 @@ class Grid:
             return _Cell(heading, panel.measure(figure, each), EDGE + column * (each + _GUTTER), each)
 
         self._rows = [[cell(panel, column, len(row)) for column, panel in enumerate(row)] for row in rows]
+        remarks = [cell.body.remark for row in self._rows for cell in row]
+        self.captions = [
+            f"{panel.caption}; {remark}" if remark else panel.caption
+            for panel, remark in zip(panels, remarks, strict=True)
+        ]
         self._headings = np.array([LINE * max(len(cell.heading) for cell in row) + _UNDER_TITLE for row in self._rows])
         self._least = self._headings + [max(cell.body.least for cell in row) + _LEAST_GAP for row in self._rows]
         self._best = self._headings + [max(cell.body.best for cell in row) + _BEST_GAP for row in self._rows]
-
-    @property
-    def remarks(self) -> list[str]:
-        return [cell.body.remark for row in self._rows for cell in row]
 
     @property
     def least_height(self) -> float:

@@ -112,7 +112,8 @@ def _lead(explained: Lags, figure: PrintFigure, width: float) -> Body:
         top, bottom = box.above(above.least + _ROW * rows, 2)
         return above.draw(top) | bars.draw(bottom)
 
-    rule = "of the weighted lags, this one adds most" if match else ""
+    is_best = match and match.lag == findings.top_lag(explained.found, match.channel)
+    rule = "of the weighted lags, this one adds most" if is_best else ""
     return Body(above.least + 2 + bars.least, above.best + 2 + bars.least, draw, rule)
 
 
