@@ -150,7 +150,7 @@ def test_a_world_without_categories_draws_on_every_page(workspace):
     table = random_table(places=scattered(30, spread=60, centre=(0, 170))).drop(columns="category")
     dataset = workspace.import_checkins(table, "world")
     embedding_of([workspace.train(dataset, name, epochs=1) for name in PAPERS][-1])
-    assert "uses H3 cells" in words(opened("lags"))
+    assert "uses H3 cells" in words(opened("lags", tab="Next category"))
     for page in ("explore", "predict", "attention", "embeddings", "figures"):
         opened(page)
     app = opened("beam")
@@ -180,7 +180,7 @@ def test_a_visit_is_added_by_search_looks_added_and_is_removed_by_itself(city, r
         sound(app.button(key=f"add-{place.poi}").click().run())
     assert app.query_params["add"] == [first.poi, second.poi]
     assert len(layers(app)["added transitions"]) == 2
-    assert '"+10"' in app.get("plotly_chart")[0].proto.spec
+    assert '"+10"' in app.get("plotly_chart")[-1].proto.spec
     sound(app.button(key="remove-0").click().run())
     assert app.session_state["choices"]["add"] == (second.poi,)
     assert "No POI in this split matches" in words(use(app, "Add a check-in", "(no such"))

@@ -1,7 +1,6 @@
 """Badges, icons and the inset on a case's map, and the days of its timeline."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -61,7 +60,7 @@ def test_letters_join_their_pins_and_their_numbers(runs):
     scene = composed(runs["markov"], "u03", visits=4).scene
     history, mark = scene.case.history, palette.Mark("#FFFFFF", "circle")
     cited = {"A": len(history) - 3, "B": 0}
-    scene = replace(scene, letters=[(at, history["poi"][at], pins.Badge(mark, name)) for name, at in cited.items()])
+    vars(scene)["letters"] = [(at, history["poi"][at], pins.Badge(mark, name)) for name, at in cited.items()]
     written = {}
     for panel in (map_with_legend, timeline):
         figure = PrintFigure(400, 300)
