@@ -93,7 +93,7 @@ def _timing(case: Case, visit: pd.Series) -> Reason:
         return Reason(f"it was within the last {_SOON_HOURS} hours", f"within {_SOON_HOURS} hours")
     if abs((hours + 12) % 24 - 12) > _SIMILAR_HOURS:
         return Reason("the learned weekly rhythm favours its time", "a favoured hour of the week")
-    if then.dayofweek == now.dayofweek:
+    if then.day_of_week == now.day_of_week:
         return Reason("it was at a similar time on the same weekday", "similar time, same weekday")
     return Reason("it was at a similar time of day", "similar time of day")
 

@@ -153,7 +153,7 @@ def test_a_world_without_categories_draws_on_every_page(workspace):
     assert "uses H3 cells" in words(opened("lags", tab="Next category"))
     for page in ("explore", "predict", "attention", "embeddings", "figures"):
         opened(page)
-    app = opened("beam")
+    app = opened("beam", tab="Map")
     assert widget(app, "Level").options[-2].endswith(" km")
     for level in (*(f"geohash {length}" for length in range(2, 7)), "POIs"):
         assert layers(use(app, "Level", level))["kept"]

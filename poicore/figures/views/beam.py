@@ -28,7 +28,8 @@ _SHADES = LinearSegmentedColormap.from_list("kept", KEPT)
 _PRUNED: dict[str, Any] = {"fc": "none", "ec": PRUNED, "lw": 0.3, "hatch": "//////"}
 _NARROWEST_MAP, _BETWEEN, _GUTTER, _ROW = 41.0, 3.0, 21.0, 10.0
 _LEAST_HEIGHT, _GREATEST_HEIGHT = 44.0, 104.0
-_RIVALS = 4
+_COMPETITORS = 4
+_FARTHEST_KM = 17_000
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def _frames(explained: Beam, levels: list[BeamLevel], boxes: list[Box], marked: 
     for level, box in zip(levels[::-1], boxes[::-1], strict=True):
         if level.precision:
             siblings = level.cells[level.parents == level.parents[level.cells == level.winner][0]]
-            points = _corners([level.winner, *siblings[:_RIVALS]])
+            points = _corners([level.winner, *siblings[:_COMPETITORS]])
         elif len(levels) > 1:
             points = _corners([levels[-2].winner])
         else:
@@ -84,8 +85,11 @@ def _draw_level(explained: Beam, sheet: Axes, frame: Frame, level: BeamLevel) ->
     strength = np.sqrt(findings.path_shares(level))
     kept, pruned = level.kept, level.reached & ~level.kept
     if level.precision:
-        cells = frame.points(*_corners(level.cells.tolist()).T).reshape(-1, 4, 2)
+        lat, lon = _corners(level.cells.tolist()).T
+        cells = frame.points(lat, lon).reshape(-1, 4, 2)
         in_view = ((cells.max(axis=1) > 0) & (cells.min(axis=1) < frame.corners[2])).all(axis=1)
+        # The projection would wrap a cell on the far side of the globe around the whole map.
+        in_view &= geo.haversine_km(frame.lat, frame.lon, lat[::4], lon[::4]) < _FARTHEST_KM
         fills = _SHADES(strength[kept & in_view])
         sheet.add_collection(
             PolyCollection(list(cells[kept & in_view]), fc=fills, ec="white", lw=0.3, alpha=0.75, zorder=2)
