@@ -103,7 +103,7 @@ def test_each_page_shows_awkward_names_literally(awkward, awkward_url):
             if title in ("Predict", *INSIDE, "Explore"):
                 expect(page.locator(".js-plotly-plot, .printed").first).to_be_visible()
                 assert title == "Explore" or "User ![x](y), step" in main.text_content()
-            if tab := {"STAN: attention": "All contributions", "HMT-GRN: beam": "Tree of paths"}.get(title):
+            if tab := {"STAN: attention": "All contributions", "HMT-GRN: beam": "The two rankings"}.get(title):
                 page.get_by_text(tab, exact=True).click()
             for name in AWKWARD_NAMES if tab or title == "Explore" else ():
                 expect(main).to_contain_text(name)
