@@ -185,9 +185,7 @@ class Scene:
         """A label for each POI that the figure may name. Equal labels get ids, unless the figure is anonymous."""
         pois = [*self.visits["poi"], *filter(None, [self.case.truth])]
         pois += [*(poi for shown in self.shown for poi in shown.ranking.pois), *(poi for _, poi, _ in self.letters)]
-        pois += [
-            poi for each in self.explained for poi in (*each.found.candidates[: self.recipe.k], *each.view.named(each))
-        ]
+        pois += [poi for each in self.explained for poi in each.view.named(each)]
         pois = list(dict.fromkeys(pois))
         places = self.places(pois)
         renamed = self.recipe.place_names
