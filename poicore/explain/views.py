@@ -124,7 +124,7 @@ _register_built_in(
 _register_built_in(
     kinds.DisentangledExplanation,
     "what makes up the score",
-    "what past check-ins add to the top score in each branch, in this case",
+    "what past check-ins add to this POI's score in each branch, in this case",
     sentences.describe_branches,
     "embeddings",
     menu="DisenPOI: embeddings",
