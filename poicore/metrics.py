@@ -12,12 +12,16 @@ TOP_KEPT = 20
 # The padding of a list of top POIs that is too short.
 NO_POI = -1
 # The groups of targets that metrics can be given for.
-SLICE_NAMES = ("revisit", "history", "gap", "distance", "hour", "popularity", "category")
-TableKind = Literal["results", "datasets", "ablations", "efficiency", "revisits", "tuning"]
+SLICE_NAMES = ("revisit", "history", "gap", "distance", "hour", "popularity", "category", "activity")
+TableKind = Literal[
+    "results", "datasets", "ablations", "efficiency", "revisits", "activity", "history", "tuning", "deviations"
+]
+Template = Literal["acm", "lncs"]
 Spread = Literal["seeds", "interval", "none"]
 Gain = Callable[[np.ndarray], np.ndarray]
-# Each target has one ground truth, so the first three are the same.
-_CUT_METRICS = {"acc": "Acc", "recall": "Recall", "hr": "HR", "ndcg": "NDCG"}
+# Each target has one ground truth, so acc, recall and hr are the same, as are mrr and map.
+_CUT_METRICS = {"acc": "Acc", "recall": "Recall", "hr": "HR", "precision": "Precision"}
+_CUT_METRICS |= {"ndcg": "NDCG", "mrr": "MRR", "map": "MAP"}
 
 
 def depth_of(name: str) -> float:
@@ -27,11 +31,12 @@ def depth_of(name: str) -> float:
 
 def gain_of(name: str) -> Gain:
     """Return a metric's function of the rank. A miss with an unknown rank has an infinite one, which gives 0."""
-    if name == "mrr":
-        return lambda ranks: 1.0 / ranks
-    if name.startswith("ndcg"):
-        return lambda ranks: (ranks <= depth_of(name)) / np.log2(ranks + 1.0)
-    return lambda ranks: (ranks <= depth_of(name)).astype(float)
+    kind, depth = name.partition("@")[0], depth_of(name)
+    if kind in ("mrr", "map"):
+        return lambda ranks: (ranks <= depth) * (1.0 / ranks)
+    if kind == "ndcg":
+        return lambda ranks: (ranks <= depth) / np.log2(ranks + 1.0)
+    return lambda ranks: (ranks <= depth) / (depth if kind == "precision" else 1.0)
 
 
 def title_of(name: str) -> str:

@@ -160,5 +160,5 @@ def that_hold(remarks: Mapping[str, object]) -> list[str]:
     return [remark for remark, holds in remarks.items() if holds]
 
 
-def listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+def listed(items: list[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -53,9 +53,11 @@ def _results(comparison: Comparison, metric: str, on_validation: bool) -> None:
     if any(row.record.uses_target_time for row in comparison.rows):
         notes.insert(0, "Rows with † are given the time of the next check-in, and are compared only with each other.")
     split = comparison.split
+    notes.insert(0, comparison.history_notes[0])
     st.caption(
-        f"{targets}, each ranked among {split.ranked_pois}. Models read {split.protocol.history_text}. "
-        f"The best value is shaded. {md(' '.join(dict.fromkeys(notes)))}"
+        f"{targets}, each ranked among {split.ranked_pois}. The best value is shaded. "
+        f"{md(' '.join(dict.fromkeys(notes)))}",
+        help=md(" ".join(comparison.history_notes[1:])) or None,
     )
 
 

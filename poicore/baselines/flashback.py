@@ -23,6 +23,11 @@ PAPER = poicore.Paper(
     | {"flashback": True, "dropout": 0.0, "sampled_pois": 0, "averaging": 0.0, "weight_decay": 0.0},
     guessed={"epochs": 100, "batch_size": 2048},
     changes=("each window starts from a zero state instead of the last state of the previous window",),
+    wording={
+        "time_decay": "the temporal decay rate is {value} instead of {stated}",
+        "distance_decay": "the spatial decay rate is {value} instead of {stated}",
+        "flashback": "past hidden states are not averaged",
+    },
 )
 
 

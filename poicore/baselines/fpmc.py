@@ -19,8 +19,11 @@ PAPER = poicore.Paper(
     "10.1145/1772690.1772773",
     stated={"objective": "bpr", "dropout": 0.0, "sampled_pois": 0, "averaging": 0.0},
     guessed={"dim": 64, "learning_rate": 0.01, "weight_decay": 0.05, "epochs": 50},
-    changes=("a basket is one check-in", "AdamW on batches replaces stochastic gradient descent with an L2 penalty"),
-    wording={"objective": "training uses a softmax loss instead of the pairwise BPR loss"},
+    changes=(
+        "each basket holds one check-in",
+        "AdamW on batches replaces stochastic gradient descent with an L2 penalty",
+    ),
+    wording={"objective": "training uses a softmax loss instead of its pairwise BPR loss"},
 )
 
 

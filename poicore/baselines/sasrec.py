@@ -23,7 +23,11 @@ PAPER = poicore.Paper(
         "positions count from a window's start, not from its end",
         "attention ends in a linear layer, and a sampled negative may be a POI that the user has visited",
     ),
-    wording={"objective": "training uses a softmax loss instead of the binary loss"},
+    wording={
+        "objective": "training uses a softmax loss instead of its binary loss",
+        "layers": "the number of self-attention blocks is {value} instead of {stated}",
+        "heads": "the number of attention heads is {value} instead of {stated}",
+    },
 )
 
 

@@ -1,7 +1,7 @@
 """Commands that compare runs."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -10,7 +10,10 @@ from poicore import storage, text
 from poicore.cli.options import AsJson, DatasetName, SplitChoice, with_split_options
 from poicore.cli.output import print_frame, print_json, print_table, say
 from poicore.errors import PoicoreError
-from poicore.metrics import SLICE_NAMES, TITLES, Spread, TableKind, checked_metric, checked_metrics
+from poicore.metrics import SLICE_NAMES, TITLES, Spread, TableKind, Template, checked_metric, checked_metrics
+
+if TYPE_CHECKING:
+    from poicore.report.selection import Selection
 
 CommonTargets = Annotated[bool, Option("--common-targets", help="Score only the test targets that every row covers.")]
 
@@ -44,22 +47,40 @@ def _beside(workspace: "poicore.Workspace", split_id: str) -> "poicore.Split":
     raise PoicoreError(f"No run is on a split {split_id!r}. `poicore list` gives each run's split.")
 
 
-def _print_methods(comparisons: list["poicore.Comparison"], options: dict[str, Any]) -> None:
-    from poicore.report import methods
+def _text(selection: "Selection", form: str) -> str:
+    from poicore.report import section
     from poicore.report.commands import reproduction_commands
-    from poicore.report.selection import select_lines
+    from poicore.report.tables import tables_of
+    from poicore.study.draft import study_text
 
-    comparisons, chosen, _ = select_lines(comparisons, options["rows"], options["names"], options["ours"])
-    commands = reproduction_commands(comparisons, **options)
-    print(methods.methods_paragraph(comparisons, chosen), methods.bibtex(chosen), commands, sep="\n\n")
+    if form == "study":
+        return study_text(selection)
+    for note in section.section_notes(selection):
+        say(note)
+    if form == "section":
+        return section.section_latex(selection, {kind: table.label for kind, table in tables_of(selection).items()})
+    return "\n\n".join(
+        [section.section_text(selection), section.bibtex(selection), reproduction_commands(selection), ""]
+    )
 
 
-def _plot_sensitivity(comparisons: list["poicore.Comparison"], options: dict[str, Any], file: Path) -> None:
+def _table(selection: "Selection", kind: str) -> "poicore.Table":
+    from poicore.report.commands import ablation_commands
+    from poicore.report.tables import table_of
+
+    if kind == "ablations" and (commands := ablation_commands(selection)):
+        say("\n".join(["These commands train the ablations that are missing:", *commands]))
+    table = table_of(selection, kind)
+    for note in table.notes:
+        say(note)
+    return table
+
+
+def _plot_sensitivity(selection: "Selection", file: Path) -> None:
     from poicore.figures.comparison_chart import only_sensitivity_chart
-    from poicore.report.selection import chosen_lines, lines_of
 
-    chosen, ours = chosen_lines(lines_of(comparisons), options["rows"], options["names"], options["ours"])
-    figure = only_sensitivity_chart(comparisons, [ours] if ours else chosen, "acm-page")
+    lines = [selection.ours] if selection.ours else selection.lines
+    figure = only_sensitivity_chart(selection.comparisons, lines, "acm-page")
     storage.write_bytes(file, figure.as_bytes(file.suffix[1:].lower()))
     for line in (*figure.notes, f"Wrote {file}."):
         say(line)
@@ -70,8 +91,12 @@ def compare_runs(
     choice: SplitChoice,
     names: Annotated[list[str], Argument(metavar="NAME...", help="A dataset, or several to show side by side.")],
     form: Annotated[
-        Literal["table", "csv", "latex", "methods"],
-        Option("--format", help="'methods' gives a paragraph, BibTeX and the commands that reproduce the table."),
+        Literal["table", "csv", "latex", "methods", "section", "study"],
+        Option(
+            "--format",
+            help="'methods' gives the text, BibTeX and the commands that reproduce the table; 'section' the text as "
+            "LaTeX; and 'study' a study's file.",
+        ),
     ] = "table",
     best: Annotated[bool, Option("--best", help="Keep each model's best hyperparameters by validation MRR.")] = False,
     paired: Annotated[tuple[str, str] | None, Option(metavar="RUN RUN", help="Test one row against another.")] = None,
@@ -79,18 +104,23 @@ def compare_runs(
     kind: Annotated[TableKind | None, Option("--table", help="Which of a paper's tables.")] = None,
     row: Annotated[list[str] | None, Option(help="Repeat for each row to show: its name, model or run.")] = None,
     rename: Annotated[list[str] | None, Option(metavar="ROW=NAME", help="Give a row another name.")] = None,
-    metric: Annotated[list[str] | None, Option(help="Repeat for each: mrr, acc@K, recall@K, hr@K or ndcg@K.")] = None,
+    metric: Annotated[
+        list[str] | None,
+        Option(help="Repeat for each: mrr, or any of acc, recall, hr, precision, ndcg, mrr and map with @K."),
+    ] = None,
     spread: Annotated[Spread | None, Option(help="What is shown beside a value. By default, seeds.")] = None,
     ours: Annotated[str | None, Option(metavar="ROW", help="Test this row, and give its improvement.")] = None,
     beside: Annotated[
         list[str] | None, Option(metavar="SPLIT", help="Add a stored split as another group of columns.")
     ] = None,
+    template: Annotated[Template, Option(help="The page that a LaTeX table has to fit.")] = "acm",
     sensitivity: Annotated[
         Path | None, Option(metavar="FILE", help="Plot the trials or the grid of --ours, or of one --row.")
     ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare the runs on a split, with the heuristic baselines, and make a paper's tables."""
+    from poicore.report.selection import Selection
     from poicore.report.tables import comparisons_csv
 
     workspace, metrics = poicore.Workspace(), checked_metrics(metric or ())
@@ -102,24 +132,22 @@ def compare_runs(
     # A row's label may hold an equals sign.
     if malformed := [each for each in rename or [] if "=" not in each]:
         raise PoicoreError(f"--rename {malformed[0]} has no '='. Write it as --rename ROW=NAME.")
-    options: dict[str, Any] = {"rows": row or (), "names": dict(each.rsplit("=", 1) for each in rename or [])}
-    options |= {"ours": ours, "metrics": metrics}
+    new_names = dict(each.rsplit("=", 1) for each in rename or [])
+    selection = Selection.of(comparisons, row or (), new_names, ours, metrics, spread or "seeds")
     if sensitivity:
-        _plot_sensitivity(comparisons, options, sensitivity)
-    table = None
-    if form != "methods" and (kind or spread or form == "latex" or any(options.values())):
-        table = poicore.comparison_table(comparisons, kind or "results", spread=spread or "seeds", **options)
-        for note in table.notes:
-            say(note)
+        _plot_sensitivity(selection, sensitivity)
+    is_text = form in ("methods", "section", "study")
+    wants_table = not is_text and any([kind, spread, form == "latex", row, rename, ours, metrics])
+    table = _table(selection, kind or "results") if wants_table else None
     if as_json:
         result = comparisons[0].to_dict() | {"others": [each.to_dict() for each in comparisons[1:]]}
         result |= {"table": table.to_dict()} if table else {}
         return print_json(result | ({} if test is None else {"paired": test.to_dict("index")}))
-    if form == "methods":
-        return _print_methods(comparisons, options | {"spread": spread or "seeds"})
+    if is_text:
+        return print(_text(selection, form), end="")
     if form != "table":
         return print(
-            (table.csv() if form == "csv" else table.latex()) if table else comparisons_csv(comparisons), end=""
+            (table.csv() if form == "csv" else table.latex(template)) if table else comparisons_csv(comparisons), end=""
         )
     if table:
         print_frame(table.shown())

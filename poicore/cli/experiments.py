@@ -36,6 +36,10 @@ def tune(
     device: Device = "auto",
     preset: Preset = None,
     settings: Settings = None,
+    space: Annotated[
+        list[str] | None,
+        Option(metavar="KEY=VALUES", help="Search only these, each as 16,32,64 or 0..0.5 or '0.001..0.1 log'."),
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Give each model the same number of trials on validation, then train and test the winners.
@@ -48,6 +52,7 @@ def tune(
     models = shared_settings(model, ({} if epochs is None else {"epochs": str(epochs)}) | pairs(settings, "--set"))
     split = introduce(workspace, choice, name)
     options = {"trials": trials, "seeds": seed or [0], "preset": preset, "device": device, **place}
+    options["spaces"] = shared_settings(model, pairs(space, "--space"))
     with many_runs(poicore.tune, workspace, split, models, **options) as (found, lacking):
         if as_json:
             print_json(found.to_dict() | {"dataset": name, "split": split.id, **lacking})

@@ -161,9 +161,11 @@ def ablate(
 
 
 def _print_ablation(found: "poicore.Ablation") -> None:
+    from poicore.evaluation.histories import history_sentences
+
     record, split = found.run.record, found.run.split
     print(f"{record.title} on {split.dataset.label}, {split.protocol.label}, seed {record.seed}")
-    print(f"The model reads {split.protocol.history_text}.")
+    print(f"A history is {split.protocol.history_text}.", *history_sentences([(record.title, record)]))
     lines = [["nothing", found.run.id, *map(found.run.record.metric_text, TITLES), "", ""]]
     for row in found.rows:
         change = [f"{row.difference:+.4f}", "{:+.4f} to {:+.4f}".format(*row.interval)]

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 ProtocolName = Literal["chronological", "leave-last", "given", "getnext"]
 PROTOCOL_NAMES: tuple[ProtocolName, ...] = get_args(ProtocolName)
 USUAL_MINIMUM = 10
-HISTORIES = {"all": "all of the user's earlier check-ins", "trajectory": "only the current trajectory"}
+HISTORIES = {"all": "the user's earlier check-ins", "trajectory": "only the current trajectory"}
 # Short names for `given` with the settings that those papers use on the files that they released.
 PAPER_PROTOCOLS: dict[str, dict[str, Any]] = {
     "getnext-paper": {"name": "given", "last_only": True, "known_only": True, "history": "trajectory"},
@@ -29,7 +29,7 @@ DESCRIPTIONS = {
     "only check-ins whose user and POI occur in the training set are evaluated",
 } | {
     name: "the data's own split is used, the last check-in of each trajectory is evaluated if its user and POI occur "
-    f"in the training set, and models read {HISTORIES[settings.get('history', 'all')]}"
+    f"in the training set, and a history is {HISTORIES[settings.get('history', 'all')]}"
     for name, settings in PAPER_PROTOCOLS.items()
 }
 PAPERS_OFFER = (
@@ -111,7 +111,7 @@ class Protocol(BaseModel):
 
     @property
     def history_text(self) -> str:
-        """A phrase that says which check-ins models read."""
+        """A phrase that says which check-ins form a target's history."""
         return HISTORIES[self.history]
 
 

@@ -193,9 +193,12 @@ class Split:
         warnings = []
         if counts["test_targets"] < FEW_TARGETS:
             warnings.append(f"The test set has too few targets for reliable metrics: {counts['test_targets']}.")
-        if not training:
-            return warnings
-        if not counts["validation_targets"]:
+        return warnings + self.limits() if training else warnings
+
+    def limits(self) -> list[str]:
+        """List the flaws of training on this split, which a paper has to state."""
+        warnings = []
+        if not self.statistics["validation_targets"]:
             warnings.append("There is no validation target, so models train for the full number of epochs.")
         if (self.assignment.part[self.targets(VALIDATION)] == TRAIN).any():
             warnings.append("The validation targets are also in the training set, so validation metrics are too high.")

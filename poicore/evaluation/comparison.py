@@ -16,6 +16,7 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import slices, statistics
+from poicore.evaluation.histories import history_sentences
 from poicore.evaluation.rows import Row, has_seeds, rows_of, without_ablations
 from poicore.jobs.submission import ensure_now
 from poicore.metrics import GAINS, TITLES, metric_text
@@ -33,7 +34,6 @@ class Comparison:
 
     split: Split
     rows: list[Row]
-    notes: list[str] = field(default_factory=list)
     other_rows: list[Row] = field(default_factory=list)
     """The rows that validation did not choose, and the ablations."""
     workspace_notes: list[str] = field(default_factory=list)
@@ -45,6 +45,25 @@ class Comparison:
     """After `on_common_targets`, whether every row covers each test target."""
     targets_note: str = ""
     """The note that says which test targets are scored, if not all are."""
+
+    def notes_on(self, rows: Sequence[Row]) -> list[str]:
+        """Return the notes on the split and on these rows."""
+        has_training = self.split.statistics["train_targets"] > 0
+        notes = self.split.warnings(has_training)
+        if not has_training:
+            notes.append("This split has no training target, so it has no baselines.")
+        records = [run.record for row in rows for run in row.runs if not run.record.imported]
+        for library in ("poicore", "torch"):
+            if len(used := sorted({record.versions.get(library, "?") for record in records})) > 1:
+                notes.append(f"These runs come from different versions of {library}: {', '.join(used)}.")
+        own = _run_notes(rows, notes)
+        # On common targets, those that an imported file lacks are not scored.
+        return notes + [note for note in own if self.common is None or "missing from the file" not in note]
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the table should know."""
+        return [*filter(None, [self.targets_note]), *self.notes_on(self.rows), *self.workspace_notes]
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -103,25 +122,25 @@ class Comparison:
         )
         targets = np.flatnonzero(scored) if note else slice(None)
         rows, others = ([replace(row, targets=targets) for row in own] for own in (self.rows, self.other_rows))
-        notes = [each for each in (note, *(old for old in self.notes if old != self.targets_note)) if each]
-        return replace(self, rows=rows, other_rows=others, notes=notes, targets_note=note)
+        return replace(self, rows=rows, other_rows=others, targets_note=note)
 
     def on_common_targets(self) -> "Comparison":
         """Score every row on only the test targets that all rows cover."""
         common = np.all([run.covered() for row in self.rows for run in row.runs], axis=0)
-        # The targets that an imported file lacks are no longer scored, so the note that counts them is dropped.
-        runs = (run for row in self.all_rows for run in row.runs)
-        lacking = [~run.covered() for run in runs if run.record.imported and run.record.imported.missing == "miss"]
-        counts = [f": {each.sum():,} of {len(each):,} test " for each in lacking]
-        notes = [note for note in self.notes if not any(count in note for count in counts)]
-        return replace(self, common=common, notes=notes).scored_for(self.rows)
+        return replace(self, common=common).scored_for(self.rows)
+
+    @property
+    def history_notes(self) -> list[str]:
+        """What a history is on this split, and how much of it each model reads."""
+        readers = history_sentences((row.label, row.record) for row in self.rows)
+        return [f"A history is {self.split.protocol.history_text}.", *readers]
 
     @property
     def footnotes(self) -> list[str]:
         records = [row.record for row in self.rows]
-        notes = [f"Models read {self.split.protocol.history_text}."]
+        notes = self.history_notes
         if any(record.uses_target_time for record in records):
-            notes.append("† is given the time of the next check-in, which the other rows are not.")
+            notes.append("† is given the time of the next check-in.")
         return [*notes, *variant_notes(records), *self.notes]
 
     def slices(self, by: str | None = None, metric: str = "mrr") -> pd.DataFrame:
@@ -234,7 +253,7 @@ class Comparison:
         return pd.DataFrame(lines)
 
 
-def _run_notes(rows: list[Row], known: list[str]) -> list[str]:
+def _run_notes(rows: Sequence[Row], known: list[str]) -> list[str]:
     """Collect the notes of imported and applied runs, each with the rows or seeds to which it applies."""
     subjects = defaultdict(list)
     for row in (row for row in rows if not row.record.is_trained_here):
@@ -256,14 +275,6 @@ def _comparable(rows: list[Row], targets: int) -> list[Row]:
 
 def comparison_of(split: Split, runs: list[Run], faults: Sequence[str] = ()) -> Comparison:
     """Compare the given runs. `faults` describe any runs that could not be read."""
-    has_training = split.statistics["train_targets"] > 0
-    notes = split.warnings(has_training)
-    if not has_training:
-        notes.append("This split has no training target, so it has no baselines.")
-    for library in ("poicore", "torch"):
-        used = sorted({run.record.versions.get(library, "?") for run in runs if not run.record.imported})
-        if len(used) > 1:
-            notes.append(f"These runs come from different versions of {library}: {', '.join(used)}.")
     every = rows_of(runs)
     rows = _comparable(every, len(split.targets(TEST)))
     left_out = list(faults)
@@ -272,9 +283,7 @@ def comparison_of(split: Split, runs: list[Run], faults: Sequence[str] = ()) -> 
     in_rows = {run.id for row in every for run in row.runs}
     if repeats := [run.id for run in runs if run.id not in in_rows and (run.record.settings or run.record.imported)]:
         left_out.append(f"Left out, because a later run has the same model, settings and seed: {', '.join(repeats)}.")
-    return Comparison(split, rows, notes + left_out + _run_notes(rows, notes), workspace_notes=left_out).scored_for(
-        rows
-    )
+    return Comparison(split, rows, workspace_notes=left_out).scored_for(rows)
 
 
 def compare(

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from poicore.data.dataset import TEST, TRAIN
 from poicore.data.split import Split
 from poicore.errors import PoicoreError
 from poicore.evaluation.rows import Row
@@ -22,14 +23,31 @@ _BINS: dict[str, tuple[str, Sequence[float], list[str]]] = {
     "POI popularity": ("popularity", [1, 10, 30, 100], ["unseen", "1–9", "10–29", "30–99", "100+"]),
 }
 # Each slice's name in commands and Python, and its title on the page.
-SLICES = dict(zip(SLICE_NAMES, (*_BINS, "Category"), strict=True))
+SLICES = dict(zip(SLICE_NAMES, (*_BINS, "Category", "User activity"), strict=True))
 _CATEGORIES_SHOWN = 10
 
 
-def _groups(split: Split, by: str) -> pd.Categorical:
+def training_checkins(split: Split) -> np.ndarray:
+    """Return, for each test target, the number of its user's check-ins in the training set."""
+    user = split.dataset.user
+    return np.bincount(user[split.assignment.part == TRAIN], minlength=user.max() + 1)[user[split.targets(TEST)]]
+
+
+def _activity(split: Split) -> pd.Categorical:
+    """Divide the users that have a test target into thirds. Users with equal counts stay together."""
+    counts = training_checkins(split)
+    of_users = counts[np.unique(split.dataset.user[split.targets(TEST)], return_index=True)[1]]
+    edges = np.quantile(of_users, [1 / 3, 2 / 3], method="inverted_cdf")
+    return pd.Categorical.from_codes(np.searchsorted(edges, counts), ["low", "medium", "high"])
+
+
+def groups_of(split: Split, by: str) -> pd.Categorical:
+    """Return each test target's group."""
     title = SLICES.get(by, by)
     if title not in SLICES.values():
         raise PoicoreError(f"There is no slice called {by!r}. Choose from: {', '.join(SLICES)}.")
+    if title == SLICES["activity"]:
+        return _activity(split)
     facts = target_facts(split)
     if title in _BINS:
         column, edges, names = _BINS[title]
@@ -42,7 +60,7 @@ def _groups(split: Split, by: str) -> pd.Categorical:
 def metric_by_group(split: Split, rows: Sequence[Row], by: str, metric: str) -> tuple[pd.DataFrame, pd.Series]:
     """Return the metric for each group (index) and row (column), and the number of targets in each group."""
     gains = pd.DataFrame({row.label: row.gains(metric) for row in rows})
-    groups = gains.groupby(_groups(split, by)[rows[0].targets], observed=True)
+    groups = gains.groupby(groups_of(split, by)[rows[0].targets], observed=True)
     return groups.mean(), groups.size()
 
 

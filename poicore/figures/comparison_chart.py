@@ -14,7 +14,7 @@ from poicore.figures.canvas import PrintFigure
 from poicore.figures.palette import marks_for
 from poicore.figures.sizes import SIZES
 from poicore.metrics import checked_metric
-from poicore.report.selection import Line, lines_of
+from poicore.report.lines import Line, lines_of
 from poicore.report.series import near_miss_series, series_by_setting, series_by_slice
 
 ChartKind = Literal["intervals", "slices", "map", "near-misses", "setting", "sensitivity"]

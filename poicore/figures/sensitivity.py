@@ -15,10 +15,11 @@ from poicore.figures import legend
 from poicore.figures.canvas import INK, RULE, Box, PrintFigure, marker_style, round_ticks
 from poicore.figures.palette import TRUTH, Mark, marks_for
 from poicore.figures.sizes import SIZES
+from poicore.models.descriptions import HYPERPARAMETERS
 from poicore.models.space import Between, Values, are_numbers, value_text
 from poicore.report.budgets import Budget, budgets_of
 from poicore.report.labels import headings
-from poicore.report.selection import Line
+from poicore.report.lines import Line
 
 _NARROWEST, _AXIS, _PLOT, _BELOW = 100, 32, 58, 24
 _PRUNED = Mark("#FFFFFF", "circle")
@@ -70,7 +71,7 @@ def _panel(figure: PrintFigure, box: Box, budget: Budget, setting: str, mark: Ma
     axes.yaxis.set_major_locator(round_ticks(4))
     axes.margins(0.07, 0.1)
     axes.grid(axis="y", color=RULE, lw=0.3)
-    axes.set_xlabel(figure.wrap(setting, box.width)[0])
+    axes.set_xlabel(figure.wrap(HYPERPARAMETERS.get(setting, setting), box.width)[0])
     return axes
 
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 _PLAIN = (bool, int, float, str, bytes, type(None))
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 # What Python, pydantic and abc put into a class, and what changes no score.
-_NOT_CODE = ("_abc", "model_", "title")
+_NOT_CODE = ("_abc", "model_", "title", "description")
 _ONLY_FOR_TUNING = "search_space"
 
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from poicore.models.space import Between, Space
 
 VALIDATION_TARGETS = 5_000
+WINDOW = 100
 # Forms show these first, and collapse the rest.
 MAIN_SETTINGS = ("dim", "window", "epochs", "learning_rate")
 # On a GPU, a large step takes about as long as a small one.
@@ -43,7 +44,7 @@ class TrainingConfig(Config):
         40, ge=1, title="Minimum steps per epoch", description="On small data, batches shrink to give this many steps."
     )
     window: int = Field(
-        100, ge=1, le=1_000, title="History length", description="The model reads at most this many past check-ins."
+        WINDOW, ge=1, le=1_000, title="History length", description="The model reads at most this many past check-ins."
     )
     sampled_pois: int = Field(
         1024, ge=0, title="Sampled POIs", description="Random POIs in each step's softmax loss. 0 uses all POIs."

@@ -25,6 +25,8 @@ class Model(nn.Module):
     """
 
     title: ClassVar[str] = ""
+    description: ClassVar[str] = ""
+    """What the model does, as the rest of a sentence that starts with its name."""
     config_class: ClassVar[type[Config]] = TrainingConfig
     paper: ClassVar[Paper | None] = None
     explanation_class: ClassVar[type[Explanation] | None] = None

@@ -1,15 +1,16 @@
 """The papers: their citations, their hyperparameters, and this implementation's deviations from them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from poicore.models.config import setting_text
+from poicore.models.descriptions import HYPERPARAMETERS
+from poicore.models.space import value_text
 
 # The wording for the trainer's own techniques, where a paper has them at 0.
 _TRAINER_WORDING = {
     "averaging": "predictions use a moving average of the weights",
-    "sampled_pois": "the training loss samples the POIs if there are many",
+    "sampled_pois": "the loss is computed over a sample of the POIs if there are many",
 }
 
 
@@ -40,7 +41,9 @@ class Paper:
     """Hyperparameters that make a run a variant, unless they have their stated value or, with none stated, are off."""
     in_journal: bool = False
     wording: Mapping[str, str] = field(default_factory=dict)
-    """For a hyperparameter, a clause that says what the model does when the value is not the stated one."""
+    """For a hyperparameter, a clause that says what the model does when the value is not the stated one. It may
+    hold {value} and {stated}.
+    """
 
     @property
     def preset(self) -> dict[str, Any]:
@@ -56,17 +59,19 @@ class Paper:
     def is_modified_by(self, settings: Mapping[str, Any]) -> bool:
         return any(settings[key] != self.stated[key] if key in self.stated else settings[key] for key in self.additions)
 
-    def departures(self, settings: Mapping[str, Any]) -> list[str]:
+    def departures(self, settings: Mapping[str, Any], ignored: Collection[str] = ()) -> list[str]:
         """List, as clauses, the deviations from the paper of a model with these settings."""
-        clauses = list(self.changes)
-        for key, stated in self.stated.items():
-            if settings[key] == stated:
-                continue
-            if wording := self.wording.get(key, _TRAINER_WORDING.get(key) if stated == 0 else None):
-                clauses.append(f"{wording} ({key}={setting_text(settings[key])})")
-            else:
-                clauses.append(f"{key} is {settings[key]} (paper: {stated})")
-        return clauses
+        differing = (key for key, stated in self.stated.items() if value_text(settings[key]) != value_text(stated))
+        return [*self.changes, *(self._clause(key, settings[key]) for key in differing if key not in ignored)]
+
+    def _clause(self, key: str, value: Any) -> str:
+        stated = self.stated[key]
+        subject = f"the {HYPERPARAMETERS[key]}" if key in HYPERPARAMETERS else f"the hyperparameter {key}"
+        wording = self.wording.get(key, _TRAINER_WORDING.get(key) if stated == 0 else None)
+        if wording is None and isinstance(value, bool):
+            return f"{subject} is switched {'on' if value else 'off'}"
+        wording = wording or f"{subject} is {{value}} instead of {{stated}}"
+        return wording.replace("{value}", value_text(value)).replace("{stated}", value_text(stated))
 
     def preset_note(self) -> str:
         guesses = ", ".join(f"{key}={value}" for key, value in self.guessed.items())
@@ -94,11 +99,15 @@ STAN = Paper(
     additions=("rhythm", "follow_attention"),
     changes=(
         "self-attention is masked before its softmax",
-        "the matching layer weights past check-ins by recency, because the paper's softmax over check-ins sums to one "
-        "for every candidate",
+        "the matching layer weights past check-ins by recency, because the paper's softmax over check-ins would give "
+        "every candidate the same total weight",
     ),
     wording={
-        "sampler": "training uses a softmax loss instead of the balanced sampler",
+        "self_attention": "the self-attention layer is removed",
+        "time_intervals": "time gaps are not used",
+        "distance_intervals": "distances are not used",
+        "negatives": "the balanced sampler draws {value} negative POIs instead of {stated}",
+        "sampler": "training uses a softmax loss instead of its balanced sampler",
         "matching": "the matching layer mixes one softmax per past check-in instead of summing logits",
         "residual": "self-attention has a residual connection",
         "log_intervals": "time gaps and distances are interpolated on a logarithmic scale",
@@ -126,6 +135,10 @@ AUTOMTN = Paper(
         "a learned multiple of the log distance is subtracted from each logit",
     ),
     wording={
+        "auto_correlation": "the auto-correlation layers within each channel are removed",
+        "cross_modal": "the auto-correlation layer between the channels is removed",
+        "category_loss": "the category loss is removed",
+        "lag_factor": "the number of lags is multiplied by {value}",
         "residual": "the auto-correlation layers have residual connections",
         "lags_weight_visits": "the predictor gives more weight to the check-ins at the chosen lags",
         "causal": "auto-correlation does not wrap around, and each prefix has its own lags",
@@ -152,7 +165,15 @@ HMT_GRN = Paper(
         "the selectivity layer checks the user's whole history, not only the training set",
         "POIs outside the beam are ranked after it, in the order of the POI classifier",
     ),
-    wording={"tied_head": "the POI classifier shares weights with the POI embeddings"},
+    wording={
+        "tied_head": "the POI classifier shares weights with the POI embeddings",
+        "beam": "the beam width is {value} instead of {stated}",
+        "spatial_graph": "the spatial graph is removed",
+        "temporal_graph": "the temporal graph is removed",
+        "selectivity": "the selectivity layer is removed",
+        "spatial_precision": "the spatial graph uses geohashes of length {value} instead of {stated}",
+        "precisions": "the region tasks use geohashes of lengths {value} instead of {stated}",
+    },
 )
 DISENPOI = Paper(
     "qin2023disenpoi",
@@ -172,8 +193,16 @@ DISENPOI = Paper(
         "transitions are normalised by the degree of the receiving node",
     ),
     wording={
+        "geo_graph": "the geographical branch is removed",
+        "sequence_graph": "the sequential branch is removed",
+        "contrastive": "the contrastive loss is removed",
+        "curriculum": "the weight of the contrastive loss is constant",
+        "geo_layers": "the number of geographical layers is {value} instead of {stated}",
+        "radius_km": "the geographical graph links POIs within {value} km instead of {stated} km",
+        "contrastive_weight": "the weight of the contrastive loss is {value} instead of {stated}",
+        "curriculum_epochs": "the weight of the contrastive loss rises over {value} epochs instead of {stated}",
         "dot_product": "soft attention adds the dot product of the candidate and the check-in",
-        "ranking_loss": "training adds a softmax loss over the user's POIs and sampled POIs",
+        "ranking_loss": "training uses an additional softmax loss over the user's POIs and sampled POIs",
         "scaled_sums": "attention sums are divided by the square root of the history's length",
     },
 )

@@ -8,16 +8,10 @@ from typing import Any
 from poicore import text
 from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.rows import Row
-from poicore.models.space import Space, are_numbers, space_text
+from poicore.models.space import Space, are_numbers
 from poicore.report.labels import merged_sentences
-from poicore.report.selection import Line, model_lines
-from poicore.store.searches import RANDOM_TRIALS, Trial
-
-_SEARCH = (
-    "The first trial used the model's default hyperparameters{}. Optuna sampled the others {}. A trial was pruned when "
-    "its validation MRR fell below the median that the completed trials had reached in half as many epochs. Only the "
-    "trial with the best validation MRR in each search was evaluated on the test set."
-)
+from poicore.report.lines import Line, model_lines
+from poicore.store.searches import Trial
 
 
 def _distinct(values: Iterable[Any]) -> list[Any]:
@@ -103,48 +97,16 @@ def budgets_of(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> dict
     return found
 
 
-def _by_comparison(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> list[dict[str, Budget]]:
+def by_comparison(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> list[dict[str, Budget]]:
     found = budgets_of(comparisons, lines)
     return [{name: own[column] for name, own in found.items() if column in own} for column in range(len(comparisons))]
 
 
-def _inequality(budgets: dict[str, Budget]) -> list[str]:
+def inequality(budgets: dict[str, Budget]) -> list[str]:
     sizes = text.listed([f"{budget.size_text} for {name}" for name, budget in budgets.items()])
-    return [f"The tuning budgets were unequal: {sizes}."] if len({each.size for each in budgets.values()}) > 1 else []
+    return [f"The tuning budgets are unequal: {sizes}."] if len({each.size for each in budgets.values()}) > 1 else []
 
 
 def inequalities(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> list[str]:
     """Say where the models' budgets were unequal."""
-    return merged_sentences(comparisons, dict(enumerate(map(_inequality, _by_comparison(comparisons, lines)))))
-
-
-def _sentences(budgets: dict[str, Budget]) -> list[str]:
-    tuned = {name: space_text(each.space) for name, each in budgets.items() if each.space}
-    if not (tuned or any(each.row.tried_outside for each in budgets.values())):
-        return ["No model was tuned: each was trained with one choice of hyperparameters."] if budgets else []
-    each_of = "each of " if len(budgets) > 1 else ""
-    size = next(iter(budgets.values())).size_text
-    sentences = _inequality(budgets) or [f"The tuning budget was {size} for {each_of}{text.listed(list(budgets))}."]
-    for name, budget in budgets.items():
-        if budget.distinct < len(budget.trials):
-            sentences.append(f"The search for {name} contained only {budget.distinct} distinct configurations.")
-    # The models that searched the same ranges share a sentence.
-    by_models: dict[str, list[str]] = {}
-    for searched in dict.fromkeys(each for own in tuned.values() for each in own):
-        names = [name for name, own in tuned.items() if searched in own]
-        subject = "Every search" if len(names) == len(budgets) > 1 else f"The search for {text.listed(names)}"
-        by_models.setdefault(subject, []).append(searched)
-    return sentences + [f"{subject} covered {text.listed(ranges)}." for subject, ranges in by_models.items()]
-
-
-def tuning_sentences(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> list[str]:
-    """Describe each model's budget and search space, and say whether the budgets were equal."""
-    budgets = _by_comparison(comparisons, lines)
-    sentences = merged_sentences(comparisons, dict(enumerate(map(_sentences, budgets))))
-    if longest := max((each.searched for own in budgets for each in own.values()), default=0):
-        how = "at random" if longest <= RANDOM_TRIALS else f"at random up to trial {RANDOM_TRIALS}, and then with TPE"
-        presets = sorted({row.search.preset or "" for line in lines for row in line.rows.values() if row.search} - {""})
-        sentences.append(_SEARCH.format(f" under the preset {text.listed(presets)}" if presets else "", how))
-    if elsewhere := [line.name for line in lines if not line.record.is_trained_here]:
-        sentences.append(f"Any tuning of {text.listed(elsewhere)} was done elsewhere, and is not counted.")
-    return sentences
+    return merged_sentences(comparisons, dict(enumerate(map(inequality, by_comparison(comparisons, lines)))))

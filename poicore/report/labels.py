@@ -8,6 +8,14 @@ from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.rows import Row
 from poicore.metrics import TITLES
 
+_COMMON_WORDS = tuple(
+    f"{word} "
+    for word in (
+        *("A", "All", "Because", "Each", "For", "Its", "Models", "Only", "Some"),
+        *("The", "There", "Training", "Trajectories", "Users", "We"),
+    )
+)
+
 
 def headings(comparisons: Sequence[Comparison]) -> list[str]:
     """Name each comparison by its dataset, and also by its protocol if the dataset occurs twice."""
@@ -22,7 +30,8 @@ def merged_sentences(comparisons: Sequence[Comparison], said: dict[int, list[str
     sentences = []
     for sentence in dict.fromkeys(each for own in said.values() for each in own):
         where = [names[column] for column, own in said.items() if sentence in own]
-        sentences.append(sentence if len(where) == len(said) else f"{sentence[:-1]} (on {text.listed(where)}).")
+        opening = sentence[0].lower() + sentence[1:] if sentence.startswith(_COMMON_WORDS) else sentence
+        sentences.append(sentence if len(where) == len(said) else f"On {text.listed(where)}, {opening}")
     return sentences
 
 

@@ -100,7 +100,7 @@ def _notes(
         f"The model was trained to rank {'only unvisited POIs' if under.new_places else 'visited POIs too'}.": (
             under.new_places != here.new_places
         ),
-        f"The model was trained to read {under.history_text}.": under.history != here.history,
+        f"In the model's training, a history was {under.history_text}.": under.history != here.history,
     }
     return [*split.warnings(training=bool(counts["train_targets"])), *text.that_hold(sentences)]
 

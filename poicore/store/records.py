@@ -168,6 +168,8 @@ class RunRecord(Request):
     explanation: str | None = None
     departures: list[str] = []
     citation: str | None = None
+    model_description: str = ""
+    """What the class of a model that is not built in says of it."""
     variant_of: str | None = None
     """The title of the published model that this one changes."""
 
@@ -193,6 +195,12 @@ class RunRecord(Request):
     @property
     def is_trained_here(self) -> bool:
         return not (self.imported or self.applied or self.model_only)
+
+    @property
+    def was_still_improving(self) -> bool:
+        """Whether the last epoch that was allowed had the best validation MRR."""
+        is_last = self.training.best_epoch == self.settings.get("epochs")
+        return bool(self.is_trained_here and self.validation_targets and is_last)
 
     @property
     def holds_source_model(self) -> bool:

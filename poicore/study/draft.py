@@ -1,15 +1,16 @@
-"""A choice of comparisons and rows, as a study's file."""
+"""A selection, as a study's file."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import tomli_w
 
 from poicore.errors import PoicoreError
-from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.rows import Row
-from poicore.models.registry import baselines_under
-from poicore.report.selection import Line
+from poicore.models.registry import UNTRAINED_BASELINES, baselines_under
+from poicore.models.space import typed_values
+from poicore.report.ablations import ablations_of
+from poicore.report.lines import Line
+from poicore.report.selection import Selection
 
 
 def _model(row: Row) -> str:
@@ -21,10 +22,9 @@ def _fixed(row: Row) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def study_text(
-    comparisons: Sequence[Comparison], lines: Sequence[Line], ours: Line | None, metrics: Sequence[str], spread: str
-) -> str:
+def study_text(selection: Selection) -> str:
     """A study's file, with one row for each model: ours, or else the full model that is best on validation."""
+    comparisons, lines, ours = selection.comparisons, selection.lines, selection.ours
     candidates: dict[str, dict[int, list[tuple[Line, Row]]]] = {}
     for line in lines:
         for column, row in line.rows.items():
@@ -39,29 +39,36 @@ def study_text(
     searches, presets = list(filter(None, (row.search for row in rows))), {row.record.preset for row in rows}
     seeds = [*(search.seed for search in searches), *sorted(run.record.seed for row in rows for run in row.runs)]
     our_model = _model(ours.first) if ours and _model(ours.first) in kept else None
-    counting = {model for each in comparisons for model in baselines_under(each.split.protocol)}
-    ablated = {_model(row) for each in comparisons for row in each.all_rows if row.without}
+    heuristics = [model for model in kept if model in UNTRAINED_BASELINES]
+    usual = {model for each in comparisons for model in baselines_under(each.split.protocol)}
+    ablated = {_model(line.first) for line, _ in ablations_of(selection)}
     names = {
-        model: line.name
+        model: line.csv_name
         for model, own in kept.items()
         for line, row in own.values()
-        if line.name not in (row.label, row.model_name) or row.record.label == line.name
+        if line.new_name or row.record.label == line.label
     }
     datasets = []
     for column, split in enumerate(each.split for each in comparisons):
         settings = {model: _fixed(own.get(column, own[min(own)])[1]) for model, own in kept.items()}
         entry = {"name": split.dataset.name, "protocol": split.protocol.name, **split.protocol.changed_settings()}
-        settings = {model: own for model, own in settings.items() if own}
-        datasets.append(entry | ({"settings": settings} if settings else {}))
+        searched = {model: own[column][1].search for model, own in kept.items() if column in own}
+        spaces = {
+            model: {key: typed_values(values) for key, values in search.space.items()}
+            for model, search in searched.items()
+            if search
+        }
+        tables = {"settings": {model: own for model, own in settings.items() if own}, "spaces": spaces}
+        datasets.append(entry | {key: table for key, table in tables.items() if table})
     study = {
-        "models": [model for model in kept if model != our_model and model not in counting],
+        "models": [model for model in kept if model != our_model and model not in heuristics],
         "ours": our_model,
         "trials": max((len(search.trials) for search in searches), default=1),
         "seeds": list(dict.fromkeys(seeds)) or [0],
         "preset": presets.pop() if len(presets) == 1 else None,
         "ablate": [model for model in kept if model in ablated],
-        "metrics": list(metrics),
-        "spread": spread,
+        "metrics": list(selection.chosen_metrics),
+        "spread": selection.spread,
         "datasets": datasets,
         "names": names,
     }
@@ -74,4 +81,7 @@ def study_text(
         remarks.append("# With more trials, every model is tuned over the hyperparameters that are not fixed here.")
     if any(row.record.source for row in rows):
         remarks.append("# Put your model's file beside this one.")
-    return "\n".join([*remarks, tomli_w.dumps({key: value for key, value in study.items() if value})])
+    stated = {key: value for key, value in study.items() if value}
+    return "\n".join(
+        [*remarks, tomli_w.dumps(stated | ({} if set(heuristics) == usual else {"heuristics": heuristics}))]
+    )

@@ -12,6 +12,7 @@ from poicore.errors import PoicoreError, Remedy, bad_settings
 from poicore.figures.recipe import make_recipe
 from poicore.figures.tile_urls import is_url
 from poicore.metrics import Spread, checked_metrics
+from poicore.models.registry import UNTRAINED_BASELINES
 
 EXAMPLE = """\
 # Run it with: poicore study study.toml -o experiments
@@ -28,6 +29,9 @@ name = "demo"              # The simulated city. For your own data, add: file = 
 
 [settings]                 # These are fixed, and not searched. Leave them out for a paper.
 epochs = 4
+
+[sweep]                    # Ours, with each of these values and its other hyperparameters fixed.
+dim = [8, 16, 32]
 
 [names]
 revisit = "Ours"
@@ -47,6 +51,7 @@ class DatasetEntry(BaseModel):
     name: str
     protocol: str | None = None
     settings: dict[str, Any] = {}
+    spaces: dict[str, Any] = {}
     file: Annotated[list[str], _listed] = []
     pois: str | None = None
     columns: dict[str, str] = {}
@@ -75,6 +80,7 @@ class Study(BaseModel):
         Field(min_length=1),
     ]
     models: Annotated[list[str], _listed] = []
+    heuristics: Annotated[list[str] | None, _listed] = None
     ours: str | None = None
     trials: int = Field(ge=1)
     seeds: Annotated[list[Annotated[int, Field(ge=0)]], Field(min_length=1)] = [0]
@@ -84,6 +90,10 @@ class Study(BaseModel):
     spread: Spread = "seeds"
     settings: dict[str, Any] = {}
     """Values for every model that has the hyperparameter, and a table for each model that has its own."""
+    spaces: dict[str, Any] = {}
+    """Search spaces, in the same form. They replace a model's own."""
+    sweep: dict[str, Any] = {}
+    """Lists of values for ours, and a table of such lists for any other model."""
     names: dict[str, str] = {}
     case: dict[str, Any] = {}
     """A figure's options, and the `dataset` to take the case from."""
@@ -107,6 +117,10 @@ def in_a_study(remedy: Remedy) -> str:
 def _check(study: Study) -> None:
     for entry in study.datasets:
         entry.checked_protocol()
+    if unknown := [name for name in study.heuristics or [] if name not in UNTRAINED_BASELINES]:
+        raise PoicoreError(
+            f"There is no heuristic called {unknown[0]!r}. Choose from: {', '.join(UNTRAINED_BASELINES)}."
+        )
     if not study.all_models:
         raise PoicoreError('The study has no model. Add a line such as models = ["stan", "getnext"].')
     if fixed := _CHOSEN_BY_THE_STUDY & study.case.keys():

@@ -20,8 +20,9 @@ from poicore.evaluation.ablation import Removal, removals
 from poicore.evaluation.comparison import comparison_of
 from poicore.jobs.submission import StoredRuns
 from poicore.models.registry import baselines_under, is_file, model_names, name_of
-from poicore.runs.grid import shared_settings
+from poicore.runs.grid import require_within_limit, shared_settings
 from poicore.runs.run import Run
+from poicore.store.records import Request
 from poicore.store.store import Store
 from poicore.study.file import DatasetEntry, Study, in_a_study
 from poicore.tuning.searcher import Searcher
@@ -49,6 +50,8 @@ class Plan:
     ours: str | None
     ablated: list[str]
     names: dict[str, str]
+    sweeps: dict[str, dict[str, list[Any]]]
+    """For each model, the hyperparameters to vary and their values."""
 
     @property
     def searchers(self) -> list[Searcher]:
@@ -58,6 +61,19 @@ class Plan:
         """The ablations of a search's winner so far, for each seed."""
         wanted = searcher.winners() if searcher.model in self.ablated else []
         return [removal for request in wanted for removal in removals(request, searcher.split)]
+
+    def swept(self, searcher: Searcher) -> dict[str, list[Request]]:
+        """For each hyperparameter of a model's sweep, its winner so far with each value and each seed."""
+        return {
+            key: [searcher.request(searcher.chosen | {key: value}, seed) for value in values for seed in searcher.seeds]
+            for key, values in self.sweeps.get(searcher.model, {}).items()
+        }
+
+    def sweep_requests(self, searcher: Searcher) -> list[Request]:
+        """The runs that a model's sweeps need, besides those of its winner."""
+        requests = {each.identity: each for own in self.swept(searcher).values() for each in own}
+        winners = {each.identity for each in searcher.winners()}
+        return [request for identity, request in requests.items() if identity not in winners]
 
 
 def beside(folder: Path, model: str) -> str:
@@ -97,14 +113,35 @@ def _split(workspace: Workspace, entry: DatasetEntry, folder: Path) -> Split:
     return split
 
 
-def _settings(stated: Mapping[str, Any], trained: list[str], named: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+def _by_model(
+    table: str,
+    stated: Mapping[str, Any],
+    trained: list[str],
+    named: Mapping[str, str],
+    sharing: list[str] | None = None,
+) -> dict[str, dict[str, Any]]:
+    """A table's values for each model. Those that name no model are for the `sharing` ones, by default all."""
     tables = {key: value for key, value in stated.items() if isinstance(value, dict)}
-    settings = shared_settings(trained, {key: value for key, value in stated.items() if key not in tables})
+    shared = {key: value for key, value in stated.items() if key not in tables}
+    found = {model: {} for model in trained} | shared_settings(trained if sharing is None else sharing, shared)
     for model, own in tables.items():
-        if named.get(model) not in settings:
-            raise PoicoreError(f"[settings] has a table for {model!r}, but the study trains {some_of(trained, 30)}.")
-        settings[named[model]] |= own
-    return settings
+        if named.get(model) not in found:
+            raise PoicoreError(f"[{table}] has a table for {model!r}, but the study trains {some_of(trained, 30)}.")
+        found[named[model]] |= own
+    return found
+
+
+def _sweeps(study: Study, trained: list[str], named: Mapping[str, str]) -> dict[str, dict[str, list[Any]]]:
+    ours = [model for model in trained if model == named.get(study.ours or "")]
+    if not ours and (shared := [key for key, value in study.sweep.items() if not isinstance(value, dict)]):
+        raise PoicoreError(
+            f"[sweep] varies {shared[0]} of ours, which the study does not train. Write MODEL.{shared[0]}."
+        )
+    sweeps = _by_model("sweep", study.sweep, trained, named, ours)
+    for key, values in (pair for own in sweeps.values() for pair in own.items()):
+        if not isinstance(values, list) or len(values) < 2:
+            raise PoicoreError(f"[sweep] has {values!r} for {key}. Give a list of two or more values.")
+    return sweeps
 
 
 def _require_one_row_each(plan: Plan) -> None:
@@ -128,7 +165,10 @@ def plan_of(workspace: Workspace, study: Study, folder: Path, device: str) -> Pl
     if len({split.id for split in splits}) < len(splits):
         raise PoicoreError("The study has the same data twice under one protocol. Remove one.")
     labels = {record.title for record in workspace.store.run_records() if record.imported} - set(model_names())
-    counting = [model for split in splits for model in baselines_under(split.protocol)]
+    heuristics = {
+        split.id: baselines_under(split.protocol) if study.heuristics is None else study.heuristics for split in splits
+    }
+    counting = [model for own in heuristics.values() for model in own]
     models = list(dict.fromkeys([*(each for each in counting if each not in written.values()), *written.values()]))
     named, trained = {model: model for model in models} | written, [each for each in models if each not in labels]
     ablated = [*filter(None, [study.ours])] if study.ablate is None else study.ablate
@@ -137,12 +177,16 @@ def plan_of(workspace: Workspace, study: Study, folder: Path, device: str) -> Pl
             raise PoicoreError(f"{key} names {unknown[0]!r}, but the study's models are {some_of(models, 30)}.")
     parts = []
     for entry, split in zip(study.datasets, splits, strict=True):
-        shared, own = (_settings(each, trained, named) for each in (study.settings, entry.settings))
-        searchers = [
-            Searcher.of(split, model, shared[model] | own[model], study.trials, study.seeds, study.preset, device)
-            for model in trained
-            if model in (*written.values(), *baselines_under(split.protocol))
-        ]
+        fixed, spaces = (
+            [_by_model(table, getattr(each, table), trained, named) for each in (study, entry)]
+            for table in ("settings", "spaces")
+        )
+        searchers = []
+        for model in (each for each in trained if each in (*written.values(), *heuristics[split.id])):
+            settings, space = (shared[model] | own[model] for shared, own in (fixed, spaces))
+            searchers.append(
+                Searcher.of(split, model, settings, study.trials, study.seeds, study.preset, device, space)
+            )
         imported = [run for run in workspace.runs(split) if run.record.imported and run.record.title in models]
         if absent := set(models) - {*trained, *(run.record.title for run in imported)}:
             where = f"{entry.name} under {split.protocol.label}"
@@ -151,8 +195,11 @@ def plan_of(workspace: Workspace, study: Study, folder: Path, device: str) -> Pl
             )
         parts.append(SplitPlan(split, searchers, [run for run in imported if run.record.title not in trained]))
     names = {named[model]: name for model, name in study.names.items()}
-    plan = Plan(parts, models, study.ours and written[study.ours], [named[model] for model in ablated], names)
+    ours, sweeps = study.ours and written[study.ours], _sweeps(study, trained, named)
+    plan = Plan(parts, models, ours, [named[model] for model in ablated], names, sweeps)
     require_total_within_limit(plan.searchers)
+    swept = (len(each.seeds) * len(values) for each in plan.searchers for values in sweeps[each.model].values())
+    require_within_limit(sum(swept), "runs in sweeps")
     _require_one_row_each(plan)
     for model in study.ablate or []:
         if not any(plan.removals(each) for each in plan.searchers if each.model == named[model]):
@@ -170,19 +217,18 @@ class Work:
     trials: int
     runs: int
     ablations: int
+    sweeps: int
 
 
 def work_left(store: Store, plan: Plan) -> list[Work]:
     stored, found = StoredRuns(store), []
     for searcher in plan.searchers:
         searcher.advance(store)
-        runs, ablations = (
-            sum(not (searcher.is_done and stored.find(request)) for request in requests)
-            for requests in (searcher.winners(), [removal.request for removal in plan.removals(searcher)])
-        )
-        if (trials := searcher.trials_left(store)) or runs or ablations:
+        needed = searcher.winners(), [each.request for each in plan.removals(searcher)], plan.sweep_requests(searcher)
+        runs = [sum(not (searcher.is_done and stored.find(request)) for request in own) for own in needed]
+        if (trials := searcher.trials_left(store)) or any(runs):
             split = searcher.split
-            found.append(Work(split.dataset.label, split.protocol.label, searcher.model, trials, runs, ablations))
+            found.append(Work(split.dataset.label, split.protocol.label, searcher.model, trials, *runs))
     return found
 
 
@@ -190,5 +236,5 @@ def work_text(work: list[Work]) -> str:
     if not work:
         return "Every trial and run is already stored."
     table = pd.DataFrame(map(asdict, work))
-    trials, runs = sum(each.trials for each in work), sum(each.runs + each.ablations for each in work)
+    trials, runs = sum(each.trials for each in work), sum(each.runs + each.ablations + each.sweeps for each in work)
     return f"{table.to_string(index=False)}\nTo do: {text.counted(trials, 'trial')} and {text.counted(runs, 'run')}."

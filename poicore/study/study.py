@@ -6,17 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from poicore.evaluation.comparison import Comparison, compare, comparison_of
+from poicore.evaluation.histories import description_of
 from poicore.evaluation.rows import Row, rows_of
 from poicore.jobs.placement import Placement, Where
 from poicore.jobs.runner import running
 from poicore.jobs.submission import StoredRuns
+from poicore.models.descriptions import FAMILIES
+from poicore.models.space import are_numbers, value_text
 from poicore.report.budgets import budget_of
+from poicore.report.lines import Line
+from poicore.report.selection import Selection
+from poicore.report.sweeps import Sweep
 from poicore.report.tables.table import Table
 from poicore.runs.run import Run
 from poicore.store.store import Store
 from poicore.study import folder as output
 from poicore.study.document import MAIN_FILES, document_of
-from poicore.study.file import read_study
+from poicore.study.file import Study, read_study
 from poicore.study.plan import Plan, SplitPlan, Work, beside, plan_of, work_left, work_text
 from poicore.training.progress import Listener
 from poicore.tuning import tuning
@@ -78,19 +84,49 @@ def _comparison(store: Store, plan: Plan, part: SplitPlan, tuned: Tuned) -> Comp
     return replace(whole, rows=rows, other_rows=ablations).scored_for(rows).best_by_validation()
 
 
-def _choice(plan: Plan, comparisons: list[Comparison]) -> dict[str, Any]:
-    """The tables' rows, each by one of its runs."""
+def _selection(study: Study, plan: Plan, comparisons: list[Comparison]) -> Selection:
+    """The study's rows by family, with ours last. Each is named by one of its runs."""
     rows = [row for comparison in comparisons for row in comparison.rows]
-    run_of = {row.record.title if row.record.imported else row.record.model: row.runs[0].id for row in rows}
+    row_of = {row.record.title if row.record.imported else row.record.model: row for row in rows}
+    run_of = {model: row.runs[0].id for model, row in row_of.items()}
+
+    def place(model: str) -> tuple[bool, int]:
+        return model == plan.ours, FAMILIES.index(description_of(row_of[model].record).family)
+
+    order = [run_of[model] for model in sorted(plan.models, key=place)]
     names = {run_of[model]: name for model, name in plan.names.items()}
-    return {"rows": [run_of[model] for model in plan.models], "names": names, "ours": run_of.get(plan.ours or "")}
+    return Selection.of(comparisons, order, names, run_of.get(plan.ours or ""), study.metrics, study.spread)
 
 
-def _with_other_tries(workspace: Workspace, comparison: Comparison) -> Comparison:
-    """A comparison whose budgets count all that the workspace has tried, since manual tuning is tuning too."""
+def _sweeps(store: Store, plan: Plan, selection: Selection) -> list[Sweep]:
+    """Each sweep's runs, together with those of the results table."""
+    stored, found = StoredRuns(store), dict[tuple[Line, str], dict[int, dict[str, Row]]]()
+    for column, part in enumerate(plan.splits):
+        rows = {row.record.model: (line, row) for line, row in selection.rows_on(column).items()}
+        for searcher in part.searchers:
+            line, own = rows[searcher.model]
+            for key, requests in plan.swept(searcher).items():
+                runs = {run.id: run for run in (*filter(None, map(stored.find, requests)), *own.runs)}
+                by_value: dict[str, list[Run]] = {}
+                numeric = are_numbers([run.record.settings[key] for run in runs.values()])
+                for run in (
+                    sorted(runs.values(), key=lambda run: run.record.settings[key]) if numeric else runs.values()
+                ):
+                    by_value.setdefault(value_text(run.record.settings[key]), []).append(run)
+                swept = {value: Row(value, each, own.targets) for value, each in by_value.items()}
+                found.setdefault((line, key), {})[column] = swept
+    return [Sweep(selection, line, key, rows) for (line, key), rows in found.items()]
+
+
+def _with_other_tries(workspace: Workspace, comparison: Comparison, swept: set[object]) -> Comparison:
+    """A comparison whose budgets count all that the workspace has tried, since manual tuning is tuning too.
+
+    The study's own sweeps come after the choice, so they do not count.
+    """
     everything, rows = compare(workspace, comparison.split), []
+    tried = [row for row in everything.rows if any(run.record.identity not in swept for run in row.runs)]
     for row in comparison.rows:
-        own, whole = (budget_of(each, row) for each in (comparison, replace(everything, other_rows=[row])))
+        own, whole = (budget_of(each, row) for each in (comparison, replace(everything, rows=tried, other_rows=[row])))
         rows.append(replace(row, tried_outside=whole.distinct - own.distinct) if own and whole else row)
     return replace(comparison, rows=rows)
 
@@ -120,10 +156,15 @@ def run_study(
         return StudyReport(work)
     with running(store, placement, [beside(here, model) for model in study.all_models], progress) as runner:
         tuned = tuning.finish_searches(runner, plan.searchers)
-        runner.finish([removal.request for searcher in tuned for removal in plan.removals(searcher)])
+        swept = [request for searcher in tuned for request in plan.sweep_requests(searcher)]
+        runner.finish([*(removal.request for searcher in tuned for removal in plan.removals(searcher)), *swept])
     runner.outcome.require_all(StudyReport(work, tuned))
     _LOG.info("Making the tables and figures.")
-    comparisons = [_with_other_tries(workspace, _comparison(store, plan, each, tuned)) for each in plan.splits]
-    document = document_of(study, comparisons, _choice(plan, comparisons))
+    identities = {request.identity for request in swept}
+    comparisons = [
+        _with_other_tries(workspace, _comparison(store, plan, each, tuned), identities) for each in plan.splits
+    ]
+    selection = _selection(study, plan, comparisons)
+    document = document_of(study, selection, _sweeps(store, plan, selection))
     files = output.write_files(Path(folder), document.files)
     return StudyReport(work, tuned, comparisons, document.tables, files, document.notes, document.case)

@@ -16,9 +16,9 @@ from poicore.errors import Diverged, is_out_of_memory
 from poicore.metrics import NO_POI, TOP_KEPT
 from poicore.models import layers, windows
 from poicore.models.batch import Batch, Sequences
+from poicore.models.config import WINDOW
 from poicore.models.contract import Model
 
-_WINDOW_WITHOUT_SETTING = 100
 _HIGHEST = "highest score"
 OnBatch = Callable[[int], None] | None
 """A function that is called with the number of targets in each finished batch."""
@@ -34,7 +34,7 @@ class Ranked:
 
 
 def window_of(model: Model) -> int:
-    return getattr(model.config, "window", _WINDOW_WITHOUT_SETTING)
+    return getattr(model.config, "window", WINDOW)
 
 
 @contextmanager

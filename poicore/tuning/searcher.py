@@ -48,12 +48,15 @@ class Searcher:
         seeds: Sequence[int],
         preset: str | None,
         device: str,
+        given_space: Mapping[str, Any] | None = None,
     ) -> "Searcher":
         if not isinstance(trials, int) or trials < 1 or not seeds:
             raise PoicoreError("Tuning needs a whole number of trials from 1 up, and at least one seed.")
         require_within_limit(trials, "trials")
         kind = model_class(name := name_of(model))
-        space = {key: values for key, values in space_of(kind).items() if key not in fixed}
+        if both := [key for key in given_space or {} if key in fixed]:
+            raise PoicoreError(f"{both[0]} of {name} is both fixed and searched. Remove one of the two.")
+        space = {key: values for key, values in space_of(kind, given_space).items() if key not in fixed}
         budget = trials if space and trials > 1 else 0
         if budget and not split.statistics["validation_targets"]:
             raise PoicoreError(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from poicore.data.protocols import Protocol
 from poicore.data.split import Split
+from poicore.errors import PoicoreError
 from poicore.jobs.job import Job
 from poicore.jobs.placement import Placement, Where
 from poicore.jobs.runner import Runner, running
@@ -94,12 +95,17 @@ def searchers_for(
     seeds: Sequence[int],
     preset: str | None,
     device: str,
+    spaces: Mapping[Any, Mapping[str, Any]] | None = None,
 ) -> list["Searcher"]:
     from poicore.tuning.searcher import Searcher
 
     named = {name_of(model): settings for model, settings in models.items()}
+    given = {name_of(model): space for model, space in (spaces or {}).items()}
+    if unknown := given.keys() - named.keys():
+        raise PoicoreError(f"There is a search space for {min(unknown)!r}, which is not among the models to tune.")
     searchers = [
-        Searcher.of(split, model, settings, trials, seeds, preset, device) for model, settings in named.items()
+        Searcher.of(split, model, settings, trials, seeds, preset, device, given.get(model))
+        for model, settings in named.items()
     ]
     require_total_within_limit(searchers)
     return searchers
@@ -170,6 +176,7 @@ def tune(
     *,
     trials: int,
     seeds: Sequence[int] = (0,),
+    spaces: Mapping[Any, Mapping[str, Any]] | None = None,
     preset: str | None = None,
     device: str = "auto",
     jobs: int | None = None,
@@ -178,13 +185,14 @@ def tune(
 ) -> Tuning:
     """Give each of the `models` this many `trials` on validation, and train and test its winner over the `seeds`.
 
-    The first seed also fixes the search. Hyperparameters that are given for a model are not searched. What the
-    `workspace` already has is not done again. `data`, `protocol`, `preset`, `device`, `jobs`, `on` and `progress` are
-    as for `Workspace.grid`.
+    The first seed also fixes the search. Hyperparameters that are given for a model are not searched. `spaces` maps a
+    model to a search space that replaces its own. What the `workspace` already has is not done again. `data`,
+    `protocol`, `preset`, `device`, `jobs`, `on` and `progress` are as for `Workspace.grid`.
     """
     split, placement = workspace.split(data, protocol), Placement.of(jobs, on)
     with running(workspace.store, placement, with_settings(models), progress) as runner:
-        searchers = searchers_for(split, with_settings(models), trials, seeds, preset, placement.checked_device(device))
+        device = placement.checked_device(device)
+        searchers = searchers_for(split, with_settings(models), trials, seeds, preset, device, spaces)
         found = Tuning(list(finish_searches(runner, searchers).values()))
     runner.outcome.require_all(found)
     return found

@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from poicore.report.methods import methods_paragraph
 from typer.testing import CliRunner
 
 from poicore import Edit, PoicoreError, Protocol, compare, comparison_table
@@ -12,7 +13,6 @@ from poicore.cli import app
 from poicore.data.dataset import TEST, TRAIN, VALIDATION
 from poicore.data.protocols import PROTOCOL_NAMES, paper_protocols
 from poicore.exchange.split_export import split_files
-from poicore.report.methods import methods_paragraph
 from tests.making import dataset_of, random_table, scattered, split_of, table_of
 
 MODELS = ("markov", "stan", "automtn-plus", "hmt-grn", "disenpoi", "revisit", "getnext", "flashback")

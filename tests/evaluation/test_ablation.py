@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from poicore.report.methods import methods_paragraph
 from typer.testing import CliRunner
 
 import poicore
@@ -14,7 +15,6 @@ from poicore.evaluation.ablation import ablation_of
 from poicore.evaluation.example_cases import decided_cases
 from poicore.figures.case_figure import write_bundle
 from poicore.figures.recipe import make_recipe
-from poicore.report.methods import methods_paragraph
 from tests.making import random_table
 
 

@@ -10,6 +10,7 @@ import h3
 import numpy as np
 import pandas as pd
 import pytest
+from poicore.report.methods import bibtex, methods_paragraph
 from pypdf import PdfReader
 from scipy import stats
 
@@ -23,7 +24,6 @@ from poicore.evaluation.targets import target_facts
 from poicore.figures.charts import interval_chart
 from poicore.metrics import metrics_of
 from poicore.report.commands import reproduction_commands
-from poicore.report.methods import bibtex, methods_paragraph
 from poicore.report.selection import lines_of
 from poicore.report.tables import comparisons_csv
 from tests.making import LEARNED, compiled_latex, random_table

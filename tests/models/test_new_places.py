@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from poicore.report.methods import methods_paragraph
 
 from poicore import Edit, Model, PoicoreError, Protocol, Workspace, case_figure, compare, comparison_table, geo
 from poicore.data.dataset import NO_PART, TEST
@@ -10,7 +11,6 @@ from poicore.explain import views
 from poicore.models.config import Config
 from poicore.models.vocabulary import Vocabulary
 from poicore.report.commands import reproduction_commands
-from poicore.report.methods import methods_paragraph
 from poicore.training.ranking import rank_targets
 from tests.making import CPU, LEARNED, places_of, random_table, scattered, sequences_of, split_of, table_of
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from poicore.report.methods import methods_paragraph
 from typer.testing import CliRunner
 
 from poicore import PoicoreError, Protocol, Workspace, ablate, case_figure, compare, comparison_chart, comparison_table
@@ -18,7 +19,6 @@ from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
 from poicore.evaluation import statistics
 from poicore.evaluation.example_cases import typical_win
-from poicore.report.methods import methods_paragraph
 from tests.making import compiled_latex
 from tests.printed import assert_legible
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from poicore.report.methods import methods_paragraph
 from torch import nn
 
 import poicore
@@ -18,7 +19,6 @@ from poicore.figures.recipe import make_recipe, visitor_options
 from poicore.models import registry
 from poicore.models.layout import RowTable, layout_of
 from poicore.report.commands import reproduction_commands
-from poicore.report.methods import methods_paragraph
 from poicore.runs.transfer import apply_request
 from poicore.workspace import workspace_of
 from tests.exchange.test_archive import rewritten, with_keys

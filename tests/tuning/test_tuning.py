@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
+from poicore.report.methods import methods_paragraph
 from pydantic import Field
 from torch import nn
 from typer.testing import CliRunner
@@ -24,7 +25,6 @@ from poicore.models.registry import model_class, model_names
 from poicore.models.space import ends_or_choices, space_of
 from poicore.report.budgets import budget_of
 from poicore.report.commands import reproduction_commands
-from poicore.report.methods import methods_paragraph
 from poicore.store.searches import Trial
 from poicore.training.histories import Histories
 from poicore.tuning import trial as trials

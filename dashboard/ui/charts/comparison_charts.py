@@ -17,7 +17,7 @@ from poicore.figures.palette import marks_for
 from poicore.figures.sizes import SIZES, Size
 from poicore.metrics import TITLES, metric_text
 from poicore.report.labels import axis_title, file_stem_of, marked_label
-from poicore.report.selection import lines_of
+from poicore.report.lines import lines_of
 from poicore.report.series import ChartSeries, near_miss_series, series_by_setting, series_by_slice
 from ui import charts, maps, window
 from ui.choice import Choice, Names

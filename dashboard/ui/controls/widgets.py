@@ -55,13 +55,16 @@ def local_time(label: str, choice: Choice, default: datetime, **options: Any) ->
     return plain(st.datetime_input, label, choice, min(max(default, first), last), **options)
 
 
-def new_name(label: str, choice: Choice, entry: str, **options: Any) -> None:
-    """A text box for one entry in a dictionary of names."""
+def new_name(label: str, choice: Choice, *entries: str, **options: Any) -> str:
+    """A text box for a name, which a dictionary keeps under each of the `entries`. The first that has one is shown."""
 
     def keep(name: str) -> None:
-        choice.set_entry(entry, name.strip() or None)
+        for entry in entries:
+            choice.set_entry(entry, name.strip() or None)
 
-    showing(st.text_input, label, f"{choice.key}-{entry}", choice.value.get(entry, ""), keep, **options)
+    name = next((choice.value[entry] for entry in entries if entry in choice.value), "")
+    showing(st.text_input, label, f"{choice.key}-{entries[-1]}", name, keep, **options)
+    return name
 
 
 def between(label: str, choice: Choice, least: Any, most: Any, **options: Any) -> Any:

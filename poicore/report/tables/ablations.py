@@ -1,119 +1,90 @@
-"""The table of ablations: a model, and the same hyperparameters and seeds without each mechanism."""
+"""The table of ablations. Its full models are the very runs of the results table."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
-import numpy as np
 import pandas as pd
 
-from poicore.evaluation import statistics
-from poicore.evaluation.comparison import Comparison
+from poicore import text
 from poicore.evaluation.rows import Row
 from poicore.metrics import title_of
-from poicore.report.selection import Line, model_lines
-from poicore.report.tables.spec import NothingToShow, TableSpec, legend, name_cell, significance
-from poicore.report.tables.table import Cell, Table, places_of
+from poicore.report.ablations import ABLATION_METRICS, Effect, effects_of, untrained_ablations
+from poicore.report.lines import Line, variant_sentences
+from poicore.report.notes import data_notes
+from poicore.report.selection import Selection
+from poicore.report.tables import captions
+from poicore.report.tables.table import Cell, NothingToShow, Table, places_of
 
 _FULL = ""
-_Family = dict[str, Row]
-"""The full model under `_FULL`, and each ablation under the name of its mechanism."""
 
 
-def _seeds(row: Row) -> set[int]:
-    return {run.record.seed for run in row.runs}
+def _rows(line: Line, column: int, effects: list[Effect]) -> dict[str, Row]:
+    """Return the full model under `_FULL`, and each ablation under its mechanism."""
+    own = {each.without: each.row for each in effects if (each.line, each.column) == (line, column)}
+    return {_FULL: line.rows[column], **own} if own else {}
 
 
-def _ablations(full: Row, rows: Sequence[Row]) -> _Family:
-    """Find the rows that differ from the full model in one mechanism and nothing else."""
-    found: _Family = {}
-    for row in rows:
-        is_same_model = (row.record.model, row.record.code) == (full.record.model, full.record.code)
-        if is_same_model and row.record.is_trained_here and _seeds(row) & _seeds(full):
-            differing = {key for key, value in row.record.settings.items() if value != full.record.settings.get(key)}
-            found |= {name: row for name, keys in row.record.switched_off.items() if set(keys) == differing}
-    return found
-
-
-def _family(comparison: Comparison, shown: Row) -> _Family:
-    """Return a row and its ablations on their common seeds. If it has none, try the model's other configurations."""
-    others = [row for row in comparison.other_rows if row.selection_key == shown.selection_key]
-    for full in [shown, *others] if shown.record.is_trained_here else []:
-        if found := _ablations(full, comparison.all_rows):
-            seeds = _seeds(full).intersection(*map(_seeds, found.values())) or {min(_seeds(full))}
-            return {
-                name: replace(row, runs=[run for run in row.runs if run.record.seed in seeds])
-                for name, row in {_FULL: full, **found}.items()
-                if seeds <= _seeds(row)
-            }
-    return {}
-
-
-def _p_values(spec: TableSpec, families: dict[tuple[Line, int], _Family]) -> dict[tuple[Row, str], float]:
-    """Test each ablation against its full model in each metric. The p-values are corrected over the table."""
-    tests = len(spec.metrics) * sum(len(family) - 1 for family in families.values())
-    found: dict[tuple[Row, str], float] = {}
-    for (_, column), family in families.items():
-        estimate = spec.comparisons[column].estimate
-        for row in (row for name, row in family.items() if name != _FULL):
-            p_values = (estimate(row) - estimate(family[_FULL])).p_values(tests)
-            found |= {(row, metric): p for metric, p in zip(spec.metrics, p_values, strict=True)}
-    return dict(zip(found, statistics.holm(np.array(list(found.values()))), strict=True))
-
-
-def _block(spec: TableSpec, name: str, families: list[_Family], p: dict[tuple[Row, str], float]) -> list[list[Cell]]:
-    rows = {without: row for family in families for without, row in family.items()}
-    cells = {without: [name_cell(f"w/o {without}" if without else name, row)] for without, row in rows.items()}
-    shown = [replace(each, rows=list(own.values())) for each, own in zip(spec.comparisons, families, strict=True)]
-    for (column, family), metric in product(enumerate(families), spec.metrics):
-        places = places_of({without: row.value(metric) for without, row in family.items()})
-        for without, own in cells.items():
-            if row := family.get(without):
-                starred = p.get((row, metric), 1) < statistics.SIGNIFICANT
-                own.append(spec.metric_cell(shown[column], row, metric, None if places[without] else 0, starred))
-            else:
+def _block(selection: Selection, line: Line, effects: list[Effect]) -> list[list[Cell]]:
+    columns = [_rows(line, column, effects) for column in range(len(selection.comparisons))]
+    starred = {(each.row, each.metric) for each in effects if each.is_significant}
+    cells = {
+        without: [captions.name_cell(f"w/o {without.removeprefix('the ')}" if without else line.name, row)]
+        for rows in columns
+        for without, row in rows.items()
+    }
+    for column, rows in enumerate(columns):
+        values = captions.metric_cells(selection, column, list(rows.values()))
+        for metric, (without, own) in product(selection.metrics, cells.items()):
+            if not (row := rows.get(without)):
                 own.append(Cell())
+                continue
+            is_best = not places_of({name: each.value(metric) for name, each in rows.items()})[without]
+            own.append(
+                replace(values[row, metric], place=0 if is_best else None, mark="*" * ((row, metric) in starred))
+            )
     return list(cells.values())
 
 
-def ablations_table(spec: TableSpec) -> Table:
-    families = {
-        (line, column): family
-        for line in model_lines(spec.lines)
-        for column, row in line.rows.items()
-        if len(family := _family(spec.comparisons[column], row)) > 1
-    }
-    if not families:
-        raise NothingToShow("No model here has been retrained without its mechanisms. Ablate one first.")
-    p = _p_values(spec, families)
-    blocks = [
-        _block(spec, line.name, [families.get((line, column), {}) for column in range(len(spec.comparisons))], p)
-        for line in dict.fromkeys(line for line, _ in families)
-    ]
-    notes = spec.notes()
+def _data(selection: Selection, effects: list[Effect]) -> pd.DataFrame:
+    p = {(each.row, each.metric): each.p for each in effects}
     data = []
-    for (line, column), family in families.items():
-        full = family[_FULL]
-        if full.label != line.rows[column].label:
-            where = spec.headings[column]
-            notes.append(f"On {where}, the ablations are of {full.label}, which is not the best configuration.")
-        for without, row in family.items():
-            fields = {**spec.csv_fields(column), "model": line.name, "without": without, "runs": len(row.runs)}
-            for metric in spec.metrics:
+    for line, column in dict.fromkeys((each.line, each.column) for each in effects):
+        for without, row in _rows(line, column, effects).items():
+            fields = {**selection.csv_fields(column), "model": line.csv_name, "without": without, "runs": len(row.runs)}
+            for metric in selection.metrics:
                 fields |= {metric: row.value(metric), f"{metric} sd": row.deviation(metric)}
-                fields[f"{metric} difference"] = row.value(metric) - full.value(metric)
+                fields[f"{metric} difference"] = row.value(metric) - line.rows[column].value(metric)
                 fields[f"{metric} p"] = p.get((row, metric))
             data.append(fields)
-    shown = [Line(line.name, {0: row}) for (line, _), family in families.items() for row in family.values()]
-    rows = [line.first for line in shown]
-    subject = "*:" if min(p.values()) < statistics.SIGNIFICANT else "No row"
+    return pd.DataFrame(data)
+
+
+def ablations_table(selection: Selection) -> Table:
+    effects, selection = effects_of(selection), selection.showing(ABLATION_METRICS)
+    if not effects:
+        raise NothingToShow(
+            "None of these rows has ablations with its own hyperparameters and all of its seeds. Ablate one first."
+        )
+    lines = list(dict.fromkeys(each.line for each in effects))
+    rows = [row for each in effects for row in (each.line.rows[each.column], each.row)]
+    test = captions.significance(rows, len(effects))
     caption = [
-        "Ablations. Each is retrained without one mechanism, with the full model's hyperparameters and seeds.",
-        *spec.task_sentences(shown),
-        "The best result is in bold.",
-        *spec.spread_sentences(rows),
-        f"{subject} differs significantly from the full model {significance(rows, len(p))}.",
-        *legend(shown),
+        f"Ablation study on {text.listed(selection.headings)}.",
+        "Each variant is retrained without one component, with the full model's hyperparameters and seeds.",
+        f"The best result{' of each model' * (len(lines) > 1)} is in bold.",
+        *captions.spread_sentences(selection, rows),
+        f"* marks a significant difference from the full model {test}."
+        if any(each.is_significant for each in effects)
+        else f"No variant differs significantly from the full model {test}.",
+        *captions.legend(rows),
+        *captions.targets_sentences(replace(selection, lines=lines)),
+        *variant_sentences(lines),
     ]
-    titles = list(map(title_of, spec.metrics))
-    return Table(spec.label, " ".join(caption), ["Model"], spec.headings, titles, blocks, pd.DataFrame(data), notes)
+    notes = data_notes(replace(selection, lines=lines))
+    if lacking := [line.name for line in untrained_ablations(selection) if line in lines or line is selection.ours]:
+        notes.append(f"Some ablations of {text.listed(lacking)} are left out, until they are trained with every seed.")
+    blocks = [_block(selection, line, effects) for line in lines]
+    titles, data = list(map(title_of, selection.metrics)), _data(selection, effects)
+    return Table(
+        selection.label("ablations"), " ".join(caption), ["Model"], selection.headings, titles, blocks, data, notes
+    )

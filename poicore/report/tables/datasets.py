@@ -6,7 +6,7 @@ import pandas as pd
 from poicore.data.assignment import trajectories
 from poicore.data.split import Split
 from poicore.report.labels import merged_sentences
-from poicore.report.tables.spec import TableSpec
+from poicore.report.selection import Selection
 from poicore.report.tables.table import Cell, Table, number_cell
 
 # Each field's title and format, in blocks.
@@ -51,18 +51,32 @@ def _trajectory_rule(split: Split) -> str:
     return f"Trajectories are split at gaps of more than {split.protocol.gap_hours:g} hours."
 
 
-def datasets_table(spec: TableSpec) -> Table:
-    splits = [each.split for each in spec.comparisons]
+def datasets_table(selection: Selection) -> Table:
+    splits = [each.split for each in selection.comparisons]
     found = list(map(_statistics, splits))
     blocks = [
         [[Cell(title), *(number_cell(own[key], form) for own in found)] for key, (title, form) in block.items()]
         for block in _FIELDS
     ]
-    rules = merged_sentences(spec.comparisons, {n: [_trajectory_rule(split)] for n, split in enumerate(splits)})
+    rules = merged_sentences(selection.comparisons, {n: [_trajectory_rule(split)] for n, split in enumerate(splits)})
+    is_filtered = any(len(split.rows) < len(split.dataset) for split in splits)
     caption = (
-        "Dataset statistics after any filtering. Sparsity is the share of user-POI pairs that have no check-in. A "
-        f"revisit is a check-in at a POI that the user has visited before. {' '.join(rules)}"
+        f"Dataset statistics{' after filtering' * is_filtered}. Sparsity is the share of user-POI pairs that have no "
+        "check-in. A revisit is a check-in at a POI that the user has visited before. A user's first check-in is not "
+        f"an instance. {' '.join(rules)}"
     )
-    data = [spec.csv_fields(n) | {key: own[key] for block in _FIELDS for key in block} for n, own in enumerate(found)]
-    notes = spec.notes(lambda comparison: comparison.split.warnings())
-    return Table(spec.label, caption, ["Dataset"], spec.headings, [""], blocks, pd.DataFrame(data), notes, "r")
+    data = [
+        selection.csv_fields(n) | {key: own[key] for block in _FIELDS for key in block} for n, own in enumerate(found)
+    ]
+    notes = [selection.on(n, note) for n, split in enumerate(splits) for note in split.warnings()]
+    return Table(
+        selection.label("datasets"),
+        caption,
+        ["Dataset"],
+        selection.headings,
+        [""],
+        blocks,
+        pd.DataFrame(data),
+        notes,
+        "r",
+    )

@@ -6,8 +6,8 @@ from string import ascii_lowercase
 
 import pandas as pd
 
-from poicore.report.tables.spec import NothingToShow, TableSpec
-from poicore.report.tables.table import Cell, Table, number_cell
+from poicore.report.selection import Selection
+from poicore.report.tables.table import Cell, NothingToShow, Table, number_cell
 from poicore.store.records import RunRecord
 
 _TITLES = ("Parameters", "Epoch (s)", "Instances/s", "Memory (GB)")
@@ -27,8 +27,8 @@ def _costs(records: list[RunRecord]) -> dict[str, float | None]:
     return {"parameters": records[0].parameters, **medians}
 
 
-def efficiency_table(spec: TableSpec) -> Table:
-    lines = [line for line in spec.lines if line.record.training.curves and line.record.is_trained_here]
+def efficiency_table(selection: Selection) -> Table:
+    lines = [line for line in selection.lines if line.record.training.curves and line.record.is_trained_here]
     if not lines:
         raise NothingToShow("No model was trained from scratch on this data, so there is no cost to show. Train one.")
     records = [run.record for line in lines for row in line.rows.values() for run in row.runs]
@@ -38,7 +38,7 @@ def efficiency_table(spec: TableSpec) -> Table:
     block, data = [], []
     for line in lines:
         cells = [Cell(line.name)]
-        for column in range(len(spec.comparisons)):
+        for column in range(len(selection.comparisons)):
             if not (row := line.rows.get(column)):
                 cells += [Cell()] * len(_TITLES)
                 continue
@@ -49,7 +49,7 @@ def efficiency_table(spec: TableSpec) -> Table:
             cells += [
                 number_cell(costs[key], form, "" if key == "parameters" else mark) for key, form in _FORMATS.items()
             ]
-            data.append({**spec.csv_fields(column), "model": line.name, **costs, "hardware": hardware})
+            data.append({**selection.csv_fields(column), "model": line.csv_name, **costs, "hardware": hardware})
         block.append(cells)
     memory = " and ".join(_MEMORY[on_gpu] for on_gpu in sorted({each.device.startswith("cuda") for each in records}))
     caption = [
@@ -61,5 +61,13 @@ def efficiency_table(spec: TableSpec) -> Table:
     if any("at once" in hardware for hardware in marks):
         notes.append("Runs that train at the same time slow one another down.")
     return Table(
-        spec.label, " ".join(caption), ["Model"], spec.headings, _TITLES, [block], pd.DataFrame(data), notes, "r"
+        selection.label("efficiency"),
+        " ".join(caption),
+        ["Model"],
+        selection.headings,
+        _TITLES,
+        [block],
+        pd.DataFrame(data),
+        notes,
+        "r",
     )

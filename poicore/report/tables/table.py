@@ -1,6 +1,7 @@
 """A table for a paper, as text, LaTeX and CSV."""
 
 import json
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -9,14 +10,22 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from poicore import text
+from poicore.errors import PoicoreError
+from poicore.metrics import Template
 
-# In points, as in acmart's sigconf: the widths of a column and of the page, of letters, and between cells.
-_COLUMN, _PAGE = 241, 506
-_LETTER, _SMALL_LETTER, _GAP = 4.6, 3.4, 8
+WRAPPED = "p"
+"""The alignment of a table whose only column of values holds sentences."""
+# In points: the widths of a column and of the page, of letters, and between cells.
+_WIDTHS = {"acm": (241, 506), "lncs": (347, 347)}
+_LETTER, _SMALL_LETTER, _GAP = 4.8, 3.4, 6
 _LINES_ON_A_PAGE = 42
-_MARKS = {"†": r"\dagger"}
+_MARKS = {"†": r"\dagger", "↓": r"\downarrow"}
 _EMPHASIS: dict[int | None, str] = {0: r"\textbf", 1: r"\underline"}
 _Key = TypeVar("_Key")
+
+
+class NothingToShow(PoicoreError):
+    """The runs that a table needs have not been trained."""
 
 
 @dataclass(frozen=True)
@@ -71,10 +80,16 @@ class Table:
     data: pd.DataFrame
     notes: list[str] = field(default_factory=list)
     align: str = "l"
+    block_titles: Sequence[str] = ()
+    """For each block, a title above its lines, or nothing."""
 
     @property
     def _lines(self) -> list[Sequence[Cell]]:
         return [line for block in self.blocks for line in block]
+
+    @property
+    def _titled(self) -> list[tuple[str, Sequence[Sequence[Cell]]]]:
+        return list(zip(self.block_titles or [""] * len(self.blocks), self.blocks, strict=True))
 
     def shown(self) -> pd.DataFrame:
         """Return the cells as text."""
@@ -129,10 +144,17 @@ class Table:
 
     def _tabular(self, groups: Sequence[int], stacked: bool) -> str:
         columns = [*range(len(self.stub)), *(column for group in groups for column in self._columns(group))]
-        form = "l" * len(self.stub) + self.align * (len(columns) - len(self.stub))
+        align = (
+            rf"p{{\dimexpr\linewidth-{self._width([], False) + _GAP + 10:.0f}pt}}"
+            if self.align == WRAPPED
+            else self.align
+        )
+        form = "l" * len(self.stub) + align * (len(columns) - len(self.stub))
         lines = [rf"\begin{{tabular}}{{{form}}}", r"\toprule", *self._head(groups)]
-        for block in self.blocks:
+        for title, block in self._titled:
             lines.append(r"\midrule")
+            if title:
+                lines.append(_latex_line([rf"\multicolumn{{{len(columns)}}}{{l}}{{\emph{{{text.latex(title)}}}}}"]))
             for cells in block:
                 values = [cells[column].latex(is_name=column < len(self.stub)) for column in columns]
                 spreads = [cells[column].spread_latex for column in columns]
@@ -142,40 +164,75 @@ class Table:
                     lines.append(_latex_line(map(str.__add__, values, spreads)))
         return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
-    def latex(self) -> str:
-        """Return a LaTeX float that needs booktabs. A table that is too long for a page continues in another float."""
-        pages = [list[Sequence[Sequence[Cell]]]()]
-        for block in self.blocks:
-            if pages[-1] and sum(map(len, [*pages[-1], block])) > _LINES_ON_A_PAGE:
-                pages.append([])
-            pages[-1].append(block)
-        first, *rest = (replace(self, blocks=page) for page in pages)
-        continued = rf"Table~\ref{{{self.label}}}, continued."
-        floats = [first._float(text.latex(self.caption), self.label)]
-        floats += [page._float(continued, f"{self.label}-{number}") for number, page in enumerate(rest, 2)]
-        return "% Needs \\usepackage{booktabs}\n" + "".join(floats)
+    def latex(self, template: Template = "acm") -> str:
+        """Return a LaTeX float that needs booktabs, and fits a page of a `template`: acm or lncs.
 
-    def _float(self, caption: str, label: str) -> str:
-        """Fit the table to the page's width, by moving datasets under each other and spreads under their values."""
+        Datasets move under each other, and spreads under their values, as needed. A long table takes several floats.
+        """
+        if template not in _WIDTHS:
+            raise PoicoreError(f"There is no template called {template!r}. Choose from: {', '.join(_WIDTHS)}.")
+        column, page = _WIDTHS[template]
+        parts, stacked = self._parts(page)
+        environment = "table*" if max(self._width(part, stacked) for part in parts) > column < page else "table"
+        floats: list[list[tuple[Table, list[int]]]] = [[]]
+        for part in parts:
+            for piece in self._pieces(stacked, page):
+                if (
+                    floats[-1]
+                    and sum(each._height(stacked, page) for each, _ in [*floats[-1], (piece, part)]) > _LINES_ON_A_PAGE
+                ):
+                    floats.append([])
+                floats[-1].append((piece, part))
+        first, *rest = ([piece._tabular(part, stacked) for piece, part in own] for own in floats)
+        continued = rf"Table~\ref{{{self.label}}}, continued."
+        written = [_float(environment, text.latex(self.caption), self.label, first)]
+        written += [_float(environment, continued, f"{self.label}-{n}", own) for n, own in enumerate(rest, 2)]
+        return "% Needs \\usepackage{booktabs}\n" + "".join(written)
+
+    def _parts(self, page: int) -> tuple[list[list[int]], bool]:
+        """Return the groups of columns that stand side by side, and whether spreads go under their values."""
         everything = range(len(self.headings))
-        stacked = self._width(everything, False) > _PAGE
+        stacked = self._width(everything, False) > page
         parts: list[list[int]] = [[]]
         for group in everything:
-            if parts[-1] and self._width([*parts[-1], group], stacked) > _PAGE:
+            if parts[-1] and self._width([*parts[-1], group], stacked) > page:
                 parts.append([])
             parts[-1].append(group)
-        stacked = any(self._width(part, False) > _PAGE for part in parts)
-        environment = "table" if self._width(everything, stacked) <= _COLUMN else "table*"
-        lines = [
-            rf"\begin{{{environment}}}",
-            r"\centering",
-            rf"\caption{{{caption}}}",
-            rf"\label{{{label}}}",
-            rf"\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}",
-            "\n\\par\\medskip\n".join(self._tabular(part, stacked) for part in parts),
-            rf"\end{{{environment}}}",
-        ]
-        return "\n".join([*lines, ""])
+        return parts, any(self._width(part, False) > page for part in parts)
+
+    def _height(self, stacked: bool, page: int) -> float:
+        """Estimate the height of one tabular, in lines."""
+        if self.align == WRAPPED:
+            body = sum(math.ceil(line[-1].width(False) / (page - self._width([], False))) for line in self._lines)
+        else:
+            body = len(self._lines) + 0.75 * sum(stacked and any(cell.spread for cell in line) for line in self._lines)
+        return 2 + body + sum(0.45 + bool(title) for title, _ in self._titled)
+
+    def _pieces(self, stacked: bool, page: int) -> list["Table"]:
+        """Divide the blocks into tables that each fit the height of a page."""
+        pieces: list[Table] = []
+        for title, block in self._titled:
+            if pieces:
+                last = pieces[-1]
+                longer = replace(last, blocks=[*last.blocks, block], block_titles=[*last.block_titles, title])
+                if longer._height(stacked, page) <= _LINES_ON_A_PAGE:
+                    pieces[-1] = longer
+                    continue
+            pieces.append(replace(self, blocks=[block], block_titles=[title]))
+        return pieces
+
+
+def _float(environment: str, caption: str, label: str, tabulars: list[str]) -> str:
+    lines = [
+        rf"\begin{{{environment}}}",
+        r"\centering",
+        rf"\caption{{{caption}}}",
+        rf"\label{{{label}}}",
+        rf"\setlength{{\tabcolsep}}{{{_GAP // 2}pt}}",
+        "\n\\par\\medskip\n".join(tabulars),
+        rf"\end{{{environment}}}",
+    ]
+    return "\n".join([*lines, ""])
 
 
 def _latex_line(cells: Iterable[str]) -> str:

@@ -1,0 +1,154 @@
+"""The paragraphs on how the models were implemented, trained and tuned."""
+
+from typing import Any
+
+from poicore import text
+from poicore.evaluation.histories import history_sentences
+from poicore.evaluation.rows import Row
+from poicore.models import papers
+from poicore.models.space import value_text, values_text
+from poicore.report.budgets import Budget, by_comparison, inequality
+from poicore.report.deviations import deviations_of
+from poicore.report.labels import merged_sentences
+from poicore.report.prose import Paragraph, Tables, aside, by_value, cite, marker, named
+from poicore.report.selection import Selection
+from poicore.store.searches import RANDOM_TRIALS
+
+# The implementation paragraph states these for every model.
+_ALWAYS_STATED = ("epochs", "patience", "window", "validation_targets")
+_LOSS = "training uses "
+
+
+def _training(selection: Selection, column: int) -> list[str]:
+    rows = selection.rows_on(column)
+    sentences = history_sentences((line.name, row.record) for line, row in rows.items())
+    trained = {line.name: row.record for line, row in rows.items() if row.record.training.curves}
+    if not (trained := {name: record for name, record in trained.items() if record.is_trained_here}):
+        return sentences
+    epochs, patience = (
+        by_value((name, str(record.settings[key])) for name, record in trained.items())
+        for key in ("epochs", "patience")
+    )
+    subject = (
+        "the learned models" if all(row.record.is_trained_here for row in rows.values()) else text.listed([*trained])
+    )
+    if not (total := selection.comparisons[column].split.statistics["validation_targets"]):
+        return [*sentences, f"We train {subject} with AdamW.", f"The number of epochs is {epochs}."]
+    sentences += [
+        f"We train {subject} with AdamW and keep the epoch with the highest validation MRR.",
+        f"The maximum number of epochs is {epochs}.",
+        f"The early-stopping patience, in epochs, is {patience}.",
+    ]
+    if {record.validation_targets for record in trained.values()} != {total}:
+        sizes = by_value((name, f"{record.validation_targets:,} instances") for name, record in trained.items())
+        sentences.append(f"We measure validation MRR on a fixed sample of {sizes}.")
+    return sentences
+
+
+def _deviations(selection: Selection, tables: Tables) -> list[str]:
+    """Say that there are deviations, and state those in the loss."""
+    if not (found := deviations_of(selection)):
+        return []
+    names = text.listed([line.name for line in found])
+    where = marker("table", tables["deviations"]) if "deviations" in tables else "the appendix"
+    subject = f"implementations of {names} differ from their papers"
+    subject = subject if len(found) > 1 else f"implementation of {names} differs from its paper"
+    sentences = [f"Our {subject} as listed in {where}."]
+    losses = [
+        f"{line.name} with {clause.removeprefix(_LOSS)}"
+        for line, clauses in found.items()
+        for clause in clauses
+        if clause.startswith(_LOSS)
+    ]
+    if losses:
+        *first, last = losses
+        sentences.append(f"In particular, we train {', '.join([*first, 'and ' * bool(first) + last])}.")
+    return sentences
+
+
+def implementation(selection: Selection, tables: Tables) -> Paragraph:
+    records = [run.record for row in selection.rows for run in row.runs]
+    versions = text.listed(sorted({record.versions.get("poicore", "?") for record in records}))
+    verb = "evaluate" if any(record.imported for record in records) else "run"
+    said = {column: _training(selection, column) for column in range(len(selection.comparisons))}
+    opening = f"We {verb} all models with poicore {versions}."
+    sentences = [opening, *merged_sentences(selection.comparisons, said), *_deviations(selection, tables)]
+    return Paragraph("Implementation", sentences)
+
+
+def _budgets(budgets: dict[str, Budget], tables: Tables) -> list[str]:
+    if not any(each.space or each.row.tried_outside for each in budgets.values()):
+        return ["We do not tune the models: each is trained with one configuration."] if budgets else []
+    size = next(iter(budgets.values())).size_text
+    equal = f"The tuning budget is {size} for {'each of ' * (len(budgets) > 1)}{text.listed(list(budgets))}."
+    sentences = [f"{(inequality(budgets) or [equal])[0][:-1]}{aside(tables, 'tuning')}."]
+    for name, budget in budgets.items():
+        if budget.distinct < len(budget.trials):
+            sentences.append(f"The search for {name} contains only {budget.distinct} distinct configurations.")
+    tuned = {name: each for name, each in budgets.items() if each.space}
+    if best := [name for name, each in tuned.items() if each.is_best]:
+        whose = f"For {text.listed(best)}, we" if len(best) < len(tuned) else "We"
+        what = "trial" if all(tuned[name].searched == len(tuned[name].trials) for name in best) else "configuration"
+        sentences.append(f"{whose} select the {what} with the highest validation MRR.")
+    if others := [name for name in tuned if name not in best]:
+        sentences.append(f"For {text.listed(others)}, we do not report the configuration that is best on validation.")
+    if "tuning" in tables:
+        return sentences
+    # The models that searched the same ranges share a sentence.
+    ranges = {name: [f"{named(k)} in {values_text(v)}" for k, v in each.space.items()] for name, each in tuned.items()}
+    by_models: dict[str, list[str]] = {}
+    for searched in dict.fromkeys(each for own in ranges.values() for each in own):
+        by_models.setdefault(text.listed([name for name, own in ranges.items() if searched in own]), []).append(
+            searched
+        )
+    return sentences + [f"For {names}, we search {text.listed(own)}." for names, own in by_models.items()]
+
+
+def _search(selection: Selection) -> list[str]:
+    if not (searches := list(filter(None, (row.search for row in selection.rows)))):
+        return []
+    how = "at random"
+    if max(len(search.trials) for search in searches) > RANDOM_TRIALS:
+        how = f"at random up to trial {RANDOM_TRIALS} and with TPE after that"
+    presets = [marker("code", name) for name in sorted({search.preset or "" for search in searches} - {""})]
+    first = f"the preset {text.listed(presets)} where a model has it" if presets else "the default values"
+    sentences = [
+        f"The first trial of each search uses {first}, and Optuna{cite(papers.OPTUNA.bibtex)} samples the others "
+        f"{how}.",
+        "Each trial is trained with one seed.",
+    ]
+    if any(trial.state == "pruned" for search in searches for trial in search.trials):
+        sentences[-1] = (
+            "Each trial is trained with one seed, and is pruned if its best validation MRR so far is below the median "
+            "that the completed trials reached in half as many epochs."
+        )
+    return sentences
+
+
+def _set_to(settings: dict[str, Any]) -> str:
+    return text.listed([f"{named(key)} to {value_text(value)}" for key, value in settings.items()])
+
+
+def _values(name: str, row: Row, tables: Tables) -> list[str]:
+    """State the hyperparameters that differ from their defaults, and that no table or other sentence gives."""
+    record = row.record
+    known = {*_ALWAYS_STATED, *(row.search.space if row.search and "tuning" in tables else ())}
+    changed = {key: value for key, value in record.changed_settings.items() if key not in known}
+    sentences = {
+        f"For {name}, we set {_set_to(changed)}.": changed,
+        f"For {name}, we set {_set_to(record.trained_with or {})} during training.": record.trained_with,
+    }
+    return [] if record.imported else text.that_hold(sentences)
+
+
+def hyperparameters(selection: Selection, tables: Tables) -> Paragraph:
+    comparisons = selection.comparisons
+    budgets = {n: _budgets(own, tables) for n, own in enumerate(by_comparison(comparisons, selection.lines))}
+    sentences = [*merged_sentences(comparisons, {n: own for n, own in budgets.items() if own}), *_search(selection)]
+    for line in selection.lines:
+        sentences += merged_sentences(comparisons, {n: _values(line.name, row, tables) for n, row in line.rows.items()})
+    if any(row.record.settings and not row.record.imported for row in selection.rows):
+        sentences.append("All other hyperparameters keep their default values.")
+    if elsewhere := [line.name for line in selection.lines if not line.record.is_trained_here]:
+        sentences.append(f"This does not cover any earlier tuning of {text.listed(elsewhere)}.")
+    return Paragraph("Hyperparameters", sentences)
