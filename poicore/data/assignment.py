@@ -1,5 +1,6 @@
 """The assignment of a dataset's check-ins to the training, validation and test sets, by a protocol's rules."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,7 +96,16 @@ def assign(dataset: Dataset, protocol: Protocol) -> Assignment:
         first = np.full(len(dataset.users), len(dataset))
         first[dataset.user[borrowed]] = borrowed
         part[(part == TRAIN) & (np.arange(len(dataset)) >= first[dataset.user])] = VALIDATION
+    if protocol.test_sample:
+        target[_in_random_order(dataset, np.flatnonzero(target == TEST))[protocol.test_sample :]] = NO_PART
     return Assignment(part, target, candidate, stages)
+
+
+def _in_random_order(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Sort rows by a hash of their user and step. A random generator's stream could change with NumPy's version."""
+    cases = zip(dataset.users.take(dataset.user[rows]).tolist(), dataset.step[rows].tolist(), strict=True)
+    digests = [hashlib.sha256(f"{user}:{step}".encode()).digest() for user, step in cases]
+    return rows[sorted(range(len(rows)), key=digests.__getitem__)]
 
 
 def _parts(dataset: Dataset, rows: np.ndarray, name: ProtocolName) -> np.ndarray:

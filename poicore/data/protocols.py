@@ -41,7 +41,8 @@ _SWITCH_LABELS = {"new_places": "new places", "known_only": "known only"}
 
 class Protocol(BaseModel):
     """The rules that filter a dataset and choose its targets: a `name`, and the `settings` `min_poi`, `min_user`,
-    `last_only`, `gap_hours`, `train_fraction`, `new_places`, `known_only`, `history` and `min_trajectory`.
+    `last_only`, `gap_hours`, `train_fraction`, `new_places`, `known_only`, `history`, `min_trajectory` and
+    `test_sample`.
 
     The default name is `given` for a dataset with its own training and test sets, and otherwise `chronological`.
     """
@@ -77,6 +78,12 @@ class Protocol(BaseModel):
     )
     min_trajectory: int = Field(
         0, ge=0, title="Minimum trajectory length", description="Drop trajectories with fewer check-ins."
+    )
+    test_sample: int = Field(
+        0,
+        ge=0,
+        title="Sample of test targets",
+        description="Evaluate every model on the same fixed random sample of this many test targets. 0 keeps all.",
     )
 
     def __init__(self, name: str | None = None, **settings: Any) -> None:

@@ -165,11 +165,12 @@ class Split:
 
     def describe(self) -> str:
         """Return the statistics as sentences."""
+        is_sampled = 0 < self.protocol.test_sample == self.statistics["test_targets"]
         return (
             "The split keeps {checkins:,} check-ins of {users:,} users at {pois:,} POIs: {train_targets:,} training, "
-            "{validation_targets:,} validation and {test_targets:,} test targets. Of the test targets, "
+            "{validation_targets:,} validation and {test_targets:,} {sampled}test targets. Of the test targets, "
             "{revisit_share:.0%} are revisits and {unseen_share:.1%} are at POIs never seen in training."
-        ).format(**self.statistics)
+        ).format(**self.statistics, sampled="sampled " if is_sampled else "")
 
     def require_targets(self, training: bool = True) -> None:
         needed = {"training": TRAIN, "test": TEST} if training else {"test": TEST}
@@ -212,7 +213,8 @@ class Split:
             return None
         minimums = {"min_poi": USUAL_MINIMUM, "min_user": max(USUAL_MINIMUM, self.protocol.min_user)}
         filtered = Split.of(self.dataset, self.protocol.model_copy(update=minimums))
-        enough = min(len(filtered.targets(TRAIN)), len(filtered.targets(TEST))) >= FEW_TARGETS
+        fewest_tests = min(FEW_TARGETS, self.protocol.test_sample or FEW_TARGETS)
+        enough = len(filtered.targets(TRAIN)) >= FEW_TARGETS and len(filtered.targets(TEST)) >= fewest_tests
         return filtered if enough else None
 
 

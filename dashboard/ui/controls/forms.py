@@ -95,7 +95,7 @@ def choose_split(dataset: Dataset) -> Split:
     left, right = st.columns([1, 3], vertical_alignment="bottom")
     name = widgets.one_of("Protocol", PROTOCOL, PROTOCOL_CHOICES, protocol_name(dataset), left.selectbox)
     right.caption(f"Under {name}, {DESCRIPTIONS[name]}.")
-    with st.expander("Filters, history, and first visits only"):
+    with st.expander("Filters, history, test sample, and first visits only"):
         protocol = protocol_form(Protocol(name), name)
     split, filtered = _split(dataset, (dataset.id, dataset.name), protocol.model_dump_json())
     counts = split.statistics
