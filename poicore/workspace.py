@@ -474,7 +474,8 @@ class Workspace:
         settings: Mapping[str, Any] | None = None,
         unknown_pois: UnknownPois = "refuse",
         visit_weights: Source | None = None,
-        missing: Missing = "refuse",
+        missing: Missing | None = None,
+        final: bool = False,
     ) -> Run:
         """Make a run on `data` under a `protocol`, labelled `model`, from a `file` of user, step, rank and poi.
 
@@ -483,12 +484,15 @@ class Workspace:
         replaces an earlier import of the same label, hyperparameters and seed. With `replace`, that is deleted.
 
         A file that lacks some targets needs `missing`: 'miss' counts them as misses, and 'skip' leaves them out of
-        every table, test and search that includes this run.
+        every table, test and search that includes this run. On a split with a `test_sample`, the default is 'miss'.
+
+        With `final`, each list is the model's whole answer. A ground truth that is not listed is then a miss, so
+        every metric is exact.
         """
         split = self.split(data, protocol)
         earlier = self.earlier_imports(split, model, seed, uses_target_time, settings)
         request = predictions.import_request(split, model, seed, settings)
-        options = (uses_target_time, unknown_pois, visit_weights, missing)
+        options = (uses_target_time, unknown_pois, visit_weights, missing, final)
         run = predictions.import_predictions(self.store, split, request, file, *options)
         if replace:
             for each in earlier:

@@ -55,8 +55,15 @@ def import_predictions(
     settings: Settings = None,
     unknown_pois: Annotated[UnknownPois, Option(help="With skip, an invented id is a wrong prediction.")] = "refuse",
     missing: Annotated[
-        Missing, Option(help="Targets that the file lacks count as misses, or are skipped in every comparison.")
-    ] = "refuse",
+        Missing | None,
+        Option(
+            help="Targets that the file lacks count as misses, or are skipped in every comparison. By default they "
+            "are misses under --test-sample, and otherwise the file is refused."
+        ),
+    ] = None,
+    final: Annotated[
+        bool, Option("--final", help="Each list is the whole answer: a ground truth that is not listed is a miss.")
+    ] = False,
     visit_weights: Annotated[
         Path | None, Option(help="A table of user, step, visit_step, weight, and perhaps head.")
     ] = None,
@@ -76,5 +83,6 @@ def import_predictions(
         unknown_pois=unknown_pois,
         visit_weights=visit_weights,
         missing=missing,
+        final=final,
     )
     print_run(run, as_json)

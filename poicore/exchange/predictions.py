@@ -26,7 +26,7 @@ from poicore.runs.run import Run
 from poicore.store.origins import Imported, Missing, UnknownPois
 from poicore.store.records import Request, RunRecord
 from poicore.store.results import LISTED, VISIT_WEIGHTS_FILE, write_results
-from poicore.store.store import Store, check_name, on_split
+from poicore.store.store import Store, check_label, on_split
 
 _COLUMNS = ("user", "step", "rank", "poi", "score", "truth_rank", "split", "user_index", "poi_index")
 _NOUNS = {"user": "user", "poi": "POI"}
@@ -47,6 +47,7 @@ class _Lists:
     top: np.ndarray
     scores: np.ndarray
     lengths: np.ndarray
+    repeats: int
 
     @classmethod
     def of(
@@ -58,14 +59,17 @@ class _Lists:
             _refuse_lines(
                 cells, visited, "lists a POI that its user had visited. Under new_places, rank only the others"
             )
-        lengths = _list_lengths(cells, target, rank, poi, len(rows))
+        lengths = _list_lengths(cells, target, rank, len(rows))
+        is_repeat = _repeats(target, rank, poi)
+        poi = np.where(is_repeat, NO_POI, poi)
         top, scores = np.full((len(rows), TOP_KEPT), NO_POI), np.full((len(rows), TOP_KEPT), np.nan)
         kept = rank <= TOP_KEPT
         top[target[kept], rank[kept] - 1] = poi[kept]
         if "score" in cells:
             stated = values.numbers(cells["score"])[kept]
             scores[target[kept], rank[kept] - 1] = np.where(np.abs(stated) < np.finfo(np.float32).max, stated, np.nan)
-        return cls(_truth_ranks(split, rows, cells, target, rank, poi, lengths), top, scores, lengths)
+        ranks = _truth_ranks(split, rows, cells, target, rank, poi, lengths)
+        return cls(ranks, top, scores, lengths, int(is_repeat.sum()))
 
     def scored_ranks(self, part: str, missing: Missing) -> tuple[np.ndarray, list[str]]:
         """The ranks that its metrics are made from, and a note if the file lacks some of this set's targets."""
@@ -91,9 +95,13 @@ def import_predictions(
     uses_target_time: bool,
     unknown_pois: UnknownPois,
     weights_source: Source | None,
-    missing: Missing,
+    missing: Missing | None,
+    final: bool,
 ) -> Run:
-    check_name(request.model, "model")
+    check_label(request.model)
+    if missing is None:
+        # A sampled split has fixed which targets count, so a file's gaps cannot be a sample of its own.
+        missing = "miss" if split.protocol.test_sample else "refuse"
     if unknown_pois not in get_args(UnknownPois):
         raise PoicoreError(f"unknown_pois is {unknown_pois!r}. Give 'refuse' or 'skip'.")
     if missing not in get_args(Missing):
@@ -101,6 +109,9 @@ def import_predictions(
     split.require_targets()
     cells = read_cells(source, _COLUMNS, _COLUMNS[:4])
     _require_own_split(split, cells)
+    ignores_truth_rank = final and "truth_rank" in cells
+    if ignores_truth_rank:
+        cells = cells.drop(columns="truth_rank")
     users = _Column.read(cells, "user", split.dataset.users)
     pois = _Column.read(cells, "poi", split.dataset.poi_ids.take(split.candidates))
     step, rank = _whole_numbers(cells, "step", 0), _whole_numbers(cells, "rank", 1)
@@ -116,22 +127,36 @@ def import_predictions(
     weights = None if weights_source is None else visit_weights.checked(split, weights_source)
 
     ranks, unreached = test.ranks, test.lengths[np.isinf(test.ranks) & (test.lengths > 0)]
-    bounds = [name for name in GAINS if (unreached < depth_of(name)).any()]
+    bounds = [name for name in GAINS if not final and (unreached < depth_of(name)).any()]
     scored, missing_notes = test.scored_ranks("test", missing)
     notes, validated = [*split.warnings(), *missing_notes], dict[str, Any]()
+    repeats = test.repeats
     if not is_test.all():
         lists = _Lists.of(split, VALIDATION, cells[~is_test], validation[~is_test], rank[~is_test], poi[~is_test])
         validation_ranks, missing_notes = lists.scored_ranks("validation", missing)
         validated = {"validation_targets": len(validation_ranks), "validation_metrics": metrics_of(validation_ranks)}
         notes += missing_notes
+        repeats += lists.repeats
     if invented:
         notes.append(f"{invented:,} of {len(poi):,} predictions are ids that this split lacks, and count as wrong.")
+    if repeats:
+        notes.append(f"{repeats:,} of {len(poi):,} predictions repeat a POI of their list, and count as wrong.")
+    if final:
+        ignored = " The column truth_rank is ignored." if ignores_truth_rank else ""
+        notes.append(f"The lists are final, so a ground truth that is not listed counts as a miss.{ignored}")
     if bounds:
         notes.append(f"The lists are too short to give {', '.join(bounds)} exactly. Those are lower bounds.")
     skipped = len(ranks) - len(scored)
     record = RunRecord(
         **request.model_dump(exclude={"origin"}),
-        origin=Imported(missing=missing, skipped_targets=skipped, unknown_pois=invented, lower_bounds=bounds),
+        origin=Imported(
+            missing=missing,
+            final=final,
+            skipped_targets=skipped,
+            unknown_pois=invented,
+            repeated_pois=repeats,
+            lower_bounds=bounds,
+        ),
         uses_target_time=uses_target_time,
         train_targets=split.statistics["train_targets"],
         test_targets=len(ranks),
@@ -236,7 +261,9 @@ def _refuse_mix_up(split: Split, users: _Column, pois: _Column, step: np.ndarray
 
     def gains(target: np.ndarray, poi: np.ndarray) -> np.ndarray:
         hit = (target >= 0) & (poi == truth[target])
-        return np.bincount(target[hit], 1 / rank[hit], len(truth))
+        found = np.zeros(len(truth))
+        np.maximum.at(found, target[hit], 1 / rank[hit])
+        return found
 
     stated = gains(targets[0], pois.stated)
     readings = [(target, poi) for target, poi in product(targets, pois.readings) if (target >= 0).all()]
@@ -279,11 +306,15 @@ def _targets(store: Store, split: Split, cells: pd.DataFrame, user: np.ndarray, 
     return target
 
 
-def _list_lengths(cells: pd.DataFrame, target: np.ndarray, rank: np.ndarray, poi: np.ndarray, count: int) -> np.ndarray:
-    lines = pd.DataFrame({"target": target, "rank": rank, "poi": poi})
-    for column in ("rank", "poi"):
-        repeats = lines.duplicated(["target", column]).to_numpy() & (lines[column] != NO_POI).to_numpy()
-        _refuse_lines(cells, repeats, f"repeats a {column} of its target. List each once")
+def _repeats(target: np.ndarray, rank: np.ndarray, poi: np.ndarray) -> np.ndarray:
+    """Mark the lines whose POI has a better rank in the same list, in whatever order the lines come."""
+    best = pd.Series(rank).groupby([target, poi]).transform("min").to_numpy()
+    return (rank > best) & (poi != NO_POI)
+
+
+def _list_lengths(cells: pd.DataFrame, target: np.ndarray, rank: np.ndarray, count: int) -> np.ndarray:
+    is_taken = pd.DataFrame({"target": target, "rank": rank}).duplicated().to_numpy()
+    _refuse_lines(cells, is_taken, "repeats a rank of its target. List each once")
     lengths = np.bincount(target, minlength=count)
     _refuse_lines(cells, rank > lengths[target], "follows a gap in its target's ranks. Number them 1, 2, 3, ...")
     return lengths

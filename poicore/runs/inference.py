@@ -115,7 +115,7 @@ def _stored_prediction(run: Run, case: Case, k: int, hides_visited: bool) -> Pre
         case, own = replace(case, split=widened(case.split, vocabulary)), pd.Index(vocabulary.pois["poi"])
         ranked = own.intersection(ranked) if run.split.protocol.known_only else own
         top = np.where(top == NO_POI, NO_POI, case.dataset.poi_ids.get_indexer(ids.take(top)))
-    # An invented id keeps its rank, though there is nothing to show for it.
+    # An invented or repeated id keeps its rank, though there is nothing to show for it.
     is_ranked = ~(np.isin(top, case.visits["poi"]) & hides_visited)
     kept, ranks = is_ranked & (top != NO_POI), np.cumsum(is_ranked)
     rank = int(result["rank"]) if np.isfinite(result["rank"]) else None

@@ -10,7 +10,7 @@ from poicore.models.registry import ModelChoice, code_of, is_built_in, model_cla
 from poicore.runs.run import Run
 from poicore.store.origins import Origin
 from poicore.store.records import Request
-from poicore.store.store import check_name, on_split
+from poicore.store.store import check_label, on_split
 
 
 def _require_scoring_settings(kind: type[Model], settings: Mapping[str, Any]) -> None:
@@ -46,7 +46,7 @@ def make_request(
     """A request to train a model. The `scoring` hyperparameters take effect once training is over."""
     kind = model_class(model := name_of(model))
     if label is not None:
-        check_name(label, "run")
+        check_label(label)
     _require_scoring_settings(kind, scoring or {})
     settings = {**kind.defaults_under(split.protocol, preset), **(settings or {})}
     in_training = kind.configure(settings, preset).model_dump(mode="json")

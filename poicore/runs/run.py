@@ -232,6 +232,9 @@ class Run:
         """Whether imported lists are too short to give a metric exactly. Only their top 20 are kept."""
         if metric in GAINS or not self.record.lower_bounds:
             return metric in self.record.lower_bounds
+        # A list that ends in unknown or repeated ids is longer than its stored POIs show.
+        if any(depth_of(name) >= depth_of(metric) for name in GAINS if name not in self.record.lower_bounds):
+            return False
         unreached = self.results()[np.isinf(self.ranks()) & self.covered()]
         lengths = np.where(unreached[TOP_COLUMNS] != NO_POI, np.arange(1, len(TOP_COLUMNS) + 1), 0).max(axis=1)
         return bool((lengths < depth_of(metric)).any())

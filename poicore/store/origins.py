@@ -84,10 +84,14 @@ class Imported(Record):
 
     kind: Literal["imported"] = "imported"
     missing: Missing = "refuse"
-    """What the user said of the targets that the file lacked."""
+    """How the targets that the file lacked were treated."""
+    final: bool = False
+    """Whether each list is the model's whole answer, so that a ground truth that is not in the list is a miss."""
     skipped_targets: int = 0
     unknown_pois: int = 0
     """How many predictions were ids that the split does not have."""
+    repeated_pois: int = 0
+    """How many predictions repeated a POI that has a better rank in the same list."""
     lower_bounds: list[str] = []
     """The metrics that short lists of predictions cannot give exactly."""
 

@@ -23,12 +23,24 @@ _LONGEST_NAME = 80
 _DROPPED = "dropped.parquet"
 
 
-def check_name(name: str, what: str = "dataset") -> None:
-    sound = name.isprintable() and name == name.strip() and name.strip(".") and not re.search(r"[/\\]", name)
-    if not sound or len(name) > _LONGEST_NAME:
+def _is_short_line(words: str) -> bool:
+    return words.isprintable() and words == words.strip() and 0 < len(words) <= _LONGEST_NAME
+
+
+def check_name(name: str) -> None:
+    """Refuse a dataset's name that could be taken for a path."""
+    if not _is_short_line(name) or not name.strip(".") or re.search(r"[/\\]", name):
         raise PoicoreError(
-            f"{name!r} cannot name a {what}. Use 1 to {_LONGEST_NAME} characters, with no slash and no space at "
+            f"{name!r} cannot name a dataset. Use 1 to {_LONGEST_NAME} characters, with no slash and no space at "
             "either end."
+        )
+
+
+def check_label(label: str) -> None:
+    """Refuse a run's label that cannot be shown. A slash is allowed, since a run is stored under its id."""
+    if not _is_short_line(label):
+        raise PoicoreError(
+            f"{label!r} cannot name a run. Use 1 to {_LONGEST_NAME} printable characters, with no space at either end."
         )
 
 

@@ -100,7 +100,6 @@ FAULTS = {
     "no column for: rank": lambda table: table.drop(columns="rank"),
     "Line 2 has a rank": lambda table: table.assign(rank=table["rank"] - 1),
     "repeats a rank": lambda table: table.assign(rank=1),
-    "repeats a poi": lambda table: table.assign(poi="p00009"),
     "gap": lambda table: table[table["rank"] != 2],
     "contradicts": lambda table: table.assign(truth_rank=1),
 }
