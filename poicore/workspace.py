@@ -11,6 +11,7 @@ import pandas as pd
 from poicore import storage
 from poicore.data.dataset import Dataset
 from poicore.data.demo import demo_dataset
+from poicore.data.history_export import history_files, remove_outdated
 from poicore.data.protocols import Protocol
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import Clock, DateOrder, PointOrder, ReadOptions
@@ -26,8 +27,9 @@ from poicore.jobs.problems import Problem, problems_in
 from poicore.jobs.runner import running
 from poicore.models.registry import ModelChoice, Models, with_settings
 from poicore.runs import baselines, cases, integrity, provenance
+from poicore.runs.dependents import Dependents
 from poicore.runs.run import Run, Runs
-from poicore.store import bookmarks
+from poicore.store import bookmarks, recipes
 from poicore.store.bookmarks import Bookmark
 from poicore.store.folders import home_folder
 from poicore.store.origins import Fit, Missing, UnknownPois
@@ -446,12 +448,42 @@ class Workspace:
         """Remove a `bookmark` from a `split`."""
         bookmarks.forget(self.store, split, bookmark)
 
-    def export_split(self, data: Data, folder: str | Path, protocol: Protocol | str | None = None) -> Split:
-        """Write the split of `data` under a `protocol` to a `folder` as CSV, for a model in any code."""
+    def kept_recipes(self) -> list[Path]:
+        """The recipes of anonymous figures, the newest first."""
+        return recipes.kept_recipes(self.home)
+
+    def kept_recipe_path(self, stem: str, recipe: bytes) -> Path:
+        """Where the `recipe` of an anonymous figure is kept, given the `stem` of the figure's file name."""
+        return recipes.kept_recipe_path(self.home, stem, recipe)
+
+    # The bookmarks and figure recipes that show some runs.
+    dependents = staticmethod(Dependents.of)
+
+    def export_split(
+        self,
+        data: Data,
+        folder: str | Path,
+        protocol: Protocol | str | None = None,
+        *,
+        histories: bool = False,
+        history_limit: int | None = None,
+        history_sets: Sequence[str] | None = None,
+    ) -> Split:
+        """Write the split of `data` under a `protocol` to a `folder` as CSV, for a model in any code.
+
+        With `histories`, each target's history is also written as a line of JSON, for prompts. It keeps the latest
+        `history_limit` check-ins: 100 by default, and all at 0. `history_sets` chooses the targets, from 'train',
+        'validation' and the default, 'test'.
+        """
+        if not histories and (history_limit is not None or history_sets):
+            raise PoicoreError("A history limit or set is given without the option histories. Add that option.")
         split = self.split(data, protocol)
         files = split_export.split_files(split)
+        if histories:
+            files |= history_files(split, history_limit, history_sets)
         self.store.add_split(split)
         storage.write_together(Path(folder), files)
+        remove_outdated(Path(folder), split)
         return split
 
     def earlier_imports(
@@ -481,7 +513,8 @@ class Workspace:
 
         `seed`, `settings` and `uses_target_time` say how they were made. `unknown_pois='skip'` counts an invented id as
         a wrong prediction, and `visit_weights` is a table of user, step, visit_step and weight. In tables, the run
-        replaces an earlier import of the same label, hyperparameters and seed. With `replace`, that is deleted.
+        replaces an earlier import of the same label, hyperparameters and seed. With `replace`, that is deleted, and a
+        warning names the bookmarks and figure recipes that depend on it.
 
         A file that lacks some targets needs `missing`: 'miss' counts them as misses, and 'skip' leaves them out of
         every table, test and search that includes this run. On a split with a `test_sample`, the default is 'miss'.
@@ -495,8 +528,11 @@ class Workspace:
         options = (uses_target_time, unknown_pois, visit_weights, missing, final)
         run = predictions.import_predictions(self.store, split, request, file, *options)
         if replace:
+            affected = Dependents.of(earlier).sentences()
             for each in earlier:
                 self.delete_run(each)
+            if affected:
+                warnings.warn(" ".join([f"The new run of {model} is {run.id}.", *affected]), stacklevel=2)
         elif earlier:
             kept = "It is kept, but tables now show this one. To delete it, import with the option replace."
             warnings.warn(f"{model} with seed {seed} is already here, as run {earlier[-1].id}. {kept}", stacklevel=2)

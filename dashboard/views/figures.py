@@ -7,7 +7,7 @@ import streamlit as st
 from poicore import storage
 from poicore.evaluation.ablation import ablation_of
 from poicore.explain.tsne import embedding_task
-from poicore.figures.recipe import Recipe, kept_recipe_path
+from poicore.figures.recipe import Recipe
 from poicore.models.explanations import CONTRASTIVE_LOSS
 from ui import state
 from ui.choice import Choice
@@ -50,7 +50,7 @@ def _downloads(files: dict[str, bytes], recipe: Recipe) -> None:
         download(label, zipped(files), f"{stem}.zip", icon=":material/folder_zip:", **style),
     ]
     if recipe.anonymous:
-        path = kept_recipe_path(state.workspace().home, stem, recipe.as_bytes())
+        path = state.workspace().kept_recipe_path(stem, recipe.as_bytes())
         if any(pressed):
             storage.write_bytes(path, recipe.as_bytes())
         where = f"is kept in the workspace: {path}" if path.exists() else "stays in the workspace when you download."

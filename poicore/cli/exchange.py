@@ -19,15 +19,37 @@ from poicore.cli.options import (
     with_split_options,
 )
 from poicore.cli.output import print_json, print_run, say
+from poicore.data.history_export import DEFAULT_LIMIT, GROUND_TRUTH_FILE, HISTORIES_FILE
+from poicore.runs.dependents import Dependents
 from poicore.store.origins import Missing, UnknownPois
 
 
 @with_split_options
-def export_split(choice: SplitChoice, name: DatasetName, output: Output, as_json: AsJson = False) -> None:
+def export_split(
+    choice: SplitChoice,
+    name: DatasetName,
+    output: Output,
+    histories: Annotated[
+        bool, Option("--histories", help="Also write each target's history as a line of JSON, for prompts.")
+    ] = False,
+    history_limit: Annotated[
+        int | None, Option(min=0, help=f"A history's latest check-ins: {DEFAULT_LIMIT} by default, and all at 0.")
+    ] = None,
+    history_set: Annotated[
+        list[str] | None,
+        Option(metavar="SET", help="Whose histories: train, validation or test (the default). Repeat it for several."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
     """Write a split's three sets and its targets to a folder, for a model in any code."""
     workspace = poicore.Workspace()
-    split = workspace.export_split(choice.of(workspace, name), output)
+    split = workspace.export_split(
+        choice.of(workspace, name), output, histories=histories, history_limit=history_limit, history_sets=history_set
+    )
     say(f"Wrote split {split.id} to {output}. {split.describe()}")
+    if histories:
+        size = f"{(output / HISTORIES_FILE).stat().st_size / 1e6:,.1f} MB"
+        say(f"Write prompts from {HISTORIES_FILE} ({size}). The targets' POIs and times are in {GROUND_TRUTH_FILE}.")
     if as_json:
         print_json({"split": split.id, "folder": str(output), **split.statistics})
 
@@ -72,6 +94,9 @@ def import_predictions(
     """Make a run from another program's predictions."""
     workspace = poicore.Workspace()
     split = choice.of(workspace, name)
+    stated = pairs(settings, "--set")
+    replaced = workspace.earlier_imports(split, model, seed, uses_target_time, stated) if replace else []
+    dependents = Dependents.of(replaced)
     run = workspace.import_predictions(
         split,
         file,
@@ -79,10 +104,15 @@ def import_predictions(
         seed=seed,
         uses_target_time=uses_target_time,
         replace=replace,
-        settings=pairs(settings, "--set"),
+        settings=stated,
         unknown_pois=unknown_pois,
         visit_weights=visit_weights,
         missing=missing,
         final=final,
     )
-    print_run(run, as_json)
+    if replaced:
+        say(f"Run {run.id} replaces {text.listed([each.id for each in replaced])}. {dependents.caveat}")
+    if as_json:
+        print_json(run.summary() | {"replaced": [each.id for each in replaced], "dependents": dependents.to_dict()})
+    else:
+        print_run(run, as_json)

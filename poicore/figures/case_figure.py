@@ -21,7 +21,7 @@ from poicore.figures.caption import caption_of, latex_snippet
 from poicore.figures.map_panel import map_with_legend
 from poicore.figures.panel import EDGE, Body, Grid, Panel
 from poicore.figures.ranks_panel import ranks
-from poicore.figures.recipe import Recipe, kept_recipe_path, make_recipe, visitor_options
+from poicore.figures.recipe import Recipe, make_recipe, visitor_options
 from poicore.figures.scene import Scene
 from poicore.figures.timeline_panel import timeline
 from poicore.figures.views.view_panel import Explained
@@ -68,7 +68,7 @@ class CaseFigure:
     def keep_recipe(self, stem: str) -> tuple[Path, str]:
         """Write an anonymous figure's recipe in the workspace. Return its path, and a note for the user."""
         recipe = self.scene.recipe.as_bytes()
-        path = kept_recipe_path(self.scene.backdrop.workspace.home, stem, recipe)
+        path = self.scene.backdrop.workspace.kept_recipe_path(stem, recipe)
         storage.write_bytes(path, recipe)
         return path, f"The figure's recipe identifies the user, so it is kept in the workspace: {path}"
 

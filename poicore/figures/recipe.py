@@ -1,13 +1,12 @@
 """A recipe: all the options of a case figure, from which the figure can be drawn again."""
 
-import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from poicore import storage, text
+from poicore import storage
 from poicore.data.case import Case, Edit
 from poicore.data.reading.sources import Source
 from poicore.data.visitor import Checkin, checkins_as_text, checkins_of_text
@@ -21,7 +20,6 @@ PanelName = Literal["map", "timeline", "views", "ranks"]
 Background = Literal["auto", "streets", "coastline", "tiles", "boundary", "pois"]
 LONGEST_NAME = 120
 _REMEDY = "Give the .recipe.json of an earlier figure."
-_SUFFIX = ".recipe.json"
 _Name = Annotated[
     str, AfterValidator(lambda name: " ".join(name.split())), Field(min_length=1, max_length=LONGEST_NAME)
 ]
@@ -90,16 +88,6 @@ class Recipe(BaseModel):
         if self.background != "auto":
             return self.background
         return "boundary" if self.boundary else "streets" if self.streets else "auto"
-
-
-def kept_recipes(home: Path) -> list[Path]:
-    """Return the recipes of anonymous figures in a workspace, the newest first."""
-    return sorted((home / "recipes").glob(f"*{_SUFFIX}"), key=lambda path: -path.stat().st_mtime)
-
-
-def kept_recipe_path(home: Path, stem: str, recipe: bytes) -> Path:
-    """Return the path of an anonymous figure's recipe. The hash separates figures of the same name."""
-    return home / "recipes" / f"{text.distinct_stem(stem)}-{hashlib.sha256(recipe).hexdigest()[:8]}{_SUFFIX}"
 
 
 def visitor_options(runs: Sequence[Run], history: Source, user: str | None) -> dict[str, Any]:

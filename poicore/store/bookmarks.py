@@ -4,7 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict
 
-from poicore import storage
+from poicore import storage, text
 from poicore.data.split import Split
 from poicore.store.store import Store
 
@@ -29,6 +29,11 @@ class Bookmark(BaseModel):
     @property
     def is_edited(self) -> bool:
         return bool(self.leave_out or self.add or self.time)
+
+    @property
+    def title(self) -> str:
+        note = f": {text.shorten(self.note, 40)}" if self.note else ""
+        return f"User {self.user}, step {self.step}{note}"
 
     def stands_for(self, other: "Bookmark") -> bool:
         """Whether two bookmarks have the same case, what-if and runs."""

@@ -17,7 +17,7 @@ from streamlit import config
 from streamlit.testing.v1 import AppTest
 
 from benchmarks.generated import checkins, write_tsmc_zip
-from poicore import Protocol, Workspace
+from poicore import Bookmark, Protocol, Workspace
 from poicore.data.case import steps_of
 from poicore.data.demo import demo_table
 from poicore.evaluation import finder, slices
@@ -731,3 +731,18 @@ def test_the_demo_continues_its_cancelled_jobs(workspace, monkeypatch):
     assert "did not finish" in words(app.run())
     use(app, "Try the demo")
     assert {job.id: job.status().state for job in workspace.jobs()} == dict.fromkeys(cancelled, "queued")
+
+
+def test_final_lists_are_imported_on_a_sample_and_replacing_them_names_their_bookmarks(workspace):
+    markov = workspace.train(workspace.import_checkins(random_table(), "made"), "markov", Protocol(test_sample=20))
+    assert use(opened("train"), "Sample of test targets", 20).metric[4].value == "20"
+    sent = markov.test_predictions().query("rank <= 2")[2:].to_csv(index=False).encode()
+    app = use(use(opened("compare"), "View", "Your model"), "With histories, for a language model", True)
+    assert widget(app, "History limit").value == 100
+    use(use(app, "The lists are final", True), "Model's name", "w/o CL")
+    use(app, "Predictions: user, step, rank, poi, and optionally score and truth_rank", ("mine.csv", sent, "text/csv"))
+    use(app, "Import predictions")
+    run = workspace.runs()[-1]
+    assert [run.summary()[key] for key in ("title", "final", "missing")] == ["w/o CL", True, "miss"]
+    workspace.keep_bookmark(run.split, Bookmark(user="u0001", step=5, runs=(run.id,)))
+    assert "open without it: User u0001, step 5." in words(use(app, "Import predictions"))

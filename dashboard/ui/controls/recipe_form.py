@@ -161,7 +161,7 @@ def offer_opening() -> None:
     with st.popover("Open a recipe", icon=":material/folder_open:"), refusals():
         file = st.file_uploader("The .recipe.json of an earlier figure", key=widgets.upload_key("recipe"))
         options = recipes.parse_recipe(file.getvalue(), file.name) if file else None
-        kept = {path.name: path for path in recipes.kept_recipes(state.workspace().home)}
+        kept = {path.name: path for path in state.workspace().kept_recipes()}
         label = "Or the recipe of an anonymous figure, from the workspace"
         if kept and (name := st.selectbox(label, kept, index=None, key=widgets.upload_key("kept-recipe"))):
             options = recipes.read_recipe(kept[name])

@@ -3,7 +3,7 @@
 import pandas as pd
 import streamlit as st
 
-from poicore import Bookmark, Case, Run, Split, text
+from poicore import Bookmark, Case, Run, Split
 from poicore.evaluation.labels import marked_labels
 from ui import state
 from ui.choice import CHOICES
@@ -56,11 +56,6 @@ def _undo(split: Split) -> None:
         forgotten.pop()
 
 
-def _name(bookmark: Bookmark) -> str:
-    note = f": {text.shorten(bookmark.note, 40)}" if bookmark.note else ""
-    return f"User {bookmark.user}, step {bookmark.step}{note}"
-
-
 def show_bookmarks(split: Split) -> None:
     section("Bookmarks")
     kept = state.workspace().bookmarks(split)
@@ -83,9 +78,9 @@ def show_bookmarks(split: Split) -> None:
         st.caption("None on this split yet. To save a case with a note, press Bookmark on Predict.")
     with control_row("forget", vertical_alignment="center"):
         if kept:
-            names = {f"{number}. {_name(each)}": each for number, each in enumerate(kept, 1)}
+            names = {f"{number}. {each.title}": each for number, each in enumerate(kept, 1)}
             chosen = st.selectbox("Bookmark", list(names), label_visibility="collapsed", width=320)
             st.button("Delete bookmark", on_click=_forget, args=(split, names[chosen]))
         if forgotten := st.session_state.get(f"forgotten-{split.id}"):
             st.button("Undo", icon=":material/undo:", on_click=_undo, args=(split,))
-            st.caption(md(f"Deleted: {_name(forgotten[-1])}"))
+            st.caption(md(f"Deleted: {forgotten[-1].title}"))

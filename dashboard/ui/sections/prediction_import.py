@@ -9,8 +9,10 @@ from typing import Any
 import streamlit as st
 
 from poicore import AmbiguousInput, Comparison, Run, Split
+from poicore.data import history_export
+from poicore.data.dataset import PARTS
 from ui import state
-from ui.choice import Choice
+from ui.choice import Choice, Names
 from ui.controls import run_selector, widgets
 from ui.controls.delete_dialog import confirm_deleting
 from ui.page import control_row, download, md, refusals, zipped
@@ -21,6 +23,13 @@ _SEED = Choice("import_seed", int, 0, limits=(0, None))
 _GIVEN_TIME = Choice("import_told", bool, False)
 _HYPERPARAMETERS = Choice("import_settings", str, "")
 _SKIP_UNKNOWN = Choice("import_skips", bool, False)
+_FINAL = Choice("import_final", bool, False)
+_FINAL_HINT = (
+    "Each list is the model's whole answer. A ground truth that is not listed is a miss, so metrics are exact."
+)
+_HISTORIES = Choice("histories", bool, False)
+_HISTORY_LIMIT = Choice("history_limit", int, history_export.DEFAULT_LIMIT, limits=(0, None))
+_HISTORY_SETS = Choice("history_sets", Names, history_export.DEFAULT_SETS)
 
 
 def _import(split: Split, file: Any, label: str, **options: Any) -> None:
@@ -59,6 +68,10 @@ def _ask_to_replace(split: Split, file: Any, label: str, options: dict[str, Any]
             f"{label} with seed {options['seed']} is already here, with MRR {earlier[-1].record.metric_text('mrr')}."
         )
         st.markdown(md(f"{found} To keep both as separate rows, give another name."))
+        dependents = state.workspace().dependents(earlier)
+        if affected := dependents.sentences():
+            st.warning("\n\n".join(map(md, affected)))
+        st.caption(dependents.caveat)
     free = next(seed for seed in count(options["seed"]) if not _earlier_imports(split, label, options | {"seed": seed}))
     with st.container(horizontal=True):
         replacing = st.button("Replace it", type="primary")
@@ -78,16 +91,38 @@ def _offer_removal(split: Split) -> None:
                 confirm_deleting({chosen: state.workspace().run(chosen).record.title})
 
 
-def _zipped_split(split: Split) -> bytes:
+def _zipped_split(split: Split, **options: Any) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
-        state.workspace().export_split(split, folder)
+        state.workspace().export_split(split, folder, **options)
         return zipped({path.name: path.read_bytes() for path in sorted(Path(folder).iterdir())})
+
+
+def _offer_split(split: Split) -> None:
+    options: dict[str, Any] = {}
+    with control_row("split", vertical_alignment="center"):
+        button = st.container(width="content")
+        hint = "Each target's history as a line of JSON, with the POIs' names and categories and the local times."
+        wants_histories = widgets.plain(st.checkbox, "With histories, for a language model", _HISTORIES, help=hint)
+    if wants_histories:
+        with control_row("histories"):
+            hint = "A history keeps this many of its latest check-ins. 0 keeps all."
+            limit = widgets.plain(st.number_input, "History limit", _HISTORY_LIMIT, help=hint, width=140)
+            sets = widgets.some_of("Targets", _HISTORY_SETS, PARTS, pills=True)
+        st.caption(
+            f"Write prompts from {history_export.HISTORIES_FILE}. The targets' POIs and times are kept apart, in "
+            f"{history_export.GROUND_TRUTH_FILE}. For fewer test targets, set “Sample of test targets” on Train."
+        )
+        options = {"histories": True, "history_limit": limit, "history_sets": sets}
+    with button:
+        content = partial(_zipped_split, split, **options)
+        has_no_set = wants_histories and not options["history_sets"]
+        download("The split, with example predictions", content, f"split-{split.id}.zip", disabled=has_no_set)
 
 
 def show_import(comparison: Comparison, metric: str) -> None:
     split = comparison.split
     st.markdown("Train your model on this split with any code. Its predictions then appear in all tables and figures.")
-    download("The split, with example predictions", partial(_zipped_split, split), f"split-{split.id}.zip")
+    _offer_split(split)
     file = st.file_uploader("Predictions: user, step, rank, poi, and optionally score and truth\\_rank")
     with st.expander("Weights on past check-ins, hyperparameters, and unknown ids"):
         weights = st.file_uploader("Weights: user, step, visit\\_step, weight, and optionally head")
@@ -101,6 +136,7 @@ def show_import(comparison: Comparison, metric: str) -> None:
         options = {
             "seed": widgets.plain(st.number_input, "Seed", _SEED, width=140),
             "uses_target_time": widgets.plain(st.checkbox, "Given the time of the next check-in", _GIVEN_TIME),
+            "final": widgets.plain(st.checkbox, "The lists are final", _FINAL, help=_FINAL_HINT),
             "settings": {key.strip(): value.strip() for key, _, value in pairs},
             "unknown_pois": "skip" if skips else "refuse",
             "visit_weights": weights,
