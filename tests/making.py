@@ -16,6 +16,9 @@ from poicore.data.split import Split
 from poicore.models import windows
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
 from poicore.models.vocabulary import Vocabulary
+from poicore.report.commands import reproduction_commands
+from poicore.report.section import section_text
+from poicore.report.selection import Selection
 from poicore.training.histories import Histories
 from poicore.training.randomness import new_model
 from poicore.training.ranking import make_ready, rank_on_device, scoring, scoring_windows
@@ -186,3 +189,11 @@ def epoch_and_ranking(split, name, device, **settings):
         return rank_on_device(trainer.model, sequences, groups)["ranks"]
 
     return [epoch, ranking] if trainer._optimiser else [ranking]
+
+
+def text_of(comparisons, **choice):
+    return section_text(Selection.of(comparisons, **choice))
+
+
+def script_of(comparisons, **choice):
+    return reproduction_commands(Selection.of(comparisons, **choice))

@@ -60,8 +60,8 @@ class TypicalWin:
         wins, losses = (f"{count:,} ({count / self.targets:.1%})" for count in (self.wins, self.losses))
         return (
             f"Of the {self.targets:,} test instances, {ours} ranks the ground truth in its top {_TOP} and higher than "
-            f"{baseline} does in {wins}, and the reverse holds in {losses}. Among the former, the instance shown has the "
-            "median difference in reciprocal rank."
+            f"{baseline} does in {wins}, and the reverse holds in {losses}. Among the former, the instance shown has "
+            "the median difference in reciprocal rank."
         )
 
 

@@ -72,8 +72,8 @@ def figure_float(file_name: str, size: str, caption: str, description: str) -> s
     return "\n".join([*lines, ""])
 
 
-def latex_snippet(scene: Scene, panels: Sequence[str], file_name: str, remark: str = "") -> str:
+def latex_snippet(scene: Scene, panels: Sequence[str], file_name: str) -> str:
     route = text.listed(scene.names(scene.visits["poi"]))
     opening = f"A case study in {text.counted(len(panels), 'panel')}. The last check-ins are at {route}."
-    caption = f"{caption_of(scene, panels)} {remark}".rstrip()
+    caption = caption_of(scene, panels)
     return figure_float(file_name, scene.recipe.size, caption, " ".join([opening, *_ranks(scene)]))

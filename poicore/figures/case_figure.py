@@ -55,12 +55,12 @@ class CaseFigure:
         edited = ["edited"] if case.edited else []
         return text.distinct_stem(case.dataset.name, *who, *edited, *models, recipe.size)
 
-    def files(self, name: str, remark: str = "") -> dict[str, bytes]:
-        """Return the figure, its LaTeX, its data and, unless anonymous, its recipe. A `remark` ends the caption."""
+    def files(self, name: str) -> dict[str, bytes]:
+        """Return the figure, its LaTeX, its data and, unless anonymous, its recipe."""
         stem, _, form = name.rpartition(".")
         return {
             name: self.figure.as_bytes(form.lower()),
-            f"{stem}.tex": latex_snippet(self.scene, self.captions, name, remark).encode(),
+            f"{stem}.tex": latex_snippet(self.scene, self.captions, name).encode(),
             f"{stem}.data.json": self._data(),
             **({} if self.scene.recipe.anonymous else {f"{stem}.recipe.json": self.scene.recipe.as_bytes()}),
         }

@@ -53,6 +53,10 @@ def values_text(values: Values) -> str:
     return f"{{{', '.join(map(value_text, values))}}}"
 
 
+def space_text(space: Mapping[str, Values]) -> list[str]:
+    return [f"{key} in {values_text(values)}" for key, values in space.items()]
+
+
 def typed_values(values: Values) -> str:
     """Write values as `parsed_values` reads them."""
     if isinstance(values, Between):

@@ -123,7 +123,9 @@ def _by_model(
     """A table's values for each model. Those that name no model are for the `sharing` ones, by default all."""
     tables = {key: value for key, value in stated.items() if isinstance(value, dict)}
     shared = {key: value for key, value in stated.items() if key not in tables}
-    found = {model: {} for model in trained} | shared_settings(trained if sharing is None else sharing, shared)
+    found = {model: dict[str, Any]() for model in trained} | shared_settings(
+        trained if sharing is None else sharing, shared
+    )
     for model, own in tables.items():
         if named.get(model) not in found:
             raise PoicoreError(f"[{table}] has a table for {model!r}, but the study trains {some_of(trained, 30)}.")

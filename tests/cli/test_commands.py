@@ -16,8 +16,7 @@ from poicore import comparison_table
 from poicore.cli import main
 from poicore.evaluation.rows import varied_settings
 from poicore.models.stan.model import Stan
-from poicore.report.commands import reproduction_commands
-from tests.making import contents, random_table, scattered
+from tests.making import contents, random_table, scattered, script_of
 from tests.store.test_migrations import as_format_2
 
 TRAINED = {
@@ -141,7 +140,7 @@ def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, t
     parent.test_predictions().to_csv("PREDICTIONS.csv", index=False)
     workspace.import_predictions(name, "PREDICTIONS.csv", "-mine")
     comparison = poicore.compare(workspace, name)
-    commands = reproduction_commands(comparison)
+    commands = script_of(comparison)
     assert re.findall(r"--evaluate (\S+)", commands) == ["beam=2", "beam=1"]
     assert "HMT-GRN (beam=1, trained with beam=100)" in [row.label for row in comparison.rows]
     assert list(varied_settings(comparison.rows)) == [("HMT-GRN", "beam")]
@@ -150,9 +149,9 @@ def test_the_printed_commands_make_the_same_table(run, workspace, monkeypatch, t
     # As the first release stored them, with only a note to say where the weights came from.
     for each in workspace.runs(name):
         as_format_2(each, without=["trained_with"])
-    assert reproduction_commands(poicore.compare(workspace, name)) == commands
+    assert script_of(poicore.compare(workspace, name)) == commands
     workspace.delete_run(parent)
-    assert "a run that is gone" in reproduction_commands(poicore.compare(workspace, name))
+    assert "a run that is gone" in script_of(poicore.compare(workspace, name))
 
     monkeypatch.setenv("POICORE_HOME", str(tmp_path / "elsewhere"))
     poicore.Workspace().import_checkins("made.csv", name)

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from poicore.report.methods import methods_paragraph
 from typer.testing import CliRunner
 
 from poicore import Edit, PoicoreError, Protocol, compare, comparison_table
@@ -13,7 +12,7 @@ from poicore.cli import app
 from poicore.data.dataset import TEST, TRAIN, VALIDATION
 from poicore.data.protocols import PROTOCOL_NAMES, paper_protocols
 from poicore.exchange.split_export import split_files
-from tests.making import dataset_of, random_table, scattered, split_of, table_of
+from tests.making import dataset_of, random_table, scattered, split_of, table_of, text_of
 
 MODELS = ("markov", "stan", "automtn-plus", "hmt-grn", "disenpoi", "revisit", "getnext", "flashback")
 
@@ -109,7 +108,7 @@ def test_no_model_reads_before_the_trajectory_and_cases_give_the_stored_ranks(wo
 )
 def test_every_table_and_the_paragraph_state_the_history(workspace, history, words):
     comparison = compare(workspace, workspace.import_checkins(random_table(), "made"), Protocol(history=history))
-    for form in (repr(comparison), comparison_table(comparison).latex(), methods_paragraph([comparison])):
+    for form in (repr(comparison), comparison_table(comparison).latex(), text_of([comparison])):
         assert words in form
     assert {comparison.to_dict()["history"], *comparison.table()["history"]} == {history}
 

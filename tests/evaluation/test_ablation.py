@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 import pytest
-from poicore.report.methods import methods_paragraph
 from typer.testing import CliRunner
 
 import poicore
@@ -15,7 +14,7 @@ from poicore.evaluation.ablation import ablation_of
 from poicore.evaluation.example_cases import decided_cases
 from poicore.figures.case_figure import write_bundle
 from poicore.figures.recipe import make_recipe
-from tests.making import random_table
+from tests.making import random_table, text_of
 
 
 def test_ablate_retrains_once_without_each_mechanism(workspace):
@@ -70,7 +69,7 @@ def test_a_plus_form_never_passes_for_the_published_model(workspace, tmp_path, n
     write_bundle(workspace, make_recipe(runs=[run.id], user="u0000", background="pois"), tmp_path / "case.pdf")
     assert comparison.rows[-1].label == "AutoMTN+"
     assert note in comparison_table(comparison).latex()
-    assert note in methods_paragraph([comparison])
+    assert note in text_of([comparison])
     assert note in (tmp_path / "case.tex").read_text(encoding="utf-8")
     assert "the correlation uses cosine similarity (cosine=true)" in run.record.departures
     with pytest.raises(PoicoreError, match="not a published model"):

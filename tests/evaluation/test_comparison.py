@@ -10,7 +10,6 @@ import h3
 import numpy as np
 import pandas as pd
 import pytest
-from poicore.report.methods import bibtex, methods_paragraph
 from pypdf import PdfReader
 from scipy import stats
 
@@ -23,10 +22,10 @@ from poicore.evaluation.rows import varied_settings
 from poicore.evaluation.targets import target_facts
 from poicore.figures.charts import interval_chart
 from poicore.metrics import metrics_of
-from poicore.report.commands import reproduction_commands
-from poicore.report.selection import lines_of
+from poicore.report.section import bibtex
+from poicore.report.selection import Selection
 from poicore.report.tables import comparisons_csv
-from tests.making import LEARNED, compiled_latex, random_table
+from tests.making import LEARNED, compiled_latex, random_table, script_of, text_of
 
 
 def test_metrics_against_values_worked_out_on_paper():
@@ -143,7 +142,7 @@ def test_names_stay_text_in_csv_and_in_latex_that_compiles(grid, pdflatex, tmp_p
 
 
 def test_the_paragraph_citations_and_commands(grid):
-    paragraph = methods_paragraph([grid[0]])
+    paragraph = text_of([grid[0]])
     for fact in (
         "first 80%",
         "dim=4, with 2 seeds",
@@ -152,9 +151,9 @@ def test_the_paragraph_citations_and_commands(grid):
         "too few targets",
     ):
         assert fact in paragraph
-    assert bibtex(lines_of(grid)).count("@inproceedings{luo2021stan,") == 1
+    assert bibtex(Selection.of(grid)).count("@inproceedings{luo2021stan,") == 1
     line = "poicore train '50% & more_' --protocol chronological --model stan --seed 1 --set epochs=1 --set dim=4"
-    assert line in reproduction_commands(grid[0]).splitlines()
+    assert line in script_of(grid[0]).splitlines()
 
 
 def stars_of(comparison):

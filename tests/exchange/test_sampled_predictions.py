@@ -6,8 +6,7 @@ import pytest
 
 from poicore import AmbiguousInput, PoicoreError, compare, comparison_table, find_cases
 from poicore.data.dataset import VALIDATION
-from poicore.report.commands import reproduction_commands
-from tests.making import random_table
+from tests.making import random_table, script_of
 
 COLUMNS = ["user", "step", "rank", "poi"]
 
@@ -75,7 +74,7 @@ def test_skipped_targets_leave_whatever_includes_the_run_and_nothing_else(worksp
     table = comparison_table(comparison, rows=["LLM"], ours="markov", metrics=["mrr"])
     assert table.shown().iloc[1:, 1].tolist() == [f"{np.mean(1 / ranks):.4f}", "+0.0%"]
     assert f"only the {len(ranks)} test instances" in table.caption
-    assert "--missing skip" in reproduction_commands(comparison)
+    assert "--missing skip" in script_of(comparison)
     found = find_cases([markov, run], "a-beats-b", k=5)
     assert (len(found.cases), found.reverse_count, found.total) == (0, 0, len(ranks))
     with pytest.raises(PoicoreError, match="test targets in its file"):

@@ -3,16 +3,25 @@
 import numpy as np
 import pytest
 import torch
-from poicore.report.methods import methods_paragraph
 
 from poicore import Edit, Model, PoicoreError, Protocol, Workspace, case_figure, compare, comparison_table, geo
 from poicore.data.dataset import NO_PART, TEST
 from poicore.explain import views
 from poicore.models.config import Config
 from poicore.models.vocabulary import Vocabulary
-from poicore.report.commands import reproduction_commands
 from poicore.training.ranking import rank_targets
-from tests.making import CPU, LEARNED, places_of, random_table, scattered, sequences_of, split_of, table_of
+from tests.making import (
+    CPU,
+    LEARNED,
+    places_of,
+    random_table,
+    scattered,
+    script_of,
+    sequences_of,
+    split_of,
+    table_of,
+    text_of,
+)
 
 NEW = Protocol(new_places=True)
 
@@ -60,8 +69,8 @@ def test_nearest_ranks_by_distance_and_stands_in_every_such_table(home):
         km = geo.haversine_km(last["lat"], last["lon"], data.lat, data.lon)
         assert rank == ((km <= km[found.truth_number]) & ~data.poi_ids.isin(found.history["poi"])).sum()
     assert "nearest" not in [row.label for row in compare(home, "made").rows]
-    assert "--new-places" in reproduction_commands(comparison)
-    for words in (comparison_table(comparison).latex(), methods_paragraph([comparison])):
+    assert "--new-places" in script_of(comparison)
+    for words in (comparison_table(comparison).latex(), text_of([comparison])):
         assert "that the user has not visited" in words
 
 

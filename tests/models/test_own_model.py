@@ -15,8 +15,7 @@ from poicore.explain import views
 from poicore.figures.case_figure import compose
 from poicore.figures.recipe import make_recipe
 from poicore.models import registry
-from poicore.report.commands import reproduction_commands
-from tests.making import TINY_ATTENTION, contents, random_table
+from tests.making import TINY_ATTENTION, contents, random_table, script_of
 
 WANTED = "batch.at_targets(states) @"
 QUICK = {"epochs": 1, "dim": 8}
@@ -107,7 +106,7 @@ def test_versions_stand_in_their_own_rows_and_an_edit_cannot_pass_for_an_old_run
         (f"Tiny attention (code {edited.record.code})", 1),
         ("Ours", 1),
     ]
-    assert "--model mine.py:TinyAttention --seed 0 --label Ours" in reproduction_commands(comparison)
+    assert "--model mine.py:TinyAttention --seed 0 --label Ours" in script_of(comparison)
     registry._brought.clear()
     poicore.use_model(written(("(batch)[0])", "(batch)[0, :1])")))
     assert first.predict("u0001", 5).to_dict() == then

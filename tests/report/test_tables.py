@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from poicore.report.methods import methods_paragraph
 from typer.testing import CliRunner
 
 from poicore import PoicoreError, Protocol, Workspace, ablate, case_figure, compare, comparison_chart, comparison_table
@@ -19,7 +18,7 @@ from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
 from poicore.evaluation import statistics
 from poicore.evaluation.example_cases import typical_win
-from tests.making import compiled_latex
+from tests.making import compiled_latex, text_of
 from tests.printed import assert_legible
 
 QUICK = {"epochs": 1, "fewest_steps": 2, "window": 10}
@@ -134,13 +133,13 @@ def test_a_model_that_is_given_the_time_is_ranked_and_tested_only_against_its_li
 
 
 def test_a_caption_holds_no_run_id_or_warning_and_unequal_grids_are_told(home, best):
-    table, paragraph = comparison_table(best), methods_paragraph(best[:1])
+    table, paragraph = comparison_table(best), text_of(best[:1])
     assert [run.id for run in home.runs() if run.id in table.latex() + paragraph] == []
     assert "too few" not in table.latex()
     assert all(words in " ".join(table.notes) for words in ("Left out", "too few", "unequal"))
     assert "unequal: 1 configuration for FPMC and 2 configurations for STAN." in paragraph
     assert "The search for STAN covered dim in {4, 8}." in paragraph
-    assert "No model was tuned" in methods_paragraph(best[1:])
+    assert "No model was tuned" in text_of(best[1:])
 
 
 def test_a_caption_says_what_an_imported_run_did_not_answer(workspace):
@@ -159,7 +158,7 @@ def test_an_applied_run_of_format_2_is_not_said_to_rank_the_splits_pois(tmp_path
     workspace = Workspace(shutil.copytree(Path(__file__).parents[1] / "fixtures/format-2/workspace", tmp_path / "old"))
     comparison = compare(workspace, "simulated")
     exception = "except that STAN (trained on earlier) ranks the POIs that it was trained with."
-    assert exception in methods_paragraph([comparison])
+    assert exception in text_of([comparison])
     assert all(exception in comparison_table(comparison, kind).caption for kind in ("results", "revisits"))
     assert "except" not in comparison_table(comparison, rows=["markov", "popularity"]).caption
     runs = [comparison.row(label).runs[0] for label in ("markov", "STAN (trained on earlier)")]

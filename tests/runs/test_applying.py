@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from poicore.report.methods import methods_paragraph
 from torch import nn
 
 import poicore
@@ -18,12 +17,11 @@ from poicore.evaluation.ablation import ablation_of
 from poicore.figures.recipe import make_recipe, visitor_options
 from poicore.models import registry
 from poicore.models.layout import RowTable, layout_of
-from poicore.report.commands import reproduction_commands
 from poicore.runs.transfer import apply_request
 from poicore.workspace import workspace_of
 from tests.exchange.test_archive import rewritten, with_keys
 from tests.job_states import job_in_state
-from tests.making import contents, scattered, table_of
+from tests.making import contents, scattered, script_of, table_of, text_of
 
 PLACES = scattered(40, spread=0.1)
 
@@ -71,7 +69,7 @@ def test_fitted_rows_serve_new_users_far_better_than_the_mean(apply, workspace, 
     labels = ["HMT-GRN (trained on first, embeddings fitted)", "HMT-GRN (trained on first, not fitted)"]
     assert [row.label for row in comparison.rows][3:] == labels
     for words in ("with all other parameters frozen", "no training on this dataset", "ranks all 40 POIs from"):
-        assert words.replace("40", str(len(fitted.dataset.pois))) in methods_paragraph([comparison])
+        assert words.replace("40", str(len(fitted.dataset.pois))) in text_of([comparison])
     monkeypatch.setattr(registry.model_class("hmt-grn"), "new_user_policy", "mean")
     assert len(apply(people(30, 1)).user_embeddings().drop_duplicates()) == 1
     monkeypatch.setattr(registry.model_class("hmt-grn"), "new_user_policy", "refuse")
@@ -161,9 +159,7 @@ def test_an_applied_run_stands_apart_from_those_trained_here_and_travels(apply, 
     applied = apply(people(8, 1))
     workspace.delete_run(alone)
     comparison, wider = compare(workspace, "new 0"), workspace.evaluate(applied, beam=5)
-    assert f"poicore apply {alone.id} 'new 0' --protocol chronological --fit embeddings" in reproduction_commands(
-        comparison
-    )
+    assert f"poicore apply {alone.id} 'new 0' --protocol chronological --fit embeddings" in script_of(comparison)
     assert (wider.record.full_title, wider.record.trained_with) == (applied.record.full_title, {"beam": 0})
     assert ablation_of(applied).missing == []
     workspace.export(applied, tmp_path / "whole.poicore")

@@ -11,7 +11,7 @@ from pypdf import PdfReader
 
 from poicore import PoicoreError, compare, comparison_table, run_study, tune
 from poicore.data.demo import demo_table
-from poicore.report.selection import chosen_lines, lines_of
+from poicore.report.selection import Selection
 from poicore.study.draft import study_text
 from poicore.study.file import read_study
 from tests.making import TINY_ATTENTION, wait_for
@@ -116,7 +116,7 @@ def test_a_saved_choice_gives_its_table_again_and_no_ones_file_is_overwritten(wo
     tune(workspace, town, {"fpmc": QUICK, "lstm": QUICK}, "leave-last", trials=2, seeds=[2, 1])
     workspace.import_predictions(town, workspace.runs()[0].test_predictions(), "LLM", "leave-last")
     every, choice = [compare(workspace, town, "leave-last")], {"names": {"lstm": "Ours"}, "ours": "lstm"}
-    saved = study_text(every, *chosen_lines(lines_of(every), **choice), ["acc@3"], "interval")
+    saved = study_text(Selection.of(every, metrics=["acc@3"], spread="interval", **choice))
     file, out = written(folder, saved + '[case]\nbackground = "pois"\n'), folder / "out"
     report = run_study(workspace, file, out)
     expected = comparison_table(every, metrics=["acc@3"], spread="interval", **choice)
@@ -136,7 +136,7 @@ def test_a_study_owns_up_to_an_earlier_grid_and_refuses_an_import_that_nothing_c
     town = workspace.import_checkins(folder / "town.csv", "town")
     runs = workspace.grid(town, {"fpmc": QUICK, "lstm": QUICK}, vary={"objective": ["softmax", "bpr"]})
     every = [compare(workspace, town)]
-    file = written(folder, study_text(every, lines_of(every), None, [], "seeds"))
+    file = written(folder, study_text(Selection.of(every)))
     assert run_study(workspace, file, folder / "out").work == []
     assert "unequal: 1 configuration for LSTM and 2 configurations for FPMC" in (
         folder / "out" / "methods.tex"

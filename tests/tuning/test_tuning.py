@@ -9,7 +9,6 @@ from typing import ClassVar
 
 import numpy as np
 import pytest
-from poicore.report.methods import methods_paragraph
 from pydantic import Field
 from torch import nn
 from typer.testing import CliRunner
@@ -24,12 +23,11 @@ from poicore.models.code import fingerprint
 from poicore.models.registry import model_class, model_names
 from poicore.models.space import ends_or_choices, space_of
 from poicore.report.budgets import budget_of
-from poicore.report.commands import reproduction_commands
 from poicore.store.searches import Trial
 from poicore.training.histories import Histories
 from poicore.tuning import trial as trials
 from poicore.tuning.sampler import suggestions
-from tests.making import wait_for
+from tests.making import script_of, text_of, wait_for
 
 QUICK = {"epochs": 2, "fewest_steps": 2, "window": 10}
 
@@ -89,12 +87,12 @@ def test_each_model_has_its_trials_and_only_the_winner_is_tested(workspace, town
 
     workspace.export(workspace.runs(), file := io.BytesIO())
     (elsewhere := Workspace(workspace.home / "elsewhere")).load(file)
-    paragraph = methods_paragraph([poicore.compare(elsewhere, "town")])
+    paragraph = text_of([poicore.compare(elsewhere, "town")])
     assert "The tuning budget was 5 trials for each of LSTM and FPMC." in paragraph
     assert "learning_rate in [0.001, 0.05] (log scale)" in paragraph
     assert "The search for FPMC covered dim in {64, 128, 256}." in paragraph
     workspace.train(town, "lstm", dim=4, **QUICK)
-    paragraph = methods_paragraph([poicore.compare(workspace, town).best_by_validation()])
+    paragraph = text_of([poicore.compare(workspace, town).best_by_validation()])
     assert poicore.compare(workspace, town).row(found[1].runs[0].id).label == "LSTM (tuned)"
     assert "unequal: 5 trials and 1 other configuration for LSTM and 5 trials for FPMC" in paragraph
 
@@ -168,10 +166,10 @@ def test_a_budget_counts_every_search_and_its_commands_make_it_again(workspace, 
     every, choice = [poicore.compare(first, "town")], {"names": {"fpmc": "Ours"}, "ours": "fpmc", "rows": ["markov"]}
     monkeypatch.setenv("POICORE_HOME", str(workspace.home.with_name("second")))
     Workspace().import_checkins(demo_table(people=6, weeks=4), "town")
-    for line in reproduction_commands(every, ["hr@2"], "none", **choice).splitlines():
+    for line in script_of(every, metrics=["hr@2"], spread="none", **choice).splitlines():
         output = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False).stdout
     assert output == poicore.comparison_table(every, metrics=["hr@2"], spread="none", **choice).latex()
-    assert methods_paragraph([poicore.compare(Workspace(), "town")]) == methods_paragraph(every)
+    assert text_of([poicore.compare(Workspace(), "town")]) == text_of(every)
 
 
 def test_a_mechanism_that_a_search_switches_off_makes_no_ablation(workspace, town):
@@ -189,7 +187,7 @@ def test_a_mechanism_that_a_search_switches_off_makes_no_ablation(workspace, tow
     (found,) = tune(workspace, town, [Gated], trials=3).models
     best = poicore.compare(workspace, town).best_by_validation()
     assert (found.settings["gate"], best.rows[-1].runs[0].id) == (False, found.runs[0].id)
-    assert "contained only 2 distinct configurations" in methods_paragraph([best])
+    assert "contained only 2 distinct configurations" in text_of([best])
 
 
 def test_a_loaded_winner_stays_sound_when_a_longer_search_chooses_it_again(workspace, town):

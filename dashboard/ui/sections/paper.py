@@ -33,7 +33,8 @@ _METRICS = Choice("table_metrics", Names, ())
 _SPREAD = Choice("spread", Spread, "seeds")
 _TEMPLATE = Choice("template", Template, "acm")
 _OUTPUT = Choice("publish_tab", str)
-_SPREADS = {"seeds": "SD over seeds", "interval": "95% interval", "none": "None"}
+_TEMPLATES: dict[Template, str] = {"acm": "For ACM", "lncs": "For LNCS"}
+_SPREADS: dict[Spread, str] = {"seeds": "SD over seeds", "interval": "95% interval", "none": "None"}
 _MORE_METRICS = ("ndcg@5", "ndcg@20", "recall@5", "recall@10", "mrr@5", "mrr@10", "map@10", "precision@5")
 _TABLES: dict[str, TableKind] = {kind.capitalize(): kind for kind in get_args(TableKind)}
 # For the best and the second-best value.
@@ -111,8 +112,7 @@ def _show_table(selection: Selection, kind: TableKind) -> None:
     st.caption(f"**Caption.** {md(made.caption)}")
     cautions(made.notes)
     with st.container(horizontal=True, vertical_alignment="center"):
-        templates = {"acm": "For ACM", "lncs": "For LNCS"}
-        latex = made.latex(widgets.one_of("Template", _TEMPLATE, templates, label_visibility="collapsed", width=130))
+        latex = made.latex(widgets.one_of("Template", _TEMPLATE, _TEMPLATES, label_visibility="collapsed", width=130))
         download("LaTeX", latex, f"{stem}.tex")
         download("CSV", made.csv(), f"{stem}.csv")
         with st.popover("Show the LaTeX", type="tertiary"):

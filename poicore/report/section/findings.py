@@ -59,7 +59,7 @@ def _tally(selection: Selection, ours: Line) -> list[str]:
     unit = "combinations of dataset and metric" if len(selection.comparisons) > 1 else "metrics"
     unit = "datasets" if len(selection.metrics) == 1 else unit
     unit += " that are known exactly" * (len(leads) < len(leads_of(selection)))
-    clauses = []
+    clauses: list[str] = []
     for sign, verb in ((1, "better than"), (0, "level with"), (-1, "worse than")):
         if own := [lead for lead in leads if lead.sign == sign]:
             whom = "it" if clauses else f"the best baseline{_among(selection, ours)}"
@@ -168,7 +168,8 @@ def ablations(selection: Selection, tables: Tables) -> Paragraph:
 
 def _group_sentences(selection: Selection, column: int, lead: Lead) -> list[str]:
     """Say in which groups of activity and of history length a line is ahead."""
-    ahead, behind = [], []
+    ahead: list[tuple[int, str]] = []
+    behind: list[tuple[int, str]] = []
     for by, phrase in (("activity", "users with {} activity"), ("history", "histories of {} check-ins")):
         groups = scored_groups(selection, column, by)
         own, theirs = (group_values(line.rows[column], groups, selection.headline) for line in (lead.line, lead.best))

@@ -202,6 +202,7 @@ class Table:
 
     def _height(self, stacked: bool, page: int) -> float:
         """Estimate the height of one tabular, in lines."""
+        body: float
         if self.align == WRAPPED:
             body = sum(math.ceil(line[-1].width(False) / (page - self._width([], False))) for line in self._lines)
         else:
