@@ -19,8 +19,6 @@ from poicore.cli.options import (
     with_split_options,
 )
 from poicore.cli.output import print_json, print_run, say
-from poicore.data.history_export import DEFAULT_LIMIT, GROUND_TRUTH_FILE, HISTORIES_FILE
-from poicore.runs.dependents import Dependents
 from poicore.store.origins import Missing, UnknownPois
 
 
@@ -33,7 +31,7 @@ def export_split(
         bool, Option("--histories", help="Also write each target's history as a line of JSON, for prompts.")
     ] = False,
     history_limit: Annotated[
-        int | None, Option(min=0, help=f"A history's latest check-ins: {DEFAULT_LIMIT} by default, and all at 0.")
+        int | None, Option(min=0, help="A history's latest check-ins: 100 by default, and all at 0.")
     ] = None,
     history_set: Annotated[
         list[str] | None,
@@ -42,6 +40,8 @@ def export_split(
     as_json: AsJson = False,
 ) -> None:
     """Write a split's three sets and its targets to a folder, for a model in any code."""
+    from poicore.data.history_export import GROUND_TRUTH_FILE, HISTORIES_FILE
+
     workspace = poicore.Workspace()
     split = workspace.export_split(
         choice.of(workspace, name), output, histories=histories, history_limit=history_limit, history_sets=history_set
@@ -96,7 +96,7 @@ def import_predictions(
     split = choice.of(workspace, name)
     stated = pairs(settings, "--set")
     replaced = workspace.earlier_imports(split, model, seed, uses_target_time, stated) if replace else []
-    dependents = Dependents.of(replaced)
+    dependents = workspace.dependents(replaced)
     run = workspace.import_predictions(
         split,
         file,
