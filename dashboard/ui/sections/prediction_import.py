@@ -17,6 +17,7 @@ from ui.controls import run_selector, widgets
 from ui.controls.delete_dialog import confirm_deleting
 from ui.page import control_row, download, md, refusals, zipped
 from ui.remedies import MISSING_TARGETS
+from ui.selection import RUN
 
 _NAME = Choice("import_name", str, "My model")
 _SEED = Choice("import_seed", int, 0, limits=(0, None))
@@ -36,6 +37,9 @@ def _import(split: Split, file: Any, label: str, **options: Any) -> None:
     with refusals(), st.spinner("Scoring…"):
         try:
             run = state.workspace().import_predictions(split, file, label, **options)
+            if options.get("replace"):
+                # The chosen run may be the one that was deleted, and Compare has to stay on this split.
+                RUN.set(run.id)
             st.toast(md(f"{label} has MRR {run.record.metric_text('mrr')}."))
         except AmbiguousInput as error:
             if error.option != "missing":
@@ -110,7 +114,8 @@ def _offer_split(split: Split) -> None:
             sets = widgets.some_of("Targets", _HISTORY_SETS, PARTS, pills=True)
         st.caption(
             f"Write prompts from {history_export.HISTORIES_FILE}. The targets' POIs and times are kept apart, in "
-            f"{history_export.GROUND_TRUTH_FILE}. For fewer test targets, set “Sample of test targets” on Train."
+            f"{history_export.GROUND_TRUTH_FILE}. For fewer test targets, train any model with a “Sample of test "
+            "targets”, and choose that run."
         )
         options = {"histories": True, "history_limit": limit, "history_sets": sets}
     with button:
