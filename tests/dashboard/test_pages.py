@@ -678,7 +678,7 @@ def test_a_learned_baseline_shows_its_insides_under_the_papers_protocol(workspac
     protocol = Protocol(known_only=True, history="trajectory")
     run = workspace.train(workspace.import_checkins(random_table(pois=200), "made"), name, protocol, epochs=1, dim=8)
     assert ("The POI nearest to" if name == "fpmc" else "has the largest weight") in words(opened("own", run=run.id))
-    assert "Models read only the current trajectory" in words(opened("compare", run=run.id))
+    assert "A history is only the current trajectory" in words(opened("compare", run=run.id))
     assert "only the current trajectory, which has" in words(opened("predict", run=run.id))
     opened("cases", run=run.id)
 
@@ -695,9 +695,20 @@ def test_publish_shows_each_table_of_the_chosen_rows_and_saves_the_choice(city, 
         assert use(app, "Output", kind.capitalize()).dataframe[-1].value.equals(expected.shown())
         assert app.code[0].value == expected.latex().strip()
     assert "Ablate one first" in words(use(app, "Output", "Ablations"))
-    assert "We evaluate on city" in use(app, "Output", "Paragraph").code[0].value
+    assert "We evaluate on the check-in dataset city" in use(app, "Output", "Paragraph").code[0].value
     saved = tomllib.loads(use(app, "Output", "Study").code[0].value)
     assert (saved["ours"], saved["names"], saved["metrics"]) == ("stan", {"stan": "<b>Ours</b>"}, ["ndcg@5"])
+
+
+def test_publish_trains_the_ablations_of_ours_and_keeps_its_name_on_another_dataset(workspace, monkeypatch):
+    monkeypatch.setattr(local, "spawn", lambda *_: None)
+    for name, users in {"first": 4, "second": 5}.items():
+        run = workspace.train(workspace.import_checkins(random_table(users=users), name), "flashback", epochs=1, dim=4)
+    app = opened("compare", dataset="second", compare_view="Publish", publish_tab="Ablations", ours=run.id)
+    use(use(app, "Flashback", "Mine"), "Train the ablations of Mine (1 run)")
+    worker.serve_queue(workspace.store)
+    assert app.run().dataframe[-1].value["Model"].tolist() == ["Mine", "w/o flashback"]
+    assert "Mine" in use(use(app, "Dataset", "first"), "Output", "Results").dataframe[-1].value["Model"].tolist()
 
 
 def test_train_tunes_with_the_changed_settings_fixed(city, monkeypatch):

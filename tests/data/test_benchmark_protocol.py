@@ -104,7 +104,7 @@ def test_no_model_reads_before_the_trajectory_and_cases_give_the_stored_ranks(wo
 
 
 @pytest.mark.parametrize(
-    ("history", "words"), [("all", "all of the user"), ("trajectory", "only the current trajectory")]
+    ("history", "words"), [("all", "the user's earlier check-ins"), ("trajectory", "only the current trajectory")]
 )
 def test_every_table_and_the_paragraph_state_the_history(workspace, history, words):
     comparison = compare(workspace, workspace.import_checkins(random_table(), "made"), Protocol(history=history))

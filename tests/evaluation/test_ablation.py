@@ -71,7 +71,7 @@ def test_a_plus_form_never_passes_for_the_published_model(workspace, tmp_path, n
     assert note in comparison_table(comparison).latex()
     assert note in text_of([comparison])
     assert note in (tmp_path / "case.tex").read_text(encoding="utf-8")
-    assert "the correlation uses cosine similarity (cosine=true)" in run.record.departures
+    assert "the correlation uses cosine similarity" in run.record.departures
     with pytest.raises(PoicoreError, match="not a published model"):
         workspace.train(data, "stan-plus", preset="paper")
     modified = workspace.train(data, "stan", preset="paper", causal=True, rhythm=True, epochs=1, dim=8)

@@ -138,17 +138,16 @@ def test_names_stay_text_in_csv_and_in_latex_that_compiles(grid, pdflatex, tmp_p
     assert rf"\textbf{{{best:.4f}}}" in table
     assert rf"\underline{{{second:.4f}}}" in table
     assert r"{STAN (dim=4)}$^{\dagger}$" in table
-    assert r"$\geq$" in table.split("=1+1")[1].splitlines()[0]
+    assert r"$\geq$" in table.split("{=1+1")[1].splitlines()[0]
 
 
 def test_the_paragraph_citations_and_commands(grid):
     paragraph = text_of([grid[0]])
     for fact in (
         "first 80%",
-        "dim=4, with 2 seeds",
-        "one softmax per past check-in instead of summing logits",
+        "we set the embedding size to 4",
+        "with a softmax loss instead of its balanced sampler",
         "given the time",
-        "too few targets",
     ):
         assert fact in paragraph
     assert bibtex(Selection.of(grid)).count("@inproceedings{luo2021stan,") == 1
@@ -164,7 +163,7 @@ def stars_of(comparison):
 def test_a_clear_lead_is_marked_and_a_tie_is_not(trained, runs):
     comparison = compare(trained, "city")
     markov, popularity = comparison.row("markov"), comparison.row("popularity")
-    assert stars_of(replace(comparison, rows=[markov, popularity]))["MRR"] == "markov"
+    assert stars_of(replace(comparison, rows=[markov, popularity]))["MRR"] == "MC"
     assert stars_of(replace(comparison, rows=[markov, replace(markov, label="twin"), popularity])) == {}
 
 
@@ -176,9 +175,9 @@ def test_a_short_list_takes_no_star_away_and_is_marked_wherever_it_stands(city, 
     short = city.import_predictions("city", lists[lists["rank"] <= 3], "short")
     comparison = compare(city, "city")
     assert stars_of(comparison) == stars
-    assert stars["MRR"] == "markov"
+    assert stars["MRR"] == "MC"
     assert comparison_table(comparison).latex().split(r"\midrule")[1].count("$^{*}$") == len(stars)
-    assert "every other row that is not a lower bound" in comparison_table(comparison).caption
+    assert "every other model whose result is exact" in comparison_table(comparison).caption
     row = comparison.row("short")
     assert [comparison.interval_text(row, name).count("≥") for name in ("acc@1", "mrr")] == [0, 2]
     assert [row.is_lower_bound(name) for name in ("acc@3", "ndcg@3", "acc@4", "recall@50")] == [

@@ -73,7 +73,7 @@ def test_skipped_targets_leave_whatever_includes_the_run_and_nothing_else(worksp
     assert comparison.paired_test("LLM", "markov")["difference"].abs().max() == 0
     table = comparison_table(comparison, rows=["LLM"], ours="markov", metrics=["mrr"])
     assert table.shown().iloc[1:, 1].tolist() == [f"{np.mean(1 / ranks):.4f}", "+0.0%"]
-    assert f"only the {len(ranks)} test instances" in table.caption
+    assert f"only the {len(ranks)} of the" in table.caption
     assert "--missing skip" in script_of(comparison)
     found = find_cases([markov, run], "a-beats-b", k=5)
     assert (len(found.cases), found.reverse_count, found.total) == (0, 0, len(ranks))

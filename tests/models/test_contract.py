@@ -252,15 +252,15 @@ def test_the_paper_preset_leaves_only_the_fixed_departures(workspace, name):
         workspace.import_checkins(random_table(users=4), "made"), name, preset="paper", epochs=1, dim=8
     )
     assert "The preset guesses" in run.record.notes[-1]
-    assert ("dim is 8" in " ".join(run.record.departures)) == ("dim" in kind.paper.stated)
+    assert ("embedding size is 8" in " ".join(run.record.departures)) == ("dim" in kind.paper.stated)
 
 
-def test_a_deviation_is_worded_and_names_its_hyperparameter():
+def test_a_deviation_is_given_in_words():
     settings = Stan.configure({"sampler": False, "averaging": 2, "dim": 8}, "paper").model_dump()
     assert Stan.paper.departures(settings)[len(Stan.paper.changes) :] == [
-        "dim is 8 (paper: 50)",
-        "training uses a softmax loss instead of the balanced sampler (sampler=false)",
-        "predictions use a moving average of the weights (averaging=2.0)",
+        "the embedding size is 8 instead of 50",
+        "training uses a softmax loss instead of its balanced sampler",
+        "predictions use a moving average of the weights",
     ]
 
 

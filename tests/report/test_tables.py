@@ -6,6 +6,7 @@ import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,9 @@ from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
 from poicore.evaluation import statistics
 from poicore.evaluation.example_cases import typical_win
+from poicore.metrics import TableKind
+from poicore.report.selection import Selection
+from poicore.report.tables import tables_of
 from tests.making import compiled_latex, text_of
 from tests.printed import assert_legible
 
@@ -32,7 +36,8 @@ def home(tmp_path_factory):
     for name, people in {"A & B": 12, "other": 8}.items():
         workspace.import_checkins(demo_table(people=people, weeks=4), name)
     workspace.grid("A & B", {"stan": QUICK}, seeds=[0, 1], vary={"dim": [4, 8]})
-    ablate(workspace, "A & B", "stan", dim=8, **QUICK)
+    for seed in (0, 1):
+        ablate(workspace, "A & B", "stan", seed=seed, dim=8, **QUICK)
     for _ in range(2):
         workspace.train("A & B", "fpmc", **QUICK)
     workspace.train("other", "stan", dim=6, **QUICK)
@@ -63,7 +68,7 @@ def test_the_tuning_table_calls_only_the_best_the_best(home):
 
 def test_a_model_is_one_row_with_every_metric_on_each_dataset(best):
     shown = comparison_table(best).shown().set_index("Model")
-    assert shown.index.tolist() == ["popularity", "visit-counts", "markov", "FPMC", "STAN †"]
+    assert shown.index.tolist() == ["TOP", "U-TOP", "MC", "FPMC", "STAN †"]
     assert shown.loc["STAN †", "other, Acc@5"] == best[1].row("STAN").metric_text("acc@5")
     assert shown.loc["FPMC", "other, MRR"] == "–"
 
@@ -75,7 +80,8 @@ def test_an_ablation_is_never_chosen_over_the_full_model(home):
             run.record = run.record.model_copy(update={"validation_metrics": {"mrr": 1.0}})
     (stan,) = (row for row in comparison.best_by_validation().rows if row.record.model == "stan")
     assert stan.record.settings["self_attention"]
-    assert "STAN w/o self-attention †" in comparison_table(comparison).shown()["Model"].tolist()
+    assert "w/o" not in comparison_table(comparison).latex()
+    assert comparison_table(comparison, rows=["STAN w/o self-attention"]).shown().iat[0, 0].startswith("STAN w/o")
 
 
 def test_chosen_rows_metrics_improvement_and_corrected_stars(best):
@@ -83,19 +89,19 @@ def test_chosen_rows_metrics_improvement_and_corrected_stars(best):
     table = comparison_table(best, ours="=Ours", spread="interval", **options)
     data, comparison = table.data.query("dataset == 'A & B'").set_index("model"), best[0]
     ranks = comparison.row("markov").runs[0].ranks()
-    assert data.index.tolist() == ["STAN", "popularity", "=Ours"]
+    assert data.index.tolist() == ["popularity", "=Ours", "STAN"]
     assert data.loc["=Ours", "recall@3"] == pytest.approx(np.mean(ranks <= 3))
     assert data.loc["=Ours", "ndcg@7"] == pytest.approx(sum(1 / np.log2(r + 1) for r in ranks if r <= 7) / len(ranks))
     gain = data.loc["=Ours", "ndcg@7"] / data.loc["popularity", "ndcg@7"] - 1
-    assert table.shown().iloc[-1, [0, 2]].tolist() == ["Improvement", f"{gain:+.1%}"]
+    assert table.shown().iloc[2, [0, 2]].tolist() == ["Improvement", f"{gain:+.1%}"]
     low, high = data.loc["STAN", ["recall@3 low", "recall@3 high"]]
-    assert table.shown().iloc[0, 1].endswith(f"[{low:.3f}, {high:.3f}]")
+    assert table.shown().iloc[3, 1].endswith(f"[{low:.3f}, {high:.3f}]".replace("0.", "."))
     uncorrected = []
     for each in (replace(each, metrics=("recall@3", "ndcg@7")) for each in best):
         uncorrected += list(each.paired_test("markov", "popularity")["p"])
     p = table.data.query("model == '=Ours'")[["recall@3 p", "ndcg@7 p"]].to_numpy().ravel()
     assert p == pytest.approx(statistics.holm(np.array(uncorrected)))
-    assert ["*" in cell for cell in table.shown().iloc[2, 1:]] == list(p < 0.05)
+    assert ["*" in cell for cell in table.shown().iloc[1, 1:]] == list(p < 0.05)
     assert "*" not in comparison_table(best, ours="popularity").shown().to_string()
     assert ",'=Ours," in table.csv()
 
@@ -111,11 +117,11 @@ def test_a_model_that_is_given_the_time_is_ranked_and_tested_only_against_its_li
 
     cells, table = column(ours="Oracle")
     assert (cells["Oracle †"], "Improvement" in cells) == ("1.0000", False)
-    assert "only row that is given the time" in table.notes[-1]
+    assert "only model that is given the time" in table.notes[-1]
     cells, table = column(rows=["Oracle", "popularity", "markov"])
     assert [(name, cell[-1] == "*") for name, cell in cells.items()] == [
-        ("popularity", False),
-        ("markov", True),
+        ("TOP", False),
+        ("MC", True),
         ("Oracle †", False),
     ]
     assert [line[1] for line in table.places()] == [1, 0, None]
@@ -129,7 +135,7 @@ def test_a_model_that_is_given_the_time_is_ranked_and_tested_only_against_its_li
     workspace.import_predictions(split, markov.test_predictions(), "Timed", uses_target_time=True)
     cells, table = column(ours="Oracle")
     assert (cells["Oracle †"], cells["Improvement"]) == ("1.0000*", f"{1 / markov.metrics['mrr'] - 1:+.1%}")
-    assert "best other row with the same information" in table.caption
+    assert "best baseline with †" in table.caption
 
 
 def test_a_caption_holds_no_run_id_or_warning_and_unequal_grids_are_told(home, best):
@@ -138,8 +144,8 @@ def test_a_caption_holds_no_run_id_or_warning_and_unequal_grids_are_told(home, b
     assert "too few" not in table.latex()
     assert all(words in " ".join(table.notes) for words in ("Left out", "too few", "unequal"))
     assert "unequal: 1 configuration for FPMC and 2 configurations for STAN." in paragraph
-    assert "The search for STAN covered dim in {4, 8}." in paragraph
-    assert "No model was tuned" in text_of(best[1:])
+    assert "For STAN, we search the embedding size in {4, 8}." in paragraph
+    assert "We do not tune the models" in text_of(best[1:])
 
 
 def test_a_caption_says_what_an_imported_run_did_not_answer(workspace):
@@ -148,7 +154,9 @@ def test_a_caption_says_what_an_imported_run_did_not_answer(workspace):
     ).test_predictions()
     run = workspace.import_predictions("town", lists.query("user < 'u05'"), "LLM", missing="miss")
     comparison = compare(workspace, "town")
-    assert f"covers {np.isfinite(run.ranks()).mean():.1%} of the test" in comparison_table(comparison).caption
+    assert (
+        f"gives a ranking for {np.isfinite(run.ranks()).mean():.1%} of the test" in comparison_table(comparison).caption
+    )
     common = comparison_table(comparison.on_common_targets())
     assert "count as misses" in " ".join(comparison.notes)
     assert "count as misses" not in " ".join([common.caption, *common.notes])
@@ -157,9 +165,9 @@ def test_a_caption_says_what_an_imported_run_did_not_answer(workspace):
 def test_an_applied_run_of_format_2_is_not_said_to_rank_the_splits_pois(tmp_path):
     workspace = Workspace(shutil.copytree(Path(__file__).parents[1] / "fixtures/format-2/workspace", tmp_path / "old"))
     comparison = compare(workspace, "simulated")
-    exception = "except that STAN (trained on earlier) ranks the POIs that it was trained with."
+    exception = "STAN (trained on earlier) ranks the POIs that it was trained with."
     assert exception in text_of([comparison])
-    assert all(exception in comparison_table(comparison, kind).caption for kind in ("results", "revisits"))
+    assert exception in comparison_table(comparison).caption
     assert "except" not in comparison_table(comparison, rows=["markov", "popularity"]).caption
     runs = [comparison.row(label).runs[0] for label in ("markov", "STAN (trained on earlier)")]
     assert "Rank among 48 or 78 POIs" in assert_legible(case_figure(runs, runs[0].dataset.users[0], panels="ranks"))
@@ -184,10 +192,11 @@ def test_revisits_ablations_and_costs(home, best):
         best[0].slices("revisit").set_index("group")["markov"].to_dict()
     )
 
-    found = ablate(home, "A & B", "stan", dim=8, **QUICK)
-    data = comparison_table(best, "ablations").data.set_index("without")
-    assert data.loc["", "mrr"] == found.run.metrics["mrr"]
-    assert data["mrr difference"][1:].to_dict() == pytest.approx({row.without: row.difference for row in found.rows})
+    found = [ablate(home, "A & B", "stan", seed=seed, dim=8, **QUICK) for seed in (0, 1)]
+    data = comparison_table(compare(home, "A & B"), "ablations").data.set_index("without")
+    differences = pd.DataFrame([{row.without: row.difference for row in each.rows} for each in found]).mean()
+    assert data.loc["", "mrr"] == pytest.approx(np.mean([each.run.metrics["mrr"] for each in found]))
+    assert data["mrr difference"][1:].to_dict() == pytest.approx(differences.to_dict())
 
     costs, run = comparison_table(best[1], "efficiency"), best[1].row("STAN").runs[0]
     (line,) = costs.data.itertuples()
@@ -200,26 +209,50 @@ def test_revisits_ablations_and_costs(home, best):
     assert "CPU, 1 thread" in costs.caption
 
 
-def test_every_table_compiles_and_fits_the_page(home, best, pdflatex, tmp_path):
-    wide = [*best, compare(home, "other", "leave-last")]
-    kinds = ("results", "datasets", "ablations", "efficiency", "revisits", "tuning")
-    tables = [comparison_table(best, kind, names={"stan": "[50%] *_{x}"}, ours="markov") for kind in kinds]
-    tables += [comparison_table(wide, spread="interval"), comparison_table(best[1], metrics=["mrr"])]
-    tables += [replace(tables[5], blocks=list(tables[5].blocks) * 15, label="tab:long")]
-    body = "Text." + "".join(f"{table.latex()}Text.\\clearpage" for table in tables)
-    printed = compiled_latex(pdflatex, body, tmp_path, ACMART)
+@pytest.mark.parametrize(
+    ("template", "preamble"), [("acm", ACMART), ("lncs", r"\documentclass{llncs}\usepackage{booktabs}")]
+)
+def test_every_table_compiles_and_fits_the_page(home, best, pdflatex, tmp_path, template, preamble):
+    every = [compare(home, name) for name in home.datasets()]
+    choice = {"names": {"STAN (dim=8)": "[50%] *_{x}"}, "ours": "markov"}
+    tables = list(tables_of(Selection.of(every, **choice)).values())
+    assert len(tables) == len(get_args(TableKind))
+    tuning = comparison_table(best, "tuning")
+    tables += [comparison_table([*best, compare(home, "other", "leave-last")], spread="interval")]
+    tables += [replace(tuning, blocks=list(tuning.blocks) * 15, label="tab:long")]
+    # One dataset's intervals fit either page with no option.
+    floats = [comparison_table(best[0], spread="interval", ours="markov").latex()]
+    floats += [table.latex(template) for table in tables]
+    printed = compiled_latex(pdflatex, "Text." + "Text.\\clearpage".join([*floats, ""]), tmp_path, preamble)
     assert "w/oself-attention" in printed
     assert "[50%]*" in printed
-    assert printed.count("prunedorfailed") == 16 * len(tables[5].blocks)
-    assert (
-        re.findall(r"Overfull \\hbox.*|Float too large.*", (tmp_path / "paper.log").read_text(encoding="latin-1")) == []
-    )
+    assert printed.count("prunedorfailed") == 16 * len(tuning.blocks)
+    log = (tmp_path / "paper.log").read_text(encoding="latin-1")
+    assert re.findall(r"Overfull \\hbox.*|Float too large.*", log) == []
+
+
+def test_metrics_that_are_cut_at_k(best):
+    ranks = best[1].row("markov").runs[0].ranks()
+    data = comparison_table(best[1], rows=["MC"], metrics=["MRR@5", "map@5", "precision@4"]).data.iloc[0]
+    assert data["mrr@5"] == data["map@5"] == pytest.approx(sum(1 / r for r in ranks if r <= 5) / len(ranks))
+    assert data["precision@4"] == pytest.approx(sum(r <= 4 for r in ranks) / (4 * len(ranks)))
+
+
+def test_activity_divides_the_users_into_thirds(best):
+    comparison = best[0]
+    checkins = comparison.split.dataset.checkins
+    training = checkins.groupby("user").size() * 8 // 10
+    low = training.index[training <= training.sort_values().iloc[3]]
+    is_low = checkins["user"].take(comparison.split.targets(TEST)).isin(low).to_numpy()
+    data = comparison_table(comparison, "activity").data.set_index(["model", "group"])
+    expected = [is_low.sum(), np.mean(1 / comparison.row("markov").runs[0].ranks()[is_low])]
+    assert data.loc[("markov", "low"), ["targets", "value"]].tolist() == pytest.approx(expected)
 
 
 def test_a_grids_sensitivity_plot_shows_its_validation_scores(home, best):
     figure = comparison_chart(best[0], "sensitivity")
     rows = [row for row in best[0].all_rows if row.record.model == "stan" and not row.without]
-    assert {"dim", "STAN on A & B"} <= set(assert_legible(figure))
+    assert {"embedding size", "STAN on A & B"} <= set(assert_legible(figure))
     assert sorted(figure.axes[-1].lines[0].get_ydata()) == sorted(row.validation_metrics["mrr"] for row in rows)
 
 

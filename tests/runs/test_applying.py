@@ -68,8 +68,8 @@ def test_fitted_rows_serve_new_users_far_better_than_the_mean(apply, workspace, 
     comparison = compare(workspace, fitted.split)
     labels = ["HMT-GRN (trained on first, embeddings fitted)", "HMT-GRN (trained on first, not fitted)"]
     assert [row.label for row in comparison.rows][3:] == labels
-    for words in ("with all other parameters frozen", "no training on this dataset", "ranks all 40 POIs from"):
-        assert words.replace("40", str(len(fitted.dataset.pois))) in text_of([comparison])
+    for words in ("with all other parameters frozen", "no training on the target dataset", "All models rank all POIs"):
+        assert words in text_of([comparison])
     monkeypatch.setattr(registry.model_class("hmt-grn"), "new_user_policy", "mean")
     assert len(apply(people(30, 1)).user_embeddings().drop_duplicates()) == 1
     monkeypatch.setattr(registry.model_class("hmt-grn"), "new_user_policy", "refuse")
@@ -112,7 +112,7 @@ def test_targets_that_training_saw_are_left_out_everywhere(workspace, whole, ids
     comparison = compare(workspace, applied.split)
     markov = comparison.row("markov")
     assert markov.metrics["mrr"] == pytest.approx(np.mean(1 / markov.runs[0].ranks()[is_unseen]))
-    assert "only the 120 test instances" in comparison_table(comparison).caption
+    assert "only the 120 of the" in comparison_table(comparison).caption
     assert poicore.find_cases(applied, "all-wrong").total == 120
     assert workspace.evaluate(applied, selectivity=False).metrics == applied.metrics
     back = workspace.import_predictions("new", applied.test_predictions(), "back", missing="skip")

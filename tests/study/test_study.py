@@ -34,6 +34,11 @@ new_places = true
 epochs = 2
 fewest_steps = 2
 flashback.dim = 8
+[spaces]
+flashback.learning_rate = "0.001..0.02 log"
+flashback.window = [5, 10]
+[sweep]
+heads = [1, 2]
 [names]
 TinyAttention = "R&D_net"
 [case]
@@ -73,25 +78,27 @@ def test_a_study_that_is_killed_goes_on_and_writes_a_section_that_compiles(works
             wait_for(lambda: len(list(workspace.home.glob("splits/*/trials/a*.json"))) >= 5)
         finally:
             killed.kill()
-        assert re.search(r"To do: 12 trials and 19 runs", killed.stderr.read())
+        assert re.search(r"To do: 12 trials and 23 runs", killed.stderr.read())
     wait_for(lambda: not any(job.status().is_active for job in workspace.jobs()))
     result = json.loads(subprocess.run(line, check=True, stdout=subprocess.PIPE).stdout)
     assert sum(each["trials"] for each in result["work"]) <= 7
-    assert (len(workspace.runs()), workspace.jobs()) == (19, [])
+    assert (len(workspace.runs()), workspace.jobs()) == (23, [])
 
     text = printed(pdflatex, out)
     for words in (
         "R&D",
         "w/o",
         "Improvement",
-        "budgetwas3trialsforeachof",
+        "budgetis3trialsforeachof",
         "Sparsity",
         "hasthemedian",
         "Akiba",
-        "Figure3",
+        "Figure4",
+        "ourmainresultsuse2",
+        "[0.001,0.02]",
     ):
         assert words in text
-    assert [f"Table{number}:" in text for number in range(1, 8)] == [True] * 6 + [False]
+    assert [f"Table{number}:" in text for number in range(1, 11)] == [True] * 9 + [False]
     ours = next(each for each in result["models"] if each["model"] == "TinyAttention")
     mean = sum(workspace.run(run).metrics["mrr"] for run in ours["runs"]) / 2
     assert pd.read_csv(out / "results.csv").query("model == 'R&D_net'")["mrr"].iloc[0] == pytest.approx(mean)
@@ -107,7 +114,7 @@ def test_a_study_that_is_killed_goes_on_and_writes_a_section_that_compiles(works
 def test_the_example_runs_as_it_is(workspace, tmp_path, pdflatex):
     example = subprocess.run([*COMMAND, "--example"], capture_output=True, check=True, text=True).stdout
     report = run_study(workspace, written(tmp_path, example), tmp_path / "out")
-    assert len(report.tables) == 6
+    assert len(report.tables) == 9
     assert "demo(simulated)" in printed(pdflatex, tmp_path / "out")
 
 
@@ -138,13 +145,32 @@ def test_a_study_owns_up_to_an_earlier_grid_and_refuses_an_import_that_nothing_c
     every = [compare(workspace, town)]
     file = written(folder, study_text(Selection.of(every)))
     assert run_study(workspace, file, folder / "out").work == []
-    assert "unequal: 1 configuration for LSTM and 2 configurations for FPMC" in (
+    assert "unequal: 2 configurations for FPMC and 1 configuration for LSTM" in (
         folder / "out" / "methods.tex"
     ).read_text("utf-8")
     for shots in (1, 2):
         workspace.import_predictions(town, runs[0].test_predictions(), "LLM", settings={"shots": shots})
     with pytest.raises(PoicoreError, match="LLM was imported in several forms"):
         run_study(workspace, written(folder, 'datasets = "town"\nmodels = "LLM"\ntrials = 1'), folder / "out")
+
+
+def test_a_sweep_varies_one_value_of_the_tested_runs_and_is_no_part_of_the_tuning_budget(workspace, folder):
+    study = """datasets = [{name = "town", file = "town.csv"}]
+    models = "fpmc"
+    heuristics = ["nearest"]
+    trials = 1
+    seeds = [0, 1]
+    settings = {epochs = 1, fewest_steps = 2, dim = 8}
+    sweep.fpmc.dim = [16, 4]"""
+    report = run_study(workspace, written(folder, study), folder / "out")
+    assert report.tables["results"].data["model"].tolist() == ["nearest", "FPMC"]
+    runs = [{"dim": run.record.settings["dim"], **run.metrics} for run in workspace.runs() if run.model == "fpmc"]
+    mrr = pd.DataFrame(runs).groupby("dim")["mrr"].mean()
+    assert (mrr.index.tolist(), len(runs)) == ([4, 8, 16], 6)
+    extent = f"from {mrr.min():.4f} (at {mrr.idxmin()}) to {mrr.max():.4f} (at {mrr.idxmax()}); our main results use 8"
+    assert extent in (folder / "out/findings.tex").read_text("utf-8")
+    assert "We do not tune the models" in (folder / "out/methods.txt").read_text("utf-8")
+    assert "Embedding size" in PdfReader(folder / "out/sweep-fpmc-dim.pdf").pages[0].extract_text()
 
 
 def test_a_file_from_windows_reads_the_same(folder):
@@ -172,6 +198,12 @@ def test_a_file_from_windows_reads_the_same(folder):
         ('ablate = ["flashback"]', 'ablate = ["TinyAttention"]', "no mechanism"),
         ('ablate = ["flashback"]', 'metrics = ["map"]', "no metric called 'map'"),
         ("TinyAttention =", "Tiny =", r"\[names\] names 'Tiny'"),
+        ('ablate = ["flashback"]', 'heuristics = ["top"]', "no heuristic called 'top'"),
+        ("heads = [1, 2]", "heads = 2", "two or more values"),
+        ("heads = [1, 2]", "heads = [1, 0]", "cannot take heads=0"),
+        ("heads = [1, 2]", "hats = [1, 2]", "hyperparameter 'hats'"),
+        ("0.001..0.02 log", "0.001 to 0.02..", "neither a range nor a list"),
+        ("flashback.window", "flashback.dim", "both fixed and searched"),
         ("seeds = [0, 1]", "seeds = 3", "not their number"),
         ("R&D_net", "markov", "Two models would be called 'markov'"),
         ('background = "pois"', 'boundary = "gone.json"', "gone.json, which is not there"),

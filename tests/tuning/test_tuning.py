@@ -88,13 +88,13 @@ def test_each_model_has_its_trials_and_only_the_winner_is_tested(workspace, town
     workspace.export(workspace.runs(), file := io.BytesIO())
     (elsewhere := Workspace(workspace.home / "elsewhere")).load(file)
     paragraph = text_of([poicore.compare(elsewhere, "town")])
-    assert "The tuning budget was 5 trials for each of LSTM and FPMC." in paragraph
-    assert "learning_rate in [0.001, 0.05] (log scale)" in paragraph
-    assert "The search for FPMC covered dim in {64, 128, 256}." in paragraph
+    assert "The tuning budget is 5 trials for each of FPMC and LSTM." in paragraph
+    assert "the learning rate in [0.001, 0.05] (log scale)" in paragraph
+    assert "For FPMC, we search the embedding size in {64, 128, 256}." in paragraph
     workspace.train(town, "lstm", dim=4, **QUICK)
     paragraph = text_of([poicore.compare(workspace, town).best_by_validation()])
     assert poicore.compare(workspace, town).row(found[1].runs[0].id).label == "LSTM (tuned)"
-    assert "unequal: 5 trials and 1 other configuration for LSTM and 5 trials for FPMC" in paragraph
+    assert "unequal: 5 trials for FPMC and 5 trials and 1 other configuration for LSTM" in paragraph
 
 
 def test_poor_trials_are_pruned_and_broken_ones_count_but_leave_nothing(workspace, town):
@@ -162,7 +162,7 @@ def test_a_budget_counts_every_search_and_its_commands_make_it_again(workspace, 
     assert budget_of(comparison, comparison.rows[-1]).distinct == len(tried) == 3
 
     (first := Workspace(workspace.home.with_name("first"))).import_checkins(demo_table(people=6, weeks=4), "town")
-    tune(first, "town", {"fpmc": QUICK}, trials=3, seeds=[1, 0])
+    tune(first, "town", {"fpmc": QUICK}, trials=3, seeds=[1, 0], spaces={"fpmc": {"dim": "4,8", "dropout": "0..0.3"}})
     every, choice = [poicore.compare(first, "town")], {"names": {"fpmc": "Ours"}, "ours": "fpmc", "rows": ["markov"]}
     monkeypatch.setenv("POICORE_HOME", str(workspace.home.with_name("second")))
     Workspace().import_checkins(demo_table(people=6, weeks=4), "town")
@@ -187,7 +187,7 @@ def test_a_mechanism_that_a_search_switches_off_makes_no_ablation(workspace, tow
     (found,) = tune(workspace, town, [Gated], trials=3).models
     best = poicore.compare(workspace, town).best_by_validation()
     assert (found.settings["gate"], best.rows[-1].runs[0].id) == (False, found.runs[0].id)
-    assert "contained only 2 distinct configurations" in text_of([best])
+    assert "contains only 2 distinct configurations" in text_of([best])
 
 
 def test_a_loaded_winner_stays_sound_when_a_longer_search_chooses_it_again(workspace, town):

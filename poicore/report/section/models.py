@@ -38,7 +38,9 @@ def _origin(name: str, row: Row, metrics: tuple[str, ...]) -> list[str]:
         sentences = {
             f"{name} was run outside poicore{f' with {stated}' if stated else ''}, and we evaluate the ranked lists "
             "that it produced.": True,
-            f"A ground truth that is not in the list of {name} counts as a miss.": any(each.final for each in origins),
+            f"A ground truth that is not in the list of {name} scores 0 in every metric.": any(
+                each.final for each in origins
+            ),
             f"The lists of {name} are truncated, so some of its results are lower bounds (≥).": bounded,
             f"A repeated or unknown POI in a list of {name} counts as a wrong prediction.": any(
                 each.unknown_pois or each.repeated_pois for each in origins
