@@ -27,6 +27,7 @@ _LATEX = {mark: f"\\{mark}" for mark in "&%$#_{}"} | {
     "−": r"\ensuremath{-}",
     "±": r"\ensuremath{\pm}",
     "†": r"\ensuremath{\dagger}",
+    "↓": r"\ensuremath{\downarrow}",
     "★": r"\ensuremath{\star}",
 }
 # Control characters other than white space, and the mark that stands for text that could not be read.

@@ -62,13 +62,9 @@ def pointer(tables: Tables, kind: str, predicate: str) -> list[str]:
     return [f"{marker('table', tables[kind])} {predicate}."] if kind in tables else []
 
 
-def number_word(count: int) -> str:
-    words = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
-    return words[count] if count < len(words) else f"{count:,}"
-
-
 def in_words(count: int, noun: str) -> str:
-    return f"{number_word(count)} {noun}{'s' * (count != 1)}"
+    words = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+    return f"{words[count]} {noun}{'s' * (count != 1)}" if count < len(words) else text.counted(count, noun)
 
 
 def by_value(values: Iterable[tuple[str, str]]) -> str:

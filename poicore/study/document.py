@@ -92,8 +92,7 @@ def _add_case(document: Document, study: Study, selection: Selection, ours: Line
         document.case = {"dataset": dataset.name, "runs": list(names), **asdict(win)}
         which = ""
         if all(line.rows[column].validation_metrics for line in others) and len(others) > 1:
-            alike = f" {'with' if ours.record.uses_target_time else 'without'} †" if len(others) < len(every) else ""
-            which = f", the baseline{alike} with the highest validation MRR,"
+            which = f", the {'comparable ' * (len(others) < len(every))}baseline with the highest validation MRR,"
         opening = (
             f"{marker('figure', 'fig:case')} compares {ours.name} with {baseline.name}{which} on one test instance of "
             f"{selection.headings[column]}{', using the runs of the first seed' * (len(study.seeds) > 1)}."
@@ -125,8 +124,7 @@ def _main(document: Document, sweeps: list[str], plots: list[str]) -> str:
         r"\section{Results}",
         *inputs("revisits", "ablations", "activity", "history", "efficiency", *sweeps, "case", "findings"),
         *(bibliography if document.files["references.bib"].strip() else []),
-        # The appendix's floats must not overtake those that are still waiting for room.
-        *([r"\clearpage", *details] if pointers else []),
+        *([r"\onecolumn", *details] if pointers else []),
         r"\end{document}",
     ]
     return "\n".join([*lines, ""])

@@ -23,22 +23,17 @@ _SPLITS = {
     "rest for testing.",
 }
 _K, _TOP = math("K"), math("top")
-# What a test instance scores, by the kind of metric.
-_GAINS = {
-    **dict.fromkeys(("acc@", "recall@", "hr@"), f"1 if {_TOP}"),
-    "precision@": f"{math('precision')} if {_TOP}",
-    "ndcg@": f"{math('discount')} if {_TOP}",
-    **dict.fromkeys(("mrr@", "map@"), f"{math('reciprocal')} if {_TOP}"),
-}
-_NAMES = {
-    "acc@": "accuracy",
-    "recall@": "recall",
-    "hr@": "hit rate",
-    "precision@": "precision",
-    "ndcg@": "normalised discounted cumulative gain",
-    "mrr@": "truncated mean reciprocal rank",
-    "map@": "mean average precision",
-    "mrr": "mean reciprocal rank",
+_HIT = f"is 1 if {_TOP} and 0 otherwise"
+# Each kind of metric's name, and its value for one test instance.
+_METRICS = {
+    "acc@": ("accuracy", _HIT),
+    "recall@": ("recall", _HIT),
+    "hr@": ("hit rate", _HIT),
+    "precision@": ("precision", f"is {math('precision')} if {_TOP} and 0 otherwise"),
+    "ndcg@": ("normalised discounted cumulative gain", f"is {math('discount')} if {_TOP} and 0 otherwise"),
+    "mrr@": ("truncated mean reciprocal rank", f"is {math('reciprocal')} if {_TOP} and 0 otherwise"),
+    "map@": ("mean average precision", f"is {math('reciprocal')} if {_TOP} and 0 otherwise"),
+    "mrr": ("mean reciprocal rank", f"is {math('reciprocal')}"),
 }
 
 
@@ -145,17 +140,13 @@ def _task(selection: Selection, column: int) -> list[str]:
 
 
 def _metrics(metrics: tuple[str, ...]) -> list[str]:
-    def title(kind: str) -> str:
-        return title_of(kind) + _K * kind.endswith("@")
-
-    kinds = list(dict.fromkeys("".join(name.partition("@")[:2]) for name in metrics))
-    scores = [f"{_GAINS[kind]} and 0 otherwise for {title(kind)}" for kind in kinds if kind in _GAINS]
-    scores += [f"{math('reciprocal')} for MRR"] * ("mrr" in kinds)
+    kinds = dict.fromkeys("".join(name.partition("@")[:2]) for name in metrics)
+    titled = {title_of(kind) + _K * kind.endswith("@"): _METRICS[kind] for kind in kinds}
+    *first, last = (f"{title} {value}" for title, (_, value) in titled.items())
     return [
-        f"We report {text.listed([f'{_NAMES[kind]} ({title(kind)})' for kind in kinds])}, averaged over the test "
-        "instances.",
-        f"An instance whose ground truth has rank {math('r')} scores "
-        f"{', '.join([*scores[:-1], 'and ' * (len(scores) > 1) + scores[-1]])}.",
+        f"We report {text.listed([f'{name} ({title})' for title, (name, _) in titled.items()])}, averaged over the "
+        "test instances.",
+        f"For an instance whose ground truth has rank {math('r')}, {'; '.join([*first, 'and ' * bool(first) + last])}.",
     ]
 
 

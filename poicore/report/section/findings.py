@@ -8,7 +8,7 @@ from poicore.report.ablations import Effect, effects_of
 from poicore.report.groups import group_values, scored_groups
 from poicore.report.leads import Lead, leads_of
 from poicore.report.lines import Line
-from poicore.report.prose import Paragraph, Tables, aside, marker, number_word, pointer
+from poicore.report.prose import Paragraph, Tables, aside, marker, pointer
 from poicore.report.selection import Selection
 
 
@@ -22,16 +22,17 @@ def _headline_leads(selection: Selection) -> Iterator[tuple[int, Lead]]:
     return ((column, lead) for (column, _, metric), lead in found if metric == selection.headline)
 
 
-def _among(selection: Selection, line: Line) -> str:
-    return f" {'with' if line.record.uses_target_time else 'without'} †" if len(selection.blocks) > 1 else ""
+def _opponent(selection: Selection) -> str:
+    """Name the kind of model that the tested one is compared with."""
+    comparable = "comparable " * (len(selection.blocks) > 1)
+    return f"{comparable}baseline" if selection.ours else f"other {comparable}model"
 
 
 def _lead_sentences(selection: Selection, column: int, lead: Lead) -> list[str]:
     metric, title = selection.headline, title_of(selection.headline)
     own, theirs = (_value(line, column, metric) for line in (lead.line, lead.best))
-    others = "baseline" if selection.ours else "other model"
-    among, where = _among(selection, lead.line), f"On {selection.headings[column]}"
-    best = f"the best {others}{among}, {lead.best.name}"
+    others, where = _opponent(selection), f"On {selection.headings[column]}"
+    best = f"the best {others}, {lead.best.name}"
     if lead.bound or lead.improvement is None:
         sentence = f"{where}, the {title} of {lead.line.name} is {own}, and that of {best}, is {theirs}."
         return [sentence, *["Because a result is only a lower bound, the margin is not known."] * bool(lead.bound)]
@@ -42,7 +43,7 @@ def _lead_sentences(selection: Selection, column: int, lead: Lead) -> list[str]:
         verdict = "and is" if lead.is_significant else "but is not"
         return [
             f"{where}, {lead.line.name} outperforms {best}, by {margin} in {title} ({own} against {theirs}), "
-            f"{verdict} significantly better than every {others}{among}."
+            f"{verdict} significantly better than every {others}."
         ]
     verdict = "and the difference is" if lead.is_significant else "although the difference is not"
     return [
@@ -59,32 +60,32 @@ def _tally(selection: Selection, ours: Line) -> list[str]:
     unit = "combinations of dataset and metric" if len(selection.comparisons) > 1 else "metrics"
     unit = "datasets" if len(selection.metrics) == 1 else unit
     unit += " that are known exactly" * (len(leads) < len(leads_of(selection)))
+    verbs, best = {1: "better than", 0: "level with", -1: "worse than"}, f"the best {_opponent(selection)}"
+    if len({(lead.sign, lead.is_significant) for lead in leads}) == 1:
+        verb, is_significant = verbs[leads[0].sign], leads[0].is_significant
+        ending = ", but never significantly" if leads[0].sign and not is_significant else ""
+        return [f"{ours.name} is {'significantly ' * is_significant}{verb} {best} in all {len(leads)} {unit}{ending}."]
     clauses: list[str] = []
-    for sign, verb in ((1, "better than"), (0, "level with"), (-1, "worse than")):
+    for sign, verb in verbs.items():
         if own := [lead for lead in leads if lead.sign == sign]:
-            whom = "it" if clauses else f"the best baseline{_among(selection, ours)}"
-            count = "all" if len(own) == len(leads) else number_word(len(own))
-            total = "" if clauses else f" {'of the ' * (count != 'all')}{number_word(len(leads))} {unit}"
             significant = sum(lead.is_significant for lead in own)
-            how_many = "none" if not significant else "all" if significant == len(own) else number_word(significant)
-            clauses.append(f"{verb} {whom} in {count}{total}" + f" (significantly in {how_many})" * bool(sign))
-    return [f"{ours.name} is {text.listed(clauses)}."]
+            verdict = f" ({significant or 'none'} significant)" if sign else ""
+            clauses.append(f"{verb} {'it' if clauses else best} in {len(own)}{verdict}")
+    return [f"Of the {len(leads)} {unit}, {ours.name} is {text.listed(clauses)}."]
 
 
 def _other_block(selection: Selection, ours: Line) -> list[str]:
-    """Give the best result of the baselines that ours is not tested against."""
-    metric, clauses = selection.headline, []
+    """Give the best results of the baselines that ours is not tested against."""
+    metric = selection.headline
+    results: dict[str, list[str]] = {}
     for column in ours.rows:
         others = [line for line in selection.baselines if column in line.rows]
         if others := [line for line in others if line.record.uses_target_time != ours.record.uses_target_time]:
             best = max(others, key=lambda line: line.rows[column].value(metric))
-            clauses.append(f"{_value(best, column, metric)} on {selection.headings[column]} ({best.name})")
-    which = "without" if ours.record.uses_target_time else "with"
-    sentence = (
-        f"The best {title_of(metric)} of a baseline {which} † is {text.listed(clauses)}; we do not test {ours.name} "
-        "against these, because only one side is given the time of the next check-in."
-    )
-    return [sentence] if clauses else []
+            results.setdefault(best.name, []).append(f"{_value(best, column, metric)} on {selection.headings[column]}")
+    which = "not marked †" if ours.record.uses_target_time else "given the time of the next check-in"
+    values = ", and ".join(f"{text.listed(own)}, by {name}" for name, own in results.items())
+    return [f"Among the baselines that are {which}, the best {title_of(metric)} is {values}."] if results else []
 
 
 def overall(selection: Selection, tables: Tables) -> Paragraph:
@@ -135,21 +136,22 @@ def revisits(selection: Selection, tables: Tables) -> Paragraph:
 def _effect_sentences(where: str, name: str, effects: list[Effect]) -> list[str]:
     title = title_of(effects[0].metric)
 
-    def change(effect: Effect) -> str:
-        verdict = "significant" if effect.is_significant else "not significant"
-        return f"from {effect.full_value:.4f} to {effect.value:.4f} ({verdict})"
+    def verdict(effect: Effect) -> str:
+        return "significant" if effect.is_significant else "not significant"
 
     ordered, full = sorted(effects, key=lambda each: each.value), round(effects[0].full_value, 4)
     lower = [each for each in ordered if round(each.value, 4) < full]
+    sentences = [f"On {where}, no ablation lowers the {title} of {name} ({full:.4f})."]
     if lower:
-        most = " the most" if len(lower) > 1 else ""
-        sentences = [f"On {where}, removing {lower[0].without} lowers the {title} of {name}{most}, {change(lower[0])}."]
-    else:
-        sentences = [f"On {where}, no ablation lowers the {title} of {name}."]
-    if raised := [
-        f"removing {each.without} raises it {change(each)}" for each in ordered if round(each.value, 4) > full
-    ]:
-        sentences.append(f"{'In contrast' if lower else 'Instead'}, {text.listed(raised)}.")
+        drop = "the largest drop" if len(lower) > 1 else "a drop"
+        sentences = [
+            f"On {where}, removing {lower[0].without} causes {drop} in the {title} of {name}, from {full:.4f} to "
+            f"{lower[0].value:.4f}, which is {verdict(lower[0])}."
+        ]
+    for each in (each for each in reversed(ordered) if round(each.value, 4) > full):
+        sentences.append(
+            f"Removing {each.without} raises it to {each.value:.4f}, a difference that is {verdict(each)}."
+        )
     return sentences
 
 
@@ -160,31 +162,23 @@ def ablations(selection: Selection, tables: Tables) -> Paragraph:
             effects.setdefault((effect.line, effect.column), []).append(effect)
     names = text.listed(list(dict.fromkeys(line.name for line, _ in effects)))
     where = aside(tables, "ablations")
-    sentences = [f"We retrain {names} without each component in turn, with the same hyperparameters and seeds{where}."]
+    sentences = [f"We retrain {names} without one component at a time, with the same hyperparameters and seeds{where}."]
     for (line, column), own in effects.items():
         sentences += _effect_sentences(selection.headings[column], line.name, own)
     return Paragraph("Ablation study", sentences if effects else [])
 
 
 def _group_sentences(selection: Selection, column: int, lead: Lead) -> list[str]:
-    """Say in which groups of activity and of history length a line is ahead."""
-    ahead: list[tuple[int, str]] = []
-    behind: list[tuple[int, str]] = []
+    """Say in which groups of activity and of history length the overall order of two lines does not hold."""
+    exceptions = []
     for by, phrase in (("activity", "users with {} activity"), ("history", "histories of {} check-ins")):
         groups = scored_groups(selection, column, by)
         own, theirs = (group_values(line.rows[column], groups, selection.headline) for line in (lead.line, lead.best))
-        is_ahead = own.round(4) > theirs.round(4)
-        for found, names in ((ahead, list(own.index[is_ahead])), (behind, list(own.index[~is_ahead]))):
-            found += [(len(names), phrase.format(text.listed(names, "or")))] if names else []
-    # The shorter list is the one that is named.
-    is_mostly_ahead = sum(count for count, _ in ahead) > sum(count for count, _ in behind)
-    exceptions = " and for ".join(words for _, words in (behind if is_mostly_ahead else ahead))
-    if is_mostly_ahead:
-        extent = f"in every group, except for {exceptions}" if exceptions else "in every group"
-    else:
-        extent = f"only for {exceptions}" if exceptions else "in none of the groups"
-    subject = f"{lead.line.name} has a higher {title_of(selection.headline)} than {lead.best.name}"
-    return [f"On {selection.headings[column]}, {subject} {extent}."]
+        if names := list(own.index[(own.round(4) - theirs.round(4)) * lead.sign <= 0]):
+            exceptions.append(phrase.format(text.listed(names, "or")))
+    extent = f"does not hold for {' or for '.join(exceptions)}" if exceptions else "holds in every group"
+    subject = f"the {'advantage' if lead.sign > 0 else 'deficit'} of {lead.line.name}"
+    return [f"On {selection.headings[column]}, {subject} relative to {lead.best.name} {extent}."] if lead.sign else []
 
 
 def groups(selection: Selection, tables: Tables) -> Paragraph:

@@ -90,9 +90,10 @@ def baselines(selection: Selection) -> Paragraph:
     is_plain = len(own) == 1 and own[0].record.code and own[0].record.is_trained_here
     sentences = [] if is_plain else _sentences(selection, own)
     sentences += variant_sentences(selection.lines)
-    for sentence in time_sentences([line.name for line in selection.lines if line.record.uses_target_time]):
-        apart = ", so we mark such models with † and rank them separately" if len(selection.blocks) > 1 else " (†)"
-        sentences.append(f"{sentence[:-1]}{apart}.")
+    if timed := [line.name for line in selection.lines if line.record.uses_target_time]:
+        sentences.append(f"{time_sentences(timed)[0][:-1]}, and {'are' if timed[1:] else 'is'} marked with †.")
+    if len(selection.blocks) > 1:
+        sentences.append("We call two models comparable if both or neither are marked, and test only such pairs.")
     if others:
         count = in_words(len(others), "baseline" if ours else "model")
         sentences.insert(0, f"We compare {ours.name} with {count}." if ours else f"We evaluate {count}.")

@@ -145,6 +145,8 @@ def hyperparameters(selection: Selection, tables: Tables) -> Paragraph:
     comparisons = selection.comparisons
     budgets = {n: _budgets(own, tables) for n, own in enumerate(by_comparison(comparisons, selection.lines))}
     sentences = [*merged_sentences(comparisons, {n: own for n, own in budgets.items() if own}), *_search(selection)]
+    if len(comparisons) > 1 and all(any(row.search for row in selection.rows_on(n).values()) for n in budgets):
+        sentences.insert(0, "We tune the models separately on each dataset.")
     for line in selection.lines:
         sentences += merged_sentences(comparisons, {n: _values(line.name, row, tables) for n, row in line.rows.items()})
     if any(row.record.settings and not row.record.imported for row in selection.rows):

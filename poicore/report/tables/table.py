@@ -183,7 +183,9 @@ class Table:
                 ):
                     floats.append([])
                 floats[-1].append((piece, part))
-        first, *rest = ([piece._tabular(part, stacked) for piece, part in own] for own in floats)
+        # A smaller type leaves room for fonts that are wider than the template's own.
+        size = r"\small" + "\n" if stacked else ""
+        first, *rest = ([size + piece._tabular(part, stacked) for piece, part in own] for own in floats)
         continued = rf"Table~\ref{{{self.label}}}, continued."
         written = [_float(environment, text.latex(self.caption), self.label, first)]
         written += [_float(environment, continued, f"{self.label}-{n}", own) for n, own in enumerate(rest, 2)]
