@@ -22,7 +22,7 @@ PAPER = poicore.Paper(
     stated={"dim": 10, "window": 20, "learning_rate": 0.01, "time_decay": 0.1, "distance_decay": 100.0}
     | {"flashback": True, "dropout": 0.0, "sampled_pois": 0, "averaging": 0.0, "weight_decay": 0.0},
     guessed={"epochs": 100, "batch_size": 2048},
-    changes=("each window starts from a zero state instead of the last state of the previous window",),
+    changes=("each subsequence of a history starts from a zero state instead of the last state of the one before",),
     wording={
         "time_decay": "the temporal decay rate is {value} instead of {stated}",
         "distance_decay": "the spatial decay rate is {value} instead of {stated}",

@@ -23,7 +23,7 @@ PAPER = poicore.Paper(
         "each basket holds one check-in",
         "AdamW on batches replaces stochastic gradient descent with an L2 penalty",
     ),
-    wording={"objective": "training uses a softmax loss instead of its pairwise BPR loss"},
+    wording={"objective": "training uses a softmax loss instead of the original pairwise BPR loss"},
 )
 
 

@@ -20,11 +20,11 @@ PAPER = poicore.Paper(
     | {"objective": "binary", "sampled_pois": 0, "averaging": 0.0, "weight_decay": 0.0},
     guessed={"epochs": 200, "patience": 20, "batch_size": 1024},
     changes=(
-        "positions count from a window's start, not from its end",
+        "positions count from the oldest check-in that is read, not from the latest",
         "attention ends in a linear layer, and a sampled negative may be a POI that the user has visited",
     ),
     wording={
-        "objective": "training uses a softmax loss instead of its binary loss",
+        "objective": "training uses a softmax loss instead of the original binary loss",
         "layers": "the number of self-attention blocks is {value} instead of {stated}",
         "heads": "the number of attention heads is {value} instead of {stated}",
     },

@@ -56,13 +56,14 @@ class TypicalWin:
     losses: int
     targets: int
 
-    def sentences(self, ours: str, baseline: str) -> str:
+    def sentences(self, ours: str, baseline: str) -> list[str]:
         wins, losses = (f"{count:,} ({count / self.targets:.1%})" for count in (self.wins, self.losses))
-        return (
-            f"Of the {self.targets:,} test instances, {ours} ranks the ground truth in its top {_TOP} and higher than "
-            f"{baseline} does in {wins}, and the reverse holds in {losses}. Among the former, the instance shown has "
-            "the median difference in reciprocal rank."
-        )
+        return [
+            f"We say that a model wins an instance if it ranks the ground truth in its top {_TOP} and above the rank "
+            "that the other model gives it.",
+            f"{ours} wins {wins} of the {self.targets:,} test instances, and {baseline} wins {losses}.",
+            f"Of the wins of {ours} with the median gain in reciprocal rank, we show one that suits a map.",
+        ]
 
 
 def typical_win(ours: Run, baseline: Run) -> TypicalWin | None:

@@ -12,7 +12,7 @@ from poicore.store.records import RunRecord
 def description_of(record: RunRecord) -> Description:
     """Return what is known of a run's model. An import may have any label, so its name says nothing."""
     is_built_in = not (record.imported or record.code)
-    return (DESCRIPTIONS.get(record.model) if is_built_in else None) or Description(OTHER, record.model_description)
+    return (DESCRIPTIONS.get(record.model) if is_built_in else None) or Description(OTHER, "")
 
 
 def _history(record: RunRecord) -> str:

@@ -14,7 +14,7 @@ from poicore.metrics import gain_of
 
 SIGNIFICANT = 0.05
 RESAMPLES = 1_000
-_SIGN_FLIPS = 2_000
+SIGN_FLIPS = 2_000
 _DRAWS_AT_ONCE = 2**22
 
 
@@ -96,7 +96,7 @@ class Estimate:
         More `tests` need more flips, or no p-value could be small enough to be significant after correction.
         """
         rng = np.random.default_rng(0)
-        flips = max(_SIGN_FLIPS, 100 * tests)
+        flips = max(SIGN_FLIPS, 100 * tests)
         users = len(self.targets)
         sums = [
             (rng.integers(2, size=(rounds, users), dtype=np.int8) * 2.0 - 1) @ self.totals

@@ -13,7 +13,7 @@ from poicore.store.records import variant_notes
 
 def _opening(scene: Scene) -> str:
     case = scene.case
-    who = "One user" if scene.recipe.anonymous else f"User {case.user} at step {case.step}"
+    who = "A case from one user" if scene.recipe.anonymous else f"User {case.user} at step {case.step}"
     who = "A visitor to the POIs" if case.visitor else who
     simulated = ", a simulated dataset" if case.dataset.simulated else ""
     marks = {"seen in training": scene.was_seen and case.part != "train", "edited as a what-if": case.edited}
@@ -31,7 +31,7 @@ def _ranks(scene: Scene) -> list[str]:
     ranks = []
     for shown in scene.shown:
         own = shown.prediction
-        rank = f"{own.rank} of {own.pois_ranked:,}" if counts_differ else own.rank
+        rank = text.ordinal(own.rank or 0) + f" of {own.pois_ranked:,}" * counts_differ
         unranked = "nowhere (it is unknown)" if own.truth_is_unknown else "beyond the list"
         ranks.append(f"{rank if own.rank else unranked} by {shown.name}")
     count = "the" if counts_differ else f"{first.pois_ranked:,}"
@@ -48,8 +48,8 @@ def caption_of(scene: Scene, panels: Sequence[str]) -> str:
         sentences.append("The time of the next check-in is assumed.")
     if scene.recipe.anonymous:
         sentences.append(
-            f"Homes and POIs with fewer than {MIN_VISITORS} visitors are unnamed, and are moved to the centre of a "
-            "grid cell about 1 km wide."
+            f"For privacy, homes, and any POI with fewer than {MIN_VISITORS} visitors, are labelled only by category "
+            "and drawn at the centre of a grid cell about 1 km wide."
         )
     return " ".join(sentences)
 

@@ -113,7 +113,7 @@ def _panels(scene: Scene, details: int) -> list[Panel]:
     panels = []
     if "map" in recipe.panels:
         whose = "each model's" if len(scene.shown) > 1 else "the model's"
-        caption = f"The last {text.counted(len(scene.visits), 'check-in')} and {whose} top {recipe.k}"
+        caption = f"The last {text.counted(len(scene.visits), 'check-in')} and {whose} top-{recipe.k} predictions"
         panels.append(general("map", "Trajectory and predictions", caption, map_with_legend))
     if "timeline" in recipe.panels:
         panels.append(general("timeline", "Timeline", "The check-ins in local time", timeline))

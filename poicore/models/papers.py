@@ -10,7 +10,7 @@ from poicore.models.space import value_text
 # The wording for the trainer's own techniques, where a paper has them at 0.
 _TRAINER_WORDING = {
     "averaging": "predictions use a moving average of the weights",
-    "sampled_pois": "the loss is computed over a sample of the POIs if there are many",
+    "sampled_pois": "the loss samples {value} candidate POIs, on datasets that have more",
 }
 
 
@@ -107,7 +107,7 @@ STAN = Paper(
         "time_intervals": "time gaps are not used",
         "distance_intervals": "distances are not used",
         "negatives": "the balanced sampler draws {value} negative POIs instead of {stated}",
-        "sampler": "training uses a softmax loss instead of its balanced sampler",
+        "sampler": "training uses a softmax loss instead of the original loss with balanced negative sampling",
         "matching": "the matching layer mixes one softmax per past check-in instead of summing logits",
         "residual": "self-attention has a residual connection",
         "log_intervals": "time gaps and distances are interpolated on a logarithmic scale",

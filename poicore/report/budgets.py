@@ -11,6 +11,7 @@ from poicore.evaluation.rows import Row
 from poicore.models.space import Space, are_numbers
 from poicore.report.labels import merged_sentences
 from poicore.report.lines import Line, model_lines
+from poicore.report.prose import by_value
 from poicore.store.searches import Trial
 
 
@@ -30,7 +31,7 @@ class Budget:
 
     @property
     def size(self) -> int:
-        return len(self.trials) + self.row.tried_outside
+        return len(self.trials)
 
     @property
     def distinct(self) -> int:
@@ -103,7 +104,7 @@ def by_comparison(comparisons: Sequence[Comparison], lines: Sequence[Line]) -> l
 
 
 def inequality(budgets: dict[str, Budget]) -> list[str]:
-    sizes = text.listed([f"{budget.size_text} for {name}" for name, budget in budgets.items()])
+    sizes = by_value((name, budget.size_text) for name, budget in budgets.items()) if budgets else ""
     return [f"The tuning budgets are unequal: {sizes}."] if len({each.size for each in budgets.values()}) > 1 else []
 
 

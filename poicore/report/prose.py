@@ -15,6 +15,8 @@ _MARKER = re.compile(r"\0(cite|table|aside|figure|code|math):([\w:.+/-]+)\0")
 _FORMULAS = {
     "K": ("K", "K"),
     "r": ("r", "r"),
+    "e": ("e", "e"),
+    "half": ("⌊e/2⌋", r"\lfloor e/2 \rfloor"),
     "top": ("r ≤ K", r"r \le K"),
     "reciprocal": ("1/r", "1/r"),
     "precision": ("1/K", "1/K"),
@@ -77,6 +79,10 @@ def by_value(values: Iterable[tuple[str, str]]) -> str:
 
 
 def _rendered(sentence: str, escape: Callable[[str], str], forms: Mapping[str, Callable[[str], str]]) -> str:
+    # "Ours" suits a table's row, but is no noun.
+    sentence = re.sub(
+        r"(?<![\w:/-])Ours(?![\w+-])", lambda found: "our model" if found.start() else "Our model", sentence
+    )
     first, *rest = _MARKER.split(sentence)
     pieces = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
     return escape(first) + "".join(

@@ -47,7 +47,7 @@ class Sweep:
     def sentences(self) -> list[str]:
         metric = self.selection.headline
         figure = marker("figure", f"fig:{self.stem}")
-        sentences = [f"{figure} varies {named(self.key)} of {self.line.name}, with the other hyperparameters fixed."]
+        sentences = [f"{figure} shows the effect of {named(self.key)} on {self.line.name}."]
         for column, rows in self.rows.items():
             values = {value: row.value(metric) for value, row in rows.items()}
             low, high = (end(values, key=values.__getitem__) for end in (min, max))

@@ -80,7 +80,6 @@ class Assessment:
             explanation=model.explanation_class.kind if model.explanation_class else None,
             departures=paper.departures(model.config.model_dump()) if paper else [],
             citation=paper.bibtex if paper else None,
-            model_description=model.description,
             variant_of=model.variant_of(request.settings),
             notes=[*notes, *model.preset_note(request.preset)],
         )

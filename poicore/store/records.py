@@ -168,8 +168,6 @@ class RunRecord(Request):
     explanation: str | None = None
     departures: list[str] = []
     citation: str | None = None
-    model_description: str = ""
-    """What the class of a model that is not built in says of it."""
     variant_of: str | None = None
     """The title of the published model that this one changes."""
 

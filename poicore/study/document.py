@@ -33,6 +33,7 @@ _PREAMBLE = r"""% Written by poicore study. To edit it, work on a copy.
 \settopmatter{printfolios=true}
 \setcounter{dbltopnumber}{4}
 \renewcommand{\dbltopfraction}{0.95}
+\renewcommand{\topfraction}{0.95}
 \renewcommand{\textfraction}{0.05}
 \renewcommand{\dblfloatpagefraction}{0.8}
 \setlength{\emergencystretch}{3em}
@@ -97,7 +98,7 @@ def _add_case(document: Document, study: Study, selection: Selection, ours: Line
             f"{marker('figure', 'fig:case')} compares {ours.name} with {baseline.name}{which} on one test instance of "
             f"{selection.headings[column]}{', using the runs of the first seed' * (len(study.seeds) > 1)}."
         )
-        return [opening, win.sentences(ours.name, baseline.name)]
+        return [opening, *win.sentences(ours.name, baseline.name)]
     document.notes.append(f"{ours.name} wins no test target against the best other model, so there is no case study.")
     return []
 

@@ -146,7 +146,7 @@ def test_the_paragraph_citations_and_commands(grid):
     for fact in (
         "first 80%",
         "we set the embedding size to 4",
-        "with a softmax loss instead of its balanced sampler",
+        "with a softmax loss instead of the original loss with balanced negative sampling",
         "given the time",
     ):
         assert fact in paragraph

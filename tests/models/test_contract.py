@@ -1,5 +1,6 @@
 """What every model must do."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 from threading import get_ident
 
@@ -255,11 +256,26 @@ def test_the_paper_preset_leaves_only_the_fixed_departures(workspace, name):
     assert ("embedding size is 8" in " ".join(run.record.departures)) == ("dim" in kind.paper.stated)
 
 
+@pytest.mark.parametrize("name", TRAINED)
+def test_no_tensor_waits_for_the_garbage_collector(name):
+    model = shaken(split := split_of(random_table(users=3)), name)
+    batch = training_batch(split)
+    gc.collect(1)
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        model.train().loss(batch, 0).backward()
+        gc.collect(1)
+        assert [each.shape for each in gc.garbage if type(each) is torch.Tensor] == []
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+
+
 def test_a_deviation_is_given_in_words():
     settings = Stan.configure({"sampler": False, "averaging": 2, "dim": 8}, "paper").model_dump()
     assert Stan.paper.departures(settings)[len(Stan.paper.changes) :] == [
         "the embedding size is 8 instead of 50",
-        "training uses a softmax loss instead of its balanced sampler",
+        "training uses a softmax loss instead of the original loss with balanced negative sampling",
         "predictions use a moving average of the weights",
     ]
 

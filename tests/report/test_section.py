@@ -116,7 +116,9 @@ def test_a_win_and_a_loss_are_told_alike(home, ours, baseline, words, mark):
     share = (own - theirs)[revisit].sum() / (own - theirs).sum()
     assert f"{own[revisit].mean():.4f} and {theirs[revisit].mean():.4f} on revisits" in said
     noun = "gain" if mark == "*" else "deficit"
-    assert re.search(rf"{'all' if share >= 0.995 else f'{share:.0%}'} of the {noun} of \S+ comes from revisits", said)
+    assert re.search(
+        rf"{'all' if share >= 0.995 else f'{share:.0%}'} of the overall {noun} of \S+ comes from revisits", said
+    )
 
 
 def test_the_text_states_the_windows_and_claims_nothing_of_an_import_or_of_a_row_left_out(workspace):

@@ -143,7 +143,7 @@ def test_a_caption_holds_no_run_id_or_warning_and_unequal_grids_are_told(home, b
     assert [run.id for run in home.runs() if run.id in table.latex() + paragraph] == []
     assert "too few" not in table.latex()
     assert all(words in " ".join(table.notes) for words in ("Left out", "too few", "unequal"))
-    assert "unequal: 1 configuration for FPMC and 2 configurations for STAN." in paragraph
+    assert "unequal: 1 configuration for FPMC, and 2 configurations for STAN." in paragraph
     assert "For STAN, we search the embedding size in {4, 8}." in paragraph
     assert "We do not tune the models" in text_of(best[1:])
 

@@ -91,7 +91,7 @@ def test_a_study_that_is_killed_goes_on_and_writes_a_section_that_compiles(works
         "Improvement",
         "budgetis3trialsforeachof",
         "Sparsity",
-        "hasthemedian",
+        "withthemedian",
         "Akiba",
         "Figure4",
         "ourmainresultsuse2",
@@ -145,9 +145,7 @@ def test_a_study_owns_up_to_an_earlier_grid_and_refuses_an_import_that_nothing_c
     every = [compare(workspace, town)]
     file = written(folder, study_text(Selection.of(every)))
     assert run_study(workspace, file, folder / "out").work == []
-    assert "unequal: 2 configurations for FPMC and 1 configuration for LSTM" in (
-        folder / "out" / "methods.tex"
-    ).read_text("utf-8")
+    assert "we also trained one other configuration of FPMC" in (folder / "out" / "methods.tex").read_text("utf-8")
     for shots in (1, 2):
         workspace.import_predictions(town, runs[0].test_predictions(), "LLM", settings={"shots": shots})
     with pytest.raises(PoicoreError, match="LLM was imported in several forms"):

@@ -94,7 +94,7 @@ def test_each_model_has_its_trials_and_only_the_winner_is_tested(workspace, town
     workspace.train(town, "lstm", dim=4, **QUICK)
     paragraph = text_of([poicore.compare(workspace, town).best_by_validation()])
     assert poicore.compare(workspace, town).row(found[1].runs[0].id).label == "LSTM (tuned)"
-    assert "unequal: 5 trials for FPMC and 5 trials and 1 other configuration for LSTM" in paragraph
+    assert "unequal: 5 trials for FPMC, and 5 trials and 1 other configuration for LSTM" in paragraph
 
 
 def test_poor_trials_are_pruned_and_broken_ones_count_but_leave_nothing(workspace, town):

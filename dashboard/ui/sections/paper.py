@@ -45,7 +45,8 @@ _CODE = {
     "Study": (study_text, "study.toml", "toml"),
 }
 # A link holds the key of an output, and the page shows its label.
-_OUTPUTS = {"Results": "Results", "Paragraph": "Text"} | {key: key for key in [*_TABLES, *_CODE]}
+_OUTPUTS = {key: key for key in ["Results", "Paragraph", *_TABLES, *_CODE]}
+_OUTPUTS |= {"Paragraph": "Text", "Datasets": "Data", "Efficiency": "Cost", "Commands": "Script"}
 
 
 def _with_other_splits(comparison: Comparison) -> list[Comparison]:
@@ -54,6 +55,15 @@ def _with_other_splits(comparison: Comparison) -> list[Comparison]:
     names = {key: f"{run.record.dataset}, {Protocol(**run.record.protocol).label}" for key, run in others.items()}
     chosen = widgets.some_of("Also include", _OTHER_SPLITS, names, placeholder="Other datasets or splits", wrap=True)
     return [comparison, *(comparison_form.comparison_on(others[split].split) for split in chosen)]
+
+
+def _follow_best(every: Sequence[Comparison], lines: Sequence[Line]) -> None:
+    """Move the choice of a configuration that is no longer shown to the one that validation chose in its place."""
+    shown = {line.first.selection_key: line.run_ids[0] for line in lines}
+    hidden = (row for each in every for row in each.other_rows if row.selection_key in shown)
+    moved = {run.id: shown[row.selection_key] for row in hidden for run in row.runs}
+    _OURS.settle(moved.get(_OURS.value, _OURS.value))
+    _ROWS.settle([moved.get(run, run) for run in _ROWS.value])
 
 
 def _new_names(lines: Sequence[Line], shown: Sequence[Line]) -> dict[str, str]:
@@ -150,6 +160,7 @@ def show_publishing(comparison: Comparison, metric: str) -> None:
         spread = widgets.one_of("Spread", _SPREAD, _SPREADS, width=170)
     lines = lines_of(every)
     labels = {line.run_ids[0]: line.marked_name for line in lines}
+    _follow_best(every, lines)
     with first:
         rows = widgets.some_of("Rows, in order", _ROWS, labels, placeholder="All but the ablations", wrap=True)
         hint = "Tested against every other model with the same information. The table adds a row of improvements."

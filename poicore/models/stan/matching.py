@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 
 import torch
@@ -38,7 +39,12 @@ class AttentionMatching(ABC):
         self.weight_terms = weight_terms
         states = states / math.sqrt(states.shape[-1])
         weight_logits = reduce(torch.add, weight_terms.values())
-        self.mixture = Mixture(batch, states, batch.of_candidates(pois), weight_logits, self._bias)
+        self._unbiased = Mixture(batch, states, batch.of_candidates(pois), weight_logits)
+
+    @property
+    def mixture(self) -> Mixture:
+        # If it were stored, its method would make a cycle that keeps each batch's tensors in memory.
+        return replace(self._unbiased, bias=self._bias)
 
     def _bias(self, pois: Tensor) -> Tensor:
         return self.distance_term(pois, self.batch.candidates)

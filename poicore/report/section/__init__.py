@@ -1,6 +1,5 @@
 """The text of an experiments section. Each statement comes from a recorded fact about the selected runs."""
 
-from poicore.evaluation.histories import description_of
 from poicore.models import papers
 from poicore.report.notes import training_notes
 from poicore.report.prose import Paragraph, Tables, latex_text, plain_text
@@ -39,7 +38,7 @@ def section_latex(selection: Selection, tables: Tables) -> str:
 
 def section_notes(selection: Selection) -> list[str]:
     """Tell the author what the text cannot say."""
-    unknown = [line for line in selection.baselines if not description_of(line.record).summary]
+    unknown = [line for line in selection.baselines if not models.summary_of(line.record)]
     notes = training_notes(selection)
     for line in unknown:
         remedy = (

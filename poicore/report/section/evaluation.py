@@ -143,10 +143,11 @@ def _metrics(metrics: tuple[str, ...]) -> list[str]:
     kinds = dict.fromkeys("".join(name.partition("@")[:2]) for name in metrics)
     titled = {title_of(kind) + _K * kind.endswith("@"): _METRICS[kind] for kind in kinds}
     *first, last = (f"{title} {value}" for title, (_, value) in titled.items())
+    values = "; ".join([*first, "and " * bool(first) + last])
     return [
         f"We report {text.listed([f'{name} ({title})' for title, (name, _) in titled.items()])}, averaged over the "
         "test instances.",
-        f"For an instance whose ground truth has rank {math('r')}, {'; '.join([*first, 'and ' * bool(first) + last])}.",
+        f"For a single instance whose ground truth has rank {math('r')}, {values}.",
     ]
 
 
@@ -168,8 +169,8 @@ def _seeds(selection: Selection, column: int) -> list[str]:
 def _tests(selection: Selection) -> list[str]:
     with_seeds = has_seeds(selection.rows)
     sentences = {
-        f"We assess significance ({math('level')}) with a two-sided paired permutation test over users, and apply "
-        "Holm's correction within each table.": True,
+        f"We assess significance ({math('level')}) with a two-sided paired permutation test over users (at least "
+        f"{statistics.SIGN_FLIPS:,} permutations), and apply Holm's correction within each table.": True,
         f"Confidence intervals are computed from {statistics.RESAMPLES:,} bootstrap resamples of users.": (
             selection.spread == "interval"
         ),

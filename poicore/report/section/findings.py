@@ -1,6 +1,9 @@
 """The paragraphs that report what the tables show, in the same words whether ours wins or loses."""
 
+import re
 from collections.abc import Iterator
+
+import numpy as np
 
 from poicore import text
 from poicore.metrics import title_of
@@ -43,7 +46,7 @@ def _lead_sentences(selection: Selection, column: int, lead: Lead) -> list[str]:
         verdict = "and is" if lead.is_significant else "but is not"
         return [
             f"{where}, {lead.line.name} outperforms {best}, by {margin} in {title} ({own} against {theirs}), "
-            f"{verdict} significantly better than every {others}."
+            f"{verdict} significantly better than every {others} in this metric."
         ]
     verdict = "and the difference is" if lead.is_significant else "although the difference is not"
     return [
@@ -69,7 +72,7 @@ def _tally(selection: Selection, ours: Line) -> list[str]:
     for sign, verb in verbs.items():
         if own := [lead for lead in leads if lead.sign == sign]:
             significant = sum(lead.is_significant for lead in own)
-            verdict = f" ({significant or 'none'} significant)" if sign else ""
+            verdict = f" ({significant or 'none'} of them significantly)" if sign else ""
             clauses.append(f"{verb} {'it' if clauses else best} in {len(own)}{verdict}")
     return [f"Of the {len(leads)} {unit}, {ours.name} is {text.listed(clauses)}."]
 
@@ -83,9 +86,11 @@ def _other_block(selection: Selection, ours: Line) -> list[str]:
         if others := [line for line in others if line.record.uses_target_time != ours.record.uses_target_time]:
             best = max(others, key=lambda line: line.rows[column].value(metric))
             results.setdefault(best.name, []).append(f"{_value(best, column, metric)} on {selection.headings[column]}")
-    which = "not marked †" if ours.record.uses_target_time else "given the time of the next check-in"
-    values = ", and ".join(f"{text.listed(own)}, by {name}" for name, own in results.items())
-    return [f"Among the baselines that are {which}, the best {title_of(metric)} is {values}."] if results else []
+    sentences = []
+    for name, own in results.items():
+        which = "is not marked with †" if ours.record.uses_target_time else "is given the time of the next check-in"
+        sentences.append(f"{name}, which {which}, reaches a test {title_of(metric)} of {text.listed(own)}.")
+    return sentences
 
 
 def overall(selection: Selection, tables: Tables) -> Paragraph:
@@ -117,13 +122,13 @@ def _source(selection: Selection, column: int, lead: Lead) -> list[str]:
     sentences = [
         f"On {selection.headings[column]}, where {counts['revisit'] / counts.sum():.0%} of the test instances are "
         f"revisits, the {title_of(selection.headline)} values of {lead.line.name} and {lead.best.name} are "
-        f"{', and '.join(values)}."
+        f"{', and '.join(values)}, respectively."
     ]
     if lead.sign:
         larger = str((parts * lead.sign).idxmax())
         share, noun = parts[larger] / parts.sum(), "gain" if lead.sign > 0 else "deficit"
         amount = "all" if share >= 1 else "almost all" if share >= 0.995 else f"{share:.0%}"
-        sentences.append(f"Thus {amount} of the {noun} of {lead.line.name} comes from {names[larger]}.")
+        sentences.append(f"Thus, {amount} of the overall {noun} of {lead.line.name} comes from {names[larger]}.")
     return sentences
 
 
@@ -134,24 +139,20 @@ def revisits(selection: Selection, tables: Tables) -> Paragraph:
 
 
 def _effect_sentences(where: str, name: str, effects: list[Effect]) -> list[str]:
-    title = title_of(effects[0].metric)
+    title, full = title_of(effects[0].metric), round(effects[0].full_value, 4)
 
-    def verdict(effect: Effect) -> str:
-        return "significant" if effect.is_significant else "not significant"
+    def change(effect: Effect) -> str:
+        return f"({full:.4f} to {effect.value:.4f}; {'' if effect.is_significant else 'not '}significant)"
 
-    ordered, full = sorted(effects, key=lambda each: each.value), round(effects[0].full_value, 4)
-    lower = [each for each in ordered if round(each.value, 4) < full]
-    sentences = [f"On {where}, no ablation lowers the {title} of {name} ({full:.4f})."]
-    if lower:
-        drop = "the largest drop" if len(lower) > 1 else "a drop"
+    ordered = sorted(effects, key=lambda each: each.value)
+    sentences = [f"On {where}, no ablation lowers the {title} of {name}."]
+    if lower := [each for each in ordered if round(each.value, 4) < full]:
+        drop = "the largest" if len(lower) > 1 else "the only" if len(effects) > 1 else "a"
         sentences = [
-            f"On {where}, removing {lower[0].without} causes {drop} in the {title} of {name}, from {full:.4f} to "
-            f"{lower[0].value:.4f}, which is {verdict(lower[0])}."
+            f"On {where}, {drop} drop in the {title} of {name} occurs without {lower[0].without} {change(lower[0])}."
         ]
-    for each in (each for each in reversed(ordered) if round(each.value, 4) > full):
-        sentences.append(
-            f"Removing {each.without} raises it to {each.value:.4f}, a difference that is {verdict(each)}."
-        )
+    if higher := [f"without {each.without} {change(each)}" for each in ordered if round(each.value, 4) > full]:
+        sentences.append(f"{title} rises {text.listed(higher[::-1])}.")
     return sentences
 
 
@@ -169,16 +170,28 @@ def ablations(selection: Selection, tables: Tables) -> Paragraph:
 
 
 def _group_sentences(selection: Selection, column: int, lead: Lead) -> list[str]:
-    """Say in which groups of activity and of history length the overall order of two lines does not hold."""
-    exceptions = []
+    """Say in which groups of activity and of history length a line is ahead."""
+    ahead: list[str] = []
+    signs: set[float] = set()
     for by, phrase in (("activity", "users with {} activity"), ("history", "histories of {} check-ins")):
         groups = scored_groups(selection, column, by)
         own, theirs = (group_values(line.rows[column], groups, selection.headline) for line in (lead.line, lead.best))
-        if names := list(own.index[(own.round(4) - theirs.round(4)) * lead.sign <= 0]):
-            exceptions.append(phrase.format(text.listed(names, "or")))
-    extent = f"does not hold for {' or for '.join(exceptions)}" if exceptions else "holds in every group"
-    subject = f"the {'advantage' if lead.sign > 0 else 'deficit'} of {lead.line.name}"
-    return [f"On {selection.headings[column]}, {subject} relative to {lead.best.name} {extent}."] if lead.sign else []
+        sign = np.sign(own.round(4) - theirs.round(4))
+        signs.update(sign)
+        if names := list(own.index[sign > 0]):
+            # Adjacent ranges of lengths are joined.
+            joined = re.sub(
+                r"–(\d+)\|(\d+)(?=[–+])", lambda m: "" if int(m[1]) + 1 == int(m[2]) else m[0], "|".join(names)
+            )
+            ahead.append(phrase.format(text.listed(joined.split("|"), "or")))
+    rest = " or ".join(text.that_hold({"matches": 0 in signs, "trails": -1 in signs}))
+    if not ahead:
+        comparison = f"{rest} {lead.best.name} in every group"
+    elif rest:
+        comparison = f"is ahead of {lead.best.name} for {' and for '.join(ahead)}, and {rest} it in the other groups"
+    else:
+        comparison = f"is ahead of {lead.best.name} in every group"
+    return [f"On {selection.headings[column]}, {lead.line.name} {comparison}."]
 
 
 def groups(selection: Selection, tables: Tables) -> Paragraph:

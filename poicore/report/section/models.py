@@ -6,10 +6,12 @@ from poicore import text
 from poicore.evaluation.histories import description_of
 from poicore.evaluation.rows import Row
 from poicore.models.descriptions import FAMILIES, HEURISTIC
+from poicore.models.registry import code_of, model_class, model_names
 from poicore.report.labels import merged_sentences, time_sentences
 from poicore.report.lines import Line, variant_sentences
 from poicore.report.prose import Paragraph, cite, in_words, marker
 from poicore.report.selection import Selection
+from poicore.store.records import RunRecord
 
 _FITS = {
     None: "is applied without retraining",
@@ -58,14 +60,21 @@ def _origin(name: str, row: Row, metrics: tuple[str, ...]) -> list[str]:
     return [*text.that_hold(sentences), *coverage_sentences(name, row)]
 
 
+def summary_of(record: RunRecord) -> str:
+    """Return what a model does. A user's class is asked now, so that a description can be added after training."""
+    if record.code and record.model in model_names() and code_of(record.model) == record.code:
+        return model_class(record.model).description.strip().rstrip(".")
+    return description_of(record).summary
+
+
 def _described(selection: Selection, lines: list[Line]) -> list[str]:
     """Describe one model, of which the selection has these lines."""
     record = lines[0].record
     about, citation = description_of(record), cite(record.citation)
     names = [line.name for line in lines]
-    summary = about.summary.strip().rstrip(".")
+    summary = summary_of(record)
     if names == [record.title] or about.family == HEURISTIC or (len(names) == 1 and (record.code or record.imported)):
-        sentences = [f"{names[0]}{citation} {summary or 'is a model that is not part of poicore'}."]
+        sentences = [f"{names[0]}{citation} {summary or '[describe this model]'}."]
     else:
         subject = f"{text.listed(names)} {'are configurations' if len(names) > 1 else 'is a configuration'}"
         sentences = [f"{subject} of {record.title}{citation}{f', which {summary}' if summary else ''}."]
@@ -93,7 +102,9 @@ def baselines(selection: Selection) -> Paragraph:
     if timed := [line.name for line in selection.lines if line.record.uses_target_time]:
         sentences.append(f"{time_sentences(timed)[0][:-1]}, and {'are' if timed[1:] else 'is'} marked with †.")
     if len(selection.blocks) > 1:
-        sentences.append("We call two models comparable if both or neither are marked, and test only such pairs.")
+        sentences.append(
+            "We call two models comparable if both or neither are marked, and test significance only for such pairs."
+        )
     if others:
         count = in_words(len(others), "baseline" if ours else "model")
         sentences.insert(0, f"We compare {ours.name} with {count}." if ours else f"We evaluate {count}.")

@@ -3,6 +3,7 @@
 from typing import Any
 
 from poicore import text
+from poicore.data.split import Split
 from poicore.evaluation.histories import history_sentences
 from poicore.evaluation.rows import Row
 from poicore.models import papers
@@ -10,13 +11,35 @@ from poicore.models.space import value_text, values_text
 from poicore.report.budgets import Budget, by_comparison, inequality
 from poicore.report.deviations import deviations_of
 from poicore.report.labels import merged_sentences
-from poicore.report.prose import Paragraph, Tables, aside, by_value, cite, marker, named
+from poicore.report.prose import Paragraph, Tables, aside, by_value, cite, in_words, marker, math, named
 from poicore.report.selection import Selection
+from poicore.store.records import RunRecord
 from poicore.store.searches import RANDOM_TRIALS
 
 # The implementation paragraph states these for every model.
-_ALWAYS_STATED = ("epochs", "patience", "window", "validation_targets")
+_ALWAYS_STATED = ("epochs", "patience", "window", "validation_targets", "batch_size")
 _LOSS = "training uses "
+
+
+def _optimisation(split: Split, trained: dict[str, RunRecord]) -> list[str]:
+    """Describe the techniques that the trainer applies to every model."""
+    settings = {name: record.settings for name, record in trained.items()}
+    targets = split.statistics["train_targets"]
+    sizes = by_value(
+        (name, f"{max(1, min(own['batch_size'], targets // own['fewest_steps'])):,}") for name, own in settings.items()
+    )
+    sentences = [f"The batch size, in training instances, is about {sizes}."]
+    if averaged := [name for name, own in settings.items() if own["averaging"]]:
+        whose = "these models" if len(averaged) == len(settings) else text.listed(averaged)
+        sentences.append(f"We evaluate {whose} with a moving average of the weights.")
+    counts = {name: own["sampled_pois"] for name, own in settings.items()}
+    if sampled := {name: f"{count:,}" for name, count in counts.items() if 0 < count < len(split.candidates)}:
+        whose = "" if len(sampled) == len(settings) else f" of {text.listed(list(sampled))}"
+        sentences.append(
+            f"The training loss{whose} considers the POIs of the batch and a random sample of other POIs, whose size "
+            f"is {by_value(sampled.items())}."
+        )
+    return sentences
 
 
 def _training(selection: Selection, column: int) -> list[str]:
@@ -32,12 +55,14 @@ def _training(selection: Selection, column: int) -> list[str]:
     subject = (
         "the learned models" if all(row.record.is_trained_here for row in rows.values()) else text.listed([*trained])
     )
+    details = _optimisation(selection.comparisons[column].split, trained)
     if not (total := selection.comparisons[column].split.statistics["validation_targets"]):
-        return [*sentences, f"We train {subject} with AdamW.", f"The number of epochs is {epochs}."]
+        return [*sentences, f"We train {subject} with AdamW.", f"The number of epochs is {epochs}.", *details]
     sentences += [
         f"We train {subject} with AdamW and keep the epoch with the highest validation MRR.",
         f"The maximum number of epochs is {epochs}.",
         f"The early-stopping patience, in epochs, is {patience}.",
+        *details,
     ]
     if {record.validation_targets for record in trained.values()} != {total}:
         sizes = by_value((name, f"{record.validation_targets:,} instances") for name, record in trained.items())
@@ -71,7 +96,7 @@ def implementation(selection: Selection, tables: Tables) -> Paragraph:
     versions = text.listed(sorted({record.versions.get("poicore", "?") for record in records}))
     verb = "evaluate" if any(record.imported for record in records) else "run"
     said = {column: _training(selection, column) for column in range(len(selection.comparisons))}
-    opening = f"We {verb} all models with poicore {versions}."
+    opening = f"We {verb} all models with the poicore library (version {versions})."
     sentences = [opening, *merged_sentences(selection.comparisons, said), *_deviations(selection, tables)]
     return Paragraph("Implementation", sentences)
 
@@ -85,6 +110,9 @@ def _budgets(budgets: dict[str, Budget], tables: Tables) -> list[str]:
     for name, budget in budgets.items():
         if budget.distinct < len(budget.trials):
             sentences.append(f"The search for {name} contains only {budget.distinct} distinct configurations.")
+    if outside := [(name, each.row.tried_outside) for name, each in budgets.items() if each.row.tried_outside]:
+        more = text.listed([f"{in_words(count, 'other configuration')} of {name}" for name, count in outside])
+        sentences.append(f"In separate experiments on the same split, we also trained {more}.")
     tuned = {name: each for name, each in budgets.items() if each.space}
     if best := [name for name, each in tuned.items() if each.is_best]:
         whose = f"For {text.listed(best)}, we" if len(best) < len(tuned) else "We"
@@ -119,8 +147,8 @@ def _search(selection: Selection) -> list[str]:
     ]
     if any(trial.state == "pruned" for search in searches for trial in search.trials):
         sentences[-1] = (
-            "Each trial is trained with one seed, and is pruned if its best validation MRR so far is below the median "
-            "that the completed trials reached in half as many epochs."
+            f"Each trial is trained with one seed, and is pruned after epoch {math('e')} if its best validation MRR is "
+            f"below the median, over the completed trials, of their best in the first {math('half')} epochs."
         )
     return sentences
 
@@ -150,7 +178,7 @@ def hyperparameters(selection: Selection, tables: Tables) -> Paragraph:
     for line in selection.lines:
         sentences += merged_sentences(comparisons, {n: _values(line.name, row, tables) for n, row in line.rows.items()})
     if any(row.record.settings and not row.record.imported for row in selection.rows):
-        sentences.append("All other hyperparameters keep their default values.")
+        sentences.append("All other hyperparameters keep the default values of their implementations.")
     if elsewhere := [line.name for line in selection.lines if not line.record.is_trained_here]:
         sentences.append(f"This does not cover any earlier tuning of {text.listed(elsewhere)}.")
     return Paragraph("Hyperparameters", sentences)

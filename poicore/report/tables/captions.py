@@ -62,8 +62,11 @@ def targets_sentences(selection: Selection) -> list[str]:
 
 
 def best_sentence(selection: Selection) -> str:
-    apart = ", separately for the models with and without †" if len(selection.blocks) > 1 else ""
-    return f"The best result is in bold and the second best is underlined{apart}."
+    rule = "the best result is in bold and the second best is underlined"
+    ranked = [block for block in selection.blocks if len(block) > 1]
+    if len(selection.blocks) > len(ranked) == 1:
+        return f"Among the models {'with' if ranked[0][0].record.uses_target_time else 'without'} †, {rule}."
+    return f"{rule.capitalize()}{', separately for the models with and without †' * (len(ranked) > 1)}."
 
 
 def spread_sentences(selection: Selection, rows: Sequence[Row]) -> list[str]:
@@ -84,7 +87,7 @@ def legend(rows: Sequence[Row], metrics: Sequence[str] = ()) -> list[str]:
     """Explain the marks on these rows."""
     has_bounds = any(row.is_lower_bound(metric) for row in rows for metric in metrics)
     sentences = {
-        "† marks a model that is given the time of the next check-in.": any(r.record.uses_target_time for r in rows),
+        "Models marked † are given the time of the next check-in.": any(r.record.uses_target_time for r in rows),
         "≥ marks a lower bound, from truncated lists of predictions.": has_bounds,
     }
     return text.that_hold(sentences)

@@ -47,8 +47,8 @@ def _statistics(split: Split) -> dict[str, float | None]:
 
 def _trajectory_rule(split: Split) -> str:
     if split.dataset.has_trajectories and split.protocol.name != "getnext":
-        return "Trajectories are those given with the data."
-    return f"Trajectories are split at gaps of more than {split.protocol.gap_hours:g} hours."
+        return "A trajectory is a session of check-ins, as given with the data."
+    return f"A trajectory is a sequence of check-ins with gaps of at most {split.protocol.gap_hours:g} hours."
 
 
 def datasets_table(selection: Selection) -> Table:
@@ -62,8 +62,8 @@ def datasets_table(selection: Selection) -> Table:
     is_filtered = any(len(split.rows) < len(split.dataset) for split in splits)
     caption = (
         f"Dataset statistics{' after filtering' * is_filtered}. Sparsity is the share of user-POI pairs that have no "
-        "check-in. A revisit is a check-in at a POI that the user has visited before. A user's first check-in is not "
-        f"an instance. {' '.join(rules)}"
+        "check-in. A revisit is a check-in at a POI that the user has visited before. A user's first check-in has no "
+        f"history, and so is not an instance. {' '.join(rules)}"
     )
     data = [
         selection.csv_fields(n) | {key: own[key] for block in _FIELDS for key in block} for n, own in enumerate(found)

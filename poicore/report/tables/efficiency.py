@@ -12,7 +12,7 @@ from poicore.store.records import RunRecord
 
 _TITLES = ("Parameters", "Epoch (s)", "Instances/s", "Memory (GB)")
 _FORMATS = {"parameters": ",", "epoch_seconds": ",.2f", "rank_targets_per_s": ",.0f", "peak_memory_gb": ".2f"}
-_MEMORY = {True: "PyTorch's allocation on a GPU", False: "the whole process's on a CPU"}
+_MEMORY = {True: "the peak GPU memory allocated by PyTorch", False: "the peak resident memory of the process"}
 
 
 def _costs(records: list[RunRecord]) -> dict[str, float | None]:
@@ -51,10 +51,10 @@ def efficiency_table(selection: Selection) -> Table:
             ]
             data.append({**selection.csv_fields(column), "model": line.csv_name, **costs, "hardware": hardware})
         block.append(cells)
-    memory = " and ".join(_MEMORY[on_gpu] for on_gpu in sorted({each.device.startswith("cuda") for each in records}))
+    memory = " or ".join(_MEMORY[on_gpu] for on_gpu in sorted({each.device.startswith("cuda") for each in records}))
     caption = [
-        "Computational cost: the median time of a training epoch, excluding validation; the number of test instances "
-        f"ranked per second, over all POIs; and peak memory, which is {memory}.",
+        "Computational cost: the time of a training epoch, excluding validation; the number of test instances ranked "
+        f"per second, over all POIs; and {memory}. Each is a median over the runs.",
         *(f"({mark}) {hardware}." if mark else f"Hardware: {hardware}." for hardware, mark in marks.items()),
     ]
     notes = ["These runs used different hardware, so their times are not comparable."] if len(marks) > 1 else []

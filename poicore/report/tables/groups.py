@@ -73,8 +73,8 @@ def groups_table(selection: Selection, kind: str) -> Table:
     names = list(map(title_of, selection.metrics))
     caption = [
         f"Test {'results' if len(names) > 1 else names[0]} on {text.listed(selection.headings)} {grouping.caption}",
-        captions.best_sentence(selection),
         *captions.legend(selection.rows, selection.metrics),
+        captions.best_sentence(selection),
         *captions.targets_sentences(selection),
         *variant_sentences(selection.lines),
     ]

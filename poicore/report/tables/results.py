@@ -47,10 +47,11 @@ def _data(selection: Selection, column: int, leads: Leads) -> pd.DataFrame:
 def _caption(selection: Selection, leads: list[Lead]) -> str:
     ours, comparisons = selection.ours, selection.comparisons
     tasks = {
-        column: ranking_sentences(selection, column, f", from {each.split.protocol.history_text}")
+        column: ranking_sentences(selection, column, f", given {each.split.protocol.history_text}")
         for column, each in enumerate(comparisons)
     }
     sentences = [f"Test results on {text.listed(selection.headings)}.", *merged_sentences(comparisons, tasks)]
+    sentences += captions.legend(selection.rows, selection.metrics)
     sentences += [captions.best_sentence(selection), *captions.spread_sentences(selection, selection.rows)]
     others = "baseline" if ours else "other model"
     if len(selection.blocks) > 1:
@@ -66,7 +67,7 @@ def _caption(selection: Selection, leads: list[Lead]) -> str:
         sentences.append(f"{', and '.join(used)} {test}.")
     if ours and any(lead.improvement is not None for lead in leads):
         sentences.append(f"Improvement is the relative difference between {ours.name} and the best {others}.")
-    sentences += [*captions.legend(selection.rows, selection.metrics), *captions.targets_sentences(selection)]
+    sentences += captions.targets_sentences(selection)
     return " ".join([*sentences, *variant_sentences(selection.lines)])
 
 
