@@ -13,7 +13,7 @@ from poicore.store.records import variant_notes
 
 def _opening(scene: Scene) -> str:
     case = scene.case
-    who = "A case from one user" if scene.recipe.anonymous else f"User {case.user} at step {case.step}"
+    who = "Predictions for one user" if scene.recipe.anonymous else f"User {case.user} at step {case.step}"
     who = "A visitor to the POIs" if case.visitor else who
     simulated = ", a simulated dataset" if case.dataset.simulated else ""
     marks = {"seen in training": scene.was_seen and case.part != "train", "edited as a what-if": case.edited}

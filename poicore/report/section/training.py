@@ -3,7 +3,6 @@
 from typing import Any
 
 from poicore import text
-from poicore.data.split import Split
 from poicore.evaluation.histories import history_sentences
 from poicore.evaluation.rows import Row
 from poicore.models import papers
@@ -21,32 +20,15 @@ _ALWAYS_STATED = ("epochs", "patience", "window", "validation_targets", "batch_s
 _LOSS = "training uses "
 
 
-def _optimisation(split: Split, trained: dict[str, RunRecord]) -> list[str]:
-    """Describe the techniques that the trainer applies to every model."""
-    settings = {name: record.settings for name, record in trained.items()}
-    targets = split.statistics["train_targets"]
-    sizes = by_value(
-        (name, f"{max(1, min(own['batch_size'], targets // own['fewest_steps'])):,}") for name, own in settings.items()
-    )
-    sentences = [f"The batch size, in training instances, is about {sizes}."]
-    if averaged := [name for name, own in settings.items() if own["averaging"]]:
-        whose = "these models" if len(averaged) == len(settings) else text.listed(averaged)
-        sentences.append(f"We evaluate {whose} with a moving average of the weights.")
-    counts = {name: own["sampled_pois"] for name, own in settings.items()}
-    if sampled := {name: f"{count:,}" for name, count in counts.items() if 0 < count < len(split.candidates)}:
-        whose = "" if len(sampled) == len(settings) else f" of {text.listed(list(sampled))}"
-        sentences.append(
-            f"The training loss{whose} considers the POIs of the batch and a random sample of other POIs, whose size "
-            f"is {by_value(sampled.items())}."
-        )
-    return sentences
+def _trained(selection: Selection, column: int) -> dict[str, RunRecord]:
+    records = {line.name: row.record for line, row in selection.rows_on(column).items()}
+    return {name: record for name, record in records.items() if record.training.curves and record.is_trained_here}
 
 
 def _training(selection: Selection, column: int) -> list[str]:
-    rows = selection.rows_on(column)
+    rows, trained = selection.rows_on(column), _trained(selection, column)
     sentences = history_sentences((line.name, row.record) for line, row in rows.items())
-    trained = {line.name: row.record for line, row in rows.items() if row.record.training.curves}
-    if not (trained := {name: record for name, record in trained.items() if record.is_trained_here}):
+    if not trained:
         return sentences
     epochs, patience = (
         by_value((name, str(record.settings[key])) for name, record in trained.items())
@@ -55,16 +37,47 @@ def _training(selection: Selection, column: int) -> list[str]:
     subject = (
         "the learned models" if all(row.record.is_trained_here for row in rows.values()) else text.listed([*trained])
     )
-    details = _optimisation(selection.comparisons[column].split, trained)
-    if not (total := selection.comparisons[column].split.statistics["validation_targets"]):
-        return [*sentences, f"We train {subject} with AdamW.", f"The number of epochs is {epochs}.", *details]
-    sentences += [
-        f"We train {subject} with AdamW and keep the epoch with the highest validation MRR.",
+    averaged = [name for name, record in trained.items() if record.settings["averaging"]]
+    whose = "them" if len(averaged) == len(trained) > 1 else text.listed(averaged)
+    averaging = f", and evaluate {whose} with a moving average of the weights" if averaged else ""
+    sentences.append(f"We train {subject} with AdamW{averaging}.")
+    if not selection.comparisons[column].split.statistics["validation_targets"]:
+        return [*sentences, f"The number of epochs is {epochs}."]
+    return [
+        *sentences,
+        "We keep the epoch with the highest validation MRR.",
         f"The maximum number of epochs is {epochs}.",
         f"The early-stopping patience, in epochs, is {patience}.",
-        *details,
     ]
-    if {record.validation_targets for record in trained.values()} != {total}:
+
+
+def _batch_sizes(selection: Selection) -> list[str]:
+    sizes = {}
+    for column, (name, comparison) in enumerate(zip(selection.headings, selection.comparisons, strict=True)):
+        targets = comparison.split.statistics["train_targets"]
+        if trained := _trained(selection, column):
+            sizes[name] = by_value(
+                (model, f"{max(1, min(each.settings['batch_size'], targets // each.settings['fewest_steps'])):,}")
+                for model, each in trained.items()
+            )
+    values = (
+        [f"{size} on {name}" for name, size in sizes.items()] if len(set(sizes.values())) > 1 else [*sizes.values()][:1]
+    )
+    return [f"The number of training instances in a batch is about {text.listed(values)}."] if sizes else []
+
+
+def _sampling(selection: Selection, column: int) -> list[str]:
+    """Say where the loss samples POIs, and where validation samples instances."""
+    split, trained = selection.comparisons[column].split, _trained(selection, column)
+    counts = {name: record.settings["sampled_pois"] for name, record in trained.items()}
+    sentences = []
+    if sampled := {name: f"{count:,}" for name, count in counts.items() if 0 < count < len(split.candidates)}:
+        whose = "" if len(sampled) == len(trained) else f" of {text.listed(list(sampled))}"
+        sentences.append(
+            f"The training loss{whose} is computed over the POIs in the batch and a random sample of other POIs, whose "
+            f"size is {by_value(sampled.items())}."
+        )
+    if any(record.validation_targets != split.statistics["validation_targets"] for record in trained.values()):
         sizes = by_value((name, f"{record.validation_targets:,} instances") for name, record in trained.items())
         sentences.append(f"We measure validation MRR on a fixed sample of {sizes}.")
     return sentences
@@ -95,9 +108,12 @@ def implementation(selection: Selection, tables: Tables) -> Paragraph:
     records = [run.record for row in selection.rows for run in row.runs]
     versions = text.listed(sorted({record.versions.get("poicore", "?") for record in records}))
     verb = "evaluate" if any(record.imported for record in records) else "run"
-    said = {column: _training(selection, column) for column in range(len(selection.comparisons))}
+    training, sampling = (
+        merged_sentences(selection.comparisons, {n: say(selection, n) for n in range(len(selection.comparisons))})
+        for say in (_training, _sampling)
+    )
     opening = f"We {verb} all models with the poicore library (version {versions})."
-    sentences = [opening, *merged_sentences(selection.comparisons, said), *_deviations(selection, tables)]
+    sentences = [opening, *training, *_batch_sizes(selection), *sampling, *_deviations(selection, tables)]
     return Paragraph("Implementation", sentences)
 
 
@@ -110,9 +126,6 @@ def _budgets(budgets: dict[str, Budget], tables: Tables) -> list[str]:
     for name, budget in budgets.items():
         if budget.distinct < len(budget.trials):
             sentences.append(f"The search for {name} contains only {budget.distinct} distinct configurations.")
-    if outside := [(name, each.row.tried_outside) for name, each in budgets.items() if each.row.tried_outside]:
-        more = text.listed([f"{in_words(count, 'other configuration')} of {name}" for name, count in outside])
-        sentences.append(f"In separate experiments on the same split, we also trained {more}.")
     tuned = {name: each for name, each in budgets.items() if each.space}
     if best := [name for name, each in tuned.items() if each.is_best]:
         whose = f"For {text.listed(best)}, we" if len(best) < len(tuned) else "We"
@@ -120,6 +133,9 @@ def _budgets(budgets: dict[str, Budget], tables: Tables) -> list[str]:
         sentences.append(f"{whose} select the {what} with the highest validation MRR.")
     if others := [name for name in tuned if name not in best]:
         sentences.append(f"For {text.listed(others)}, we do not report the configuration that is best on validation.")
+    if outside := [(name, each.row.tried_outside) for name, each in budgets.items() if each.row.tried_outside]:
+        more = text.listed([f"{in_words(count, 'other configuration')} of {name}" for name, count in outside])
+        sentences.append(f"In separate experiments on the same split, we also trained {more}.")
     if "tuning" in tables:
         return sentences
     # The models that searched the same ranges share a sentence.
