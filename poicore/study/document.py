@@ -27,7 +27,6 @@ _TEXTS = ("experiments", "methods", "findings", *get_args(TableKind))
 MAIN_FILES = ("references.bib", *(f"{stem}.tex" for stem in _TEXTS))
 _SIZE, _SMALL = "acm-page", "acm-column"
 _LAST_LATIN, _LATEX_KNOWS = "ſ", "‘’“”—•"
-_ONE_COLUMN = r"\onecolumn\makeatletter\def\fps@table{!htbp}\def\fps@figure{!htbp}\makeatother"
 _PREAMBLE = r"""% Written by poicore study. To edit it, work on a copy.
 % With so many floats and so little text, balancing the last page's columns would lose some.
 \documentclass[sigconf,nonacm,balance=false]{acmart}
@@ -126,7 +125,7 @@ def _main(document: Document, sweeps: list[str], plots: list[str]) -> str:
         r"\section{Results}",
         *inputs("revisits", "ablations", "activity", "history", "efficiency", *sweeps, "case", "findings"),
         *(bibliography if document.files["references.bib"].strip() else []),
-        *([_ONE_COLUMN, *details] if pointers else []),
+        *([r"\clearpage\onecolumn", *details] if pointers else []),
         r"\end{document}",
     ]
     return "\n".join([*lines, ""])

@@ -72,8 +72,10 @@ def _tally(selection: Selection, ours: Line) -> list[str]:
     for sign, verb in verbs.items():
         if own := [lead for lead in leads if lead.sign == sign]:
             significant = sum(lead.is_significant for lead in own)
-            verdict = f" ({significant or 'none'} of them significantly)" if sign else ""
-            clauses.append(f"{verb} {'it' if clauses else best} in {len(own)}{verdict}")
+            verdict = f"{significant or 'none'} of them " if own[1:] else "" if significant else "not "
+            clauses.append(
+                f"{verb} {'it' if clauses else best} in {len(own)}" + f" ({verdict}significantly)" * bool(sign)
+            )
     return [f"Of the {len(leads)} {unit}, {ours.name} is {text.listed(clauses)}."]
 
 

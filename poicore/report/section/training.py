@@ -35,10 +35,12 @@ def _training(selection: Selection, column: int) -> list[str]:
         for key in ("epochs", "patience")
     )
     subject = (
-        "the learned models" if all(row.record.is_trained_here for row in rows.values()) else text.listed([*trained])
+        "the learned models"
+        if len(trained) > 1 and all(row.record.is_trained_here for row in rows.values())
+        else text.listed([*trained])
     )
     averaged = [name for name, record in trained.items() if record.settings["averaging"]]
-    whose = "them" if len(averaged) == len(trained) > 1 else text.listed(averaged)
+    whose = ("them" if averaged[1:] else "it") if len(averaged) == len(trained) else text.listed(averaged)
     averaging = f", and evaluate {whose} with a moving average of the weights" if averaged else ""
     sentences.append(f"We train {subject} with AdamW{averaging}.")
     if not selection.comparisons[column].split.statistics["validation_targets"]:
@@ -87,10 +89,11 @@ def _deviations(selection: Selection, tables: Tables) -> list[str]:
     """Say that there are deviations, and state those in the loss."""
     if not (found := deviations_of(selection)):
         return []
-    names = text.listed([line.name for line in found])
+    published = list(dict.fromkeys(line.record.variant_of or line.record.title for line in found))
+    names = text.listed(published)
     where = marker("table", tables["deviations"]) if "deviations" in tables else "the appendix"
     subject = f"implementations of {names} differ from their papers"
-    subject = subject if len(found) > 1 else f"implementation of {names} differs from its paper"
+    subject = subject if len(published) > 1 else f"implementation of {names} differs from its paper"
     sentences = [f"Our {subject} as listed in {where}."]
     losses = [
         f"{line.name} with {clause.removeprefix(_LOSS)}"
