@@ -62,8 +62,8 @@ class TypicalWin:
             f"We say that a model wins an instance if it ranks the ground truth in its top {_TOP} and above the rank "
             "that the other model gives it.",
             f"{ours} wins {wins} of the {self.targets:,} test instances, and {baseline} wins {losses}.",
-            "The instance shown is a win with the median gain in reciprocal rank; among such wins, we chose one that "
-            "is easy to read on a map.",
+            f"From the wins of {ours} with the median gain in reciprocal rank, we show one that is easy to read on "
+            "a map.",
         ]
 
 

@@ -30,5 +30,7 @@ def history_sentences(named: Iterable[tuple[str, RunRecord]]) -> list[str]:
     for name, record in named:
         if not record.imported:
             readers[_history(record)][name] = None
-    clauses = [f"{text.listed(list(own))} read{'s' * (len(own) == 1)} {what}" for what, own in readers.items()]
+    clauses = [
+        f"{text.listed(list(own))} {'is' if len(own) == 1 else 'are'} given {what}" for what, own in readers.items()
+    ]
     return [f"{'; '.join(clauses)}."] if clauses else []

@@ -82,5 +82,6 @@ HYPERPARAMETERS = {
     "window": "maximum history length",
     "sampled_pois": "number of POIs sampled in the loss",
     "averaging": "number of epochs over which weights are averaged",
+    "validation_targets": "size of the validation sample",
     "precision": "precision of training",
 }

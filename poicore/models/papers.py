@@ -10,7 +10,7 @@ from poicore.models.space import value_text
 # The wording for the trainer's own techniques, where a paper has them at 0.
 _TRAINER_WORDING = {
     "averaging": "predictions use a moving average of the weights",
-    "sampled_pois": "the loss samples {value} candidate POIs, on datasets that have more",
+    "sampled_pois": "the loss covers the POIs in the batch and at most {value} randomly sampled others",
 }
 
 

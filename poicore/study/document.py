@@ -59,7 +59,7 @@ def _add_figure(document: Document, stem: str, figure: PrintFigure, size: str, c
 def _add_sensitivity(document: Document, selection: Selection) -> list[str]:
     """Add each model's plot of trials, and give the files' stems."""
     stems: list[str] = []
-    for name, tried in sensitivity.tried_settings(selection.comparisons, selection.lines[::-1]).items():
+    for name, tried in sensitivity.tried_settings(selection.comparisons, selection.lines).items():
         stem = text.distinct_stem("sensitivity", name).lower()
         stem += f"-{len(stems)}" if stem in stems else ""
         figure, caption = (

@@ -130,8 +130,8 @@ def test_the_text_states_the_windows_and_claims_nothing_of_an_import_or_of_a_row
     workspace.import_predictions(town, lists.query("user < 'u04'"), "Partial", missing="skip")
     selection = Selection.of(compare(workspace, town), ["markov", "lstm", "flashback", "LLM"])
     said = section_latex(selection, {})
-    assert "MC reads the whole history; LSTM reads at most the last 100 check-ins;" in said
-    assert "Flashback reads at most the last 20 check-ins." in said
+    assert "MC is given the whole history; LSTM is given at most the last 100 check-ins;" in said
+    assert "Flashback is given at most the last 20 check-ins." in said
     assert "All models except LLM rank all POIs" in said
     assert r"Flashback~\cite{yang2020flashback} averages" in said
     assert [words for words in ("Partial", "too few", "still improving", "\0") if words in said] == []

@@ -65,7 +65,7 @@ def _batch_sizes(selection: Selection) -> list[str]:
     values = (
         [f"{size} on {name}" for name, size in sizes.items()] if len(set(sizes.values())) > 1 else [*sizes.values()][:1]
     )
-    return [f"The number of training instances in a batch is about {text.listed(values)}."] if sizes else []
+    return [f"The maximum number of training instances in a batch is {text.listed(values)}."] if sizes else []
 
 
 def _sampling(selection: Selection, column: int) -> list[str]:
@@ -76,8 +76,8 @@ def _sampling(selection: Selection, column: int) -> list[str]:
     if sampled := {name: f"{count:,}" for name, count in counts.items() if 0 < count < len(split.candidates)}:
         whose = "" if len(sampled) == len(trained) else f" of {text.listed(list(sampled))}"
         sentences.append(
-            f"The training loss{whose} is computed over the POIs in the batch and a random sample of other POIs, whose "
-            f"size is {by_value(sampled.items())}."
+            f"The training loss{whose} is computed over the POIs in the batch and a random sample of the others; the "
+            f"sample size is {by_value(sampled.items())}."
         )
     if any(record.validation_targets != split.statistics["validation_targets"] for record in trained.values()):
         sizes = by_value((name, f"{record.validation_targets:,} instances") for name, record in trained.items())
@@ -136,9 +136,6 @@ def _budgets(budgets: dict[str, Budget], tables: Tables) -> list[str]:
         sentences.append(f"{whose} select the {what} with the highest validation MRR.")
     if others := [name for name in tuned if name not in best]:
         sentences.append(f"For {text.listed(others)}, we do not report the configuration that is best on validation.")
-    if outside := [(name, each.row.tried_outside) for name, each in budgets.items() if each.row.tried_outside]:
-        more = text.listed([f"{in_words(count, 'other configuration')} of {name}" for name, count in outside])
-        sentences.append(f"In separate experiments on the same split, we also trained {more}.")
     if "tuning" in tables:
         return sentences
     # The models that searched the same ranges share a sentence.
@@ -149,6 +146,12 @@ def _budgets(budgets: dict[str, Budget], tables: Tables) -> list[str]:
             searched
         )
     return sentences + [f"For {names}, we search {text.listed(own)}." for names, own in by_models.items()]
+
+
+def _outside(budgets: dict[str, Budget]) -> list[str]:
+    counts = {name: each.row.tried_outside for name, each in budgets.items() if each.row.tried_outside}
+    more = text.listed([f"{in_words(count, 'other configuration')} of {name}" for name, count in counts.items()])
+    return [f"Outside this budget, and apart from ablations, we also trained {more}."] if counts else []
 
 
 def _search(selection: Selection) -> list[str]:
@@ -165,9 +168,9 @@ def _search(selection: Selection) -> list[str]:
         "Each trial is trained with one seed.",
     ]
     if any(trial.state == "pruned" for search in searches for trial in search.trials):
-        sentences[-1] = (
-            f"Each trial is trained with one seed, and is pruned after epoch {math('e')} if its best validation MRR is "
-            f"below the median, over the completed trials, of their best in the first {math('half')} epochs."
+        sentences.append(
+            f"We prune a trial after epoch {math('e')} if its best validation MRR so far is below the median of the "
+            f"best values that the completed trials had reached by epoch {math('half')}."
         )
     return sentences
 
@@ -188,6 +191,16 @@ def _values(name: str, row: Row, tables: Tables) -> list[str]:
     return [] if record.imported else text.that_hold(sentences)
 
 
+def _limits(selection: Selection) -> str:
+    """Open a sentence on defaults with those values of the implementation paragraph that are not defaults."""
+    changed: dict[str, dict[str, None]] = {}
+    for line, _, row in selection.cells():
+        for key in (key for key in _ALWAYS_STATED if key in row.record.changed_settings and not row.record.imported):
+            changed.setdefault(key, {})[line.name] = None
+    clauses = [f"{named(key)} of {text.listed(list(names))}" for key, names in changed.items()]
+    return f"Apart from {', and '.join(clauses)}, which we set as stated above, all" if clauses else "All"
+
+
 def hyperparameters(selection: Selection, tables: Tables) -> Paragraph:
     comparisons = selection.comparisons
     budgets = {n: _budgets(own, tables) for n, own in enumerate(by_comparison(comparisons, selection.lines))}
@@ -197,7 +210,12 @@ def hyperparameters(selection: Selection, tables: Tables) -> Paragraph:
     for line in selection.lines:
         sentences += merged_sentences(comparisons, {n: _values(line.name, row, tables) for n, row in line.rows.items()})
     if any(row.record.settings and not row.record.imported for row in selection.rows):
-        sentences.append("All other hyperparameters keep the default values of their implementations.")
+        sentences.append(
+            f"{_limits(selection)} other hyperparameters keep the default values of their implementations."
+        )
+    sentences += merged_sentences(
+        comparisons, dict(enumerate(map(_outside, by_comparison(comparisons, selection.lines))))
+    )
     if elsewhere := [line.name for line in selection.lines if not line.record.is_trained_here]:
         sentences.append(f"This does not cover any earlier tuning of {text.listed(elsewhere)}.")
     return Paragraph("Hyperparameters", sentences)
