@@ -22,6 +22,14 @@ Gain = Callable[[np.ndarray], np.ndarray]
 # Each target has one ground truth, so acc, recall and hr are the same, as are mrr and map.
 _CUT_METRICS = {"acc": "Acc", "recall": "Recall", "hr": "HR", "precision": "Precision"}
 _CUT_METRICS |= {"ndcg": "NDCG", "mrr": "MRR", "map": "MAP"}
+SAMPLED_METRICS = {"auc": "AUC", "logloss": "Log loss"}
+NEW = "new-"
+"""Before a ranking metric, this restricts it to the POIs that the user had not visited before the test set."""
+
+
+def direction_of(name: str) -> int:
+    """Return 1 if a higher value is better, and -1 if a lower one is."""
+    return -1 if name == "logloss" else 1
 
 
 def depth_of(name: str) -> float:
@@ -40,8 +48,10 @@ def gain_of(name: str) -> Gain:
 
 
 def title_of(name: str) -> str:
+    if name.startswith(NEW):
+        return f"New {title_of(name.removeprefix(NEW))}"
     kind, at, k = name.partition("@")
-    return _CUT_METRICS.get(kind, kind.upper()) + at + k
+    return (_CUT_METRICS | SAMPLED_METRICS).get(kind, kind.upper()) + at + k
 
 
 # The metrics that every run stores.
@@ -54,9 +64,12 @@ def checked_metrics(names: str | Iterable[str]) -> tuple[str, ...]:
     typed = ",".join([names] if isinstance(names, str) else names).replace(" ", "").lower()
     found = tuple(dict.fromkeys(filter(None, typed.split(","))))
     for name in found:
-        if not re.fullmatch(rf"mrr|({'|'.join(_CUT_METRICS)})@[1-9][0-9]{{0,8}}", name):
+        if not re.fullmatch(rf"auc|logloss|({NEW})?(mrr|({'|'.join(_CUT_METRICS)})@[1-9][0-9]{{0,8}})", name):
             known = ", ".join(f"{kind}@K" for kind in _CUT_METRICS)
-            raise PoicoreError(f"There is no metric called {name!r}. Choose mrr, or {known}, with K from 1 up.")
+            raise PoicoreError(
+                f"There is no metric called {name!r}. Choose mrr, or {known}, with K from 1 up; any of these after "
+                f"{NEW}; or auc or logloss."
+            )
     return found
 
 

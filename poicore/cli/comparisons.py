@@ -106,7 +106,10 @@ def compare_runs(
     rename: Annotated[list[str] | None, Option(metavar="ROW=NAME", help="Give a row another name.")] = None,
     metric: Annotated[
         list[str] | None,
-        Option(help="Repeat for each: mrr, or any of acc, recall, hr, precision, ndcg, mrr and map with @K."),
+        Option(
+            help="Repeat for each: mrr; acc, recall, hr, precision, ndcg, mrr or map with @K; any of those after "
+            "new-; auc; logloss."
+        ),
     ] = None,
     spread: Annotated[Spread | None, Option(help="What is shown beside a value. By default, seeds.")] = None,
     ours: Annotated[str | None, Option(metavar="ROW", help="Test this row, and give its improvement.")] = None,

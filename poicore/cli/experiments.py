@@ -63,18 +63,21 @@ def tune(
 @with_place_options
 def study(
     place: dict[str, Any],
-    file: Annotated[Path | None, Argument(help="A study, in TOML.")] = None,
+    file: Annotated[
+        Path | None, Argument(help="A study, in TOML. With --example: stan, automtn, hmt-grn or disenpoi.")
+    ] = None,
     output: Annotated[Path | None, Option("--output", "-o", help="The folder to write to.")] = None,
-    example: Annotated[bool, Option("--example", help="Print a study that runs as it is.")] = False,
+    example: Annotated[bool, Option("--example", help="Print the demo's study, or a paper's.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only check the file, and print the work.")] = False,
     device: Device = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Do what a study still lacks, and write its tables, figures, methods and experiments.tex."""
     if example:
-        from poicore.study.file import EXAMPLE
+        from poicore.study.file import example as example_text
 
-        return print_json({"example": EXAMPLE}) if as_json else print(EXAMPLE, end="")
+        written = example_text(str(file or "demo"))
+        return print_json({"example": written}) if as_json else print(written, end="")
     if not file or not (output or dry_run):
         raise PoicoreError("Give a study and a folder: poicore study study.toml -o FOLDER. For a file, add --example.")
     folder = None if dry_run else output

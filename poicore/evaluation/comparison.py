@@ -1,6 +1,6 @@
 """The comparison of all runs on one split."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -132,7 +132,10 @@ class Comparison:
     @property
     def history_notes(self) -> list[str]:
         """What a history is on this split, and how much of it each model reads."""
-        readers = history_sentences((row.label, row.record) for row in self.rows)
+        # A model's rows go by its title, unless their windows differ.
+        windows = Counter(title for title, _ in {(r.record.title, r.record.settings.get("window")) for r in self.rows})
+        named = ((row.label if windows[row.record.title] > 1 else row.record.title, row.record) for row in self.rows)
+        readers = history_sentences(named)
         return [f"A history is {self.split.protocol.history_text}.", *readers]
 
     @property
@@ -157,12 +160,13 @@ class Comparison:
         return np.unique(self.split.dataset.user[targets], return_inverse=True)[1]
 
     def estimate(self, row: Row, metrics: Sequence[str] = ()) -> statistics.Estimate:
-        return statistics.Estimate.of(row.ranks, self._user, metrics or self.metrics)
+        return statistics.Estimate.of_values(list(map(row.values, metrics or self.metrics)), self._user)
 
     @cached_property
     def intervals(self) -> dict[str, dict[str, list[float]]]:
         """For each row's label and each metric, the 95% interval over users and seeds."""
-        bounds = statistics.Estimate.joined(list(map(self.estimate, self.rows))).intervals().clip(0, 1)
+        bounds = statistics.Estimate.joined(list(map(self.estimate, self.rows))).intervals()
+        bounds = bounds.clip(0, [np.inf if name == "logloss" else 1 for name in self.metrics] * len(self.rows))
         by_row = bounds.T.reshape(len(self.rows), len(self.metrics), 2).tolist()
         return {
             row.label: dict(zip(self.metrics, own, strict=True)) for row, own in zip(self.rows, by_row, strict=True)

@@ -10,7 +10,8 @@ import numpy as np
 
 from poicore import text
 from poicore.evaluation.labels import run_labels
-from poicore.metrics import GAINS, checked_metric, gain_of, metric_text
+from poicore.evaluation.paper_metrics import target_values
+from poicore.metrics import GAINS, checked_metric, direction_of, metric_text
 from poicore.models.registry import UNTRAINED_BASELINES, model_names
 from poicore.runs.run import Run
 from poicore.store.records import RunRecord
@@ -54,7 +55,17 @@ class Row:
     def _by_seed(self, metric: str) -> list[float]:
         if metric in GAINS and isinstance(self.targets, slice):
             return [run.metrics[metric] for run in self.runs]
-        return [gain_of(metric)(ranks).mean() for ranks in self.ranks]
+        return list(np.nanmean(self.values(metric), axis=1))
+
+    def values(self, metric: str) -> np.ndarray:
+        """Return any metric [runs, test targets], with NaN for the targets that it leaves out."""
+        if metric not in self._values:
+            self._values[metric] = np.stack([target_values(run, metric, self.targets) for run in self.runs])
+        return self._values[metric]
+
+    @cached_property
+    def _values(self) -> dict[str, np.ndarray]:
+        return {}
 
     def gains(self, metric: str) -> np.ndarray:
         """Return the metric of each test target, averaged over the seeds."""
@@ -63,6 +74,10 @@ class Row:
     def value(self, metric: str) -> float:
         """Return the mean over seeds of any metric, at any k."""
         return float(np.mean(self._by_seed(metric)))
+
+    def merit(self, metric: str) -> float:
+        """Return the `value`, with the sign that makes higher better."""
+        return direction_of(metric) * self.value(metric)
 
     def deviation(self, metric: str) -> float | None:
         """Return the standard deviation over seeds, if there are several."""

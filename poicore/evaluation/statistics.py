@@ -30,7 +30,7 @@ class Estimate:
     totals: np.ndarray
     """[users, columns] each user's summed gains, averaged over seeds."""
     targets: np.ndarray
-    """[users] each user's number of targets."""
+    """[users, columns] each user's number of targets."""
     seed_variance: np.ndarray
     """[columns] the variance of the mean over seeds. It is 0 with one seed."""
     shared_variance: np.ndarray
@@ -41,21 +41,26 @@ class Estimate:
     @classmethod
     def of(cls, ranks: np.ndarray, user: np.ndarray, metrics: Sequence[str]) -> "Estimate":
         """Estimate the metrics from ranks [seeds, targets] and each target's user, numbered from 0."""
-        seeds = len(ranks)
-        targets = np.bincount(user)
-        totals = np.array([[np.bincount(user, gain_of(name)(own)) for name in metrics] for own in ranks])
-        means = totals.sum(axis=2) / len(user)
-        residuals = (totals - means[:, :, None] * targets) / len(user)
+        return cls.of_values([gain_of(name)(ranks) for name in metrics], user)
+
+    @classmethod
+    def of_values(cls, values: Sequence[np.ndarray], user: np.ndarray) -> "Estimate":
+        """Estimate a mean from each array [seeds, targets], in which NaN marks a target that is left out."""
+        seeds = len(values[0])
+        targets = np.array([np.bincount(user, ~np.isnan(each[0])) for each in values])
+        totals = np.array([[np.bincount(user, np.nan_to_num(each[seed])) for each in values] for seed in range(seeds)])
+        means = totals.sum(axis=2) / targets.sum(axis=1)
+        residuals = (totals - means[:, :, None] * targets) / targets.sum(axis=1, keepdims=True)
         variances = np.array([means.var(axis=0), residuals.var(axis=0).sum(axis=1)]) / max(1, seeds - 1)
         degrees = np.full(means.shape[1], seeds - 1 or np.inf)
-        return cls(totals.mean(axis=0).T, targets, variances[0], variances[1], degrees)
+        return cls(totals.mean(axis=0).T, targets.T, variances[0], variances[1], degrees)
 
     @classmethod
     def joined(cls, estimates: Sequence["Estimate"]) -> "Estimate":
         """Concatenate the columns of several estimates, so that users are resampled only once."""
-        names = ("totals", "seed_variance", "shared_variance", "degrees")
+        names = ("totals", "targets", "seed_variance", "shared_variance", "degrees")
         columns = {name: np.hstack([getattr(each, name) for each in estimates]) for name in names}
-        return cls(targets=estimates[0].targets, **columns)
+        return cls(**columns)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(
@@ -69,7 +74,7 @@ class Estimate:
 
     @property
     def means(self) -> np.ndarray:
-        return self.totals.sum(axis=0) / self.targets.sum()
+        return self.totals.sum(axis=0) / self.targets.sum(axis=0)
 
     def _with_seeds(self, errors: np.ndarray) -> np.ndarray:
         """Add the variation between seeds to the errors [draws, columns] that come from resampling users."""
@@ -87,22 +92,27 @@ class Estimate:
         for rounds in _rounds(RESAMPLES, users):
             drawn = rng.integers(users, size=(rounds, users)) + users * np.arange(rounds)[:, None]
             times = np.bincount(drawn.ravel(), minlength=rounds * users).reshape(rounds, users).astype(float)
-            means.append(times @ self.totals / (times @ self.targets)[:, None])
+            means.append(times @ self.totals / np.maximum(times @ self.targets, 1))
         return self.means + np.percentile(self._with_seeds(np.concatenate(means) - self.means), [2.5, 97.5], axis=0)
 
     def p_values(self, tests: int = 1) -> np.ndarray:
         """Return two-sided p-values [columns], from flipping the sign of each user's difference at random.
 
-        More `tests` need more flips, or no p-value could be small enough to be significant after correction.
+        More `tests` need more flips, or no p-value could be small enough to be significant after correction. So does a
+        p-value that is close enough to a corrected threshold for chance to decide.
         """
-        rng = np.random.default_rng(0)
         flips = max(SIGN_FLIPS, 100 * tests)
+        p = self._flipped(flips)
+        return self._flipped(10 * flips) if ((p > SIGNIFICANT / tests / 3) & (p < 2 * SIGNIFICANT)).any() else p
+
+    def _flipped(self, flips: int) -> np.ndarray:
+        rng = np.random.default_rng(0)
         users = len(self.targets)
         sums = [
             (rng.integers(2, size=(rounds, users), dtype=np.int8) * 2.0 - 1) @ self.totals
             for rounds in _rounds(flips, users)
         ]
-        by_chance = self._with_seeds(np.concatenate(sums) / self.targets.sum())
+        by_chance = self._with_seeds(np.concatenate(sums) / self.targets.sum(axis=0))
         return ((np.abs(by_chance) >= np.abs(self.means) - 1e-12).sum(axis=0) + 1) / (flips + 1)
 
 

@@ -16,8 +16,9 @@ def _opening(scene: Scene) -> str:
     who = "Predictions for one user" if scene.recipe.anonymous else f"User {case.user} at step {case.step}"
     who = "A visitor to the POIs" if case.visitor else who
     simulated = ", a simulated dataset" if case.dataset.simulated else ""
+    part = part_name(case).replace(" case", " instance")
     marks = {"seen in training": scene.was_seen and case.part != "train", "edited as a what-if": case.edited}
-    return f"{who} of {case.dataset.name}{simulated} ({', '.join([part_name(case).replace(' case', ' instance'), *text.that_hold(marks)])})."
+    return f"{who} of {case.dataset.name}{simulated} ({', '.join([part, *text.that_hold(marks)])})."
 
 
 def _ranks(scene: Scene) -> list[str]:

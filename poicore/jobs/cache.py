@@ -19,6 +19,7 @@ from poicore.training.progress import Listener, Progress
 _COMPUTATIONS = {
     "t-SNE": "poicore.explain.tsne:compute",
     "bypass": "poicore.explain.bypass:compute",
+    "paper metrics": "poicore.evaluation.paper_metrics:compute",
     "coastline": "poicore.figures.coastline:compute",
 }
 _RETRY_AFTER_S = 60

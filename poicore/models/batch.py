@@ -196,6 +196,13 @@ class Batch:
         other = (own + 1 + torch.randint_like(own, max(1, count - 1))) % count
         return scores.gather(1, own)[:, 0], scores.gather(1, other)[:, 0]
 
+    def drawn_outside(self, excluded: Tensor) -> Tensor:
+        """Return for each target a candidate that is not `excluded` [N, C]. A hash of the target picks it."""
+        shuffled = (self.unpad(self.target_index)[:, None] + 1) * 48_271 % 2_147_483_647 + self.candidates
+        for _ in range(2):
+            shuffled = shuffled * (shuffled + 16_807) % 2_147_483_647
+        return shuffled.masked_fill(excluded, -1).argmax(1)
+
     def of_candidates(self, table: nn.Embedding) -> Tensor:
         """Return the candidates' rows [C, d] of a `table`, without a copy if all POIs are candidates."""
         return table.weight if len(self.candidates) == self.sequences.pois else table(self.candidates)

@@ -32,6 +32,10 @@ class Model(nn.Module):
     explanation_class: ClassVar[type[Explanation] | None] = None
     scoring_settings: ClassVar[tuple[str, ...]] = ()
     """The hyperparameters that can change without retraining."""
+    new_poi_scoring: ClassVar[Mapping[str, Any]] = {}
+    """The values of `scoring_settings` under which the metrics on new POIs are computed."""
+    scores_are_logits: ClassVar[bool] = False
+    """Whether a score's sigmoid is the probability of a visit, as AUC and log loss assume."""
     scoring_batch: ClassVar[int] = 2
     """The batch size in ranking, in chunks. Raise it if the model never builds a whole [check-ins, POIs] tensor."""
     scores_in_threads: ClassVar[bool] = False

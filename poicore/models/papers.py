@@ -158,7 +158,7 @@ HMT_GRN = Paper(
     "10.1145/3477495.3531989",
     stated={"dim": 1024, "dropout": 0.9, "learning_rate": 0.0001, "epochs": 20, "beam": 100, "sampled_pois": 0}
     | {"spatial_graph": True, "temporal_graph": True, "selectivity": True, "spatial_precision": 4}
-    | {"precisions": (2, 3, 4, 5, 6), "tied_head": False, **_PLAIN_TRAINING},
+    | {"precisions": (2, 3, 4, 5, 6), "tied_head": False, "tied_regions": False, **_PLAIN_TRAINING},
     guessed={"batch_size": 512, "window": 100},
     changes=(
         "each graph limits the number of neighbours of a POI",
@@ -167,6 +167,7 @@ HMT_GRN = Paper(
     ),
     wording={
         "tied_head": "the POI classifier shares weights with the POI embeddings",
+        "tied_regions": "each region classifier shares weights with its cell embeddings",
         "beam": "the beam width is {value} instead of {stated}",
         "spatial_graph": "the spatial graph is removed",
         "temporal_graph": "the temporal graph is removed",

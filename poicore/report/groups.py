@@ -4,7 +4,6 @@ import pandas as pd
 
 from poicore.evaluation.rows import Row
 from poicore.evaluation.slices import groups_of
-from poicore.metrics import gain_of
 from poicore.report.selection import Selection
 
 
@@ -14,5 +13,5 @@ def scored_groups(selection: Selection, column: int, by: str) -> pd.Categorical:
 
 
 def group_values(row: Row, groups: pd.Categorical, metric: str) -> pd.Series:
-    """Return the metric of each group that has a target."""
-    return pd.Series(gain_of(metric)(row.ranks).mean(axis=0)).groupby(groups, observed=True).mean()
+    """Return the metric of each group that has a target to which it applies."""
+    return pd.Series(row.values(metric).mean(axis=0)).groupby(groups, observed=True).mean().dropna()

@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from poicore.evaluation import statistics
+from poicore.metrics import direction_of
 from poicore.report.lines import Line
 from poicore.report.selection import Selection
 
@@ -17,6 +18,7 @@ class Lead:
 
     line: Line
     best: Line
+    metric: str
     value: float
     best_value: float
     bound: str
@@ -27,7 +29,7 @@ class Lead:
     @property
     def sign(self) -> int:
         """1 if the line is ahead, -1 if it is behind, and 0 if the two values print alike."""
-        return int(np.sign(round(self.value, 4) - round(self.best_value, 4)))
+        return int(np.sign(round(self.value, 4) - round(self.best_value, 4))) * direction_of(self.metric)
 
     @property
     def is_significant(self) -> bool:
@@ -35,7 +37,9 @@ class Lead:
 
     @property
     def improvement(self) -> float | None:
-        return self.value / self.best_value - 1 if self.best_value and len(self.bound) < 2 else None
+        if not self.best_value or len(self.bound) > 1:
+            return None
+        return direction_of(self.metric) * (self.value / self.best_value - 1) + 0.0
 
 
 Leads = dict[tuple[int, Line, str], Lead]
@@ -44,10 +48,10 @@ Leads = dict[tuple[int, Line, str], Lead]
 
 def _lead(selection: Selection, column: int, line: Line, others: list[Line], metric: str, tests: int) -> Lead:
     row = line.rows[column]
-    best = max(others, key=lambda other: other.rows[column].value(metric))
+    best = max(others, key=lambda other: other.rows[column].merit(metric))
     exact = [other for other in others if not other.rows[column].is_lower_bound(metric)]
     bound = ("≥" if row.is_lower_bound(metric) else "") + ("≤" if len(exact) < len(others) else "")
-    lead = Lead(line, best, row.value(metric), best.rows[column].value(metric), bound, np.nan)
+    lead = Lead(line, best, metric, row.value(metric), best.rows[column].value(metric), bound, np.nan)
     # A lower bound proves nothing about the row that has it being behind.
     if not (against := exact if lead.sign >= 0 else [] if row.is_lower_bound(metric) else [best]):
         return lead
@@ -64,7 +68,7 @@ def leads_of(selection: Selection) -> Leads:
     cells = list(product(blocks, range(len(selection.comparisons)), selection.metrics))
     leads: Leads = {}
     for block, column, metric in cells:
-        values = {line: line.rows[column].value(metric) for line in block if column in line.rows}
+        values = {line: line.rows[column].merit(metric) for line in block if column in line.rows}
         tested = ours or max(values, key=values.__getitem__, default=None)
         others = [line for line in values if line is not tested and line in selection.baselines]
         if tested in values and others:

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self, get_args
 
 from poicore import text
 from poicore.errors import PoicoreError
 from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.rows import Row
-from poicore.metrics import GAINS, Spread, checked_metrics
+from poicore.metrics import GAINS, Spread, checked_metrics, direction_of
 from poicore.models.descriptions import FAMILIES
 from poicore.report.labels import file_stem_of, headings
 from poicore.report.lines import Line, find_line, lines_of, model_lines
+from poicore.report.published import Published
 
 
 def _chosen(
@@ -47,6 +48,8 @@ class Selection:
     chosen_metrics: tuple[str, ...]
     """If this is empty, each table has its default metrics."""
     spread: Spread
+    published: Mapping[int, Published] = field(default_factory=dict)
+    """By comparison, the results that are quoted beside it."""
 
     @classmethod
     def of(
@@ -86,8 +89,8 @@ class Selection:
 
     @property
     def headline(self) -> str:
-        """The metric that the text reports."""
-        return "mrr" if "mrr" in self.metrics else self.metrics[0]
+        """The metric that the text reports. Its sentences assume that higher is better."""
+        return min((name for name in self.metrics if direction_of(name) > 0), key="mrr".__ne__, default="mrr")
 
     @property
     def headings(self) -> list[str]:

@@ -1,6 +1,7 @@
 """A study's file, and what it may say."""
 
 import tomllib
+from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,32 +14,9 @@ from poicore.figures.recipe import make_recipe
 from poicore.figures.tile_urls import is_url
 from poicore.metrics import Spread, checked_metrics
 from poicore.models.registry import UNTRAINED_BASELINES
+from poicore.report.published import Published
 
-EXAMPLE = """\
-# Run it with: poicore study study.toml -o experiments
-models = ["stan", "fpmc"]  # The heuristic baselines are added.
-ours = "revisit"           # Or your own, as "model.py:Class".
-trials = 4                 # For each model on each dataset. A paper wants 20 or more.
-seeds = [0, 1]
-ablate = ["stan"]          # By default, ours.
-metrics = ["acc@1", "acc@5", "ndcg@10", "mrr"]
-
-[[datasets]]
-name = "demo"              # The simulated city. For your own data, add: file = "checkins.csv"
-# protocol = "leave-last"  # By default, the data's own split if it has one, else chronological.
-
-[settings]                 # These are fixed, and not searched. Leave them out for a paper.
-epochs = 4
-
-[sweep]                    # Ours, with each of these values and its other hyperparameters fixed.
-dim = [8, 16, 32]
-
-[names]
-revisit = "Ours"
-
-[case]                     # Any option of poicore figure.
-background = "pois"
-"""
+_EXAMPLES = resources.files("poicore.study") / "examples"
 _CHOSEN_BY_THE_STUDY = {"runs", "user", "step", "history", "time", "leave_out", "add", "run_names"}
 _listed = BeforeValidator(lambda value: value if isinstance(value, list | None) else [value])
 
@@ -52,6 +30,8 @@ class DatasetEntry(BaseModel):
     protocol: str | None = None
     settings: dict[str, Any] = {}
     spaces: dict[str, Any] = {}
+    published: Published | None = None
+    download: str | None = None
     file: Annotated[list[str], _listed] = []
     pois: str | None = None
     columns: dict[str, str] = {}
@@ -105,6 +85,14 @@ class Study(BaseModel):
     @property
     def figure_options(self) -> dict[str, Any]:
         return {key: value for key, value in self.case.items() if key != "dataset"}
+
+
+def example(name: str) -> str:
+    """The text of the study on the simulated city, or of one that reproduces a paper's table."""
+    known = {each.name.removesuffix(".toml"): each for each in _EXAMPLES.iterdir()}
+    if name not in known:
+        raise PoicoreError(f"There is no example called {name!r}. Choose from: {', '.join(sorted(known))}.")
+    return known[name].read_text(encoding="utf-8")
 
 
 def in_a_study(remedy: Remedy) -> str:

@@ -95,7 +95,8 @@ def _selection(study: Study, plan: Plan, comparisons: list[Comparison]) -> Selec
 
     order = [run_of[model] for model in sorted(plan.models, key=place)]
     names = {run_of[model]: name for model, name in plan.names.items()}
-    return Selection.of(comparisons, order, names, run_of.get(plan.ours or ""), study.metrics, study.spread)
+    selection = Selection.of(comparisons, order, names, run_of.get(plan.ours or ""), study.metrics, study.spread)
+    return replace(selection, published={n: each.published for n, each in enumerate(study.datasets) if each.published})
 
 
 def _sweeps(store: Store, plan: Plan, selection: Selection) -> list[Sweep]:

@@ -37,7 +37,8 @@ def test_metrics_against_values_worked_out_on_paper():
 
 def of_one_seed(totals, targets=None):
     none = np.zeros(totals.shape[1])
-    return statistics.Estimate(totals, np.ones(len(totals)) if targets is None else targets, none, none, none + np.inf)
+    counts = np.ones(len(totals)) if targets is None else targets
+    return statistics.Estimate(totals, counts[:, None], none, none, none + np.inf)
 
 
 @pytest.mark.parametrize("seeds", [2, 5])

@@ -35,7 +35,17 @@ _TEMPLATE = Choice("template", Template, "acm")
 _OUTPUT = Choice("publish_tab", str)
 _TEMPLATES: dict[Template, str] = {"acm": "For ACM", "lncs": "For LNCS"}
 _SPREADS: dict[Spread, str] = {"seeds": "SD over seeds", "interval": "95% interval", "none": "None"}
-_MORE_METRICS = ("ndcg@5", "ndcg@20", "recall@5", "recall@10", "mrr@5", "mrr@10", "map@10", "precision@5")
+_MORE_METRICS: tuple[str, ...] = (
+    "ndcg@5",
+    "ndcg@20",
+    "recall@5",
+    "recall@10",
+    "mrr@5",
+    "mrr@10",
+    "map@10",
+    "precision@5",
+)
+_MORE_METRICS += ("new-acc@10", "new-mrr", "auc", "logloss")
 _TABLES: dict[str, TableKind] = {kind.capitalize(): kind for kind in get_args(TableKind)}
 # For the best and the second-best value.
 _SHADING: dict[int | None, str] = {0: BEST, 1: "background-color: rgba(58,143,203,.07)"}

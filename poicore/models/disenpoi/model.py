@@ -62,6 +62,7 @@ class DisenPoi(Model):
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
     new_row_rate = 3.0
+    scores_are_logits = True
     mechanisms: ClassVar = {GEOGRAPHICAL_BRANCH: "geo_graph", "the sequential branch": "sequence_graph"}
     ablations: ClassVar = {CONTRASTIVE_LOSS: {"contrastive": False}}
     config: DisenPoiConfig
@@ -159,12 +160,9 @@ class DisenPoi(Model):
 
     def assess(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
         scores = self.score(batch)
-        # The paper tests the ground truth against one POI that the user never visits. A hash of the target picks it.
+        # The paper tests the ground truth against one POI that the user never visits.
         visited = batch.visit_counts(with_future=True) > 0
-        shuffled = (batch.unpad(batch.target_index)[:, None] + 1) * 48_271 % 2_147_483_647 + batch.candidates
-        for _ in range(2):
-            shuffled = shuffled * (shuffled + 16_807) % 2_147_483_647
-        negative = shuffled.masked_fill(visited, -1).argmax(1, keepdim=True)
+        negative = batch.drawn_outside(visited)[:, None]
         return scores, {
             "truth logit": scores.gather(1, batch.target[:, None])[:, 0],
             "negative logit": scores.gather(1, negative)[:, 0].masked_fill(visited.all(1), math.nan),

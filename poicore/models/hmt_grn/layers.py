@@ -80,10 +80,15 @@ class PoiTask:
 
 
 class RegionTask(nn.Module):
-    """The next-region task at one geohash length: P(cell) = softmax(W Dropout(h ⊕ e_last_cell) + b)."""
+    """The next-region task at one geohash length: P(cell) = softmax(W Dropout(h ⊕ e_last_cell) + b).
 
-    def __init__(self, dim: int, hashes: np.ndarray, precision: int, coarser: int | None) -> None:
+    With `tied`, which is a deviation from the paper, each cell's embedding is added to the part of W that reads
+    e_last_cell. Staying in a cell is then likely from the start, even for a cell that training seldom sees.
+    """
+
+    def __init__(self, dim: int, hashes: np.ndarray, precision: int, coarser: int | None, tied: bool) -> None:
         super().__init__()
+        self.tied = tied
         self.precision = precision
         self.names, cell_of = cells_at(hashes, precision)
         self.cell_of = constant(cell_of, torch.long)
@@ -95,14 +100,22 @@ class RegionTask(nn.Module):
     def features(self, state: Tensor, last_poi: Tensor) -> Tensor:
         return torch.cat([state, self.cells(self.cell_of[last_poi])], 1)  # [N, 2d]
 
+    def weight(self) -> Tensor:
+        """Return W [cells, 2d]."""
+        own = self.cells.weight
+        return self.head.weight + functional.pad(own, (own.shape[1], 0)) if self.tied else self.head.weight
+
+    def logits(self, features: Tensor) -> Tensor:
+        return functional.linear(features, self.weight(), self.head.bias)
+
     def loss(self, features: Tensor, target_poi: Tensor, sampled: int) -> Tensor:
         truth = self.cell_of[target_poi]
         count = len(self.names)
         if not sampled or count <= 2 * sampled:
-            return functional.cross_entropy(self.head(features), truth)
+            return functional.cross_entropy(self.logits(features), truth)
         # With very many cells, the softmax takes the ground truth and a weighted uniform sample of the others.
         drawn = torch.randint(count, (sampled,), device=truth.device)
-        weight, bias = self.head.weight, self.head.bias
+        weight, bias = self.weight(), self.head.bias
         own = (features * weight.index_select(0, truth)).sum(1) + bias.index_select(0, truth)
         others = functional.linear(features, weight.index_select(0, drawn), bias.index_select(0, drawn))
         others = (others + math.log(count / sampled)).masked_fill(drawn == truth[:, None], -math.inf)

@@ -45,6 +45,7 @@ class HmtGrnConfig(config.TrainingConfig):
     )
     selectivity: bool = config.switch("Rank by the POI classifier when the user has visited its top-1 prediction.")
     tied_head: bool = config.switch("Let the POI classifier share weights with the POI embeddings.")
+    tied_regions: bool = Field(False, description="Let each region classifier share weights with its cell embeddings.")
 
     @field_validator("precisions", mode="before")
     @classmethod
@@ -73,6 +74,8 @@ class HmtGrn(Model):
     new_user_prior = 0.01
     new_poi_rows = "mean"
     scoring_settings = ("beam", "selectivity")
+    # The paper always ranks new POIs by the beam.
+    new_poi_scoring: ClassVar = {"selectivity": False}
     mechanisms: ClassVar = {
         "the beam": "beam",
         "selectivity": "selectivity",
@@ -80,7 +83,8 @@ class HmtGrn(Model):
         "the temporal graph": "temporal_graph",
     }
     ablations: ClassVar = {"the region tasks": {"precisions": []}}
-    new_place_defaults: ClassVar = {"precisions": (2, 3, 4, 5, 6, 7)}
+    new_place_defaults: ClassVar = {"precisions": (2, 3, 4, 5, 6, 7, 8), "tied_regions": True}
+    new_place_defaults |= {"dim": 128, "dropout": 0.8, "learning_rate": 0.005}
     config: HmtGrnConfig
 
     def __init__(self, settings: HmtGrnConfig, catalogue: Catalogue) -> None:
@@ -99,7 +103,7 @@ class HmtGrn(Model):
         self.head_bias = layers.embedding(catalogue.pois, 1, std=0.0)
         self.poi_task = PoiTask(self.pois, self.head, self.head_bias, settings.tied_head)
         levels = zip(precisions, (None, *precisions), strict=False)
-        self.regions: Any = nn.ModuleList(RegionTask(dim, hashes, *level) for level in levels)
+        self.regions: Any = nn.ModuleList(RegionTask(dim, hashes, *level, settings.tied_regions) for level in levels)
         finest = graphs.cells_at(hashes, precisions[-1])[1] if precisions else np.zeros(catalogue.pois)
         self.poi_parents = layers.constant(finest, torch.long)
 
@@ -153,7 +157,7 @@ class HmtGrn(Model):
         state = self._states(batch)
         last = batch.at_targets(batch.poi)
         pois = self._poi_logits(batch, state).log_softmax(1)
-        regions = [task.head(task.features(state, last)).log_softmax(1) for task in self.regions]
+        regions = [task.logits(task.features(state, last)).log_softmax(1) for task in self.regions]
         parents = [*(task.parents for task in self.regions), self.poi_parents]
         hidden = None if batch.hidden is None else batch.unpad(batch.hidden)
         search = HierarchicalBeamSearch([*regions, pois], parents, self.config.beam or self.catalogue.pois, hidden)

@@ -3,7 +3,7 @@
 from poicore.models import papers
 from poicore.report.notes import training_notes
 from poicore.report.prose import Paragraph, Tables, latex_text, plain_text
-from poicore.report.section import evaluation, findings, models, training
+from poicore.report.section import evaluation, findings, models, quoted, training
 from poicore.report.selection import Selection
 
 
@@ -20,6 +20,7 @@ def setup_paragraphs(selection: Selection, tables: Tables) -> list[Paragraph]:
 def results_paragraphs(selection: Selection, tables: Tables) -> list[Paragraph]:
     return [
         findings.overall(selection, tables),
+        quoted.comparison_paragraph(selection),
         findings.revisits(selection, tables),
         findings.ablations(selection, tables),
         findings.groups(selection, tables),

@@ -1,5 +1,8 @@
 """The paragraphs on the datasets, and on how models are evaluated."""
 
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from poicore import text
@@ -8,10 +11,14 @@ from poicore.data.split import Split
 from poicore.evaluation import statistics
 from poicore.evaluation.comparison import Comparison
 from poicore.evaluation.rows import has_seeds
-from poicore.metrics import title_of
+from poicore.metrics import NEW, SAMPLED_METRICS, title_of
+from poicore.models.registry import is_built_in, model_class
 from poicore.report.labels import merged_sentences
 from poicore.report.prose import Paragraph, Tables, aside, by_value, in_words, math
 from poicore.report.selection import Selection
+
+if TYPE_CHECKING:
+    from poicore.models.contract import Model
 
 _SPLITS = {
     "chronological": "We sort each user's check-ins by time and use the first 80% for training, the next 10% for "
@@ -139,7 +146,7 @@ def _task(selection: Selection, column: int) -> list[str]:
     ]
 
 
-def _metrics(metrics: tuple[str, ...]) -> list[str]:
+def _ranking_metrics(metrics: Sequence[str]) -> list[str]:
     kinds = dict.fromkeys("".join(name.partition("@")[:2]) for name in metrics)
     titled = {title_of(kind) + _K * kind.endswith("@"): _METRICS[kind] for kind in kinds}
     *first, last = (f"{title} {value}" for title, (_, value) in titled.items())
@@ -149,6 +156,34 @@ def _metrics(metrics: tuple[str, ...]) -> list[str]:
         "test instances.",
         f"For a single instance whose ground truth has rank {math('r')}, {values}.",
     ]
+
+
+def _metrics(selection: Selection) -> list[str]:
+    metrics = selection.metrics
+    ranking = [name.removeprefix(NEW) for name in metrics if name not in SAMPLED_METRICS]
+    sentences = _ranking_metrics(ranking) if ranking else []
+
+    def lines_where(holds: Callable[[type["Model"]], object]) -> list[str]:
+        built_in = (line for line in selection.lines if is_built_in(line.record.model))
+        return [line.name for line in built_in if holds(model_class(line.record.model))]
+
+    if any(name.startswith(NEW) for name in metrics):
+        sentences.append(
+            "Metrics marked New cover only the instances whose POI the user had not visited before the test set, and "
+            "the POIs that the user had visited by then are removed from the ranking."
+        )
+        if by_beam := lines_where(lambda kind: kind.new_poi_scoring):
+            sentences.append(f"For these metrics, the selectivity layer of {text.listed(by_beam)} is switched off.")
+    if sampled := [
+        {"auc": "the area under the ROC curve (AUC)", "logloss": "log loss"}[n] for n in metrics if n in SAMPLED_METRICS
+    ]:
+        own = lines_where(lambda kind: kind.scores_are_logits)
+        sentences += [
+            f"For {text.listed(sampled)}, each ground truth is paired with one random POI that the user never visits.",
+            f"For {'models other than ' + text.listed(own) if own else 'every model'}, we turn a POI's rank into a "
+            "probability by a logistic regression on its logarithm, fitted to the validation set.",
+        ]
+    return sentences
 
 
 def _seeds(selection: Selection, column: int) -> list[str]:
@@ -175,7 +210,8 @@ def _tests(selection: Selection) -> list[str]:
             selection.spread == "interval"
         ),
         "To account for the variation between seeds, we add to each resampled statistic a draw from Student's t "
-        "distribution, scaled by the standard error over seeds.": with_seeds,
+        "distribution, scaled by the standard error over seeds, and discount the part of that variation which "
+        "resampling users already captures.": with_seeds,
         "With a single run, this does not account for the variation between seeds.": not with_seeds,
     }
     return text.that_hold(sentences)
@@ -187,4 +223,4 @@ def protocol(selection: Selection) -> Paragraph:
         merged_sentences(selection.comparisons, {column: say(selection, column) for column in columns})
         for say in (_task, _seeds)
     )
-    return Paragraph("Evaluation", [*task, *_metrics(selection.metrics), *seeds, *_tests(selection)])
+    return Paragraph("Evaluation", [*task, *_metrics(selection), *seeds, *_tests(selection)])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from poicore import text
-from poicore.metrics import title_of
+from poicore.metrics import NEW, title_of
 from poicore.report.ablations import Effect, effects_of
 from poicore.report.groups import group_values, scored_groups
 from poicore.report.leads import Lead, leads_of
@@ -115,7 +115,7 @@ def _source(selection: Selection, column: int, lead: Lead) -> list[str]:
     """Split a lead into the parts that revisits and first visits contribute."""
     groups = scored_groups(selection, column, "revisit")
     counts = groups.value_counts()
-    if not counts.all():
+    if not counts.all() or selection.headline.startswith(NEW):
         return []
     own, theirs = (group_values(line.rows[column], groups, selection.headline) for line in (lead.line, lead.best))
     parts = (own - theirs) * counts

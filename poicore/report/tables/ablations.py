@@ -38,7 +38,7 @@ def _block(selection: Selection, line: Line, effects: list[Effect]) -> list[list
             if not (row := rows.get(without)):
                 own.append(Cell())
                 continue
-            is_best = not places_of({name: each.value(metric) for name, each in rows.items()})[without]
+            is_best = not places_of({name: each.merit(metric) for name, each in rows.items()})[without]
             own.append(
                 replace(values[row, metric], place=0 if is_best else None, mark="*" * ((row, metric) in starred))
             )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from poicore import text
 from poicore.evaluation import statistics
 from poicore.evaluation.rows import Row, has_seeds
-from poicore.metrics import metric_text
+from poicore.metrics import NEW, metric_text
 from poicore.report.labels import merged_sentences
 from poicore.report.lines import Line
 from poicore.report.section.evaluation import common_sentences
@@ -88,6 +88,8 @@ def legend(rows: Sequence[Row], metrics: Sequence[str] = ()) -> list[str]:
     has_bounds = any(row.is_lower_bound(metric) for row in rows for metric in metrics)
     sentences = {
         "Models marked † are given the time of the next check-in.": any(r.record.uses_target_time for r in rows),
+        "New: only POIs that the user had not visited before the test set.": any(n.startswith(NEW) for n in metrics),
+        "For log loss, lower is better.": "logloss" in metrics,
         "≥ marks a lower bound, from truncated lists of predictions.": has_bounds,
     }
     return text.that_hold(sentences)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from poicore import text
 from poicore.evaluation.slices import training_checkins
-from poicore.metrics import metric_text, title_of
+from poicore.metrics import direction_of, metric_text, title_of
 from poicore.report.groups import group_values, scored_groups
 from poicore.report.lines import variant_sentences
 from poicore.report.notes import data_notes
@@ -57,10 +57,11 @@ def groups_table(selection: Selection, kind: str) -> Table:
     data = []
     for ((column, metric, group), count), block in product(zip(columns, counts, strict=True), selection.blocks):
         rows = {line: line.rows[column] for line in block if column in line.rows and count}
-        values = {line: float(group_values(row, groups[column], metric)[group]) for line, row in rows.items()}
-        places = places_of(values)
+        values = {line: group_values(row, groups[column], metric).get(group) for line, row in rows.items()}
+        values = {line: float(value) for line, value in values.items() if value is not None}
+        places = places_of({line: direction_of(metric) * value for line, value in values.items()})
         for line in block:
-            if line not in rows:
+            if line not in values:
                 cells[line].append(Cell())
                 continue
             is_bound = rows[line].is_lower_bound(metric)

@@ -13,9 +13,10 @@ from poicore.report.leads import Lead, Leads, leads_of
 from poicore.report.lines import variant_sentences
 from poicore.report.notes import data_notes, training_notes
 from poicore.report.section.evaluation import ranking_sentences
+from poicore.report.section.quoted import quoted_values, source_sentences
 from poicore.report.selection import Selection
 from poicore.report.tables import captions
-from poicore.report.tables.table import Cell, Table, places_of
+from poicore.report.tables.table import Cell, Table, number_cell, places_of
 
 _MARKS = {1: "*", -1: "↓"}
 
@@ -68,7 +69,12 @@ def _caption(selection: Selection, leads: list[Lead]) -> str:
     if ours and any(lead.improvement is not None for lead in leads):
         sentences.append(f"Improvement is the relative difference between {ours.name} and the best {others}.")
     sentences += captions.targets_sentences(selection)
-    return " ".join([*sentences, *variant_sentences(selection.lines)])
+    return " ".join([*sentences, *variant_sentences(selection.lines), *source_sentences(selection)])
+
+
+def _quoted_cells(selection: Selection, name: str, values: dict[int, dict[str, float]]) -> list[Cell]:
+    places = product(range(len(selection.comparisons)), selection.metrics)
+    return [Cell(name), *(number_cell(values.get(column, {}).get(metric), ".4f") for column, metric in places)]
 
 
 def results_table(selection: Selection) -> Table:
@@ -79,7 +85,7 @@ def results_table(selection: Selection) -> Table:
         rows = selection.rows_on(column)
         values = captions.metric_cells(selection, column, list(rows.values()))
         for metric, block in product(selection.metrics, selection.blocks):
-            places = places_of({line: rows[line].value(metric) for line in block if line in rows})
+            places = places_of({line: rows[line].merit(metric) for line in block if line in rows})
             for line in block:
                 cell = values[rows[line], metric] if line in rows else Cell()
                 cells[line].append(replace(cell, place=places.get(line), mark=_mark(leads.get((column, line, metric)))))
@@ -94,6 +100,16 @@ def results_table(selection: Selection) -> Table:
         given = "is given" if ours.record.uses_target_time else "is not given"
         notes.append(f"{ours.name} is the only model that {given} the time of the next check-in, so it is not tested.")
     frames = [_data(selection, column, leads) for column in columns if selection.rows_on(column)]
+    titles = [title for title, _ in titled]
+    if quoted := quoted_values(selection):
+        titles.append("Quoted, not run by us")
+        blocks.append([_quoted_cells(selection, name, own) for name, own in quoted.items()])
+        fields = [
+            {**selection.csv_fields(column), "model": name, "name": name, "family": "Quoted", **values}
+            for name, own in quoted.items()
+            for column, values in own.items()
+        ]
+        frames.append(pd.DataFrame(fields))
     return Table(
         selection.label("results"),
         _caption(selection, list(leads.values())),
@@ -103,5 +119,5 @@ def results_table(selection: Selection) -> Table:
         blocks,
         pd.concat(frames, ignore_index=True),
         notes,
-        block_titles=[title for title, _ in titled],
+        block_titles=titles,
     )
