@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
@@ -13,12 +14,14 @@ from poicore.data.dataset import Dataset
 from poicore.data.demo import demo_dataset
 from poicore.data.history_export import history_files, remove_outdated
 from poicore.data.protocols import Protocol
+from poicore.data.public import Checksum, public_dataset
 from poicore.data.reading.importer import build_dataset
 from poicore.data.reading.options import Clock, DateOrder, PointOrder, ReadOptions
+from poicore.data.reading.region import Region
 from poicore.data.reading.sources import Source, as_sources
 from poicore.data.reading.tables import OUT_OF_MEMORY, Tables, open_tables
 from poicore.data.split import Split
-from poicore.errors import PoicoreError, advising_on_memory
+from poicore.errors import PoicoreError, Remedy, advising_on_memory
 from poicore.exchange import archive, predictions, split_export
 from poicore.jobs import submission
 from poicore.jobs.job import Job, all_jobs, unfinished_jobs
@@ -34,8 +37,8 @@ from poicore.store.bookmarks import Bookmark
 from poicore.store.folders import home_folder
 from poicore.store.origins import Fit, Missing, UnknownPois
 from poicore.store.records import Request
-from poicore.store.store import Store
-from poicore.training.progress import Listener
+from poicore.store.store import Store, check_name
+from poicore.training.progress import Listener, Progress
 from poicore.tuning.background import tuning_request
 from poicore.tuning.tuning import searchers_for
 
@@ -68,16 +71,19 @@ class Workspace:
         encoding: str | None = None,
         point_order: PointOrder | None = None,
         shift_hours: float = 0,
+        region: str | Sequence[float] | None = None,
     ) -> Dataset:
         """Read `files` (paths, open files or data frames) as one dataset called `name`. Its `report` says what was
         assumed and dropped.
 
         `pois` is a separate table of POIs, and `columns` maps fields to headers. `date_order`, `clock`,
         `point_order`, `encoding` and `member` (of an archive or a workbook) settle what a file leaves open.
-        `shift_hours` is added to every time.
+        `shift_hours` is added to every time. A `region` (west, south, east, north) keeps only the check-ins in it.
         """
         self.store.require_free(name)
-        options = ReadOptions(dict(columns or {}), date_order, clock, member, encoding, point_order, shift_hours)
+        options = ReadOptions(
+            dict(columns or {}), date_order, clock, member, encoding, point_order, shift_hours, region
+        )
         return self.import_tables(open_tables(as_sources(files), pois, options), name, options)
 
     def import_tables(self, tables: Tables, name: str, options: ReadOptions) -> Dataset:
@@ -87,6 +93,60 @@ class Workspace:
         with advising_on_memory(OUT_OF_MEMORY):
             self.store.add_dataset(imported.dataset, imported.dropped_rows)
         return imported.dataset
+
+    def download(
+        self,
+        name: str,
+        *,
+        as_name: str | None = None,
+        region: str | Sequence[float] | None = None,
+        checksum: Checksum = "require",
+        progress: Listener | None = None,
+    ) -> Dataset:
+        """The public dataset `name`, downloaded and imported under that name or `as_name`, unless it is there.
+
+        `region` is as for `import_checkins`. A file that is not the published one is refused, unless `checksum` is
+        'ignore'. `progress` is as for `train`.
+        """
+        as_name = name if as_name is None else as_name
+        if (dataset := self._downloaded(public_dataset(name).name, as_name, region)) is not None:
+            return dataset
+        return self.import_public(self.open_public(name, checksum, progress), name, as_name, region)
+
+    def _downloaded(self, name: str, as_name: str, region: str | Sequence[float] | None) -> Dataset | None:
+        """The dataset called `as_name`, if it is this cut of this public dataset. Any other is refused."""
+        check_name(as_name)
+        edges = None if region is None else list(Region.of(region))
+        if as_name not in self.datasets() or self.store.can_repair(as_name):
+            return None
+        dataset = self.dataset(as_name)
+        if (dataset.report.public, dataset.report.region) != (name, edges):
+            held = "another region of it" if dataset.report.public == name else "check-ins from another source"
+            taken = f"The name {as_name!r} is already taken, by {held}. Delete that dataset, or "
+            raise PoicoreError(taken, Remedy("option", "as_name"), ".")
+        return dataset
+
+    def open_public(self, name: str, checksum: Checksum = "require", progress: Listener | None = None) -> Tables:
+        """Download a public dataset and open it, to look at it before `import_public`."""
+        from poicore.data.download import open_public
+
+        def report(stage: str, fraction: float) -> None:
+            if progress:
+                progress(Progress(stage, fraction))
+
+        return open_public(public_dataset(name), self.store.downloads_folder, checksum, report)
+
+    def import_public(self, tables: Tables, name: str, as_name: str, region: str | Sequence[float] | None) -> Dataset:
+        """Import the opened public dataset `name`, as `download` does."""
+        if (dataset := self._downloaded(name, as_name, region)) is not None:
+            return dataset
+        publisher = public_dataset(name).publisher
+        imported = build_dataset(tables, as_name, ReadOptions(clock=publisher.clock, region=region))
+        report = replace(imported.dataset.report, public=name)
+        dataset = replace(imported.dataset, report=report, citation=publisher.citation)
+        with advising_on_memory(OUT_OF_MEMORY):
+            self.store.add_dataset(dataset, imported.dropped_rows)
+        return dataset
 
     def demo(self, name: str = "demo", seed: int = 0) -> Dataset:
         """The simulated city of this `seed`, added to the workspace under `name` unless it is there."""
@@ -116,6 +176,10 @@ class Workspace:
         """The rows that the import of the dataset `name` left out: file, line, reason, row."""
         self.store.dataset_summary(name)
         return self.store.dropped_rows(name)
+
+    def has_dropped_rows(self, name: str) -> bool:
+        """Whether `dropped_rows` lists any. An export carries only their counts."""
+        return self.store.has_dropped_rows(name)
 
     def _dependent_jobs(self, name: str) -> list[Job[Any]]:
         dataset_id = self.store.id_if_only_name(name)

@@ -23,6 +23,8 @@ gc.set_threshold(100_000)
 os.environ["STREAMLIT_RUNNER_POST_SCRIPT_GC"] = "false"
 # The Figures page draws streets unless it is told not to. Here they come from a folder that has none.
 os.environ["POICORE_STREETS"] = str(Path(__file__).parent / "literal")
+# No test may reach a public dataset's real host.
+os.environ["POICORE_DATA_MIRROR"] = str(Path(__file__).parent / "literal")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -18,6 +18,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 _COMMANDS: dict[str, Callable[..., None]] = {
     "dashboard": server.dashboard,
     "import": data.import_checkins,
+    "download": data.download,
     "demo": data.demo,
     "list": data.list_all,
     "delete": data.delete,

@@ -10,8 +10,9 @@ from typer import Argument, Option, confirm
 import poicore
 from poicore import storage, text
 from poicore.cli.options import AsJson, Output, Seed, pairs
-from poicore.cli.output import in_flags, print_json, print_table, say
+from poicore.cli.output import in_flags, print_json, print_table, progress_display, say
 from poicore.data.protocols import PAPERS_OFFER, Protocol, paper_protocols
+from poicore.data.public import PUBLIC_DATASETS, Checksum, public_dataset
 from poicore.data.reading.fields import FIELDS
 from poicore.data.reading.options import Clock, DateOrder, PointOrder
 from poicore.errors import worded
@@ -21,14 +22,20 @@ from poicore.store.folders import Folders, home_folder, is_id
 from poicore.store.records import RunRecord
 
 _BARS = " ▁▂▃▄▅▆▇█"
+_Region = Annotated[
+    str | None, Option(metavar="WEST,SOUTH,EAST,NORTH", help="Keep only the check-ins in this box, given in degrees.")
+]
 
 
 def _print_dataset(dataset: "poicore.Dataset", as_json: bool) -> None:
     from poicore.data.import_report import warnings_and_notes
+    from poicore.data.split import FILTER_OFFER
 
     summary, report = dataset.summary(), dataset.report
+    filtered = poicore.Split.of(dataset, Protocol()).suggested_filter()
+    usual = filtered.protocol.model_dump(include={"min_poi", "min_user"}) if filtered else None
     if as_json:
-        return print_json(summary | {"paper_protocols": paper_protocols(dataset)})
+        return print_json(summary | {"paper_protocols": paper_protocols(dataset), "usual_filter": usual})
     warnings, notes = warnings_and_notes(report.notes)
     for warning in warnings:
         print(f"Warning: {warning}", end="\n\n")
@@ -48,6 +55,12 @@ def _print_dataset(dataset: "poicore.Dataset", as_json: bool) -> None:
         example = ["poicore", "train", dataset.name, "--model", "getnext", "--protocol", offered[0]]
         print(f"{PAPERS_OFFER} For instance:\n  {shlex.join(example)}")
         print("Both are short for --protocol given --last-only --known-only, with --history trajectory or all.")
+    if filtered and usual:
+        flags = ["--min-poi", str(usual["min_poi"]), "--min-user", str(usual["min_user"])]
+        example = ["poicore", "train", dataset.name, "--model", "stan", *flags]
+        print(f"{FILTER_OFFER} {filtered.describe()} For instance:\n  {shlex.join(example)}")
+    if dataset.citation:
+        print(f"If you publish results on this dataset, cite:\n{dataset.citation}")
 
 
 def import_checkins(
@@ -65,16 +78,50 @@ def import_checkins(
     member: Annotated[str | None, Option(help="The file in an archive, or the sheet in a workbook.")] = None,
     encoding: Annotated[str | None, Option(help="For text that is not UTF-8, UTF-16 or Latin-1.")] = None,
     point_order: Annotated[PointOrder | None, Option(help="Of two coordinates in one cell.")] = None,
+    region: _Region = None,
     dropped: Annotated[Path | None, Option(help="Write the dropped rows, with their lines, to this CSV.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Import check-ins as a dataset."""
     workspace = poicore.Workspace()
     reading: dict[str, Any] = {"date_order": date_order, "clock": clock, "member": member, "encoding": encoding}
-    reading |= {"point_order": point_order, "shift_hours": shift_hours}
+    reading |= {"point_order": point_order, "shift_hours": shift_hours, "region": region}
     dataset = workspace.import_checkins(files, name, pois=pois, columns=pairs(column, "--column"), **reading)
     if dropped:
         storage.write_bytes(dropped, text.csv_bytes(workspace.dropped_rows(name)))
+    _print_dataset(dataset, as_json)
+
+
+def _list_public(as_json: bool) -> None:
+    datasets = PUBLIC_DATASETS.values()
+    if as_json:
+        return print_json({"datasets": [each.summary() for each in datasets]})
+    for publisher in dict.fromkeys(each.publisher for each in datasets):
+        print(f"{publisher.name} ({publisher.authors})\nSource: {publisher.page}\nTerms: {publisher.terms}")
+        own = (each for each in datasets if each.publisher == publisher)
+        rows = ([each.name, each.title, f"{each.checkins:,}", each.size] for each in own)
+        print_table(["name", "dataset", "check-ins", "file size"], rows)
+        print(publisher.citation, end="\n\n\n")
+    print(f"{text.listed([each.name for each in datasets if each.worldwide])} are worldwide. Cut them with --region.")
+
+
+def download(
+    public: Annotated[str | None, Argument(metavar="NAME", help="A public dataset, from --list.")] = None,
+    list_them: Annotated[bool, Option("--list", help="List them, with sizes, sources, terms and citations.")] = False,
+    name: Annotated[str | None, Option(help="What to call the dataset. By default, NAME.")] = None,
+    region: _Region = None,
+    checksum: Annotated[Checksum, Option(help="Whether the file must be the published one.")] = "require",
+    as_json: AsJson = False,
+) -> None:
+    """Download and import a public dataset. POICORE_DATA_MIRROR, a base URL or a folder, replaces its host."""
+    if list_them or public is None:
+        return _list_public(as_json)
+    if public_dataset(public).worldwide and region is None:
+        say(f"{public} is worldwide. To import one city, add --region WEST,SOUTH,EAST,NORTH.")
+    with progress_display() as progress:
+        dataset = poicore.Workspace().download(
+            public, as_name=name, region=region, checksum=checksum, progress=progress
+        )
     _print_dataset(dataset, as_json)
 
 
@@ -135,7 +182,7 @@ def list_all(as_json: AsJson = False) -> None:
     if datasets:
         print_table(["dataset", "check-ins", "users", "POIs"], map(_dataset_line, datasets))
     elif not (problems or runs):
-        print("It is empty. Try `poicore demo` or `poicore import`.")
+        print("It is empty. Try `poicore demo`, `poicore download --list` or `poicore import`.")
     if runs:
         print_table(["run", "model", "dataset", "protocol", "split", "seed", "MRR"], map(_run_line, runs))
     if any(record.uses_target_time for record in runs):

@@ -88,6 +88,8 @@ class Dataset:
     simulated: bool = False
     stands_for: str | None = None
     """The id of the stored dataset that this one extends with more POIs, or with a visitor's check-ins."""
+    citation: str | None = None
+    """The BibTeX entry of a public dataset."""
 
     def __post_init__(self) -> None:
         same_user = np.diff(self.user) == 0
@@ -230,6 +232,7 @@ class Dataset:
             "categories": len(self.categories),
             "first": iso_utc(int(self.time.min())),
             "last": iso_utc(int(self.time.max())),
+            "citation": self.citation,
             "warnings": self.report.warnings,
             **asdict(self.report),
         }
@@ -254,4 +257,6 @@ def id_of_tables(folder: Path) -> str:
 def read_dataset(folder: Path, what: str) -> Dataset:
     record = storage.read_record(folder / "dataset.json", what)
     report = TypeAdapter(ImportReport).validate_python(record)
-    return Dataset(record["name"], report=report, simulated=bool(record["simulated"]), **_read_tables(folder))
+    citation: str | None = TypeAdapter(str | None).validate_python(record.get("citation"))
+    simulated = bool(record["simulated"])
+    return Dataset(record["name"], report=report, simulated=simulated, citation=citation, **_read_tables(folder))

@@ -1,6 +1,6 @@
 """The report of an import: what was read, what was assumed and which rows were dropped."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 _WARNING = "Warning: "
@@ -15,9 +15,9 @@ def warnings_and_notes(notes: list[str]) -> tuple[list[str], list[str]]:
 class ImportNotes:
     """The notes and warnings that the steps of an import collect."""
 
-    def __init__(self, notes: Iterable[str] = ()) -> None:
-        self._notes = list(notes)
-        self._warnings: list[str] = []
+    def __init__(self, notes: Sequence[str] = ()) -> None:
+        self._notes = [note for note in notes if not note.startswith(_WARNING)]
+        self._warnings = [note for note in notes if note.startswith(_WARNING)]
 
     def add(self, note: str) -> None:
         self._notes.append(note)
@@ -42,6 +42,10 @@ class ImportReport:
     hours: list[int] = field(default_factory=list)
     """The number of check-ins in each local hour of the day."""
     encoding: str | None = None
+    region: list[float] | None = None
+    """The box that the check-ins were cut to: west, south, east and north."""
+    public: str | None = None
+    """The name of the public dataset, if it was downloaded."""
 
     @property
     def warnings(self) -> list[str]:

@@ -18,6 +18,10 @@ from poicore.errors import PoicoreError, Unsound
 
 SPLIT_FILES = ("split.json", "rows.parquet", "pois.parquet")
 FEW_TARGETS = 200
+FILTER_OFFER = (
+    "This data is long-tailed: many POIs are visited too rarely to learn from. Most papers keep POIs, then users, with "
+    f"{USUAL_MINIMUM} or more check-ins."
+)
 _LONG_TAIL_SHARE = 0.1
 _VISITED_ONCE_SHARE = 0.25
 

@@ -77,6 +77,10 @@ class Folders:
         """The folder for results that can be computed again from a run or a dataset."""
         return self.home / "cache" / owner_id
 
+    @property
+    def downloads_folder(self) -> Path:
+        return self.home / "cache" / "downloads"
+
     def log_file(self, owner: str) -> Path:
         """A job's log, or the workers'. Logs are kept apart, so that they outlast a job that failed."""
         return self.home / "logs" / f"{owner}.log"

@@ -136,6 +136,9 @@ class Store(Folders):
             self.require_free(dataset.name, dataset.id)
             put(self.dataset_folder(dataset.name), fill)
 
+    def has_dropped_rows(self, name: str) -> bool:
+        return (self.dataset_folder(name) / _DROPPED).exists()
+
     def dropped_rows(self, name: str) -> pd.DataFrame:
         path = self.dataset_folder(name) / _DROPPED
         with storage.reading(f"The list of rows that {name!r} dropped", "Import the file under another name for one."):

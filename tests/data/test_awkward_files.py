@@ -9,6 +9,8 @@ from poicore import PoicoreError
 BASE = (36, 3, 6, "2021-01-14T14:10:00Z", "2021-01-18T01:12:00Z")
 LARGER = (300, 10, 20, "2023-03-01T13:00:00Z", "2023-03-11T00:09:00Z")
 LARGE = (300, 5, 8, "2021-01-11T14:37:48Z", "2021-01-26T05:34:32Z")
+SMALL = (36, 3, 8, "2021-01-11T15:01:45Z", "2021-01-14T05:20:53Z")
+CHINESE = {"user": "用户ID", "poi": "地点ID", "lat": "纬度", "lon": "经度", "time": "签到时间"}
 NUMBERED = {"columns": dict(zip(("user", "poi", "lat", "lon", "time"), "12345", strict=True))}
 
 
@@ -34,6 +36,12 @@ def read(workspace, real_data):
         ("29*", {}, (255, 5, 8, "2021-01-11T06:00:00Z", "2021-01-25T06:00:00Z")),
         *((files, {}, LARGE) for files in ("31*", "37*tune*", "37*tune*/*", "37*validate*", "37*validate*/*", "44*")),
         ("46*", {"encoding": "cp932"}, LARGE),
+        *((files, {}, SMALL) for files in ("32*", "39*", "42*")),
+        ("32*", {"columns": {"poi": "poiid"}}, SMALL),
+        *((files, {}, LARGE) for files in ("33*", "33*/*")),
+        ("33*", {"columns": {"user": "1", "poi": "2", "time": "3"}}, LARGE),
+        ("36*", {"columns": {"user": "2", "lat": "3", "lon": "4", "time": "5", "poi": "7"}}, SMALL),
+        ("38*", {"encoding": "gb18030", "columns": CHINESE}, SMALL),
     ],
 )
 def test_they_give_their_values(read, files, options, expected):
@@ -71,6 +79,11 @@ def test_the_report_says_what_is_wrong(read, files, options, note):
         ("25*", {"encoding": "utf-8"}, "not valid utf-8: line 302 "),
         ("28*", {}, "may be neither.*shift_hours"),
         ("30*", {}, "not dates"),
+        ("36*", {}, "'column 7'\\."),
+        ("38*", {}, "garbled, pass encoding="),
+        ("38*", {"columns": CHINESE}, "garbled, pass encoding="),
+        ("40-d*", {}, r"must be in degrees.* degrees times 10\^7\."),
+        ("40-p*", {}, "must be in degrees.* metres"),
         ("46*", {"encoding": "shift_jis"}, "line 4 .*encoding='cp932'"),
     ],
 )
@@ -91,6 +104,14 @@ def test_sets_have_their_sizes_in_any_order(read, files):
 def test_placeholders_are_dropped_and_counted(read, files, kept, dropped):
     dataset = read(files)
     assert (len(dataset), len(dataset.users), len(dataset.pois), dataset.report.dropped) == (kept, 5, 8, dropped)
+
+
+@pytest.mark.parametrize("files", ["34*", "35*"])
+def test_one_persons_check_ins_need_no_user(read, files):
+    dataset = read(files)
+    assert (len(dataset), len(dataset.users), len(dataset.pois)) == (12, 1, 6)
+    assert dataset.checkins.loc[0, ["poi", "lat", "category"]].tolist() == ["p2", 41.865766, "Park"]
+    assert "one person's" in dataset.report.warnings[0]
 
 
 def test_the_report_names_the_category_column_that_was_used(read):

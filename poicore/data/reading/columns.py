@@ -25,7 +25,7 @@ from poicore.data.reading.tables import Tables
 from poicore.data.reading.text_table import TextTable
 from poicore.data.reading.times import read_times
 from poicore.data.reading.zones import instants
-from poicore.errors import AmbiguousInput, PoicoreError, Remedy, question, some_of
+from poicore.errors import AmbiguousInput, Part, PoicoreError, Remedy, question, some_of
 
 _TIME_OF_DAY = r"(?i)\d{1,2}[:.]\d\d(:\d\d(\.\d+)?)?\s*([ap]m)?\s*(z|[+-]\d\d:?\d\d)?"
 # In numbers, with the month's name, or as a spreadsheet's day number.
@@ -67,7 +67,8 @@ def check_columns(tables: Tables, chosen: dict[str, str]) -> None:
         if field not in FIELDS:
             raise PoicoreError(f"There is no field called {field!r}. The fields are: {', '.join(FIELDS)}.")
         if header and not _matching_headers(header, tables.headers):
-            raise PoicoreError(f"There is no column {header!r}. The columns are {some_of(tables.headers, 30)}.")
+            absent = f"There is no column {header!r}. The columns are {some_of(tables.headers, 30)}."
+            raise PoicoreError(absent, *_encoding_advice(tables.checkins[0]))
     for pair in (COORDINATES, ("user", "poi")):
         first, second = (_matching_headers(chosen.get(field, ""), tables.headers) for field in pair)
         if first and first == second:
@@ -179,18 +180,36 @@ def has_coordinates(columns: dict[str, str]) -> bool:
     return "point" in columns or {*COORDINATES} <= columns.keys()
 
 
-def require_fields(table: TextTable, columns: dict[str, str], poi_columns: dict[str, str] | None) -> None:
-    missing = [field for field in REQUIRED_FIELDS if field not in columns]
+def _encoding_advice(table: TextTable) -> tuple[Part, ...]:
+    if not table.may_be_garbled or "".join(table.headers).isascii():
+        return ()
+    examples = ", such as gb18030 for Chinese or cp932 for Japanese."
+    return f" The headers were read as {table.encoding}. If they are garbled, ", Remedy("option", "encoding"), examples
+
+
+def is_one_person(table: TextTable, columns: dict[str, str]) -> bool:
+    """Return whether check-ins have no user, and no unused column that could group them into users."""
+    unused = (table.cells[header] for header in table.headers if header not in columns.values())
+    return "user" not in columns and "time" in columns and all(cells.nunique() in (1, len(cells)) for cells in unused)
+
+
+def require_fields(
+    table: TextTable, columns: dict[str, str], poi_columns: dict[str, str] | None, one_person: bool
+) -> None:
+    missing = [field for field in REQUIRED_FIELDS if field not in columns and not (field == "user" and one_person)]
     if not has_coordinates(columns) and not has_coordinates(poi_columns or {}):
         missing += [field for field in COORDINATES if field not in columns]
     if poi_columns is not None and not ("poi" in columns and "poi" in poi_columns):
         missing.append("poi (in both the check-ins and the POI table)")
     if missing:
         elsewhere = (" If the coordinates are in a second file, ", Remedy("option", "pois"), ".")
+        alone = (" If all the check-ins are one person's, ", Remedy("column", "user", ""), ".")
         raise PoicoreError(
-            f"{table.name} has no column for: {', '.join(missing)}. Its columns are {some_of(table.headers, 30)}. "
-            "Add what is missing to the file or, if it is there under another header, ",
+            f"{table.name} has no column for: {', '.join(missing)}. Its columns are {some_of(table.headers, 30)}.",
+            *_encoding_advice(table),
+            " Add what is missing to the file or, if it is there under another header, ",
             Remedy("column", missing[0].split()[0]),
             ", and likewise for the other fields." if len(missing) > 1 else ".",
             *(elsewhere if "lat" in missing and poi_columns is None else ()),
+            *(alone if missing == ["user"] else ()),
         )

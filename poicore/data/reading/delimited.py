@@ -16,7 +16,8 @@ from poicore.data.reading.fields import LAYOUTS, count_fields
 from poicore.data.reading.text_table import TextTable, check_size, tidy
 from poicore.errors import PoicoreError, Remedy
 
-_SEPARATORS = ",\t;| "
+# Hive and DeepMove separate cells with the control character 1.
+_SEPARATORS = ",\t;|\x01 "
 _HEAD_LINES = 40
 # Windows adds characters to these encodings, and still calls them by the same names.
 _WINDOWS_FORMS = {"shift_jis": "cp932", "euc_kr": "cp949", "gb2312": "gb18030", "gbk": "gb18030", "big5": "cp950"}
@@ -80,12 +81,13 @@ def _cells(line: str, separator: str) -> list[str]:
 
 def read_delimited(name: str, data: bytes, encoding: str | None = None) -> TextTable:
     text, encoding = _text(name, data, encoding) if len(data) > len(codecs.BOM_UTF8) else ("", None)
-    text = text.rstrip("\x1a")
+    # A stray NUL, such as the end of a C string, does not make a file binary.
+    if "\0" in (start := text[:10_000]) and len(re.findall("[\0\x02-\x08\x0e-\x1f]", start)) > len(start) / 20:
+        raise PoicoreError(f"{name} is not a text table. Save it as CSV, Excel or Parquet.")
+    text = text.rstrip("\x1a").replace("\0", "")
     head = re.split(r"\r\n|\r|\n", text[:1_000_000])[:_HEAD_LINES]
     if not any(map(str.strip, head)):
         raise PoicoreError(f"{name} is empty. It needs a header and a row for each check-in.")
-    if "\0" in text[:10_000]:
-        raise PoicoreError(f"{name} is not a text table. Save it as CSV, Excel or Parquet.")
     headings = {mark: find_heading([_cells(line, mark) for line in head]) for mark in _SEPARATORS}
     widths = {mark: len(heading.headers) for mark, heading in headings.items()}
     # Spaces are common within cells, so they separate columns only if the header says so or nothing else does.

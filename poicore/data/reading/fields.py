@@ -10,7 +10,7 @@ FIELDS = {
     "lon": "longitude",
     "time": "the time of the check-in",
     "date": "the date, if the time column holds only the time of day",
-    "point": "both coordinates, as WKT, [lon, lat] or lat, lon",
+    "point": "both coordinates, as WKT, WKB, [lon, lat] or lat, lon",
     "category": "the POI's category",
     "name": "the POI's name",
     "utc_offset": "local time's offset from UTC",
@@ -30,9 +30,12 @@ HOUR_HEADER = "(local)?(hour|hourofday|timeofday|hhmm)"
 _HEADERS = {
     "user": [f"(user|person|entity|customer|participant){_ID}?|uid", "(device|agent)id|username|u"],
     "poi": [f"{_POI}{_ID}|poi|[plv]id", f"{_POI}|geoid"],
-    "lat": [f"{_POI}?(lat|latitude)(deg)?", "y"],
-    "lon": [f"{_POI}?(lon|lng|long|longitude)(deg)?", "x"],
-    "point": ["geom|geometry|wkt|point|coordinates", f"{LAT_FIRST}|{LON_FIRST}|coords|geocoordinates"],
+    "lat": [f"{_POI}*(lat|latitude)(deg|e[567])?", "y"],
+    "lon": [f"{_POI}*(lon|lng|long|longitude)(deg|e[567])?", "x"],
+    "point": [
+        "(the|wkb)?(geom|geometry)|geog|geography|wkt|wkb|point|coordinates",
+        f"{LAT_FIRST}|{LON_FIRST}|coords|geocoordinates",
+    ],
     "time": [
         "(checkin)?(utc(date)?time(stamp)?|(date)?time(stamp)?utc|utc)",
         "(local|final|checkin|visit|start|arrival|unix|epoch)?(date)?(time|timestamp)(local|true|s|ms)?"

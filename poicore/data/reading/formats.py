@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+from collections.abc import Iterator
 from itertools import compress
 from pathlib import Path
 from typing import IO, Any
@@ -12,8 +13,9 @@ import pandas as pd
 import pyarrow.parquet as parquet
 
 from poicore.data.reading.delimited import decode, find_heading
+from poicore.data.reading.fields import count_fields
 from poicore.data.reading.text_table import TextTable, check_size, tidy
-from poicore.errors import PoicoreError, Unsound
+from poicore.errors import PoicoreError, Unsound, some_of
 
 # A spreadsheet keeps 15 digits of a number.
 _LARGEST_EXACT_CELL = 1e15
@@ -79,18 +81,37 @@ def _documents(data: bytes | str) -> Any:
     return [json.loads(line, parse_int=str) for line in lines if line.strip()]
 
 
+def _record_lists(document: dict[str, Any], path: str = "") -> Iterator[tuple[str, list[Any]]]:
+    for key, value in document.items():
+        if isinstance(value, dict):
+            yield from _record_lists(value, f"{path}{key}.")
+        elif isinstance(value, list) and value and all(isinstance(record, dict) for record in value):
+            yield path + key, value
+
+
+def _likeliest_list(name: str, document: dict[str, Any]) -> list[Any]:
+    """Return the list of records that has the most fields of a check-in. An API's reply may hold other lists too."""
+    lists = dict(_record_lists(document))
+    fields = {path: count_fields(list(pd.json_normalize(records[:100]))) for path, records in lists.items()}
+    most = max(fields.values(), default=0)
+    if len(best := [path for path in lists if fields[path] == most]) > 1 and most:
+        raise PoicoreError(
+            f"{name} has several lists that could be the check-ins: {some_of(best)}. Save one by itself."
+        )
+    return lists[best[0]] if len(best) == 1 else []
+
+
 def from_json(name: str, data: bytes, encoding: str | None) -> TextTable:
-    """Read records in a list, on lines or under one key, or a table as pandas saves it."""
+    """Read records in a list, on lines or nested in objects, or a table as pandas saves it."""
     document = _documents(decode(name, data, encoding) if encoding else data)
     if isinstance(document, dict):
-        lists = [value for value in document.values() if value and isinstance(value, list)]
-        nested = [value for value in lists if isinstance(value[0], dict)]
+        nested = _likeliest_list(name, document)
         if {"columns", "data"} <= document.keys():
             return from_frame(name, pd.DataFrame(document["data"], columns=document["columns"]))
-        if len(nested) != 1 and document and all(isinstance(value, list | dict) for value in document.values()):
+        if not nested and document and all(isinstance(value, list | dict) for value in document.values()):
             columns = {key: pd.Series(value, dtype=object) for key, value in document.items()}
             return from_frame(name, pd.DataFrame(columns))
-        document = nested[0] if len(nested) == 1 else [document]
+        document = nested or [document]
     if not isinstance(document, list) or not document or not all(isinstance(record, dict) for record in document):
         raise PoicoreError(f"{name} is JSON, but not a list of records. Write an object for each check-in, or use CSV.")
     return from_frame(name, pd.json_normalize(document))

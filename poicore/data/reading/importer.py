@@ -9,11 +9,19 @@ import pandas as pd
 from poicore.data.dataset import HOUR, NO_PART, PARTS, VISIT_TYPES, Dataset, local_clock
 from poicore.data.import_report import ImportNotes, ImportReport
 from poicore.data.reading import clock, dates, diagnostics, zones
-from poicore.data.reading.columns import check_columns, choose_join_id, columns_used, match_columns, require_fields
+from poicore.data.reading.columns import (
+    check_columns,
+    choose_join_id,
+    columns_used,
+    is_one_person,
+    match_columns,
+    require_fields,
+)
 from poicore.data.reading.given_split import parts_of_files
 from poicore.data.reading.options import ReadOptions
 from poicore.data.reading.poi_table import PoiFile, build_poi_table
-from poicore.data.reading.rows import REASONS, UNLISTED, USABLE, checkin_rows
+from poicore.data.reading.region import FORM, Region
+from poicore.data.reading.rows import OUT_OF_RANGE, OUTSIDE, REASONS, UNLISTED, USABLE, checkin_rows
 from poicore.data.reading.sources import Source
 from poicore.data.reading.tables import OUT_OF_MEMORY, Tables, open_tables
 from poicore.data.reading.text_table import TextTable
@@ -42,7 +50,9 @@ def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
     rows, columns, poi_faults = _parse_rows(tables, options, notes)
     reason = rows.pop("reason").to_numpy(copy=True)
     if not len(usable := np.flatnonzero(reason == USABLE)):
-        raise _no_usable_rows(_dropped_rows(tables.checkins, reason), poi_faults)
+        if options.region and (is_outside := reason == REASONS.index(OUTSIDE)).any():
+            raise _empty_region(Region.of(options.region), rows[is_outside])
+        raise _no_usable_rows(_dropped_rows(tables.checkins, reason), rows, poi_faults)
     is_placeholder = dates.placeholders(rows["clock"].to_numpy()[usable])
     reason[usable[is_placeholder]] = REASONS.index("placeholder date")
     usable = usable[~is_placeholder]
@@ -87,18 +97,26 @@ def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
     if "poi" in columns:
         diagnostics.check_revisits(visits, len(users), notes)
     _note_encoding(tables, columns, options, notes)
-    dropped = _dropped_rows(tables.checkins, reason)
+    # A region may leave out millions of sound rows, so only a few of them are read again, as examples.
+    outside = np.flatnonzero(reason == REASONS.index(OUTSIDE))
+    reason[outside[_EXAMPLES:]] = USABLE
+    sampled = _dropped_rows(tables.checkins, reason)
+    dropped = sampled[sampled["reason"] != OUTSIDE].reset_index(drop=True)
     counts = {str(why): len(group) for why, group in dropped.groupby("reason")}
     diagnostics.check_dropped_share(counts, len(visits) + len(dropped), notes)
+    counts |= {OUTSIDE: len(outside)} if len(outside) else {}
+    if options.region:
+        notes.add(f"Only check-ins in the region {options.region} (west, south, east, north) were kept.")
 
     report = ImportReport(
-        rows_read=len(visits) + len(dropped),
+        rows_read=len(visits) + sum(counts.values()),
         dropped=counts,
-        examples={why: _examples(dropped, why) for why in counts},
+        examples={why: _examples(sampled, why) for why in counts},
         columns=columns,
         notes=notes.as_list(),
         hours=clock.hour_counts(local[order[~is_duplicate]]).tolist(),
         encoding=tables.encoding,
+        region=list(Region.of(options.region)) if options.region else None,
     )
     return Imported(Dataset(name, users, pois, visits, report), dropped)
 
@@ -110,8 +128,11 @@ def _parse_rows(
     check_columns(tables, options.columns)
     poi_columns = match_columns(tables.pois, options.columns, pois=True) if tables.pois else None
     matched = [match_columns(table, options.columns) for table in tables.checkins]
+    one_person = options.columns.get("user") == ""
+    if not one_person and len(matched) == 1 and (one_person := is_one_person(tables.checkins[0], matched[0])):
+        notes.warn("There is no user id, so all check-ins were read as one person's. If they are not, add that column.")
     for table, columns in zip(tables.checkins, matched, strict=True):
-        require_fields(table, columns, poi_columns)
+        require_fields(table, columns, poi_columns, one_person)
         if tables.pois and poi_columns and "poi" not in options.columns:
             choose_join_id(table, tables.pois, columns, poi_columns)
     if len({"poi" in columns for columns in matched}) > 1:
@@ -137,8 +158,7 @@ def _parse_rows(
 def _note_encoding(tables: Tables, columns: dict[str, str], options: ReadOptions, notes: ImportNotes) -> None:
     headers = [columns[field] for field in ("name", "category", "poi", "user") if field in columns]
     if samples := tables.unusual_text(headers):
-        # Any bytes are valid Latin-1, so it is a guess, except for the public datasets that are known to use it.
-        is_guess = any(table.encoding in ("windows-1252", "latin-1") and not table.layout for table in tables.all)
+        is_guess = any(table.may_be_garbled for table in tables.all)
         record = notes.warn if is_guess and not options.encoding else notes.add
         record(
             f"The text was read as {tables.encoding}, which gives {some_of(samples, 4)}. If that is garbled, import "
@@ -177,7 +197,25 @@ def _examples(dropped: pd.DataFrame, reason: str) -> list[str]:
     return [f"{row.file} line {row.line}: {row.row[:200]}" for row in rows.itertuples()]
 
 
-def _no_usable_rows(dropped: pd.DataFrame, poi_faults: list[str]) -> PoicoreError:
+def _empty_region(region: Region, rows: pd.DataFrame) -> PoicoreError:
+    extent = Region(rows["lon"].min(), rows["lat"].min(), rows["lon"].max(), rows["lat"].max())
+    return PoicoreError(f"No check-in lies in the region {region}. They lie in {extent}. Write a region as {FORM}.")
+
+
+def _degrees_advice(rows: pd.DataFrame) -> str:
+    """Say what coordinates that are out of range seem to be."""
+    lat, lon = rows[["lat", "lon"]].abs().median()
+    needed = "Coordinates must be in degrees, such as 40.75, -73.98."
+    # No projection of the globe in metres reaches further than its half circumference.
+    if max(lat, lon) > 2.1e7:
+        power = 7 if lat > 9e7 or lon > 1.8e8 else "6 or 10^7"
+        return f"{needed} These look like degrees times 10^{power}. Divide them by that."
+    if max(lat, lon) > 1e4:
+        return f"{needed} These look like metres or feet in a map projection. Convert them to EPSG:4326 (WGS 84)."
+    return f"{needed} A latitude is from -90 to 90, and a longitude from -180 to 180."
+
+
+def _no_usable_rows(dropped: pd.DataFrame, rows: pd.DataFrame, poi_faults: list[str]) -> PoicoreError:
     if dropped.empty:
         return PoicoreError("There is a header but no rows. Add a row for each check-in.")
     counts = dropped["reason"].value_counts()
@@ -192,5 +230,6 @@ def _no_usable_rows(dropped: pd.DataFrame, poi_faults: list[str]) -> PoicoreErro
     }.get(reason):
         return PoicoreError(cause, advice)
     advice = "Write the times as 2012-04-03 18:00:00." if reason == "unreadable time" else "Correct the file."
+    advice = _degrees_advice(rows) if reason == OUT_OF_RANGE else advice
     field = {"no user": "user", "no POI id": "poi", "no time": "time", "unreadable time": "time"}.get(reason, "lat")
     return PoicoreError(cause, advice, " If the wrong column was used, ", Remedy("column", field), ".")

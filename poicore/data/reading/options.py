@@ -1,9 +1,11 @@
 """The options and size limits of an import."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Literal, get_args
 
+from poicore.data.reading.region import Region
 from poicore.errors import PoicoreError
 
 DateOrder = Literal["day-first", "month-first", "year-first"]
@@ -30,8 +32,12 @@ class ReadOptions:
     """The order of two coordinates in one cell."""
     shift_hours: float = 0
     """The hours to add to every time."""
+    region: str | Sequence[float] | None = None
+    """The box outside which rows are dropped: west, south, east and north, in degrees."""
 
     def __post_init__(self) -> None:
+        if self.region is not None:
+            object.__setattr__(self, "region", Region.of(self.region))
         if not (isinstance(self.shift_hours, Real) and abs(self.shift_hours) <= MAX_SHIFT_HOURS):
             raise PoicoreError(
                 f"The times cannot be shifted by {self.shift_hours!r} hours. Give a number from -{MAX_SHIFT_HOURS} to "

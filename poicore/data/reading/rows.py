@@ -10,14 +10,18 @@ from poicore.data.reading.fields import plain
 from poicore.data.reading.given_split import parts_in_column
 from poicore.data.reading.options import ReadOptions
 from poicore.data.reading.poi_table import PoiFile, poi_fields
+from poicore.data.reading.region import Region
 from poicore.data.reading.text_table import TextTable
 from poicore.data.reading.times import read_times
 from poicore.data.reading.values import field_cells
 from poicore.data.reading.zones import read_offset_column
 from poicore.errors import question
 
+_ONLY_USER = "1"
 USABLE = 0
 UNLISTED = "POI not in the POI table"
+OUT_OF_RANGE = "coordinates out of range"
+OUTSIDE = "outside the region"
 REASONS = (
     "",
     "no user",
@@ -28,8 +32,9 @@ REASONS = (
     UNLISTED,
     "no coordinates",
     "unreadable coordinates",
-    "coordinates out of range",
+    OUT_OF_RANGE,
     "coordinates at 0,0",
+    OUTSIDE,
     "duplicate",
 )
 
@@ -48,7 +53,7 @@ def checkin_rows(
         if listed["lat"].notna().any():
             located_in, location_columns = poi_file.table, poi_file.columns
         _join_poi_fields(rows, listed, table, poi_file, notes)
-    rows["user"] = values.identifiers(field_cells(table, columns, "user"))
+    rows["user"] = values.identifiers(field_cells(table, columns, "user")) if "user" in columns else _ONLY_USER
     rows["trajectory"] = values.identifiers(field_cells(table, columns, "trajectory"))
     rows["utc_offset"] = read_offset_column(table.cells[columns["utc_offset"]]) if "utc_offset" in columns else np.nan
     groups = [rows["user"], rows["trajectory"]] if "trajectory" in columns else None
@@ -75,8 +80,9 @@ def checkin_rows(
         UNLISTED: is_unlisted & np.isnan(lat + lon),
         "no coordinates": np.isnan(lat + lon) & ~((has_lat & has_lon) | has_point),
         "unreadable coordinates": np.isnan(lat + lon),
-        "coordinates out of range": (np.abs(lat) > 90) | (np.abs(lon) > 180),
+        OUT_OF_RANGE: (np.abs(lat) > 90) | (np.abs(lon) > 180),
         "coordinates at 0,0": (lat == 0) & (lon == 0),
+        OUTSIDE: ~Region.of(options.region).holds(lat, lon) if options.region else False,
     }
     rows["reason"] = np.select(list(faults.values()), [REASONS.index(reason) for reason in faults]).astype(np.int8)
     return rows

@@ -1,13 +1,13 @@
 """The tables of an import: those that hold check-ins, and the one that describes their POIs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 import numpy as np
 
 from poicore import text
-from poicore.data.reading import values
+from poicore.data.reading import joins, values
 from poicore.data.reading.fields import headers_for, plain
 from poicore.data.reading.given_split import parts_in_names
 from poicore.data.reading.options import ReadOptions
@@ -63,9 +63,7 @@ def open_tables(files: Sequence[Source], pois: Source | None, options: ReadOptio
     read = [{member.name: member.read() for member in group} for group in groups]
     poi_tables: dict[str, TextTable] = {}
     if sum(map(len, read)) > 1:
-        tables = {name: table for group in read for name, table in group.items()}
-        if any(_has(table, "user", options) for table in tables.values()):
-            tables = {name: _with_poi_header(table, options) for name, table in tables.items()}
+        tables = {name: joins.with_poi_header(table, options) for group in read for name, table in group.items()}
         poi_tables = {name: table for name, table in tables.items() if _holds_pois(table, options)}
     chosen = [_one_dataset({name: group[name] for name in group if name not in poi_tables}, options) for group in read]
     checkins = [(name, table) for group in chosen for name, table in group.items()]
@@ -77,11 +75,21 @@ def open_tables(files: Sequence[Source], pois: Source | None, options: ReadOptio
     check_size("The data", sum(len(table.cells) for _, table in checkins))
     if pois is not None:
         poi_tables = {
-            member.name: _with_poi_header(member.read(), options) for member in members(pois, options.encoding)
+            member.name: joins.with_poi_header(member.read(), options) for member in members(pois, options.encoding)
         }
-    name = max(poi_tables, key=lambda name: _match_score(name, poi_tables[name], *checkins[0], options), default=None)
+    if not poi_tables:
+        return Tables([table for _, table in checkins], None, [])
+    name = max(poi_tables, key=lambda name: _match_score(name, poi_tables[name], *checkins[0], options))
     notes = [f"Of several POI tables, {name} fits best and was used."] if len(poi_tables) > 1 else []
-    return Tables([table for _, table in checkins], None if name is None else poi_tables[name], notes)
+    return _combined([table for _, table in checkins], poi_tables[name], options, notes)
+
+
+def _combined(checkins: list[TextTable], pois: TextTable, options: ReadOptions, notes: list[str]) -> Tables:
+    key, *other_keys = {joins.checkin_key(table, pois) for table in checkins}
+    if key and not other_keys:
+        note = f"{pois.name} has a row for each check-in, and was joined to the check-ins on the column {key!r}."
+        return Tables([joins.joined(table, pois, key) for table in checkins], None, [*notes, note])
+    return Tables([joins.with_checkin_header(table, pois, options) for table in checkins], pois, notes)
 
 
 def _chosen_members(found: list[Member], name: str | None) -> list[Member]:
@@ -109,21 +117,6 @@ def _is_located(table: TextTable, options: ReadOptions) -> bool:
 
 def _holds_pois(table: TextTable, options: ReadOptions) -> bool:
     return not _has(table, "user", options) and _is_located(table, options)
-
-
-def _with_poi_header(table: TextTable, options: ReadOptions) -> TextTable:
-    """Add a header to a table that has none, if its rows are a distinct id, two coordinates and perhaps a name."""
-    if table.has_header or not 3 <= len(table.headers) <= 4 or set(options.columns.values()) & set(table.headers):
-        return table
-    sample = table.cells.head(1000)
-    first, *others = table.headers
-    degrees = [header for header in others if sample[header].str.fullmatch(r"-?\d{1,3}[.,]\d+").mean() > 0.8]
-    names = [header for header in others if sample[header].str.contains("[^\\d\\s:.,/TZ+-]").mean() > 0.5]
-    if len(degrees) != 2 or len(degrees + names) != len(others) or not sample[first].is_unique:
-        return table
-    headers = {first: "poi", degrees[0]: "lat", degrees[1]: "lon", **dict.fromkeys(names, "name")}
-    cells = table.cells.rename(columns=headers)
-    return replace(table, cells=cells, layout=f"a POI table: {', '.join(cells.columns)}")
 
 
 def _match_score(

@@ -26,6 +26,11 @@ class TextTable:
         return list(self.cells.columns)
 
     @property
+    def may_be_garbled(self) -> bool:
+        """Any bytes are valid Latin-1, so it is a guess, except for the public datasets that are known to use it."""
+        return self.encoding in ("windows-1252", "latin-1") and not self.layout
+
+    @property
     def has_header(self) -> bool:
         return self.headers != [f"column {number + 1}" for number in range(len(self.headers))]
 

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from poicore.errors import PoicoreError
 
+WEB_PAGE = rb"(?i)\W*<(!doctype html|html)"
 _AS_CSV = "as CSV, with a row for each check-in and columns for the user, the POI, the time, lat and lon."
 _NUMPY = f"a NumPy array, whose columns have no names. Open it with numpy.load, and save it {_AS_CSV}"
 _PICKLE = f"a Python pickle, which can run code when opened. If you trust it, open it in Python and save it {_AS_CSV}"
@@ -22,7 +23,7 @@ _BY_FIRST_BYTES = {
     rb"\x89HDF|MATLAB \d": _HDF5,
     rb"ARROW1|FEA1": _ARROW,
     _ARCHIVE: "an archive other than zip or gzip. Unpack it, and import the tables in it.",
-    rb"(?i)\W*<(!doctype html|html)": "a web page, not the file that the page shows. Download the raw file.",
+    WEB_PAGE: "a web page, not the file that the page shows. Download the raw file.",
     rb"version https://git-lfs": "a Git LFS pointer, not the data. Fetch the file with git lfs pull.",
 }
 _BY_SUFFIX = {

@@ -14,6 +14,8 @@ from poicore.data.reading.options import PointOrder
 from poicore.data.reading.text_table import TextTable, normalised
 
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+# A point in hexadecimal WKB, as PostGIS exports it.
+_WKB_POINT = r"(?:0101|00[0-9A-Fa-f]{6}01)[0-9A-Fa-f]{32,}"
 # What databases, spreadsheets and programming languages write for a missing value. NA can be a real id or name.
 _NULLS = r"""NULL null Null (NULL) (null) (Null) <NULL> <null> <Null> [NULL] [null] [Null] \N \\N None nil <nil>
 undefined NaN nan NaT <NA> N/A n/a #N/A #NULL! #REF! #VALUE! #NAME?"""
@@ -75,7 +77,7 @@ def point_order(cells: pd.Series, header: str) -> PointOrder:
     if re.search(LAT_FIRST, name) or re.search(LON_FIRST, name):
         return "lat-first" if re.search(LAT_FIRST, name) else "lon-first"
     sample = cells[cells != ""].head(200)
-    return "lon-first" if sample.str.match(r"(?i)\[|SRID|POINT").mean() > 0.5 else "lat-first"
+    return "lon-first" if sample.str.match(rf"(?i)\[|SRID|POINT|{_WKB_POINT}").mean() > 0.5 else "lat-first"
 
 
 def coordinates(table: TextTable, columns: dict[str, str], order: PointOrder | None) -> tuple[np.ndarray, np.ndarray]:
@@ -85,6 +87,11 @@ def coordinates(table: TextTable, columns: dict[str, str], order: PointOrder | N
     if "point" not in columns:
         return np.full(len(table.cells), np.nan), np.full(len(table.cells), np.nan)
     cells = table.cells[columns["point"]].str.replace("['\"°]", "", regex=True)
+    if (is_wkb := cells.str.fullmatch(_WKB_POINT)).any():
+        import shapely
+
+        points = shapely.from_wkb(cells[is_wkb].to_numpy(object), on_invalid="ignore")
+        cells[is_wkb] = [wkt or "" for wkt in shapely.to_wkt(points, rounding_precision=-1)]
     opening = r"(?:SRID=4326;)?(?:POINT ?Z? ?\(|[\[(]|geo:)?"
     pair = rf"(?i)^{opening}\s*({_NUMBER})[ ,;]+({_NUMBER})(?:(?:[ ,;]+{_NUMBER})*\s*[)\]])?$"
     first, second = (
