@@ -14,6 +14,7 @@ from poicore.models import registry
 from poicore.models.registry import COUNTING_BASELINES
 from poicore.training import randomness
 from tests.making import LEARNED, awkward_table
+from tests.mirror import mirroring
 
 # The tests' models are tiny, and threads that wait on each other would only slow the other test process.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -126,3 +127,9 @@ def awkward(tmp_path_factory):
 def no_coastline(monkeypatch):
     """Clipping takes many seconds, so only the test of it does it."""
     monkeypatch.setattr("poicore.figures.coastline.is_installed", lambda: False)
+
+
+@pytest.fixture
+def mirror(monkeypatch):
+    with mirroring(monkeypatch) as server:
+        yield server

@@ -13,6 +13,7 @@ READING_OPTIONS = {
     "point_order": "Coordinates in one cell",
     "encoding": "Encoding",
 }
+ONE_PERSON = "One person's check-ins, with no user id"
 MISSING_TARGETS = {"miss": "Count them as misses", "skip": "Compare on the answered targets only"}
 ACTIONS = {
     "apply": "press “Apply and show the map” on Data",
@@ -22,6 +23,8 @@ ACTIONS = {
     "unfinished": "open Train",
 }
 OPTIONS = {
+    "as_name": "enter another “Name”",
+    "checksum": "press “Import it anyway”",
     "device": "choose {device} for “Device” on Train",
     "history": "choose “A visitor” on Predict",
     "member": "upload only the file or sheet that you want",
@@ -36,6 +39,8 @@ OPTIONS = {
 def _on_a_page(remedy: Remedy) -> str:
     name = remedy.name
     value = str(remedy.value)
+    if remedy == Remedy("column", "user", ""):
+        return f"tick “{ONE_PERSON}”, under “Reading options”"
     if remedy.kind == "column":
         column = "a column" if remedy.value is None else value or "(none)"
         return f"choose {column} for {name} under “Check the columns”"

@@ -57,6 +57,8 @@ def missing_demo_models(split_id: str) -> dict[str, dict[str, Any]]:
 def first_steps(primary: bool = True) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         clicked = st.button("Try the demo", type="primary" if primary else "secondary", icon=":material/play_arrow:")
+        if st.button("Get public data", icon=":material/public:"):
+            state.go_to("data", public=True)
         st.page_link("views/data.py", label="Upload your check-ins", icon=":material/upload_file:")
     if clicked:
         with st.spinner("Building the simulated city…"):

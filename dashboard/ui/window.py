@@ -36,6 +36,11 @@ def width(share: float = 1.0) -> int:
     return max(_LEAST, round(page * share - _GUTTER * (1 - share)) if is_wide else page)
 
 
+def whole_width() -> int:
+    """The width in pixels of a panel on a page that has no sidebar."""
+    return max(_LEAST, min(current().width, _WIDEST) - 2 * _MARGINS)
+
+
 def map_size(share: float, height: int, presented_share: float = 1.0, spare: int = 0) -> tuple[int, int]:
     """A map's width and height. In a presentation it fills the window, with any `spare` height that its page has."""
     if PRESENTING.value:

@@ -1,4 +1,4 @@
-"""Data: upload, confirm the columns, read the report; list and delete datasets."""
+"""Data: upload or download, confirm the columns, read the report; list and delete datasets."""
 
 from dataclasses import replace
 from functools import partial
@@ -14,14 +14,16 @@ from poicore.data.protocols import DESCRIPTIONS, PAPERS_OFFER, paper_protocols
 from poicore.data.reading.columns import candidates, columns_used, match_columns
 from poicore.data.reading.fields import COORDINATES, FIELDS, REQUIRED_FIELDS
 from poicore.data.reading.options import MAX_BYTES, MAX_ROWS, MAX_SHIFT_HOURS, Clock, DateOrder, PointOrder, ReadOptions
+from poicore.data.reading.positions import positions
 from poicore.data.reading.tables import Tables, open_tables
 from poicore.errors import some_of
 from ui import charts, state
-from ui.controls import widgets
+from ui.controls import forms, widgets
+from ui.controls.region import choose_region
 from ui.maps import basemap
 from ui.page import download, heading, md, metrics_row, refusals, section, table, unreadable_datasets
-from ui.remedies import READING_OPTIONS, for_pages
-from ui.sections import applied_runs
+from ui.remedies import ONE_PERSON, READING_OPTIONS, for_pages
+from ui.sections import applied_runs, public_data
 from ui.selection import DATASET
 from ui.state import ASSETS
 
@@ -84,12 +86,22 @@ def _confirm_columns(tables: Tables, upload: str, questions: Any) -> dict[str, s
     return None if unanswered else corrections
 
 
+def _show_imported(dataset: Dataset) -> None:
+    basemap.prepare_coast(dataset)
+    DATASET.set(dataset.name)
+    public_data.LISTED.set(False)
+    widgets.clear_uploads()
+    st.session_state["just_imported"] = dataset.name
+    st.rerun()
+
+
 def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
     upload = "-".join(file.file_id for file in [*files, *filter(None, [pois])])
     answers = st.session_state.setdefault(f"answers-{upload}", {})
     # Questions and errors appear next to the button, so that both are in view without scrolling.
     button_row = st.container(horizontal=True, vertical_alignment="bottom")
     questions = st.container()
+    region_panel = st.container()
     try:
         tables = _tables(files, pois, upload, answers.get("member"), options.encoding)
         if samples := tables.unusual_text(tables.headers):
@@ -109,12 +121,18 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
         usual = first.name.partition(".")[0][:60].strip()
         name = button_row.text_input("Name", usual, key=f"name-{upload}", width=320).strip()
         clicked = button_row.button("Import", type="primary", disabled=corrections is None)
+        columns = options.columns | {f: answers[f] for f in FIELDS if f in answers} | (corrections or {})
+        stated = {option: getattr(options, option) or answers.get(option) for option in _AMBIGUITIES}
+        options = replace(options, columns=columns, **stated)
+        if button_row.toggle("Keep only a region", key=f"cut-{upload}"):
+            source = widgets.key_of(upload, tables.checkins[0].name, columns, options.point_order)
+            with region_panel:
+                region = choose_region(partial(positions, tables, options), source, button_row)
+            options = replace(options, region=region)
         if not (answers.pop("go", False) or clicked):
             return
-        columns = {field: answers[field] for field in FIELDS if field in answers} | (corrections or {})
-        stated = {option: getattr(options, option) or answers.get(option) for option in _AMBIGUITIES}
         with questions, st.spinner("Importing…", show_time=True):
-            dataset = state.workspace().import_tables(tables, name, replace(options, columns=columns, **stated))
+            dataset = state.workspace().import_tables(tables, name, options)
     except AmbiguousInput as doubt:
         with questions:
             return _ask(doubt, answers)
@@ -123,11 +141,7 @@ def _import(files: list[Any], pois: Any, options: ReadOptions) -> None:
             raise
         return
     _tables.clear()
-    basemap.prepare_coast(dataset)
-    DATASET.set(name)
-    widgets.clear_uploads()
-    st.session_state["just_imported"] = name
-    st.rerun()
+    _show_imported(dataset)
 
 
 def _upload() -> None:
@@ -156,10 +170,14 @@ def _upload() -> None:
             most = float(MAX_SHIFT_HOURS)
             shift: dict[str, Any] = {"key": widgets.upload_key("shift"), "format": "%g", "help": "Added to every time."}
             stated["shift_hours"] = times.number_input(READING_OPTIONS["shift_hours"], -most, most, 0.0, 1.0, **shift)
+            if st.checkbox(ONE_PERSON, key=widgets.upload_key("alone")):
+                stated["columns"] = {"user": ""}
         sample = ASSETS / "sample-simulated.csv"
         download("Sample CSV (simulated)", sample.read_bytes, sample.name)
     if files:
         _import(files, pois, ReadOptions(**stated))
+    elif (downloaded := public_data.offer()) is not None:
+        _show_imported(downloaded)
 
 
 @st.dialog("Delete this dataset?")
@@ -203,7 +221,8 @@ def _report(summary: dict[str, Any], is_chosen: bool) -> None:
     )
     if is_chosen:
         with refusals():
-            applied_runs.offer(dataset := state.workspace().dataset(name))
+            forms.offer_usual_filter(dataset := state.workspace().dataset(name))
+            applied_runs.offer(dataset)
             _offer_papers_protocols(dataset)
     columns = ", ".join(f"{field} = {header}" for field, header in summary["columns"].items())
     words, chart = st.columns([62, 38], gap="medium")
@@ -228,7 +247,9 @@ def _report(summary: dict[str, Any], is_chosen: bool) -> None:
             st.button(
                 "Apply a trained run", f"apply-{name}", icon=":material/move_down:", on_click=DATASET.set, args=(name,)
             )
-        if summary["dropped"]:
+        if citation := summary.get("citation"):
+            st.popover("Citation", icon=":material/format_quote:", key=f"cite-{name}").code(citation, None)
+        if state.workspace().has_dropped_rows(name):
             dropped = partial(state.workspace().dropped_rows, name)
             download("Dropped rows", lambda: text.csv_bytes(dropped()), "dropped-rows.csv", key=f"dropped-{name}")
         if st.button("Delete", key=f"delete-{name}", icon=":material/delete:"):
@@ -236,7 +257,10 @@ def _report(summary: dict[str, Any], is_chosen: bool) -> None:
 
 
 def main() -> None:
-    heading("Data", "Upload check-ins in one or more files: CSV, TSV, Excel, Parquet, JSON or GeoJSON, zipped or not.")
+    heading(
+        "Data",
+        "Upload check-ins as CSV, TSV, Excel, Parquet, JSON or GeoJSON, zipped or not, or download a public dataset.",
+    )
     _upload()
     summaries = sorted(state.workspace().dataset_summaries(), key=lambda each: each["name"] != DATASET.value)
     if name := st.session_state.pop("just_imported", None):

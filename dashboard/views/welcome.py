@@ -13,7 +13,7 @@ from ui.state import ASSETS
 # The id of the split whose demo jobs this page is waiting for.
 _AWAITING_DEMO = Choice("awaiting_demo", str, owner=DATASET)
 _STEPS = {
-    "data": ("Upload check-ins", "upload_file", "CSV, Excel, Parquet or a public dataset as downloaded, on a map."),
+    "data": ("Get check-ins", "upload_file", "Foursquare, Gowalla, Brightkite or Massive-STEPS, or your own file."),
     "train": ("Train", "model_training", "STAN, AutoMTN, HMT-GRN and DisenPOI, and baselines to compare them with."),
     "predict": ("Look inside", "location_on", "Step through a user's day, with attention, lags, beam and embeddings."),
     "figures": ("Publish", "image", "A results table with intervals, and case-study figures at print size."),

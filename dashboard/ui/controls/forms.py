@@ -10,7 +10,9 @@ from pydantic.fields import FieldInfo
 
 from poicore import Dataset, Protocol, Split, text
 from poicore.data.protocols import DESCRIPTIONS, PROTOCOL_CHOICES, default_protocol
+from poicore.data.split import FILTER_OFFER
 from poicore.models.config import MAIN_SETTINGS, setting_text
+from ui import state
 from ui.choice import Choice
 from ui.controls import widgets
 from ui.page import md, metrics_row
@@ -90,6 +92,20 @@ def _split(_dataset: Dataset, identity: tuple[str, str], protocol: str) -> tuple
     return split, split.suggested_filter()
 
 
+def _minimums(filtered: Split, group: str) -> dict[str, str]:
+    return {f"{group}.{setting}": str(getattr(filtered.protocol, setting)) for setting in ("min_poi", "min_user")}
+
+
+def offer_usual_filter(dataset: Dataset) -> None:
+    """Offer to open Train with the usual filter, if the dataset needs it."""
+    name = default_protocol(dataset)
+    if filtered := _split(dataset, (dataset.id, dataset.name), Protocol(name).model_dump_json())[1]:
+        with st.container(border=True, horizontal=True, vertical_alignment="center"):
+            st.markdown(md(f"{FILTER_OFFER} {filtered.describe()}"), width="stretch")
+            if st.button("Train with the usual filter", type="primary", icon=":material/filter_alt:"):
+                state.go_to("train", dataset=dataset.name, protocol=name, filters=_minimums(filtered, name))
+
+
 def choose_split(dataset: Dataset) -> Split:
     """Choose a protocol and its filters, and show what they keep."""
     left, right = st.columns([1, 3], vertical_alignment="bottom")
@@ -113,11 +129,8 @@ def choose_split(dataset: Dataset) -> Split:
     for warning in split.warnings():
         st.warning(md(warning))
     if filtered:
-        usual = {f"{name}.{setting}": str(getattr(filtered.protocol, setting)) for setting in ("min_poi", "min_user")}
-        st.info(
-            "This data is long-tailed: many POIs are visited too rarely to learn from. Most papers keep "
-            f"POIs, then users, with {filtered.protocol.min_poi} or more check-ins. {md(filtered.describe())}"
-        )
+        usual = _minimums(filtered, name)
+        st.info(md(f"{FILTER_OFFER} {filtered.describe()}"))
         st.button(
             "Use the usual filter", icon=":material/filter_alt:", on_click=_FILTERS.set, args=(_FILTERS.value | usual,)
         )

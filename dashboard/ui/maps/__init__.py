@@ -157,7 +157,7 @@ class _Deck(pdk.Deck):
 
 
 def draw(
-    dataset: Dataset,
+    dataset: Dataset | None,
     view: Viewport,
     layers: Sequence[pdk.Layer],
     *,
@@ -168,7 +168,7 @@ def draw(
     """Draw a map, and return whether it shows the coast. `on_click` maps layers' names to handlers of clicks."""
     ground = basemap.for_view(dataset, view)
     under = [areas("land", ground.land, [rgb("land")] * len(ground.land), rgb("shore"), 0.8)] if ground.land else []
-    if faint_pois and not ground.has_streets:
+    if faint_pois and dataset is not None and not ground.has_streets:
         under.append(dots("pois", view, places_near(dataset, view), rgb("dots", 85), 1.4))
     # Streamlit fades everything but a clicked object, until that object's layer is gone. So a click renames the layers.
     for each in layers if on_click else ():
@@ -194,10 +194,12 @@ def draw(
     return bool(ground.land)
 
 
-def show_legend(dataset: Dataset, legend: Legend, has_coast: bool) -> None:
+def show_legend(dataset: Dataset | None, legend: Legend, has_coast: bool) -> None:
     entries = [f"{symbols.swatch(symbol)}&nbsp;{html.escape(words)}" for symbol, words in legend]
     credit = basemap.credit(has_coast)
-    entries += text.that_hold({"<i>Simulated data</i>": dataset.simulated, f"<small>{credit}</small>": credit})
+    entries += text.that_hold(
+        {"<i>Simulated data</i>": dataset and dataset.simulated, f"<small>{credit}</small>": credit}
+    )
     spans = "".join(f"<span>{entry}</span>" for entry in entries)
     # The colour shows only where no basemap covers it.
     backing = f"<style>#deckgl-wrapper {{background: {colour_of('water' if has_coast else 'land')}}}</style>"

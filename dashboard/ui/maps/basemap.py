@@ -75,11 +75,11 @@ def credit(has_coast: bool) -> str:
     return f"Coast {coastline.CREDIT}" if has_coast else ""
 
 
-def for_view(dataset: Dataset, view: Viewport) -> Basemap:
+def for_view(dataset: Dataset | None, view: Viewport) -> Basemap:
     if _has_streets():
         window.check_basemap(style := _STYLES[chosen()][state.theme()])
         return Basemap(style, True, [])
-    land = _land(dataset, view)
+    land = None if dataset is None else _land(dataset, view)
     paint = {"background-color": colour_of("land" if land is None else "water")}
     plain = {"version": 8, "sources": {}, "layers": [{"id": "ground", "type": "background", "paint": paint}]}
     encoded = base64.b64encode(json.dumps(plain).encode()).decode()
