@@ -91,7 +91,7 @@ def _verify(public: PublicDataset, path: Path, origin: object, checksum: Checksu
         if checksum == "require":
             anyway = Remedy("option", "checksum", "ignore")
             raise PoicoreError(f"{origin} {differs} {advice}. To import it as it is, ", anyway, ".")
-        notes.warn(f"{public.file} {differs} Results may not be comparable with published ones.")
+        notes.warn(f"The file {public.file} {differs} Results may not be comparable with published ones.")
     return notes.as_list()
 
 

@@ -50,6 +50,7 @@ def test_another_file_needs_consent_and_the_usual_filter_is_offered(workspace, m
 def test_a_worldwide_set_is_cut_before_it_is_imported(workspace, mirror):
     mirror.files[PUBLIC_DATASETS["brightkite"].file] = snap_file()
     app = sound(opened("data").button("download-brightkite").click().run())
+    assert "holds 0 of" in words(use(app, "West, south, east, north", "10,10,11,11"))
     assert f"holds {len(CITY):,} of {2 * len(CITY):,}" in words(use(app, "West, south, east, north", CHICAGO))
     assert workspace.datasets() == []
     use(app, "Import this region")

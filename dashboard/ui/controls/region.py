@@ -16,7 +16,7 @@ from ui.maps.viewport import Viewport
 _SIDES_KM = (1, 2, 5, 10, 20, 30, 50, 75, 100, 200, 500, 1000, 2000, 5000)
 _USUAL_KM = 50
 _MOST_DOTS = 3_000
-_HEIGHT = 330
+_HEIGHT = 300
 _BOX = "#E11D8E"
 
 
@@ -35,8 +35,11 @@ def _points(_positions: Callable[[], pd.DataFrame], source: str) -> tuple[pd.Dat
     if points.empty:
         raise PoicoreError("No row has usable coordinates, so there is no map. Check the columns.")
     # Stray coordinates, such as the poles, would shrink the rest.
-    shown = points[geo.in_core(points["lat"].to_numpy(), points["lon"].to_numpy(), points["count"])]
-    view = Viewport.fitting(shown["lat"], shown["lon"], (round(0.6 * window.whole_width()), _HEIGHT), margin=25)
+    lat, lon = (
+        np.quantile(points[axis], np.linspace(0.001, 0.999, 20), weights=points["count"], method="inverted_cdf")
+        for axis in ("lat", "lon")
+    )
+    view = Viewport.fitting(lat, lon, (round(0.6 * window.whole_width()), _HEIGHT), margin=25)
     return points, view, _cells(points, 3 * view.degrees_a_pixel)
 
 
@@ -80,8 +83,9 @@ def choose_region(positions: Callable[[], pd.DataFrame], source: str, row: Any) 
         f"**The box holds {count:,} of {text.counted(points['count'].sum(), 'check-in')}.** "
         "Click a dot on either map to move it there. Larger dots have more check-ins."
     )
-    corners = _outline(region)
-    close = Viewport.fitting(corners["lat"], corners["lon"], (round(0.4 * window.whole_width()), _HEIGHT))
+    # With only its corners, a box that is wider than half the globe would be taken for the other half.
+    lon, lat = np.linspace(*_outline(region).to_numpy()[[0, 2]], 5).T
+    close = Viewport.fitting(lat, lon, (round(0.4 * window.whole_width()), _HEIGHT))
     nearby = _cells(points[close.holds(points, -_HEIGHT)], 5 * close.degrees_a_pixel)
     left, right = st.columns([60, 40])
     with left:

@@ -12,6 +12,7 @@ from poicore import Dataset, PoicoreError, Workspace
 from poicore.data.public import MASSIVE_STEPS, PUBLIC_DATASETS, Checksum, PublicDataset
 from poicore.data.reading.options import ReadOptions
 from poicore.data.reading.positions import positions
+from poicore.data.reading.tables import Tables
 from poicore.training.progress import Listener, Progress
 from ui import state
 from ui.choice import Choice
@@ -77,7 +78,6 @@ def _download(workspace: Workspace, public: PublicDataset, checksum: Checksum) -
             if not public.worldwide:
                 return workspace.download(public.name, as_name=_name_for(public), checksum=checksum, progress=progress)
             st.session_state[_CUTTING] = (public, workspace.open_public(public.name, checksum, progress))
-            st.rerun()
     except PoicoreError as error:
         st.error(md(error), icon=":material/error:")
         if any(remedy.name == "checksum" for remedy in error.remedies):
@@ -85,9 +85,7 @@ def _download(workspace: Workspace, public: PublicDataset, checksum: Checksum) -
     return None
 
 
-def _cut(workspace: Workspace) -> Dataset | None:
-    public, tables = st.session_state[_CUTTING]
-    st.markdown(f"**{md(public.title)}** is worldwide, and models are usually trained on one city or state.")
+def _cut(workspace: Workspace, public: PublicDataset, tables: Tables) -> Dataset | None:
     row = st.container(horizontal=True, vertical_alignment="bottom")
     controls = row.container(horizontal=True, vertical_alignment="bottom", width="content")
     name = row.text_input("Name", public.name, key=f"name-{public.name}", width=170).strip()
@@ -109,15 +107,23 @@ def offer() -> Dataset | None:
     """Show the list, and return the dataset that has just been imported from it, if any."""
     workspace = state.workspace()
     summaries = workspace.dataset_summaries()
+    if _CUTTING in st.session_state:
+        public, tables = st.session_state[_CUTTING]
+        with st.expander(f"**Choose a region of {md(public.title)}**", True, icon=":material/crop:"):
+            return _cut(workspace, public, tables)
     with st.expander("**Public datasets**", LISTED.value or not summaries, icon=":material/public:"):
-        if _CUTTING in st.session_state:
-            return _cut(workspace)
         outcome = st.container()
         with st.container(gap="xsmall"):
             for _, choices in groupby(PUBLIC_DATASETS.values(), lambda each: each.publisher is MASSIVE_STEPS or each):
                 _row(list(choices), summaries)
         st.caption("Nothing is downloaded until you click. The file is kept, so it is downloaded only once.")
-        if asked := st.session_state.pop(_ASKED, None):
-            with outcome:
-                return _download(workspace, PUBLIC_DATASETS[asked[0]], asked[1])
-    return None
+    if _ASKED not in st.session_state:
+        return None
+    # The request is kept until it ends, since resizing the window stops this script and starts it again.
+    name, checksum = st.session_state[_ASKED]
+    with outcome:
+        dataset = _download(workspace, PUBLIC_DATASETS[name], checksum)
+    del st.session_state[_ASKED]
+    if _CUTTING in st.session_state:
+        st.rerun()
+    return dataset

@@ -83,6 +83,9 @@ def _documents(data: bytes | str) -> Any:
 
 def _record_lists(document: dict[str, Any], path: str = "") -> Iterator[tuple[str, list[Any]]]:
     for key, value in document.items():
+        # pandas saves a column as an object whose keys are the rows' numbers.
+        if key.isdecimal():
+            continue
         if isinstance(value, dict):
             yield from _record_lists(value, f"{path}{key}.")
         elif isinstance(value, list) and value and all(isinstance(record, dict) for record in value):
