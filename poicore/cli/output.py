@@ -38,7 +38,7 @@ def in_flags(remedy: Remedy) -> str:
         return f"run `poicore {commands.get(remedy.name, 'list')}`"
     metavars = {"pois": "FILE", "history": "FILE", "member": "NAME", "user": "ID", "shift_hours": "H"}
     if remedy.name == "as_name":
-        return "add --name NAME"
+        return "give another name with --name NAME"
     unknown = "HEADER" if remedy.kind == "column" else metavars.get(remedy.name, "VALUE")
     value = unknown if remedy.value is None else str(remedy.value)
     # Double quotes work in every shell.

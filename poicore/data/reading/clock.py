@@ -33,7 +33,7 @@ def assumed_zones(
     header = columns["time"]
     readable = times.zone[~np.isnat(times.clock)]
     if stated:
-        notes.add(f"Times were read as {'UTC' if stated == 'utc' else 'local'}, as requested.")
+        notes.add(f"Times were read as {'UTC' if stated == 'utc' else 'local'}, as specified.")
         return 0.0 if stated == "utc" else np.nan
     if _is_libcity(table):
         notes.add("LibCity marks even local times with Z, so the times were read as local.")
