@@ -84,7 +84,8 @@ def choose_region(positions: Callable[[], pd.DataFrame], source: str, row: Any) 
         "Click a dot on either map to move it there. Larger dots have more check-ins."
     )
     # With only its corners, a box that is wider than half the globe would be taken for the other half.
-    lon, lat = np.linspace(*_outline(region).to_numpy()[[0, 2]], 5).T
+    south_west, _, north_east, _ = _outline(region).to_numpy()
+    lon, lat = np.linspace(south_west, north_east, 5).T
     close = Viewport.fitting(lat, lon, (round(0.4 * window.whole_width()), _HEIGHT))
     nearby = _cells(points[close.holds(points, -_HEIGHT)], 5 * close.degrees_a_pixel)
     left, right = st.columns([60, 40])
