@@ -14,6 +14,7 @@ from poicore.models import registry
 from poicore.models.registry import COUNTING_BASELINES
 from poicore.training import randomness
 from tests.making import LEARNED, awkward_table
+from tests.mirror import mirroring
 
 # The tests' models are tiny, and threads that wait on each other would only slow the other test process.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -23,6 +24,8 @@ gc.set_threshold(100_000)
 os.environ["STREAMLIT_RUNNER_POST_SCRIPT_GC"] = "false"
 # The Figures page draws streets unless it is told not to. Here they come from a folder that has none.
 os.environ["POICORE_STREETS"] = str(Path(__file__).parent / "literal")
+# No test may reach a public dataset's real host.
+os.environ["POICORE_DATA_MIRROR"] = str(Path(__file__).parent / "literal")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 
@@ -124,3 +127,9 @@ def awkward(tmp_path_factory):
 def no_coastline(monkeypatch):
     """Clipping takes many seconds, so only the test of it does it."""
     monkeypatch.setattr("poicore.figures.coastline.is_installed", lambda: False)
+
+
+@pytest.fixture
+def mirror(monkeypatch):
+    with mirroring(monkeypatch) as server:
+        yield server
