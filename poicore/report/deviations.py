@@ -11,9 +11,8 @@ def _clauses(row: Row) -> list[str]:
     record = row.record
     if not (record.departures and is_built_in(record.model) and (paper := model_class(record.model).paper)):
         return record.departures
-    # Runs of earlier releases recorded these as raw hyperparameters, and lack any that were added since.
-    settings = model_class(record.model).configure(record.settings).model_dump()
-    return paper.departures(settings, ignored=row.search.space if row.search else ())
+    # Runs of earlier releases recorded these as raw hyperparameters.
+    return paper.departures(record.settings, ignored=row.search.space if row.search else ())
 
 
 def deviations_of(selection: Selection) -> dict[Line, list[str]]:

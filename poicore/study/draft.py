@@ -58,6 +58,8 @@ def study_text(selection: Selection) -> str:
             for model, search in searched.items()
             if search
         }
+        if public := split.dataset.report.public:
+            entry |= {"download": public} | ({"region": edges} if (edges := split.dataset.report.region) else {})
         tables = {"settings": {model: own for model, own in settings.items() if own}, "spaces": spaces}
         datasets.append(entry | {key: table for key, table in tables.items() if table})
     study = {

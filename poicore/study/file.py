@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from poicore.data.protocols import Protocol
+from poicore.data.public import Checksum
 from poicore.data.reading.options import Clock, DateOrder, PointOrder
 from poicore.errors import PoicoreError, Remedy, bad_settings
 from poicore.figures.recipe import make_recipe
@@ -41,6 +42,8 @@ class DatasetEntry(BaseModel):
     encoding: str | None = None
     point_order: PointOrder | None = None
     shift_hours: float = 0
+    region: str | list[float] | None = None
+    checksum: Checksum = "require"
 
     def checked_protocol(self) -> Protocol:
         if unknown := [key for key in self.model_extra or {} if key not in Protocol.model_fields]:
@@ -97,6 +100,8 @@ def example(name: str) -> str:
 
 def in_a_study(remedy: Remedy) -> str:
     """A remedy for a dataset's entry."""
+    if remedy.name == "as_name":
+        return "give its entry another name"
     value = "..." if remedy.value is None else remedy.value
     line = f'columns.{remedy.name} = "{value}"' if remedy.kind == "column" else f'{remedy.name} = "{value}"'
     return f"add {line} to its entry"
@@ -105,6 +110,8 @@ def in_a_study(remedy: Remedy) -> str:
 def _check(study: Study) -> None:
     for entry in study.datasets:
         entry.checked_protocol()
+        if entry.download and entry.file:
+            raise PoicoreError(f"The dataset {entry.name!r} has both a download and a file. Remove one of the two.")
     if unknown := [name for name in study.heuristics or [] if name not in UNTRAINED_BASELINES]:
         raise PoicoreError(
             f"There is no heuristic called {unknown[0]!r}. Choose from: {', '.join(UNTRAINED_BASELINES)}."

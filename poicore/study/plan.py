@@ -83,11 +83,17 @@ def beside(folder: Path, model: str) -> str:
 
 def _dataset(workspace: Workspace, entry: DatasetEntry, folder: Path) -> Dataset:
     is_there = entry.name in workspace.datasets()
+    if entry.download and is_there and workspace.dataset(entry.name).report.public is None:
+        _LOG.warning(
+            f"The workspace's own {entry.name!r} is used, and the public {entry.download!r} is not downloaded."
+        )
+    elif entry.download:
+        return workspace.download(entry.download, as_name=entry.name, region=entry.region, checksum=entry.checksum)
     if not entry.file:
         if not is_there and entry.name != "demo":
             known = f"It has {some_of(workspace.datasets())}. " if workspace.datasets() else ""
             raise PoicoreError(
-                f'The workspace has no such dataset. {known}To import it, add file = "..." to its entry.'
+                f'The workspace has no such dataset. {known}Add file = "..." or download = "..." to its entry.'
             )
         return workspace.dataset(entry.name) if is_there else workspace.demo()
     options = ReadOptions(**entry.model_dump(include=set(ReadOptions.__dataclass_fields__)))

@@ -86,7 +86,7 @@ def test_a_plug_ins_minus_infinity_still_stands_above_the_visited_places():
 
 def test_a_revisit_has_no_rank_and_a_what_if_changes_what_is_hidden(home, no_coastline):
     run = home.train("made", "hmt-grn", NEW, epochs=1, dim=8)
-    assert (run.record.settings["precisions"][-1], run.record.measures["ranked by the beam"]) == (7, 1)
+    assert (run.record.settings["precisions"][-1], run.record.measures["ranked by the beam"]) == (8, 1)
     step = int(run.dataset.step[run.split.revisit.argmax()])
     prediction = run.predict("u0000", step)
     assert (prediction.rank, run.explain("u0000", step).rank, prediction.truth_is_hidden) == (None, None, True)

@@ -8,13 +8,16 @@ import sys
 import pandas as pd
 import pytest
 from pypdf import PdfReader
+from typer.testing import CliRunner
 
 from poicore import PoicoreError, compare, comparison_table, run_study, tune
+from poicore.cli import app
 from poicore.data.demo import demo_table
 from poicore.report.selection import Selection
 from poicore.study.draft import study_text
-from poicore.study.file import read_study
+from poicore.study.file import example, read_study
 from tests.making import TINY_ATTENTION, wait_for
+from tests.mirror import NEW_YORK, snap_file
 
 COMMAND = [sys.executable, "-m", "poicore", "study"]
 QUICK = {"epochs": 1, "fewest_steps": 2, "window": 10}
@@ -171,6 +174,28 @@ def test_a_sweep_varies_one_value_of_the_tested_runs_and_is_no_part_of_the_tunin
     assert "Embedding size" in PdfReader(folder / "out/sweep-fpmc-dim.pdf").pages[0].extract_text()
 
 
+def test_a_papers_example_downloads_and_cites_its_data_and_quotes_the_published_figures(workspace, mirror, tmp_path):
+    mirror.files["loc-brightkite_totalCheckins.txt.gz"] = snap_file()
+    text = example("automtn").replace('download = "nyc"', f'download = "brightkite"\nregion = {list(NEW_YORK)}')
+    text = text.replace("min_poi = 10", "settings = {epochs = 1, dim = 4, fewest_steps = 2}")
+    results = run_study(workspace, written(tmp_path, text), out := tmp_path / "out").tables["results"]
+    data = results.data.set_index("model")
+    assert data.loc["AutoMTN (quoted)", ["acc@5", "mrr@10"]].tolist() == [0.4370, 0.2867]
+    assert results.places()[-1] == [None] * 5
+    assert "866 users, 7,725 POIs and 171,753 check-ins, whereas ours has 6 users" in results.caption
+    assert f"Acc@5 {data.loc['AutoMTN', 'acc@5']:.4f} (published: 0.4370)" in (out / "findings.tex").read_text("utf-8")
+    assert r"nyc~\cite{cho2011friendship}" in (out / "methods.tex").read_text("utf-8")
+    assert "@inproceedings{cho2011friendship," in (out / "references.bib").read_text("utf-8")
+
+
+@pytest.mark.parametrize("model", ["stan", "automtn", "hmt-grn", "disenpoi"])
+def test_each_paper_has_an_example_whose_metrics_it_quotes(tmp_path, model):
+    printed_example = CliRunner().invoke(app, ["study", "--example", model]).stdout
+    study = read_study(written(tmp_path, printed_example))
+    assert study.models == [model]
+    assert len(study.datasets[0].published.results[model].keys() & study.metrics) >= 2
+
+
 def test_a_file_from_windows_reads_the_same(folder):
     expected = read_study(file := written(folder, STUDY))
     file.write_bytes(STUDY.replace("\n", "\r\n").encode("utf-8-sig"))
@@ -185,7 +210,7 @@ def test_a_file_from_windows_reads_the_same(folder):
         ("seeds =", "seed =", "no setting 'seed'"),
         ('"town.csv"', "“town.csv”", r"line 9.*straight quotes"),
         ('"town.csv"', '"twon.csv"', "50% town.*twon.csv"),
-        ('file = "town.csv"', "", 'add file = "..."'),
+        ('file = "town.csv"', "", 'Add file = "..."'),
         ("new_places = true", "new_place = true", "no key 'new_place'"),
         ("new_places = true", "preset = 'gpu'", "Move it above"),
         ("new_places = true", "", "same data twice"),

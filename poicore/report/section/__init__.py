@@ -50,7 +50,8 @@ def section_notes(selection: Selection) -> list[str]:
 
 
 def bibtex(selection: Selection) -> str:
-    citations = [row.record.citation for row in selection.rows if row.record.citation]
+    cited = [*(each.split.dataset for each in selection.comparisons), *(row.record for row in selection.rows)]
+    citations = [each.citation for each in cited if each.citation]
     if any(row.search for row in selection.rows):
         citations.append(papers.OPTUNA.bibtex)
     return "\n\n".join(dict.fromkeys(citations))

@@ -14,7 +14,7 @@ from poicore.evaluation.rows import has_seeds
 from poicore.metrics import NEW, SAMPLED_METRICS, title_of
 from poicore.models.registry import is_built_in, model_class
 from poicore.report.labels import merged_sentences
-from poicore.report.prose import Paragraph, Tables, aside, by_value, in_words, math
+from poicore.report.prose import Paragraph, Tables, aside, by_value, cite, in_words, math
 from poicore.report.selection import Selection
 
 if TYPE_CHECKING:
@@ -50,7 +50,10 @@ def _split_sentences(split: Split) -> list[str]:
     shortest = max(protocol.min_trajectory, 2 * (protocol.name == "getnext"))
     has_given_trajectories = data.has_trajectories and protocol.name != "getnext"
     counts = np.bincount(data.user[split.rows])
+    west, south, east, north = data.report.region or [0] * 4
+    box = f"longitudes from {west:g} to {east:g} and latitudes from {south:g} to {north:g}"
     sentences = {
+        f"We keep the check-ins at {box}.": data.report.region,
         f"We remove POIs with fewer than {protocol.min_poi} check-ins.": protocol.min_poi > 1,
         f"We {'then ' * (protocol.min_poi > 1)}remove users with fewer than {protocol.min_user} check-ins.": (
             protocol.min_user > 1
@@ -89,7 +92,7 @@ def _split_sentences(split: Split) -> list[str]:
 def datasets(selection: Selection, tables: Tables) -> Paragraph:
     splits = [each.split for each in selection.comparisons]
     data = {split.dataset.name: split.dataset for split in splits}
-    names = text.listed([each.label for each in data.values()])
+    names = text.listed([each.label + cite(each.citation) for each in data.values()])
     subject = (
         f"the check-in dataset {names}" if len(data) == 1 else f"{in_words(len(data), 'check-in dataset')}, {names}"
     )

@@ -18,6 +18,7 @@ _ADDED_FOR_TRAINING = {"fewest_steps": 40}
 _ADDED: dict[str, Stored] = {
     "stan": {"causal": True, "rhythm": False, "follow_attention": False},
     "automtn": {"causal": True, "fading": False, "cosine": False, "lag_factor": 1.0},
+    "hmt-grn": {"tied_regions": False},
 }
 # Comparisons show each note once, so a split's warnings must be in today's words.
 _REWORDED = {
@@ -97,6 +98,11 @@ def run_record(record: Stored, earlier_run: Callable[[str, str], RunRecord | Non
         with suppress(PoicoreError):
             new["switched_off"] = model_class(new["model"]).switched_off(new["settings"])
     # AutoMTN with the plus form's number of lags passed for the published model.
+    if new["model"] == "hmt-grn" and (record.get("trained_on") or record)["protocol"].get("new_places"):
+        # Its defaults for first visits have changed since.
+        kind = model_class("hmt-grn")
+        defaults = kind.configure(kind.new_place_defaults).model_dump(mode="json")
+        new["changed_settings"] = {key: value for key, value in new["settings"].items() if value != defaults[key]}
     if new["model"] == "automtn" and new["settings"]["lag_factor"] != 1 and not record.get("variant_of"):
         new |= {"variant_of": "AutoMTN", "title": record.get("label") or "Modified AutoMTN"}
     return new
