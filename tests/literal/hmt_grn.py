@@ -39,9 +39,8 @@ def heads(model, prefix):
     for task in model.regions:
         cells = sorted({cell[: task.precision] for cell in where})
         last = task.cells.weight[cells.index(where[prefix.pois[-1]][: task.precision])]
-        regions[task.precision] = dict(
-            zip(cells, task.head(torch.cat([state, last])).log_softmax(0).tolist(), strict=True)
-        )
+        by_cell = task.head(torch.cat([state, last])) + (task.cells.weight @ last if model.config.tied_regions else 0)
+        regions[task.precision] = dict(zip(cells, by_cell.log_softmax(0).tolist(), strict=True))
     return logits - logits[prefix.ranked].logsumexp(0), regions
 
 

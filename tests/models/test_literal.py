@@ -45,6 +45,7 @@ def split():
         ("automtn", None, {"fading": True}),
         ("automtn", None, {"cosine": True}),
         ("hmt-grn", None, {"beam": 2}),
+        ("hmt-grn", None, {"beam": 2, "selectivity": False, "tied_regions": True}),
         ("hmt-grn", None, {"beam": 3, "selectivity": False, "precisions": "5,6"}),
         ("hmt-grn", None, {"beam": 0}),
     ],
