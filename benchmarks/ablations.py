@@ -38,7 +38,8 @@ PLANS = {
         "dot_product=false ranking_loss=false scaled_sums=false neighbours=32", 3),
     "new-places": Plan("nearest", "nyc", "model=popularity model=stan model=stan-plus model=automtn "
         "model=automtn-plus model=hmt-grn model=disenpoi model=revisit", protocol=_NEW_PLACES),
-    "hmt-grn-new": Plan("hmt-grn", "nyc", "beam=0 precisions=2,3,4,5,6 precisions=5,6,7", protocol=_NEW_PLACES),
+    "hmt-grn-new": Plan("hmt-grn", "nyc", "beam=0", protocol=_NEW_PLACES),
+    "gowalla-new": Plan("nearest", "gowalla", "model=hmt-grn", protocol=poicore.Protocol("given", new_places=True)),
     "disenpoi-new": Plan("disenpoi", "nyc", "geo_graph=false", protocol=_NEW_PLACES),
     **{f"{model}-{data}": Plan(model, data, f"model={model}-plus", protocol=poicore.Protocol(protocol))
        for model in ("stan", "automtn") for data, protocol in (("calgary", "chronological"), ("gowalla", "given"))},

@@ -16,7 +16,7 @@ from poicore.data.protocols import Protocol
 from poicore.data.split import Split
 from poicore.errors import PoicoreError, some_of
 from poicore.evaluation import slices, statistics
-from poicore.evaluation.histories import history_sentences
+from poicore.evaluation.histories import history_read, history_sentences
 from poicore.evaluation.rows import Row, has_seeds, rows_of, without_ablations
 from poicore.jobs.submission import ensure_now
 from poicore.metrics import GAINS, TITLES, metric_text
@@ -132,9 +132,9 @@ class Comparison:
     @property
     def history_notes(self) -> list[str]:
         """What a history is on this split, and how much of it each model reads."""
-        # A model's rows go by its title, unless their windows differ.
-        windows = Counter(title for title, _ in {(r.record.title, r.record.settings.get("window")) for r in self.rows})
-        named = ((row.label if windows[row.record.title] > 1 else row.record.title, row.record) for row in self.rows)
+        # A model's rows go by its title, unless they read different check-ins.
+        kinds = Counter(title for title, _ in {(row.record.title, history_read(row.record)) for row in self.rows})
+        named = ((row.label if kinds[row.record.title] > 1 else row.record.title, row.record) for row in self.rows)
         readers = history_sentences(named)
         return [f"A history is {self.split.protocol.history_text}.", *readers]
 

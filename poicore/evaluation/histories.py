@@ -15,7 +15,7 @@ def description_of(record: RunRecord) -> Description:
     return (DESCRIPTIONS.get(record.model) if is_built_in else None) or Description(OTHER, "")
 
 
-def _history(record: RunRecord) -> str:
+def history_read(record: RunRecord) -> str:
     if own := description_of(record).history:
         return own
     window = record.settings.get("window", WINDOW)
@@ -29,7 +29,7 @@ def history_sentences(named: Iterable[tuple[str, RunRecord]]) -> list[str]:
     readers: dict[str, dict[str, None]] = defaultdict(dict)
     for name, record in named:
         if not record.imported:
-            readers[_history(record)][name] = None
+            readers[history_read(record)][name] = None
     clauses = [
         f"{text.listed(list(own))} {'is' if len(own) == 1 else 'are'} given {what}" for what, own in readers.items()
     ]

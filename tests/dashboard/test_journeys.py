@@ -317,7 +317,7 @@ def test_data_keeps_the_dataset_that_was_uploaded(opened, home, tmp_path):
     follow(page, "Cases")
     follow(page, "Data")
     page.reload()
-    expect(page.get_by_test_id("stExpander").first).to_contain_text(re.compile(r"mine.*From \(UTC\)2024-04-01"))
+    expect(page.get_by_test_id("stExpander").nth(1)).to_contain_text(re.compile(r"mine.*From \(UTC\)2024-04-01"))
     home.delete_dataset("mine")
 
 

@@ -145,7 +145,7 @@ class Table:
     def _tabular(self, groups: Sequence[int], stacked: bool) -> str:
         columns = [*range(len(self.stub)), *(column for group in groups for column in self._columns(group))]
         align = (
-            rf"p{{\dimexpr\linewidth-{self._width([], False) + _GAP + 10:.0f}pt}}"
+            rf"p{{\dimexpr\linewidth-{1.2 * self._width([], False) + _GAP + 10:.0f}pt}}"
             if self.align == WRAPPED
             else self.align
         )
