@@ -9,14 +9,22 @@ from poicore.report.labels import marked_label
 HISTORIES = ("trajectory", "all")
 METRICS = ("acc@1", "acc@5", "acc@10", "mrr")
 MODELS = (*PAPERS, *PLUS, *LEARNED_BASELINES, "revisit")
+# The best configuration on validation.
+BEST = {"target_time": True, "window": 600, "hidden": 64, "weight_decay": 0.1, "learning_rate": 0.01}
 SEEDS = dict.fromkeys(MODELS, 3) | {"disenpoi": 1, "automtn-plus": 1, "nearest": 1}
+# These have one seed under the history that their paper does not use.
+OTHER_HISTORY = {"rotan": "all", "sthgcn": "trajectory"}
 
 
 def rows_under(workspace: Workspace, history: str) -> dict[str, Row]:
     """Train the runs that the workspace lacks, and return the rows of their comparison."""
     split = workspace.split("getnext-nyc", Protocol("sthgcn-paper", history=history))
     for model, seeds in SEEDS.items():
-        workspace.grid(split, [model], seeds=range(seeds))
+        workspace.grid(split, [model], seeds=range(1 if OTHER_HISTORY.get(model) == history else seeds))
+    if history == "all":
+        workspace.grid(split, {"revisit": BEST}, seeds=range(3))
+    else:
+        workspace.grid(split, {"rotan": {"target_time": False}})
     return {marked_label(row): row for row in compare(workspace, split).rows}
 
 
@@ -29,5 +37,5 @@ if __name__ == "__main__":
     with workspace_with("getnext-nyc") as workspace:
         tables = [rows_under(workspace, history) for history in HISTORIES]
     print_header("model" + "".join(f" | {history}: Acc@1 | Acc@5 | Acc@10 | MRR" for history in HISTORIES))
-    for label in tables[0]:
-        print_row(label, *(cell for rows in tables for cell in cells(rows[label])))
+    for label in tables[0] | tables[1]:
+        print_row(label, *(cell for rows in tables for cell in (cells(rows[label]) if label in rows else [""] * 4)))

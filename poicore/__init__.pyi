@@ -28,8 +28,11 @@ from .models.config import TrainingConfig as TrainingConfig
 from .models.config import setting as setting
 from .models.config import usual_space as usual_space
 from .models.contract import Model as Model
+from .models.contract import Pretraining as Pretraining
 from .models.explanations import Embeddings as Embeddings
 from .models.explanations import Explanation as Explanation
+from .models.explanations import Trajectory as Trajectory
+from .models.explanations import TrajectoryWeights as TrajectoryWeights
 from .models.explanations import VisitWeights as VisitWeights
 from .models.layers import PoiHead as PoiHead
 from .models.layers import embedding as embedding

@@ -2,7 +2,6 @@
 
 import io
 import tempfile
-import traceback
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -18,6 +17,7 @@ from poicore.data.protocols import Protocol
 from poicore.errors import PoicoreError
 from poicore.exchange.archive import UNSHARED
 from poicore.explain.views import finding
+from poicore.models.code import located
 from poicore.models.registry import ModelChoice, model_class, name_of
 from poicore.runs.run import Run
 from poicore.workspace import Workspace
@@ -113,7 +113,7 @@ class _Suite:
                 self._train(self.table.groupby("user").head(10))
             except (RuntimeError, NotImplementedError, TypeError) as error:
                 advice = "The model would fail on a GPU. Create each new tensor on the batch's device."
-                raise _Limited(f"{advice} {_locate(error)}") from error
+                raise _Limited(f"{advice} {located(error)}") from error
 
     def survives_export(self) -> None:
         self.workspace.export(self.run, file := io.BytesIO())
@@ -158,14 +158,8 @@ def _outcome(check: str, suite: _Suite) -> Outcome:
     except _Limited as limit:
         return Outcome(check, "limited", str(limit))
     except Exception as error:
-        return Outcome(check, "failed", str(error) if isinstance(error, PoicoreError) else _locate(error))
+        return Outcome(check, "failed", str(error) if isinstance(error, PoicoreError) else located(error))
     return Outcome(check, "passed")
-
-
-def _locate(error: Exception) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if not {"poicore", "torch"} & set(Path(frame.filename).parts[-5:-1])] or frames
-    return f"{type(error).__name__} at {Path(own[-1].filename).name}, line {own[-1].lineno}: {error}"
 
 
 def check_model(model: ModelChoice, **settings: Any) -> CheckReport:

@@ -76,7 +76,7 @@ def staged(path: Path, *, folder: bool = False) -> Iterator[Path]:
     """A temporary file or folder to fill, which becomes `path` if the block succeeds."""
     with scratch_for(path, folder=folder) as scratch:
         yield scratch
-        for file in scratch.iterdir() if folder else [scratch]:
+        for file in filter(Path.is_file, scratch.rglob("*")) if folder else [scratch]:
             with file.open("rb+") as written:
                 os.fsync(written.fileno())
         scratch.replace(path)

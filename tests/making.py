@@ -32,7 +32,7 @@ SWITCHES = [
     (name, {key: not field.default})
     for name in (*LEARNED, *LEARNED_BASELINES)
     for key, field in model_class(name).config_class.model_fields.items()
-    if field.annotation is bool and key not in ("selectivity", "causal")
+    if field.annotation is bool and key not in ("selectivity", "causal", "stepped_rate", "decoupled_decay")
 ] + [
     ("automtn", {"lag_factor": 3}),
     ("stan", {"matching": "sum"}),

@@ -9,6 +9,7 @@ from poicore.evaluation.ablation import ablation_of
 from poicore.explain.tsne import embedding_task
 from poicore.figures.recipe import Recipe
 from poicore.models.explanations import CONTRASTIVE_LOSS
+from poicore.models.registry import named_versions
 from ui import state
 from ui.choice import Choice
 from ui.controls import case_selector, recipe_form, run_selector, widgets
@@ -21,7 +22,7 @@ _SHOWN_DPI = 115
 
 @st.cache_data(max_entries=8, ttl=60, show_spinner="Drawing…")
 def _draw(
-    recipe: str, form: str, home: str, _refresh: bool
+    recipe: str, form: str, home: str, code: list[str], _refresh: bool
 ) -> tuple[dict[str, bytes], list[str], list[dict[str, str]]]:
     """The files, the notes, and the figure's names for its POIs and its panels."""
     from poicore.figures.case_figure import compose
@@ -68,7 +69,7 @@ def _figure(recipe: Recipe, form: str, refresh: bool) -> dict[str, bytes] | None
     if refresh:
         _draw.clear()
     files, notes, (places, panels) = _draw(
-        recipe.model_dump_json(exclude_unset=True), form, str(state.workspace().home), refresh
+        recipe.model_dump_json(exclude_unset=True), form, str(state.workspace().home), named_versions(), refresh
     )
     figure, latex, *_ = files.values()
     if notes:

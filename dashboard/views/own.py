@@ -17,9 +17,10 @@ def main() -> None:
     kinds = {run.record.explanation or "" for run in state.workspace().runs()} - {"", *elsewhere}
     if not (run := run_selector.choose_run(kinds, model="", with_models=True)):
         st.info(
-            "Train GETNext, SASRec or Flashback to see their weights on check-ins, or LSTM or FPMC for embeddings. "
+            "Train STHGCN to see the trajectories that it draws on, ROTAN, GETNext, SASRec or Flashback for their "
+            "weights on check-ins, or LSTM or FPMC for embeddings. "
             "For your own model, write an `explain` method that returns "
-            "`poicore.VisitWeights` or `poicore.Embeddings`, and start the dashboard with `--model FILE.py`. "
+            "`poicore.VisitWeights` or another kind, and start the dashboard with `--model FILE.py`. "
             "Imported predictions can include weights on check-ins too, under Your model on Compare."
         )
         return

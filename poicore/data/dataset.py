@@ -26,6 +26,8 @@ HOURS_IN_WEEK = 168
 _LONGEST_WHOLE_ID = 7
 _LONGEST_WORDY_ID = 48
 POI_COLUMNS = {"poi": "str", "lat": "float64", "lon": "float64", "category": "str", "name": "str"}
+# The start of the name of each column that came with a POI table, and that only a plug-in reads.
+EXTRA = "extra_"
 VISIT_TYPES = {
     "user": "int32",
     "poi": "int32",
@@ -34,6 +36,15 @@ VISIT_TYPES = {
     "split": "int8",
     "trajectory": "int32",
 }
+
+
+def extra_columns(pois: pd.DataFrame) -> list[str]:
+    return [column for column in pois.columns if column.startswith(EXTRA)]
+
+
+def poi_types(pois: pd.DataFrame) -> dict[str, str]:
+    """Return the columns that a POI table must have, with their types."""
+    return POI_COLUMNS | dict.fromkeys(extra_columns(pois), "str")
 
 
 def _legible(words: pd.Series) -> pd.Series:
@@ -81,7 +92,7 @@ class Dataset:
     name: str
     users: pd.Index
     pois: pd.DataFrame
-    """One row per POI: poi, lat, lon, category, name. Missing text is empty."""
+    """One row per POI: poi, lat, lon, category, name, and any extra columns, as text. Missing text is empty."""
     visits: pd.DataFrame
     """One row per check-in, with the columns of VISIT_TYPES. Time is in microseconds since 1970, UTC."""
     report: ImportReport
@@ -96,7 +107,7 @@ class Dataset:
         is_valid = (
             len(self.visits) > 0
             and self.visits.dtypes.astype(str).to_dict() == VISIT_TYPES
-            and list(self.pois.columns) == list(POI_COLUMNS)
+            and list(self.pois.columns) == list(poi_types(self.pois))
             and np.array_equal(self.user[np.r_[True, ~same_user]], np.arange(len(self.users)))
             and (np.diff(self.time)[same_user] >= 0).all()
             and 0 <= self.poi.min() <= self.poi.max() < len(self.pois)
@@ -118,6 +129,7 @@ class Dataset:
         if self.stands_for:
             return self.stands_for
         words = [self.users.tolist(), *(self.pois[column].tolist() for column in ("poi", "category", "name"))]
+        words += [[column, *self.pois[column].tolist()] for column in extra_columns(self.pois)]
         digest = hashlib.sha256(json.dumps(words).encode())
         for values in (self.lat, self.lon, *(self.visits[column].to_numpy() for column in VISIT_TYPES)):
             digest.update(np.ascontiguousarray(values).data)
@@ -183,7 +195,7 @@ class Dataset:
     @property
     def checkins(self) -> pd.DataFrame:
         """One row per check-in: user, step, poi, lat, lon, category, name, time (UTC) and local_time."""
-        places = self.pois.take(self.poi).reset_index(drop=True)
+        places = self.pois[list(POI_COLUMNS)].take(self.poi).reset_index(drop=True)
         when = pd.to_datetime(self.time, unit="us", utc=True)
         ids = pd.DataFrame({"user": self.users.take(self.user), "step": self.step})
         return ids.join(places).assign(time=when, local_time=self.clock)

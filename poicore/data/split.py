@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from poicore import storage
-from poicore.data.assignment import Assignment, Stage, assign, revisits, sequences
+from poicore.data.assignment import Assignment, Stage, assign, revisits, sequences, trajectories
 from poicore.data.dataset import NO_PART, POI_COLUMNS, TEST, TRAIN, VALIDATION, Dataset
 from poicore.data.protocols import USUAL_MINIMUM, Protocol
 from poicore.errors import PoicoreError, Unsound
@@ -99,6 +99,13 @@ class Split:
         return start
 
     @cached_property
+    def trajectory(self) -> np.ndarray:
+        """For each kept row, the number of its trajectory."""
+        numbers = np.full(len(self.dataset), -1)
+        numbers[self.rows] = trajectories(self.dataset, self.rows, self.protocol)
+        return numbers
+
+    @cached_property
     def popularity(self) -> np.ndarray:
         """The number of training check-ins at each of the dataset's POIs."""
         return np.bincount(self.dataset.poi[self.assignment.part == TRAIN], minlength=len(self.dataset.pois))
@@ -129,7 +136,7 @@ class Split:
         are_ranked = not self.protocol.known_only
         if (numbers >= 0).all() and (self.assignment.candidate[numbers].all() or not are_ranked):
             return self
-        table = pd.concat([self.dataset.pois, pois.loc[numbers < 0, list(POI_COLUMNS)]], ignore_index=True)
+        table = pd.concat([self.dataset.pois, pois.loc[numbers < 0]], ignore_index=True)[list(POI_COLUMNS)]
         added = len(table) - len(self.dataset.pois)
         candidate = np.pad(self.assignment.candidate, (0, added), constant_values=are_ranked)
         candidate[numbers[numbers >= 0]] |= are_ranked

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from poicore import storage, text
-from poicore.data.assignment import trajectories
 from poicore.data.dataset import NO_PART, PARTS, TEST
 from poicore.data.split import Split
 
@@ -30,9 +29,8 @@ def split_files(split: Split) -> dict[str, bytes]:
     dataset, assignment = split.dataset, split.assignment
     rows = dataset.checkins.assign(user_index=dataset.user, poi_index=split.candidate_number[dataset.poi])
     rows = rows[["user", "user_index", "step", "poi", "poi_index", "time", "local_time", "category"]].assign(
-        trajectory=-1
+        trajectory=split.trajectory
     )
-    rows.loc[split.rows, "trajectory"] = trajectories(dataset, split.rows, split.protocol)
     targets = rows.assign(part=np.array(PARTS)[assignment.target])[assignment.target != NO_PART]
     targets = targets[[*targets.columns.drop(["category", "trajectory"]), "category", "trajectory"]]
     pois = dataset.pois.take(split.candidates)

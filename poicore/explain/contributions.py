@@ -14,6 +14,7 @@ _MOST_CITED = 3
 _PREDICTIONS = 3
 _NOTABLE = 0.1
 _SIMILAR_HOURS = 1.5
+_SAME_PAUSE_HOURS = 0.05
 _SOON_HOURS = 12
 
 
@@ -114,6 +115,17 @@ def weight_reasons(
                 )
         elif term == kinds.RHYTHM:
             reasons.append(_timing(case, visits.iloc[position]))
+        elif term == kinds.PAUSE and position:
+            hours = visits["hours_before"].to_numpy()
+            pause, wait = hours[position - 1] - hours[position], hours[-1]
+            if max(pause, wait) <= 2 * min(pause, wait) + _SAME_PAUSE_HOURS:
+                clause = f"it followed a pause of {text.duration(pause)}, like the current one of {text.duration(wait)}"
+                reasons.append(Reason(clause, "after a similar pause"))
+        elif term == kinds.WEEKEND:
+            then, now = (time.day_of_week >= 5 for time in (visits["local_time"].iat[position], case.time))
+            if then == now:
+                day = "a weekend" if now else "a weekday"
+                reasons.append(Reason(f"it was also on {day}", f"also on {day}"))
         elif term in (kinds.RECENCY, kinds.GAP) and (back := len(visits) - position) <= len(visits) / 2:
             latest = "latest" if back == 1 else f"{text.ordinal(back)} latest"
             reasons.append(Reason(f"it is the {latest}", f"the {latest} check-in"))

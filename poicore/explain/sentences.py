@@ -152,3 +152,23 @@ def describe_embeddings(explanation: kinds.Embeddings, case: Case) -> str:
     nearest = nearest_pois(explanation, case, 1).iloc[0]
     anchor = "the embedding of the last POI" if explanation.case is None else "the representation of this case"
     return f"The POI nearest to {anchor} is {nearest['place']}, with a cosine similarity of {nearest['cosine']:.2f}."
+
+
+def describe_trajectories(explanation: kinds.TrajectoryWeights, case: Case) -> str:
+    current = f"The current trajectory has {text.counted(explanation.current, 'check-in')}"
+    if not (found := explanation.trajectories):
+        return f"{current}, and the model attends to no earlier trajectory."
+    own = [each for each in found if each.same_user]
+    share = sum(each.weight for each in own) / (sum(each.weight for each in found) or 1)
+    whose = "They are all the user's own." if own else "They are all other users'."
+    if 0 < len(own) < len(found):
+        whose = f"Of the weight, {share:.0%} is on the user's own, and the rest on other users'."
+    top = found[0]
+    where = _name(explanation, case, top.pois[-1])
+    largest = f"{'one of this user' if top.same_user else 'one of another user'} that ended at {where}"
+    if len(found) == 1:
+        return f"{current}. The model attends to a single earlier trajectory, {largest}."
+    return (
+        f"{current}. The model attends to {len(found)} earlier trajectories. {whose} The largest weight "
+        f"({top.weight:.0%}) is on {largest}."
+    )

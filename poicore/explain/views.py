@@ -155,3 +155,10 @@ _register_built_in(
     sentences.describe_embeddings,
     "ui.inside.general:EMBEDDINGS",
 )
+_register_built_in(
+    kinds.TrajectoryWeights,
+    "earlier trajectories",
+    "the earlier trajectories with the largest weights, and how long before the last check-in each one ended",
+    sentences.describe_trajectories,
+    "ui.inside.general:TRAJECTORIES",
+)

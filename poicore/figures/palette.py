@@ -1,4 +1,4 @@
-"""The colour and shape of each model and marker. The colours are Okabe and Ito's, which suit colour-blind readers."""
+"""The colour and shape of each model and marker. The first colours are Okabe and Ito's, for colour-blind readers."""
 
 import math
 from collections.abc import Sequence
@@ -64,6 +64,13 @@ _MODELS = {
     "hmt-grn": Mark("#56B4E9", "hexagon"),
     "disenpoi": Mark("#DB95BC", "triangle-up"),
     "revisit": Mark("#0072B2", "pentagon", "#FFFFFF"),
+    "rotan": Mark("#A3195B", "diamond", "#FFFFFF"),
+    "sthgcn": Mark("#4B3A9E", "hexagon", "#FFFFFF"),
+    "getnext": Mark("#5F7A1E", "pentagon", "#FFFFFF"),
+    "flashback": Mark("#F0E442", "triangle-down"),
+    "sasrec": Mark("#0E6873", "octagon", "#FFFFFF"),
+    "lstm": Mark("#6B4226", "triangle-up", "#FFFFFF"),
+    "fpmc": Mark("#FFC9B0", "cross"),
     "markov": Mark("#767676", "cross", "#FFFFFF"),
     "visit-counts": Mark("#A6A6A6", "triangle-down"),
     "popularity": Mark("#CFCFCF", "circle"),

@@ -13,11 +13,13 @@ from poicore import storage
 from poicore.errors import Damaged, Diverged, Leak, Part, PoicoreError, Remedy, in_python, worded
 from poicore.jobs import local, slurm
 from poicore.jobs.placement import Placement
-from poicore.jobs.requests import KINDS, AnyRequest, CacheRequest, TrialRequest
+from poicore.jobs.requests import KINDS, AnyRequest, CacheRequest, TrialRequest, TuningRequest
+from poicore.models.code import located
+from poicore.models.registry import fixed_code, keep_code
 from poicore.store import locks
 from poicore.store.folders import Folders, is_id
 from poicore.store.migrations import records as migrations
-from poicore.store.records import versions
+from poicore.store.records import Request, versions
 from poicore.training.progress import Listener, Progress
 
 State = Literal["queued", "running", "interrupted", "cancelled", "failed", "finished"]
@@ -29,6 +31,7 @@ _WORK = {
     "tuning": "poicore.tuning.background:run_tuning",
     "cache": "poicore.jobs.cache:fill_cache",
 }
+_CODE = "code"
 
 
 @contextmanager
@@ -178,6 +181,10 @@ class Job(Generic[RequestType]):
             storage.write_record(folder / "job.json", {"kind": self.request.kind, **self.request.model_dump()})
             storage.write_record(folder / "status.json", asdict(Status(state, Progress("Starting", 0.0))))
             storage.write_record(folder / "placement.json", placement.model_dump())
+            if isinstance(self.request, Request) and self.request.source:
+                keep_code(self.request.model, self.request.code, folder / _CODE)
+            for model in self.request.models if isinstance(self.request, TuningRequest) else []:
+                keep_code(model, None, folder / _CODE)
 
     def cancel(self) -> None:
         """Stop the job, and its Slurm task if it has one. Its finished epochs are kept."""
@@ -251,7 +258,8 @@ class Job(Generic[RequestType]):
                 log.info("Starting %s, with %s", self.request.model_dump_json(), versions())
                 report = self._reporter(listener, log)
                 report(Progress("Preparing", 0.0, curves=self.noted_status().progress.curves))
-                log.info("Finished: %s", pkgutil.resolve_name(_WORK[self.request.kind])(self, report, **options))
+                with fixed_code(self.folder / _CODE):
+                    log.info("Finished: %s", pkgutil.resolve_name(_WORK[self.request.kind])(self, report, **options))
             except Exception as error:
                 self._note_failure(error, log)
                 raise
@@ -265,7 +273,7 @@ class Job(Generic[RequestType]):
         cancelled = isinstance(error, Cancelled)
         log.log(logging.INFO if cancelled else logging.ERROR, "Stopped: %s", error, exc_info=not cancelled)
         error.add_note(f"The log of run {self.id} is {self.log_file}.")
-        bug = f"An unexpected error stopped it ({type(error).__name__}: {error}). The traceback is in {self.log_file}."
+        bug = f"An unexpected error stopped it ({located(error)}). The traceback is in {self.log_file}."
         cause = error.parts if isinstance(error, PoicoreError) else (bug,)
         # A full disk may refuse this note too. The job then shows as interrupted.
         with suppress(PoicoreError):

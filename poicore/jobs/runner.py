@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from poicore import storage, text
@@ -128,6 +129,11 @@ class Runner:
     _slots: int = 1
     """How many slots have a worker. This process has the first."""
 
+    @cached_property
+    def _given(self) -> list[str]:
+        """The models of `model_files`. They are read once, since they may be edited while the jobs run."""
+        return [name for file in self.model_files for name in bring(file)]
+
     def start_workers(self, slots: int) -> None:
         for slot in range(self._slots, slots):
             local.spawn(self.store, "command", slot, self.placement.command, *self.model_files)
@@ -136,7 +142,7 @@ class Runner:
     def submit(self, requests: Sequence[Request]) -> list[Job[Request]]:
         """A job for each distinct request. Those that are missing join this runner's queue."""
         if self.placement.slots != 1:
-            require_code_elsewhere(requests, [name for file in self.model_files for name in bring(file)])
+            require_code_elsewhere(requests, self._given)
         jobs, self.claimed = claim(self.store, requests, self.placement)
         if stored := sum(job.result.exists() for job in jobs):
             _LOG.info("Already stored: %s of %s.", stored, text.counted(len(jobs), "run"))

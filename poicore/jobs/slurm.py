@@ -14,7 +14,7 @@ from poicore import text
 from poicore.errors import PoicoreError
 from poicore.jobs import controller
 from poicore.jobs.placement import Slurm
-from poicore.models.registry import use_model
+from poicore.models.registry import use_files
 
 if TYPE_CHECKING:
     from poicore.jobs.job import Job
@@ -47,8 +47,7 @@ class Task:
             os.environ["OMP_NUM_THREADS"] = cpus
         if "SLURM_JOB_ID" in os.environ:
             signal.signal(signal.SIGTERM, self._requeue_if_preempted)
-        for file in self.model_files:
-            use_model(file)
+        use_files(self.model_files)
         self.job.run()
 
     def _requeue_if_preempted(self, *_: object) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from poicore import storage
 from poicore.jobs import local
 from poicore.jobs.job import Job, all_jobs
-from poicore.models.registry import use_model
+from poicore.models.registry import use_files
 from poicore.store import locks
 from poicore.store.folders import Folders
 from poicore.store.records import Request
@@ -65,8 +65,7 @@ def serve_command(store: Folders, slot: str, command: str, *model_files: str) ->
     # This takes seconds, in which another slot may be free to take a job.
     import poicore.jobs.training  # noqa: F401
 
-    for file in model_files:
-        use_model(file)
+    use_files(model_files)
     stuck = set[str]()
     while True:
         if not run_next(store, int(slot), command, stuck):

@@ -20,7 +20,8 @@ class Sequences:
     """All users' check-ins end to end, each user's in time order. An index is a position in this order.
 
     `owner` numbers the copies of a history, where a user has several. A model reads nothing from before a change of
-    `subsequence`. `unranked` marks the POIs that no ranking includes.
+    `subsequence`. `unranked` marks the POIs that no ranking includes. A trajectory ends where `trajectory` changes
+    or, without that, at a gap of over a day.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class Sequences:
         owner: np.ndarray | None = None,
         subsequence: np.ndarray | None = None,
         unranked: np.ndarray | None = None,
+        trajectory: np.ndarray | None = None,
     ) -> None:
         owner = user if owner is None else owner
         group = owner if subsequence is None else np.cumsum(np.diff([owner, subsequence], prepend=-1).any(axis=0))
@@ -51,6 +53,7 @@ class Sequences:
         self.hours = to_device(time / HOUR, device, torch.float64)
         self.unranked = None if unranked is None else to_device(unranked, device)
         self._clock = clock
+        self._continues = np.diff(time) <= 24 * HOUR if trajectory is None else np.diff(trajectory) == 0
         if new_places:
             copy = np.searchsorted(owner, owner)
             pairs = np.unique(copy * pois + poi, return_index=True)
@@ -60,6 +63,11 @@ class Sequences:
     def time_of_day(self) -> Tensor:
         since_midnight = self._clock - self._clock.astype("datetime64[D]")
         return to_device(since_midnight / np.timedelta64(1, "D"), self.device, torch.float32)
+
+    @cached_property
+    def trajectory(self) -> Tensor:
+        number = np.cumsum(np.r_[False, ~self._continues])
+        return to_device(number - number[self.host_first], self.device, torch.long)
 
     @cached_property
     def visits(self) -> Occurrences:
@@ -144,6 +152,21 @@ class Batch:
         return self.sequences.time_of_day[self.index]
 
     @cached_property
+    def trajectory(self) -> Tensor:
+        """[B, T] each check-in's trajectory, counted from 0 at the start of its history."""
+        return self.sequences.trajectory[self.index]
+
+    @cached_property
+    def target_trajectory(self) -> Tensor:
+        """[N] each target's trajectory. For losses only, since it tells whether a long gap comes next."""
+        return self.unpad(self.sequences.trajectory[self.target_index])
+
+    @cached_property
+    def target_hour_of_week(self) -> Tensor:
+        """[N] each target's hour of the week. Use it only in a loss, unless the model sets `uses_target_time`."""
+        return self.unpad(self.sequences.hour_of_week[self.target_index])
+
+    @cached_property
     def target_time_of_day(self) -> Tensor:
         """[N] each target's time of day. Use it only in a loss, unless the model sets `uses_target_time`."""
         return self.unpad(self.sequences.time_of_day[self.target_index])
@@ -185,9 +208,15 @@ class Batch:
             return logits
         return logits.masked_fill(self.unpad(self.hidden) if logits.dim() == 2 else self.hidden, _HIDDEN_LOGIT)
 
-    def softmax_loss(self, scores: Tensor) -> Tensor:
-        """Return the mean cross-entropy of `scores` [N, C], corrected for sampling and without hidden candidates."""
-        return functional.cross_entropy(self.without_hidden(scores + self.log_weight), self.unpad(self.columns))
+    def softmax_loss(self, scores: Tensor, counted: Tensor | None = None) -> Tensor:
+        """Return the mean cross-entropy of `scores` [N, C], corrected for sampling and without hidden candidates.
+
+        Only the targets that are `counted` [N] have a loss, and by default all.
+        """
+        logits, columns = self.without_hidden(scores + self.log_weight), self.unpad(self.columns)
+        if counted is None:
+            return functional.cross_entropy(logits, columns)
+        return (functional.cross_entropy(logits, columns, reduction="none") * counted).mean()
 
     def true_and_drawn(self, scores: Tensor) -> tuple[Tensor, Tensor]:
         """From `scores` [N, C], return the score [N] of the ground truth and that of another, random, candidate."""

@@ -22,6 +22,10 @@ class Catalogue:
     lon: np.ndarray
     category_names: np.ndarray
     """Each POI's category, or empty text."""
+    poi_names: np.ndarray
+    """Each POI's name, or empty text."""
+    poi_features: pd.DataFrame
+    """A row for each POI, with the other columns of the POI table, as text."""
     popularity: np.ndarray
     """The number of training check-ins at each POI."""
     training_span_hours: float

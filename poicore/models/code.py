@@ -1,13 +1,15 @@
-"""A fingerprint of a model's code, as it is in memory, so that a class from a notebook has one too."""
+"""A researcher's own code: its fingerprint, and the line of it at which an error arose."""
 
 import dis
 import hashlib
 import inspect
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 
 from pydantic import BaseModel
@@ -19,6 +21,26 @@ _NOT_CODE = ("_abc", "model_", "title", "description")
 _ONLY_FOR_TUNING = "search_space"
 
 
+def is_installed(file: str) -> bool:
+    return file.startswith(_INSTALLED)
+
+
+def located(error: BaseException) -> str:
+    """Describe an error with the line of the researcher's code that led to it, or else with its own line."""
+    lines, foreign = [], []
+    for frame, number in traceback.walk_tb(error.__traceback__):
+        lines.append((frame.f_code.co_filename, number))
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package not in {"poicore", "torch", *sys.stdlib_module_names} and "<frozen" not in lines[-1][0]:
+            foreign.append((package, lines[-1]))
+    if isinstance(error, SyntaxError) or not lines:
+        return f"{type(error).__name__}: {error}"
+    # An installed model's code is the first that poicore calls. Libraries come after it.
+    own = [line for _, line in foreign if not is_installed(line[0])]
+    file, number = (own or [line for package, line in foreign if package == foreign[0][0]] or lines)[-1]
+    return f"{type(error).__name__} at {Path(file).name}, line {number}: {error}"
+
+
 class _Walk:
     """Goes through a class and the researcher's own functions, classes and constants that it names."""
 
@@ -27,7 +49,7 @@ class _Walk:
 
     def _is_own(self, module: str | None) -> bool:
         package, file = (module or "").partition(".")[0], getattr(sys.modules.get(module or ""), "__file__", None)
-        return package != "poicore" and (package == self._package or bool(file and not file.startswith(_INSTALLED)))
+        return package != "poicore" and (package == self._package or bool(file and not is_installed(file)))
 
     def words(self, value: object) -> Iterator[object]:
         if isinstance(value, _PLAIN):
@@ -83,7 +105,7 @@ class _Walk:
 
 
 def fingerprint(kind: type) -> str:
-    """A hash of a class's code. Another version of Python gives another one.
+    """A hash of a class's code in memory, so that a notebook's has one too. Another version of Python gives another.
 
     Comments, layout, the file's other classes and hyperparameters' defaults do not count: runs store their own values.
     """

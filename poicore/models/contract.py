@@ -1,13 +1,15 @@
 """The interface that every model implements."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import ValidationError
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from poicore.data.protocols import Protocol
 from poicore.errors import PoicoreError, bad_settings
@@ -16,6 +18,21 @@ from poicore.models.catalogue import Catalogue
 from poicore.models.config import LARGE_STEPS, Config, TrainingConfig
 from poicore.models.explanations import Explanation
 from poicore.models.papers import Paper
+from poicore.models.sparse import join_sparse, split_sparse
+
+
+@dataclass(frozen=True)
+class Pretraining:
+    """A stage of `epochs` before the main training, with no validation and no weight averaging.
+
+    `losses` is called in each epoch with the training set's batches, and yields the loss of each step. `optimiser` and
+    `learning_rate_factor`, which is given whole epochs, are as the model's own.
+    """
+
+    epochs: int
+    losses: Callable[[Iterator[Batch]], Iterator[Tensor]]
+    optimiser: Optimizer | None = None
+    learning_rate_factor: Callable[[float], float] = lambda epoch: 1.0
 
 
 class Model(nn.Module):
@@ -48,6 +65,8 @@ class Model(nn.Module):
     """Further ablations, which need retraining, and the hyperparameter values of each."""
     new_place_defaults: ClassVar[Mapping[str, Any]] = {}
     """The defaults that differ when only first visits are predicted."""
+    last_only_defaults: ClassVar[Mapping[str, Any]] = {}
+    """The defaults that differ when only each trajectory's last check-in is evaluated."""
     gpu_preset: ClassVar[Mapping[str, Any]] = {}
     """The values that suit the large batches of the preset `gpu`. If empty, the preset triples the learning rate."""
     new_user_policy: ClassVar[Literal["fit", "mean", "refuse"]] = "fit"
@@ -67,6 +86,8 @@ class Model(nn.Module):
         super().__init__()
         self.config = config
         self.catalogue = catalogue
+        self.register_state_dict_post_hook(split_sparse)
+        self.register_load_state_dict_pre_hook(join_sparse)
 
     @property
     def uses_target_time(self) -> bool:
@@ -85,6 +106,18 @@ class Model(nn.Module):
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         """Return the mean loss of a training `batch`. `epoch` counts from 0. The default is softmax cross-entropy."""
         return batch.softmax_loss(self.score(batch))
+
+    def make_optimiser(self) -> Optimizer | None:
+        """Return a torch optimiser of the parameters, or None for AdamW with the config's rate and weight decay."""
+        return None
+
+    def learning_rate_factor(self, epoch: float) -> float:
+        """Return the factor on the learning rate of a step that follows `epoch` epochs, such as 0 or 2.25."""
+        return 1.0
+
+    def pretraining_stage(self) -> Pretraining | None:
+        """Return a stage to run before training from scratch."""
+        return None
 
     def cells(self) -> dict[str, np.ndarray]:
         """Map each parameter with a row per cell to the name of each POI's cell. Rows follow the sorted names."""
@@ -162,7 +195,10 @@ class Model(nn.Module):
     @classmethod
     def defaults_under(cls, protocol: Protocol, preset: str | None = None) -> Mapping[str, Any]:
         """Return the defaults that a protocol changes. A paper's preset is the same under every protocol."""
-        changed = cls.new_place_defaults if protocol.new_places and preset != "paper" else {}
+        changed: dict[str, Any] = {}
+        if preset != "paper":
+            changed |= cls.last_only_defaults if protocol.last_only else {}
+            changed |= cls.new_place_defaults if protocol.new_places else {}
         return {key: value for key, value in changed.items() if key not in cls.presets().get(preset or "", {})}
 
     def with_settings(self, **settings: Any) -> Self:

@@ -57,10 +57,15 @@ DESCRIPTIONS = {
     "automtn-plus": Description(
         _ATTENTION, "extends AutoMTN with an auto-correlation that uses cosine similarity and favours recent check-ins"
     ),
+    "rotan": Description(_ATTENTION, "encodes times as rotations of the inputs and outputs of two Transformers"),
     "revisit": Description(
         _ATTENTION, "learns a probability of returning to each past check-in, and of visiting a new POI"
     ),
     "getnext": Description(_GRAPH, "combines a Transformer with a graph of all users' transitions between POIs"),
+    "sthgcn": Description(
+        _GRAPH,
+        "treats trajectories as hyperedges, and attends to earlier trajectories of the same user and of other users",
+    ),
     "hmt-grn": Description(
         _GRAPH,
         "trains a recurrent network with spatial and temporal POI graphs to predict both POIs and regions, and ranks "

@@ -12,6 +12,7 @@ from poicore.errors import PoicoreError
 
 # The terms that can weight a past check-in in STAN's matching layer.
 RECENCY, GAP, RHYTHM, FOLLOWS = "recency", "time gap", "rhythm", "follows a like visit"
+PAUSE, WEEKEND = "similar pause", "same kind of day"
 # The stored names of two ablations, a measure and a per-target detail that pages show beside an explanation.
 CONTRASTIVE_LOSS = "the contrastive loss"
 GEOGRAPHICAL_BRANCH = "the geographical branch"
@@ -136,6 +137,37 @@ class Embeddings(Explanation):
                 f"The explanation's case has {len(case)} numbers. Give as many as a POI's, {pois.shape[1]}."
             )
         return replace(self, pois=pois, case=case, poi_ids=poi_ids)
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    """An earlier trajectory: its `pois` in order, its `weight`, and whether it is of the `same_user`.
+
+    A model gives the POIs' numbers, and the run turns them into ids. `hours_before` is from the trajectory's end to
+    the user's last check-in.
+    """
+
+    pois: np.ndarray
+    weight: float
+    same_user: bool
+    hours_before: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrajectoryWeights(Explanation):
+    """Any model's weights on earlier `trajectories`, for a `current` trajectory of so many check-ins."""
+
+    kind: ClassVar[str] = "trajectories"
+    trajectories: list[Trajectory]
+    """The run sorts them by weight, from the largest."""
+    current: int
+
+    def completed(self, poi_ids: np.ndarray) -> Self:
+        for each in self.trajectories:
+            if not (len(each.pois) and np.isin(each.pois, np.arange(len(poi_ids))).all() and each.weight >= 0):
+                raise PoicoreError("Give each trajectory of the explanation its POIs' numbers, and a weight from 0.")
+        named = (replace(each, pois=poi_ids[np.asarray(each.pois)]) for each in self.trajectories)
+        return replace(self, trajectories=sorted(named, key=lambda each: -each.weight))
 
 
 @dataclass(frozen=True, kw_only=True)

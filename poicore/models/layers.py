@@ -47,6 +47,25 @@ def log_distance(km: Tensor) -> Tensor:
     return (km / DISTANCE_UNIT_KM).add_(1).log_()
 
 
+def pauses(batch: Batch) -> Tensor:
+    """Return the hours [B, T] from the check-in before to each check-in, with 0 for a window's first."""
+    return batch.hours.diff(dim=1, prepend=batch.hours[:, :1]).float()
+
+
+def waits(batch: Batch) -> Tensor:
+    """Return the hours [B, Q] from the last check-in to each target."""
+    return (batch.target_hours - batch.at_steps(batch.hours)).float()
+
+
+def log_pause(hours: Tensor) -> Tensor:
+    """Put a pause on a scale that tells one minute from ten."""
+    return (hours + 0.02).log() / 3
+
+
+def is_weekend(hour_of_week: Tensor) -> Tensor:
+    return hour_of_week >= 5 * 24
+
+
 def _flags(comparison: Callable[..., Tensor], values: Tensor, bounds: Tensor) -> Tensor:
     """Return a comparison [N, C] as 0 and 1 in float32, which a CPU writes five times as fast as booleans."""
     flags = values.new_empty(len(bounds), values.shape[-1], dtype=torch.float32)

@@ -12,9 +12,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from poicore.data.dataset import HOUR, HOURS_IN_WEEK
+from poicore.data.dataset import EXTRA, HOUR, HOURS_IN_WEEK
 from poicore.models import windows
 from poicore.models.batch import Sequences
+from poicore.models.catalogue import Catalogue
 from poicore.models.config import Config
 from poicore.models.contract import Model
 from poicore.models.vocabulary import Vocabulary
@@ -59,7 +60,18 @@ class Layout:
     """All the tensors that grow with the number of users."""
 
 
-def made_up_vocabulary(more: Kind | None = None, other: Literal["data", "city"] | None = None) -> Vocabulary:
+Examples = tuple[tuple[str, tuple[str, ...]], ...]
+"""Some values of each extra column of a POI table. A model may parse them, so they cannot be invented."""
+
+
+def examples_in(catalogue: Catalogue) -> Examples:
+    columns = catalogue.poi_features.head(_COUNTS["poi"]).items()
+    return tuple((str(name), tuple(values) or ("0",)) for name, values in columns)
+
+
+def made_up_vocabulary(
+    examples: Examples = (), more: Kind | None = None, other: Literal["data", "city"] | None = None
+) -> Vocabulary:
     """Return a synthetic vocabulary, with one `more` of a kind, or with `other` values in the same or another city."""
     users, pois, categories = _COUNTS.values()
     is_other = other is not None
@@ -68,7 +80,11 @@ def made_up_vocabulary(more: Kind | None = None, other: Literal["data", "city"] 
     lat, lon = np.random.default_rng(int(other == "city")).uniform(-spread, spread, (2, pois)) + 10 + 2e-6 * is_other
     names = [f"category {(number + is_other) % categories:02}" for number in range(pois)]
     ids = [f"{'q' if is_other else 'p'}{number:03}" for number in range(pois)]
-    table = pd.DataFrame({"poi": ids, "lat": lat, "lon": lon, "category": names, "name": ""})
+    # Another city has fewer distinct texts, which shows the tables that have a row for each word.
+    texts = (np.arange(pois) + is_other) % (7 if other == "city" else pois)
+    titles = [f"place {number:03}" for number in texts]
+    table = pd.DataFrame({"poi": ids, "lat": lat, "lon": lon, "category": names, "name": titles})
+    table = table.assign(**{EXTRA + name: [own[number % len(own)] for number in texts] for name, own in examples})
     if more == "poi":
         table.loc[pois] = table.iloc[0].to_dict() | {"poi": "z"}
     if more == "category":
@@ -108,13 +124,13 @@ def _rows_before(model: Model, name: str, axis: int, extra: int) -> int | None:
 
 
 @lru_cache(maxsize=32)
-def _discover_layout(model: type[Model], settings_json: str) -> Layout:
+def _discover_layout(model: type[Model], settings_json: str, examples: Examples) -> Layout:
     settings = model.config_class.model_validate_json(settings_json)
 
     def state(seed: int = 0, **changes: Any) -> dict[str, Tensor]:
-        return _build(model, settings, made_up_vocabulary(**changes), seed).state_dict()
+        return _build(model, settings, made_up_vocabulary(examples, **changes), seed).state_dict()
 
-    base = _build(model, settings, made_up_vocabulary())
+    base = _build(model, settings, made_up_vocabulary(examples))
     own = base.state_dict()
     parameters = dict(base.named_parameters(remove_duplicate=False))
     reseeded = state(seed=1)
@@ -155,7 +171,8 @@ def _discover_layout(model: type[Model], settings_json: str) -> Layout:
 
 def layout_of(model: Model) -> Layout:
     with torch.device("cpu"), torch.random.fork_rng([]), torch.enable_grad():
-        layout = _discover_layout(type(model), model.config.model_dump_json())  # type: ignore[arg-type]
+        settings, examples = model.config.model_dump_json(), examples_in(model.catalogue)
+        layout = _discover_layout(type(model), settings, examples)  # type: ignore[arg-type]
     cells = dict.fromkeys(model.cells(), RowTable("cell"))
     return replace(layout, tables=layout.tables | cells, unkeyed=layout.unkeyed - cells.keys())
 

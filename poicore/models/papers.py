@@ -94,9 +94,9 @@ STAN = Paper(
     stated={"dim": 50, "window": 100, "learning_rate": 0.003, "dropout": 0.2, "sampler": True, "negatives": 10}
     | {"matching": "sum", "residual": False, "log_intervals": False, **_PLAIN_TRAINING}
     | {"self_attention": True, "time_intervals": True, "distance_intervals": True}
-    | {"causal": False, "rhythm": False, "follow_attention": False},
+    | {"causal": False, "rhythm": False, "follow_attention": False, "pauses": False, "weekends": False},
     guessed={"epochs": 50, "batch_size": 64},
-    additions=("rhythm", "follow_attention"),
+    additions=("rhythm", "follow_attention", "pauses", "weekends"),
     changes=(
         "self-attention is masked before its softmax",
         "the matching layer weights past check-ins by recency, because the paper's softmax over check-ins would give "
@@ -114,6 +114,8 @@ STAN = Paper(
         "causal": "each check-in attends only to itself and earlier check-ins",
         "rhythm": "past check-ins are also weighted by their time gap to the target, modulo a day and a week",
         "follow_attention": "self-attention also weights the check-in that follows each attended check-in",
+        "pauses": "past check-ins are also weighted by how similar the pause before them is to the wait for the target",
+        "weekends": "past check-ins are also weighted by whether they match the target in being on a weekend",
     },
 )
 AUTOMTN = Paper(

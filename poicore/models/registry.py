@@ -1,21 +1,22 @@
 """Models by name: the built-in ones, those of the entry-point group `poicore.models`, and those that the user brings.
 
-Only the user's own words import a file: a `FILE.py:CLASS` that they give, or POICORE_MODELS. A run never does.
+Only the user's own words import a file, or a job's copy of it: a `FILE.py:CLASS` that they give, or POICORE_MODELS.
 """
 
-import hashlib
 import os
 import sys
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from poicore import storage
 from poicore.data.protocols import Protocol
 from poicore.errors import PoicoreError, some_of
+from poicore.models import files
 from poicore.models.code import fingerprint
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ _BUILT_IN = {
     "automtn-plus": "poicore.models.automtn.plus:AutoMtnPlus",
     "hmt-grn": "poicore.models.hmt_grn.model:HmtGrn",
     "disenpoi": "poicore.models.disenpoi.model:DisenPoi",
+    "rotan": "poicore.baselines.rotan:Rotan",
+    "sthgcn": "poicore.baselines.sthgcn:Sthgcn",
     "getnext": "poicore.baselines.getnext:GetNext",
     "flashback": "poicore.baselines.flashback:Flashback",
     "sasrec": "poicore.baselines.sasrec:SasRec",
@@ -43,7 +46,7 @@ _BUILT_IN = {
     "markov": "poicore.models.counting:Markov",
     "nearest": "poicore.models.counting:Nearest",
 }
-LEARNED_BASELINES = ("getnext", "flashback", "sasrec", "lstm", "fpmc")
+LEARNED_BASELINES = ("rotan", "sthgcn", "getnext", "flashback", "sasrec", "lstm", "fpmc")
 COUNTING_BASELINES = ("popularity", "visit-counts", "markov")
 UNTRAINED_BASELINES = (*COUNTING_BASELINES, "nearest")
 _GROUPS = {
@@ -73,39 +76,30 @@ def _installed(entry_points: Callable[..., Iterable[EntryPoint]], changed: objec
 
 # By name and then by fingerprint, the latest last. Runs of an earlier version go on using it.
 _brought: dict[str, dict[str, "type[Model]"]] = {}
-_importing = threading.RLock()
+_fixed: ContextVar[dict[str, "type[Model]"]] = ContextVar("fixed")
 
 
-@lru_cache(maxsize=32)
-def _module(path: Path, source: bytes) -> ModuleType:
-    module = ModuleType(f"poicore_brought_{hashlib.sha256(bytes(path) + source).hexdigest()[:12]}")
-    module.__file__, sys.modules[module.__name__] = str(path), module
-    # As for a script, the files beside it can be imported.
-    sys.path += [] if str(path.parent) in sys.path else [str(path.parent)]
-    try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    except Exception as error:
-        raise PoicoreError(
-            f"{path.name} fails when it is imported ({type(error).__name__}: {error}). Correct it."
-        ) from error
-    return module
-
-
-def _classes_in(spec: str) -> "list[type[Model]]":
+def _models_in(file: files.ModelFile) -> "dict[str, type[Model]]":
     from poicore.models.contract import Model
 
+    return {key: each for key, each in vars(file.module).items() if isinstance(each, type) and issubclass(each, Model)}
+
+
+def _file_and_class(spec: str) -> tuple[files.ModelFile, str]:
     file, name = (spec, "") if spec.endswith(".py") else spec.rpartition(":")[::2]
     if not (path := Path(file).expanduser().resolve()).is_file():
         raise PoicoreError(f"There is no file {file}. Give a model as FILE.py:CLASS.")
-    with _importing:
-        module = _module(path, path.read_bytes())
-    kinds = {key: each for key, each in vars(module).items() if isinstance(each, type) and issubclass(each, Model)}
-    own = {
-        key: each for key, each in kinds.items() if each.__module__ == module.__name__ and each.score is not Model.score
-    }
+    return files.load(path), name
+
+
+def _classes_in(file: files.ModelFile, name: str) -> "list[type[Model]]":
+    from poicore.models.contract import Model
+
+    kinds, module = _models_in(file), file.module.__name__
+    own = {key: each for key, each in kinds.items() if each.__module__ == module and each.score is not Model.score}
     if (name and name not in kinds) or not (name or own):
         has = f"It has {some_of(own)}." if own else "Subclass poicore.Model, and give it a score method."
-        raise PoicoreError(f"{path.name} has no model{f' called {name!r}' if name else ''}. {has}")
+        raise PoicoreError(f"{file.path.name} has no model{f' called {name!r}' if name else ''}. {has}")
     return [kinds[name]] if name else list(own.values())
 
 
@@ -141,7 +135,7 @@ def files_among(models: Iterable[object]) -> list[str]:
 def bring(model: ModelChoice) -> list[str]:
     """Make a class, or a file's models, known to this process. Gives their names."""
     if is_file(model):
-        return list(map(_bring_class, _classes_in(str(model))))
+        return list(map(_bring_class, _classes_in(*_file_and_class(str(model)))))
     return [model if isinstance(model, str) else _bring_class(model)]
 
 
@@ -149,6 +143,13 @@ def use_model(model: ModelChoice) -> None:
     """Give this process the code that stored runs need. `model` is a class, `FILE.py:CLASS`, or a file of models."""
     for name in bring(model):
         model_class(name)
+
+
+def use_files(specs: Iterable[str]) -> None:
+    """Give a worker the files of its command. One that no longer imports stops nothing, since jobs keep a copy."""
+    for spec in specs:
+        with suppress(PoicoreError):
+            use_model(spec)
 
 
 def name_of(model: ModelChoice) -> str:
@@ -161,24 +162,57 @@ def named_files() -> list[str]:
     return [spec for spec in map(str.strip, os.environ.get(FILES_SETTING, "").split(",")) if spec]
 
 
-@lru_cache(maxsize=32)
-def _bring_once(spec: str, changed: int) -> list[str]:
+# For each named file, the version that was last brought, and its models' names.
+_named: dict[str, tuple[files.ModelFile, list[str]]] = {}
+
+
+def _bring_named(spec: str) -> list[str]:
     if not is_file(spec):
         raise PoicoreError(f"{FILES_SETTING} names {spec!r}, which is no Python file. Give FILE.py or FILE.py:CLASS.")
-    return bring(spec)
+    file, name = _file_and_class(spec)
+    if spec not in _named or _named[spec][0] is not file:
+        _named[spec] = file, list(map(_bring_class, _classes_in(file, name)))
+    return _named[spec][1]
 
 
 def models_in_named_files(faults: list[PoicoreError] | None = None) -> list[str]:
     """A file is read again once it has changed. One that fails goes into `faults`, and stops no other model."""
     names = []
     for spec in named_files():
-        path = Path(spec if spec.endswith(".py") else spec.rpartition(":")[0]).expanduser()
         try:
-            names += _bring_once(spec, path.stat().st_mtime_ns if path.exists() else 0)
+            names += _bring_named(spec)
         except PoicoreError as error:
             if faults is not None:
                 faults.append(error)
     return names
+
+
+def named_versions() -> list[str]:
+    """A value that changes when a named file is edited, for the key of a cached picture."""
+    models_in_named_files()
+    return [file.module.__name__ for file, _ in _named.values()]
+
+
+def keep_code(name: str, code: str | None, folder: Path) -> None:
+    """Copy the file of this version of a model to a job's folder, so that later edits do not affect the job."""
+    if is_brought(name) and (file := files.file_of(model_class(name, code))):
+        file.copy_to(folder / name)
+
+
+@contextmanager
+def fixed_code(kept: Path | None = None) -> Iterator[None]:
+    """Within the block, a model is the version that `keep_code` left in `kept`, or else the latest one so far."""
+    models_in_named_files()
+    fixed = {name: [*versions.values()][-1] for name, versions in _brought.items()} | _fixed.get({})
+    for copy in storage.entries(kept) if kept else []:
+        if file := files.load_copy(copy):
+            fixed[copy.name] = kind = next(each for each in _models_in(file).values() if each.__name__ == copy.name)
+            _brought[copy.name] = {fingerprint(kind): kind} | _brought.get(copy.name, {})
+    token = _fixed.set(fixed)
+    try:
+        yield
+    finally:
+        _fixed.reset(token)
 
 
 def model_names() -> list[str]:
@@ -216,7 +250,7 @@ def model_class(name: str, code: str | None = None) -> "type[Model]":
             raise PoicoreError(f"The model {name!r} cannot be loaded ({error}). Reinstall its package.") from error
     models_in_named_files(faults := list[PoicoreError]())
     if versions := _brought.get(name):
-        return versions.get(code or "", [*versions.values()][-1])
+        return versions.get(code or "") or _fixed.get({}).get(name) or [*versions.values()][-1]
     known = f"Choose from {', '.join(model_names())}, give FILE.py:CLASS, or install the package that has it."
     raise faults[0] if faults else PoicoreError(f"There is no model called {name!r}. {known}")
 

@@ -7,8 +7,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from poicore.data.dataset import HOURS_IN_WEEK
-from poicore.models import config, layers
+from poicore.models import config, layers, revisit_features
 from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
 from poicore.models.contract import Model
@@ -22,6 +21,7 @@ class RevisitConfig(config.TrainingConfig):
     epochs: int = config.setting("epochs", 10)
     patience: int = config.setting("patience", 2)
     learning_rate: float = config.setting("learning_rate", 0.005)
+    window: int = config.setting("window", 300)
     sampled_pois: int = config.setting("sampled_pois", 256)
     dim: int = config.setting("dim", 16)
     hidden: int = Field(
@@ -29,38 +29,7 @@ class RevisitConfig(config.TrainingConfig):
     )
     dropout: float = config.setting("dropout", 0.3)
     target_time: bool = Field(False, description="Give the model the time of the next check-in.")
-
-
-def _time_similarities(hours: Tensor) -> list[Tensor]:
-    """Return, for a time gap, a broad and a sharp similarity in time of day, and a similarity in time of week."""
-    day = torch.cos(hours * (2 * math.pi / 24))
-    return [day, (8 * day - 8).exp(), torch.cos(hours * (2 * math.pi / HOURS_IN_WEEK))]
-
-
-def _log(values: Tensor) -> Tensor:
-    return (values + 1.0).log() / 3
-
-
-def _repeat_features(batch: Batch, same: Tensor, since: Tensor) -> list[Tensor]:
-    """Return features [B, Q, T] of each past check-in: counts for its POI, and whether it followed the latest POIs."""
-
-    def after(flags: Tensor, visits: int) -> Tensor:
-        return nn.functional.pad(flags, (visits, 0))[..., :-visits]
-
-    past = batch.back >= 0
-    is_here = batch.at_steps(same)
-    followed_here = after(is_here, 1) & past
-    followed_last_two = followed_here & after(batch.at_steps(same.roll(1, 1)), 2)
-    is_latest = batch.at_steps(same.tril(-1).cumsum(1)) == 0
-    ever, lately, from_here = (
-        _log(flags.float() @ same.float()) for flags in (past, past & (since < 12), followed_here)
-    )
-    return [
-        ever,
-        3 * lately,
-        3 * from_here,
-        *(f.float() for f in (is_here, followed_here, followed_last_two, is_latest)),
-    ]
+    context: bool = config.switch("Also use weekdays, categories, the time to the minute, and the user's habits.")
 
 
 class Revisit(Model):
@@ -86,17 +55,23 @@ class Revisit(Model):
         self.distances = layers.Distances(catalogue)
         self.log_popularity = layers.constant(catalogue.popularity, torch.float32)
         self.log_popularity.log1p_()
-        # The input sizes are the lengths of `features` and `summary` in `_choices`.
-        self.pairs = nn.Linear(22 if settings.target_time else 16, hidden)
+        of_checkins, of_history = revisit_features.sizes(settings.target_time, settings.context)
+        self.pairs = nn.Linear(of_checkins, hidden)
         self.hours = layers.embedding(24, hidden)
         self.visit_score = nn.Linear(hidden, 1, bias=False)
-        self.summary = nn.Linear(5 if settings.target_time else 4, hidden)
+        self.summary = nn.Linear(of_history, hidden)
         # The logit of exploring, and its weights on popularity, on distance from the last POI and on mean distance.
         self.new = nn.Linear(hidden, 4)
         self.users, self.pois, self.wanted = (
             layers.embedding(count, settings.dim) for count in (catalogue.users, catalogue.pois, catalogue.pois)
         )
         self.dropout = nn.Dropout(settings.dropout)
+        if settings.context:
+            categories, names = catalogue.categories
+            self.category = layers.constant(categories)
+            self.weekdays, self.past_hours, self.last_categories, self.past_categories = (
+                layers.embedding(count, hidden) for count in (7, 24, len(names), len(names))
+            )
 
     @property
     def uses_target_time(self) -> bool:
@@ -104,38 +79,20 @@ class Revisit(Model):
 
     def _choices(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Return the log-probabilities [B, Q, T + 1] of each repeat and of exploring, and exploring's three weights."""
+        category = self.category[batch.poi] if self.config.context else None
+        km = self.distances(batch.at_steps(batch.poi), batch.poi)
+        features = revisit_features.Features(batch, km, self.config.target_time, category)
+        now = self.hours(features.hour % 24)  # [B, Q, H]
+        stacked = torch.stack(torch.broadcast_tensors(*features.of_checkins))
+        pairs = self.pairs(stacked.flatten(1).T).unflatten(0, km.shape)  # [B, Q, T, H]
+        if category is not None:
+            last = self.dropout(self.last_categories(batch.at_steps(category)))
+            now = now + self.weekdays(features.hour // 24) + last
+            own = self.past_hours(batch.hour_of_week % 24) + self.dropout(self.past_categories(category))
+            pairs = pairs + own[:, None]
+        repeat = self.visit_score((pairs + now[:, :, None]).relu_())[..., 0]
+        new = self.new((self.summary(torch.stack(features.of_history, -1)) + now).relu()).float()
         past = batch.back >= 0
-        same = batch.poi[:, :, None] == batch.poi[:, None]
-        since = (batch.at_steps(batch.hours)[..., None] - batch.hours[:, None]).float().clamp_min(0)  # [B, Q, T]
-        gap_before = batch.hours.diff(dim=1, prepend=batch.hours[:, :1]).float()[:, None]  # [B, 1, T]
-        features = [
-            _log(batch.back.clamp_min(0)),
-            _log(since),
-            *_time_similarities(since),
-            # Whether the check-in before this one was made at the current time of day.
-            *_time_similarities(since + gap_before)[:2],
-            _log(gap_before).expand_as(since),
-            layers.log_distance(self.distances(batch.at_steps(batch.poi), batch.poi)) / 3,
-            *_repeat_features(batch, same, since),
-        ]
-        length = batch.steps + 1.0
-        summary = [
-            _log(length),
-            batch.at_steps(same.tril(-1).any(2).cumsum(1)) / length,  # the share of revisits
-            _log(batch.at_steps(same.tril().sum(2))),  # check-ins at the last POI
-            _log(batch.at_steps(gap_before[:, 0])),
-        ]
-        hour = batch.at_steps(batch.hour_of_week)
-        if self.config.target_time:
-            wait = (batch.target_hours - batch.at_steps(batch.hours)).float()
-            until = since + wait[..., None]
-            mismatch = (_log(wait)[..., None] - _log(gap_before)).abs()
-            features += [*_time_similarities(until), _log(until), _log(wait)[..., None].expand_as(since), mismatch]
-            summary.append(_log(wait))
-            hour = batch.sequences.hour_of_week[batch.target_index]
-        now = self.hours(hour % 24)  # [B, Q, H]
-        repeat = self.visit_score((self.pairs(torch.stack(features, -1)) + now[:, :, None]).relu_())[..., 0]
-        new = self.new((self.summary(torch.stack(summary, -1)) + now).relu()).float()
         logits = torch.cat(
             [repeat.float().masked_fill(~past | batch.sequences.new_places, -math.inf), new[..., :1]], -1
         )

@@ -9,7 +9,7 @@ import pandas as pd
 
 from poicore import geo, storage
 from poicore.data.assignment import trajectories
-from poicore.data.dataset import HOUR, HOURS_IN_WEEK, POI_COLUMNS, TRAIN, hour_of_week
+from poicore.data.dataset import EXTRA, HOUR, HOURS_IN_WEEK, POI_COLUMNS, TRAIN, extra_columns, hour_of_week, poi_types
 from poicore.data.split import Split
 from poicore.errors import Unsound
 from poicore.models.catalogue import Catalogue
@@ -26,7 +26,7 @@ class Vocabulary:
     users: pd.DataFrame
     """A row for each row of the model's user embeddings: user, and their number of training check-ins."""
     pois: pd.DataFrame
-    """A row for each POI: poi, lat, lon, category, name, and its number of training check-ins."""
+    """A row for each POI: poi, lat, lon, category, name, any extra columns, and its number of training check-ins."""
     span_hours: float
     simulated: bool
     visits: pd.DataFrame | None
@@ -54,8 +54,9 @@ class Vocabulary:
             pd.DataFrame(visits).astype(_VISIT_COLUMNS),
         )
 
-    def without_visits(self) -> "Vocabulary":
-        return replace(self, visits=None)
+    def without_plugin_data(self) -> "Vocabulary":
+        """Leave out the training check-ins and the extra columns, which no built-in model needs once it is trained."""
+        return replace(self, pois=self.pois.drop(columns=extra_columns(self.pois)), visits=None)
 
     def on_scale_of(self, source: "Vocabulary") -> "Vocabulary":
         """Take the time span and extent of `source`, because learned gaps and distances are relative to them."""
@@ -67,10 +68,10 @@ class Vocabulary:
 
     @cached_property
     def catalogue(self) -> Catalogue:
-        columns = (self.pois[name].to_numpy() for name in ("poi", "lat", "lon", "category", "visits"))
-        ids, lat, lon, categories, popularity = columns
+        ids, lat, lon, categories, names, popularity = (self.pois[name].to_numpy() for name in (*POI_COLUMNS, "visits"))
+        features = self.pois[extra_columns(self.pois)].rename(columns=lambda name: name.removeprefix(EXTRA))
         scales = self.span_hours, geo.extent_km(lat, lon) if self.extent_km is None else self.extent_km
-        return Catalogue(len(self.users), ids, lat, lon, categories, popularity, *scales, self.visits)
+        return Catalogue(len(self.users), ids, lat, lon, categories, names, features, popularity, *scales, self.visits)
 
     def write(self, folder: Path) -> None:
         record = {"span_hours": self.span_hours, "extent_km": self.extent_km, "simulated": self.simulated}
@@ -105,7 +106,7 @@ class Vocabulary:
         users, pois, visits = self.users, self.pois, self.visits
         return (
             holds(users, {"user": "str", "visits": "int64"})
-            and holds(pois, POI_COLUMNS | {"visits": "int64"})
+            and holds(pois, poi_types(pois) | {"visits": "int64"})
             and users["user"].is_unique
             and pois["poi"].is_unique
             and all(within(table["visits"], 0, 2**40) for table in (users, pois))

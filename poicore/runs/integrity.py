@@ -85,7 +85,7 @@ def check_loadable(alone: Run) -> None:
             check_contents(alone)
     except Damaged as error:
         raise PoicoreError(
-            f"{alone.record.title} cannot be built on made-up users and POIs, or on the meta device, where loading "
+            f"{alone.record.title} cannot be built on made-up users and POIs, where loading "
             f"checks it ({error.__cause__}). Change its class so that it can."
         ) from error
 
@@ -109,7 +109,9 @@ def check_contents(run: Run) -> None:
     if run.record.imported and run.record.explanation:
         read_visit_weights(run.folder)
     if _has_model(run):
-        _check_weights(run)
+        # A plug-in may build what has no shape on the meta device, such as a sparse graph. Loading checks its weights.
+        if not run.record.code:
+            _check_weights(run)
         _try_a_case(run)
 
 

@@ -26,9 +26,12 @@ def training_record(trainer: Trainer, peak_memory_bytes: int | None = None) -> T
         epochs=len(trainer.curves),
         best_epoch=trainer.best_epoch,
         curves=trainer.curves,
-        train_seconds=seconds,
+        train_seconds=seconds + sum(trainer.pretraining_seconds),
         train_targets_per_s=len(trainer.curves) * len(trainer.targets) / seconds if seconds else None,
         peak_memory_bytes=peak_memory_bytes,
+        optimiser=trainer.optimiser_name,
+        has_schedule=trainer.has_schedule,
+        pretraining_epochs=len(trainer.pretraining_seconds),
     )
 
 
@@ -68,6 +71,8 @@ class RequestTrainer(Trainer):
     def store_as_run(self, store: Store, request: Request, peak: memory.Peak | None = None) -> Run:
         if not self.is_done:
             # It was stopped by hand, and its hyperparameters must give this run again.
+            if self.has_schedule:
+                self.notes.append(f"Training was stopped during a schedule for {request.settings['epochs']} epochs.")
             request = request.model_copy(update={"settings": request.settings | {"epochs": len(self.curves)}})
         split, device = self.split, self.device
         model = under_settings(self.model, request) if request.trained_with else self.model

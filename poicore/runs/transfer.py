@@ -66,7 +66,8 @@ def _fit(
     if fit == "none" or not learned or not len(split.targets(TRAIN)):
         return None
     only = {name: rows[name] for name in learned} if fit == "embeddings" else None
-    trainer = Trainer(model, split, devices.choose_device(request.device), request.seed, reporter, only)
+    device = devices.choose_device(request.device)
+    trainer = Trainer(model, split, device, request.seed, reporter, only, pretrains=False)
     reporter.expect(rank=trainer.validation_size)
     before = trainer.validation_metrics()
     start = {name: value.clone() for name, value in model.state_dict().items()}

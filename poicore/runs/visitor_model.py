@@ -12,7 +12,7 @@ import pandas as pd
 
 from poicore import text
 from poicore.data.case import Case
-from poicore.data.dataset import NO_PART, TRAIN
+from poicore.data.dataset import NO_PART, TRAIN, extra_columns
 from poicore.errors import PoicoreError
 from poicore.models.catalogue import UNKNOWN
 from poicore.models.vocabulary import Vocabulary
@@ -52,7 +52,8 @@ def _vocabulary(run: Run, fitted: FittedModel, case: Case, pois: np.ndarray) -> 
         everywhere = replace(case.split.assignment, part=part, candidate=np.ones(len(pois), bool))
         own = Vocabulary.of(replace(case.split, assignment=everywhere))
         popularity, visits = popularity + own.pois["visits"].to_numpy(), own.visits
-    return replace(known, users=users, pois=case.dataset.pois.assign(visits=popularity), visits=visits)
+    extra = known.pois[extra_columns(known.pois)].reindex(pois, fill_value="").reset_index(drop=True)
+    return replace(known, users=users, pois=case.dataset.pois.join(extra).assign(visits=popularity), visits=visits)
 
 
 @lru_cache(maxsize=8)
@@ -81,7 +82,7 @@ def _built(key: _Key) -> Model:
         )
     if key.known_as == UNKNOWN and model.new_user_policy == "fit":
         deviations = {
-            name: moments[1].unsqueeze(tables[name].axis)
+            name: moments[1].unsqueeze(tables[name].axis) * moved.new_rows[name]
             for name, _ in model.named_parameters()
             if name in tables and tables[name].kind == "user" and (moments := source.moments(name)) is not None
         }

@@ -42,7 +42,7 @@ def class_for(request: Request) -> "type[Model]":
 
 def as_stored(vocabulary: Vocabulary, request: Request) -> Vocabulary:
     """The vocabulary to store. Only a plug-in may need the training check-ins in order to be built again."""
-    return vocabulary if request.code else vocabulary.without_visits()
+    return vocabulary if request.code else vocabulary.without_plugin_data()
 
 
 def write_model(folder: Path, request: Request, model: "Model", vocabulary: Vocabulary) -> None:
@@ -75,9 +75,9 @@ def _write_probe(model: "Model", folder: Path) -> None:
 
 
 def _on_made_up_data(portable: "Portable", kind: "type[Model]", record: RunRecord) -> "Model":
-    from poicore.models.layout import made_up_vocabulary
+    from poicore.models.layout import examples_in, made_up_vocabulary
 
-    vocabulary = made_up_vocabulary()
+    vocabulary = made_up_vocabulary(examples_in(portable.vocabulary.catalogue))
     users, pois = (np.full(len(each), -1) for each in (vocabulary.users, vocabulary.pois))
     return portable.transferred(kind, kind.configure(record.settings), vocabulary, users, pois, record.seed).model
 
@@ -112,7 +112,7 @@ class FittedModel:
     @property
     def model(self) -> "Model":
         """The model on the CPU. A restricted one has no users, so it is built on made-up users and POIs."""
-        return _built(self, class_for(self.record))  # type: ignore[arg-type]
+        return _built(self, class_for(self.record), model_class(self.record.model))  # type: ignore[arg-type]
 
     @cached_property
     def portable(self) -> "Portable":
@@ -187,5 +187,9 @@ class FittedModel:
 
 
 @lru_cache(maxsize=8)
-def _built(fitted: FittedModel, kind: "type[Model]") -> "Model":
+def _built(fitted: FittedModel, kind: "type[Model]", latest: "type[Model]") -> "Model":
+    """Build the latest version of a model's class if that gives the same scores, so that an edited `explain` shows."""
+    if latest is not kind:
+        with suppress(PoicoreError):
+            return fitted.build(latest)
     return fitted.build(kind)

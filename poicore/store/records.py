@@ -143,6 +143,9 @@ class Training(Record):
     train_seconds: float | None = None
     train_targets_per_s: float | None = None
     peak_memory_bytes: int | None = None
+    optimiser: str = "AdamW"
+    has_schedule: bool = False
+    pretraining_epochs: int = 0
 
     @field_validator("curves")
     @classmethod

@@ -12,6 +12,7 @@ from poicore.jobs.placement import Placement, Where
 from poicore.jobs.runner import running
 from poicore.jobs.submission import StoredRuns
 from poicore.models.descriptions import FAMILIES
+from poicore.models.registry import fixed_code
 from poicore.models.space import are_numbers, value_text
 from poicore.report.budgets import budget_of
 from poicore.report.lines import Line
@@ -155,7 +156,7 @@ def run_study(
     _LOG.info(work_text(work := work_left(store, plan)))
     if not folder:
         return StudyReport(work)
-    with running(store, placement, [beside(here, model) for model in study.all_models], progress) as runner:
+    with running(store, placement, [beside(here, each) for each in study.all_models], progress) as runner, fixed_code():
         tuned = tuning.finish_searches(runner, plan.searchers)
         swept = [request for searcher in tuned for request in plan.sweep_requests(searcher)]
         runner.finish([*(removal.request for searcher in tuned for removal in plan.removals(searcher)), *swept])

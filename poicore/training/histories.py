@@ -56,8 +56,8 @@ class Histories:
         data, split = self._data, self._split
         # An unknown POI is only ever a target, which no score reads.
         checkins = data.user[rows], self._number[data.poi[rows]].clip(0), data.time[rows], data.clock[rows]
-        start = split.history_start[rows]
-        return Sequences(*checkins, self._pois, self._device, split.protocol.new_places, owner, start, self._unranked)
+        start, trajectory, new_places = split.history_start[rows], split.trajectory[rows], split.protocol.new_places
+        return Sequences(*checkins, self._pois, self._device, new_places, owner, start, self._unranked, trajectory)
 
     def _separate_copies(self, rows: np.ndarray) -> Iterator[tuple[Sequences, np.ndarray]]:
         """Yield sequences in which each target follows its own copy of its history, and is in no other's."""

@@ -106,6 +106,10 @@ class CaseInference:
         offset = np.append(visits["utc_offset"].to_numpy(), int(case.time.utcoffset().total_seconds() // 60))
         checkins = np.full(len(poi), case.dataset.user_number(case.user)), poi, time, local_clock(time, offset)
         rules: dict[str, Any] = {"subsequence": np.append(self._may_read, True), "unranked": self._unranked}
+        # Added check-ins and the target continue the last trajectory.
+        steps, first_row = visits["step"].to_numpy(), case.dataset.user_start[checkins[0][0]]
+        numbers = np.where(steps == ADDED, 0, case.split.trajectory[first_row + steps.clip(0)])
+        rules["trajectory"] = np.maximum.accumulate(np.append(numbers, 0))
         pois, new_places = self.model.catalogue.pois, case.split.protocol.new_places
         sequences = Sequences(*checkins, pois, torch.device("cpu"), new_places, **rules)
         window = windows.Windows.with_one_target(np.array([self._window_start]), np.array([len(visits)]))

@@ -58,10 +58,13 @@ class Reporter:
             # The first batch also pays for planning many and for loading kernels, so it is not counted.
             done, spent = self._timed.get(work, (-targets, earlier - ticked))
             self._timed[work] = (done + targets, spent + (ticked - earlier))
-            if ticked - self._reported >= _REPORT_EVERY_S:
-                self.report(stage)
+            self.report_now_and_then(stage)
 
         return count
+
+    def report_now_and_then(self, stage: str) -> None:
+        if time.perf_counter() - self._reported >= _REPORT_EVERY_S:
+            self.report(stage)
 
     def report(self, stage: str) -> None:
         self._reported = time.perf_counter()

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from poicore.data.split import Split
 from poicore.errors import Damaged, PoicoreError
 from poicore.metrics import metrics_of
 from poicore.models import windows
-from poicore.models.batch import Sequences
+from poicore.models.batch import Batch, Sequences
 from poicore.models.config import VALIDATION_TARGETS, TrainingConfig
 from poicore.models.contract import Model
 from poicore.training import devices, early_stopping, randomness
@@ -62,6 +63,7 @@ class Trainer:
         seed: int = 0,
         reporter: Reporter | None = None,
         only: Weights | None = None,
+        pretrains: bool = True,
     ) -> None:
         """If `only` maps parameters to masks, just the marked rows of those parameters are trained."""
         self.model = model.to(device)
@@ -79,21 +81,38 @@ class Trainer:
         self._histories = Histories.up_to(self._validation, model.catalogue, split, device)
         self.notes: list[str] = []
         self._optimiser: Optimiser | None = None
+        self._stage = model.pretraining_stage() if pretrains else None
+        self.pretraining_seconds: list[float] = []
+        """The duration of each finished epoch of pre-training."""
+        self._rate = 1.0 if only is None else model.new_row_rate
         parameters = {name: each for name, each in model.named_parameters() if only is None or name in only}
         if isinstance(model.config, TrainingConfig) and parameters:
             if not len(self.targets):
                 raise PoicoreError("No user has two training check-ins to learn from. Choose another protocol.")
             self._live = self._best = self._weights()
-            settings = model.config
             if only is not None:
-                settings = settings.model_copy(update={"learning_rate": settings.learning_rate * model.new_row_rate})
                 for name, parameter in model.named_parameters():
                     parameter.requires_grad &= name in only
                 for layer in model.modules():
                     if isinstance(layer, torch.nn.modules.batchnorm._NormBase):
                         layer.momentum = 0.0
             masks = [only[name].to(device) for name in parameters] if only else []
-            self._optimiser = Optimiser(list(parameters.values()), settings, masks)
+            self._optimiser = Optimiser(list(parameters.values()), model.config, model.make_optimiser(), masks)
+            if self._stage:
+                self._stage_optimiser = Optimiser(list(parameters.values()), model.config, self._stage.optimiser)
+
+    @property
+    def optimiser_name(self) -> str:
+        return self._optimiser.name if self._optimiser else ""
+
+    @property
+    def has_schedule(self) -> bool:
+        """Whether the learning rate has changed in the epochs so far."""
+        return len({self.model.learning_rate_factor(part / 8) for part in range(8 * len(self.curves))}) > 1
+
+    @property
+    def _is_pretraining(self) -> bool:
+        return bool(self._stage and len(self.pretraining_seconds) < self._stage.epochs)
 
     @property
     def validation_size(self) -> int:
@@ -121,6 +140,8 @@ class Trainer:
         if self.is_done:
             # A run's hyperparameters must reproduce it.
             raise PoicoreError("The epochs or the patience have run out. To train longer, make a trainer with more.")
+        while self._is_pretraining:
+            self._pretrain_one_epoch()
         epoch = len(self.curves) + 1
         started = time.perf_counter()
         self.model.load_state_dict(self._live)
@@ -150,10 +171,11 @@ class Trainer:
                 warnings.warn(self.notes[-1], stacklevel=2)
         self._expect_epochs(1)
         while not self.is_done:
-            self.train_epoch()
+            self._pretrain_one_epoch() if self._is_pretraining else self.train_epoch()
             if checkpoint:
-                Checkpoint({"live": self._live, "best": self._best} | optimiser.state(), self.curves).write(checkpoint)
-            self._reporter.report(f"Finished epoch {len(self.curves)}")
+                self._checkpoint(optimiser).write(checkpoint)
+            done = f"epoch {len(self.curves)}" if self.curves else f"pre-training epoch {len(self.pretraining_seconds)}"
+            self._reporter.report(f"Finished {done}")
         self._expect_epochs(-1)
 
     def validation_metrics(self) -> dict[str, float]:
@@ -167,28 +189,51 @@ class Trainer:
     def _weights(self) -> Weights:
         return {name: value.clone() for name, value in self.model.state_dict().items()}
 
+    def _checkpoint(self, optimiser: Optimiser) -> Checkpoint:
+        state = (self._stage_optimiser if self._is_pretraining else optimiser).state()
+        pretraining = {"seconds": torch.tensor(self.pretraining_seconds, device="cpu")}
+        return Checkpoint({"live": self._live, "best": self._best, "pretraining": pretraining} | state, self.curves)
+
     def _restore(self, optimiser: Optimiser, saved: Checkpoint) -> None:
         self.curves[:] = saved.curves
         self._live, self._best = saved.tensors["live"], saved.tensors["best"]
-        for group, tensors in optimiser.state().items():
-            for name, value in tensors.items():
-                value.copy_(saved.tensors[group][name])
+        if self._stage:
+            self.pretraining_seconds = saved.tensors["pretraining"]["seconds"].tolist()
+        (self._stage_optimiser if self._is_pretraining else optimiser).restore(saved.tensors)
         self.model.load_state_dict(self._best)
+
+    def _batches(self, rng: np.random.Generator) -> tuple[int, Iterator[Batch]]:
+        """Return the number of steps in an epoch, and their batches."""
+        settings = self.model.config
+        size = max(1, min(settings.batch_size, len(self.targets) // settings.fewest_steps))
+        steps = training_steps(self.model, self._sequences, self.targets, size, rng)
+        return len(steps), windows.batches(self._sequences, steps, settings.sampled_pois, rng)
+
+    def _pretrain_one_epoch(self) -> None:
+        assert self._stage
+        epoch, started = len(self.pretraining_seconds), time.perf_counter()
+        factor = self._stage.learning_rate_factor(epoch)
+        self.model.train()
+        with devices.memory_advice(), randomness.seeded(self.device, self._seed, 0, epoch + 1) as rng:
+            for loss in self._stage.losses(self._batches(rng)[1]):
+                self._stage_optimiser.step(loss, factor)
+                self._reporter.report_now_and_then(f"Pre-training epoch {epoch + 1} of {self._stage.epochs}")
+        self._live = self._best = self._weights()
+        self.pretraining_seconds.append(time.perf_counter() - started)
 
     def _train_one_epoch(self, optimiser: Optimiser, rng: np.random.Generator) -> Tensor:
         """Return the sum of the targets' losses over one epoch, without synchronising with the device."""
         settings = self.model.train().config
         epoch = len(self.curves)
-        size = max(1, min(settings.batch_size, len(self.targets) // settings.fewest_steps))
-        steps = training_steps(self.model, self._sequences, self.targets, size, rng)
+        steps, batches = self._batches(rng)
         count = self._reporter.counter("train", f"Training epoch {epoch + 1} of {settings.epochs}")
         total = torch.zeros((), device=self.device)
         is_mixed = settings.precision == "bfloat16"
-        for step, batch in enumerate(windows.batches(self._sequences, steps, settings.sampled_pois, rng)):
+        for step, batch in enumerate(batches):
             with torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext():
                 loss = self.model.loss(batch, epoch)
-            optimiser.step(loss)
-            optimiser.update_average(epoch * len(steps) + step, len(steps))
+            optimiser.step(loss, self._rate * self.model.learning_rate_factor(epoch + step / steps))
+            optimiser.update_average(epoch * steps + step, steps)
             total += loss.detach() * len(batch.real)
             count(len(batch.real))
         return total

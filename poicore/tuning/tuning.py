@@ -14,7 +14,7 @@ from poicore.jobs.job import Job
 from poicore.jobs.placement import Placement, Where
 from poicore.jobs.runner import Runner, running
 from poicore.models.config import settings_text
-from poicore.models.registry import Models, name_of, with_settings
+from poicore.models.registry import Models, fixed_code, name_of, with_settings
 from poicore.runs.run import Run, Runs
 from poicore.store.records import Request
 from poicore.store.searches import Search, keep_search
@@ -193,6 +193,7 @@ def tune(
     with running(workspace.store, placement, with_settings(models), progress) as runner:
         device = placement.checked_device(device)
         searchers = searchers_for(split, with_settings(models), trials, seeds, preset, device, spaces)
-        found = Tuning(list(finish_searches(runner, searchers).values()))
+        with fixed_code():
+            found = Tuning(list(finish_searches(runner, searchers).values()))
     runner.outcome.require_all(found)
     return found

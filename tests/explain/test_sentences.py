@@ -12,7 +12,7 @@ from poicore import Workspace
 from poicore.data.case import find_case
 from poicore.data.demo import demo_table
 from poicore.explain.views import finding
-from poicore.models.explanations import FOLLOWS, RECENCY, RHYTHM
+from poicore.models.explanations import FOLLOWS, PAUSE, RECENCY, RHYTHM, WEEKEND
 from tests.making import VARIANTS
 
 NUMBER = r"([+−]\d+\.\d\d)"
@@ -57,7 +57,11 @@ def claims_on_weight(case, found, read, said, at):
     is_similar = min(minutes, 1440 - minutes) <= 91
     back = re.search(r"is the (?:(\d+)\w\w )?latest", said)
     before = read["place"][max(at - 1, 0)]
+    pause, wait = then - read["local_time"][max(at - 1, 0)], now - read["local_time"].iat[-1]
     truths = {
+        "followed a pause": max(pause, wait) <= 2 * min(pause, wait) + pd.Timedelta(minutes=3),
+        "also on a weekend": min(then.day_of_week, now.day_of_week) >= 5,
+        "also on a weekday": max(then.day_of_week, now.day_of_week) < 5,
         "similar time of day": is_similar,
         "similar time on the same weekday": is_similar and then.day_name() == now.day_name(),
         "within the last 12 hours": now - then < pd.Timedelta(hours=12),
@@ -90,10 +94,10 @@ def test_any_favoured_check_in_is_described_by_its_real_time_and_context(variant
     for case, found, read, _ in seeded_cases(variants["stan-plus"], 25):
         for at in {len(read) - 1, *rng.integers(len(read), size=8).tolist()}:
             lifted = np.eye(len(read))[at]
-            terms = {rng.choice([RHYTHM, RHYTHM, FOLLOWS, RECENCY]): 99 * lifted}
+            terms = {rng.choice([RHYTHM, RHYTHM, FOLLOWS, RECENCY, PAUSE, WEEKEND]): 99 * lifted}
             made = replace(found, weight_terms=terms, shares=lifted[None], visit_weights=lifted)
             claims.update(claims_on_weight(case, made, read, finding(made, case), at))
-    assert len(claims) == 7
+    assert len(claims) == 10
 
 
 @pytest.mark.parametrize("name", ["automtn", "automtn-plus"])

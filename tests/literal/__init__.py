@@ -19,6 +19,7 @@ class Prefix:
     truth: int
     ranked: list
     """The POIs that compete with the truth."""
+    trajectories: list
 
 
 def prefix_of(sequences, target, window, alone=False):
@@ -37,6 +38,7 @@ def prefix_of(sequences, target, window, alone=False):
         visited,
         int(sequences.poi[target]),
         [poi for poi in range(sequences.pois) if not (sequences.new_places and poi in visited)],
+        sequences.trajectory[read].tolist(),
     )
 
 
@@ -68,3 +70,15 @@ def literal_loss(name, model, sequences, windows, epoch):
 def km(catalogue, origins, ends=slice(None)):
     lat, lon = catalogue.lat, catalogue.lon
     return torch.tensor(geo.haversine_km(lat[origins][:, None], lon[origins][:, None], lat[ends], lon[ends])).float()
+
+
+def encoded(encoder, visits):
+    """By torch's own layers, with the model's weights."""
+    for own in encoder.layers:
+        dim, hidden = visits.shape[1], own.feed_forward[0].out_features
+        layer = torch.nn.TransformerEncoderLayer(dim, own.heads, hidden, 0.0, norm_first=own.norm_first)
+        layer.self_attn.in_proj_weight, layer.self_attn.out_proj = own.inward.weight, own.outward
+        layer.linear1, _, layer.linear2 = own.feed_forward
+        layer.norm1, layer.norm2 = own.first_norm, own.second_norm
+        visits = layer(visits, torch.nn.Transformer.generate_square_subsequent_mask(len(visits)))
+    return encoder.last_norm(visits)[-1]

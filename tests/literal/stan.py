@@ -34,6 +34,13 @@ def score(model, prefix):
         if settings.rhythm:
             gap = round(prefix.target_hours - prefix.hours[visit])
             weight[visit] += 5 * model.rhythm.day[gap % 24] + 2 * model.rhythm.week[gap % 168]
+        if settings.pauses:
+            pause, wait = prefix.hours[visit] - prefix.hours[max(visit - 1, 0)], prefix.target_hours - prefix.hours[-1]
+            weight[visit] -= 5 * model.pauses.strength[0] * abs(math.log((pause + 0.02) / (wait + 0.02))) / 3
+        if settings.weekends:
+            # The tests' clocks are in UTC, and 1970 began on a Thursday.
+            then, now = ((hours // 24 + 3) % 7 >= 5 for hours in (prefix.hours[visit], prefix.target_hours))
+            weight[visit] += 5 * model.weekends.strength[0] * (then == now)
         if settings.follow_attention and visit:
             apart = km(model.catalogue, [prefix.pois[-1]], [prefix.pois[visit - 1]])[0, 0]
             weight[visit] += (query[-1] @ key[visit - 1] + interpolated(model.visit_intervals.distance, apart)) / root

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from torch import nn
 from torch.nn import functional
 
 import poicore
 from poicore.data.dataset import TRAIN
 from poicore.models.registry import LEARNED_BASELINES
-from tests.literal import prefix_of
+from tests.literal import encoded, prefix_of
+from tests.literal import rotan as literal_rotan
+from tests.literal import sthgcn as literal_sthgcn
 from tests.making import (
     CPU,
     all_scores,
@@ -38,18 +39,6 @@ def split():
 
 def head(model, state):
     return model.head.pois.weight @ state + model.head.bias.weight[:, 0]
-
-
-def encoded(encoder, visits):
-    """By torch's own layers, with the model's weights."""
-    for own in encoder.layers:
-        dim, hidden = visits.shape[1], own.feed_forward[0].out_features
-        layer = nn.TransformerEncoderLayer(dim, own.heads, hidden, 0.0, norm_first=own.norm_first)
-        layer.self_attn.in_proj_weight, layer.self_attn.out_proj = own.inward.weight, own.outward
-        layer.linear1, _, layer.linear2 = own.feed_forward
-        layer.norm1, layer.norm2 = own.first_norm, own.second_norm
-        visits = layer(visits, nn.Transformer.generate_square_subsequent_mask(len(visits)))
-    return encoder.last_norm(visits)[-1]
 
 
 def fpmc(model, prefix):
@@ -118,13 +107,18 @@ def getnext(model, prefix):
     return head(model, state) + transition_map
 
 
+EQUATIONS = {each: globals()[each] for each in ("fpmc", "lstm", "sasrec", "flashback", "getnext")}
+EQUATIONS |= {"rotan": literal_rotan.score, "sthgcn": literal_sthgcn.score}
+SMALL = {"sthgcn": {"context_dim": 3, "frequencies": 4, "own_neighbours": 2, "neighbour_length": 3}}
+
+
 @pytest.mark.parametrize("preset", [None, "paper"])
 @pytest.mark.parametrize("name", LEARNED_BASELINES)
 @torch.no_grad()
 def test_scores_equal_the_equations(split, name, preset):
-    model, sequences = shaken(split, name, preset, dim=8, window=10), sequences_of(split, CPU)
+    model, sequences = shaken(split, name, preset, dim=8, window=10, **SMALL.get(name, {})), sequences_of(split, CPU)
     targets = np.r_[1, 2, 9, places_of(split)]
-    slow = torch.stack([globals()[name](model, prefix_of(sequences, target, 10)) for target in targets])
+    slow = torch.stack([EQUATIONS[name](model, prefix_of(sequences, target, 10)) for target in targets])
     torch.testing.assert_close(all_scores(model, split, targets), slow, rtol=2e-3, atol=1e-4)
 
 
@@ -179,3 +173,36 @@ def test_leaving_a_move_out_gives_the_graph_of_the_other_moves():
     # With its own loop, POI 0 leads twice to itself, twice to 1 and once to 2.
     expected = [[2 / 4, 1 / 4, 1 / 4], [1 / 4, 2 / 4, 1 / 4], [2 / 4, 2 / 4, 0], [0, 0, 1]]
     torch.testing.assert_close(found[[0, 4, 5, 6]], torch.tensor(expected))
+
+
+def test_sthgcn_shows_the_trajectories_that_it_weighted_and_never_chooses_them_by_the_target(workspace):
+    made = workspace.import_checkins(random_table(users=5, length=40, pois=8), "made")
+    run = workspace.train(made, "sthgcn", epochs=1, dim=8, neighbours=2)
+    model, sequences, kinds = run.trained_model, sequences_of(run.split), set()
+    for step in (1, 20, 39):
+        with torch.no_grad():
+            expected = literal_sthgcn.attended(model, prefix_of(sequences, made.user_start[2] + step, 16))[1]
+        found = run.explain("u0002", step).trajectories
+        expected.sort(key=lambda each: -each[2])
+        assert [(each.pois.tolist(), each.same_user) for each in found] == [
+            (made.poi_ids[pois].tolist(), is_own) for pois, is_own, _ in expected
+        ]
+        assert [each.weight for each in found] == pytest.approx([each[2] for each in expected], abs=1e-4)
+        kinds |= {each.same_user for each in found}
+    assert kinds == {True, False}
+
+
+def test_rotans_pretraining_loss_is_self_adversarial_and_leaves_out_true_transitions():
+    split = split_of(random_table(users=3, length=30, pois=4))
+    model, batch = shaken(split, "rotan", dim=8, negatives=5), training_batch(split)
+    torch.manual_seed(0)
+    (fast,) = model.pretraining_stage().losses(iter([batch]))
+    torch.manual_seed(0)
+    torch.testing.assert_close(fast, literal_rotan.pretraining_loss(model, batch), rtol=1e-4, atol=1e-5)
+
+
+def test_the_schedules_are_the_papers(split):
+    rates = [shaken(split, "rotan", epochs=60).learning_rate_factor(epoch) for epoch in (0, 5, 10, 35, 60)]
+    assert rates == pytest.approx([0.1, 0.55, 1, 0.505, 0.01])
+    stepped = shaken(split, "sthgcn", epochs=20, stepped_rate=True)
+    assert [stepped.learning_rate_factor(epoch) for epoch in (6.9, 7, 11, 16)] == pytest.approx([1, 0.1, 0.01, 0.001])

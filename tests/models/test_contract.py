@@ -142,6 +142,8 @@ def test_every_parameter_gets_a_gradient_and_is_saved(name, settings):
     split = split_of(random_table(users=5, pois=120, places=places))
     model = shaken(split, name, window=20, **settings).train()
     model.loss(training_batch(split, alone=model.one_target_a_pass), 0).backward()
+    if stage := model.pretraining_stage():
+        next(stage.losses(iter([training_batch(split)]))).backward()
     idle = [key for key, value in model.named_parameters() if value.grad is None or not value.grad.abs().sum() > 0]
     assert idle == []
     assert dict(model.named_parameters()).keys() <= model.state_dict().keys()
@@ -249,9 +251,9 @@ def test_every_switch_changes_the_loss(split, name, switch):
 def test_the_paper_preset_leaves_only_the_fixed_departures(workspace, name):
     kind = model_class(name)
     assert kind.paper.departures(kind.configure({}, "paper").model_dump()) == list(kind.paper.changes)
-    run = workspace.train(
-        workspace.import_checkins(random_table(users=4), "made"), name, preset="paper", epochs=1, dim=8
-    )
+    small = {"epochs": 1, "dim": 8, "pretraining_epochs": 1, "context_dim": 4, "frequencies": 4}
+    small = {key: value for key, value in small.items() if key in kind.config_class.model_fields}
+    run = workspace.train(workspace.import_checkins(random_table(users=4), "made"), name, preset="paper", **small)
     assert "The preset guesses" in run.record.notes[-1]
     assert ("embedding size is 8" in " ".join(run.record.departures)) == ("dim" in kind.paper.stated)
 
@@ -286,7 +288,7 @@ def test_the_gpu_preset_changes_only_how_a_model_is_trained(name):
     usual, large = (kind.configure({}, preset).model_dump() for preset in (None, "gpu"))
     changed = {key for key in usual if usual[key] != large[key]}
     assert {"batch_size", "fewest_steps", "learning_rate"} <= changed <= set(TrainingConfig.model_fields) - {"window"}
-    assert kind.preset_note("gpu") == []
+    assert bool(kind.preset_note("gpu")) == (name in ("rotan", "sthgcn"))
     assert kind.defaults_under(Protocol(new_places=True), "gpu") == kind.new_place_defaults
 
 

@@ -142,7 +142,7 @@ def _offer_figure(run: Run) -> None:
 
 
 def _is_visiting(run: Run) -> bool:
-    if run.record.model_only or run.why_only_stored():
+    if run.record.model_only or (run.why_only_stored() and not VISITING.value):
         return run.record.model_only
 
     def changed(visiting: bool) -> None:
@@ -161,6 +161,8 @@ def choose_case(run: Run, kind: str | None = None, offers_figure: bool = True) -
     runs = [run, *(each for each in runs_on_split_of(run) if each.id in BESIDE.value)]
     user = step = None
     if _is_visiting(run):
+        if why := run.why_only_stored():
+            raise PoicoreError("This run cannot predict for a visitor. ", *why.parts)
         with st.sidebar:
             visitor.edit(Workspace.known_pois(runs))
     else:
@@ -181,7 +183,7 @@ def choose_case(run: Run, kind: str | None = None, offers_figure: bool = True) -
             _offer_figure(run)
     if user is None and not VISITOR.value:
         st.info(
-            "To predict for a visitor, enter a check-in in the sidebar: give a time, search for a POI, and click it. "
+            "To predict for a visitor, enter a check-in in the sidebar: search for a POI, set the time, and click it. "
             "One check-in is enough, but a few more improve the prediction.",
             icon=":material/person_pin_circle:",
         )

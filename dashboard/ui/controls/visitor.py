@@ -73,9 +73,9 @@ def _list(known_pois: KnownPois) -> None:
     if (earlier := len(pairs) - _MOST_LISTED) > 0:
         st.caption(text.counted(earlier, "earlier check-in"))
     for number, (poi, time, *_) in list(enumerate(pairs))[-_MOST_LISTED:]:
-        when = f"{clock:%a %H:%M}" if (clock := _clock(time)) else time
+        when = f"{clock:%a} {clock.day} {clock:%b %Y, %H:%M}" if (clock := _clock(time)) else time
         st.button(
-            md(f"{when} · {text.shorten(names.get(poi, poi), 22)}"),
+            f"{md(text.shorten(names.get(poi, poi), 26))}  \n:gray[{md(when)}]",
             f"visitor-{number}",
             help="Remove this check-in",
             on_click=_keep,
@@ -89,9 +89,9 @@ def _add(known_pois: KnownPois) -> None:
     pairs = checkins()
     last = _clock(pairs[-1][1]) if pairs else None
     usual = last + _USUAL_GAP if last else datetime.now().replace(hour=9, minute=0, second=0, microsecond=0)
-    when = widgets.local_time("Add a check-in, in local time", _TIME, usual)
-    hint = {"placeholder": "Search by name, category or id", "label_visibility": "collapsed"}
-    words = widgets.plain(st.text_input, "Search for a POI", _SEARCH, **hint)
+    # The search comes first, because the time's calendar opens over whatever is below it.
+    words = widgets.plain(st.text_input, "Search for a POI", _SEARCH, placeholder="Name, category or id")
+    when = widgets.local_time("Add it at this local time", _TIME, usual)
     places = matching_places(labelled(known_pois.pois.sort_values("visits", ascending=False, kind="stable")), words)
     with st.container(gap=None):
         for place in with_distinct_labels(places.head(_MOST_FOUND)).itertuples():

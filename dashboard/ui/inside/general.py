@@ -1,4 +1,4 @@
-"""Pages for the two kinds of explanation that any model can give."""
+"""Pages for the kinds of explanation that any model can give."""
 
 import pandas as pd
 import streamlit as st
@@ -7,10 +7,10 @@ from poicore import text
 from poicore.explain.findings import largest_weights, shown_matrix, weight_text
 from poicore.explain.projection import THIS_CASE, Projection, nearest_pois
 from poicore.figures.palette import MUTED, projection_marks
-from poicore.models.explanations import Embeddings, VisitWeights
+from poicore.models.explanations import Embeddings, TrajectoryWeights, VisitWeights
 from ui import charts, window
 from ui.controls import widgets
-from ui.inside import CHANNEL, Inside, PageBody, Tab, show_tabs, visit_weights
+from ui.inside import CHANNEL, Inside, PageBody, Tab, printed, show_tabs, visit_weights
 from ui.inside.heatmaps import MATRIX_SPAN, show_matrix
 from ui.page import beside, control_row, md, table
 
@@ -72,5 +72,23 @@ def _embeddings(inside: Inside[Embeddings]) -> None:
     show_tabs(inside)
 
 
+def _trajectory_table(inside: Inside[TrajectoryWeights]) -> None:
+    case, found = inside.case, inside.found.trajectories
+    names = case.labels(poi for each in found for poi in each.pois)
+    rows = {
+        "Weight": [each.weight for each in found],
+        "Whose": ["This user" if each.same_user else "Another user" for each in found],
+        "Ended, days earlier": [each.hours_before / 24 for each in found],
+        "Check-ins read": [" → ".join(text.starred(names[p], p == case.truth) for p in each.pois) for each in found],
+    }
+    table(pd.DataFrame(rows).style.format({"Weight": "{:.1%}", "Ended, days earlier": "{:.1f}"}))
+
+
+def _trajectories(inside: Inside[TrajectoryWeights]) -> None:
+    printed.show(inside)
+    show_tabs(inside, *([Tab("All trajectories", _trajectory_table)] if inside.found.trajectories else []))
+
+
+TRAJECTORIES = PageBody(_trajectories)
 WEIGHTS = PageBody(_weights)
 EMBEDDINGS = PageBody(_embeddings)

@@ -8,6 +8,7 @@ import streamlit as st
 
 from poicore.figures import coastline
 from poicore.figures.recipe import Recipe
+from poicore.models.registry import named_versions
 from ui import state, window
 from ui.inside import Inside
 from ui.maps import basemap
@@ -43,6 +44,7 @@ def show(inside: Inside[Any], **choices: Any) -> None:
     key = (
         inside.run.id,
         others,
+        named_versions(),
         case.user,
         case.step,
         case.time,

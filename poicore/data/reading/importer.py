@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from poicore.data.dataset import HOUR, NO_PART, PARTS, VISIT_TYPES, Dataset, local_clock
+from poicore.data.dataset import EXTRA, HOUR, NO_PART, PARTS, VISIT_TYPES, Dataset, local_clock
 from poicore.data.import_report import ImportNotes, ImportReport
 from poicore.data.reading import clock, dates, diagnostics, zones
 from poicore.data.reading.columns import (
@@ -47,7 +47,7 @@ def read_checkins(
 @advising_on_memory(OUT_OF_MEMORY)
 def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
     notes = ImportNotes(tables.notes)
-    rows, columns, poi_faults = _parse_rows(tables, options, notes)
+    rows, columns, poi_file, poi_faults = _parse_rows(tables, options, notes)
     reason = rows.pop("reason").to_numpy(copy=True)
     if not len(usable := np.flatnonzero(reason == USABLE)):
         if options.region and (is_outside := reason == REASONS.index(OUTSIDE)).any():
@@ -74,6 +74,10 @@ def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
     diagnostics.check_ids("user", user, users, notes)
     diagnostics.check_ids("POI", poi, poi_ids, notes)
     pois = build_poi_table(rows, poi, poi_ids, notes)
+    if poi_file and len((extra := poi_file.extra_columns(pois["poi"])).columns):
+        pois = pois.join(extra)
+        kept = some_of([name.removeprefix(EXTRA) for name in extra])
+        notes.add(f"The POI table's other columns are kept for your own models: {kept}.")
     time, offset = zones.instants_and_offsets(rows, poi, pois, notes)
     visits = pd.DataFrame({"user": user, "poi": poi, "time": time, "utc_offset": offset, "split": rows["split"].array})
     visits = visits.take(order := np.lexsort((time, user)))
@@ -123,8 +127,8 @@ def build_dataset(tables: Tables, name: str, options: ReadOptions) -> Imported:
 
 def _parse_rows(
     tables: Tables, options: ReadOptions, notes: ImportNotes
-) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
-    """Return the parsed rows of all tables of check-ins, the columns used, and the faults of the POI table."""
+) -> tuple[pd.DataFrame, dict[str, str], PoiFile | None, list[str]]:
+    """Return the parsed rows of all tables of check-ins, the columns used, and the POI table with its faults."""
     check_columns(tables, options.columns)
     poi_columns = match_columns(tables.pois, options.columns, pois=True) if tables.pois else None
     matched = [match_columns(table, options.columns) for table in tables.checkins]
@@ -152,7 +156,7 @@ def _parse_rows(
     rows = pd.concat(frames, ignore_index=True)
     faults = poi_file.faults(rows["poi"][rows["reason"] == REASONS.index(UNLISTED)]) if poi_file else []
     notes.warn(*faults)
-    return rows, columns_used(matched[0], poi_columns or {}), faults
+    return rows, columns_used(matched[0], poi_columns or {}), poi_file, faults
 
 
 def _note_encoding(tables: Tables, columns: dict[str, str], options: ReadOptions, notes: ImportNotes) -> None:

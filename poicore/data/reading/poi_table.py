@@ -1,15 +1,20 @@
 """The POI table: reading one that comes as a separate file, and building the dataset's own from the check-ins."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
 from poicore import geo, text
+from poicore.data.dataset import EXTRA
 from poicore.data.import_report import ImportNotes
 from poicore.data.reading import values
 from poicore.data.reading.options import ReadOptions
 from poicore.data.reading.text_table import TextTable
 from poicore.errors import some_of
 
+# A column of row numbers, or one with no header.
+_UNNAMED = re.compile(r"(?i)index|unnamed: \d+|column \d+")
 _FAR_KM = 1.0
 _HIGH_FAR_SHARE = 0.1
 
@@ -33,6 +38,14 @@ class PoiFile:
     def look_up(self, ids: pd.Series) -> pd.DataFrame:
         """Return the first row for each of these POI ids, or NaN for an id that the table lacks."""
         return self.rows.drop_duplicates("poi").set_index("poi").reindex(ids).set_axis(ids.index)
+
+    def extra_columns(self, ids: pd.Series) -> pd.DataFrame:
+        """Return, for these POIs, the named columns that are no field of the import."""
+        cells = self.table.cells
+        headers = [name for name in cells if name not in self.columns.values() and not _UNNAMED.fullmatch(name)]
+        extra = pd.DataFrame({EXTRA + name: values.without_nulls(cells[name]) for name in sorted(headers)}, cells.index)
+        first = ~self.rows["poi"].duplicated()
+        return extra[first].set_axis(self.rows["poi"][first]).reindex(ids, fill_value="").set_axis(ids.index)
 
     def faults(self, unlisted: pd.Series) -> list[str]:
         """Describe unusable and conflicting rows, and the `unlisted` ids, which the check-ins have and it lacks."""

@@ -41,6 +41,8 @@ class StanConfig(config.TrainingConfig):
     causal: bool = config.switch("Attend only to earlier check-ins. Off is as published, and much slower.")
     rhythm: bool = Field(False, description="Weight each check-in by its time gap to the target, modulo day and week.")
     follow_attention: bool = Field(False, description="Weight the check-ins that follow those most attended to.")
+    pauses: bool = Field(False, description="Weight the check-ins that followed a pause like the wait for the target.")
+    weekends: bool = Field(False, description="Weight the check-ins on the target's kind of day: weekday or weekend.")
 
 
 class Stan(Model):

@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from poicore.data.dataset import HOURS_IN_WEEK
 from poicore.models.batch import Batch
-from poicore.models.explanations import FOLLOWS, RHYTHM
-from poicore.models.layers import as_array
+from poicore.models.explanations import FOLLOWS, PAUSE, RHYTHM, WEEKEND
+from poicore.models.layers import as_array, is_weekend, log_pause, pauses, waits
 from poicore.models.stan.layers import Attention
 
 
@@ -56,5 +56,39 @@ class FollowAttention(WeightTerm):
         return functional.pad(batch.at_steps(attention.content + attention.distance), (1, 0))[..., :-1]
 
 
-WEIGHT_TERMS: dict[str, type[WeightTerm]] = {"rhythm": Rhythm, "follow_attention": FollowAttention}
+class SimilarPause(WeightTerm):
+    """The term -5 a |ln(pause before check-in j + 0.02 h) - ln(wait for the target + 0.02 h)| / 3."""
+
+    name = PAUSE
+    requires = "time_intervals"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.strength = nn.Parameter(torch.zeros(1))
+
+    def forward(self, batch: Batch, gaps: Tensor, attention: Attention) -> Tensor:
+        return -5 * self.strength * (log_pause(waits(batch))[..., None] - log_pause(pauses(batch))[:, None]).abs()
+
+
+class SameKindOfDay(WeightTerm):
+    """The term 5 a if check-in j and the target are both on a weekend or both on a weekday, and otherwise 0."""
+
+    name = WEEKEND
+    requires = "time_intervals"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.strength = nn.Parameter(torch.zeros(1))
+
+    def forward(self, batch: Batch, gaps: Tensor, attention: Attention) -> Tensor:
+        target = is_weekend(batch.sequences.hour_of_week[batch.target_index])
+        return 5 * self.strength * (target[..., None] == is_weekend(batch.hour_of_week)[:, None])
+
+
+WEIGHT_TERMS: dict[str, type[WeightTerm]] = {
+    "rhythm": Rhythm,
+    "follow_attention": FollowAttention,
+    "pauses": SimilarPause,
+    "weekends": SameKindOfDay,
+}
 """Each term, by the hyperparameter that adds it."""

@@ -50,8 +50,8 @@ def section_notes(selection: Selection) -> list[str]:
 
 
 def bibtex(selection: Selection) -> str:
-    cited = [*(each.split.dataset for each in selection.comparisons), *(row.record for row in selection.rows)]
-    citations = [each.citation for each in cited if each.citation]
+    of_data = [each.split.dataset.citation for each in selection.comparisons]
+    citations = list(filter(None, [*of_data, *(row.record.citation for row in selection.rows)]))
     if any(row.search for row in selection.rows):
         citations.append(papers.OPTUNA.bibtex)
     return "\n\n".join(dict.fromkeys(citations))

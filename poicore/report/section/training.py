@@ -42,7 +42,16 @@ def _training(selection: Selection, column: int) -> list[str]:
     averaged = [name for name, record in trained.items() if record.settings["averaging"]]
     whose = ("them" if averaged[1:] else "it") if len(averaged) == len(trained) else text.listed(averaged)
     averaging = f", and evaluate {whose} with a moving average of the weights" if averaged else ""
-    sentences.append(f"We train {subject} with AdamW{averaging}.")
+    users: dict[str, list[str]] = {}
+    for name, record in trained.items():
+        users.setdefault(record.training.optimiser, []).append(name)
+    how = [f"{text.listed(names) if len(users) > 1 else subject} with {rule}" for rule, names in users.items()]
+    sentences.append(f"We train {', and '.join(how)}{averaging}.")
+    if scheduled := [name for name, record in trained.items() if record.training.has_schedule]:
+        sentences.append(f"We use a learning-rate schedule for {text.listed(scheduled)}.")
+    for name, record in trained.items():
+        if count := record.training.pretraining_epochs:
+            sentences.append(f"{name} is first pre-trained for {text.counted(count, 'epoch')}.")
     if not selection.comparisons[column].split.statistics["validation_targets"]:
         return [*sentences, f"The number of epochs is {epochs}."]
     return [

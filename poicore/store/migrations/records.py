@@ -1,4 +1,4 @@
-"""Records of formats 1 and 2, as today's."""
+"""Earlier records, as today's."""
 
 import re
 from collections.abc import Callable
@@ -16,7 +16,9 @@ _FORMAT_1_MODELS = ("stan", "automtn", "hmt-grn", "disenpoi", "revisit", "popula
 # Hyperparameters that were added later, at the values that earlier runs had.
 _ADDED_FOR_TRAINING = {"fewest_steps": 40}
 _ADDED: dict[str, Stored] = {
-    "stan": {"causal": True, "rhythm": False, "follow_attention": False},
+    "stan": {"causal": True, "rhythm": False, "follow_attention": False, "pauses": False, "weekends": False},
+    "stan-plus": {"pauses": False, "weekends": False},
+    "revisit": {"context": False},
     "automtn": {"causal": True, "fading": False, "cosine": False, "lag_factor": 1.0},
     "hmt-grn": {"tied_regions": False},
 }
@@ -53,16 +55,31 @@ def _origin(record: Stored) -> Stored:
     return {"kind": "trained"}
 
 
+def _with_added_settings(record: Stored) -> Stored:
+    """Add the hyperparameters that a record of any format predates. Some came with new defaults for others."""
+    model, origin = record.get("model", ""), record.get("origin", {})
+    missing = {key: value for key, value in _ADDED.get(model, {}).items() if key not in record["settings"]}
+    if not missing or origin["kind"] == "imported":
+        return record
+    new = record | {"settings": record["settings"] | missing}
+    is_on_new_places = (origin.get("sources") or [record])[0]["protocol"].get("new_places")
+    if "changed_settings" in new and (model in ("revisit", "stan-plus") or (model == "hmt-grn" and is_on_new_places)):
+        kind = model_class(model)
+        defaults = kind.configure(kind.new_place_defaults if is_on_new_places else {}).model_dump(mode="json")
+        new["changed_settings"] = {key: value for key, value in new["settings"].items() if value != defaults[key]}
+    return new
+
+
 def _request(record: Stored) -> Stored:
     model, settings = record["model"], record["settings"]
     new = record | {"origin": _origin(record), "trained_with": record.get("trained_with") or {}}
     if record.get("imported"):
         return new
-    added = _ADDED.get(model, {}) | (_ADDED_FOR_TRAINING if "sampled_pois" in settings else {})
+    added = _ADDED_FOR_TRAINING if "sampled_pois" in settings else {}
     new["settings"] = settings | {key: value for key, value in added.items() if key not in settings}
     if not (record.get("built_in") or model in _FORMAT_1_MODELS or record.get("source")):
         new |= {"model": plugin_name(model), "code": record.get("code") or "unknown"}
-    return new
+    return _with_added_settings(new)
 
 
 def _trained_with(record: Stored, parent: RunRecord) -> Stored | None:
@@ -81,7 +98,7 @@ def _completed(citation: str) -> str:
 def run_record(record: Stored, earlier_run: Callable[[str, str], RunRecord | None]) -> Stored:
     """A run's record. `earlier_run` takes an id and a time, and gives that run if it was made before then."""
     if "origin" in record:
-        return record
+        return _with_added_settings(record)
     new: Stored = _request(record) | {"training": {key: record[key] for key in Training.model_fields if key in record}}
     new |= {"hardware": record.get("hardware") or record["device_name"], "switched_off": {}}
     if new["origin"]["kind"] == "re-evaluated" and record.get("trained_with") is None:
@@ -98,11 +115,6 @@ def run_record(record: Stored, earlier_run: Callable[[str, str], RunRecord | Non
         with suppress(PoicoreError):
             new["switched_off"] = model_class(new["model"]).switched_off(new["settings"])
     # AutoMTN with the plus form's number of lags passed for the published model.
-    if new["model"] == "hmt-grn" and (record.get("trained_on") or record)["protocol"].get("new_places"):
-        # Its defaults for first visits have changed since.
-        kind = model_class("hmt-grn")
-        defaults = kind.configure(kind.new_place_defaults).model_dump(mode="json")
-        new["changed_settings"] = {key: value for key, value in new["settings"].items() if value != defaults[key]}
     if new["model"] == "automtn" and new["settings"]["lag_factor"] != 1 and not record.get("variant_of"):
         new |= {"variant_of": "AutoMTN", "title": record.get("label") or "Modified AutoMTN"}
     return new
@@ -111,7 +123,7 @@ def run_record(record: Stored, earlier_run: Callable[[str, str], RunRecord | Non
 def job_request(record: Stored) -> Stored:
     """The request of an unfinished run or trial."""
     if "kind" in record:
-        return record
+        return _with_added_settings(record)
     new = _request({"fit": "embeddings"} | record) | {"kind": "trial" if "trial" in record else "run"}
     if new.get("code"):
         # Fingerprints were computed differently, so only the checkpoint's shapes can show an edit.
