@@ -26,7 +26,7 @@ PLANS = {
     "stan": Plan("stan", "nyc", "self_attention=false time_intervals=false distance_intervals=false sampler=true "
         "matching=sum residual=false log_intervals=false recency_power=3 sampled_pois=0 averaging=0"),
     "stan-plus": Plan("stan-plus", "nyc", "self_attention=false time_intervals=false distance_intervals=false "
-        "rhythm=false follow_attention=false"),
+        "rhythm=false follow_attention=false pauses=false weekends=false"),
     "automtn": Plan("automtn", "nyc", "auto_correlation=false cross_modal=false category_loss=false residual=false "
         "lags_weight_visits=false"),
     "automtn-plus": Plan("automtn-plus", "nyc", "auto_correlation=false+cross_modal=false auto_correlation=false "

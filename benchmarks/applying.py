@@ -10,11 +10,11 @@ import pandas as pd
 from benchmarks.common import command, import_real, print_header, print_row, workspace_with
 from poicore import Workspace, compare
 
-_MODELS = ("stan", "stan-plus", "automtn", "hmt-grn", "disenpoi")
+_MODELS = ("stan", "automtn", "hmt-grn", "disenpoi")
 # For each dataset: the dataset that its models are trained on, and those models.
 PLAN = {
     "calgary": ("nyc", _MODELS),
-    "nyc-b": ("nyc-a", ("stan", "stan-plus", "revisit", "hmt-grn")),
+    "nyc-b": ("nyc-a", ("stan", "hmt-grn")),
     "gowalla": ("nyc", _MODELS),
 }
 

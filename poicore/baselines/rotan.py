@@ -175,8 +175,11 @@ class Rotan(poicore.Model):
     paper = PAPER
     explanation_class = poicore.VisitWeights
     poi_embedding_parameter = "pois.weight"
-    mechanisms: ClassVar[Mapping[str, str]] = {"the rotations": "rotation", "the location stream": "location_stream"}
-    ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {"pre-training": {"pretraining_epochs": 0}}
+    mechanisms: ClassVar[Mapping[str, str]] = {"the location stream": "location_stream"}
+    ablations: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "the rotations": {"rotation": False},
+        "pre-training": {"pretraining_epochs": 0},
+    }
 
     def __init__(self, config: RotanConfig, catalogue: poicore.Catalogue) -> None:
         super().__init__(config, catalogue)

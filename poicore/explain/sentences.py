@@ -165,9 +165,9 @@ def describe_trajectories(explanation: kinds.TrajectoryWeights, case: Case) -> s
         whose = f"Of the weight, {share:.0%} is on the user's own, and the rest on other users'."
     top = found[0]
     where = _name(explanation, case, top.pois[-1])
-    largest = f"{'one of this user' if top.same_user else 'one of another user'} that ended at {where}"
+    largest = f"a trajectory of {'this' if top.same_user else 'another'} user that ended at {where}"
     if len(found) == 1:
-        return f"{current}. The model attends to a single earlier trajectory, {largest}."
+        return f"{current}. The model attends only to {largest}."
     return (
         f"{current}. The model attends to {len(found)} earlier trajectories. {whose} The largest weight "
         f"({top.weight:.0%}) is on {largest}."

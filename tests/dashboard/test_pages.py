@@ -24,11 +24,12 @@ from poicore.evaluation import finder, slices
 from poicore.explain.tsne import embedding_of
 from poicore.figures.recipe import make_recipe
 from poicore.jobs import local, worker
+from poicore.models import registry
 from poicore.models.stan.model import Stan
 from poicore.runs.requests import make_request
 from poicore.storage import record_bytes
 from tests.job_states import job_in_state
-from tests.making import LEARNED, PAPERS, random_table, scattered, table_of, wait_for
+from tests.making import LEARNED, PAPERS, TINY_ATTENTION, random_table, scattered, table_of, wait_for
 
 HOME = Path(__file__).resolve().parents[2] / "dashboard" / "Home.py"
 PAGES = sorted(path.stem for path in (HOME.parent / "views").glob("[a-z]*.py"))
@@ -618,6 +619,23 @@ def test_a_visitor_is_made_by_search_and_shown_as_python_predicts(city, runs):
     expected = run.predict(history=pd.DataFrame({"poi": pois, "time": times})).predictions
     assert app.dataframe[0].value["Score"].tolist() == expected["score"].tolist()
     assert "new to the model" in words(app)
+    earlier = pd.Timestamp(times[0]) - pd.Timedelta(days=2)
+    searched_visit(use(app, "Add a check-in, in local time", f"{earlier:%Y-%m-%d %H:%M}"), pois[0])
+    assert f"{earlier.day} {earlier:%b %Y}" in next(each.label for each in app.button if each.key == "visitor-0")
+    assert "Write the time as" in use(app, "Add a check-in, in local time", "soon").warning[0].value
+
+
+def test_a_visitors_link_that_needs_missing_code_says_so(workspace, tmp_path, monkeypatch):
+    monkeypatch.setenv("POICORE_HOME", str(workspace.home))
+    (tmp_path / "absent.py").write_text(TINY_ATTENTION)
+    run = workspace.train(workspace.import_checkins(random_table(users=4), "made"), f"{tmp_path}/absent.py", epochs=1)
+    monkeypatch.setattr(registry, "_brought", {})
+    app = AppTest.from_file(HOME, default_timeout=120)
+    app.query_params.update(run=run.id, visiting="True", visitor="2024-05-01T10:00 p00001")
+    app.switch_page("views/predict.py").run()
+    assert "cannot predict for a visitor" in app.error[0].value and "needs the code" in app.error[0].value
+    assert not app.dataframe
+    assert use(app, "Whose next check-in", False).dataframe
 
 
 @pytest.fixture(scope="module")

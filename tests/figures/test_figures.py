@@ -24,6 +24,7 @@ from poicore.figures import charts, fonts, palette, pins
 from poicore.figures.case_figure import compose, write_bundle
 from poicore.figures.recipe import make_recipe, read_recipe
 from poicore.figures.sizes import SIZES
+from poicore.models import registry
 from tests.conftest import unavailable
 from tests.making import AWKWARD_NAMES, LEARNED, PAPERS, compiled_latex, scattered, table_of
 from tests.printed import PLAIN, assert_legible, assert_pins_are_clear, pdf_of, places_on_the_map
@@ -282,3 +283,10 @@ def test_each_figure_has_a_name_of_its_own_that_an_anonymous_user_is_not_in(runs
 def test_a_figure_that_is_too_tall_for_the_page_says_so(runs):
     with pytest.warns(UserWarning, match="taller than"):
         case_figure([runs[name] for name in PAPERS], "u03", size="acm-column", **PLAIN)
+
+
+def test_every_built_in_model_has_its_own_colour_whatever_stands_beside_it():
+    names = [name for name in registry.model_names() if registry.is_built_in(name)]
+    together = palette.marks_for(names)
+    assert together == [palette.marks_for([name])[0] for name in names]
+    assert len({mark.colour for mark in [*together, *palette.marks_for(["mine"])]}) == len(names) + 1

@@ -1,6 +1,7 @@
 """The learned baselines: their equations, one prefix at a time, and their standing as plug-ins."""
 
 import ast
+import copy
 import math
 import re
 from collections import Counter
@@ -15,6 +16,7 @@ from torch.nn import functional
 import poicore
 from poicore.data.dataset import TRAIN
 from poicore.models.registry import LEARNED_BASELINES
+from poicore.models.vocabulary import Vocabulary
 from tests.literal import encoded, prefix_of
 from tests.literal import rotan as literal_rotan
 from tests.literal import sthgcn as literal_sthgcn
@@ -178,7 +180,9 @@ def test_leaving_a_move_out_gives_the_graph_of_the_other_moves():
 def test_sthgcn_shows_the_trajectories_that_it_weighted_and_never_chooses_them_by_the_target(workspace):
     made = workspace.import_checkins(random_table(users=5, length=40, pois=8), "made")
     run = workspace.train(made, "sthgcn", epochs=1, dim=8, neighbours=2)
-    model, sequences, kinds = run.trained_model, sequences_of(run.split), set()
+    model, sequences, kinds = copy.copy(run.trained_model), sequences_of(run.split), set()
+    # Only the equations need the table. The run has its own copy among its weights.
+    model.catalogue = Vocabulary.of(run.split).catalogue
     for step in (1, 20, 39):
         with torch.no_grad():
             expected = literal_sthgcn.attended(model, prefix_of(sequences, made.user_start[2] + step, 16))[1]

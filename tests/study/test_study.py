@@ -237,3 +237,16 @@ def test_a_fault_in_the_file_is_named_before_anything_trains(workspace, folder, 
     with pytest.raises(PoicoreError, match=words):
         run_study(workspace, written(folder, STUDY.replace(old, new)), folder / "out")
     assert (workspace.runs(), workspace.jobs(), (folder / "out").exists()) == ([], [], False)
+
+
+@pytest.mark.long
+def test_todays_baselines_are_tuned_and_described_in_a_study(workspace, tmp_path, pdflatex):
+    workspace.import_checkins(demo_table(people=5, weeks=2), "town")
+    keys = 'models = ["rotan"]\nours = "sthgcn"\ntrials = 2\n[[datasets]]\nname = "town"\n'
+    small = '[settings]\nepochs = 1\ndim = 8\nfewest_steps = 4\n[case]\nbackground = "pois"\n'
+    (tmp_path / "study.toml").write_text(keys + small)
+    run_study(workspace, tmp_path / "study.toml", tmp_path / "out")
+    said = (tmp_path / "out" / "methods.txt").read_text()
+    assert "ROTAN is first pre-trained for 3 epochs" in said and "schedule for ROTAN." in said
+    assert all(key in (tmp_path / "out" / "references.bib").read_text() for key in ("yan2023sthgcn", "feng2024rotan"))
+    assert "hyperedges" in printed(pdflatex, tmp_path / "out")

@@ -183,7 +183,7 @@ def choose_case(run: Run, kind: str | None = None, offers_figure: bool = True) -
             _offer_figure(run)
     if user is None and not VISITOR.value:
         st.info(
-            "To predict for a visitor, enter a check-in in the sidebar: search for a POI, set the time, and click it. "
+            "To predict for a visitor, enter a check-in in the sidebar: give a time, search for a POI, and click it. "
             "One check-in is enough, but a few more improve the prediction.",
             icon=":material/person_pin_circle:",
         )

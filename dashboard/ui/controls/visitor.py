@@ -6,7 +6,6 @@ from datetime import datetime, timedelta
 
 import pandas as pd
 import streamlit as st
-from pydantic import NaiveDatetime
 
 from poicore import text
 from poicore.data.case import matching_places
@@ -19,7 +18,7 @@ from ui.page import md, refusals
 from ui.selection import DATASET, NO_WHAT_IF, VISITOR
 
 _SEARCH = Choice("visitor_search", str, "", DATASET)
-_TIME = Choice("visitor_time", NaiveDatetime, owner=DATASET)
+_TIME = Choice("visitor_time", str, owner=DATASET)
 _MOST_FOUND = 4
 _MOST_LISTED = 5
 # The check-ins are kept in the page's link, which cannot be long.
@@ -55,7 +54,7 @@ def _keep(pairs: list[Checkin]) -> None:
 
 
 def _clock(time: str) -> datetime | None:
-    """The time, or None if a link holds an invalid one. Building the case then reports the error."""
+    """The time, or None if it is invalid."""
     try:
         return datetime.fromisoformat(time).replace(tzinfo=None)
     except ValueError:
@@ -89,9 +88,14 @@ def _add(known_pois: KnownPois) -> None:
     pairs = checkins()
     last = _clock(pairs[-1][1]) if pairs else None
     usual = last + _USUAL_GAP if last else datetime.now().replace(hour=9, minute=0, second=0, microsecond=0)
-    # The search comes first, because the time's calendar opens over whatever is below it.
-    words = widgets.plain(st.text_input, "Search for a POI", _SEARCH, placeholder="Name, category or id")
-    when = widgets.local_time("Add it at this local time", _TIME, usual)
+    # The time is typed, because in the narrow sidebar a calendar would cover the search.
+    shown = _TIME.value or f"{usual:%Y-%m-%d %H:%M}"
+    widgets.showing(st.text_input, "Add a check-in, in local time", _TIME.key, shown, _TIME.set)
+    if not (when := _clock(shown.strip())):
+        st.warning("Write the time as 2013-02-14 18:30.")
+        return
+    hint = {"placeholder": "Search by name, category or id", "label_visibility": "collapsed"}
+    words = widgets.plain(st.text_input, "Search for a POI", _SEARCH, **hint)
     places = matching_places(labelled(known_pois.pois.sort_values("visits", ascending=False, kind="stable")), words)
     with st.container(gap=None):
         for place in with_distinct_labels(places.head(_MOST_FOUND)).itertuples():
@@ -128,7 +132,7 @@ def _offer_file(known_pois: KnownPois) -> None:
 
 
 def edit(known_pois: KnownPois) -> None:
-    with st.container(gap=None):
+    with st.container(gap="xsmall"):
         _list(known_pois)
     for remark in st.session_state.pop("visitor_remarks", []):
         st.warning(remark)

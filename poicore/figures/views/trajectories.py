@@ -33,7 +33,9 @@ def _measure(explained: Explained[TrajectoryWeights], figure: PrintFigure, width
 
     def draw(box: Box) -> Plotted:
         sheet = figure.sheet_in(box)
-        ages = [text.duration(each.hours_before) for each in shown]
+        hours = [each.hours_before for each in shown]
+        # An anonymous figure gives no time more finely than to the hour.
+        ages = [text.duration(max(1, round(each)) if explained.scene.recipe.anonymous else each) for each in hours]
         longest = min(60.0, 0.15 * width)
         age_end = longest + figure.width_of("100%") + 6 + max(map(figure.width_of, ages))
         routes = [_route(explained, figure, each.pois.tolist(), width - age_end - 7) for each in shown]
