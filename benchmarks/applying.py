@@ -14,7 +14,7 @@ _MODELS = ("stan", "automtn", "hmt-grn", "disenpoi")
 # For each dataset: the dataset that its models are trained on, and those models.
 PLAN = {
     "calgary": ("nyc", _MODELS),
-    "nyc-b": ("nyc-a", ("stan", "hmt-grn")),
+    "nyc-b": ("nyc-a", ("stan", "revisit", "hmt-grn")),
     "gowalla": ("nyc", _MODELS),
 }
 

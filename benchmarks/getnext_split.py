@@ -9,8 +9,11 @@ from poicore.report.labels import marked_label
 HISTORIES = ("trajectory", "all")
 METRICS = ("acc@1", "acc@5", "acc@10", "mrr")
 MODELS = (*PAPERS, *PLUS, *LEARNED_BASELINES, "revisit")
-# The best configuration on validation.
-BEST = {"target_time": True, "window": 600, "hidden": 64, "weight_decay": 0.1, "learning_rate": 0.01}
+# The configurations of revisit that were chosen on validation, without and with the target's time.
+TUNED = (
+    {"context": True, "window": 300},
+    {"context": True, "window": 600, "hidden": 64, "weight_decay": 0.1, "learning_rate": 0.01, "target_time": True},
+)
 SEEDS = dict.fromkeys(MODELS, 3) | {"disenpoi": 1, "automtn-plus": 1, "nearest": 1}
 # These have one seed under the history that their paper does not use.
 OTHER_HISTORY = {"rotan": "all", "sthgcn": "trajectory"}
@@ -22,7 +25,8 @@ def rows_under(workspace: Workspace, history: str) -> dict[str, Row]:
     for model, seeds in SEEDS.items():
         workspace.grid(split, [model], seeds=range(1 if OTHER_HISTORY.get(model) == history else seeds))
     if history == "all":
-        workspace.grid(split, {"revisit": BEST}, seeds=range(3))
+        for settings in TUNED:
+            workspace.grid(split, {"revisit": settings}, seeds=range(3))
     else:
         workspace.grid(split, {"rotan": {"target_time": False}})
     return {marked_label(row): row for row in compare(workspace, split).rows}

@@ -21,7 +21,7 @@ from tests.making import CPU, all_scores, places_of, sequences_of, shaken, untra
 
 TIMED_TARGETS = 1_000
 ROUNDS = 7
-MODELS = PAPERS
+MODELS = (*PAPERS, "revisit")
 
 
 def import_table(workspace: Workspace, name: str, table: pd.DataFrame, rest: str = "train") -> None:

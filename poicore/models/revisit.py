@@ -21,7 +21,6 @@ class RevisitConfig(config.TrainingConfig):
     epochs: int = config.setting("epochs", 10)
     patience: int = config.setting("patience", 2)
     learning_rate: float = config.setting("learning_rate", 0.005)
-    window: int = config.setting("window", 300)
     sampled_pois: int = config.setting("sampled_pois", 256)
     dim: int = config.setting("dim", 16)
     hidden: int = Field(
@@ -29,7 +28,7 @@ class RevisitConfig(config.TrainingConfig):
     )
     dropout: float = config.setting("dropout", 0.3)
     target_time: bool = Field(False, description="Give the model the time of the next check-in.")
-    context: bool = config.switch("Also use weekdays, categories, the time to the minute, and the user's habits.")
+    context: bool = Field(False, description="Also use weekdays, categories, finer times and the user's habits.")
 
 
 class Revisit(Model):

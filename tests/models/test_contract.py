@@ -41,6 +41,7 @@ TRAINED = (*LEARNED, *VARIANTS, *LEARNED_BASELINES)
 MODELS = (*TRAINED, *UNTRAINED_BASELINES)
 # Every model as it comes, and the two that attend or wrap over the whole history.
 FORMS = [*((name, {}) for name in MODELS), ("stan", {"causal": False}), ("automtn", {"causal": False})]
+FORMS.append(("revisit", {"context": True, "target_time": True}))
 TRAINED_FORMS = [form for form in FORMS if form[0] in TRAINED]
 
 

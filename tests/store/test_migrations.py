@@ -82,11 +82,13 @@ def test_a_package_that_has_a_built_in_name_gets_another_and_keeps_its_stored_ru
 @pytest.mark.parametrize(
     ("model", "added"), [("revisit", {"context": False}), ("stan-plus", {"pauses": False, "weekends": False})]
 )
-def test_a_run_from_before_the_new_defaults_predicts_as_it_did_and_is_labelled_apart(workspace, made, model, added):
+def test_a_run_from_before_new_terms_predicts_as_it_did_and_is_labelled_by_todays_defaults(
+    workspace, made, model, added
+):
     run = workspace.train(made, model, epochs=1, window=100, **added)
     then = run.predict("u0001").to_dict()
     settings = {key: value for key, value in run.record.settings.items() if key not in added}
     as_format_2(run, settings=settings, changed_settings={"epochs": 1}, built_in=True)
     old = poicore.Workspace(workspace.home).run(run.id)
     assert old.predict("u0001").to_dict() == then
-    assert old.record.changed_settings == {"epochs": 1, "window": 100} | added
+    assert old.record.changed_settings == {"epochs": 1} | ({"window": 100} | added if model == "stan-plus" else {})

@@ -63,7 +63,7 @@ def _with_added_settings(record: Stored) -> Stored:
         return record
     new = record | {"settings": record["settings"] | missing}
     is_on_new_places = (origin.get("sources") or [record])[0]["protocol"].get("new_places")
-    if "changed_settings" in new and (model in ("revisit", "stan-plus") or (model == "hmt-grn" and is_on_new_places)):
+    if "changed_settings" in new and (model == "stan-plus" or (model == "hmt-grn" and is_on_new_places)):
         kind = model_class(model)
         defaults = kind.configure(kind.new_place_defaults if is_on_new_places else {}).model_dump(mode="json")
         new["changed_settings"] = {key: value for key, value in new["settings"].items() if value != defaults[key]}
