@@ -207,7 +207,9 @@ def fixed_code(kept: Path | None = None) -> Iterator[None]:
     for copy in storage.entries(kept) if kept else []:
         if file := files.load_copy(copy):
             fixed[copy.name] = kind = next(each for each in _models_in(file).values() if each.__name__ == copy.name)
-            _brought[copy.name] = {fingerprint(kind): kind} | _brought.get(copy.name, {})
+            if (code := fingerprint(kind)) not in (versions := _brought.get(copy.name, {})):
+                # It goes first, so that it does not pass for the latest.
+                _brought[copy.name] = {code: kind} | versions
     token = _fixed.set(fixed)
     try:
         yield

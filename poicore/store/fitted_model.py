@@ -189,7 +189,7 @@ class FittedModel:
 @lru_cache(maxsize=8)
 def _built(fitted: FittedModel, kind: "type[Model]", latest: "type[Model]") -> "Model":
     """Build the latest version of a model's class if that gives the same scores, so that an edited `explain` shows."""
-    if latest is not kind:
+    if latest is not kind and getattr(latest.explanation_class, "kind", None) == fitted.record.explanation:
         with suppress(PoicoreError):
             return fitted.build(latest)
     return fitted.build(kind)

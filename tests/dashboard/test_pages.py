@@ -132,7 +132,7 @@ def test_on_300_rows_the_other_pages_show_the_stored_numbers_and_warn_of_few_tar
     assert opened("welcome").dataframe[0].value["Check-ins"].tolist() == [len(stan.dataset)]
     assert opened("data").metric[1].value == opened("explore").metric[0].value == str(len(stan.dataset))
     assert opened("cases").metric[-1].value == str(stan.record.test_targets)
-    assert "top 3" in opened("figures").code[0].value
+    assert "top-3" in opened("figures").code[0].value
     for page in ("train", "compare"):
         app = opened(page)
         assert app.dataframe[0].value.set_index("Model").loc["STAN †", "MRR"] == f"{stan.metrics['mrr']:.4f}"

@@ -290,7 +290,9 @@ def test_the_gpu_preset_changes_only_how_a_model_is_trained(name):
     changed = {key for key in usual if usual[key] != large[key]}
     assert {"batch_size", "fewest_steps", "learning_rate"} <= changed <= set(TrainingConfig.model_fields) - {"window"}
     assert bool(kind.preset_note("gpu")) == (name in ("rotan", "sthgcn"))
-    assert kind.defaults_under(Protocol(new_places=True), "gpu") == kind.new_place_defaults
+    assert kind.defaults_under(Protocol(new_places=True), "gpu") == {
+        key: value for key, value in kind.new_place_defaults.items() if key != "learning_rate"
+    }
 
 
 def test_the_gpu_preset_takes_fewer_steps_and_says_when_it_guesses(workspace, monkeypatch):

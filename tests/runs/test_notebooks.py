@@ -57,7 +57,7 @@ def test_they_display_as_tables_in_which_users_text_stays_text(awkward):
 def test_slices_add_up_to_the_whole(trained):
     comparison = poicore.compare(trained, "city")
     table = comparison.slices(metric="acc@5")
-    assert table["slice"].nunique() == 7
+    assert table["slice"].nunique() == 8
     for _, own in table.groupby("slice"):
         assert np.average(own["markov"], weights=own["targets"]) == pytest.approx(
             comparison.row("markov").metrics["acc@5"]
