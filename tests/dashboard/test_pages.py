@@ -209,7 +209,7 @@ def test_figures_opens_a_recipe_and_keeps_new_names(city, runs):
     use(app, label, ("old.recipe.json", record_bytes(recipe.model_dump()), "application/json"))
     use(app, "markov", "Chain")
     again = opened("figures", **app.query_params)
-    for said in ("User u05 at step 40", "edited", "top 2", "(A = B)", "by Chain", "-lncs}"):
+    for said in ("User u05 at step 40", "edited", "top-2", "(A = B)", "by Chain", "-lncs}"):
         assert said in again.code[0].value
 
 

@@ -228,6 +228,8 @@ def test_any_setting_of_the_plus_form_makes_a_modified_model(name):
     kind = model_class(name)
     plain = kind.configure({}).model_dump()
     plus = {key: value for key, value in model_class(f"{name}-plus").configure({}) if value != plain[key]}
+    # A longer window is a deviation, but no new mechanism.
+    plus.pop("window", None)
     assert kind.variant_of(plain) is None
     assert {kind.variant_of(plain | {key: value}) for key, value in plus.items()} == {kind.title}
 

@@ -132,7 +132,8 @@ def _offer_file(known_pois: KnownPois) -> None:
 
 
 def edit(known_pois: KnownPois) -> None:
-    with st.container(gap="xsmall"):
+    st.html("<style>.st-key-visitor-list button p {text-align: left}</style>")
+    with st.container(gap="xsmall", key="visitor-list"):
         _list(known_pois)
     for remark in st.session_state.pop("visitor_remarks", []):
         st.warning(remark)
