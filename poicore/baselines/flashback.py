@@ -47,6 +47,7 @@ class FlashbackConfig(poicore.TrainingConfig):
 class Flashback(poicore.Model):
     title = "Flashback"
     config_class = FlashbackConfig
+    fixed_shapes = True
     paper = PAPER
     explanation_class = poicore.VisitWeights
     gpu_preset: ClassVar = {"learning_rate": 0.02, "epochs": 30}
@@ -72,7 +73,11 @@ class Flashback(poicore.Model):
         return weights / weights.sum(-1, keepdim=True)
 
     def score(self, batch: poicore.Batch) -> Tensor:
-        states = self._weights(batch) @ self.cell(self.dropout(self.pois(batch.poi)))[0]
+        visits = self.dropout(self.pois(batch.poi))
+        # Under autocast, CUDA would run the fused kernel in float16, whatever type was asked for.
+        with torch.autocast("cuda" if visits.is_cuda else "cpu", enabled=False):
+            states = self.cell(visits)[0]
+        states = self._weights(batch) @ states
         return self.head(self.dropout(torch.cat([batch.at_targets(states), self.users(batch.target_user)], 1)), batch)
 
     def explain(self, batch: poicore.Batch, shown: Tensor, truth: int | None) -> poicore.VisitWeights:

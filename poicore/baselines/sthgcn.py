@@ -235,6 +235,7 @@ class TrajectoryAttention(nn.Module):
 class Sthgcn(poicore.Model):
     title = "STHGCN"
     config_class = SthgcnConfig
+    fixed_shapes = True
     paper = PAPER
     explanation_class = poicore.TrajectoryWeights
     scores_in_threads = True

@@ -1,13 +1,13 @@
 """Windows over sequences of check-ins, and batches of windows of similar length."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from poicore.models.batch import Batch, Sequences
 from poicore.models.transfer import to_device
@@ -91,56 +91,46 @@ def pack(
 
 
 @dataclass(frozen=True)
-class _Plan:
+class Plan:
+    """A batch, before it is on a device."""
+
     indices: dict[str, np.ndarray]
     """The arrays to copy to the device, by their names in a batch."""
+    log_weight: np.ndarray
     targets: np.ndarray
     most_distinct: int
     drawn: int
+    """How many of the candidates, at their end, are a random sample."""
 
 
 def batches(
     sequences: Sequences, groups: list[Windows], sampled: int = 0, rng: np.random.Generator | None = None
 ) -> Iterator[Batch]:
-    """Yield a batch for each group. Another thread plans ahead with `rng`, so do not use `rng` before the end."""
-
-    def plans_from(start: int) -> list[_Plan]:
-        return [_plan(sequences, group, sampled, rng) for group in groups[start : start + _PLANNED_TOGETHER]]
-
-    plans = plans_from(0)
-    planned = _PLANNED_TOGETHER
-    with ThreadPoolExecutor(1) as planner:
-        while plans:
-            coming = planner.submit(plans_from, planned) if planned < len(groups) else None
-            yield from _on_device(sequences, plans)
-            plans = coming.result() if coming else []
-            planned += _PLANNED_TOGETHER
-
-
-def _on_device(sequences: Sequences, plans: list[_Plan]) -> Iterator[Batch]:
-    """Yield the batches of several plans, after copying all their arrays to the device at once."""
+    """Yield a batch for each group. Several are planned with `rng`, and copied to the device, at a time."""
     everything = torch.arange(sequences.pois, device=sequences.device)
-    arrays = [array for plan in plans for array in plan.indices.values()]
-    joined = to_device(np.concatenate([array.ravel() for array in arrays]), sequences.device)
-    pieces = iter(joined.split([array.size for array in arrays]))
-    for plan in plans:
-        tensors = {name: next(pieces).view(array.shape) for name, array in plan.indices.items()}
-        count = len(tensors.setdefault("candidates", everything))
-        log_weight = torch.zeros(count, device=sequences.device)
-        if plan.drawn:
-            log_weight[-plan.drawn :].fill_(np.log((sequences.pois - count + plan.drawn) / plan.drawn))
-        yield Batch(
-            sequences,
-            log_weight=log_weight,
-            most_distinct=plan.most_distinct,
-            host_index=plan.indices["index"],
-            host_steps=plan.indices["steps"],
-            host_targets=plan.targets,
-            **tensors,
-        )
+    for start in range(0, len(groups), _PLANNED_TOGETHER):
+        plans = [plan_of(sequences, group, sampled, rng) for group in groups[start : start + _PLANNED_TOGETHER]]
+        indices = _copied([array for plan in plans for array in plan.indices.values()], sequences.device)
+        for plan, log_weight in zip(plans, _copied([plan.log_weight for plan in plans], sequences.device), strict=True):
+            tensors = {"candidates": everything} | {name: next(indices) for name in plan.indices}
+            yield Batch(
+                sequences,
+                log_weight=log_weight,
+                most_distinct=plan.most_distinct,
+                host_index=plan.indices["index"],
+                host_steps=plan.indices["steps"],
+                host_targets=plan.targets,
+                **tensors,
+            )
 
 
-def _plan(sequences: Sequences, group: Windows, sampled: int, rng: np.random.Generator | None) -> _Plan:
+def _copied(arrays: list[np.ndarray], device: torch.device) -> Iterator[Tensor]:
+    joined = to_device(np.concatenate([array.ravel() for array in arrays]), device)
+    pieces = joined.split([array.size for array in arrays])
+    return (piece.view(array.shape) for piece, array in zip(pieces, arrays, strict=True))
+
+
+def plan_of(sequences: Sequences, group: Windows, sampled: int, rng: np.random.Generator | None) -> Plan:
     starts, lengths, counts = group.starts[:, None], group.lengths[:, None], group.counts[:, None]
     index = starts + np.minimum(np.arange(lengths.max()), lengths - 1)
     slots = np.arange(counts.max())
@@ -156,11 +146,12 @@ def _plan(sequences: Sequences, group: Windows, sampled: int, rng: np.random.Gen
         "distinct_pois": distinct_pois,
         "distinct_index": distinct_index.reshape(poi.shape),
     }
-    drawn = 0
+    drawn, log_weight = 0, np.zeros(sequences.pois, np.float32)
     if rng and 0 < sampled < sequences.pois - len(own := np.union1d(distinct_pois, columns[:, -1])):
         # The batch's own POIs count exactly and the rest by a uniform sample, so the softmax's sum is unbiased.
         others = rng.choice(sequences.pois - len(own), sampled, replace=False)
         others += np.searchsorted(own - np.arange(len(own)), others, side="right")
         indices |= {"candidates": np.concatenate([own, others]), "columns": np.searchsorted(own, columns)}
-        drawn = sampled
-    return _Plan(indices, group.targets, int((np.diff(with_last) != 0).sum(axis=1).max()) + 1, drawn)
+        drawn, log_weight = sampled, log_weight[: len(own) + sampled]
+        log_weight[len(own) :] = np.log((sequences.pois - len(own)) / sampled)
+    return Plan(indices, log_weight, group.targets, int((np.diff(with_last) != 0).sum(axis=1).max()) + 1, drawn)

@@ -17,4 +17,5 @@ class StanPlus(Stan):
 
     title = "STAN+"
     config_class = StanPlusConfig
+    fixed_shapes = True
     paper = papers.STAN_PLUS
