@@ -9,11 +9,10 @@ from hypothesis import settings
 
 from poicore import Workspace
 from poicore.data.demo import demo_table
-from poicore.explain.tsne import embedding_of
 from poicore.models import registry
 from poicore.models.registry import COUNTING_BASELINES
 from poicore.training import randomness
-from tests.making import LEARNED, awkward_table
+from tests.making import LEARNED, awkward_table, cache_tsne
 from tests.mirror import mirroring
 
 # The tests' models are tiny, and threads that wait on each other would only slow the other test process.
@@ -95,7 +94,7 @@ def runs(trained):
 @pytest.fixture
 def city(trained, runs, workspace):
     """A copy of that workspace, to change."""
-    embedding_of(runs["disenpoi"])
+    cache_tsne(runs["disenpoi"])
     shutil.copytree(trained.home, workspace.home, dirs_exist_ok=True)
     return workspace
 

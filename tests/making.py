@@ -13,6 +13,7 @@ from poicore.data.dataset import TEST, TRAIN
 from poicore.data.protocols import Protocol
 from poicore.data.reading.importer import read_checkins
 from poicore.data.split import Split
+from poicore.explain import tsne
 from poicore.models import windows
 from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
 from poicore.models.vocabulary import Vocabulary
@@ -207,3 +208,8 @@ def text_of(comparisons, **choice):
 
 def script_of(comparisons, **choice):
     return reproduction_commands(Selection.of(comparisons, **choice))
+
+
+def cache_tsne(run):
+    for of in (tsne.USERS, tsne.POIS):
+        tsne.embedding_of(run, of=of)

@@ -41,9 +41,9 @@ _SELECTED = "#C2569A"
 _OTHERS = "#C5CCD4"
 
 
-def _embedding(run: Run, perplexity: int) -> tsne.TsnePlots | None:
-    done = task_is_done(tsne.embedding_task(run, perplexity), "Computing t-SNE")
-    return tsne.embedding_of(run, perplexity) if done else None
+def _embedding(run: Run, perplexity: int, of: str = tsne.USERS) -> tsne.TsnePlots | None:
+    done = task_is_done(tsne.embedding_task(run, perplexity, of), "Computing t-SNE")
+    return tsne.embedding_of(run, perplexity, of) if done else None
 
 
 def _numbered_dataset(run: Run) -> Dataset:
@@ -267,7 +267,7 @@ def _poi_plots(inside: Inside[DisentangledExplanation]) -> None:
         perplexity = _choose_perplexity()
         options = ["Region", *(["Category"] if len(inside.run.dataset.categories) else []), "Popularity"]
         by = widgets.segments("Colour by", _COLOUR_BY, options, label_visibility="visible")
-    if not (embedding := _embedding(inside.run, perplexity)):
+    if not (embedding := _embedding(inside.run, perplexity, tsne.POIS)):
         return
     colours, names = _poi_colours(inside.run, embedding, by)
     *plots, key = st.columns([35, 35, 30])

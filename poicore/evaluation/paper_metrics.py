@@ -61,12 +61,13 @@ def _measured(model: "Model", split: Split, targets: np.ndarray, visits: np.ndar
         (np.ones(len(visits), bool), (data.user[visits], poi[visits])), (len(data.users), model.catalogue.pois)
     )
 
-    def assess(batch: "Batch") -> tuple["Tensor", dict[str, "Tensor"]]:
+    def assess(self: "Model", batch: "Batch") -> tuple["Tensor", dict[str, "Tensor"]]:
         mask = torch.from_numpy(visited[data.user[histories.rows[batch.host_targets]]].toarray())
-        return (scores := probe.score(batch)), measure(batch, as_ranked(scores, batch), mask)
+        return (scores := self.score(batch)), measure(batch, as_ranked(scores, batch), mask)
 
-    probe: Any = copy.copy(model)
-    probe.assess = assess
+    # As a subclass, it scores every POI even if the model would use a shortlist.
+    probe = copy.copy(model)
+    probe.__class__ = type("Probe", (type(model),), {"assess": assess})
     return histories.rank(probe, targets).details
 
 

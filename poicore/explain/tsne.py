@@ -24,11 +24,13 @@ if TYPE_CHECKING:
 
     from poicore.models.batch import Batch
 
-USERS, BEFORE, AFTER = "users", "before", "after"
+USERS, POIS, BEFORE, AFTER = "users", "POIs", "before", "after"
 _VECTOR_KINDS = ("sequential", "sequential proxy", "geographical", "geographical proxy")
 DEFAULT_PERPLEXITY = 30
 _MOST_USERS, _MOST_POIS = 500, 2_000
 _ITERATIONS = 500
+# Coarser than the default of 0.5, and faster. Neighbours are kept just as well.
+_ANGLE = 0.8
 _NEIGHBOURS = 10
 _BATCH = 32
 
@@ -45,7 +47,7 @@ class Disentangling(Protocol):
 
 @dataclass(frozen=True)
 class TsnePlots:
-    """The plots USERS, BEFORE and AFTER. The last two show POIs before and after geographic propagation."""
+    """The plot of USERS, or those of POIs BEFORE and AFTER geographic propagation."""
 
     arrays: dict[str, np.ndarray]
 
@@ -72,8 +74,8 @@ class TsnePlots:
         return self.points(plot)[np.argmax(self.arrays[f"{plot} vectors"] @ vector)]
 
     def sample_note(self, plot: str) -> str:
-        users, pois = self.arrays["totals"]
-        shown, total, noun = (len(set(self.rows)), users, "users") if plot == USERS else (len(self.pois), pois, "POIs")
+        (total,) = self.arrays["total"]
+        shown, noun = (len(set(self.rows)), USERS) if plot == USERS else (len(self.pois), POIS)
         return f"all {total:,} {noun}" if shown == total else f"a seeded sample of {shown:,} of {total:,} {noun}"
 
     def proxy_similarity(self) -> dict[str, dict[str, float]]:
@@ -92,13 +94,13 @@ class TsnePlots:
         return dict(zip((BEFORE, AFTER, "random"), self.arrays["ground km"].tolist(), strict=True))
 
 
-def embedding_task(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> CachedResult:
-    return CachedResult.of(run.store.home, "t-SNE", run.id, f"tsne-{perplexity}.safetensors", perplexity)
+def embedding_task(run: Run, perplexity: int = DEFAULT_PERPLEXITY, of: str = USERS) -> CachedResult:
+    return CachedResult.of(run.store.home, f"t-SNE of {of}", run.id, f"tsne-{of}-{perplexity}.safetensors", perplexity)
 
 
-def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY) -> TsnePlots:
-    """Return a run's t-SNE, which is computed if it is not cached."""
-    path = embedding_task(run, perplexity).compute()
+def embedding_of(run: Run, perplexity: int = DEFAULT_PERPLEXITY, of: str = USERS) -> TsnePlots:
+    """Return a run's t-SNE of USERS or of POIS, which is computed if it is not cached."""
+    path = embedding_task(run, perplexity, of).compute()
     with storage.reading("The cached t-SNE", f"Remove {path}."):
         return TsnePlots(safetensors.numpy.load_file(path))
 
@@ -135,22 +137,49 @@ def _user_vectors(run: Run, chosen: np.ndarray) -> dict[str, np.ndarray]:
     return {kind: unit_length(torch.cat([each[kind] for each in found]).numpy()) for kind in found[0]}
 
 
-def compute(home: Path, run_id: str, report: Callable[[float], None], perplexity: int) -> bytes:
-    from sklearn.manifold import TSNE
-    from sklearn.neighbors import NearestNeighbors
-
+def _disentangled_run(home: Path, run_id: str) -> Run:
     run = Workspace(home).run(run_id)
     if run.record.explanation != "disentangled":
         raise PoicoreError(f"{run.record.title} has no disentangled embeddings. Choose a run of DisenPOI.")
+    return run
+
+
+def _with_plots(
+    arrays: dict[str, np.ndarray], plots: dict[str, np.ndarray], report: Callable[[float], None], perplexity: int
+) -> bytes:
+    from sklearn.manifold import TSNE
+
+    for done, (plot, vectors) in enumerate(plots.items(), 1):
+        most = (len(vectors) - 1) / 3
+        method = TSNE(perplexity=min(perplexity, most), max_iter=_ITERATIONS, angle=_ANGLE, random_state=0)
+        arrays[f"{plot} vectors"] = vectors
+        arrays[f"{plot} points"] = vectors[:, :2] if len(vectors) < 4 else method.fit_transform(vectors)
+        report(done / len(plots))
+    return safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
+
+
+def compute_users(home: Path, run_id: str, report: Callable[[float], None], perplexity: int) -> bytes:
+    run = _disentangled_run(home, run_id)
     if not len(ranked := np.flatnonzero(np.isfinite(run.ranks()))):
         raise PoicoreError("The model does not know the POI of any test target, so there are no users to plot.")
-    dataset = case_split(run).dataset
     test = run.split.targets(TEST)
-    catalogue = run.trained_model.catalogue
-    lat, lon = catalogue.lat, catalogue.lon
-    last_cases = ranked[np.r_[np.diff(dataset.user[test[ranked]]) != 0, True]]
+    last_cases = ranked[np.r_[np.diff(case_split(run).dataset.user[test[ranked]]) != 0, True]]
     chosen = seeded_sample(last_cases, _MOST_USERS)
     users = _user_vectors(run, chosen)
+    arrays = {
+        "kind": np.repeat([_VECTOR_KINDS.index(kind) for kind in users], len(chosen)),
+        "row": np.tile(test[chosen], len(users)),
+        "total": np.array([len(last_cases)]),
+    }
+    return _with_plots(arrays, {USERS: np.concatenate(list(users.values()))}, report, perplexity)
+
+
+def compute_pois(home: Path, run_id: str, report: Callable[[float], None], perplexity: int) -> bytes:
+    from sklearn.neighbors import NearestNeighbors
+
+    run = _disentangled_run(home, run_id)
+    catalogue = run.trained_model.catalogue
+    lat, lon = catalogue.lat, catalogue.lon
     pois = seeded_sample(np.arange(catalogue.pois), _MOST_POIS)
     spaces = {plot: table.to_numpy() for plot, table in poi_vectors(run).items()}
     count = min(_NEIGHBOURS + 1, len(lat))
@@ -159,16 +188,8 @@ def compute(home: Path, run_id: str, report: Callable[[float], None], perplexity
     near.append(np.random.default_rng(0).integers(len(lat), size=near[0].shape))
     km = [np.median(geo.haversine_km(lat[pois, None], lon[pois, None], lat[each], lon[each])) for each in near]
     arrays = {
-        "kind": np.repeat([_VECTOR_KINDS.index(kind) for kind in users], len(chosen)),
-        "row": np.tile(test[chosen], len(users)),
-        "poi": dataset.poi_ids.get_indexer(catalogue.poi_ids[pois]),
-        "totals": np.array([len(last_cases), len(lat)]),
+        "poi": case_split(run).dataset.poi_ids.get_indexer(catalogue.poi_ids[pois]),
+        "total": np.array([len(lat)]),
         "ground km": np.array(km),
     }
-    plots = {USERS: np.concatenate(list(users.values())), **{name: space[pois] for name, space in spaces.items()}}
-    for done, (plot, vectors) in enumerate(plots.items(), 1):
-        method = TSNE(perplexity=min(perplexity, (len(vectors) - 1) / 3), max_iter=_ITERATIONS, random_state=0)
-        arrays[f"{plot} vectors"] = vectors
-        arrays[f"{plot} points"] = vectors[:, :2] if len(vectors) < 4 else method.fit_transform(vectors)
-        report(done / len(plots))
-    return safetensors.numpy.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
+    return _with_plots(arrays, {name: space[pois] for name, space in spaces.items()}, report, perplexity)

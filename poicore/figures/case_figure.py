@@ -170,6 +170,8 @@ def compose(runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> CaseF
     figure.notes += dict.fromkeys(scene.notes)
     with figure.styled():
         panels, grid, room = _arrange(figure, scene)
+        for panel in panels:
+            panel.prepare()
         drawn, bottom = grid.draw(room)
         height = _finish(figure, scene, bottom)
     captions, plotted = [], {}

@@ -1,6 +1,7 @@
 """OpenStreetMap's coastline, clipped once for each dataset. A worker clips it, because that takes over a gigabyte."""
 
 import time
+from contextlib import suppress
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -26,6 +27,13 @@ def is_installed() -> bool:
 
 def coastline_task(workspace: Workspace, dataset_id: str) -> CachedResult:
     return CachedResult.of(workspace.home, "coastline", dataset_id, "coastline.wkb")
+
+
+def start_clipping(workspace: Workspace, dataset_id: str) -> None:
+    """Start before a map needs the coastline. A failure is reported when one does."""
+    if is_installed():
+        with suppress(PoicoreError):
+            coastline_task(workspace, dataset_id).advance()
 
 
 def _pois_of(workspace: Workspace, dataset_id: str) -> pd.DataFrame:
@@ -55,16 +63,17 @@ def compute(home: Path, dataset_id: str, report: object) -> bytes:
     from roaring_landmask import LandmaskProvider, Shapes
 
     pois = _pois_of(Workspace(home), dataset_id)
-    land = shapely.get_parts(shapely.from_wkb(Shapes.wkb(LandmaskProvider.Osm)))
     lat, lon = pois["lat"].to_numpy(), pois["lon"].to_numpy()
+    reach = (lon.min() - 30, lat.min() - 30, lon.max() + 30, lat.max() + 30)
+    # Clipped first, because taking the world's 700,000 islands apart takes seconds.
+    land = shapely.get_parts(shapely.clip_by_rect(shapely.from_wkb(Shapes.wkb(LandmaskProvider.Osm)), *reach))
     bounds = shapely.bounds(land)
     tiles, counts = np.unique(np.round(np.column_stack([lon, lat]) / _TILE_DEGREES), axis=0, return_counts=True)
     busiest = tiles[np.argsort(-counts, kind="stable")[:_MOST_TILES]] * _TILE_DEGREES
     cover = shapely.union_all(shapely.box(*(busiest - 2 * _TILE_DEGREES).T, *(busiest + 2 * _TILE_DEGREES).T))
     detailed = np.concatenate([_within(land, bounds, area.bounds) for area in shapely.get_parts(cover)])
-    reach = (lon.min() - 30, lat.min() - 30, lon.max() + 30, lat.max() + 30)
     large = (bounds[:, 2] - bounds[:, 0]) > 2 * _COARSE_DEGREES
-    outline = _merged(_within(land[large], bounds[large], reach), _COARSE_DEGREES)
+    outline = _merged(land[large], _COARSE_DEGREES)
     return shapely.to_wkb(shapely.GeometryCollection([_merged(detailed, 5e-5), cover, outline]))
 
 
@@ -92,7 +101,7 @@ def land_in(
             raise PoicoreError("the process that clips it did not finish, perhaps for lack of memory")
         if not wait:
             return None
-        time.sleep(0.2)
+        time.sleep(0.05)
     land, cover = _cached_land(task.path)
     if not cover.intersects(shapely.box(*box)) and box[3] - box[1] < 40 * _COARSE_DEGREES:
         return None

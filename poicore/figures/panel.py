@@ -34,6 +34,8 @@ class Panel:
     caption: str
     measure: Callable[[PrintFigure, float], Body]
     whole_row: bool = False
+    prepare: Callable[[], object] = lambda: None
+    """Slow work, which is done before any panel is drawn, while another process may be clipping the coastline."""
 
 
 @dataclass(frozen=True)

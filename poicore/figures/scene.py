@@ -16,6 +16,7 @@ from poicore.data.privacy import blurred, private_pois
 from poicore.errors import PoicoreError, in_any_terms, worded
 from poicore.evaluation.labels import marked_labels
 from poicore.explain.views import all_views, resolved
+from poicore.figures import coastline
 from poicore.figures.backdrop import Backdrop
 from poicore.figures.palette import Mark, marks_for
 from poicore.figures.pins import Badge, Ranking
@@ -106,6 +107,8 @@ class Scene:
     def of(cls, runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> "Scene":
         case = recipe.case_of(runs)
         _check_renaming(recipe, case)
+        if recipe.resolved_background in ("auto", "coastline") and "map" in recipe.panels:
+            coastline.start_clipping(workspace_of(runs[0]), case.dataset.id)
         shown, notes = [], []
         if "ranks" in recipe.panels and not case.truth:
             notes.append("There is no panel of ranks, because this case has no ground truth.")

@@ -17,7 +17,8 @@ from poicore.training.progress import Listener, Progress
 # Each takes the workspace's folder, the owner's id, a function that hears the fraction done, and the arguments. It
 # gives the file's bytes. A stored job names only a key, so a workspace cannot make poicore import anything else.
 _COMPUTATIONS = {
-    "t-SNE": "poicore.explain.tsne:compute",
+    "t-SNE of users": "poicore.explain.tsne:compute_users",
+    "t-SNE of POIs": "poicore.explain.tsne:compute_pois",
     "bypass": "poicore.explain.bypass:compute",
     "paper metrics": "poicore.evaluation.paper_metrics:compute",
     "coastline": "poicore.figures.coastline:compute",

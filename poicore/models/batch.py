@@ -46,6 +46,8 @@ class Sequences:
         # Batches are planned from copies on the CPU, so that no step waits for the GPU.
         self.host_poi = poi
         self.host_first = np.searchsorted(group, group)
+        self.host_user_start = np.searchsorted(owner, owner)
+        self.host_unranked = unranked
         self.user, self.poi, self.first, self.end, self.hour_of_week = (
             to_device(values, device, torch.long)
             for values in (user, poi, self.host_first, np.searchsorted(group, group, "right"), hour_of_week(clock))
@@ -55,7 +57,7 @@ class Sequences:
         self._clock = clock
         self._continues = np.diff(time) <= 24 * HOUR if trajectory is None else np.diff(trajectory) == 0
         if new_places:
-            copy = np.searchsorted(owner, owner)
+            copy = self.host_user_start
             pairs = np.unique(copy * pois + poi, return_index=True)
             self._copy, self._pairs, self._first_visits = (to_device(each, device) for each in (copy, *pairs))
 
@@ -259,13 +261,13 @@ class Batch:
         """Select from `values` [B, T, ...] those at the last check-in before each target [N, ...]."""
         return self.unpad(self.at_steps(values))
 
-    def visit_counts(self, with_future: bool = False) -> Tensor:
-        """Count the check-ins [N, all POIs] in each target's whole history, not only in its window."""
+    def visit_counts(self, with_future: bool = False, among: Tensor | None = None) -> Tensor:
+        """Count the check-ins [N, POIs] in each target's whole history, at all POIs or the ascending ones `among`."""
         targets = self.unpad(self.target_index)
         before = self.sequences.end[targets] if with_future else targets
-        return self.sequences.visits.counts(targets, before, self.host_targets)
+        return self.sequences.visits.counts(targets, before, self.host_targets, among)
 
-    def transition_counts(self) -> Tensor:
-        """Count the user's transitions [N, all POIs] from the last POI to each POI, before each target."""
+    def transition_counts(self, among: Tensor | None = None) -> Tensor:
+        """Count the user's transitions [N, POIs] from the last POI to each, as `visit_counts` counts check-ins."""
         targets = self.unpad(self.target_index)
-        return self.sequences.transitions.counts(targets, targets, self.host_targets)
+        return self.sequences.transitions.counts(targets, targets, self.host_targets, among)

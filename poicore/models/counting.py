@@ -24,7 +24,7 @@ class Popularity(Model):
         self.popularity = constant(catalogue.popularity, torch.float64)
 
     def score(self, batch: Batch) -> Tensor:
-        return self.popularity.expand(len(batch.real), -1)
+        return self.popularity[batch.candidates].expand(len(batch.real), -1)
 
 
 class VisitCounts(Popularity):
@@ -34,7 +34,8 @@ class VisitCounts(Popularity):
     reads_history = "all"
 
     def score(self, batch: Batch) -> Tensor:
-        return batch.visit_counts() + self.popularity / (self.popularity.max() + 1)
+        fractions = self.popularity[batch.candidates] / (self.popularity.max() + 1)
+        return batch.visit_counts(among=batch.candidates) + fractions
 
 
 class Markov(VisitCounts):
@@ -44,7 +45,7 @@ class Markov(VisitCounts):
 
     def score(self, batch: Batch) -> Tensor:
         counts = super().score(batch)
-        return batch.transition_counts() + counts / (counts.amax(1, keepdim=True) + 1)
+        return batch.transition_counts(among=batch.candidates) + counts / (counts.amax(1, keepdim=True) + 1)
 
 
 class Nearest(Model):

@@ -14,6 +14,7 @@ from poicore.models.catalogue import Catalogue
 
 # Elements in a temporary tensor. On a CPU, larger ones lose time to page faults and cache misses.
 _CPU_CHUNK, _GPU_CHUNK = 2**20, 2**25
+_BLOCK = 64
 _CHORD_IS_ARC_KM = 200
 DISTANCE_UNIT_KM = 0.1
 
@@ -72,16 +73,35 @@ def _flags(comparison: Callable[..., Tensor], values: Tensor, bounds: Tensor) ->
     return comparison(values, bounds, out=flags)
 
 
+def _blocks(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """Split [N, C] into whole blocks [N, C // 64, 64], and the columns that are left over."""
+    whole = scores.shape[1] // _BLOCK
+    return scores[:, : whole * _BLOCK].unflatten(1, (whole, _BLOCK)), scores[:, whole * _BLOCK :]
+
+
 def ranks_of(scores: Tensor, pois: Tensor) -> Tensor:
     """Return the rank [N] of each row's POI, from 1. Ties are broken by POI number, which is the order of the ids."""
     own = scores.gather(1, pois[:, None])
-    numbers = torch.arange(scores.shape[1], device=scores.device).float()
-    tied_and_earlier = _flags(torch.eq, scores, own).mul_(_flags(torch.lt, numbers, pois[:, None].float()))
-    return tied_and_earlier.add_(_flags(torch.gt, scores, own)).sum(1).int() + 1
+    flags = _flags(torch.gt, scores, own)
+    higher = flags.sum(1)
+    ties = torch.eq(scores, own, out=flags)
+    # The earlier ties are those of earlier blocks, and some in the POI's own.
+    by_block, block = _blocks(ties)[0].sum(2), pois[:, None] // _BLOCK
+    earlier = (by_block * (torch.arange(by_block.shape[1], device=pois.device) < block)).sum(1)
+    beside = block * _BLOCK + torch.arange(_BLOCK, device=pois.device)
+    earlier += (ties.gather(1, beside.minimum(pois[:, None])) * (beside < pois[:, None])).sum(1)
+    return (higher + earlier).int() + 1
 
 
 def top_pois(scores: Tensor, count: int) -> Tensor:
     """Return the best POIs [N, count] in order, with ties broken by POI number."""
+    if scores.shape[1] > 2 * count * _BLOCK:
+        # The best POIs are in the blocks with the best maxima, or among those left over.
+        blocks, rest = _blocks(scores)
+        numbers = torch.arange(_BLOCK, device=scores.device)
+        pois = (top_pois(blocks.amax(2), count).sort(1).values[..., None] * _BLOCK + numbers).flatten(1)
+        pois = torch.cat([pois, (blocks.shape[1] * _BLOCK + numbers[: rest.shape[1]]).expand(len(pois), -1)], 1)
+        return pois.gather(1, top_pois(scores.gather(1, pois), count))
     best, pois = scores.topk(min(count, scores.shape[1]))
     # Of the POIs that tie for the last rank, topk may have kept any.
     is_tied = best == best[:, -1:]

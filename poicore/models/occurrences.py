@@ -24,14 +24,20 @@ class Occurrences:
             to_device(values, device) for values in (group, pairs % pois, ordered, pair_start, group_start)
         )
 
-    def counts(self, at: Tensor, before: Tensor, host_at: np.ndarray) -> Tensor:
-        """Count each POI's occurrences [N, all POIs] `before` an index, in the group of the check-in `at` an index.
+    def counts(self, at: Tensor, before: Tensor, host_at: np.ndarray, among: Tensor | None) -> Tensor:
+        """Count each POI's occurrences [N, POIs] `before` an index, in the group of the check-in `at` an index.
 
-        `host_at` is a copy of `at` on the CPU, which gives the shapes without waiting for the GPU.
+        The POIs are all, or the ascending ones `among`. `host_at` is a copy of `at` on the CPU, which gives the shapes
+        without waiting for the GPU.
         """
         first = self._group_start[self._group[at]]
         sizes = self._group_start[self._group[at] + 1] - first
         owner = torch.repeat_interleave(sizes, output_size=int(self._host_sizes[host_at].sum()))
         pair = torch.arange(len(owner), device=owner.device) + (first - sizes.cumsum(0) + sizes)[owner]
         earlier = torch.searchsorted(self._ordered, pair * self.length + before[owner]) - self._pair_start[pair]
-        return at.new_zeros(len(at), self.pois).index_put_((owner, self._poi[pair]), earlier)
+        poi = self._poi[pair]
+        if among is None:
+            return at.new_zeros(len(at), self.pois).index_put_((owner, poi), earlier)
+        column = torch.searchsorted(among, poi).clamp_max_(len(among) - 1)
+        counts = at.new_zeros(len(at) * len(among))
+        return counts.scatter_add_(0, owner * len(among) + column, earlier * (among[column] == poi)).view(len(at), -1)

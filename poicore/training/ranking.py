@@ -1,4 +1,4 @@
-"""Exact ranks: every candidate POI is scored for every target."""
+"""Exact ranks: each target is compared with every candidate POI."""
 
 import math
 from collections import defaultdict
@@ -18,6 +18,7 @@ from poicore.models import layers, windows
 from poicore.models.batch import Batch, Sequences
 from poicore.models.config import WINDOW
 from poicore.models.contract import Model
+from poicore.training import shortlists
 
 _HIGHEST = "highest score"
 OnBatch = Callable[[int], None] | None
@@ -73,6 +74,7 @@ def as_ranked(scores: Tensor, batch: Batch) -> Tensor:
 
 def _under_protocol(scores: Tensor, batch: Batch) -> Tensor:
     if (unranked := batch.sequences.unranked) is not None:
+        unranked = unranked[batch.candidates]
         return hide(scores, unranked if batch.hidden is None else unranked | batch.unpad(batch.hidden))
     return scores if batch.hidden is None else hide(scores, batch.unpad(batch.hidden))
 
@@ -86,6 +88,7 @@ def rank_targets(
 ) -> Ranked:
     """Rank the targets at ascending positions in the sequences."""
     visits = model.scoring_batch * layers.chunk_size(sequences.device) // max(sequences.pois, 512)
+    visits = shortlists.VISITS_PER_BATCH if shortlists.can_be_shortlisted(model) else visits
     cut = scoring_windows(model, sequences, targets)
     while True:
         try:
@@ -103,13 +106,21 @@ def rank_on_device(
 ) -> dict[str, Tensor]:
     """Return each target's results, in the order of the groups, without synchronising with the device."""
 
+    lists = shortlists.Shortlists(model, sequences, k) if shortlists.can_be_shortlisted(model) else None
+
     @torch.no_grad()
     def rank(batch: Batch) -> dict[str, Tensor]:
-        scores, details = model.assess(batch)
-        highest = scores.amax(1)
-        scores = _under_protocol(scores, batch)
-        top, ranks = layers.top_pois(scores, k), layers.ranks_of(scores, batch.target)
-        return {"ranks": ranks, "top": top, "top_scores": scores.gather(1, top), _HIGHEST: highest} | details
+        shortlist = lists.of(batch) if lists else None
+        batch = shortlist.batch if shortlist else batch
+        given, details = model.assess(batch)
+        scores, truth = _under_protocol(given, batch), torch.searchsorted(batch.candidates, batch.target)
+        top, ranks = layers.top_pois(scores, k), layers.ranks_of(scores, truth)
+        return details | {
+            "ranks": ranks + shortlist.left_out_ahead(given, truth) if shortlist else ranks,
+            "top": batch.candidates[top],
+            "top_scores": scores.gather(1, top),
+            _HIGHEST: given.amax(1),
+        }
 
     make_ready(model)
     found: dict[str, list[Tensor]] = defaultdict(list)

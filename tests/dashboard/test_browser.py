@@ -13,7 +13,6 @@ from pypdf import PdfReader
 
 from poicore import check_model
 from poicore.data.demo import demo_table
-from poicore.explain.tsne import embedding_of
 from poicore.figures.palette import HISTORY, TRUTH, marks_for
 from tests.browser import (
     browsing,
@@ -29,7 +28,7 @@ from tests.browser import (
     visit,
     without_a_coast,
 )
-from tests.making import AWKWARD_NAMES, PAPERS, TINY_ATTENTION, dataset_of, wait_for
+from tests.making import AWKWARD_NAMES, PAPERS, TINY_ATTENTION, cache_tsne, dataset_of, wait_for
 
 pytestmark = pytest.mark.usefixtures("chromium")
 STAN, AUTOMTN, HMT_GRN, DISENPOI, REVISIT = (
@@ -88,7 +87,7 @@ def test_upload_train_and_predict_across_a_server_restart(workspace, tmp_path):
 
 @pytest.fixture(scope="module")
 def awkward_url(awkward):
-    embedding_of(awkward.runs()[3])
+    cache_tsne(awkward.runs()[3])
     without_a_coast(awkward, awkward.runs()[0].dataset)
     with serving(awkward.home) as url:
         yield url
@@ -203,7 +202,7 @@ def test_from_loaded_models_and_another_city_to_a_map_and_the_four_inside_pages(
         pixels_of(the_map(page), HISTORY.colour)
         first = applied.predict(link_of(page)["user"][0], int(link_of(page)["step"][0])).predictions["place"][0]
         expect(page.get_by_test_id("stDataFrame").first).to_contain_text(first)
-        embedding_of(applied)
+        cache_tsne(applied)
         for title in list(INSIDE)[:4]:
             follow(page, title)
             expect(page.get_by_text("This user is new to the model.")).to_be_visible()

@@ -16,7 +16,6 @@ from pypdf import PdfReader
 from poicore import Protocol, Workspace
 from poicore.data.case import steps_of
 from poicore.data.demo import demo_table
-from poicore.explain.tsne import embedding_of
 from poicore.runs.requests import make_request
 from tests.browser import (
     browsing,
@@ -32,12 +31,12 @@ from tests.browser import (
     without_a_coast,
 )
 from tests.job_states import job_in_state
-from tests.making import VARIANTS, wait_for
+from tests.making import VARIANTS, cache_tsne, wait_for
 
 
 @pytest.fixture(scope="module")
 def served(chromium, trained, runs, tmp_path_factory):
-    embedding_of(runs["disenpoi"])
+    cache_tsne(runs["disenpoi"])
     workspace = Workspace(shutil.copytree(trained.home, tmp_path_factory.mktemp("served") / "home"))
     without_a_coast(workspace, runs["stan"].dataset)
     with serving(workspace.home) as url, browsing(maps=False) as page:

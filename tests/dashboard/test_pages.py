@@ -21,7 +21,6 @@ from poicore import Bookmark, Protocol, Workspace
 from poicore.data.case import steps_of
 from poicore.data.demo import demo_table
 from poicore.evaluation import finder, slices
-from poicore.explain.tsne import embedding_of
 from poicore.figures.recipe import make_recipe
 from poicore.jobs import local, worker
 from poicore.models import registry
@@ -29,7 +28,7 @@ from poicore.models.stan.model import Stan
 from poicore.runs.requests import make_request
 from poicore.storage import record_bytes
 from tests.job_states import job_in_state
-from tests.making import LEARNED, PAPERS, TINY_ATTENTION, random_table, scattered, table_of, wait_for
+from tests.making import LEARNED, PAPERS, TINY_ATTENTION, cache_tsne, random_table, scattered, table_of, wait_for
 
 HOME = Path(__file__).resolve().parents[2] / "dashboard" / "Home.py"
 PAGES = sorted(path.stem for path in (HOME.parent / "views").glob("[a-z]*.py"))
@@ -113,7 +112,7 @@ def test_a_page_with_no_run_of_its_model_offers_to_train_one(workspace, page):
 @pytest.mark.parametrize("page", ["predict", *INSIDE])
 def test_on_300_rows_a_page_maps_the_ground_truth_of_the_case_that_it_names(awkward, monkeypatch, page):
     monkeypatch.setenv("POICORE_HOME", str(awkward.home))
-    embedding_of(awkward.runs()[3])
+    cache_tsne(awkward.runs()[3])
     app = opened(page, tab="Map")
     run = awkward.run(app.query_params["run" if page == "predict" else "inside"])
     prediction = run.predict(app.query_params["user"], int(app.query_params["step"]))
@@ -150,7 +149,7 @@ def test_the_first_step_and_the_one_after_the_last(city, page):
 def test_a_world_without_categories_draws_on_every_page(workspace):
     table = random_table(places=scattered(30, spread=60, centre=(0, 170))).drop(columns="category")
     dataset = workspace.import_checkins(table, "world")
-    embedding_of([workspace.train(dataset, name, epochs=1) for name in PAPERS][-1])
+    cache_tsne([workspace.train(dataset, name, epochs=1) for name in PAPERS][-1])
     assert "uses H3 cells" in words(opened("lags", tab="Next category"))
     for page in ("explore", "predict", "attention", "embeddings", "figures"):
         opened(page)
@@ -315,7 +314,7 @@ def test_the_inside_pages_controls(city, runs):
     app = opened("embeddings", without_contrast="True", inside=runs["disenpoi"].id)
     assert widget(app, "Train the same run without the contrastive loss")
     assert widget(app, "Train the same run without the geographical branch")
-    embedding_of(city.train("city", "disenpoi", epochs=2, contrastive=False))
+    cache_tsne(city.train("city", "disenpoi", epochs=2, contrastive=False))
     city.train("city", "disenpoi", epochs=2, geo_graph=False)
     assert len(sound(app.run()).dataframe) == 2
     assert "Top-1, no geo. branch" in lead_picture(app)
@@ -646,7 +645,7 @@ def elsewhere(runs, trained, tmp_path_factory):
     workspace.import_checkins(demo_table(people=16, weeks=3).query("user > 'u12'"), "others")
     for alone in workspace.load(file):
         workspace.apply(alone, "others")
-    embedding_of(next(run for run in workspace.runs("others") if run.model == "disenpoi"))
+    cache_tsne(next(run for run in workspace.runs("others") if run.model == "disenpoi"))
     return workspace
 
 

@@ -350,3 +350,26 @@ def test_the_optimiser_is_torchs_adamw(split):
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 5.0)
         reference.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+@pytest.mark.parametrize("pois", [1, 63, 64, 129, 3_000, 20_000])
+@pytest.mark.parametrize("levels", [2, 50, 10**6])
+def test_ranks_by_blocks_are_those_of_a_stable_sort(pois, levels):
+    generator = torch.Generator().manual_seed(pois)
+    scores = torch.randint(levels, (12, pois), generator=generator).float().log()
+    scores[0, -1], scores[1, :], scores[2, ::7] = 99, -torch.inf, torch.inf
+    order = scores.argsort(dim=1, descending=True, stable=True)
+    for count in (1, 20):
+        assert layers.top_pois(scores, count).equal(order[:, :count])
+    for place in {0, pois // 3, pois - 1}:
+        assert layers.ranks_of(scores, order[:, place]).tolist() == [place + 1] * 12
+
+
+@pytest.mark.parametrize("name", ["stan-plus", "automtn"])
+@pytest.mark.parametrize("tile", [(7, 11), (2, 1_000), (100, 4)])
+def test_tiles_of_any_shape_give_the_plain_mixture(split, name, tile, monkeypatch):
+    model, batch = shaken(split, name), training_batch(split)
+    monkeypatch.setattr("poicore.models.mixture._tile_shape", lambda count, device: tile)
+    with torch.no_grad():
+        tiled = model.score(batch)
+    torch.testing.assert_close(tiled, model.score(batch), rtol=1e-4, atol=1e-9)

@@ -164,9 +164,10 @@ def test_tsne_shows_last_test_cases_queried_by_the_top_prediction(runs):
         (own,) = np.flatnonzero((kept.kinds == kind) & (run.dataset.user[kept.rows] == 2))
         np.testing.assert_allclose(kept.arrays["users vectors"][own], vector / np.linalg.norm(vector), atol=1e-4)
         assert kept.locate(tsne.USERS, vector).tolist() == kept.points(tsne.USERS)[own].tolist()
+    kept = tsne.embedding_of(run, 5, tsne.POIS)
     assert kept.ground_km()["after"] < kept.ground_km()["random"] / 2
-    tsne.embedding_task(run, 5).path.unlink()
-    assert tsne.embedding_of(run, 5).points(tsne.AFTER).tolist() == kept.points(tsne.AFTER).tolist()
+    tsne.embedding_task(run, 5, tsne.POIS).path.unlink()
+    assert tsne.embedding_of(run, 5, tsne.POIS).points(tsne.AFTER).tolist() == kept.points(tsne.AFTER).tolist()
 
 
 def test_revisits_score_is_its_repeats_and_its_part_of_somewhere_new(runs):

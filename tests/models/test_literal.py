@@ -129,10 +129,10 @@ def test_a_wide_beam_is_exhaustive_search(split):
     model = shaken(split, "hmt-grn", beam=1000, selectivity=False)
     sequences = sequences_of(split, CPU)
     batch = next(windows.batches(sequences, [windows.scoring_windows(sequences, places_of(split), 100)]))
-    search, selection = model(batch)
-    levels = zip(model.regions, search.levels, strict=False)
-    joint = selection.head_scores + sum(level.log_probability[:, task.cell_of] for task, level in levels)
-    torch.testing.assert_close(selection.scores(), joint)
+    tasks, selection = model(batch)
+    levels = zip(model.regions, tasks, strict=False)
+    joint = selection.head_scores + sum(level[:, task.cell_of] for task, level in levels)
+    torch.testing.assert_close(model.score(batch), joint)
 
 
 @pytest.mark.parametrize("spread", [0.0005, 0.3, 40])

@@ -2,7 +2,6 @@
 
 import base64
 import json
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,10 +45,7 @@ def colour_of(name: str) -> str:
 
 
 def prepare_coast(dataset: Dataset) -> None:
-    """Start clipping the coastline before a map needs it."""
-    if coastline.is_installed():
-        with suppress(PoicoreError):
-            coastline.coastline_task(state.workspace(), dataset.id).advance()
+    coastline.start_clipping(state.workspace(), dataset.id)
 
 
 def _land(dataset: Dataset, view: Viewport) -> list[Any] | None:

@@ -182,9 +182,10 @@ def _details(explained: Branches) -> list[Panel]:
         return []
     far = "Distances of the top-1 predictions and of the real next check-ins"
     apart = "t-SNE of each branch's user representations and their proxies, which are means of POIs"
+    embed = partial(tsne.embedding_of, explained.shown.run, explained.scene.recipe.perplexity)
     return [
         Panel("distances", "distances, over all users", far, partial(stretching(_distances, 76), explained)),
-        Panel("t-sne", "t-SNE, over many users", apart, partial(stretching(_tsne, 90), explained)),
+        Panel("t-sne", "t-SNE, over many users", apart, partial(stretching(_tsne, 90), explained), prepare=embed),
     ]
 
 

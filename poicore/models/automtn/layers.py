@@ -85,7 +85,7 @@ class AttentionPredictor(nn.Module):
         states: Tensor,
         candidates: Tensor,
         lags: Mapping[str, Lags],
-        bias: Callable[[Tensor], Tensor] | None = None,
+        bias: Callable[[Tensor, slice], Tensor] | None = None,
     ) -> Mixture:
         logits = self.recency(batch)  # [B, Q, T]
         for gain, name in zip(self.gain, self.lag_names, strict=True):

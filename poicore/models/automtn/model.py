@@ -109,9 +109,9 @@ class AutoMtn(Model):
             channels, crossed = self.cross_modal(channels, lengths)
             lags |= crossed
 
-        def distance_bias(visited: Tensor) -> Tensor:
-            distance = log_distance(self.distances(visited, batch.candidates))
-            return torch.addcmul(batch.log_weight, distance, -functional.softplus(self.distance_penalty))
+        def distance_bias(visited: Tensor, some: slice) -> Tensor:
+            distance = log_distance(self.distances(visited, batch.candidates[some]))
+            return torch.addcmul(batch.log_weight[some], distance, -functional.softplus(self.distance_penalty))
 
         weighting = lags if self.config.lags_weight_visits else {}
         pois = self.poi_weights(batch, channels[0], batch.of_candidates(self.pois), weighting, distance_bias)

@@ -134,10 +134,10 @@ class DisenPoi(Model):
 
     def contrastive_weight(self, epoch: int | Tensor) -> Tensor | float:
         """Return the curriculum's beta = min(final weight, rate * epochs so far)."""
-        if not self.config.curriculum:
-            return self.config.contrastive_weight
-        progress = torch.as_tensor(epoch + 1, dtype=torch.float64) / self.config.curriculum_epochs
-        return (self.config.contrastive_weight * progress.clamp_max(1)).float()
+        progress = (epoch + 1) / self.config.curriculum_epochs if self.config.curriculum else 1.0
+        return self.config.contrastive_weight * (
+            progress.clamp_max(1) if isinstance(progress, Tensor) else min(1, progress)
+        )
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         """Return L_rec + beta L_con, where L_rec = -ln y(ground truth) - ln(1 - y(a POI outside the window))."""

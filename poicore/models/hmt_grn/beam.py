@@ -1,13 +1,14 @@
 """HMT-GRN's hierarchical beam search and selectivity layer. Neither has weights."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from poicore.models.batch import Batch
+from poicore.models.layers import top_pois
 
 
 @dataclass(frozen=True)
@@ -61,11 +62,17 @@ class SelectivityLayer:
     POIs are ranked by P(POI) if the user has visited argmax P(POI) before, and otherwise by the beam search.
     """
 
-    def __init__(self, batch: Batch, search: HierarchicalBeamSearch, selective: bool, has_beam: bool) -> None:
-        self.head_scores = search.levels[-1].log_probability  # [N, POIs]
-        self.beam_scores = search.scores()
-        self.top_is_visited = batch.visit_counts().gather(1, self.head_scores.argmax(1, keepdim=True))[:, 0] > 0
+    def __init__(self, batch: Batch, head_scores: Tensor, selective: bool, has_beam: bool) -> None:
+        self.head_scores = head_scores  # [N, POIs]
+        top = top_pois(head_scores, 1)
+        among = top[:, 0].sort().values
+        self.top_is_visited = batch.visit_counts(among=among).gather(1, torch.searchsorted(among, top))[:, 0] > 0
         self.used_beam = ~(self.top_is_visited & selective) & has_beam
 
-    def scores(self) -> Tensor:
-        return torch.where(self.used_beam[:, None], self.beam_scores, self.head_scores)
+    def scores(self, search: Callable[[Tensor | slice], HierarchicalBeamSearch]) -> Tensor:
+        """Return the scores [N, POIs], given a function that searches for some of the targets."""
+        if self.used_beam.device.type != "cpu":
+            # Listing the targets that need a search would wait for the GPU.
+            return torch.where(self.used_beam[:, None], search(slice(None)).scores(), self.head_scores)
+        rows = self.used_beam.nonzero()[:, 0]
+        return self.head_scores.index_copy(0, rows, search(rows).scores()) if len(rows) else self.head_scores

@@ -1,6 +1,7 @@
 """HMT-GRN's hyperparameters, and the model that connects its layers."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -67,7 +68,7 @@ class HmtGrn(Model):
     paper = papers.HMT_GRN
     explanation_class = BeamExplanation
     gpu_preset: ClassVar = {"learning_rate": 0.025, "epochs": 30}
-    scoring_batch = 16
+    scoring_batch = 32
     scores_in_threads = True
     poi_embedding_parameter = "pois.weight"
     # Only the user embedding remembers where a user goes, so a new user's needs a longer fit.
@@ -154,33 +155,38 @@ class HmtGrn(Model):
                 losses.append(task.loss(batch, features, self.config.sampled_pois))
         return torch.stack(losses).sum() / (1 + len(self.regions))
 
-    def forward(self, batch: Batch) -> tuple[HierarchicalBeamSearch, SelectivityLayer]:
+    def forward(self, batch: Batch) -> tuple[list[Tensor], SelectivityLayer]:
+        """Return each task's log-probabilities, from the largest cells to POIs, and the choice of a ranking."""
         state = self._states(batch)
         last = batch.at_targets(batch.poi)
         pois = self._poi_logits(batch, state).log_softmax(1)
         regions = [task.logits(task.features(state, last)).log_softmax(1) for task in self.regions]
+        return [*regions, pois], SelectivityLayer(batch, pois, self.config.selectivity, self.config.beam > 0)
+
+    def search(self, batch: Batch, tasks: list[Tensor], rows: Tensor | slice = slice(None)) -> HierarchicalBeamSearch:
         parents = [*(task.parents for task in self.regions), self.poi_parents]
-        hidden = None if batch.hidden is None else batch.unpad(batch.hidden)
-        search = HierarchicalBeamSearch([*regions, pois], parents, self.config.beam or self.catalogue.pois, hidden)
-        return search, SelectivityLayer(batch, search, self.config.selectivity, self.config.beam > 0)
+        hidden = None if batch.hidden is None else batch.unpad(batch.hidden)[rows]
+        width = self.config.beam or self.catalogue.pois
+        return HierarchicalBeamSearch([each[rows] for each in tasks], parents, width, hidden)
 
     def score(self, batch: Batch) -> Tensor:
-        _, selection = self(batch)
-        return selection.scores()
+        tasks, selection = self(batch)
+        return selection.scores(partial(self.search, batch, tasks))
 
     def assess(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
-        search, selection = self(batch)
+        tasks, selection = self(batch)
         details = {"used beam": selection.used_beam, "head rank": layers.ranks_of(selection.head_scores, batch.target)}
-        for task, level in zip(self.regions, search.levels, strict=False):
-            details[f"geohash-{task.precision} hit"] = level.log_probability.argmax(1) == task.cell_of[batch.target]
-        return selection.scores(), details
+        for task, log_probability in zip(self.regions, tasks, strict=False):
+            details[f"geohash-{task.precision} hit"] = log_probability.argmax(1) == task.cell_of[batch.target]
+        return selection.scores(partial(self.search, batch, tasks)), details
 
     def measures(self, details: Mapping[str, np.ndarray]) -> dict[str, float]:
         hits = {f"geohash-{p} acc@1": float(details[f"geohash-{p} hit"].mean()) for p in self.config.precisions}
         return hits | {RANKED_BY_BEAM: float(details["used beam"].mean())}
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> BeamExplanation:
-        search, selection = self(batch)
+        tasks, selection = self(batch)
+        search = self.search(batch, tasks)
         ids = self.catalogue.poi_ids
         last = batch.poi[0, -1:]
 
@@ -190,7 +196,7 @@ class HmtGrn(Model):
             return ids[as_array(top if batch.hidden is None else top[~batch.hidden[0, 0, top]])], rank
 
         head_ranking, head_rank = ranked(selection.head_scores)
-        beam_ranking, beam_rank = ranked(selection.beam_scores)
+        beam_ranking, beam_rank = ranked(search.scores())
         winner, head = self.catalogue.numbers_of(np.array([beam_ranking[0], head_ranking[0]]))
         neighbours = {}
         for name, layer in self._graphs().items():

@@ -46,8 +46,8 @@ class AttentionMatching(ABC):
         # If it were stored, its method would make a cycle that keeps each batch's tensors in memory.
         return replace(self._unbiased, bias=self._bias)
 
-    def _bias(self, pois: Tensor) -> Tensor:
-        return self.distance_term(pois, self.batch.candidates)
+    def _bias(self, pois: Tensor, some: slice) -> Tensor:
+        return self.distance_term(pois, self.batch.candidates[some])
 
     @abstractmethod
     def scores(self) -> Tensor:
@@ -72,8 +72,8 @@ class MixtureMatching(AttentionMatching):
     The time gap is the same for all candidates and would cancel in their softmax, so it is a term of w_j.
     """
 
-    def _bias(self, pois: Tensor) -> Tensor:
-        return super()._bias(pois).add_(self.batch.log_weight)
+    def _bias(self, pois: Tensor, some: slice) -> Tensor:
+        return super()._bias(pois, some).add_(self.batch.log_weight[some])
 
     def scores(self) -> Tensor:
         return self.mixture.probabilities()
