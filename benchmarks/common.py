@@ -81,6 +81,15 @@ def command(*arguments: object) -> tuple[dict, float, float]:
     return json.loads(result), time.perf_counter() - started, int(peak) / (1e9 if sys.platform == "darwin" else 1e6)
 
 
+@contextmanager
+def beside_a_busy_core() -> Iterator[None]:
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            yield
+        finally:
+            busy.kill()
+
+
 def print_row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 

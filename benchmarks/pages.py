@@ -1,4 +1,4 @@
-"""Server time of the pages and of a figure, on nyc: `python -m benchmarks.pages`."""
+"""Server time of Compare and of a figure, on nyc: `python -m benchmarks.pages`."""
 
 import tempfile
 from pathlib import Path
@@ -7,7 +7,7 @@ from streamlit.testing.v1 import AppTest
 
 from benchmarks.common import PAPERS, command, median_seconds, print_header, print_row, real_file, workspace_with
 from poicore import Run, Split, Workspace, case_figure
-from poicore.explain.tsne import embedding_of
+from poicore.explain import tsne
 from poicore.figures import coastline
 
 HOME = Path(__file__).resolve().parents[1] / "dashboard" / "Home.py"
@@ -27,10 +27,6 @@ def checked(app: AppTest) -> AppTest:
     return app
 
 
-def choose_user(app: AppTest, user: object) -> None:
-    checked(next(box for box in app.selectbox if box.label == "User").set_value(str(user)).run())
-
-
 def prepare_coastline(workspace: Workspace, dataset_id: str) -> None:
     if coastline.is_installed():
         coastline.land_in(coastline.coastline_task(workspace, dataset_id), (0, 0, 1, 1), 1, wait=True)
@@ -40,7 +36,8 @@ def prepared(workspace: Workspace, name: str | Split, **settings: object) -> lis
     """Return a run of each learned model, with the t-SNE and the coastline that the pages cache already computed."""
     have = {run.model: run for run in workspace.runs(name)}
     runs = [have.get(model) or workspace.train(name, model, **settings) for model in (*PAPERS, "revisit")]
-    embedding_of(runs[3])
+    for of in (tsne.USERS, tsne.POIS):
+        tsne.embedding_of(runs[3], of=of)
     prepare_coastline(workspace, runs[0].dataset.id)
     return runs
 
@@ -58,10 +55,6 @@ def main() -> None:
     with workspace_with("nyc") as workspace, tempfile.TemporaryDirectory() as folder:
         runs = prepared(workspace, "nyc", epochs=1)
         print_header("on nyc | median")
-        for page in CASE_PAGES:
-            app = opened(page, dataset="nyc")
-            change = median_seconds(lambda user, app=app: choose_user(app, user), range(100, 107))
-            print_row(f"another case on {page}", change)
         predictions = runs[0].test_predictions()
         for number in range(len(workspace.runs("nyc")), 20):
             workspace.import_predictions("nyc", predictions, f"copy {number}")

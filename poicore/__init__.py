@@ -4,7 +4,7 @@ import lazy_loader
 
 from poicore import threads
 
-threads.prefer_sleeping()
+threads.spin_briefly()
 
 # pandas, torch and matplotlib take seconds to import, so a name is imported when it is first used.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,7 @@
 """How torch's threads share out work, and how they wait for one another.
 
-By default they spin. If another program has one of their cores, that can be ten times slower than sleeping.
+By default they spin for long, which is ten times slower if another program has one of their cores. If they sleep at
+once, waking them for each short operation makes two cores slower than one. So they spin briefly, and then sleep.
 """
 
 import os
@@ -15,10 +16,10 @@ _MOST_SIDE_BY_SIDE = 4
 SETTINGS = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME")
 
 
-def prefer_sleeping() -> None:
+def spin_briefly() -> None:
     """OpenMP reads this once, as torch is imported. A user's own setting stands."""
     if not any(name in os.environ for name in SETTINGS):
-        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        os.environ.update(OMP_WAIT_POLICY="PASSIVE", GOMP_SPINCOUNT="500")
 
 
 @contextmanager

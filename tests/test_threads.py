@@ -17,8 +17,9 @@ def printed(script, **settings):
 
 
 @pytest.mark.parametrize(
-    ("own", "policy"), [({}, "PASSIVE"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "ACTIVE"), ({"GOMP_SPINCOUNT": "9"}, "None")]
+    ("own", "expected"),
+    [({}, "PASSIVE 500"), ({"OMP_WAIT_POLICY": "ACTIVE"}, "ACTIVE None"), ({"GOMP_SPINCOUNT": "9"}, "None 9")],
 )
-def test_threads_sleep_unless_the_user_says_otherwise(own, policy):
-    script = "import os, sys, poicore; print(os.environ.get('OMP_WAIT_POLICY'), 'torch' in sys.modules)"
-    assert printed(script, **own) == [policy, "False"]
+def test_threads_spin_briefly_unless_the_user_says_otherwise(own, expected):
+    script = f"import os, sys, poicore; print(*map(os.environ.get, {SETTINGS[:2]}), 'torch' in sys.modules)"
+    assert printed(script, **own) == [*expected.split(), "False"]

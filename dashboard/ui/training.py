@@ -9,7 +9,8 @@ import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
-from poicore import Job, Protocol, Split, text
+from poicore import Job, PoicoreError, Protocol, Run, Split, text
+from poicore.explain import tsne
 from poicore.models.registry import model_class
 from ui import charts, state
 from ui.maps import basemap
@@ -37,6 +38,19 @@ def _active_jobs() -> dict[str, Job[Any]]:
 def note_active_jobs() -> None:
     """Before a page reads anything, so that it is drawn again even for a job that ends while it is being drawn."""
     st.session_state["active_jobs"] = _active_jobs()
+    watched = st.session_state.setdefault("watched_runs", set())
+    watched.update(job.id for job in active_runs())
+    # Only once training has ended, which would otherwise be slowed, and timed wrongly.
+    while watched and not st.session_state["active_jobs"]:
+        with suppress(PoicoreError):
+            _prepare_views(state.workspace().run(watched.pop()))
+
+
+def _prepare_views(run: Run) -> None:
+    """Start the slow work that a new run's pages and figures need."""
+    basemap.prepare_coast(run.dataset)
+    if run.record.explanation == "disentangled":
+        tsne.embedding_task(run).advance()
 
 
 def active_runs() -> list[Job[Any]]:

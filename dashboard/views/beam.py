@@ -17,7 +17,7 @@ from poicore.models.explanations import RANKED_BY_BEAM, BeamExplanation, BeamLev
 from ui import charts, maps, window
 from ui.choice import Choice
 from ui.controls import widgets
-from ui.inside import Inside, Tab, choose_run_and_case, explained, look_inside, printed, show_tabs
+from ui.inside import Inside, Tab, choose_run_and_case, look_inside, printed, show_tabs
 from ui.maps import basemap, case_map
 from ui.maps.viewport import Viewport
 from ui.page import control_row, heading, md, table
@@ -241,7 +241,7 @@ def main() -> None:
     heading("HMT-GRN's beam", "Why this prediction? A beam search narrows the likeliest regions down to a POI.")
     if not (chosen := choose_run_and_case(BeamExplanation)):
         return
-    own = explained(*chosen, BeamExplanation).beam
+    own = chosen[0].record.settings.get("beam", 0)
     widths = sorted({1, 2, 3, 5, 10, 20, 50, 100, 200, own})
     width = _WIDTH.value if _WIDTH.value in widths else own
     inside = look_inside(*chosen, BeamExplanation, beam=width)

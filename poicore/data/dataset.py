@@ -202,11 +202,15 @@ class Dataset:
 
     def places(self, pois: np.ndarray) -> pd.DataFrame:
         """Return labelled rows of the POI table. A POI's label does not depend on which others are asked for."""
-        places = labelled(self.pois.take(pois).reset_index(drop=True))
+        places = self._labelled.take(pois).reset_index(drop=True)
         if len(self._alike_labels):
             labels = text.distinct_labels(dict(self._alike_labels[self._alike_labels.isin(places["place"])]))
             places["place"] = places["poi"].map(labels).astype("str").fillna(places["place"])
         return places
+
+    @cached_property
+    def _labelled(self) -> pd.DataFrame:
+        return labelled(self.pois)
 
     @cached_property
     def _alike_labels(self) -> pd.Series:

@@ -23,10 +23,12 @@ from poicore.data.demo import demo_table
 from poicore.evaluation import finder, slices
 from poicore.figures.recipe import make_recipe
 from poicore.jobs import local, worker
+from poicore.jobs.cache import CachedResult
 from poicore.models import registry
 from poicore.models.stan.model import Stan
 from poicore.runs.requests import make_request
 from poicore.storage import record_bytes
+from poicore.store.folders import Folders
 from tests.job_states import job_in_state
 from tests.making import LEARNED, PAPERS, TINY_ATTENTION, cache_tsne, random_table, scattered, table_of, wait_for
 
@@ -107,6 +109,19 @@ def test_an_empty_workspace_offers_the_next_step(page):
 def test_a_page_with_no_run_of_its_model_offers_to_train_one(workspace, page):
     workspace.train(workspace.import_checkins(random_table(), "made"), "markov")
     assert any(button.label.startswith("Train ") for button in opened(page).button)
+
+
+def test_the_slow_work_for_a_run_starts_when_training_ends(workspace, monkeypatch):
+    started = []
+    monkeypatch.setattr(local, "spawn", lambda *arguments: None)
+    monkeypatch.setattr("poicore.figures.coastline.is_installed", lambda: True)
+    monkeypatch.setattr(CachedResult, "advance", lambda task: started.append(task.job.request.computation))
+    workspace.queue(workspace.import_checkins(random_table(), "made"), {"disenpoi": {"epochs": 1}})
+    app = opened("train")
+    assert not started
+    assert worker.run_next(Folders(workspace.home), 0, None, set())
+    app.run().run()
+    assert started == ["coastline", "t-SNE of users"]
 
 
 @pytest.mark.parametrize("page", ["predict", *INSIDE])

@@ -50,6 +50,15 @@ def test_a_click_chooses_a_step_and_play_runs_to_the_end_or_until_it_is_stopped(
 
         visit(page, link)
         click_on(len(steps) - 3)
+        columns = page.locator(".st-key-journey .barlayer .point path")
+        columns.first.evaluate("column => column.id = 'kept'")
+        page.get_by_role("button", name="Earlier").click()
+        expect(columns.nth(len(steps) - 4)).to_have_css("fill-opacity", "0.25")
+        expect(columns.nth(len(steps) - 3)).to_have_css("fill-opacity", "0")
+        settle_soundly(page)
+        # Another step moves the mark, and does not draw the strip again. The same column can be clicked again.
+        expect(columns.first).to_have_id("kept")
+        click_on(len(steps) - 3)
         button.click()
         expect(page.get_by_text(f"User u03, step {steps[-2]}")).to_be_visible()
         expect(page.get_by_text(f"User u03, step {steps[-1]}")).to_be_visible()

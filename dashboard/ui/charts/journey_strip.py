@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import plotly.graph_objects as go
+import streamlit as st
 
 from poicore import text
 from poicore.evaluation.journey import Journey
@@ -12,7 +13,8 @@ from ui import charts, window
 
 _HEIGHT = 104
 _MOST_TICKS = 12
-_CHOSEN, _CLEAR = "rgba(58,143,203,.25)", "rgba(0,0,0,0)"
+_CLEAR = "rgba(0,0,0,0)"
+_CHOSEN = {"fill": charts.ACCENT, "fill-opacity": 0.25, "stroke": charts.ACCENT, "stroke-width": "1px"}
 
 
 def _tips(journey: Journey, labels: Sequence[str]) -> list[str]:
@@ -35,16 +37,12 @@ def show(
         bottom *= 1.3
         rows[bottom] = "no rank"
     margin = 0.1 * bottom
-    is_chosen = np.equal(journey.steps, step)
     # A whole column is easier to click than a marker.
     columns = go.Bar(
         y=[bottom + 2 * margin] * count,
         base=-margin,
         width=1,
-        marker={
-            "color": np.where(is_chosen, _CHOSEN, _CLEAR),
-            "line": {"color": charts.ACCENT, "width": is_chosen * 1},
-        },
+        marker_color=_CLEAR,
         customdata=journey.steps,
         hovertext=_tips(journey, labels),
         hoverinfo="text",
@@ -62,16 +60,22 @@ def show(
     steps = charts.ticks([f"step {each}" for each in journey.steps[::every]], at=range(0, count, every))
 
     def clicked(chosen: list[int]) -> None:
+        st.session_state["journey_clicks"] = clicks + 1
         if chosen:
             on_click(chosen[0])
 
-    # The name holds the step, because a chart would otherwise keep its last click.
+    # The name counts the clicks, because a chart would otherwise keep its last one.
+    clicks = st.session_state.get("journey_clicks", 0)
     charts.show(
         [columns, *points],
-        f"journey {step}",
+        f"journey {clicks}",
         _HEIGHT,
         clicked,
         margin={"l": 58, "r": 8, "t": 4, "b": 20},
         xaxis=steps | fixed | {"range": [-0.5, count - 0.5], "showgrid": False, "tickangle": 0},
         yaxis=charts.ticks(list(rows.values()), at=rows) | fixed | {"range": [bottom + margin, -margin]},
     )
+    # A style marks the step, so that the browser need not draw the chart again for each.
+    column = list(journey.steps).index(step) + 1 if step in journey.steps else 0
+    marked = "".join(f"{name}: {value} !important;" for name, value in _CHOSEN.items())
+    st.html(f"<style>.st-key-journey .barlayer .point:nth-child({column}) path {{{marked}}}</style>")

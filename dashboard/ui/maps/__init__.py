@@ -167,7 +167,8 @@ def draw(
 ) -> bool:
     """Draw a map, and return whether it shows the coast. `on_click` maps layers' names to handlers of clicks."""
     ground = basemap.for_view(dataset, view)
-    under = [areas("land", ground.land, [rgb("land")] * len(ground.land), rgb("shore"), 0.8)] if ground.land else []
+    # An outline of the coast would take longer to draw than everything else.
+    under = [areas("land", ground.land, [rgb("land")] * len(ground.land), rgb("land"), 0)] if ground.land else []
     if faint_pois and dataset is not None and not ground.has_streets:
         under.append(dots("pois", view, places_near(dataset, view), rgb("dots", 85), 1.4))
     # Streamlit fades everything but a clicked object, until that object's layer is gone. So a click renames the layers.
@@ -181,7 +182,7 @@ def draw(
         map_provider=None,
         map_style=ground.style,
     )
-    # A new key for a new view: otherwise half of the old view, and a stale selection, would stay.
+    # A map that can be clicked is made anew for each view, or a stale selection would stay. Others are only updated.
     key = widgets.key_of("map", name, view, ground.style)
 
     def clicked() -> None:
