@@ -69,7 +69,7 @@ def padded(plan: Plan, window: int, pois: int) -> Arrays:
 
 
 def padded_batch(sequences: Sequences, tensors: dict[str, Tensor]) -> Batch:
-    return Batch(sequences, most_distinct=tensors["index"].shape[1] + 1, **_NO_HOST_ARRAYS, **tensors)
+    return Batch(sequences, most_distinct=tensors["index"].shape[1] + 1, **_NO_HOST_ARRAYS | tensors)
 
 
 class _Inputs:

@@ -119,9 +119,9 @@ def test_the_slow_work_for_a_run_starts_when_training_ends(workspace, monkeypatc
     workspace.queue(workspace.import_checkins(random_table(), "made"), {"disenpoi": {"epochs": 1}})
     app = opened("train")
     assert not started
-    assert worker.run_next(Folders(workspace.home), 0, None, set())
-    app.run().run()
-    assert started == ["coastline", "t-SNE of users"]
+    worker.serve_queue(Folders(workspace.home))
+    sound(app.run())
+    assert set(started) == {"coastline", "t-SNE of users"}
 
 
 @pytest.mark.parametrize("page", ["predict", *INSIDE])
