@@ -21,7 +21,7 @@ from poicore.errors import PoicoreError, Remedy
 
 MIRROR_SETTING = "POICORE_DATA_MIRROR"
 Report = Callable[[str, float], None]
-"""A function that is told the stage, and the fraction of it that is done."""
+"""A function that is given the stage, and the fraction of it that is done."""
 
 
 @dataclass

@@ -247,11 +247,18 @@ class Batch:
         """Return the candidates' rows [C, d] of a `table`, without a copy if all POIs are candidates."""
         return table.weight if len(self.candidates) == self.sequences.pois else table(self.candidates)
 
+    @cached_property
+    def _step_rows(self) -> Tensor:
+        starts = torch.arange(0, self.index.numel(), self.index.shape[1], device=self.steps.device)
+        return (self.steps + starts[:, None]).flatten()
+
+    @cached_property
+    def _target_rows(self) -> Tensor:
+        return self._step_rows[self.real]
+
     def at_steps(self, values: Tensor) -> Tensor:
         """Select from `values` [B, T, ...] those at the steps [B, Q, ...]."""
-        windows, length = self.index.shape
-        rows = self.steps + length * torch.arange(windows, device=self.steps.device)[:, None]
-        return values.flatten(0, 1).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return values.flatten(0, 1).index_select(0, self._step_rows).unflatten(0, self.steps.shape)
 
     def unpad(self, values: Tensor) -> Tensor:
         """Flatten `values` [B, Q, ...] to [N, ...], without the padding."""
@@ -259,7 +266,7 @@ class Batch:
 
     def at_targets(self, values: Tensor) -> Tensor:
         """Select from `values` [B, T, ...] those at the last check-in before each target [N, ...]."""
-        return self.unpad(self.at_steps(values))
+        return values.flatten(0, 1).index_select(0, self._target_rows)
 
     def visit_counts(self, with_future: bool = False, among: Tensor | None = None) -> Tensor:
         """Count the check-ins [N, POIs] in each target's whole history, at all POIs or the ascending ones `among`."""

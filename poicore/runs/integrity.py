@@ -68,8 +68,14 @@ def _check_weights(run: Run) -> None:
     # Graphs are the exception: they are really built, so the file must be large enough to hold one.
     if catalogue.pois * getattr(settings, "neighbours", 0) > weights.stat().st_size and not fitted.is_restricted:
         raise Unsound(f"the graphs of run {run.id} do not fit its hyperparameters")
-    with torch.device("meta"):
-        expected = {name: list(value.shape) for name, value in kind(settings, catalogue).state_dict().items()}
+    try:
+        with torch.device("meta"):
+            expected = {name: list(value.shape) for name, value in kind(settings, catalogue).state_dict().items()}
+    except RuntimeError:
+        if not run.record.code:
+            raise
+        # A plug-in may build what has no shape on the meta device, such as a sparse graph. Loading checks its weights.
+        return
     with safetensors.safe_open(weights, "pt") as file:
         stored = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
     # A restricted model's tables have other lengths. Building it checks each shape.
@@ -109,9 +115,7 @@ def check_contents(run: Run) -> None:
     if run.record.imported and run.record.explanation:
         read_visit_weights(run.folder)
     if _has_model(run):
-        # A plug-in may build what has no shape on the meta device, such as a sparse graph. Loading checks its weights.
-        if not run.record.code:
-            _check_weights(run)
+        _check_weights(run)
         _try_a_case(run)
 
 

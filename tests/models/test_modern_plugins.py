@@ -12,10 +12,12 @@ from torch import nn
 import poicore
 from poicore import PoicoreError, Protocol, compare
 from poicore.data.dataset import TRAIN
+from poicore.errors import Unsound
 from poicore.jobs import local
 from poicore.jobs.worker import run_next
 from poicore.models import registry, windows
 from poicore.models.vocabulary import Vocabulary
+from poicore.runs import integrity
 from poicore.training.randomness import new_model
 from poicore.training.trainer import Trainer
 from tests.making import CPU, TINY_ATTENTION, places_of, random_table, sequences_of, split_of, text_of
@@ -175,6 +177,15 @@ def test_names_extra_columns_and_sparse_buffers_go_wherever_a_run_does(workspace
         assert len(loaded.predict(history=history.assign(lat=[None, 40.7], lon=[None, -74.0])).predictions) == 10
         assert math.isfinite(there.apply(loaded, with_poi_table(there, "other", seed=1)).metrics["mrr"])
     assert "extra_price" not in workspace.train(made, "markov").fitted.vocabulary.pois
+
+
+def test_a_plugins_record_cannot_claim_more_than_its_weights_hold(workspace, tmp_path):
+    (path := tmp_path / "tiny.py").write_text(TINY_ATTENTION)
+    run = workspace.train(workspace.import_checkins(random_table(), "made"), str(path), epochs=1)
+    integrity.check_contents(run)
+    run.record = run.record.model_copy(update={"settings": run.record.settings | {"dim": 1_024}})
+    with pytest.raises(Unsound, match="do not fit"):
+        integrity.check_contents(run)
 
 
 def test_an_error_points_at_the_plugins_line_through_cached_properties_and_libraries(tmp_path):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from poicore.models.batch import Batch
 from poicore.models.explanations import LagChoice
 from poicore.models.layers import as_array
 
@@ -30,6 +31,24 @@ class Lags:
     key: Tensor
 
 
+class Positions:
+    """The indices and masks that a batch's auto-correlations share. They wrap around if `wraps`, as published."""
+
+    def __init__(self, batch: Batch, lag_factor: float, wraps: bool) -> None:
+        length = batch.index.shape[1]
+        self.wraps = wraps
+        self.position = position = torch.arange(length, device=batch.index.device)
+        self.following = position[:, None] + 1
+        self.count = count = batch.steps[:, :1, None] + 1 if wraps else self.following  # N
+        earlier = position[:, None] - position  # [T, lag] t - p
+        self.has_earlier = earlier >= 0
+        self.earlier = earlier % count if wraps else earlier.clamp_min(0)
+        self.is_no_lag = (position >= count) | (position == 0)
+        k = (lag_factor * count.double().log()).floor().clamp_min(1).minimum(count - 1)
+        self.chosen = position[: max(1, int(lag_factor * math.log(length)))] < k
+        self.unchosen = ~self.chosen
+
+
 class AutoCorrelation(nn.Module):
     """Auto-correlation with time-delay aggregation over N check-ins, where Q, K and V are linear maps of the inputs.
 
@@ -42,41 +61,33 @@ class AutoCorrelation(nn.Module):
     R is then a running mean along a diagonal of Q Kᵀ, so one pass serves every prefix.
     """
 
-    def __init__(self, dim: int, lag_factor: float) -> None:
+    def __init__(self, dim: int) -> None:
         super().__init__()
         self.query, self.key, self.value = (nn.Linear(dim, dim, bias=False) for _ in range(3))
         # With the identity, the layer finds exact repeats before any training.
         for projection in (self.query, self.key, self.value):
             nn.init.eye_(projection.weight)
-        self.lag_factor = lag_factor
 
-    def forward(self, queries: Tensor, sources: Tensor, lengths: Tensor | None = None) -> tuple[Tensor, Lags]:
-        """Return AC [B, T, d]. Given `lengths` [B], indices wrap around at each window's length, as published."""
+    def forward(self, queries: Tensor, sources: Tensor, at: Positions) -> tuple[Tensor, Lags]:
+        """Return AC [B, T, d]."""
         windows, length, _ = queries.shape
-        position = torch.arange(length, device=queries.device)
         query, key = self._project(queries, sources)
         all_products = (query @ key.mT).float()  # [B, T, T]
-        earlier = position[:, None] - position  # [T, lag] t - p
-        if lengths is None:
-            count = position[:, None] + 1
-            products = all_products.gather(2, earlier.clamp_min(0).expand(windows, -1, -1)) * (earlier >= 0)
-            correlation = self._running_mean(products, count, position)  # [B, T, lag]
+        products = all_products.gather(2, at.earlier.expand(windows, -1, -1))
+        if at.wraps:
+            correlation = (self._product_weights(at.count, at.position) @ products).float()  # [B, 1, lag]
         else:
-            count = lengths[:, None, None]
-            products = all_products.gather(2, earlier % count)
-            correlation = (self._product_weights(count, position) @ products).float()  # [B, 1, lag]
+            products = products * at.has_earlier
+            correlation = self._running_mean(products, at.count, at.position)  # [B, T, lag]
 
-        most = min(length, max(1, int(self.lag_factor * math.log(length))))
-        best, lags = correlation.masked_fill((position >= count) | (position == 0), -math.inf).topk(most)
-        k = (self.lag_factor * count.double().log()).floor().clamp_min(1).minimum(count - 1)
-        chosen = (position[:most] < k).expand_as(best)
-        weights = best.masked_fill(~chosen, -1e30).softmax(-1) * chosen
+        best, lags = correlation.masked_fill(at.is_no_lag, -math.inf).topk(at.chosen.shape[-1])
+        chosen = at.chosen.expand_as(best)
+        weights = best.masked_fill(at.unchosen, -1e30).softmax(-1) * chosen
 
-        read = position[:, None] + 1 - lags
-        read = read.clamp(0, length - 1) if lengths is None else read % count
-        zeros = torch.zeros_like(all_products)
-        by_checkin = zeros.scatter_add(2, read, weights.expand_as(read))  # [B, T, T]
-        emphasis = self._emphasis(by_checkin, read, best.masked_fill(~chosen, 0))
+        read = at.following - lags
+        read = read % at.count if at.wraps else read.clamp(0, length - 1)
+        by_checkin = torch.zeros_like(all_products).scatter_add_(2, read, weights.expand_as(read))  # [B, T, T]
+        emphasis = self._emphasis(by_checkin, read, best, at.unchosen)
         correlation, lags, weights, chosen = (
             values.expand(-1, length, -1) for values in (correlation, lags, weights, chosen)
         )
@@ -93,7 +104,7 @@ class AutoCorrelation(nn.Module):
         """Return each position's weight [..., T] in the mean over the first `count` [..., 1] positions."""
         return torch.where(position < count, 0.0, -math.inf).softmax(-1)
 
-    def _emphasis(self, by_checkin: Tensor, read: Tensor, correlations: Tensor) -> Tensor:
+    def _emphasis(self, by_checkin: Tensor, read: Tensor, correlations: Tensor, unchosen: Tensor) -> Tensor:
         """Return `Lags.emphasis`, given the positions that the lags `read` and their `correlations` [B, T, k]."""
         return by_checkin
 

@@ -8,7 +8,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from poicore.models.automtn.auto_correlation import Lags
+from poicore.models.automtn.auto_correlation import Lags, Positions
 from poicore.models.batch import Batch
 from poicore.models.layers import Recency
 from poicore.models.mixture import Mixture
@@ -46,11 +46,11 @@ class AutoCorrelationLayer:
         """Return the input of each channel's keys and values."""
         return channels
 
-    def __call__(self, channels: list[Tensor], lengths: Tensor | None) -> tuple[list[Tensor], dict[str, Lags]]:
+    def __call__(self, channels: list[Tensor], at: Positions) -> tuple[list[Tensor], dict[str, Lags]]:
         outputs = []
         lags = {}
         for name, queries, sources in zip(self.names, channels, self.sources(channels), strict=True):
-            output, lags[name] = self.correlations[name](queries, sources, lengths)
+            output, lags[name] = self.correlations[name](queries, sources, at)
             outputs.append(queries + output if self.residual else output)
         return outputs, lags
 

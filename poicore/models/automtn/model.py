@@ -12,7 +12,7 @@ from torch.nn import functional
 from poicore import geo
 from poicore.models import config, papers
 from poicore.models.automtn import layers
-from poicore.models.automtn.auto_correlation import Lags
+from poicore.models.automtn.auto_correlation import Lags, Positions
 from poicore.models.automtn.plus_layers import auto_correlation_class
 from poicore.models.batch import Batch
 from poicore.models.catalogue import Catalogue
@@ -82,7 +82,7 @@ class AutoMtn(Model):
         self.embed = layers.EmbeddingLayer(self.users, self.hours, self.pois, self.categories, self.dropout)
         kind = auto_correlation_class(settings.fading, settings.cosine)
         names = (*layers.AutoCorrelationLayer.names, *layers.CrossModalLayer.names)
-        self.correlations: Any = nn.ModuleDict({name: kind(settings.dim, settings.lag_factor) for name in names})
+        self.correlations: Any = nn.ModuleDict({name: kind(settings.dim) for name in names})
         self.auto_correlation = layers.AutoCorrelationLayer(self.correlations, settings.residual)
         self.cross_modal = layers.CrossModalLayer(self.correlations, settings.residual)
         self.poi_weights = layers.AttentionPredictor(settings.window, (layers.POI, layers.POI_FROM_CATEGORY))
@@ -101,12 +101,12 @@ class AutoMtn(Model):
     def forward(self, batch: Batch) -> tuple[Mixture, Mixture, dict[str, Lags]]:
         """Return the distributions of the next POI and the next category, and the lags of each auto-correlation."""
         channels = list(self.embed(batch, self.category_of[batch.poi]))
-        lengths = None if self.config.causal else batch.steps[:, 0] + 1
+        at = Positions(batch, self.config.lag_factor, wraps=not self.config.causal)
         lags: dict[str, Lags] = {}
         if self.config.auto_correlation:
-            channels, lags = self.auto_correlation(channels, lengths)
+            channels, lags = self.auto_correlation(channels, at)
         if self.config.cross_modal:
-            channels, crossed = self.cross_modal(channels, lengths)
+            channels, crossed = self.cross_modal(channels, at)
             lags |= crossed
 
         def distance_bias(visited: Tensor, some: slice) -> Tensor:

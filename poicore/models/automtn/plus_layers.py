@@ -15,8 +15,8 @@ class FadingAutoCorrelation(AutoCorrelation):
     The rate r = sigmoid(fade) is learned.
     """
 
-    def __init__(self, dim: int, lag_factor: float) -> None:
-        super().__init__(dim, lag_factor)
+    def __init__(self, dim: int) -> None:
+        super().__init__(dim)
         self.fade = nn.Parameter(torch.zeros(()))
 
     def _running_mean(self, products: Tensor, count: Tensor, position: Tensor) -> Tensor:
@@ -36,8 +36,8 @@ class CosineAutoCorrelation(AutoCorrelation):
         query, key = super()._project(queries, sources)
         return 2.0 * functional.normalize(query, dim=-1), 2.0 * functional.normalize(key, dim=-1)
 
-    def _emphasis(self, by_checkin: Tensor, read: Tensor, correlations: Tensor) -> Tensor:
-        return torch.zeros_like(by_checkin).scatter_add(2, read, correlations.expand_as(read))
+    def _emphasis(self, by_checkin: Tensor, read: Tensor, correlations: Tensor, unchosen: Tensor) -> Tensor:
+        return torch.zeros_like(by_checkin).scatter_add_(2, read, correlations.masked_fill(unchosen, 0).expand_as(read))
 
 
 class FadingCosineAutoCorrelation(FadingAutoCorrelation, CosineAutoCorrelation):
