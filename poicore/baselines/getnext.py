@@ -163,7 +163,7 @@ class GetNext(poicore.Model):
             return loss
         extra = self.extra(states)
         time = (batch.target_time_of_day * _SLOTS).floor() / _SLOTS
-        loss = loss + _TIME_LOSS_WEIGHT * batch.mean((extra[:, 0] - time).square())
+        loss = loss + _TIME_LOSS_WEIGHT * batch.mean(functional.mse_loss(extra[:, 0], time, reduction="none"))
         return loss + batch.cross_entropy(extra[:, 1:], self.category[batch.target])
 
     def explain(self, batch: poicore.Batch, shown: Tensor, truth: int | None) -> poicore.VisitWeights:

@@ -115,7 +115,7 @@ def figure(
     as_json: AsJson = False,
 ) -> None:
     """Draw a case-study figure as PDF, SVG or PNG, with its LaTeX, data and recipe."""
-    from poicore.figures.case_figure import write_bundle
+    from poicore.figures import coastline
     from poicore.figures.recipe import make_recipe, read_recipe, visitor_options
     from poicore.figures.tile_urls import is_url
 
@@ -144,7 +144,13 @@ def figure(
     ):
         if names:
             options[option] = getattr(make_recipe(**options), option) | pairs(names, flag)
-    files, notes, recipe_file = write_bundle(poicore.Workspace(), make_recipe(**options), output, refresh)
+    workspace, complete = poicore.Workspace(), make_recipe(**options)
+    if complete.needs_coastline:
+        # Another process clips it, during the seconds that the drawing code takes to import.
+        coastline.start_clipping(workspace, workspace.run(complete.runs[0]).record.dataset_id)
+    from poicore.figures.case_figure import write_bundle
+
+    files, notes, recipe_file = write_bundle(workspace, complete, output, refresh)
     for line in (*notes, f"Wrote {text.listed(list(map(str, files)))}."):
         say(line)
     if as_json:

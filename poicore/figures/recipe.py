@@ -89,6 +89,10 @@ class Recipe(BaseModel):
             return self.background
         return "boundary" if self.boundary else "streets" if self.streets else "auto"
 
+    @property
+    def needs_coastline(self) -> bool:
+        return "map" in self.panels and self.resolved_background in ("auto", "coastline")
+
 
 def visitor_options(runs: Sequence[Run], history: Source, user: str | None) -> dict[str, Any]:
     """Return a recipe's `user` and `history`, from a visitor's file or data frame."""

@@ -107,7 +107,7 @@ class Scene:
     def of(cls, runs: Sequence[Run], recipe: Recipe, refresh: bool = False) -> "Scene":
         case = recipe.case_of(runs)
         _check_renaming(recipe, case)
-        if recipe.resolved_background in ("auto", "coastline") and "map" in recipe.panels:
+        if recipe.needs_coastline:
             coastline.start_clipping(workspace_of(runs[0]), case.dataset.id)
         shown, notes = [], []
         if "ranks" in recipe.panels and not case.truth:
