@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch.autograd.profiler_util import FunctionEvent
 from torch.profiler import profile
@@ -34,9 +35,8 @@ if __name__ == "__main__":
         for model in PAPERS:
             for preset in (None, "gpu"):
                 trainer = workspace.trainer("nyc", model, device="cpu", preset=preset)
-                trainer._validate = lambda stage: {}
                 with profile() as profiler:
-                    trainer.train_epoch()
+                    float(trainer._train_one_epoch(trainer._optimiser, np.random.default_rng([0, 1])))
                 tops = (event for event in profiler.events() if event.cpu_parent is None)
                 counts = Counter(name for event in tops for name in calls(event))
                 steps, waits = counts["aten::_fused_adamw_"], sum(counts[name] for name in WAITS)

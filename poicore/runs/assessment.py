@@ -43,15 +43,21 @@ class Assessment:
 
     @classmethod
     def of(
-        cls, model: Model, split: Split, device: torch.device, reporter: Reporter, seen: np.ndarray | None = None
+        cls,
+        model: Model,
+        split: Split,
+        device: torch.device,
+        reporter: Reporter,
+        seen: np.ndarray | None = None,
+        validation: Ranked | None = None,
     ) -> "Assessment":
-        """`seen` marks the dataset's rows that are left out of every metric."""
+        """`seen` marks the dataset's rows that are left out of every metric. `validation` may be known already."""
         seen = np.zeros(len(split.dataset), bool) if seen is None else seen
         devices.keep_freed_memory()
         model, histories = model.to(device), Histories(model.catalogue, split, device)
         count = reporter.counter("rank", "Ranking validation targets")
         sample = validation_sample(model, split.without_validation_targets(seen))
-        validation, started = histories.rank(model, sample, count), time.perf_counter()
+        validation, started = validation or histories.rank(model, sample, count), time.perf_counter()
         test = histories.rank(model, split.targets(TEST), reporter.counter("rank", "Ranking test targets"))
         return cls(model, split, device, validation, test, time.perf_counter() - started, seen[split.targets(TEST)])
 

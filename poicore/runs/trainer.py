@@ -17,6 +17,7 @@ from poicore.store.store import Store
 from poicore.training import devices, leaks, memory
 from poicore.training.progress import Listener, Reporter
 from poicore.training.randomness import new_model
+from poicore.training.ranking import Ranked
 from poicore.training.trainer import Trainer
 
 
@@ -68,7 +69,9 @@ class RequestTrainer(Trainer):
         self._check_early()
         return point
 
-    def store_as_run(self, store: Store, request: Request, peak: memory.Peak | None = None) -> Run:
+    def store_as_run(
+        self, store: Store, request: Request, peak: memory.Peak | None = None, validation: Ranked | None = None
+    ) -> Run:
         if not self.is_done:
             # It was stopped by hand, and its hyperparameters must give this run again.
             if self.has_schedule:
@@ -77,7 +80,7 @@ class RequestTrainer(Trainer):
         split, device = self.split, self.device
         model = under_settings(self.model, request) if request.trained_with else self.model
         leaks.refuse_leaks(model, split, device, [TRAIN, TEST], leaks.SAMPLE if request.code else leaks.SMALL_SAMPLE)
-        assessment = Assessment.of(model, split, device, self.reporter)
+        assessment = Assessment.of(model, split, device, self.reporter, validation=validation)
         training = training_record(self, peak() if peak else None)
         write = partial(write_model, request=request, model=model, vocabulary=Vocabulary.of(split))
         return assessment.store(store, request, training, [*split.warnings(), *self.notes], write)
@@ -87,4 +90,5 @@ def train(store: Store, request: Request, split: Split, listener: Listener, chec
     trainer = RequestTrainer(request, split, listener)
     with memory.peak_on(trainer.device) as peak:
         trainer.fit(checkpoint)
-        return trainer.store_as_run(store, request, peak)
+        # Only here can nobody have changed the model since its best epoch.
+        return trainer.store_as_run(store, request, peak, None if request.trained_with else trainer.best_ranking)

@@ -24,7 +24,7 @@ from poicore.training.checkpoint import Checkpoint
 from poicore.training.histories import Histories
 from poicore.training.optimiser import Optimiser
 from poicore.training.progress import Reporter
-from poicore.training.ranking import scoring_windows
+from poicore.training.ranking import Ranked, scoring_windows
 
 Weights = dict[str, Tensor]
 
@@ -88,6 +88,8 @@ class Trainer:
         self.targets = np.flatnonzero((split.assignment.target[rows] == TRAIN) & has_history)
         self._validation = validation_sample(model, split)
         self._histories = Histories.up_to(self._validation, model.catalogue, split, device)
+        self.best_ranking: Ranked | None = None
+        """The validation sample's ranking in the best epoch, unless that was before an interruption."""
         self.notes: list[str] = []
         self._optimiser: Optimiser | None = None
         self._replay: replay.Replay | None = None
@@ -163,11 +165,12 @@ class Trainer:
         point = {"epoch": epoch, "loss": loss, "seconds": time.perf_counter() - started}
         self._live = self._weights()
         optimiser.copy_average_to_model()
-        if metrics := self._validate(f"Validating epoch {epoch}"):
+        ranked = self._validate(f"Validating epoch {epoch}")
+        if metrics := metrics_of(ranked.ranks):
             point["validation_mrr"] = metrics["mrr"]
         self.curves.append(point)
         if self.best_epoch == epoch:
-            self._best = self._weights()
+            self._best, self.best_ranking = self._weights(), ranked
         self.model.load_state_dict(self._best)
         return point
 
@@ -192,7 +195,7 @@ class Trainer:
 
     def validation_metrics(self) -> dict[str, float]:
         """Return the validation metrics of the best epoch so far."""
-        return self._validate("Ranking validation targets")
+        return metrics_of(self._validate("Ranking validation targets").ranks)
 
     def _expect_epochs(self, sign: int) -> None:
         epochs = sign * max(0, self.model.config.epochs - len(self.curves))
@@ -256,6 +259,6 @@ class Trainer:
             count(len(steps[number].targets))
         return total
 
-    def _validate(self, stage: str) -> dict[str, float]:
+    def _validate(self, stage: str) -> Ranked:
         count = self._reporter.counter("rank", stage)
-        return metrics_of(self._histories.rank(self.model, self._validation, count).ranks)
+        return self._histories.rank(self.model, self._validation, count)

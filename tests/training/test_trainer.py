@@ -130,3 +130,10 @@ def test_fitting_never_reads_the_test_part(monkeypatch):
     monkeypatch.setattr(Stan, "score", watched)
     fit(split, "stan", epochs=1)
     assert read == set((split.dataset.time[split.assignment.part < 2] // 10**6).tolist())
+
+
+def test_a_run_keeps_the_validation_ranking_of_its_best_epoch(workspace, monkeypatch):
+    monkeypatch.setattr("poicore.training.early_stopping.best_epoch", lambda curves: min(2, len(curves)))
+    run = workspace.train(workspace.import_checkins(random_table(), "made"), "fpmc", epochs=3, patience=3)
+    assert len({point["validation_mrr"] for point in run.record.training.curves}) == 3
+    assert run.record.validation_metrics == workspace.evaluate(run).record.validation_metrics

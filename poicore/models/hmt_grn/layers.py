@@ -73,10 +73,17 @@ class PoiTask:
         weight = self.head(pois)
         return weight + functional.pad(self.pois(pois), (0, self.pois.embedding_dim)) if self.tied else weight
 
-    def logits(self, batch: Batch, features: Tensor, weight: Tensor) -> Tensor:
-        """Map h ⊕ e_user [N, 2d] to logits [N, C], given the candidates' rows of W."""
+    def logits(self, batch: Batch, features: Tensor) -> Tensor:
+        """Map h ⊕ e_user [N, 2d] to logits [N, C]."""
         bias = batch.of_candidates(self.bias)[:, 0] + batch.log_weight
-        return batch.without_hidden(functional.linear(features, weight, bias))
+        return batch.without_hidden(functional.linear(features, self.weight(batch.candidates), bias))
+
+    def ranking_logits(self, batch: Batch, state: Tensor, users: Tensor, weight: Tensor) -> Tensor:
+        """Return the same logits faster, given all of Wᵀ. Without dropout, a window's targets share its user's term."""
+        of_state, of_user = weight.chunk(2)
+        by_window = torch.addmm(self.bias.weight.T, users, of_user)  # [B, POIs]
+        logits = by_window.index_select(0, batch.real // batch.steps.shape[1]).addmm_(state, of_state)
+        return batch.without_hidden(logits)
 
 
 class RegionTask(nn.Module):

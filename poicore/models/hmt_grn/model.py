@@ -123,7 +123,7 @@ class HmtGrn(Model):
     def prepare(self) -> None:
         pois = torch.arange(self.catalogue.pois, device=self.poi_parents.device)
         chunks = pois.split(max(1, layers.chunk_size(pois.device) // (self.config.dim * self.config.neighbours)))
-        self.poi_task_weight = self.poi_task.weight(pois)
+        self.poi_task_weight = self.poi_task.weight(pois).T.contiguous()
         self.graph_outputs = {
             name: torch.cat([layer(self.pois, chunk)[0] for chunk in chunks]) for name, layer in self._graphs().items()
         }
@@ -139,9 +139,9 @@ class HmtGrn(Model):
         return batch.at_targets(self.cell.states(inputs))
 
     def _poi_logits(self, batch: Batch, state: Tensor) -> Tensor:
-        features = self.dropout(torch.cat([state, self.users(batch.target_user)], 1))
-        weight = self.poi_task.weight(batch.candidates) if self.training else self.poi_task_weight
-        return self.poi_task.logits(batch, features, weight)
+        if not self.training:
+            return self.poi_task.ranking_logits(batch, state, self.users(batch.user), self.poi_task_weight)
+        return self.poi_task.logits(batch, self.dropout(torch.cat([state, self.users(batch.target_user)], 1)))
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         """Return the mean of the tasks' cross-entropies, with equal weights."""
