@@ -176,16 +176,6 @@ _GUIDE = (Path(__file__).resolve().parents[1] / "docs" / "your-model.md").read_t
 TINY_ATTENTION = _GUIDE.split("```python\n")[1].split("```")[0]
 
 
-def without_randomness(model):
-    """Dropout draws a mask of the padded shape, so padded and plain steps agree only without it."""
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.Dropout):
-            layer.p = 0.0
-        elif isinstance(layer, torch.nn.RReLU):
-            layer.upper = layer.lower
-    return model.train()
-
-
 def epoch_and_ranking(split, name, device, **settings):
     """Two calls, neither of which may wait for the device. Each gives a tensor that is still on it."""
     stated = {"window": 20, "sampled_pois": 8, "fewest_steps": 2} if name not in UNTRAINED_BASELINES else {}

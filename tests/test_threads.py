@@ -1,4 +1,4 @@
-"""How threads wait is settled before torch loads. What that is worth is in benchmarks.busy."""
+"""How threads wait is settled before torch loads. What that is worth is in benchmarks.waiting."""
 
 import os
 import subprocess

@@ -47,7 +47,6 @@ class FlashbackConfig(poicore.TrainingConfig):
 class Flashback(poicore.Model):
     title = "Flashback"
     config_class = FlashbackConfig
-    fixed_shapes = True
     paper = PAPER
     explanation_class = poicore.VisitWeights
     gpu_preset: ClassVar = {"learning_rate": 0.02, "epochs": 30}

@@ -43,7 +43,6 @@ class FpmcConfig(poicore.TrainingConfig):
 class Fpmc(poicore.Model):
     title = "FPMC"
     config_class = FpmcConfig
-    fixed_shapes = True
     paper = PAPER
     explanation_class = poicore.Embeddings
     gpu_preset: ClassVar = {"learning_rate": 0.02}
@@ -66,7 +65,7 @@ class Fpmc(poicore.Model):
         if self.config.objective == "softmax":
             return super().loss(batch, epoch)
         true, drawn = batch.true_and_drawn(self.score(batch))
-        return batch.mean(functional.softplus(drawn - true))
+        return functional.softplus(drawn - true).mean()
 
     def explain(self, batch: poicore.Batch, shown: Tensor, truth: int | None) -> poicore.Embeddings:
         return poicore.Embeddings(

@@ -86,7 +86,6 @@ class _Features(nn.Module):
 class GetNext(poicore.Model):
     title = "GETNext"
     config_class = GetNextConfig
-    fixed_shapes = True
     paper = PAPER
     explanation_class = poicore.VisitWeights
     gpu_preset: ClassVar = {"learning_rate": 0.008, "weight_decay": 1.0}
@@ -163,8 +162,8 @@ class GetNext(poicore.Model):
             return loss
         extra = self.extra(states)
         time = (batch.target_time_of_day * _SLOTS).floor() / _SLOTS
-        loss = loss + _TIME_LOSS_WEIGHT * batch.mean(functional.mse_loss(extra[:, 0], time, reduction="none"))
-        return loss + batch.cross_entropy(extra[:, 1:], self.category[batch.target])
+        loss = loss + _TIME_LOSS_WEIGHT * functional.mse_loss(extra[:, 0], time)
+        return loss + functional.cross_entropy(extra[:, 1:], self.category[batch.target])
 
     def explain(self, batch: poicore.Batch, shown: Tensor, truth: int | None) -> poicore.VisitWeights:
         return self.encoder.explain(self._visits(batch))

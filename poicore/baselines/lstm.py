@@ -34,7 +34,6 @@ class LstmConfig(poicore.TrainingConfig):
 class Lstm(poicore.Model):
     title = "LSTM"
     config_class = LstmConfig
-    fixed_shapes = True
     paper = PAPER
     explanation_class = poicore.Embeddings
     gpu_preset: ClassVar = {"learning_rate": 0.025, "epochs": 30}

@@ -172,7 +172,6 @@ def _occurrences(keys: Tensor) -> Tensor:
 class Rotan(poicore.Model):
     title = "ROTAN"
     config_class = RotanConfig
-    fixed_shapes = True
     paper = PAPER
     explanation_class = poicore.VisitWeights
     poi_embedding_parameter = "pois.weight"

@@ -49,7 +49,6 @@ class SasRecConfig(poicore.TrainingConfig):
 class SasRec(poicore.Model):
     title = "SASRec"
     config_class = SasRecConfig
-    fixed_shapes = True
     paper = PAPER
     explanation_class = poicore.VisitWeights
     gpu_preset: ClassVar = {"learning_rate": 0.015}
@@ -73,7 +72,7 @@ class SasRec(poicore.Model):
         if self.config.objective == "softmax":
             return super().loss(batch, epoch)
         true, drawn = batch.true_and_drawn(self.score(batch))
-        return batch.mean(functional.softplus(-true) + functional.softplus(drawn))
+        return (functional.softplus(-true) + functional.softplus(drawn)).mean()
 
     def explain(self, batch: poicore.Batch, shown: Tensor, truth: int | None) -> poicore.VisitWeights:
         return self.encoder.explain(self._visits(batch))

@@ -235,7 +235,6 @@ class TrajectoryAttention(nn.Module):
 class Sthgcn(poicore.Model):
     title = "STHGCN"
     config_class = SthgcnConfig
-    fixed_shapes = True
     paper = PAPER
     explanation_class = poicore.TrajectoryWeights
     scores_in_threads = True

@@ -13,7 +13,7 @@ from poicore.models.occurrences import Occurrences
 from poicore.models.transfer import to_device
 
 # Finite, so that a softmax is defined even for a user who has visited every POI.
-HIDDEN_LOGIT = -1e9
+_HIDDEN_LOGIT = -1e9
 
 
 class Sequences:
@@ -122,8 +122,6 @@ class Batch:
     host_steps: np.ndarray
     host_targets: np.ndarray
     """[N] each target's index in the sequences."""
-    shares: Tensor | None = None
-    """[N] in a batch that is padded to fixed shapes, each target's share of a mean."""
 
     @cached_property
     def user(self) -> Tensor:
@@ -210,15 +208,7 @@ class Batch:
         """Mask `logits` [N, C] or [B, Q, C], so that hidden candidates get no probability in a softmax."""
         if self.hidden is None:
             return logits
-        return logits.masked_fill(self.unpad(self.hidden) if logits.dim() == 2 else self.hidden, HIDDEN_LOGIT)
-
-    def mean(self, values: Tensor) -> Tensor:
-        """Return the mean of `values` [N] over the targets, without any that pad a batch to fixed shapes."""
-        return values.mean() if self.shares is None else (values * self.shares).sum()
-
-    def cross_entropy(self, logits: Tensor, classes: Tensor) -> Tensor:
-        """Return the `mean` cross-entropy of `logits` [N, K] for the true `classes` [N]."""
-        return self.mean(functional.cross_entropy(logits, classes, reduction="none"))
+        return logits.masked_fill(self.unpad(self.hidden) if logits.dim() == 2 else self.hidden, _HIDDEN_LOGIT)
 
     def softmax_loss(self, scores: Tensor, counted: Tensor | None = None) -> Tensor:
         """Return the mean cross-entropy of `scores` [N, C], corrected for sampling and without hidden candidates.
@@ -226,14 +216,15 @@ class Batch:
         Only the targets that are `counted` [N] have a loss, and by default all.
         """
         logits, columns = self.without_hidden(scores + self.log_weight), self.unpad(self.columns)
-        losses = functional.cross_entropy(logits, columns, reduction="none")
-        return self.mean(losses if counted is None else losses * counted)
+        if counted is None:
+            return functional.cross_entropy(logits, columns)
+        return (functional.cross_entropy(logits, columns, reduction="none") * counted).mean()
 
     def true_and_drawn(self, scores: Tensor) -> tuple[Tensor, Tensor]:
         """From `scores` [N, C], return the score [N] of the ground truth and that of another, random, candidate."""
         own = self.unpad(self.columns)[:, None]
-        count = (self.log_weight > HIDDEN_LOGIT).sum()
-        other = (own + 1 + torch.randint_like(own, 2**62) % (count - 1).clamp_min(1)) % count
+        count = len(self.candidates)
+        other = (own + 1 + torch.randint_like(own, max(1, count - 1))) % count
         return scores.gather(1, own)[:, 0], scores.gather(1, other)[:, 0]
 
     def drawn_outside(self, excluded: Tensor) -> Tensor:

@@ -57,8 +57,6 @@ class Model(nn.Module):
     """The batch size in ranking, in chunks. Raise it if the model never builds a whole [check-ins, POIs] tensor."""
     scores_in_threads: ClassVar[bool] = False
     """Whether scoring leaves the model unchanged, so that several threads may score at once."""
-    fixed_shapes: ClassVar[bool] = False
-    """Whether a GPU may record `loss` once for each shape of a padded batch, and replay it. It is not inherited."""
     reads_history: ClassVar[Literal["window", "all", "none"]] = "window"
     """Which past check-ins the scores depend on."""
     mechanisms: ClassVar[Mapping[str, str]] = {}

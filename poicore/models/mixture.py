@@ -116,4 +116,4 @@ class Mixture:
         if hidden is not None:
             ranked = ((~hidden).float() @ by_checkin.exp().mT * weights.exp()).sum(-1)
             likelihood = likelihood - torch.maximum(ranked.clamp_min(1e-30).log(), likelihood)
-        return -self.batch.mean(self.batch.unpad(likelihood))
+        return -self.batch.unpad(likelihood).mean()

@@ -39,7 +39,6 @@ class Revisit(Model):
 
     title = "revisit"
     config_class = RevisitConfig
-    fixed_shapes = True
     explanation_class = RevisitExplanation
     gpu_preset: ClassVar = {"learning_rate": 0.02, "epochs": 20, "patience": 3}
     scoring_batch = 8
@@ -138,7 +137,7 @@ class Revisit(Model):
         other_poi = batch.poi[:, None] != batch.candidates[batch.columns][..., None]
         as_new = choices[..., -1:] + self._exploration(batch, weights).gather(2, batch.columns[..., None])
         ways = torch.cat([choices[..., :-1].masked_fill(other_poi, -math.inf), as_new], -1)
-        return -batch.mean(batch.unpad(ways.logsumexp(-1)))
+        return -batch.unpad(ways.logsumexp(-1)).mean()
 
     def explain(self, batch: Batch, shown: Tensor, truth: int | None) -> RevisitExplanation:
         choices, from_new = self._probabilities(batch)

@@ -91,16 +91,12 @@ def pack(
 
 
 @dataclass(frozen=True)
-class Plan:
-    """A batch, before it is on a device."""
-
+class _Plan:
     indices: dict[str, np.ndarray]
     """The arrays to copy to the device, by their names in a batch."""
     log_weight: np.ndarray
     targets: np.ndarray
     most_distinct: int
-    drawn: int
-    """How many of the candidates, at their end, are a random sample."""
 
 
 def batches(
@@ -109,7 +105,7 @@ def batches(
     """Yield a batch for each group. Several are planned with `rng`, and copied to the device, at a time."""
     everything = torch.arange(sequences.pois, device=sequences.device)
     for start in range(0, len(groups), _PLANNED_TOGETHER):
-        plans = [plan_of(sequences, group, sampled, rng) for group in groups[start : start + _PLANNED_TOGETHER]]
+        plans = [_plan(sequences, group, sampled, rng) for group in groups[start : start + _PLANNED_TOGETHER]]
         indices = _copied([array for plan in plans for array in plan.indices.values()], sequences.device)
         for plan, log_weight in zip(plans, _copied([plan.log_weight for plan in plans], sequences.device), strict=True):
             tensors = {"candidates": everything} | {name: next(indices) for name in plan.indices}
@@ -130,7 +126,7 @@ def _copied(arrays: list[np.ndarray], device: torch.device) -> Iterator[Tensor]:
     return (piece.view(array.shape) for piece, array in zip(pieces, arrays, strict=True))
 
 
-def plan_of(sequences: Sequences, group: Windows, sampled: int, rng: np.random.Generator | None) -> Plan:
+def _plan(sequences: Sequences, group: Windows, sampled: int, rng: np.random.Generator | None) -> _Plan:
     starts, lengths, counts = group.starts[:, None], group.lengths[:, None], group.counts[:, None]
     index = starts + np.minimum(np.arange(lengths.max()), lengths - 1)
     slots = np.arange(counts.max())
@@ -146,12 +142,12 @@ def plan_of(sequences: Sequences, group: Windows, sampled: int, rng: np.random.G
         "distinct_pois": distinct_pois,
         "distinct_index": distinct_index.reshape(poi.shape),
     }
-    drawn, log_weight = 0, np.zeros(sequences.pois, np.float32)
+    log_weight = np.zeros(sequences.pois, np.float32)
     if rng and 0 < sampled < sequences.pois - len(own := np.union1d(distinct_pois, columns[:, -1])):
         # The batch's own POIs count exactly and the rest by a uniform sample, so the softmax's sum is unbiased.
         others = rng.choice(sequences.pois - len(own), sampled, replace=False)
         others += np.searchsorted(own - np.arange(len(own)), others, side="right")
         indices |= {"candidates": np.concatenate([own, others]), "columns": np.searchsorted(own, columns)}
-        drawn, log_weight = sampled, log_weight[: len(own) + sampled]
+        log_weight = log_weight[: len(own) + sampled]
         log_weight[len(own) :] = np.log((sequences.pois - len(own)) / sampled)
-    return Plan(indices, log_weight, group.targets, int((np.diff(with_last) != 0).sum(axis=1).max()) + 1, drawn)
+    return _Plan(indices, log_weight, group.targets, int((np.diff(with_last) != 0).sum(axis=1).max()) + 1)

@@ -65,7 +65,7 @@ class Optimiser:
     def name(self) -> str:
         return type(self._rule).__name__
 
-    def find_gradients(self, loss: Tensor) -> None:
+    def step(self, loss: Tensor, factor: float = 1.0) -> None:
         for each in self._parameters:
             each.grad = None
         loss.backward()
@@ -74,8 +74,6 @@ class Optimiser:
                 each.grad *= mask
         dense = [each for each in self._parameters if each.grad is not None and not each.grad.is_sparse]
         torch.nn.utils.clip_grad_norm_(dense, _GRADIENT_NORM)
-
-    def step(self, factor: float = 1.0) -> None:
         for group, rate in zip(self._rule.param_groups, self._rates, strict=True):
             group["lr"] = rate * factor
         self._rule.step()

@@ -4,7 +4,6 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +18,7 @@ from poicore.models import windows
 from poicore.models.batch import Batch, Sequences
 from poicore.models.config import VALIDATION_TARGETS, TrainingConfig
 from poicore.models.contract import Model
-from poicore.training import devices, early_stopping, randomness, replay
+from poicore.training import devices, early_stopping, randomness
 from poicore.training.checkpoint import Checkpoint
 from poicore.training.histories import Histories
 from poicore.training.optimiser import Optimiser
@@ -48,14 +47,6 @@ def training_steps(
     cut = windows.training_windows(sequences, targets, window, rng)
     visits_per_target = cut.lengths.sum() / len(targets) if sequences.new_places else 1
     return windows.pack(cut, round(size * visits_per_target), rng)
-
-
-def _find_gradients(model: Model, optimiser: Optimiser, batch: Batch, epoch: int) -> Tensor:
-    is_mixed = model.config.precision == "bfloat16"
-    with torch.autocast(batch.index.device.type, torch.bfloat16) if is_mixed else nullcontext():
-        loss = model.loss(batch, epoch)
-    optimiser.find_gradients(loss)
-    return loss.detach()
 
 
 class Trainer:
@@ -92,7 +83,6 @@ class Trainer:
         """The validation sample's ranking in the best epoch, unless that was before an interruption."""
         self.notes: list[str] = []
         self._optimiser: Optimiser | None = None
-        self._replay: replay.Replay | None = None
         self._stage = model.pretraining_stage() if pretrains else None
         self.pretraining_seconds: list[float] = []
         """The duration of each finished epoch of pre-training."""
@@ -110,8 +100,6 @@ class Trainer:
                         layer.momentum = 0.0
             masks = [only[name].to(device) for name in parameters] if only else []
             self._optimiser = Optimiser(list(parameters.values()), model.config, model.make_optimiser(), masks)
-            if replay.is_replayed(model, device):
-                self._replay = replay.Replay(model, self._sequences, partial(_find_gradients, model, self._optimiser))
             if self._stage:
                 self._stage_optimiser = Optimiser(list(parameters.values()), model.config, self._stage.optimiser)
 
@@ -217,20 +205,12 @@ class Trainer:
         (self._stage_optimiser if self._is_pretraining else optimiser).restore(saved.tensors)
         self.model.load_state_dict(self._best)
 
-    def _steps(self, rng: np.random.Generator) -> list[windows.Windows]:
+    def _batches(self, rng: np.random.Generator) -> tuple[int, Iterator[Batch]]:
+        """Return the number of steps in an epoch, and their batches."""
         settings = self.model.config
         size = max(1, min(settings.batch_size, len(self.targets) // settings.fewest_steps))
-        return training_steps(self.model, self._sequences, self.targets, size, rng)
-
-    def _batches(self, steps: list[windows.Windows], rng: np.random.Generator) -> Iterator[Batch]:
-        return windows.batches(self._sequences, steps, self.model.config.sampled_pois, rng)
-
-    def _losses(self, optimiser: Optimiser, steps: list[windows.Windows], rng: np.random.Generator) -> Iterator[Tensor]:
-        """Yield each step's loss, with its gradients in the parameters."""
-        epoch, sampled = len(self.curves), self.model.config.sampled_pois
-        if self._replay:
-            return (self._replay(windows.plan_of(self._sequences, step, sampled, rng), epoch) for step in steps)
-        return (_find_gradients(self.model, optimiser, batch, epoch) for batch in self._batches(steps, rng))
+        steps = training_steps(self.model, self._sequences, self.targets, size, rng)
+        return len(steps), windows.batches(self._sequences, steps, settings.sampled_pois, rng)
 
     def _pretrain_one_epoch(self) -> None:
         assert self._stage
@@ -238,9 +218,8 @@ class Trainer:
         factor = self._stage.learning_rate_factor(epoch)
         self.model.train()
         with devices.memory_advice(), randomness.seeded(self.device, self._seed, 0, epoch + 1) as rng:
-            for loss in self._stage.losses(self._batches(self._steps(rng), rng)):
-                self._stage_optimiser.find_gradients(loss)
-                self._stage_optimiser.step(factor)
+            for loss in self._stage.losses(self._batches(rng)[1]):
+                self._stage_optimiser.step(loss, factor)
                 self._reporter.report_now_and_then(f"Pre-training epoch {epoch + 1} of {self._stage.epochs}")
         self._live = self._best = self._weights()
         self.pretraining_seconds.append(time.perf_counter() - started)
@@ -249,14 +228,17 @@ class Trainer:
         """Return the sum of the targets' losses over one epoch, without synchronising with the device."""
         settings = self.model.train().config
         epoch = len(self.curves)
-        steps = self._steps(rng)
+        steps, batches = self._batches(rng)
         count = self._reporter.counter("train", f"Training epoch {epoch + 1} of {settings.epochs}")
         total = torch.zeros((), device=self.device)
-        for number, loss in enumerate(self._losses(optimiser, steps, rng)):
-            optimiser.step(self._rate * self.model.learning_rate_factor(epoch + number / len(steps)))
-            optimiser.update_average(epoch * len(steps) + number, len(steps))
-            total.add_(loss, alpha=len(steps[number].targets))
-            count(len(steps[number].targets))
+        is_mixed = settings.precision == "bfloat16"
+        for step, batch in enumerate(batches):
+            with torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext():
+                loss = self.model.loss(batch, epoch)
+            optimiser.step(loss, self._rate * self.model.learning_rate_factor(epoch + step / steps))
+            optimiser.update_average(epoch * steps + step, steps)
+            total += loss.detach() * len(batch.real)
+            count(len(batch.real))
         return total
 
     def _validate(self, stage: str) -> Ranked:

@@ -343,8 +343,7 @@ def test_the_optimiser_is_torchs_adamw(split):
     optimiser = Optimiser(list(ours.parameters()), ours.config)
     reference = torch.optim.AdamW(theirs.parameters(), ours.config.learning_rate, weight_decay=0.1, fused=True)
     for _ in range(3):
-        optimiser.find_gradients(ours.loss(training_batch(split), 0))
-        optimiser.step()
+        optimiser.step(ours.loss(training_batch(split), 0))
         reference.zero_grad()
         theirs.loss(training_batch(split), 0).backward()
         torch.nn.utils.clip_grad_norm_(theirs.parameters(), 5.0)

@@ -12,9 +12,8 @@ import torch
 from poicore import PoicoreError, Protocol
 from poicore.data.dataset import TEST
 from poicore.data.demo import demo_table
-from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES, model_class
+from poicore.models.registry import LEARNED_BASELINES, UNTRAINED_BASELINES
 from poicore.training.ranking import make_ready
-from poicore.training.trainer import Trainer
 from tests.making import (
     LEARNED,
     SWITCHES,
@@ -26,8 +25,6 @@ from tests.making import (
     shaken,
     split_of,
     training_batch,
-    untrained,
-    without_randomness,
 )
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
@@ -110,52 +107,6 @@ def test_batching_the_optimiser_and_ranking_never_wait_for_the_gpu(name, new_pla
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(result.isfinite().all() for result in results)
-
-
-@pytest.mark.parametrize("new_places", [False, True])
-@pytest.mark.parametrize("name", TRAINED + VARIANTS)
-def test_replayed_steps_train_as_plain_ones_do(name, new_places, monkeypatch):
-    split = split_of(random_table(users=30, pois=900), new_places=new_places)
-    # A padded draw is another draw, so DisenPOI's random POIs are fixed.
-    monkeypatch.setattr(torch, "randint", lambda high, size, device: torch.arange(size[-1], device=device).expand(size))
-
-    def losses():
-        model = untrained(split, name, window=20, sampled_pois=64, fewest_steps=8, learning_rate=0.002, patience=3)
-        trainer = Trainer(without_randomness(model), split, CUDA, pretrains=False)
-        return [trainer.train_epoch()["loss"] for _ in range(3)], trainer
-
-    replayed, trainer = losses()
-    assert trainer._replay._graphs
-    monkeypatch.setattr(model_class(name), "fixed_shapes", False)
-    assert replayed == pytest.approx(losses()[0], rel=2e-3)
-
-
-@pytest.mark.parametrize(("name", "settings"), FORMS, ids=str)
-def test_every_form_can_be_replayed(split, name, settings):
-    trainer = Trainer(untrained(split, name, window=20, fewest_steps=2, **settings), split, CUDA, pretrains=False)
-    assert np.isfinite(trainer.train_epoch()["loss"]) and trainer._replay._graphs
-
-
-def test_a_loss_that_cannot_be_recorded_is_named_and_leaves_the_gpu_usable(split):
-    class Impatient(model_class("fpmc")):
-        fixed_shapes = True
-
-        def loss(self, batch, epoch):
-            return super().loss(batch, epoch) * (2 if epoch > 3 else 1)
-
-    model = untrained(split, "fpmc")
-    with pytest.raises(PoicoreError, match="remove fixed_shapes"):
-        Trainer(Impatient(model.config, model.catalogue), split, CUDA).train_epoch()
-    assert np.isfinite(Trainer(model, split, CUDA).train_epoch()["loss"])
-
-
-@pytest.mark.parametrize("name", ["flashback", "lstm", "hmt-grn"])
-def test_recurrent_cells_stay_in_float32_under_bfloat16(split, name):
-    model, types = shaken(split, name).to(CUDA).train(), []
-    model.cell.register_forward_hook(lambda cell, inputs, outputs: types.append(outputs[0].dtype))
-    with torch.autocast("cuda", torch.bfloat16):
-        model.loss(training_batch(split, CUDA), 0)
-    assert types == [torch.float32]
 
 
 @pytest.mark.parametrize("device", ["cuda", "cpu"])

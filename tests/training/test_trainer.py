@@ -8,7 +8,7 @@ import torch
 from poicore import PoicoreError
 from poicore.models.stan.model import Stan
 from poicore.training.progress import Progress, Reporter
-from tests.making import fit, random_table, ranked, split_of
+from tests.making import fit, random_table, ranked, split_of, training_batch, untrained
 
 
 def test_it_stops_early_and_keeps_the_best_epoch_by_validation():
@@ -137,3 +137,14 @@ def test_a_run_keeps_the_validation_ranking_of_its_best_epoch(workspace, monkeyp
     run = workspace.train(workspace.import_checkins(random_table(), "made"), "fpmc", epochs=3, patience=3)
     assert len({point["validation_mrr"] for point in run.record.training.curves}) == 3
     assert run.record.validation_metrics == workspace.evaluate(run).record.validation_metrics
+
+
+@pytest.mark.parametrize("name", ["flashback", "lstm", "hmt-grn"])
+def test_recurrent_cells_run_outside_autocast(name):
+    """CUDA would run them in float16, whatever type is asked for."""
+    split, seen = split_of(random_table()), []
+    model = untrained(split, name)
+    model.cell.register_forward_hook(lambda _, __, out: seen.append((torch.is_autocast_enabled("cpu"), out[0].dtype)))
+    with torch.autocast("cpu", torch.bfloat16):
+        model.loss(training_batch(split), 0)
+    assert seen == [(False, torch.float32)]

@@ -56,7 +56,6 @@ class AutoMtn(Model):
 
     title = "AutoMTN"
     config_class = AutoMtnConfig
-    fixed_shapes = True
     paper = papers.AUTOMTN
     explanation_class = LagExplanation
     gpu_preset: ClassVar = {"learning_rate": 0.03}

@@ -15,5 +15,4 @@ class AutoMtnPlus(AutoMtn):
 
     title = "AutoMTN+"
     config_class = AutoMtnPlusConfig
-    fixed_shapes = True
     paper = papers.AUTOMTN_PLUS

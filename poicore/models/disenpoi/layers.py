@@ -182,8 +182,7 @@ class Disentanglement:
     def losses(self, batch: Batch, branches: Mapping[str, BranchOutput], columns: Tensor) -> list[Tensor]:
         """Return the two terms of L_con, each a mean over the targets."""
         vectors = self.vectors(batch, branches, columns)
-        margins = (
-            (vectors[own] * (vectors[f"{other} proxy"] - vectors[f"{own} proxy"])).sum(1)
+        return [
+            functional.softplus((vectors[own] * (vectors[f"{other} proxy"] - vectors[f"{own} proxy"])).sum(1)).mean()
             for own, other in ((SEQUENTIAL, GEOGRAPHICAL), (GEOGRAPHICAL, SEQUENTIAL))
-        )
-        return [batch.mean(functional.softplus(margin)) for margin in margins]
+        ]

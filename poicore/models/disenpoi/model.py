@@ -56,7 +56,6 @@ class DisenPoi(Model):
 
     title = "DisenPOI"
     config_class = DisenPoiConfig
-    fixed_shapes = True
     paper = papers.DISENPOI
     explanation_class = DisentangledExplanation
     gpu_preset: ClassVar = {"learning_rate": 0.03, "epochs": 20}
@@ -132,12 +131,10 @@ class DisenPoi(Model):
         weight = torch.cat([first.gather(1, positions), outside * (self.catalogue.pois / self.config.sampled_pois)], 1)
         return torch.cat([own, drawn], 1), weight.log(), (targets[..., None] == own[:, None]).byte().argmax(2)
 
-    def contrastive_weight(self, epoch: int | Tensor) -> Tensor | float:
+    def contrastive_weight(self, epoch: int) -> float:
         """Return the curriculum's beta = min(final weight, rate * epochs so far)."""
-        progress = (epoch + 1) / self.config.curriculum_epochs if self.config.curriculum else 1.0
-        return self.config.contrastive_weight * (
-            progress.clamp_max(1) if isinstance(progress, Tensor) else min(1, progress)
-        )
+        progress = min(1.0, (epoch + 1) / self.config.curriculum_epochs) if self.config.curriculum else 1.0
+        return self.config.contrastive_weight * progress
 
     def loss(self, batch: Batch, epoch: int) -> Tensor:
         """Return L_rec + beta L_con, where L_rec = -ln y(ground truth) - ln(1 - y(a POI outside the window))."""
@@ -155,7 +152,7 @@ class DisenPoi(Model):
         losses = functional.softplus(-positive) + negative
         if self.config.ranking_loss:
             losses = losses + (logits + log_weight).logsumexp(2) - positive
-        loss = batch.mean(batch.unpad(losses))
+        loss = batch.unpad(losses).mean()
         if self.config.contrastive and len(branches) == 2:
             for term in self.disentanglement.losses(batch, branches, columns):
                 loss = loss + self.contrastive_weight(epoch) * term

@@ -115,15 +115,15 @@ class RegionTask(nn.Module):
     def logits(self, features: Tensor) -> Tensor:
         return functional.linear(features, self.weight(), self.head.bias)
 
-    def loss(self, batch: Batch, features: Tensor, sampled: int) -> Tensor:
-        truth = self.cell_of[batch.target]
+    def loss(self, features: Tensor, target_poi: Tensor, sampled: int) -> Tensor:
+        truth = self.cell_of[target_poi]
         count = len(self.names)
         if not sampled or count <= 2 * sampled:
-            return batch.cross_entropy(self.logits(features), truth)
+            return functional.cross_entropy(self.logits(features), truth)
         # With very many cells, the softmax takes the ground truth and a weighted uniform sample of the others.
         drawn = torch.randint(count, (sampled,), device=truth.device)
         weight, bias = self.weight(), self.head.bias
         own = (features * weight.index_select(0, truth)).sum(1) + bias.index_select(0, truth)
         others = functional.linear(features, weight.index_select(0, drawn), bias.index_select(0, drawn))
         others = (others + math.log(count / sampled)).masked_fill(drawn == truth[:, None], -math.inf)
-        return -batch.mean(torch.cat([own[:, None], others], 1).log_softmax(1)[:, 0])
+        return -torch.cat([own[:, None], others], 1).log_softmax(1)[:, 0].mean()

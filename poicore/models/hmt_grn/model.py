@@ -64,7 +64,6 @@ class HmtGrn(Model):
 
     title = "HMT-GRN"
     config_class = HmtGrnConfig
-    fixed_shapes = True
     paper = papers.HMT_GRN
     explanation_class = BeamExplanation
     gpu_preset: ClassVar = {"learning_rate": 0.025, "epochs": 30}
@@ -147,12 +146,12 @@ class HmtGrn(Model):
         """Return the mean of the tasks' cross-entropies, with equal weights."""
         state = self._states(batch)
         last = batch.at_targets(batch.poi)
-        losses = [batch.cross_entropy(self._poi_logits(batch, state), batch.unpad(batch.columns))]
+        losses = [functional.cross_entropy(self._poi_logits(batch, state), batch.unpad(batch.columns))]
         for task in self.regions:
             # A level with one cell has a loss of exactly zero.
             if len(task.names) > 1:
                 features = self.dropout(task.features(state, last))
-                losses.append(task.loss(batch, features, self.config.sampled_pois))
+                losses.append(task.loss(features, batch.target, self.config.sampled_pois))
         return torch.stack(losses).sum() / (1 + len(self.regions))
 
     def forward(self, batch: Batch) -> tuple[list[Tensor], SelectivityLayer]:

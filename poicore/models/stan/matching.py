@@ -136,4 +136,4 @@ def balanced_sampler_loss(matching: AttentionMatching, negatives: int) -> Tensor
     is_negative = columns != truth
     if batch.hidden is not None:
         is_negative &= ~batch.unpad(batch.hidden).gather(1, columns)
-    return batch.mean(functional.softplus(-logits[:, 0]) + (functional.softplus(logits) * is_negative).sum(1))
+    return (functional.softplus(-logits[:, 0]) + (functional.softplus(logits) * is_negative).sum(1)).mean()

@@ -50,7 +50,6 @@ class Stan(Model):
 
     title = "STAN"
     config_class = StanConfig
-    fixed_shapes = True
     paper = papers.STAN
     explanation_class = AttentionExplanation
     gpu_preset: ClassVar = {"learning_rate": 0.03}

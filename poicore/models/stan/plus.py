@@ -17,5 +17,4 @@ class StanPlus(Stan):
 
     title = "STAN+"
     config_class = StanPlusConfig
-    fixed_shapes = True
     paper = papers.STAN_PLUS
