@@ -48,7 +48,7 @@ def streets_time(workspace: Workspace, path: Path) -> str:
     table[["lat", "lon"]] = (table[["lat", "lon"]] - table[["lat", "lon"]].median()) / 3 + DORTMUND
     runs = prepared(workspace, workspace.split(workspace.import_checkins(table, "moved")), epochs=1)[:4]
     tiles = real_file("tiles")
-    return median_seconds(lambda user: case_figure(runs, str(user), streets=tiles).savefig(path), ["u01", "u02", "u03"])
+    return median_seconds(lambda user: case_figure(runs, str(user), streets=tiles).savefig(path), ["u02", "u03", "u04"])
 
 
 def main() -> None:
