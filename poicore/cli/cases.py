@@ -117,6 +117,7 @@ def figure(
     """Draw a case-study figure as PDF, SVG or PNG, with its LaTeX, data and recipe."""
     from poicore.figures import coastline
     from poicore.figures.recipe import make_recipe, read_recipe, visitor_options
+    from poicore.figures.sizes import checked_format
     from poicore.figures.tile_urls import is_url
 
     if not recipe and not (runs and (user is not None or history)):
@@ -146,8 +147,9 @@ def figure(
             options[option] = getattr(make_recipe(**options), option) | pairs(names, flag)
     workspace, complete = poicore.Workspace(), make_recipe(**options)
     if complete.needs_coastline:
-        # Another process clips it, during the seconds that the drawing code takes to import.
-        coastline.start_clipping(workspace, workspace.run(complete.runs[0]).record.dataset_id)
+        # Another process clips it while the drawing code is imported, but not for a request that will be refused.
+        checked_format(output.suffix[1:].lower())
+        coastline.start_clipping(workspace, complete.case_of(list(map(workspace.run, complete.runs))).dataset.id)
     from poicore.figures.case_figure import write_bundle
 
     files, notes, recipe_file = write_bundle(workspace, complete, output, refresh)

@@ -20,11 +20,10 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Affine2D
 
-from poicore.errors import PoicoreError
 from poicore.figures import fonts, icons, pins
 from poicore.figures.palette import SHAPES, Mark
+from poicore.figures.sizes import checked_format
 
-FORMATS = ("pdf", "svg", "png")
 TYPE, LINE = 7.0, 8.6
 BADGE = 5.2
 """A plain badge's radius."""
@@ -185,12 +184,6 @@ def pdf_picture(data: bytes, dpi: int) -> Any:
     # PDFium cannot be entered by two threads at once.
     with _DRAWING, pypdfium2.PdfDocument(data) as document:
         return document[0].render(scale=dpi / 72).to_pil().copy()
-
-
-def checked_format(form: str) -> str:
-    if form not in FORMATS:
-        raise PoicoreError(f"A figure cannot be saved as {form!r}. End the file's name with .pdf, .svg or .png.")
-    return form
 
 
 def draw_badges(sheet: Axes, badges: Sequence[pins.Badge], x: float, y: float, scale: float = BADGE) -> None:

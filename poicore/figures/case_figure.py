@@ -16,13 +16,14 @@ from matplotlib.figure import Figure
 from poicore import storage, text
 from poicore.errors import PoicoreError
 from poicore.explain.views import all_views
-from poicore.figures.canvas import LINE, SOFT_INK, TYPE, Box, PrintFigure, checked_format, write_lines
+from poicore.figures.canvas import LINE, SOFT_INK, TYPE, Box, PrintFigure, write_lines
 from poicore.figures.caption import caption_of, latex_snippet
 from poicore.figures.map_panel import map_with_legend
 from poicore.figures.panel import EDGE, Body, Grid, Panel
 from poicore.figures.ranks_panel import ranks
 from poicore.figures.recipe import Recipe, make_recipe, visitor_options
 from poicore.figures.scene import Scene
+from poicore.figures.sizes import checked_format
 from poicore.figures.timeline_panel import timeline
 from poicore.figures.views.view_panel import Explained
 from poicore.models.explanations import plain_values

@@ -1,9 +1,12 @@
-"""The widths that publishers print at, and how much of a page a float may take."""
+"""The widths that publishers print at, how much of a page a float may take, and the file formats."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal
 
+from poicore.errors import PoicoreError
+
+FORMATS = ("pdf", "svg", "png")
 Size = Literal[
     "acm-page",
     "acm-column",
@@ -53,3 +56,9 @@ SIZES: dict[str, PrintSize] = {
     "elsevier-column": PrintSize("Elsevier column", 3.487, 679, 4.0, 9.5),
     "elsevier-preprint": PrintSize("Elsevier preprint", 4.774, 547, 4.0, 9.5),
 }
+
+
+def checked_format(form: str) -> str:
+    if form not in FORMATS:
+        raise PoicoreError(f"A figure cannot be saved as {form!r}. End the file's name with .pdf, .svg or .png.")
+    return form

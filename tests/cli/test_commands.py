@@ -213,6 +213,7 @@ REFUSALS = {
     "load made.csv": "damaged",
     "export {run} -o made.csv/runs": "Could not write",
     "figure {run} --user u0001 -o case.jpg": r"\.pdf, \.svg or \.png",
+    "figure {run} --user nobody -o case.pdf": "nobody",
     "figure {run} --user u0001 --size a4 -o case.pdf": "acm-page",
     "export {run} -o .": "is a folder",
     "figure -o case.pdf": "--recipe",
