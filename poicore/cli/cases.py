@@ -147,7 +147,7 @@ def figure(
             options[option] = getattr(make_recipe(**options), option) | pairs(names, flag)
     workspace, complete = poicore.Workspace(), make_recipe(**options)
     if complete.needs_coastline:
-        # Another process clips it while the drawing code is imported, but not for a request that will be refused.
+        # Another process clips it while the drawing code is imported. A wrong format or case is refused first.
         checked_format(output.suffix[1:].lower())
         coastline.start_clipping(workspace, complete.case_of(list(map(workspace.run, complete.runs))).dataset.id)
     from poicore.figures.case_figure import write_bundle
